@@ -1,6 +1,12 @@
 //! The `reroll` binary. It has no library: its commands and annotations are the interface.
 
+mod argocd;
 mod cli;
+mod clock;
+mod objects;
+mod policy;
+mod snapshot;
+mod source;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,0 +1,3 @@
+//! All that reroll knows of Argo CD.
+
+pub mod profile;

@@ -1,0 +1,90 @@
+//! How and when to react to a change.
+
+use std::time::Duration;
+
+use super::{
+    action::{Action, Reload},
+    annotations::{self as names, Reader, boolean, not_one_of},
+    duration,
+    window::Window,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub action: Action,
+    pub debounce: Duration,
+    pub min_interval: Duration,
+    pub window: Option<Window>,
+    pub suspend: bool,
+    pub fast_sync: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            action: Action::Rollout,
+            debounce: Duration::from_secs(5),
+            min_interval: Duration::from_secs(30),
+            window: None,
+            suspend: false,
+            fast_sync: false,
+        }
+    }
+}
+
+impl Settings {
+    /// `pause_period` is Reloader's name for the minimum interval.
+    pub fn read(reader: &mut Reader, pause_period: Option<Duration>) -> Self {
+        let default = Self::default();
+        Self {
+            action: read_action(reader).unwrap_or(default.action),
+            debounce: reader.get(names::DEBOUNCE, duration::parse).unwrap_or(default.debounce),
+            min_interval: reader
+                .get(names::MIN_INTERVAL, duration::parse)
+                .or(pause_period)
+                .unwrap_or(default.min_interval),
+            window: reader.get(names::WINDOW, str::parse),
+            suspend: reader.get(names::SUSPEND, boolean).unwrap_or(default.suspend),
+            fast_sync: reader.get(names::FAST_SYNC, boolean).unwrap_or(default.fast_sync),
+        }
+    }
+}
+
+fn read_action(reader: &mut Reader) -> Option<Action> {
+    const ACTIONS: [&str; 4] = ["rollout", "signal", "http", "report"];
+    let signal = reader.get(names::SIGNAL, str::parse).unwrap_or_default();
+    let process = reader.get(names::PROCESS, parse_process);
+    let url = reader.get(names::URL, str::parse);
+    if !reader.has(names::ACTION) {
+        // Left alone, these would silently give a restart to someone who asked for a reload.
+        for (name, action) in [(names::SIGNAL, "signal"), (names::PROCESS, "signal"), (names::URL, "http")] {
+            if reader.has(name) {
+                reader.refuse(name, format!("it has no effect without {}: {action}", names::ACTION));
+            }
+        }
+    }
+    let action = reader.get(names::ACTION, |text| {
+        ACTIONS.into_iter().find(|action| action.eq_ignore_ascii_case(text)).ok_or_else(|| not_one_of(text, &ACTIONS))
+    })?;
+    let (reload, needed, what) = match action {
+        "signal" => (
+            process.map(|process| Reload::Signal { signal, process }),
+            names::PROCESS,
+            "the name of the process to signal",
+        ),
+        "http" => (url.map(Reload::Http), names::URL, "the URL to POST to"),
+        "report" => return Some(Action::Report),
+        _ => return Some(Action::Rollout),
+    };
+    if !reader.has(needed) {
+        reader.refuse(names::ACTION, format!("{action} needs {needed}, {what}"));
+    }
+    reload.map(Action::Reload)
+}
+
+fn parse_process(text: &str) -> Result<String, String> {
+    if text.len() > 255 || text.contains(|c: char| c == '/' || c.is_control()) {
+        return Err(format!("{text:?} is not a process name; give the program's file name alone, such as nginx"));
+    }
+    Ok(text.to_owned())
+}

@@ -1,0 +1,282 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::{peers::Marks, *};
+
+fn annotations(pairs: &[(&str, &str)]) -> Annotations {
+    pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
+}
+
+fn spec() -> Value {
+    json!({
+        "initContainers": [
+            {"name": "reroll", "volumeMounts": [{"name": "token"}]},
+            {"name": "prepare", "envFrom": [{"secretRef": {"name": "init"}}]},
+        ],
+        "containers": [{
+            "name": "app",
+            "env": [
+                {"valueFrom": {"configMapKeyRef": {"name": "env", "key": "a"}}},
+                {"valueFrom": {"configMapKeyRef": {"name": "env", "key": "b", "optional": true}}},
+            ],
+            "volumeMounts": [{"name": "files"}, {"name": "one", "subPath": "app.conf"}, {"name": "both"}, {"name": "kube-api-access-x"}],
+        }],
+        "volumes": [
+            {"name": "files", "configMap": {"name": "files", "items": null}},
+            {"name": "one", "configMap": {"name": "one"}},
+            {"name": "both", "projected": {"sources": [{"secret": {"name": "tls", "items": [{"key": "crt", "path": "./x/crt"}]}}, {"downwardAPI": {}}]}},
+            {"name": "unmounted", "secret": {"secretName": "unmounted"}},
+            {"name": "token", "configMap": {"name": "kube-root-ca.crt"}},
+            {"name": "kube-api-access-x", "configMap": {"name": "kube-root-ca.crt"}},
+        ],
+    })
+}
+
+fn parse_with(workload: &[(&str, &str)], template: &[(&str, &str)], spec: Value) -> Parsed {
+    read(&Subject {
+        namespace: Some("here"),
+        labels: &annotations(&[("app.kubernetes.io/component", "application-controller")]),
+        workload: &annotations(workload),
+        template: &annotations(template),
+        spec: &serde_json::from_value(spec).unwrap(),
+    })
+}
+
+fn parse(workload: &[(&str, &str)]) -> Parsed {
+    parse_with(workload, &[], spec())
+}
+
+fn watched(parsed: &Parsed) -> Vec<String> {
+    assert_eq!(parsed.errors, []);
+    parsed.policy.sources.iter().map(|(source, watched)| format!("{source}: {watched}")).collect()
+}
+
+fn error(workload: &[(&str, &str)]) -> String {
+    parse(workload).errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn auto_follows_what_the_containers_consume_key_by_key() {
+    let expected =
+        ["configmap/env: a, b", "configmap/files: *", "configmap/one: app.conf", "secret/init: *", "secret/tls: crt"];
+    assert_eq!(watched(&parse(&[("reroll/auto", "True")])), expected);
+}
+
+#[test]
+fn watch_replaces_the_found_keys_and_ignore_subtracts() {
+    let parsed = parse(&[
+        ("reroll/auto", "true"),
+        ("reroll/watch", "env: c"),
+        ("reroll/ignore", "files: *.md; one, secret/init"),
+    ]);
+    assert_eq!(watched(&parsed), ["configmap/env: c", "configmap/files: * except *.md", "secret/tls: crt"]);
+}
+
+#[test]
+fn the_workloads_annotations_win_key_by_key() {
+    let parsed = parse_with(&[("reroll/watch", "a")], &[("reroll/watch", "b"), ("reroll/debounce", "1s")], spec());
+    assert_eq!(watched(&parsed), ["configmap/a: *"]);
+    assert_eq!(parsed.policy.settings.debounce, Duration::from_secs(1));
+}
+
+#[test]
+fn mistakes_get_the_likely_spelling() {
+    assert_eq!(
+        error(&[("reroll/wacth", "a")]),
+        r#"reroll/wacth: "reroll/wacth" is unknown; did you mean "reroll/watch"?"#
+    );
+    assert_eq!(error(&[("reroll/auto", "ture")]), r#"reroll/auto: "ture" is unknown; did you mean "true"?"#);
+    assert!(error(&[("reroll/action", "singal")]).ends_with(r#"did you mean "signal"?"#));
+    assert!(error(&[("reroll/profile", "argocd-sever")]).ends_with(r#"did you mean "argocd-server"?"#));
+    assert_eq!(error(&[("reroll/checksum", "v1:x"), ("reroll/last-change", "{}")]), "");
+}
+
+#[test]
+fn an_action_and_its_settings_need_each_other() {
+    assert!(error(&[("reroll/action", "signal")]).contains("needs reroll/process"));
+    assert!(error(&[("reroll/action", "http")]).contains("needs reroll/url"));
+    assert!(error(&[("reroll/process", "nginx")]).contains("without reroll/action: signal"));
+}
+
+#[test]
+fn only_a_broken_restraint_makes_defaults_unsafe() {
+    assert!(parse(&[("reroll/suspnd", "true")]).errors[0].lifts_a_restraint());
+    assert!(!parse(&[("reroll/debounce", "soon")]).errors[0].lifts_a_restraint());
+}
+
+#[test]
+fn an_in_place_action_may_roll_only_for_keys_that_no_reload_reaches() {
+    let policy =
+        |watch| parse(&[("reroll/action", "signal"), ("reroll/process", "app"), ("reroll/watch", watch)]).policy;
+    assert_eq!(["files", "env", "one", "secret/init"].map(|watch| policy(watch).may_roll()), [false, true, true, true]);
+    assert_eq!(["/certs", "/certs, files"].map(|watch| policy(watch).needs_api()), [false, true]);
+}
+
+#[test]
+fn too_many_consumed_sources_are_refused() {
+    let many: Vec<_> = (0..=MAX_SOURCES).map(|n| json!({"configMapRef": {"name": format!("c{n}")}})).collect();
+    let parsed = parse_with(&[("reroll/auto", "true")], &[], json!({"containers": [{"name": "app", "envFrom": many}]}));
+    assert!(parsed.errors[0].cause.contains("the limit is 128"));
+}
+
+fn argocd(prefix: &str, more: &[(&str, &str)]) -> Policy {
+    let key = |name: &str, key: &str| json!({"valueFrom": {"configMapKeyRef": {"name": format!("{prefix}{name}"), "key": key}}});
+    let spec = json!({
+        "containers": [{"name": "app", "env": [key("argocd-cm", "timeout"), key("argocd-cmd-params-cm", "level")], "volumeMounts": [{"name": "hosts"}]}],
+        "volumes": [{"name": "hosts", "configMap": {"name": format!("{prefix}argocd-ssh-known-hosts-cm")}}],
+    });
+    parse_with(&[("reroll/profile", "argocd")], more, spec).policy
+}
+
+#[test]
+fn a_profile_adds_what_is_read_once_and_drops_what_is_read_live() {
+    for prefix in ["", "prod-"] {
+        let policy = argocd(prefix, &[]);
+        let names: Vec<_> = policy.sources.keys().map(|source| source.name.strip_prefix(prefix).unwrap()).collect();
+        assert_eq!(names, ["argocd-cm", "argocd-cmd-params-cm"]);
+        let keys = [
+            "timeout",
+            "resource.customizations.health.a.actions.b_C",
+            "resource.customizations.actions.a_B",
+            "accounts.x",
+        ];
+        let watched = &policy.sources[&policy.gate.unwrap().source];
+        assert_eq!(keys.map(|key| watched.is_relevant(key, Marks::default())), [true, true, false, false]);
+    }
+}
+
+#[test]
+fn watch_and_ignore_adjust_a_profile_and_leave_its_gate() {
+    let relevant =
+        |more, key| argocd("", more).sources[&Source::config_map("argocd-cm")].is_relevant(key, Marks::default());
+    assert!(relevant(&[("reroll/watch", "argocd-cm: url")], "url"));
+    assert!(relevant(&[("reroll/watch", "argocd-cm: url")], "timeout"));
+    assert!(!relevant(&[("reroll/ignore", "argocd-cm")], "timeout"));
+}
+
+#[test]
+fn reloaders_auto_takes_every_key_of_what_the_pod_uses() {
+    let parsed = parse(&[
+        ("configmap.reloader.stakater.com/auto", "T"),
+        ("configmaps.exclude.reloader.stakater.com/reload", "one, x"),
+    ]);
+    assert_eq!(watched(&parsed), ["configmap/env: *", "configmap/files: *"]);
+}
+
+#[test]
+fn reloaders_annotations_on_the_workload_hide_those_on_the_template() {
+    let template = [("reloader.stakater.com/auto", "true")];
+    let parsed = parse_with(&[("configmap.reloader.stakater.com/auto", "false")], &template, spec());
+    assert_eq!(watched(&parsed), ["secret/init: *", "secret/tls: *"]);
+}
+
+#[test]
+fn reloaders_marks_on_a_source_decide_whether_it_counts() {
+    let counts = |setting: &str, marks: &[(&str, &str)]| {
+        parse(&[(setting, "true")]).policy.sources[&Source::config_map("env")]
+            .is_relevant("a", Marks::of(&annotations(marks)))
+    };
+    assert!(!counts("reloader.stakater.com/search", &[]));
+    assert!(counts("reloader.stakater.com/search", &[("reloader.stakater.com/match", "true")]));
+    assert!(!counts("reloader.stakater.com/auto", &[("reloader.stakater.com/ignore", "true")]));
+}
+
+#[test]
+fn reloaders_patterns_match_whole_names() {
+    let mut parsed = parse(&[("configmap.reloader.stakater.com/reload", "plain, foo-.*,bar-*")]);
+    for name in ["foo-1", "xfoo-1", "bar-1", "secret/foo-2"] {
+        assert!(parsed.policy.adopt(&name.parse().unwrap()));
+    }
+    assert_eq!(watched(&parsed), ["configmap/foo-1: *", "configmap/plain: *"]);
+}
+
+#[test]
+fn our_own_annotations_win_over_the_peers() {
+    let reloader = [("reloader.stakater.com/auto", "true"), ("deployment.reloader.stakater.com/pause-period", "5m")];
+    assert_eq!(parse(&reloader).policy.settings.min_interval, Duration::from_mins(5));
+    let parsed = parse(&[reloader[0], reloader[1], ("reroll/watch", "env: a"), ("reroll/min-interval", "1s")]);
+    assert_eq!(watched(&parsed)[0], "configmap/env: a");
+    assert_eq!(parsed.policy.settings.min_interval, Duration::from_secs(1));
+    assert!(parse(&[reloader[0], ("reroll/auto", "false")]).policy.watches_nothing());
+}
+
+#[test]
+fn what_reroll_lacks_is_reported_and_the_rest_stands() {
+    let parsed = parse(&[
+        ("wave.pusher.com/update-on-config-change", "true"),
+        ("wave.pusher.com/extra-secrets", "a, here/b, there/c"),
+        ("reloader.stakater.com/rollout-strategy", "restart"),
+    ]);
+    assert_eq!(
+        watched(&parsed)[..5],
+        ["configmap/env: a, b", "configmap/files: *", "configmap/one: app.conf", "secret/a: *", "secret/b: *"]
+    );
+    let warned: Vec<_> = parsed.warnings.iter().map(|warning| warning.annotation.as_str()).collect();
+    assert_eq!(warned, ["wave.pusher.com/extra-secrets", "reloader.stakater.com/rollout-strategy"]);
+}
+
+fn near_valid_text() -> impl Strategy<Value = String> {
+    let words = [
+        "Mon",
+        "-",
+        "Fri",
+        " ",
+        "22:00",
+        "24:00",
+        "02:30",
+        "Europe/Berlin",
+        ";",
+        "\n",
+        ":",
+        ",",
+        "*",
+        "/",
+        "secret/",
+        "9",
+        "1.5",
+        "h",
+        "µs",
+        "(",
+        "http://",
+        "[::1]",
+        "é",
+    ];
+    prop_oneof![
+        any::<String>(),
+        prop::collection::vec(prop::sample::select(words.to_vec()), 0..12).prop_map(|words| words.concat())
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(2000))]
+
+    #[test]
+    fn any_value_is_read_or_refused_under_its_own_name(
+        name in prop::sample::select([&annotations::SETTINGS[..], &["secret.reloader.stakater.com/reload"]].concat()),
+        value in near_valid_text(),
+    ) {
+        let parsed = parse(&[(name, &value)]);
+        prop_assert!(parsed.errors.iter().chain(&parsed.warnings).all(|problem| problem.annotation == name));
+    }
+
+    #[test]
+    fn a_window_opens_within_eight_days_and_is_then_open(
+        text in "(Mon|Sun|Fri-Tue|) [012][0-3]:[03]0-[012][0-3]:[03]0 (Europe/Berlin|Australia/Lord_Howe|America/Santiago|UTC)",
+        seconds in 1_700_000_000..2_000_000_000_i64,
+    ) {
+        let now = crate::clock::Time(jiff::Timestamp::from_second(seconds).unwrap());
+        if let Ok(window) = text.parse::<window::Window>() {
+            let opens = window.next_open(now);
+            prop_assert!(opens >= now && opens.since(now) < Duration::from_hours(8 * 24));
+            prop_assert_eq!(window.next_open(opens), opens);
+        }
+    }
+
+    #[test]
+    fn a_duration_is_the_sum_of_its_parts(hours in 0..8000_u64, minutes in 0..100_u64, seconds in 0..100_u64) {
+        let parsed = duration::parse(&format!("{hours}h{minutes}m{seconds}s"));
+        prop_assert_eq!(parsed, Ok(Duration::from_secs(hours * 3600 + minutes * 60 + seconds)));
+    }
+}

@@ -1,0 +1,58 @@
+//! Which keys of one source matter.
+
+use std::fmt;
+
+use super::{
+    keys::Keys,
+    peers::{Condition, Marks},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub keys: Keys,
+    pub except: Keys,
+    pub condition: Condition,
+}
+
+impl Rule {
+    pub fn new(keys: Keys) -> Self {
+        Self { keys, except: Keys::default(), condition: Condition::Always }
+    }
+
+    pub fn whole(condition: Condition) -> Self {
+        Self { condition, ..Self::new(Keys::all()) }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Watched {
+    pub rules: Vec<Rule>,
+    pub ignored: Keys,
+    /// The keys that are compared as YAML.
+    pub yaml: Keys,
+    /// The program reads it through the API, or nobody said how. So its loss is taken as a fault, and not as a change.
+    pub expected: bool,
+}
+
+impl Watched {
+    pub fn is_relevant(&self, key: &str, marks: Marks) -> bool {
+        let applies = |rule: &Rule| marks.meet(rule.condition) && rule.keys.matches(key) && !rule.except.matches(key);
+        self.rules.iter().any(applies) && !self.ignored.matches(key)
+    }
+}
+
+impl fmt::Display for Watched {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Keys = self.rules.iter().flat_map(|rule| rule.keys.patterns()).collect();
+        let except: Keys =
+            self.rules.iter().flat_map(|rule| rule.except.patterns()).chain(self.ignored.patterns()).collect();
+        write!(f, "{keys}")?;
+        if !except.is_empty() {
+            write!(f, " except {except}")?;
+        }
+        if self.rules.iter().all(|rule| rule.condition == Condition::IfMatched) {
+            f.write_str(" if marked for Reloader's search")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! The name of something that holds keys: a ConfigMap, a Secret or a path.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SourceKind {
+    ConfigMap,
+    Secret,
+    Path,
+}
+
+impl SourceKind {
+    /// The resource as RBAC and URLs name it. A path has none.
+    pub fn resource(self) -> Option<&'static str> {
+        match self {
+            Self::ConfigMap => Some("configmaps"),
+            Self::Secret => Some("secrets"),
+            Self::Path => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Source {
+    pub kind: SourceKind,
+    pub name: String,
+}
+
+impl Source {
+    pub fn new(kind: SourceKind, name: impl Into<String>) -> Self {
+        Self { kind, name: name.into() }
+    }
+
+    pub fn config_map(name: impl Into<String>) -> Self {
+        Self::new(SourceKind::ConfigMap, name)
+    }
+
+    pub fn secret(name: impl Into<String>) -> Self {
+        Self::new(SourceKind::Secret, name)
+    }
+
+    pub fn is_path(&self) -> bool {
+        self.kind == SourceKind::Path
+    }
+}
+
+/// Whether Kubernetes accepts `name` for a ConfigMap or Secret.
+pub fn is_object_name(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && !label.starts_with('-')
+            && !label.ends_with('-')
+            && label.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    };
+    name.len() <= 253 && name.split('.').all(is_label)
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ParseError {
+    #[error("unknown kind {0:?}; write configmap/NAME, secret/NAME or an absolute path")]
+    Kind(String),
+    #[error("{0:?} cannot name a ConfigMap or Secret; names hold only a-z, 0-9, '-' and '.'")]
+    Name(String),
+    #[error("the path {0:?} must name a file or folder below /, without '..'")]
+    Path(String),
+}
+
+impl FromStr for Source {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if text.starts_with('/') {
+            let parts: Vec<&str> = text.split('/').filter(|part| !part.is_empty() && *part != ".").collect();
+            if parts.is_empty() || parts.contains(&"..") || text.contains(char::is_control) {
+                return Err(ParseError::Path(text.to_owned()));
+            }
+            return Ok(Self::new(SourceKind::Path, format!("/{}", parts.join("/"))));
+        }
+        let (kind, name) = text.split_once('/').unwrap_or(("configmap", text));
+        let kind = match kind.to_ascii_lowercase().as_str() {
+            "configmap" | "configmaps" | "cm" => SourceKind::ConfigMap,
+            "secret" | "secrets" => SourceKind::Secret,
+            _ => return Err(ParseError::Kind(kind.to_owned())),
+        };
+        if is_object_name(name) { Ok(Self::new(kind, name)) } else { Err(ParseError::Name(name.to_owned())) }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let prefix = match self.kind {
+            SourceKind::ConfigMap => "configmap/",
+            SourceKind::Secret => "secret/",
+            SourceKind::Path => "",
+        };
+        write!(f, "{prefix}{}", self.name)
+    }
+}
+
+impl From<Source> for String {
+    fn from(source: Source) -> Self {
+        source.to_string()
+    }
+}
+
+impl TryFrom<String> for Source {
+    type Error = ParseError;
+
+    fn try_from(text: String) -> Result<Self, ParseError> {
+        text.parse()
+    }
+}
