@@ -3,10 +3,12 @@
 mod argocd;
 mod cli;
 mod clock;
+mod manifest;
 mod objects;
 mod policy;
 mod snapshot;
 mod source;
+mod yaml;
 
 fn main() -> std::process::ExitCode {
     cli::main()

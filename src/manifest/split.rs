@@ -1,0 +1,112 @@
+//! Cuts a text into documents. Like kubectl it cuts at `---` first, so YAML and JSON can share a stream.
+
+use super::{Document, Error};
+use crate::yaml::{self, Budget, Cause};
+
+/// Even an empty document takes memory.
+const MAX_DOCUMENTS: usize = 200_000;
+
+/// What lies between two separators.
+struct Section<'a> {
+    separator: &'a str,
+    text: &'a str,
+    /// How many lines come before `text`.
+    offset: usize,
+}
+
+pub fn documents(file: &str, text: &str, budget: &mut Budget) -> Result<Vec<Document>, Error> {
+    let mut documents = Vec::new();
+    for section in sections(text) {
+        let first = documents.len();
+        section.read(file, budget, &mut documents).map_err(|error| Error::Invalid {
+            file: file.to_owned(),
+            line: section.offset + error.line,
+            cause: error.cause.to_string(),
+        })?;
+        if let Some(document) = documents.get_mut(first) {
+            section.separator.clone_into(&mut document.separator);
+        }
+    }
+    Ok(documents)
+}
+
+fn sections(mut rest: &str) -> impl Iterator<Item = Section<'_>> {
+    let mut lines_before = 0;
+    std::iter::from_fn(move || {
+        let (separator, body) = rest.split_at(separator_length(rest));
+        // What follows `--- ` on the same line cannot start another document.
+        let mid_line = !separator.is_empty() && !separator.ends_with('\n');
+        let lines = body.split_inclusive('\n').enumerate();
+        let own = lines.take_while(|&(index, line)| (mid_line && index == 0) || !is_separator(line));
+        let (text, after) = body.split_at(own.map(|(_, line)| line.len()).sum());
+        let offset = lines_before + separator.matches('\n').count();
+        lines_before = offset + text.matches('\n').count();
+        (!std::mem::replace(&mut rest, after).is_empty()).then_some(Section { separator, text, offset })
+    })
+}
+
+fn is_separator(line: &str) -> bool {
+    line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(|c| " \t\r\n#".contains(c)))
+}
+
+fn is_blank(line: &str) -> bool {
+    line.trim_start().chars().next().is_none_or(|c| c == '#')
+}
+
+/// The length of the `---` line that `text` starts with, or of the dashes alone if content follows them.
+fn separator_length(text: &str) -> usize {
+    match text.split_inclusive('\n').next().filter(|line| is_separator(line)) {
+        Some(line) if is_blank(&line[3..]) => line.len(),
+        Some(_) => "--- ".len(),
+        None => 0,
+    }
+}
+
+impl Section<'_> {
+    fn read(&self, file: &str, budget: &mut Budget, documents: &mut Vec<Document>) -> Result<(), yaml::Error> {
+        let Some(inside) = self.text.trim_start().strip_prefix('{') else {
+            return push(documents, self.read_yaml(file, budget)?);
+        };
+        let before = documents.len();
+        let Err(json_error) = self.read_json(file, budget, documents) else { return Ok(()) };
+        documents.truncate(before);
+        // A brace also opens a YAML mapping. If it is neither, the first key tells which was meant.
+        match self.read_yaml(file, budget) {
+            Ok(document) => push(documents, document),
+            Err(_) if inside.trim_start().starts_with('"') => Err(json_error),
+            Err(yaml_error) => Err(yaml_error),
+        }
+    }
+
+    fn read_yaml(&self, file: &str, budget: &mut Budget) -> Result<Document, yaml::Error> {
+        // A `%YAML` line belongs to the document after it, and changes nothing for go-yaml.
+        let is_empty = self.text.lines().all(|line| is_blank(line) || line.starts_with("%YAML") || line == "...");
+        let root = yaml::parse_first(if is_empty { "" } else { self.text }, budget)?.alone()?;
+        Document::new(file, self.offset, self.text, root, false)
+    }
+
+    /// Reads one object after another, as `jq` prints them.
+    fn read_json(&self, file: &str, budget: &mut Budget, documents: &mut Vec<Document>) -> Result<(), yaml::Error> {
+        let (mut rest, mut lines_before) = (self.text, 0);
+        while !rest.is_empty() {
+            let shift = |error: yaml::Error| yaml::Error { line: lines_before + error.line, ..error };
+            let (root, length) = yaml::parse_json(rest, budget).map_err(shift)?;
+            let after = rest[length..].trim_start();
+            let text = &rest[..rest.len() - after.len()];
+            let document = Document::new(file, self.offset + lines_before, text, root, true);
+            document.and_then(|document| push(documents, document)).map_err(shift)?;
+            lines_before += text.matches('\n').count();
+            rest = after;
+        }
+        Ok(())
+    }
+}
+
+fn push(documents: &mut Vec<Document>, document: Document) -> Result<(), yaml::Error> {
+    if documents.len() == MAX_DOCUMENTS {
+        let cause = Cause::Invalid(format!("more than {MAX_DOCUMENTS} documents; pass fewer at a time"));
+        return Err(yaml::Error { line: 1, cause });
+    }
+    documents.push(document);
+    Ok(())
+}

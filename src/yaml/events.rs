@@ -1,0 +1,163 @@
+//! libyaml-safer's events, with its panics and its appetite for memory contained.
+
+use std::cell::Cell;
+use std::io::{BufReader, Chain, Read};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use libyaml_safer::{Encoding, ErrorKind, EventData, Mark, Parser};
+
+use super::{Cause, Error};
+
+/// The parser panics on a block scalar whose last line has no line break, so such a text gets this one.
+/// Unlike `\n` it is a break that the parser keeps as it is, which lets us take it off the scalar again.
+const FINAL_BREAK: &str = "\u{2028}";
+
+/// The parser decodes all that it is handed into four bytes a character.
+const CHUNK: usize = 1024;
+
+pub struct Events<'a> {
+    parser: Parser<BufReader<Chain<&'a [u8], &'static [u8]>>>,
+    text: &'a str,
+    last_line: usize,
+    line: usize,
+}
+
+impl<'a> Events<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let ending = if text.ends_with(is_break) { "" } else { FINAL_BREAK };
+        let mut parser = Parser::new();
+        // Left to guess, it takes any character from U+F000 up for a broken byte order mark.
+        parser.set_encoding(Encoding::Utf8);
+        parser.set_input(BufReader::with_capacity(CHUNK, text.as_bytes().chain(ending.as_bytes())));
+        Self { parser, text, last_line: text.lines().count().max(1), line: 1 }
+    }
+
+    /// The next event and the line it starts on. Not to be called again after an error.
+    pub fn next(&mut self) -> Result<(EventData, usize), Error> {
+        let mut event = match contain_panic(|| self.parser.parse()) {
+            Some(Ok(event)) => event,
+            Some(Err(error)) => return Err(self.explain(&error)),
+            // The one panic known to remain is for `[!tag, x]`.
+            None => return Err(self.unsupported("unreadable YAML; if a tag ends in a comma, put a space between them")),
+        };
+        if let EventData::Scalar { value, .. } = &mut event.data
+            && event.end_mark.index > self.text.len() as u64
+            && value.ends_with(FINAL_BREAK)
+        {
+            value.pop();
+        }
+        self.line = self.line_of(event.start_mark);
+        Ok((event.data, self.line))
+    }
+
+    fn line_of(&self, mark: Mark) -> usize {
+        usize::try_from(mark.line + 1).map_or(self.last_line, |line| line.min(self.last_line))
+    }
+
+    fn unsupported(&self, cause: &'static str) -> Error {
+        Error { line: self.line, cause: Cause::Unsupported(cause) }
+    }
+
+    fn explain(&self, error: &libyaml_safer::Error) -> Error {
+        let problem = error.problem();
+        if error.kind() == ErrorKind::Reader {
+            let line = self.text.lines().position(|line| !line.chars().all(is_printable));
+            return Error::invalid(line.map_or(self.line, |index| index + 1), problem);
+        }
+        let line = error.problem_mark().map_or(self.line, |mark| self.line_of(mark));
+        match (error.context(), error.context_mark().map(|mark| self.line_of(mark))) {
+            // The parser notices these only when it has run past the mistake.
+            (Some(context), Some(start)) if problem.ends_with("expected ':'") || problem.ends_with("end of stream") => {
+                Error::invalid(start, format!("{problem} {context}"))
+            }
+            (Some(context), _) => Error::invalid(line, format!("{problem} {context}")),
+            (None, _) => Error::invalid(line, problem),
+        }
+    }
+}
+
+fn is_break(c: char) -> bool {
+    matches!(c, '\n' | '\r') || is_disputed_break(c)
+}
+
+/// A line break in YAML 1.1, and an ordinary character in 1.2.
+pub fn is_disputed_break(c: char) -> bool {
+    matches!(c, '\u{85}' | '\u{2028}' | '\u{2029}')
+}
+
+pub fn is_printable(c: char) -> bool {
+    matches!(c, '\t' | '\n' | '\r' | ' '..='~' | '\u{85}' | '\u{a0}'..='\u{fffd}' | '\u{10000}'..)
+}
+
+/// Runs `step`, turning a panic into `None` with no message. Panics elsewhere are reported as before.
+fn contain_panic<T>(step: impl FnOnce() -> T) -> Option<T> {
+    thread_local!(static CONTAINED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !CONTAINED.get() {
+                report(info);
+            }
+        }));
+    });
+    CONTAINED.set(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(step));
+    CONTAINED.set(false);
+    result.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use crate::yaml::strategies::soup;
+    use crate::yaml::{Cause, parse};
+
+    #[test]
+    fn a_block_scalar_may_end_without_a_line_break() {
+        for (text, expected) in [
+            ("|\n  x", "x"),
+            ("|-\n  x", "x"),
+            ("|+\n  x", "x"),
+            (">\n  x\n  y", "x y"),
+            ("|\n  x\n ", "x\n"),
+            ("|+\n  x\n\n ", "x\n\n"),
+            ("|", ""),
+        ] {
+            assert_eq!(parse(text).unwrap().to_json().unwrap(), json!(expected), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn text_on_which_the_parser_panics_is_an_error() {
+        assert!(matches!(parse("[!!str, a]").unwrap_err().cause, Cause::Unsupported(_)));
+        assert!(matches!(parse("\"a\\").unwrap_err().cause, Cause::Invalid(_)));
+    }
+
+    #[test]
+    fn a_text_may_start_with_a_full_width_letter() {
+        assert_eq!(parse("Ａ: 1").unwrap().to_json().unwrap(), json!({"Ａ": 1}));
+    }
+
+    #[test]
+    fn errors_point_at_the_mistake() {
+        for (text, line) in [("a: 1\nb: \x01\n", 2), ("a: 1\nb\nc: 2\n", 2), ("a: 'x\n\nb: 1\n", 1), ("a:\n\tb: 1", 2)]
+        {
+            assert_eq!(parse(text).unwrap_err().line, line, "{text:?}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_gives_a_tree_or_an_error_with_one_of_its_lines(text in soup()) {
+            if let Err(error) = parse(&text) {
+                prop_assert!((1..=text.lines().count().max(1)).contains(&error.line));
+                prop_assert!(!error.to_string().contains("unreadable") || text.contains('!'), "a new panic");
+            }
+        }
+    }
+}

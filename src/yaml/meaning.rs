@@ -1,0 +1,198 @@
+//! A digest of what a YAML text means, whichever program reads it.
+//!
+//! This runs in the sidecar's own process, so it builds no tree and expands no alias.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+
+use libyaml_safer::{EventData, MappingStyle, ScalarStyle, SequenceStyle};
+use sha2::{Digest, Sha256};
+
+use super::MAX_DEPTH;
+use super::events::{Events, is_disputed_break};
+use super::scalar::may_be_typed;
+
+/// Equal for texts that differ only in comments, layout, and quotes that cannot change a type.
+/// `None` means "compare the bytes": the text does not parse, repeats a key, or is too deep.
+pub fn meaning(bytes: &[u8]) -> Option<[u8; 32]> {
+    let text = std::str::from_utf8(bytes).ok()?;
+    // Readers disagree on all of these. The parser also takes quadratic time over directives.
+    if text.contains(is_disputed_break) || text.split(['\n', '\r']).any(is_directive) {
+        return None;
+    }
+    let mut events = Events::new(text);
+    let mut digest = Meaning::default();
+    loop {
+        match events.next().ok()?.0 {
+            EventData::StreamEnd => return Some(digest.hasher.finalize().into()),
+            event => digest.take(event)?,
+        }
+    }
+}
+
+fn is_directive(line: &str) -> bool {
+    line.trim_start_matches('\u{feff}').starts_with('%')
+}
+
+#[derive(Default)]
+struct Meaning {
+    hasher: Sha256,
+    open: Vec<Collection>,
+    key_hasher: RandomState,
+}
+
+struct Collection {
+    flow: bool,
+    /// For a mapping, short hashes of its keys. A collision only costs a comparison of bytes.
+    keys: Option<HashSet<u64>>,
+    children: usize,
+}
+
+impl Meaning {
+    fn take(&mut self, event: EventData) -> Option<()> {
+        match event {
+            EventData::StreamStart { .. } | EventData::StreamEnd | EventData::DocumentEnd { .. } => {}
+            EventData::DocumentStart { .. } => self.write(b'-', &[]),
+            EventData::Alias { anchor } => {
+                self.count_child(None)?;
+                self.write(b'*', &[Some(anchor)]);
+            }
+            EventData::Scalar { anchor, tag, value, style, .. } => {
+                self.count_child(Some(&value))?;
+                let plain = style == ScalarStyle::Plain;
+                // Inside brackets go-yaml ends a plain scalar at `?`, so there quotes mend a broken text.
+                let cut_short = self.open.last().is_some_and(|parent| parent.flow) && value.contains('?');
+                let mark = match plain {
+                    true if cut_short => b'?',
+                    true if tag.is_some() || may_be_typed(&value) => b'=',
+                    _ => b'"',
+                };
+                self.write(mark, &[anchor, tag, Some(value)]);
+            }
+            EventData::SequenceStart { anchor, tag, style, .. } => {
+                self.open(style == SequenceStyle::Flow, None)?;
+                self.write(b'[', &[anchor, tag]);
+            }
+            EventData::MappingStart { anchor, tag, style, .. } => {
+                self.open(style == MappingStyle::Flow, Some(HashSet::new()))?;
+                self.write(b'{', &[anchor, tag]);
+            }
+            EventData::SequenceEnd | EventData::MappingEnd => {
+                self.open.pop();
+                self.write(b'.', &[]);
+            }
+        }
+        Some(())
+    }
+
+    fn open(&mut self, flow: bool, keys: Option<HashSet<u64>>) -> Option<()> {
+        self.count_child(None)?;
+        self.open.push(Collection { flow, keys, children: 0 });
+        (self.open.len() <= MAX_DEPTH).then_some(())
+    }
+
+    /// `None` for a key that repeats another, or that might because it is no scalar.
+    fn count_child(&mut self, scalar: Option<&str>) -> Option<()> {
+        let Some(parent) = self.open.last_mut() else { return Some(()) };
+        parent.children += 1;
+        match &mut parent.keys {
+            Some(keys) if parent.children % 2 == 1 => keys.insert(self.key_hasher.hash_one(scalar?)).then_some(()),
+            _ => Some(()),
+        }
+    }
+
+    /// The mark fixes the number of fields and each field has its length, so no two event streams write the same.
+    fn write(&mut self, mark: u8, fields: &[Option<String>]) {
+        self.hasher.update([mark]);
+        for field in fields {
+            self.hasher.update(field.as_ref().map_or(u64::MAX, |text| text.len() as u64).to_be_bytes());
+            self.hasher.update(field.as_deref().unwrap_or_default());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::yaml::{emit, parse, strategies};
+
+    fn digest(text: &str) -> [u8; 32] {
+        meaning(text.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn comments_layout_and_idle_quotes_are_no_change() {
+        for text in [
+            "# why\na:\n    - b   # note\n    - 10s\n\nc: 1",
+            "{a: ['b', \"10s\"], \"c\": 1}",
+            "\u{feff}---\r\na:\r\n- >-\r\n  b\r\n- 10s\r\nc: 1\r\n...\r\n",
+        ] {
+            assert_eq!(digest(text), digest("a:\n- b\n- 10s\nc: 1\n"), "{text}");
+        }
+    }
+
+    #[test]
+    fn whatever_some_reader_could_tell_apart_is_a_change() {
+        for (one, other) in [
+            ("[a, b]", "[b, a]"),
+            ("{a: 1, b: 2}", "{b: 2, a: 1}"),
+            ("on", "'on'"),
+            ("1.0", "1"),
+            ("1:30", "'1:30'"),
+            ("a", "!x a"),
+            ("a:", "a: ''"),
+            ("[[a], b]", "[[a, b]]"),
+            ("[ab, c]", "[a, bc]"),
+            ("[a?b]", "['a?b']"),
+            ("<<: {a: b}", "'<<': {a: b}"),
+            ("[&x a, &y b, *x]", "[&x a, &y b, *y]"),
+            ("|\n a", "|\n a\n"),
+            ("a", "a\n---\na"),
+        ] {
+            assert_ne!(digest(one), digest(other), "{one} and {other}");
+        }
+    }
+
+    #[test]
+    fn doubtful_text_has_no_meaning() {
+        for text in ["a: [", "{a: 1, 'a': 2}", "[!t, a]", "%YAML 1.1\n---\na", "a\u{85}b", &"[".repeat(1_000_000)] {
+            assert_eq!(meaning(text.as_bytes()), None);
+        }
+        assert_eq!(meaning(b"\xff"), None);
+    }
+
+    #[test]
+    fn an_alias_bomb_is_digested_unexpanded() {
+        let level = |n: usize| format!("- &a{} [*a{n}, *a{n}]\n", n + 1);
+        let bomb = format!("- &a0 x\n{}", (0..200).map(level).collect::<String>());
+        assert_ne!(digest(&bomb), digest(&bomb.replace('x', "z")));
+    }
+
+    proptest! {
+        #[test]
+        fn different_values_never_share_a_digest(one in strategies::value(), other in strategies::value()) {
+            prop_assert_eq!(digest(&emit(&one)) == digest(&emit(&other)), emit(&one) == emit(&other));
+        }
+
+        /// Unrelated texts seldom collide even under a poor digest, so this makes small edits.
+        #[test]
+        fn an_edit_that_keeps_the_digest_keeps_the_value(
+            value in strategies::value(),
+            piece in strategies::piece(),
+            place in any::<prop::sample::Index>(),
+        ) {
+            let text = emit(&value);
+            let at = text.floor_char_boundary(place.index(text.len()));
+            let inserted = format!("{}{piece}{}", &text[..at], &text[at..]);
+            for edited in [inserted, text.replace(&piece, ""), text.replace('"', "")] {
+                if meaning(edited.as_bytes()) == Some(digest(&text)) {
+                    prop_assert_eq!(&parse(&edited).unwrap().to_json().unwrap(), &value);
+                    let newer = serde_yaml::from_str::<serde_json::Value>(edited.trim_start_matches('\u{feff}'));
+                    prop_assert_eq!(&newer.unwrap(), &value);
+                }
+            }
+        }
+    }
+}
