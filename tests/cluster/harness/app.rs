@@ -1,0 +1,195 @@
+//! A deployed application: what a test does to it, and the barriers that tell when reroll has had its say.
+
+use std::ops::Deref;
+
+use serde_json::{Value, json};
+
+use super::manifest::{reference, text};
+use super::{Namespace, Pod, api, ensure, next_second, until};
+
+pub struct App {
+    pub namespace: Namespace,
+    pub sources: Vec<Value>,
+    /// All that `inject` wrote besides the workload.
+    pub rbac: Vec<Value>,
+    pub workload: Value,
+    pub(super) plain: bool,
+}
+
+impl Deref for App {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.namespace
+    }
+}
+
+impl App {
+    /// Applies everything, and does not wait.
+    #[track_caller]
+    pub fn install(&self) {
+        self.apply_all(&self.sources);
+        self.apply_all(&self.rbac);
+        self.let_edits_age();
+        self.apply(&self.workload);
+    }
+
+    #[track_caller]
+    pub fn apply_all(&self, objects: &[Value]) {
+        for object in objects {
+            self.apply(object);
+        }
+    }
+
+    /// A plain sidecar cannot tell whether an edit in the second of its pod's creation came before the pod.
+    pub fn let_edits_age(&self) {
+        if self.plain {
+            next_second();
+        }
+    }
+
+    /// Such as `deployment/app`.
+    pub fn reference(&self) -> String {
+        reference(&self.workload)
+    }
+
+    pub fn live(&self) -> Value {
+        self.get(&self.reference())
+    }
+
+    /// Sets a key of the ConfigMap `config`.
+    #[track_caller]
+    pub fn set(&self, key: &str, value: &str) {
+        self.patch("configmap/config", &json!({"data": {key: value}}));
+    }
+
+    #[track_caller]
+    pub fn unset(&self, key: &str) {
+        self.patch("configmap/config", &json!({"data": {key: null}}));
+    }
+
+    /// Sets an annotation on the workload, or removes it given `None`.
+    #[track_caller]
+    pub fn annotate<'a>(&self, name: &str, value: impl Into<Option<&'a str>>) {
+        self.patch(&self.reference(), &json!({"metadata": {"annotations": {name: value.into()}}}));
+    }
+
+    /// Patches the workload's `spec`.
+    #[track_caller]
+    pub fn patch_spec(&self, patch: &Value) {
+        self.patch(&self.reference(), &json!({"spec": patch}));
+    }
+
+    #[track_caller]
+    pub fn scale(&self, replicas: u32) {
+        self.patch_spec(&json!({"replicas": replicas}));
+    }
+
+    /// Waits until there is exactly one pod.
+    #[track_caller]
+    pub fn pod(&self) -> Pod {
+        until("there is one pod", || match self.pods().as_slice() {
+            [pod] => Ok(pod.clone()),
+            pods => Err(format!("there are {}", pods.len())),
+        })
+    }
+
+    /// Waits until the workload is rolled out and its pods are Ready. Asks nothing of the sidecars.
+    #[track_caller]
+    pub fn ready(&self) -> Vec<Pod> {
+        until("the pods are ready", || self.rolled_out())
+    }
+
+    /// The barrier: the workload is rolled out, and every sidecar has judged all that it watches and is not stale.
+    /// After it, nothing is pending, and an edit is clearly later than the pods' start.
+    #[track_caller]
+    pub fn settle(&self) -> Vec<Pod> {
+        until("the workload settles", || self.settled())
+    }
+
+    /// Settles, with exactly `count` rollouts since the install.
+    #[track_caller]
+    pub fn expect_rollouts(&self, count: usize) {
+        self.wait_for_rollouts(count);
+        until("the workload settles", || if self.rollouts() > count { Ok(()) } else { self.settled().map(drop) });
+        assert_eq!(self.rollouts(), count, "rollouts");
+    }
+
+    /// Waits until every sidecar has judged all that it watches, and is stale.
+    #[track_caller]
+    pub fn expect_stale(&self) {
+        until("every pod is stale", || {
+            let pods = self.pods();
+            ensure(!pods.is_empty(), "there are no pods")?;
+            pods.iter().try_for_each(|pod| ensure(self.verdict(pod)?, format!("{} is not", pod.name())))
+        });
+    }
+
+    /// Waits until every pod has last read `value` for key `a`.
+    #[track_caller]
+    pub fn expect_running(&self, value: &str) {
+        until(&format!("every pod runs a={value}"), || {
+            let pods = self.rolled_out()?;
+            ensure(!pods.is_empty(), "there are no pods")?;
+            pods.iter().try_for_each(|pod| {
+                let readings = pod.readings()?;
+                ensure(readings.last().is_some_and(|last| last == value), format!("{} read {readings:?}", pod.name()))
+            })
+        });
+    }
+
+    /// The pod template's `reroll/last-change`.
+    #[track_caller]
+    pub fn last_change(&self) -> Value {
+        serde_json::from_str(text(&self.live()["spec"]["template"]["metadata"]["annotations"]["reroll/last-change"]))
+            .expect("reroll/last-change holds JSON")
+    }
+
+    fn settled(&self) -> Result<Vec<Pod>, String> {
+        let pods = self.rolled_out()?;
+        for pod in &pods {
+            ensure(!self.verdict(pod)?, format!("{} is stale", pod.name()))?;
+        }
+        Ok(pods)
+    }
+
+    fn rolled_out(&self) -> Result<Vec<Pod>, String> {
+        let workload = api::try_get(&self.path(&self.reference()))?;
+        let (wanted, status) = (workload["spec"]["replicas"].as_u64().unwrap_or(1), &workload["status"]);
+        let counts: &[&str] = match text(&workload["kind"]) {
+            "Deployment" | "StatefulSet" => &["replicas", "updatedReplicas", "readyReplicas"],
+            "DaemonSet" => &["updatedNumberScheduled", "numberReady"],
+            _ => &[],
+        };
+        let observed = counts.is_empty() || status["observedGeneration"] == workload["metadata"]["generation"];
+        let complete = counts.iter().all(|count| status[count].as_u64().unwrap_or(0) == wanted);
+        ensure(observed && complete, format!("the status is {status}"))?;
+
+        let pods = self.pods();
+        ensure(pods.len() as u64 == wanted, format!("there are {} pods", pods.len()))?;
+        for pod in &pods {
+            ensure(pod.is_ready() && pod.start_is_past(), format!("{} is starting", pod.name()))?;
+        }
+        Ok(pods)
+    }
+
+    /// Whether the pod is stale, once its sidecar has caught up with the API server.
+    fn verdict(&self, pod: &Pod) -> Result<bool, String> {
+        let metrics = pod.metrics()?;
+        ensure(metrics.judged().any(|(object, _)| object.contains('/')), "no source has been read")?;
+        for (object, judged) in metrics.judged() {
+            let object = match object {
+                "pod" => format!("pod/{}", pod.name()),
+                "workload" => self.reference(),
+                source => source.to_owned(),
+            };
+            let live: f64 = match api::try_get(&self.path(&object)) {
+                Ok(live) => text(&live["metadata"]["resourceVersion"]).parse().unwrap(),
+                Err(error) if error.starts_with("404") => continue,
+                Err(error) => return Err(error),
+            };
+            ensure(judged >= live, format!("{} has judged {object} at {judged}, not {live}", pod.name()))?;
+        }
+        Ok(metrics.sum("reroll_stale").ok_or("reroll_stale is missing")? > 0.0)
+    }
+}

@@ -1,0 +1,32 @@
+//! Drives real pods on the cluster that `scripts/test` starts. Every call blocks, and panics if it cannot do its job.
+//!
+//! ```ignore
+//! let app = Spec::new().replicas(3).deploy();
+//! app.set("a", "2");
+//! app.expect_rollouts(1);
+//! ```
+//!
+//! It refers to nothing outside this folder, so another target can take it in with `#[path]`.
+#![allow(dead_code, unused_imports, reason = "each target that includes the harness uses a part of it")]
+
+pub mod api;
+mod app;
+mod folder;
+pub mod http;
+mod manifest;
+mod namespace;
+mod pod;
+pub mod programs;
+mod proxy;
+mod spec;
+mod wait;
+
+pub use app::App;
+pub use folder::Folder;
+pub use manifest::{config_map, items, secret, text};
+pub use namespace::Namespace;
+pub use pod::{Metrics, Pod};
+pub use proxy::{Fault, Proxy, Seen};
+pub use serde_json::{Value, json};
+pub use spec::Spec;
+pub use wait::{ensure, next_second, until, until_within};

@@ -1,0 +1,228 @@
+//! Describes the application that a test deploys.
+//!
+//! By default: one replica of a Deployment `app`, whose container `app` takes the ConfigMap `config` (keys `a`, `b`
+//! and `other`, all "1") by `envFrom`. It prints key `a` at its start and on SIGHUP. reroll watches `a`, `b` and `c`.
+
+use serde_json::{Value, json};
+
+use super::manifest::{config_map, items, merge, reference};
+use super::{App, Folder, Namespace, Proxy, api, programs};
+
+/// Run as `ash`, a name that no other process in the pod has.
+const APPLICATION: &str = r#"show() { echo "a=${a-`cat ${FILE:-/config/a}`}"; }
+trap show HUP; trap exit TERM; show; sleep 2147483647 & while :; do wait; done"#;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// Native where the cluster has native sidecars.
+    Best,
+    Native,
+    Plain,
+    Absent,
+}
+
+#[must_use]
+pub struct Spec {
+    kind: &'static str,
+    form: Form,
+    alone: bool,
+    annotations: Value,
+    workload: Value,
+    pod: Value,
+    sources: Vec<Value>,
+    inject_flags: Vec<String>,
+    /// Merged into the sidecar and into the pod after `inject`.
+    sidecar_patches: Vec<Value>,
+    sidecar_volumes: Vec<Value>,
+}
+
+impl Spec {
+    pub fn new() -> Self {
+        Self::shaped("deployment_env")
+    }
+
+    /// Words joined by `_`: a kind, then `env`, `volume` or neither, then `native`, `plain` or neither.
+    pub fn shaped(shape: &str) -> Self {
+        let container = json!({"name": "app", "image": "busybox:test", "command": ["ash", "-c", APPLICATION]});
+        let spec = Self {
+            kind: "Deployment",
+            form: Form::Best,
+            alone: false,
+            annotations: json!({"reroll/watch": "config: a, b, c", "reroll/debounce": "1s", "reroll/min-interval": "0s"}),
+            workload: json!({}),
+            pod: json!({"serviceAccountName": "app", "terminationGracePeriodSeconds": 2, "containers": [container]}),
+            sources: vec![config_map("config", &json!({"a": "1", "b": "1", "other": "1"}))],
+            inject_flags: Vec::new(),
+            sidecar_patches: Vec::new(),
+            sidecar_volumes: Vec::new(),
+        };
+        shape.split('_').fold(spec, |spec, word| match word {
+            "env" => spec.container(json!({"envFrom": [{"configMapRef": {"name": "config"}}]})),
+            "volume" => spec.mount("/config", &json!({"name": "config", "configMap": {"name": "config"}})),
+            "native" => Self { form: Form::Native, ..spec },
+            "plain" => Self { form: Form::Plain, ..spec },
+            _ => {
+                let kinds = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod"];
+                let kind = kinds.into_iter().find(|kind| kind.eq_ignore_ascii_case(word));
+                Self { kind: kind.unwrap_or_else(|| panic!("no shape has the word {word}")), ..spec }
+            }
+        })
+    }
+
+    pub fn annotate(mut self, name: &str, value: &str) -> Self {
+        self.annotations[name] = value.into();
+        self
+    }
+
+    pub fn without_annotation(mut self, name: &str) -> Self {
+        merge(&mut self.annotations, json!({name: null}));
+        self
+    }
+
+    /// Drops the default annotations.
+    pub fn unannotated(self) -> Self {
+        Self { annotations: json!({}), ..self }
+    }
+
+    /// A DaemonSet keeps its one pod.
+    pub fn replicas(self, count: u32) -> Self {
+        if self.kind == "DaemonSet" { self } else { self.workload(json!({"replicas": count})) }
+    }
+
+    /// Merges into the workload's `spec`. Here and below, lists merge by name.
+    pub fn workload(mut self, patch: Value) -> Self {
+        merge(&mut self.workload, patch);
+        self
+    }
+
+    /// Merges into the pod's `spec`.
+    pub fn pod(mut self, patch: Value) -> Self {
+        merge(&mut self.pod, patch);
+        self
+    }
+
+    /// Merges into the application's container.
+    pub fn container(mut self, patch: Value) -> Self {
+        merge(&mut self.pod["containers"][0], patch);
+        self
+    }
+
+    /// Adds a volume, and mounts it in the application's container.
+    pub fn mount(self, path: &str, volume: &Value) -> Self {
+        self.container(json!({"volumeMounts": [{"name": volume["name"], "mountPath": path}]}))
+            .pod(json!({"volumes": [volume]}))
+    }
+
+    /// Mounts `folder` at `/data`.
+    pub fn folder(self, folder: &Folder) -> Self {
+        self.mount("/data", &folder.volume("data"))
+    }
+
+    /// Adds an object to create before the workload, in place of any of that kind and name.
+    pub fn source(mut self, object: Value) -> Self {
+        self.sources.retain(|old| reference(old) != reference(&object));
+        self.sources.push(object);
+        self
+    }
+
+    pub fn inject_flag(mut self, flag: &str) -> Self {
+        self.inject_flags.push(flag.to_owned());
+        self
+    }
+
+    /// Merges into the sidecar's container, after `inject`.
+    pub fn sidecar(mut self, patch: Value) -> Self {
+        self.sidecar_patches.push(patch);
+        self
+    }
+
+    pub fn sidecar_env(self, name: &str, value: &str) -> Self {
+        self.sidecar(json!({"env": [{"name": name, "value": value}]}))
+    }
+
+    pub fn without_sidecar(self) -> Self {
+        Self { form: Form::Absent, ..self }
+    }
+
+    /// Has the sidecar reach the API server through `proxy`.
+    pub fn via(mut self, proxy: &Proxy) -> Self {
+        self.sidecar_volumes.push(proxy.folder.volume("proxy"));
+        self.sidecar(json!({"volumeMounts": [{"name": "proxy", "mountPath": "/proxy"}]}))
+            .sidecar_env("KUBECONFIG", "/proxy/kubeconfig")
+    }
+
+    /// See [`Namespace::alone`].
+    pub fn alone(self) -> Self {
+        Self { alone: true, ..self }
+    }
+
+    /// Installs the application, and waits until its sidecars are watching.
+    #[track_caller]
+    pub fn deploy(self) -> App {
+        let app = self.prepare();
+        app.install();
+        app.settle();
+        app
+    }
+
+    /// Makes the namespace and the manifests, and applies nothing.
+    #[track_caller]
+    pub fn prepare(self) -> App {
+        let namespace = if self.alone { Namespace::alone() } else { Namespace::new() };
+        let plain = self.form == Form::Plain || (self.form == Form::Best && api::minor_version() < 29);
+        let mut rbac = vec![self.render(&namespace.name)];
+        if self.form != Form::Absent {
+            rbac = programs::inject(&rbac, &self.inject_flags);
+        }
+        let mut workload = rbac.remove(rbac.iter().position(|object| object["kind"] == self.kind).unwrap());
+        if self.form != Form::Absent {
+            let pod = workload.pointer_mut(if self.kind == "Pod" { "/spec" } else { "/spec/template/spec" }).unwrap();
+            if plain {
+                rewrite_as_plain_sidecar(pod);
+            }
+            for mut patch in self.sidecar_patches {
+                patch["name"] = "reroll".into();
+                merge(pod, json!({if plain { "containers" } else { "initContainers" }: [patch]}));
+            }
+            merge(pod, json!({"volumes": self.sidecar_volumes}));
+        }
+        App { namespace, sources: self.sources, rbac, workload, plain }
+    }
+
+    fn render(&self, namespace: &str) -> Value {
+        let labels = json!({"app": "app"});
+        let mut template = json!({"metadata": {"labels": labels}, "spec": self.pod});
+        let mut workload = json!({
+            "apiVersion": match self.kind { "Pod" => "v1", "Job" => "batch/v1", _ => "apps/v1" },
+            "kind": self.kind,
+            "metadata": {"name": "app", "namespace": namespace},
+        });
+        let can_roll = matches!(self.kind, "Deployment" | "StatefulSet" | "DaemonSet");
+        let annotated = if can_roll { &mut workload } else { &mut template };
+        annotated["metadata"]["annotations"] = self.annotations.clone();
+        let selector = json!({"matchLabels": labels});
+        let body = match self.kind {
+            "Pod" => template,
+            "Job" => json!({"spec": {"template": template}}),
+            "StatefulSet" => json!({"spec": {"selector": selector, "serviceName": "app", "template": template}}),
+            _ => json!({"spec": {"selector": selector, "template": template}}),
+        };
+        merge(&mut workload, body);
+        merge(&mut workload["spec"], self.workload.clone());
+        workload
+    }
+}
+
+/// The least that one would write by hand: no arguments, no hook and no environment.
+fn rewrite_as_plain_sidecar(pod: &mut Value) {
+    let (native, others): (Vec<_>, Vec<_>) =
+        items(&pod["initContainers"]).iter().cloned().partition(|container| container["name"] == "reroll");
+    pod["initContainers"] = others.into();
+    let sidecar = json!({
+        "name": "reroll",
+        "image": programs::IMAGE,
+        "volumeMounts": native[0]["volumeMounts"],
+        "securityContext": native[0]["securityContext"],
+    });
+    merge(pod, json!({"containers": [sidecar]}));
+}

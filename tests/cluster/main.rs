@@ -1,0 +1,25 @@
+//! reroll in real pods, seen from outside. `scripts/test` starts the cluster and runs these.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
+
+/// Makes a test of `fn $test(spec: Spec)` for each shape; `Spec::shaped` explains their names.
+/// With none given, it takes three that between them have each kind, each way to consume and each form of sidecar.
+macro_rules! in_shapes {
+    ($test:ident) => {
+        in_shapes!($test: deployment_env, statefulset_volume, daemonset_env_plain);
+    };
+    ($test:ident: $($shape:ident),+ $(,)?) => {
+        mod $test {
+            $(
+                #[test]
+                #[ignore = "needs a cluster: run scripts/test"]
+                fn $shape() {
+                    super::$test(crate::harness::Spec::shaped(stringify!($shape)));
+                }
+            )+
+        }
+    };
+}
+
+mod harness;
+
+mod test_bed;
