@@ -3,6 +3,7 @@
 mod argocd;
 mod cli;
 mod clock;
+mod inject;
 mod manifest;
 mod objects;
 mod policy;

@@ -4,6 +4,7 @@ mod input;
 mod split;
 #[cfg(test)]
 mod tests;
+pub mod workload;
 
 use std::path::Path;
 

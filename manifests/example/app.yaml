@@ -1,0 +1,51 @@
+# Install it with: reroll inject app.yaml | kubectl apply -f -
+# Editing `greeting` then restarts the pod once. Editing `notes` restarts nothing, since the pod does not use it.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: app
+data:
+  greeting: hello
+  notes: not used by the pod
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: app
+automountServiceAccountToken: false
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: app
+  annotations:
+    reroll/auto: "true"
+spec:
+  selector:
+    matchLabels:
+      app: app
+  template:
+    metadata:
+      labels:
+        app: app
+    spec:
+      serviceAccountName: app
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: app
+        image: busybox:1
+        command: [sh, -c, 'trap exit TERM; echo "$GREETING"; sleep 365d & wait']
+        env:
+        - name: GREETING
+          valueFrom:
+            configMapKeyRef:
+              name: app
+              key: greeting
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop: [ALL]

@@ -1,0 +1,94 @@
+//! `reroll inject`.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use crate::{
+    argocd::profile::PROFILES,
+    inject::{self, Form, Options},
+    manifest,
+    policy::annotations::not_one_of,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Manifests in YAML or JSON; standard input if there is none, or for "-"
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The sidecar's image [default: the one it has, or reroll:dev]
+    #[arg(long, value_name = "REF", value_parser = image)]
+    image: Option<String>,
+    /// Find a program's workloads and annotate them: argocd, or one component such as argocd-server
+    #[arg(long, value_name = "NAME", value_parser = profile)]
+    profile: Option<&'static str>,
+    /// Add a ValidatingAdmissionPolicy that limits the sidecar to reroll's annotations [default with --profile]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    admission_policy: Option<bool>,
+    /// The sidecar's form [default: the one it has, or native]
+    #[arg(long, value_name = "FORM")]
+    sidecar: Option<Form>,
+    /// The port of /metrics and /healthz; 0 is off [default: the one it has, or 9736]
+    #[arg(long, value_name = "PORT")]
+    metrics_port: Option<u16>,
+    /// The format of the sidecar's log
+    #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"])]
+    log_format: Option<String>,
+    /// The level of the sidecar's log
+    #[arg(long, value_name = "LEVEL", value_parser = ["error", "warn", "info", "debug", "trace"])]
+    log_level: Option<String>,
+    /// Take out all that inject added
+    #[arg(long)]
+    remove: bool,
+}
+
+pub fn run(args: Args) -> ExitCode {
+    let options = Options {
+        image: args.image,
+        profile: args.profile.filter(|_| !args.remove),
+        form: args.sidecar,
+        admission_policy: args.admission_policy,
+        metrics_port: args.metrics_port,
+        log_format: args.log_format,
+        log_level: args.log_level,
+        remove: args.remove,
+    };
+    let documents = manifest::read(&args.files).map_err(|error| vec![error]);
+    let outcome = match documents.and_then(|documents| inject::inject(&documents, &options)) {
+        Ok(outcome) => outcome,
+        Err(errors) => {
+            report("error", &errors);
+            return ExitCode::FAILURE;
+        }
+    };
+    report("warning", &outcome.warnings);
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(outcome.text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            report("error", &[format!("cannot write the manifests: {error}")]);
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn report(level: &str, messages: &[impl std::fmt::Display]) {
+    for message in messages {
+        // There is nowhere left to report a failure of stderr.
+        let _ = writeln!(io::stderr(), "{level}: {message}");
+    }
+}
+
+fn image(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() || !text.chars().all(|c| c.is_ascii_graphic()) {
+        return Err("expected an image reference, such as registry.example/reroll:1");
+    }
+    Ok(text.to_owned())
+}
+
+fn profile(text: &str) -> Result<&'static str, String> {
+    let names: Vec<&str> = std::iter::once("argocd").chain(PROFILES.map(|profile| profile.name)).collect();
+    names.iter().copied().find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| not_one_of(text, &names))
+}
