@@ -22,4 +22,19 @@ macro_rules! in_shapes {
 
 mod harness;
 
+mod api_faults;
+mod blocked_rollouts;
+mod holds;
+mod migration;
+mod missing_sources;
+mod observability;
+mod other_owners;
+mod paths;
+mod pod_lifecycle;
+mod reloads;
+mod rollouts;
+mod secrecy;
+mod settings;
+mod sidecar_faults;
 mod test_bed;
+mod without_the_api_server;

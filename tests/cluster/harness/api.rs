@@ -54,7 +54,7 @@ pub fn send(method: &str, path: &str, content_type: &str, body: Option<&Value>) 
         if status.is_success() { Ok(body) } else { Err(format!("{status} for {method} {path}: {body}")) }
     };
     RUNTIME
-        .block_on(async { tokio::time::timeout(Duration::from_secs(60), exchange).await })
+        .block_on(async { tokio::time::timeout(Duration::from_mins(1), exchange).await })
         .map_err(|_| format!("no reply to {method} {path}"))?
 }
 
@@ -83,8 +83,8 @@ pub fn apply(path: &str, object: &Value) -> Value {
 }
 
 /// A JSON merge patch: `null` removes a field.
-pub fn try_patch(path: &str, patch: &Value) -> Result<Value, String> {
-    send_json("PATCH", path, "application/merge-patch+json", Some(patch))
+pub fn try_patch(path: &str, change: &Value) -> Result<Value, String> {
+    send_json("PATCH", path, "application/merge-patch+json", Some(change))
 }
 
 pub fn try_delete(path: &str) -> Result<Value, String> {

@@ -1,6 +1,8 @@
 //! A deployed application: what a test does to it, and the barriers that tell when reroll has had its say.
 
 use std::ops::Deref;
+use std::thread::sleep;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -113,6 +115,14 @@ impl App {
         self.wait_for_rollouts(count);
         until("the workload settles", || if self.rollouts() > count { Ok(()) } else { self.settled().map(drop) });
         assert_eq!(self.rollouts(), count, "rollouts");
+    }
+
+    /// For a pod that stays stale, where no barrier can tell that reroll will do nothing: gives it several of the
+    /// default debounces to go wrong in.
+    #[track_caller]
+    pub fn expect_no_rollout_beyond(&self, most: usize) {
+        sleep(Duration::from_secs(6));
+        assert!(self.rollouts() <= most, "{} rollouts", self.rollouts());
     }
 
     /// Waits until every sidecar has judged all that it watches, and is stale.

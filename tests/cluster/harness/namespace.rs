@@ -6,6 +6,7 @@ use std::process::Command;
 use std::sync::{Condvar, Mutex};
 use std::thread;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::manifest::{items, reference, text};
@@ -154,15 +155,20 @@ impl Namespace {
         entries.clone()
     }
 
-    /// How many workload patches by a service account have succeeded.
     pub fn rollouts(&self) -> usize {
+        self.rollout_times().len()
+    }
+
+    /// When each successful workload patch by a service account arrived.
+    pub fn rollout_times(&self) -> Vec<Timestamp> {
         let is_rollout = |entry: &&Value| {
             entry["verb"] == "patch"
                 && entry["objectRef"]["apiGroup"] == "apps"
                 && entry["responseStatus"]["code"] == 200
                 && !text(&entry["requestURI"]).contains("dryRun")
         };
-        self.requests().iter().filter(is_rollout).count()
+        let arrival = |entry: &Value| text(&entry["requestReceivedTimestamp"]).parse().unwrap();
+        self.requests().iter().filter(is_rollout).map(arrival).collect()
     }
 
     #[track_caller]

@@ -84,6 +84,11 @@ impl Spec {
         Self { annotations: json!({}), ..self }
     }
 
+    /// Reloads the default application with SIGHUP.
+    pub fn signalled(self) -> Self {
+        self.annotate("reroll/action", "signal").annotate("reroll/process", "ash")
+    }
+
     /// A DaemonSet keeps its one pod.
     pub fn replicas(self, count: u32) -> Self {
         if self.kind == "DaemonSet" { self } else { self.workload(json!({"replicas": count})) }

@@ -1,0 +1,137 @@
+//! Rollouts that Kubernetes cannot finish, refuses, or is told to undo.
+
+use crate::harness::{App, Spec, api, ensure, json, until};
+
+/// A pod that starts with `a=broken` never gets Ready.
+fn breakable(spec: Spec) -> Spec {
+    spec.container(
+        json!({"readinessProbe": {"exec": {"command": ["sh", "-c", "[ $a != broken ]"]}, "periodSeconds": 2}}),
+    )
+}
+
+in_shapes!(on_delete_is_patched_once_and_explained: statefulset_env, daemonset_env);
+fn on_delete_is_patched_once_and_explained(spec: Spec) {
+    let app = spec.workload(json!({"updateStrategy": {"type": "OnDelete"}})).deploy();
+    app.set("a", "2");
+    app.expect_one_event("RolloutBlocked", &["OnDelete", "kubectl", "delete"]);
+    app.wait_for_rollouts(1);
+    app.delete("pod");
+    app.expect_rollouts(1);
+    app.expect_running("2");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_partition_is_patched_once_and_explained() {
+    let partition = |from| json!({"updateStrategy": {"rollingUpdate": {"partition": from}}});
+    let app = Spec::shaped("statefulset_env").replicas(2).deploy();
+    app.patch_spec(&partition(1));
+    app.settle();
+    app.set("a", "2");
+    app.expect_one_event("RolloutBlocked", &["partition", "kubectl"]);
+    app.patch_spec(&partition(0));
+    app.expect_rollouts(1);
+    app.expect_running("2");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_paused_deployment_holds_until_it_is_resumed() {
+    let app = Spec::new().deploy();
+    app.patch_spec(&json!({"paused": true}));
+    app.set("a", "2");
+    app.expect_one_event("RolloutBlocked", &["paused", "rollout resume"]);
+    assert_eq!(app.rollouts(), 0);
+    app.patch_spec(&json!({"paused": false}));
+    app.expect_rollouts(1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_statefulset_stuck_on_an_unready_pod_is_explained() {
+    let app = breakable(Spec::shaped("statefulset_env")).deploy();
+    let first = app.pod();
+    app.set("a", "broken");
+    until("the broken pod runs", || {
+        let pod = app.pod();
+        ensure(pod.uid() != first.uid() && pod.readings()? == ["broken"] && pod.start_is_past(), "it does not")
+    });
+    app.set("a", "mended");
+    app.expect_event("RolloutBlocked", &["kubectl", "delete", "app-0"]);
+    app.delete("pod");
+    app.expect_running("mended");
+}
+
+in_shapes!(a_rollout_that_stops_making_progress_is_reported: deployment_env, daemonset_env);
+fn a_rollout_that_stops_making_progress_is_reported(spec: Spec) {
+    let app = breakable(spec).sidecar_env("REROLL_PROGRESS_DEADLINE", "10s").deploy();
+    if app.workload["kind"] == "Deployment" {
+        app.patch_spec(&json!({"progressDeadlineSeconds": 10}));
+    }
+    app.set("a", "broken");
+    app.expect_event("RolloutFailed", &["kubectl"]);
+    assert_eq!(app.rollouts(), 1);
+}
+
+/// Rolls out a change whose pods never get Ready, so that the old pod lives on.
+fn start_a_doomed_rollout(spec: Spec) -> App {
+    let app = breakable(spec).deploy();
+    if app.workload["kind"] == "DaemonSet" {
+        app.patch_spec(&json!({"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}));
+    }
+    app.set("a", "broken");
+    app.wait_for_rollouts(1);
+    until("the new pod exists", || ensure(app.pods().len() == 2, "it does not"));
+    app
+}
+
+fn expect_no_fight(app: &App) {
+    app.expect_event("RolloutBlocked", &["undo"]);
+    app.expect_running("1");
+    app.expect_no_rollout_beyond(1);
+    app.set("a", "3");
+    app.expect_rollouts(2);
+    app.expect_running("3");
+}
+
+in_shapes!(kubectl_rollout_undo_is_not_fought: deployment_env, daemonset_env);
+fn kubectl_rollout_undo_is_not_fought(spec: Spec) {
+    let app = start_a_doomed_rollout(spec);
+    app.kubectl(&["rollout", "undo", &app.reference()], &[]);
+    expect_no_fight(&app);
+}
+
+in_shapes!(a_tool_that_reverts_the_patch_is_not_fought: deployment_env, daemonset_env);
+fn a_tool_that_reverts_the_patch_is_not_fought(spec: Spec) {
+    let app = start_a_doomed_rollout(spec);
+    app.patch_spec(&json!({"template": {"metadata": {"annotations": null}}}));
+    expect_no_fight(&app);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_patch_that_admission_refuses_is_reported_and_retried() {
+    let app = Spec::new().deploy();
+    // Nothing listens there, so the webhook refuses everything.
+    app.apply(&json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": app.name},
+        "webhooks": [{
+            "name": "freeze.example.com",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"url": "https://127.0.0.1:9"},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": app.name}},
+            "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]}],
+        }],
+    }));
+    let dry_run = format!("{}?dryRun=All", app.path(&app.reference()));
+    until("the webhook is in force", || ensure(api::try_patch(&dry_run, &json!({})).is_err(), "it is not"));
+
+    app.set("a", "2");
+    app.expect_event("RolloutFailed", &["freeze.example.com"]);
+    app.pod().expect_metric("reroll_failures_total", |failures| failures >= 2.0);
+    app.delete(&format!("validatingwebhookconfiguration/{}", app.name));
+    app.expect_rollouts(1);
+}

@@ -1,0 +1,170 @@
+//! Reloading in place, by signal and by HTTP.
+
+use crate::harness::{App, Pod, Spec, config_map, ensure, json, text, until};
+
+fn with_fast_sync(spec: Spec) -> Spec {
+    spec.annotate("reroll/fast-sync", "true")
+}
+
+#[track_caller]
+fn expect_page(pod: &Pod, port: u16, path: &str, words: &str) {
+    until(&format!("{path} shows {words}"), || {
+        let page = pod.http_get(port, path)?;
+        ensure(page.contains(words), page)
+    });
+}
+
+#[track_caller]
+fn expect_no_restart(app: &App, pod: &Pod) {
+    app.expect_rollouts(0);
+    assert_eq!((app.pod().uid(), app.pod().restarts("app")), (pod.uid(), 0));
+}
+
+in_shapes!(every_replica_is_signalled_once_and_only_onto_new_files: deployment_volume, statefulset_volume_plain);
+fn every_replica_is_signalled_once_and_only_onto_new_files(spec: Spec) {
+    let app = spec.signalled().replicas(2).deploy();
+    app.set("a", "2");
+    // Give a hasty sidecar the time to signal while the files are still old.
+    app.expect_no_rollout_beyond(0);
+    app.pods().iter().for_each(Pod::refresh_volumes);
+    app.expect_running("2");
+    app.expect_rollouts(0);
+    for pod in app.pods() {
+        assert_eq!(pod.readings().unwrap(), ["1", "2"]);
+        assert_eq!(pod.metrics().unwrap().sum("reroll_reloads_total"), Some(1.0));
+    }
+    app.expect_event("Reloaded", &["config"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn fast_sync_touches_the_sidecars_own_pod() {
+    let app = with_fast_sync(Spec::shaped("deployment_volume").signalled()).deploy();
+    app.set("a", "2");
+    app.expect_running("2");
+    assert_ne!(text(&app.pod().0["metadata"]["annotations"]["reroll/sync"]), "");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_key_in_the_environment_gets_a_rollout_instead() {
+    let app = Spec::new().signalled().deploy();
+    app.set("a", "2");
+    app.expect_rollouts(1);
+    app.expect_one_event("RolloutTriggered", &["env"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_key_mounted_by_sub_path_gets_a_rollout_instead() {
+    let mount = json!({"volumeMounts": [{"name": "config", "mountPath": "/config/a", "subPath": "a"}]});
+    let app = Spec::shaped("deployment_volume").signalled().container(mount).deploy();
+    app.set("a", "2");
+    app.expect_rollouts(1);
+    app.expect_running("2");
+    app.expect_one_event("RolloutTriggered", &["subPath"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_process_that_is_not_there_gives_reload_failed() {
+    let app =
+        with_fast_sync(Spec::shaped("deployment_volume").signalled()).annotate("reroll/process", "absent").deploy();
+    app.set("a", "2");
+    app.expect_event("ReloadFailed", &["absent"]);
+    app.expect_stale();
+    app.annotate("reroll/process", "ash");
+    app.expect_running("2");
+}
+
+fn nginx_conf(server: &str) -> String {
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path /tmp/{it};"));
+    format!(
+        "daemon off; pid /tmp/nginx.pid; error_log stderr notice; worker_processes 2; events {{}}
+         http {{ access_log /dev/stdout; {} server {{ listen 8080; {server} }} }}",
+        temporary.concat()
+    )
+}
+
+fn nginx(server: &str) -> Spec {
+    with_fast_sync(Spec::shaped("deployment_volume"))
+        .source(config_map("config", &json!({"a": "1", "b": nginx_conf(server)})))
+        .container(json!({
+            "image": "nginx:test",
+            "command": ["nginx", "-e", "stderr", "-c", "/config/b"],
+            "securityContext": {"runAsUser": 1000},
+        }))
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn nginx_is_reloaded_by_a_signal_to_its_master_alone() {
+    let app = nginx("return 200 one;").annotate("reroll/action", "signal").annotate("reroll/process", "nginx").deploy();
+    let pod = app.pod();
+    expect_page(&pod, 8080, "/", "one");
+    app.set("b", &nginx_conf("return 200 two;"));
+    expect_page(&pod, 8080, "/", "two");
+    app.expect_one_event("Reloaded", &["config"]);
+    expect_no_restart(&app, &pod);
+    // Workers log a SIGHUP too, if they get one.
+    assert_eq!(pod.logs("app").unwrap().matches("(SIGHUP) received").count(), 1);
+}
+
+fn posting_to(spec: Spec, url: &str) -> Spec {
+    spec.annotate("reroll/action", "http").annotate("reroll/url", url)
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_redirect_is_not_followed() {
+    let server = "location /reload { return 307 /elsewhere; } location /elsewhere { return 200; }";
+    let app = posting_to(nginx(server), "http://127.0.0.1:8080/reload").deploy();
+    app.set("a", "2");
+    app.expect_event("ReloadFailed", &["307"]);
+    let log = app.pod().logs("app").unwrap();
+    assert!(log.contains("POST /reload") && !log.contains("/elsewhere"), "{log}");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_reload_waits_until_the_program_is_listening() {
+    let late = "until [ -e /tmp/go ]; do sleep 1; done; exec nginx -e stderr -c /config/b";
+    let spec = nginx("return 200;").container(json!({"command": ["sh", "-c", late]}));
+    let app = posting_to(spec, "http://localhost:8080/reload").deploy();
+    let pod = app.pod();
+    app.set("a", "2");
+    app.expect_no_rollout_beyond(0);
+    app.expect_stale();
+    app.kubectl(&["exec", pod.name(), "-c", "app", "--", "touch", "/tmp/go"], &[]);
+    app.expect_event("Reloaded", &[]);
+    expect_no_restart(&app, &pod);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn prometheus_is_reloaded_over_http_and_a_config_it_refuses_stays_stale() {
+    let config = |interval| format!("global: {{scrape_interval: {interval}}}");
+    let spec = with_fast_sync(Spec::shaped("deployment_volume"))
+        .source(config_map("config", &json!({"a": config("11s")})))
+        .container(json!({
+            "image": "prometheus:test",
+            "command": ["prometheus", "--config.file=/config/a", "--storage.tsdb.path=/tmp", "--web.enable-lifecycle"],
+        }));
+    let app = posting_to(spec, "http://127.0.0.1:9090/-/reload").deploy();
+    let pod = app.pod();
+    let expect_interval = |interval| expect_page(&pod, 9090, "/api/v1/status/config", interval);
+    expect_interval("11s");
+
+    app.set("a", &config("22s"));
+    expect_interval("22s");
+    app.expect_one_event("Reloaded", &["config"]);
+
+    app.set("a", &config("often"));
+    app.expect_event("ReloadFailed", &["500"]);
+    app.expect_stale();
+    expect_interval("22s");
+
+    app.set("a", &config("33s"));
+    expect_interval("33s");
+    expect_no_restart(&app, &pod);
+}
