@@ -58,7 +58,8 @@ conda_install() {
   shift
   have micromamba || die "micromamba is missing, and is needed for: $*. Install it as its manual says and run this again."
   say "installing from conda-forge into $prefix: $*"
-  micromamba create -y -q -p "$prefix" -c conda-forge "$@" >&2
+  local log
+  log=$(micromamba create -y -p "$prefix" -c conda-forge "$@" 2>&1) || die "micromamba failed:"$'\n'"$(tail <<<"$log")"
 }
 
 # need_tool PROGRAM [PACKAGE]: from conda-forge, unless it is on PATH already.

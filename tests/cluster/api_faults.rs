@@ -146,8 +146,7 @@ fn a_connection_that_goes_silent_is_noticed_within_90_seconds() {
     let noticed = until("the sidecar asks again", || {
         proxy.seen().into_iter().find(|request| request.at > frozen).ok_or("it has not".into())
     });
-    // Each pooled connection that the sidecar tries first is frozen too, and costs it a deadline of 10 s.
-    assert!(noticed.at - frozen < Duration::from_secs(90 + 10), "it took {:?}", noticed.at - frozen);
+    assert!(noticed.at - frozen < Duration::from_secs(90), "it took {:?}", noticed.at - frozen);
     app.expect_rollouts(1);
 }
 

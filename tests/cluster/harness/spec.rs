@@ -86,7 +86,9 @@ impl Spec {
 
     /// Reloads the default application with SIGHUP.
     pub fn signalled(self) -> Self {
-        self.annotate("reroll/action", "signal").annotate("reroll/process", "ash")
+        self.container(json!({"securityContext": {"runAsUser": 1000}}))
+            .annotate("reroll/action", "signal")
+            .annotate("reroll/process", "ash")
     }
 
     /// A DaemonSet keeps its one pod.
