@@ -81,7 +81,7 @@ impl Section<'_> {
     fn read_yaml(&self, file: &str, budget: &mut Budget) -> Result<Document, yaml::Error> {
         // A `%YAML` line belongs to the document after it, and changes nothing for go-yaml.
         let is_empty = self.text.lines().all(|line| is_blank(line) || line.starts_with("%YAML") || line == "...");
-        let root = yaml::parse_first(if is_empty { "" } else { self.text }, budget)?.alone()?;
+        let root = yaml::parse_within(if is_empty { "" } else { self.text }, budget)?;
         Document::new(file, self.offset, self.text, root, false)
     }
 

@@ -15,6 +15,14 @@ const MAX_INPUT_MIB: usize = 128;
 pub struct Budget {
     nodes: usize,
     bytes: usize,
+    /// Whether to apply go-yaml's own limit on aliases as well.
+    like_go_yaml: bool,
+}
+
+impl Budget {
+    pub(super) fn like_go_yaml() -> Self {
+        Self { like_go_yaml: true, ..Self::default() }
+    }
 }
 
 /// The size of a node with its aliases expanded.
@@ -23,6 +31,8 @@ struct Size {
     nodes: usize,
     bytes: usize,
     depth: usize,
+    /// The aliases that were expanded on the way, which go-yaml counts as nodes.
+    aliases: usize,
 }
 
 /// A list or mapping whose end is yet to come.
@@ -54,6 +64,8 @@ enum Key {
 pub struct Builder<'a> {
     budget: &'a mut Budget,
     nodes: usize,
+    aliases: usize,
+    aliased_nodes: usize,
     open: Vec<Open>,
     anchors: HashMap<String, (Node, Size)>,
     root: Option<Node>,
@@ -61,15 +73,19 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(budget: &'a mut Budget) -> Self {
-        Self { budget, nodes: 0, open: Vec::new(), anchors: HashMap::new(), root: None }
+        Self { budget, nodes: 0, aliases: 0, aliased_nodes: 0, open: Vec::new(), anchors: HashMap::new(), root: None }
     }
 
-    pub fn finish(self) -> Node {
+    /// After an error, this is the part of the tree that came before it.
+    pub fn finish(mut self) -> Node {
+        while !self.open.is_empty() {
+            self.close().ok();
+        }
         self.root.unwrap_or(Node { line: 1, kind: Kind::Null })
     }
 
     pub fn scalar(&mut self, node: Node, anchor: Option<String>) -> Result<(), Error> {
-        let size = Size { nodes: 1, bytes: node.as_str().map_or(0, str::len), depth: 0 };
+        let size = Size { nodes: 1, bytes: node.as_str().map_or(0, str::len), depth: 0, aliases: 0 };
         self.spend(size, node.line)?;
         self.attach(node, size, anchor)
     }
@@ -89,8 +105,13 @@ impl<'a> Builder<'a> {
         let Some((node, size)) = self.anchors.get(anchor).cloned() else {
             return Err(Error::invalid(line, "an alias names no complete anchor; quote a value that starts with *"));
         };
+        self.aliases += size.aliases + 1;
+        self.aliased_nodes += size.nodes + size.aliases;
+        if self.budget.like_go_yaml && is_excessive(self.aliased_nodes, self.nodes + self.aliases + size.nodes) {
+            return Err(Error::invalid(line, "aliases make up too much of the document"));
+        }
         self.spend(size, line)?;
-        self.attach(node, size, None)
+        self.attach(node, Size { aliases: size.aliases + 1, ..size }, None)
     }
 
     pub fn open_list(&mut self, line: usize, anchor: Option<String>) -> Result<(), Error> {
@@ -102,7 +123,7 @@ impl<'a> Builder<'a> {
     }
 
     fn open(&mut self, content: Content, line: usize, anchor: Option<String>) -> Result<(), Error> {
-        let size = Size { nodes: 1, bytes: 0, depth: 1 };
+        let size = Size { nodes: 1, bytes: 0, depth: 1, aliases: 0 };
         self.spend(size, line)?;
         if let Some(anchor) = &anchor {
             // From here on the name means this node, and a node cannot contain itself.
@@ -150,6 +171,7 @@ impl<'a> Builder<'a> {
             return Ok(());
         };
         parent.size.nodes += size.nodes;
+        parent.size.aliases += size.aliases;
         parent.size.bytes += size.bytes;
         parent.size.depth = parent.size.depth.max(size.depth + 1);
         match &mut parent.content {
@@ -198,6 +220,12 @@ impl Map {
             None => self.entries.push(entry),
         }
     }
+}
+
+/// go-yaml lets aliases give 99% of up to 400,000 nodes, and a share that falls to 10% at four million.
+fn is_excessive(aliased: usize, all: usize) -> bool {
+    let allowed_per_mille = 990 - 890 * (all.clamp(400_000, 4_000_000) - 400_000) / 3_600_000;
+    all > 1000 && aliased * 1000 > all * allowed_per_mille
 }
 
 fn unusable_key(node: &Node) -> Error {

@@ -5,7 +5,7 @@ use std::io::{BufReader, Chain, Read};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use libyaml_safer::{Encoding, ErrorKind, EventData, Mark, Parser};
+use libyaml_safer::{Encoding, ErrorKind, Event, EventData, MappingStyle, Mark, Parser, ScalarStyle, SequenceStyle};
 
 use super::{Cause, Error};
 
@@ -21,6 +21,10 @@ pub struct Events<'a> {
     text: &'a str,
     last_line: usize,
     line: usize,
+    /// How many brackets and braces are open.
+    flow_depth: usize,
+    /// After an error over what go-yaml accepts, the text with that one place respelt.
+    pub respelt: Option<String>,
 }
 
 impl<'a> Events<'a> {
@@ -31,7 +35,7 @@ impl<'a> Events<'a> {
         // Left to guess, it takes any character from U+F000 up for a broken byte order mark.
         parser.set_encoding(Encoding::Utf8);
         parser.set_input(BufReader::with_capacity(CHUNK, text.as_bytes().chain(ending.as_bytes())));
-        Self { parser, text, last_line: text.lines().count().max(1), line: 1 }
+        Self { parser, text, last_line: text.lines().count().max(1), line: 1, flow_depth: 0, respelt: None }
     }
 
     /// The next event and the line it starts on. Not to be called again after an error.
@@ -49,7 +53,57 @@ impl<'a> Events<'a> {
             value.pop();
         }
         self.line = self.line_of(event.start_mark);
+        self.refuse_what_go_yaml_does(&event)?;
         Ok((event.data, self.line))
+    }
+
+    /// go-yaml was ported from an older libyaml, which was stricter in places.
+    fn refuse_what_go_yaml_does(&mut self, event: &Event) -> Result<(), Error> {
+        match &event.data {
+            EventData::SequenceStart { style: SequenceStyle::Flow, .. }
+            | EventData::MappingStart { style: MappingStyle::Flow, .. } => self.flow_depth += 1,
+            EventData::DocumentStart { version_directive: Some(version), .. } if version.minor != 1 => {
+                return Err(Error::invalid(self.line, "only %YAML 1.1 can be read; remove the line"));
+            }
+            EventData::SequenceEnd | EventData::MappingEnd => self.flow_depth = self.flow_depth.saturating_sub(1),
+            EventData::Scalar { style: ScalarStyle::Plain, value, .. }
+                if self.flow_depth > 0 && value.contains('?') =>
+            {
+                return Err(Error::invalid(self.line, "a value with ? in it needs quotes inside [ ] or { }"));
+            }
+            EventData::Scalar { style: ScalarStyle::DoubleQuoted, value, .. } if value.contains('/') => {
+                let rest = self.text_from(event.start_mark);
+                let written = &rest[..rest.len() - self.text_from(event.end_mark).len()];
+                if written.split(r"\\").any(|part| part.contains(r"\/")) {
+                    return Err(Error::invalid(self.line, r"found the unknown escape \/; write the slash alone"));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// In two places go-yaml is laxer. The parser has no switch for them, so the text is changed to suit it.
+    fn respell(&self, error: &libyaml_safer::Error) -> Option<(String, &'static str)> {
+        let (token, rest) = (self.text_from(error.context_mark()?), self.text_from(error.problem_mark()?));
+        let before = |tail: &str| &self.text[..self.text.len() - tail.len()];
+        match (error.problem(), rest.as_bytes()) {
+            ("found unknown escape character", [b'\\', b'\'', ..]) => {
+                Some(([before(rest), &rest[1..]].concat(), r"too many \' escapes; write the quote alone"))
+            }
+            ("found unexpected ':'", [b':', b',' | b']' | b'}', ..]) => {
+                let value = token.get(..=token.len().checked_sub(rest.len())?)?.replace('\'', "''");
+                Some((
+                    [before(token), "'", &value, "'", &rest[1..]].concat(),
+                    "too many values end in a colon; quote them",
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    fn text_from(&self, mark: Mark) -> &'a str {
+        usize::try_from(mark.index).ok().and_then(|index| self.text.get(index..)).unwrap_or_default()
     }
 
     fn line_of(&self, mark: Mark) -> usize {
@@ -60,13 +114,23 @@ impl<'a> Events<'a> {
         Error { line: self.line, cause: Cause::Unsupported(cause) }
     }
 
-    fn explain(&self, error: &libyaml_safer::Error) -> Error {
+    fn explain(&mut self, error: &libyaml_safer::Error) -> Error {
         let problem = error.problem();
         if error.kind() == ErrorKind::Reader {
             let line = self.text.lines().position(|line| !line.chars().all(is_printable));
             return Error::invalid(line.map_or(self.line, |index| index + 1), problem);
         }
         let line = error.problem_mark().map_or(self.line, |mark| self.line_of(mark));
+        if let Some((respelt, cause)) = self.respell(error) {
+            self.respelt = Some(respelt);
+            return Error { line, cause: Cause::Unsupported(cause) };
+        }
+        if self.text.contains("\n\u{feff}") {
+            return Error { line, cause: Cause::Unsupported("a line starts with a byte order mark; remove it") };
+        }
+        if error.context() == Some("while scanning a tag") {
+            return Error { line, cause: Cause::Unsupported("unreadable tag; quote a value that starts with !") };
+        }
         match (error.context(), error.context_mark().map(|mark| self.line_of(mark))) {
             // The parser notices these only when it has run past the mistake.
             (Some(context), Some(start)) if problem.ends_with("expected ':'") || problem.ends_with("end of stream") => {
@@ -136,6 +200,15 @@ mod tests {
     fn text_on_which_the_parser_panics_is_an_error() {
         assert!(matches!(parse("[!!str, a]").unwrap_err().cause, Cause::Unsupported(_)));
         assert!(matches!(parse("\"a\\").unwrap_err().cause, Cause::Invalid(_)));
+    }
+
+    #[test]
+    fn go_yaml_is_followed_where_it_differs_from_libyaml() {
+        assert_eq!(parse(r#"["it\'s", 'a\', "\\/"]"#).unwrap().to_json().unwrap(), json!(["it's", "a\\", "\\/"]));
+        assert!(parse(r#""a\/b""#).is_err());
+        assert_eq!(parse("[it's:, b]").unwrap().to_json().unwrap(), json!(["it's:", "b"]));
+        assert!(parse("[.a?]").is_err());
+        assert!(parse("- []\n- .a?").is_ok());
     }
 
     #[test]

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use libyaml_safer::{EventData, MappingStyle, ScalarStyle, SequenceStyle};
+use libyaml_safer::{EventData, ScalarStyle};
 use sha2::{Digest, Sha256};
 
 use super::MAX_DEPTH;
@@ -15,9 +15,11 @@ use super::scalar::may_be_typed;
 /// Equal for texts that differ only in comments, layout, and quotes that cannot change a type.
 /// `None` means "compare the bytes": the text does not parse, repeats a key, or is too deep.
 pub fn meaning(bytes: &[u8]) -> Option<[u8; 32]> {
-    let text = std::str::from_utf8(bytes).ok()?;
+    let text = std::str::from_utf8(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)).ok()?;
     // Readers disagree on all of these. The parser also takes quadratic time over directives.
-    if text.contains(is_disputed_break) || text.split(['\n', '\r']).any(is_directive) {
+    if text.contains(|c| is_disputed_break(c) || c == '\u{feff}')
+        || text.split(['\n', '\r']).any(|line| line.starts_with('%'))
+    {
         return None;
     }
     let mut events = Events::new(text);
@@ -30,10 +32,6 @@ pub fn meaning(bytes: &[u8]) -> Option<[u8; 32]> {
     }
 }
 
-fn is_directive(line: &str) -> bool {
-    line.trim_start_matches('\u{feff}').starts_with('%')
-}
-
 #[derive(Default)]
 struct Meaning {
     hasher: Sha256,
@@ -42,7 +40,6 @@ struct Meaning {
 }
 
 struct Collection {
-    flow: bool,
     /// For a mapping, short hashes of its keys. A collision only costs a comparison of bytes.
     keys: Option<HashSet<u64>>,
     children: usize,
@@ -59,22 +56,15 @@ impl Meaning {
             }
             EventData::Scalar { anchor, tag, value, style, .. } => {
                 self.count_child(Some(&value))?;
-                let plain = style == ScalarStyle::Plain;
-                // Inside brackets go-yaml ends a plain scalar at `?`, so there quotes mend a broken text.
-                let cut_short = self.open.last().is_some_and(|parent| parent.flow) && value.contains('?');
-                let mark = match plain {
-                    true if cut_short => b'?',
-                    true if tag.is_some() || may_be_typed(&value) => b'=',
-                    _ => b'"',
-                };
-                self.write(mark, &[anchor, tag, Some(value)]);
+                let typed = style == ScalarStyle::Plain && (tag.is_some() || may_be_typed(&value));
+                self.write(if typed { b'=' } else { b'"' }, &[anchor, tag, Some(value)]);
             }
-            EventData::SequenceStart { anchor, tag, style, .. } => {
-                self.open(style == SequenceStyle::Flow, None)?;
+            EventData::SequenceStart { anchor, tag, .. } => {
+                self.open(None)?;
                 self.write(b'[', &[anchor, tag]);
             }
-            EventData::MappingStart { anchor, tag, style, .. } => {
-                self.open(style == MappingStyle::Flow, Some(HashSet::new()))?;
+            EventData::MappingStart { anchor, tag, .. } => {
+                self.open(Some(HashSet::new()))?;
                 self.write(b'{', &[anchor, tag]);
             }
             EventData::SequenceEnd | EventData::MappingEnd => {
@@ -85,9 +75,9 @@ impl Meaning {
         Some(())
     }
 
-    fn open(&mut self, flow: bool, keys: Option<HashSet<u64>>) -> Option<()> {
+    fn open(&mut self, keys: Option<HashSet<u64>>) -> Option<()> {
         self.count_child(None)?;
-        self.open.push(Collection { flow, keys, children: 0 });
+        self.open.push(Collection { keys, children: 0 });
         (self.open.len() <= MAX_DEPTH).then_some(())
     }
 
@@ -145,7 +135,6 @@ mod tests {
             ("a:", "a: ''"),
             ("[[a], b]", "[[a, b]]"),
             ("[ab, c]", "[a, bc]"),
-            ("[a?b]", "['a?b']"),
             ("<<: {a: b}", "'<<': {a: b}"),
             ("[&x a, &y b, *x]", "[&x a, &y b, *y]"),
             ("|\n a", "|\n a\n"),
@@ -157,7 +146,9 @@ mod tests {
 
     #[test]
     fn doubtful_text_has_no_meaning() {
-        for text in ["a: [", "{a: 1, 'a': 2}", "[!t, a]", "%YAML 1.1\n---\na", "a\u{85}b", &"[".repeat(1_000_000)] {
+        for text in
+            ["a: [", "[a?b]", "{a: 1, 'a': 2}", "[!t, a]", "%YAML 1.1\n---\na", "a\u{85}b", &"[".repeat(1_000_000)]
+        {
             assert_eq!(meaning(text.as_bytes()), None);
         }
         assert_eq!(meaning(b"\xff"), None);

@@ -18,9 +18,9 @@ pub use emit::emit;
 pub use json::parse_json;
 pub use meaning::meaning;
 pub use node::{Entry, Kind, Node};
-pub use parse::{parse, parse_first};
+pub use parse::{parse, parse_first, parse_within};
 
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 
 /// Why a text could not be read. It never quotes the text, which may be a Secret's.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -1,5 +1,7 @@
 //! YAML text to a tree.
 
+use std::borrow::Cow;
+
 use libyaml_safer::{EventData, ScalarStyle};
 
 use super::builder::Builder;
@@ -7,28 +9,57 @@ use super::events::Events;
 use super::scalar::{CORE_TAG, resolve};
 use super::{Budget, Error, Kind, Node};
 
+/// Each place that needs respelling costs another pass over the text.
+const MAX_PASSES: usize = 16;
+
 /// A text's first document, which is all that sigs.k8s.io/yaml reads.
 pub struct First {
-    /// Null if the text holds only comments.
+    /// Null if the text holds only comments. After an error, the part that came before it.
     pub root: Node,
-    /// The line at which more follows.
-    pub rest: Option<usize>,
+    /// The line at which more follows, if any does.
+    pub rest: Result<Option<usize>, Error>,
 }
 
 /// Reads a text that holds at most one document.
 pub fn parse(text: &str) -> Result<Node, Error> {
-    parse_first(text, &mut Budget::default())?.alone()
+    parse_within(text, &mut Budget::default())
 }
 
-pub fn parse_first(text: &str, budget: &mut Budget) -> Result<First, Error> {
-    let mut events = Events::new(text);
-    let mut builder = Builder::new(budget);
+/// The same, for one of several documents that share a budget.
+pub fn parse_within(text: &str, budget: &mut Budget) -> Result<Node, Error> {
+    let First { root, rest } = first(text, budget);
+    match rest? {
+        None => Ok(root),
+        Some(line) => Err(Error::invalid(line, "text after the end of the document; check its indentation")),
+    }
+}
+
+/// Reads a setting as Argo CD does.
+pub fn parse_first(text: &str) -> First {
+    first(text, &mut Budget::like_go_yaml())
+}
+
+fn first(text: &str, budget: &mut Budget) -> First {
+    let mut text = Cow::Borrowed(text);
+    let mut passes = 0;
+    loop {
+        passes += 1;
+        let (mut events, mut builder) = (Events::new(&text), Builder::new(budget));
+        let outcome = build(&mut events, &mut builder);
+        match events.respelt.take() {
+            Some(respelt) if outcome.is_err() && passes < MAX_PASSES => text = respelt.into(),
+            _ => return First { root: builder.finish(), rest: outcome },
+        }
+    }
+}
+
+fn build(events: &mut Events, builder: &mut Builder) -> Result<Option<usize>, Error> {
     loop {
         let (event, line) = events.next()?;
         match event {
             EventData::StreamStart { .. } | EventData::DocumentStart { .. } => {}
-            EventData::StreamEnd => return Ok(First { root: builder.finish(), rest: None }),
-            EventData::DocumentEnd { .. } => return Ok(First { root: builder.finish(), rest: rest(&mut events) }),
+            EventData::StreamEnd => return Ok(None),
+            EventData::DocumentEnd { .. } => return Ok(rest(events)),
             EventData::Alias { anchor } => builder.alias(&anchor, line)?,
             EventData::SequenceStart { anchor, .. } => builder.open_list(line, anchor)?,
             EventData::MappingStart { anchor, .. } => builder.open_map(line, anchor)?,
@@ -57,15 +88,6 @@ fn rest(events: &mut Events) -> Option<usize> {
             Ok((EventData::DocumentStart { .. } | EventData::DocumentEnd { .. }, _)) => {}
             Ok((EventData::Scalar { value, .. }, _)) if value.is_empty() => {}
             Ok((_, line)) | Err(Error { line, .. }) => return Some(line),
-        }
-    }
-}
-
-impl First {
-    pub fn alone(self) -> Result<Node, Error> {
-        match self.rest {
-            None => Ok(self.root),
-            Some(line) => Err(Error::invalid(line, "text after the end of the document; check its indentation")),
         }
     }
 }
@@ -133,12 +155,12 @@ mod tests {
     #[test]
     fn documents_share_one_budget() {
         let mut budget = Budget::default();
-        assert!((0..50).any(|_| parse_first(&bomb("x", 5), &mut budget).is_err()));
+        assert!((0..50).any(|_| parse_within(&bomb("x", 5), &mut budget).is_err()));
     }
 
     #[test]
     fn what_follows_the_first_document_is_located_but_not_read() {
-        let rest = |text| parse_first(text, &mut Budget::default()).unwrap().rest;
+        let rest = |text| parse_first(text).rest.unwrap();
         assert_eq!(rest("  - a\n- b\n"), Some(2));
         assert_eq!(rest("a: 1\n---\n[[\n"), Some(3));
         assert_eq!(rest("a: 1\n---\n"), None);
