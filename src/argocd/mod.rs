@@ -1,3 +1,5 @@
 //! All that reroll knows of Argo CD.
 
+pub mod lint;
 pub mod profile;
+pub mod worker;

@@ -1,0 +1,139 @@
+//! The rules for `resource.customizations.TYPE.TARGET`, and for the older key that holds them all.
+
+use super::{
+    Context, Severity, jq, known_types, lua,
+    report::{Failure, Report, STOPS_CONTROLLER, choose, quote},
+    settings,
+    shape::{self, Shape, TEXTS},
+};
+use crate::yaml::{Kind, Node};
+
+pub const PREFIX: &str = "resource.customizations";
+
+const TYPES: [&str; 6] =
+    ["health", "useOpenLibs", "actions", "ignoreDifferences", "ignoreResourceUpdates", "knownTypeFields"];
+
+const IGNORES: Shape =
+    Shape::Record(&[("jsonPointers", TEXTS), ("jqPathExpressions", TEXTS), ("managedFieldsManagers", TEXTS)]);
+const KNOWN_TYPE_FIELDS: Shape = Shape::List(&Shape::Record(&[("field", Shape::Text), ("type", Shape::Text)]));
+const ACTIONS: Shape = Shape::Record(&[
+    ("discovery.lua", Shape::Text),
+    ("definitions", Shape::List(&Shape::Record(&[("name", Shape::Text), ("action.lua", Shape::Text)]))),
+    ("mergeBuiltinActions", Shape::Flag),
+]);
+/// Argo CD decodes these by hand from another Go type. Numbers become strings only where the two types agree.
+const OVERRIDES: Shape = Shape::Map(&Shape::Record(&[
+    ("health.lua", Shape::OnlyText),
+    ("health.lua.useOpenLibs", Shape::Flag),
+    ("actions", Shape::Text),
+    ("ignoreDifferences", Shape::OnlyText),
+    ("ignoreResourceUpdates", Shape::OnlyText),
+    ("knownTypeFields", KNOWN_TYPE_FIELDS),
+]));
+
+const NO_HEALTH: &str = "the health check of this kind fails, and a sync in waves waits for it for ever";
+const NO_ACTIONS: Failure = Failure { severity: Severity::Warning, effect: "the actions of this kind fail when used" };
+const NO_COMPARISON: &str = "every application gets a ComparisonError, with or without a restart";
+const NO_IGNORED_UPDATES: &str = "Argo CD ignores no updates, and reconciles on each of them";
+
+pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
+    if key == PREFIX {
+        return all_in_one(value, report);
+    }
+    let mut parts = key.splitn(4, '.').skip(2);
+    let (Some(kind), Some(target)) = (parts.next(), parts.next()) else {
+        let fix = format!("write {PREFIX}.TYPE.TARGET, where TARGET is Kind, group_Kind or all");
+        return report.warn(None, "the key lacks a type or a target", "Argo CD ignores it", fix);
+    };
+    if target.is_empty() || target.matches('_').count() > 1 {
+        let cause = if target.is_empty() { "the target is empty" } else { "the target has more than one underscore" };
+        report.fail(STOPS_CONTROLLER, None, cause, "end the key in Kind, group_Kind or all, with no API version");
+    }
+    match kind {
+        "health" => health(value, context.may_open_libs, report),
+        "useOpenLibs" => settings::boolean(value, report),
+        "actions" => actions(value, report),
+        "ignoreDifferences" => ignores(value, NO_COMPARISON, report),
+        "ignoreResourceUpdates" => ignores(value, NO_IGNORED_UPDATES, report),
+        "knownTypeFields" => {
+            if let Some(fields) = shape::decode(value, &KNOWN_TYPE_FIELDS, STOPS_CONTROLLER, report) {
+                known_types::check(fields.items(), target.split_once('_').map(|(group, _)| group), report);
+            }
+        }
+        _ => report.fail(STOPS_CONTROLLER, None, format!("unknown type {}", quote(kind)), choose(kind, &TYPES)),
+    }
+}
+
+fn all_in_one(value: &str, report: &mut Report) {
+    let Some(overrides) = shape::decode(value, &OVERRIDES, STOPS_CONTROLLER, report) else { return };
+    for entry in overrides.entries() {
+        // Argo CD's decoder dereferences a nil pointer on this.
+        if entry.value.kind == Kind::Null {
+            let cause = format!("{} has nothing under it", quote(&entry.key));
+            report.fail(
+                STOPS_CONTROLLER,
+                Some(entry.line),
+                cause,
+                "remove the line too, or indent its settings under it",
+            );
+        }
+        if entry.replaces.is_some() {
+            let cause = format!("{} is given twice", quote(&entry.key));
+            report.warn(Some(entry.line), cause, "Argo CD uses only the last", "join the two");
+        }
+        let field = |name| shape::field(&entry.value, name);
+        let open_libs = field("health.lua.useOpenLibs").is_some_and(|flag| flag.kind == Kind::Bool(true));
+        let mut inside = |name, check: &dyn Fn(&str, &mut Report)| {
+            if let Some(holder) = field(name) {
+                report.inside(holder, check);
+            }
+        };
+        inside("health.lua", &|text, report| health(text, open_libs, report));
+        inside("actions", &actions);
+        inside("ignoreDifferences", &|text, report| ignores(text, NO_COMPARISON, report));
+        inside("ignoreResourceUpdates", &|text, report| ignores(text, NO_IGNORED_UPDATES, report));
+        let group = entry.key.split_once('/').map(|(group, _)| group);
+        known_types::check(shape::items(&entry.value, "knownTypeFields"), group, report);
+    }
+}
+
+fn health(script: &str, may_open_libs: bool, report: &mut Report) {
+    lua::check(script, NO_HEALTH, report);
+    // A note, as only running the script would tell whether the call is reached.
+    if !may_open_libs && let Some((line, library)) = lua::closed_library(script) {
+        let cause = format!("the script seems to call the {library} library, which is not loaded");
+        report.add(Severity::Note, Some(line), cause, NO_HEALTH, "set useOpenLibs to true for the same target");
+    }
+}
+
+fn actions(value: &str, report: &mut Report) {
+    let Some(actions) = shape::decode(value, &ACTIONS, NO_ACTIONS, report) else { return };
+    let definitions = shape::items(&actions, "definitions").iter().filter_map(|item| shape::field(item, "action.lua"));
+    for script in shape::field(&actions, "discovery.lua").into_iter().chain(definitions) {
+        report.inside(script, |script, report| lua::check(script, NO_ACTIONS.effect, report));
+    }
+}
+
+fn ignores(value: &str, effect_of_bad_jq: &str, report: &mut Report) {
+    let Some(ignores) = shape::decode(value, &IGNORES, STOPS_CONTROLLER, report) else { return };
+    for expression in shape::items(&ignores, "jqPathExpressions") {
+        if expression.kind == Kind::Null {
+            report.warn(Some(expression.line), "invalid jq: it is empty", effect_of_bad_jq, "remove the item");
+        }
+        report.inside(expression, |expression, report| jq::check(expression, effect_of_bad_jq, report));
+    }
+    for pointer in shape::items(&ignores, "jsonPointers") {
+        json_pointer(pointer, report);
+    }
+}
+
+fn json_pointer(pointer: &Node, report: &mut Report) {
+    if let Some(text) = pointer.as_str().filter(|text| !text.starts_with('/')) {
+        report.warn(
+            Some(pointer.line),
+            format!("the JSON pointer {} does not start with a slash", quote(text)),
+            "Argo CD does not ignore the field",
+            "write it like /spec/replicas",
+        );
+    }
+}

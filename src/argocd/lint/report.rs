@@ -1,0 +1,103 @@
+//! Collects the findings of one key, and words what they have in common.
+
+use std::fmt::Display;
+
+use super::{Finding, Findings, Severity};
+use crate::yaml::Node;
+
+/// What becomes of Argo CD when it cannot read a value.
+#[derive(Clone, Copy)]
+pub struct Failure {
+    pub severity: Severity,
+    pub effect: &'static str,
+}
+
+pub const STOPS_CONTROLLER: Failure =
+    Failure { severity: Severity::Error, effect: "an application controller that restarts now fails at start-up" };
+
+pub struct Report {
+    key: String,
+    findings: Findings,
+    /// The strings, outermost first, that hold the text now being read.
+    holders: Vec<Node>,
+    pub dex_only: bool,
+}
+
+impl Report {
+    pub fn new(key: &str) -> Self {
+        Self { key: key.to_owned(), findings: Findings::default(), holders: Vec::new(), dex_only: false }
+    }
+
+    pub fn finish(self) -> Vec<Finding> {
+        self.findings.finish()
+    }
+
+    pub fn add(
+        &mut self,
+        severity: Severity,
+        line: Option<usize>,
+        cause: impl Display,
+        effect: &str,
+        fix: impl Display,
+    ) {
+        self.findings.extend([Finding {
+            severity,
+            key: self.key.clone(),
+            line: self.line_in_value(line),
+            cause: cause.to_string(),
+            effect: effect.to_owned(),
+            fix: fix.to_string(),
+            dex_only: self.dex_only && severity == Severity::Error,
+        }]);
+    }
+
+    pub fn fail(&mut self, failure: Failure, line: Option<usize>, cause: impl Display, fix: impl Display) {
+        self.add(failure.severity, line, cause, failure.effect, fix);
+    }
+
+    pub fn warn(&mut self, line: Option<usize>, cause: impl Display, effect: &str, fix: impl Display) {
+        self.add(Severity::Warning, line, cause, effect, fix);
+    }
+
+    pub fn unchecked(&mut self, line: Option<usize>, cause: impl Display) {
+        self.findings.extend([Finding { line: self.line_in_value(line), ..Finding::unchecked(&self.key, cause) }]);
+    }
+
+    /// Checks the text of a string, with lines counted from its start.
+    pub fn inside(&mut self, holder: &Node, check: impl FnOnce(&str, &mut Self)) {
+        let Some(text) = holder.as_str() else { return };
+        self.holders.push(holder.clone());
+        check(text, self);
+        self.holders.pop();
+    }
+
+    fn line_in_value(&self, line: Option<usize>) -> Option<usize> {
+        let outward =
+            |line: Option<usize>, holder: &Node| line.and_then(|line| holder.line_inside(line)).or(Some(holder.line));
+        self.holders.iter().rev().fold(line, outward)
+    }
+}
+
+/// Text from the ConfigMap, short enough for an Event and safe for a terminal.
+pub fn quote(text: &str) -> String {
+    const MAX_CHARS: usize = 60;
+    match text.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// The one of `choices` that `text` most likely misspells.
+pub fn likely<'a>(text: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let text = text.chars().take(64).collect::<String>().to_lowercase();
+    let distances = choices.into_iter().map(|choice| (strsim::osa_distance(&text, &choice.to_lowercase()), choice));
+    distances.min().filter(|(distance, choice)| *distance <= (choice.len() / 4).max(2)).map(|(_, choice)| choice)
+}
+
+/// The fix for a word that is none of `choices`.
+pub fn choose(text: &str, choices: &[&str]) -> String {
+    match likely(text, choices.iter().copied()) {
+        Some(choice) => format!("write {choice:?}"),
+        None => format!("use one of {}", choices.join(", ")),
+    }
+}

@@ -1,0 +1,152 @@
+//! The rules for every key but `resource.customizations*`.
+
+use super::{
+    Context, Severity, customizations,
+    report::{Failure, Report, STOPS_CONTROLLER, choose, quote},
+    shape::{self, Shape, TEXTS},
+};
+use crate::yaml::{Kind, Node};
+
+const EXCLUSIONS: &str = "resource.exclusions";
+const INCLUSIONS: &str = "resource.inclusions";
+const COMPARE_OPTIONS: &str = "resource.compareoptions";
+const IGNORE_UPDATES: &str = "resource.ignoreResourceUpdatesEnabled";
+const RESPECT_RBAC: &str = "resource.respectRBAC";
+
+const FILTER_FIELDS: &[(&str, Shape)] = &[("apiGroups", TEXTS), ("kinds", TEXTS), ("clusters", TEXTS)];
+const FILTERS: Shape = Shape::List(&Shape::Record(FILTER_FIELDS));
+const OPTIONS: Shape = Shape::Record(&[
+    ("ignoreAggregatedRoles", Shape::Flag),
+    ("ignoreDifferencesOnResourceUpdates", Shape::Flag),
+    ("ignoreResourceStatusField", Shape::Text),
+]);
+const ANY_MAP: Shape = Shape::Map(&Shape::Any);
+
+const NO_CACHE: Failure = Failure {
+    severity: Severity::Error,
+    effect: "an application controller that restarts now can build no cluster cache, and syncs nothing",
+};
+const NO_SSO: Failure = Failure { severity: Severity::Warning, effect: "Argo CD runs with single sign-on turned off" };
+const STOPS_DEX: Failure = Failure { severity: Severity::Error, effect: "the server and dex exit" };
+
+/// The connectors to which Argo CD adds a redirect URI, and which therefore need a `config`.
+const REDIRECTING: [&str; 11] = [
+    "oidc",
+    "saml",
+    "microsoft",
+    "linkedin",
+    "gitlab",
+    "github",
+    "bitbucket-cloud",
+    "openshift",
+    "gitea",
+    "google",
+    "oauth",
+];
+
+pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
+    match key {
+        EXCLUSIONS => filters(value, "Argo CD excludes every resource, and so manages none", report),
+        INCLUSIONS => filters(value, "Argo CD includes every resource", report),
+        COMPARE_OPTIONS => compare_options(value, report),
+        IGNORE_UPDATES if !value.is_empty() => boolean(value, report),
+        RESPECT_RBAC if !matches!(value, "" | "normal" | "strict") => {
+            report.fail(NO_CACHE, None, format!("unknown mode {}", quote(value)), choose(value, &["normal", "strict"]));
+        }
+        IGNORE_UPDATES | RESPECT_RBAC => {}
+        "dex.config" => dex(value, context, report),
+        "oidc.config" => drop(shape::decode(value, &ANY_MAP, NO_SSO, report)),
+        _ => misspelt_key(key, report),
+    }
+}
+
+/// Go's `strconv.ParseBool`.
+pub fn go_boolean(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+pub fn boolean(value: &str, report: &mut Report) {
+    if go_boolean(value).is_none() {
+        let fix = "write \"true\" or \"false\", with no space or line break around it";
+        report.fail(STOPS_CONTROLLER, None, format!("{} is not a boolean", quote(value)), fix);
+    }
+}
+
+fn filters(value: &str, effect_of_matching_all: &str, report: &mut Report) {
+    let Some(filters) = shape::decode(value, &FILTERS, STOPS_CONTROLLER, report) else { return };
+    for filter in filters.items() {
+        if FILTER_FIELDS.iter().all(|(name, _)| shape::items(filter, name).is_empty()) {
+            let cause = "an item with no apiGroups, kinds or clusters matches everything";
+            report.warn(Some(filter.line), cause, effect_of_matching_all, "mend the item's fields, or remove it");
+        }
+    }
+}
+
+fn compare_options(value: &str, report: &mut Report) {
+    let Some(options) = shape::decode(value, &OPTIONS, STOPS_CONTROLLER, report) else { return };
+    let Some(status) = shape::field(&options, "ignoreResourceStatusField") else { return };
+    let mode = status.as_str();
+    if status.kind != Kind::Bool(false) && !matches!(mode, Some("" | "crd" | "all" | "none" | "off" | "false")) {
+        let found = mode.map_or_else(|| status.kind.name().to_owned(), quote);
+        report.warn(
+            Some(status.line),
+            format!("ignoreResourceStatusField cannot be {found}"),
+            "Argo CD ignores the status of all resources",
+            choose(mode.unwrap_or_default(), &["crd", "all", "none"]),
+        );
+    }
+}
+
+/// Argo CD shrugs off a `dex.config` that does not parse, and exits over one that does but lacks its parts.
+fn dex(value: &str, context: Context, report: &mut Report) {
+    let Some(config) = shape::decode(value, &ANY_MAP, NO_SSO, report) else { return };
+    if config.entries().is_empty() {
+        return;
+    }
+    report.dex_only = true;
+    // With no `url`, Argo CD does not look at dex at all.
+    let failure = if context.has_url { STOPS_DEX } else { NO_SSO };
+    match config.get(&["connectors"]) {
+        Some(Node { kind: Kind::List(connectors), .. }) => {
+            for connector in connectors.iter() {
+                dex_connector(connector, failure, report);
+            }
+        }
+        _ => {
+            let line = Some(config.line_of(&["connectors"]));
+            report.fail(
+                failure,
+                line,
+                "there is no list of connectors",
+                "add one under \"connectors:\", or remove the key",
+            );
+        }
+    }
+}
+
+fn dex_connector(connector: &Node, failure: Failure, report: &mut Report) {
+    let has_config = matches!(connector.get(&["config"]), Some(Node { kind: Kind::Map(_), .. }));
+    let line = Some(connector.line);
+    match connector.get(&["type"]).and_then(Node::as_str) {
+        None => report.fail(failure, line, "a connector has no type", "add \"type:\" to it"),
+        Some(kind) if REDIRECTING.contains(&kind) && !has_config => {
+            report.fail(failure, line, "a connector has no config", "indent its settings under \"config:\"");
+        }
+        Some(_) => {}
+    }
+}
+
+/// Most unknown keys belong to parts of Argo CD that are not linted, so only a near miss is reported.
+fn misspelt_key(key: &str, report: &mut Report) {
+    let head = key.match_indices('.').nth(1).map_or(key, |(end, _)| &key[..end]);
+    let known = [customizations::PREFIX, EXCLUSIONS, INCLUSIONS, COMPARE_OPTIONS, IGNORE_UPDATES, RESPECT_RBAC];
+    let near = known.into_iter().filter(|name| name.len().abs_diff(head.len()) <= 2);
+    let distances = near.map(|name| (strsim::osa_distance(&head.to_lowercase(), &name.to_lowercase()), name));
+    if let Some((0..=2, name)) = distances.min().filter(|(_, name)| *name != head) {
+        report.warn(None, "unknown key", "Argo CD ignores it", format!("write {name:?} for {}", quote(head)));
+    }
+}

@@ -1,0 +1,78 @@
+//! argocd-cm as `configs.cm` in the values of the argo-cd Helm chart.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{config_map, diagnostic::Diagnostic};
+use crate::{
+    argocd::lint::{self, Input, Severity},
+    manifest::Object,
+};
+
+pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
+    let (path, settings) = places(object).into_iter().find_map(|mut path| {
+        path.extend(["configs", "cm"]);
+        let settings = path.iter().fold(object.value, |value, step| &value[*step]).as_object()?;
+        Some((path, settings))
+    })?;
+    if settings.get("create") == Some(&Value::Bool(false)) {
+        return Some(vec![Diagnostic::at(object, &[&path[..], &["create"]].concat(), Severity::Note).saying(
+            "the chart renders no argocd-cm from these values",
+            "they were not checked",
+            "check the argocd-cm that you apply instead",
+        )]);
+    }
+
+    // The chart supplies the label and a url, and leaves out empty values. A null removes a default.
+    let mut data = BTreeMap::from([("url".to_owned(), "https://example.com".to_owned())]);
+    let rendered =
+        settings.iter().filter(|(key, value)| !["create", "annotations"].contains(&key.as_str()) && !value.is_null());
+    data.extend(rendered.map(|(key, value)| (key.clone(), go_string(value))));
+    data.retain(|_, value| !value.is_empty());
+    let findings = lint::check(&Input::labelled(data));
+
+    let mut found = Diagnostic::of_repeated_keys(object, &path);
+    found.extend(config_map::refused_keys(object, &path));
+    let mut explained = Vec::new();
+    for mut finding in findings {
+        if settings.get(&finding.key).is_some_and(|value| value.is_array() || value.is_object()) {
+            // Findings in text that the user never wrote would only confuse. The gravest comes first.
+            if explained.contains(&finding.key) {
+                continue;
+            }
+            explained.push(finding.key.clone());
+            "the value is no string, and the chart prints it in Go's notation, as in map[a:b]"
+                .clone_into(&mut finding.cause);
+            "put a | after the colon".clone_into(&mut finding.fix);
+        }
+        found.push(Diagnostic::of_finding(object, &path, finding));
+    }
+    Some(found)
+}
+
+/// Where the chart's values may be: a values file, the same under a subchart's name, or an object that installs it.
+fn places<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
+    match object.kind {
+        "" => std::iter::once(vec![]).chain(object.node.entries().iter().map(|entry| vec![&*entry.key])).collect(),
+        "HelmRelease" => vec![vec!["spec", "values"]],
+        "Application" => vec![vec!["spec", "source", "helm", "valuesObject"]],
+        _ => Vec::new(),
+    }
+}
+
+/// What the chart's `toString` makes of a value.
+fn go_string(value: &Value) -> String {
+    match value {
+        Value::Null => "<nil>".to_owned(),
+        Value::String(text) => text.clone(),
+        Value::Bool(_) | Value::Number(_) => value.to_string(),
+        Value::Array(items) => format!("[{}]", items.iter().map(go_string).collect::<Vec<_>>().join(" ")),
+        Value::Object(entries) => {
+            let mut pairs: Vec<String> =
+                entries.iter().map(|(key, value)| format!("{key}:{}", go_string(value))).collect();
+            pairs.sort();
+            format!("map[{}]", pairs.join(" "))
+        }
+    }
+}
