@@ -50,7 +50,12 @@ impl Spec {
             alone: false,
             annotations: json!({"reroll/watch": "config: a, b, c", "reroll/debounce": "1s", "reroll/min-interval": "0s"}),
             workload: json!({}),
-            pod: json!({"serviceAccountName": "app", "terminationGracePeriodSeconds": 2, "containers": [container]}),
+            pod: json!({
+                "serviceAccountName": "app",
+                "dnsPolicy": "Default",
+                "terminationGracePeriodSeconds": 2,
+                "containers": [container],
+            }),
             sources: vec![config_map("config", &json!({"a": "1", "b": "1", "other": "1"}))],
             inject_flags: Vec::new(),
             sidecar_patches: Vec::new(),
