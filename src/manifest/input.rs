@@ -40,6 +40,8 @@ pub fn decode(file: &str, bytes: Vec<u8>) -> Result<String, Error> {
         line: good_part.matches('\n').count() + 1,
         cause: "neither UTF-8 nor UTF-16; save the file as UTF-8".to_owned(),
     })?;
+    // The line ending of old Macs.
+    let text = if text.contains('\n') { text } else { text.replace('\r', "\n") };
     if !text.contains('\u{feff}') {
         return Ok(text);
     }

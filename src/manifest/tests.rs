@@ -56,6 +56,11 @@ fn byte_order_marks_and_utf16_are_read() {
 }
 
 #[test]
+fn lines_may_end_in_a_carriage_return_alone() {
+    assert_eq!(kinds("kind: A\r---\rkind: B\r"), ["A", "B"]);
+}
+
+#[test]
 fn a_line_of_a_block_scalar_is_found_in_the_file() {
     let documents = parse("in", "a: 1\n---\ndata:\n  block: |\n    one\n    two\n  quoted: \"one\\ntwo\"\n").unwrap();
     let object = objects(&documents).nth(1).unwrap();

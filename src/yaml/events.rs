@@ -128,18 +128,37 @@ impl<'a> Events<'a> {
         if self.text.contains("\n\u{feff}") {
             return Error { line, cause: Cause::Unsupported("a line starts with a byte order mark; remove it") };
         }
-        if error.context() == Some("while scanning a tag") {
+        // To go-yaml a bracket is part of the tag.
+        let rest = error.problem_mark().map_or("", |mark| self.text_from(mark));
+        if error.context() == Some("while scanning a tag") && rest.starts_with('[') {
             return Error { line, cause: Cause::Unsupported("unreadable tag; quote a value that starts with !") };
         }
-        match (error.context(), error.context_mark().map(|mark| self.line_of(mark))) {
+        let line = match error.context_mark() {
             // The parser notices these only when it has run past the mistake.
-            (Some(context), Some(start)) if problem.ends_with("expected ':'") || problem.ends_with("end of stream") => {
-                Error::invalid(start, format!("{problem} {context}"))
+            Some(start) if problem.ends_with("expected ':'") || problem.ends_with("end of stream") => {
+                self.line_of(start)
             }
-            (Some(context), _) => Error::invalid(line, format!("{problem} {context}")),
-            (None, _) => Error::invalid(line, problem),
-        }
+            _ => line,
+        };
+        let context = error.context().map(|context| format!(" {context}")).unwrap_or_default();
+        let hint = likely_mistake(self.text, line).map(|hint| format!("; {hint}")).unwrap_or_default();
+        Error::invalid(line, format!("{problem}{context}{hint}"))
     }
+}
+
+/// The parser's own words seldom name what is hard to see. A mistake often shows only on the line after it.
+fn likely_mistake(text: &str, line: usize) -> Option<&'static str> {
+    text.lines().take(line).skip(line.saturating_sub(2)).find_map(|text| {
+        let content = text.trim_start_matches(' ');
+        Some(match content {
+            _ if content.starts_with('\t') => "indent with spaces, not tabs",
+            _ if content.starts_with("```") => "remove the Markdown fence",
+            _ if content.starts_with("//") => "a comment starts with #, and JSON has none",
+            _ if content.starts_with("{{") => "render the template first",
+            _ if content.contains('\u{a0}') => "replace the no-break space with a plain one",
+            _ => return None,
+        })
+    })
 }
 
 fn is_break(c: char) -> bool {
@@ -224,12 +243,19 @@ mod tests {
         }
     }
 
+    #[test]
+    fn errors_name_what_is_hard_to_see() {
+        for (text, hint) in [("a:\n\tb: 1", "tabs"), ("a:\u{a0}1\nb: 2", "no-break"), ("```yaml\na: 1", "fence")] {
+            assert!(parse(text).unwrap_err().to_string().contains(hint), "{text:?}");
+        }
+    }
+
     proptest! {
         #[test]
         fn any_text_gives_a_tree_or_an_error_with_one_of_its_lines(text in soup()) {
             if let Err(error) = parse(&text) {
                 prop_assert!((1..=text.lines().count().max(1)).contains(&error.line));
-                prop_assert!(!error.to_string().contains("unreadable") || text.contains('!'), "a new panic");
+                prop_assert!(!error.to_string().contains("unreadable YAML") || text.contains('!'), "a new panic");
             }
         }
     }
