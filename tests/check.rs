@@ -103,10 +103,17 @@ fn argocd_cm_is_found_in_a_json_list_and_needs_its_label() {
 }
 
 #[test]
+fn argo_cds_keys_under_another_name_are_warned_of() {
+    let input = argocd_cm("  resource.exclusions: '['\n").replace("name: argocd-cm", "name: argo-cm");
+    assert_eq!(findings(&input)[0], "4 warning name");
+}
+
+#[test]
 fn chart_values_are_read_as_the_chart_renders_them() {
     let values = "configs:\n  cm:\n    create: true\n    annotations: {a: b}\n    resource.exclusions: ~\n    \
                   resource.customizations.useOpenLibs.A: true\n    resource.customizations.useOpenLibs.B: ''\n";
     assert_eq!(codes(values), [0, 0]);
+    assert_eq!(findings(&format!("{values}    resource.respectRBAC:\n")), ["8 error resource.respectRBAC"]);
     let unquoted = format!("{values}    resource.inclusions:\n    - kinds: [Pod]\n");
     assert_eq!(findings(&unquoted), ["8 error resource.inclusions"]);
     assert!(check(&unquoted).stdout.contains("put a | after the colon"));

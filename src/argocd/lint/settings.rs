@@ -110,21 +110,12 @@ fn dex(value: &str, context: Context, report: &mut Report) {
     report.dex_only = true;
     // With no `url`, Argo CD does not look at dex at all.
     let failure = if context.has_url { STOPS_DEX } else { NO_SSO };
-    match config.get(&["connectors"]) {
-        Some(Node { kind: Kind::List(connectors), .. }) => {
-            for connector in connectors.iter() {
-                dex_connector(connector, failure, report);
-            }
-        }
-        _ => {
-            let line = Some(config.line_of(&["connectors"]));
-            report.fail(
-                failure,
-                line,
-                "there is no list of connectors",
-                "add one under \"connectors:\", or remove the key",
-            );
-        }
+    let Some(Node { kind: Kind::List(connectors), .. }) = config.get(&["connectors"]) else {
+        let fix = "add one under \"connectors:\", or remove the key";
+        return report.fail(failure, Some(config.line_of(&["connectors"])), "there is no list of connectors", fix);
+    };
+    for connector in connectors.iter() {
+        dex_connector(connector, failure, report);
     }
 }
 

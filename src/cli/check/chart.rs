@@ -24,10 +24,9 @@ pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
         )]);
     }
 
-    // The chart supplies the label and a url, and leaves out empty values. A null removes a default.
+    // The chart supplies the label and a url, and leaves out empty values.
     let mut data = BTreeMap::from([("url".to_owned(), "https://example.com".to_owned())]);
-    let rendered =
-        settings.iter().filter(|(key, value)| !["create", "annotations"].contains(&key.as_str()) && !value.is_null());
+    let rendered = settings.iter().filter(|(key, value)| is_rendered(key, value));
     data.extend(rendered.map(|(key, value)| (key.clone(), go_string(value))));
     data.retain(|_, value| !value.is_empty());
     let findings = lint::check(&Input::labelled(data));
@@ -36,15 +35,13 @@ pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
     found.extend(config_map::refused_keys(object, &path));
     let mut explained = Vec::new();
     for mut finding in findings {
-        if settings.get(&finding.key).is_some_and(|value| value.is_array() || value.is_object()) {
+        if let Some((cause, fix)) = settings.get(&finding.key).and_then(garbling) {
             // Findings in text that the user never wrote would only confuse. The gravest comes first.
             if explained.contains(&finding.key) {
                 continue;
             }
             explained.push(finding.key.clone());
-            "the value is no string, and the chart prints it in Go's notation, as in map[a:b]"
-                .clone_into(&mut finding.cause);
-            "put a | after the colon".clone_into(&mut finding.fix);
+            (finding.cause, finding.fix) = (cause.to_owned(), fix.to_owned());
         }
         found.push(Diagnostic::of_finding(object, &path, finding));
     }
@@ -58,6 +55,24 @@ fn places<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
         "HelmRelease" => vec![vec!["spec", "values"]],
         "Application" => vec![vec!["spec", "source", "helm", "valuesObject"]],
         _ => Vec::new(),
+    }
+}
+
+/// Helm drops a null only where it overrides one of the chart's defaults. Of the linted keys, these have one.
+fn is_rendered(key: &str, value: &Value) -> bool {
+    let has_default = key == "resource.exclusions" || key.starts_with("resource.customizations.ignoreResourceUpdates.");
+    !(matches!(key, "create" | "annotations") || (value.is_null() && has_default))
+}
+
+/// The cause and the fix, for a value that does not reach argocd-cm as it was written.
+fn garbling(value: &Value) -> Option<(&'static str, &'static str)> {
+    match value {
+        Value::Null => Some(("the value is null, and the chart prints it as <nil>", "write \"\" to leave the key out")),
+        Value::Array(_) | Value::Object(_) => Some((
+            "the value is no string, and the chart prints it in Go's notation, as in map[a:b]",
+            "put a | after the colon",
+        )),
+        _ => None,
     }
 }
 

@@ -49,6 +49,23 @@ pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
     Some(found)
 }
 
+/// A ConfigMap that looks meant as argocd-cm would otherwise be passed over with no word.
+pub fn misnamed(object: &Object<'_>) -> Option<Diagnostic> {
+    let is_argo_key = |key: &String| {
+        ["resource.customizations", "resource.exclusions", "resource.inclusions"]
+            .iter()
+            .any(|start| key.starts_with(start))
+    };
+    let has_argo_keys = object.value["data"].as_object()?.keys().any(is_argo_key);
+    (object.kind == "ConfigMap" && has_argo_keys && !is_argocd_cm(object)).then(|| {
+        Diagnostic::at(object, &["metadata", "name"], Severity::Warning).saying(
+            "the ConfigMap has keys of argocd-cm, but another name",
+            "Argo CD does not read it, and it was not checked",
+            "name it argocd-cm",
+        )
+    })
+}
+
 const REFUSED: &str = "the API server refuses the object";
 
 /// Errors for whatever keeps the node at `path` from being a mapping of strings, among the keys that are `wanted`.

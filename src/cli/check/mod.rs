@@ -77,6 +77,7 @@ fn examine(documents: &[Document]) -> Outcome {
         outcome.configs += usize::from(as_config.is_some());
         outcome.workloads += usize::from(as_workload.is_some());
         let mut found: Vec<Diagnostic> = [as_config, as_workload].into_iter().flatten().flatten().collect();
+        found.extend(config_map::misnamed(&object));
         found.extend(run_together(&object));
         found.sort_by_key(|diagnostic| diagnostic.line);
         outcome.diagnostics.extend(found);
