@@ -1,12 +1,15 @@
 //! Digests of keys, and the checksum over them. Values are dropped once digested.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, io};
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::source::{Source, SourceKind};
+use crate::{
+    source::{Source, SourceKind},
+    yaml,
+};
 
 /// Checksums of another version say nothing about this one's, so they count as missing.
 pub const CHECKSUM_PREFIX: &str = "v1:";
@@ -70,6 +73,17 @@ impl Hasher {
     }
 }
 
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.more(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// What is kept of one value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -80,6 +94,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn of(value: &[u8], as_yaml: bool) -> Self {
+        let meaning = if as_yaml { yaml::meaning(value).map(Digest) } else { None };
+        Self { bytes: Digest::of(value), meaning }
+    }
+
     /// Whether two states of a key, each perhaps absent, are the same to a program.
     pub fn same(a: Option<&Self>, b: Option<&Self>, as_yaml: bool) -> bool {
         match (a, b) {
@@ -104,8 +123,7 @@ impl Snapshot {
 
     /// The form that may be stored: it holds no plain hash.
     pub fn keyed(&self, key: &str) -> Self {
-        let keyed =
-            |entry: &Entry| Entry { bytes: entry.bytes.keyed(key), meaning: entry.meaning.map(|m| m.keyed(key)) };
+        let keyed = |entry: &Entry| Entry { bytes: entry.bytes.keyed(key), meaning: entry.meaning.map(|m| m.keyed(key)) };
         Self(self.0.iter().map(|(name, entry)| (name.clone(), keyed(entry))).collect())
     }
 
@@ -141,12 +159,7 @@ pub fn checksum<'a>(shares: impl IntoIterator<Item = (&'a Source, &'a str, Diges
 #[cfg(test)]
 impl Snapshot {
     pub fn of(pairs: &[(&str, &str)]) -> Self {
-        Self(
-            pairs
-                .iter()
-                .map(|(key, value)| ((*key).to_owned(), Entry { bytes: Digest::of(value), meaning: None }))
-                .collect(),
-        )
+        Self(pairs.iter().map(|(key, value)| ((*key).to_owned(), Entry::of(value.as_bytes(), false))).collect())
     }
 }
 
@@ -180,9 +193,6 @@ mod tests {
     #[test]
     fn the_checksum_format_is_fixed() {
         assert_eq!(sum("c", "u", &[("a", "1")]), "v1:fcc49415419bd37c0c1ed03d36cc1a385d43203b9b8dee15679b44b0b9a3c41b");
-        assert_eq!(
-            sum("secret/s", "u", &[("a", "1")]),
-            "v1:9d12ba14b88bcd4c9f51671ab076eb001802929831e7f1b1e859f7c2d775249a"
-        );
+        assert_eq!(sum("secret/s", "u", &[("a", "1")]), "v1:9d12ba14b88bcd4c9f51671ab076eb001802929831e7f1b1e859f7c2d775249a");
     }
 }

@@ -120,6 +120,8 @@ impl Workload {
 pub struct Revision {
     pub template: Template,
     pub digest: Digest,
+    /// Whether it has an annotations map, counting those that [`Meta`] drops.
+    pub annotated: bool,
 }
 
 impl TryFrom<Value> for Revision {
@@ -128,7 +130,8 @@ impl TryFrom<Value> for Revision {
     fn try_from(value: Value) -> Result<Self, Self::Error> {
         let mut hasher = Hasher::default();
         hash_template(&value, &mut hasher);
-        Ok(Self { template: serde_json::from_value(value)?, digest: hasher.finish() })
+        let annotated = value.pointer("/metadata/annotations").is_some_and(Value::is_object);
+        Ok(Self { template: serde_json::from_value(value)?, digest: hasher.finish(), annotated })
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     objects::pod::{Container, PodSpec, Reference, SIDECAR, Volume, VolumeMount},
+    snapshot::Snapshot,
     source::Source,
 };
 
@@ -37,6 +38,12 @@ pub struct Mounted {
     pub shared: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lack<'a> {
+    Source,
+    Key(&'a str),
+}
+
 impl Use {
     /// The file in the volume that holds `key`, or `None` if this use leaves the key out.
     pub fn file<'a>(&'a self, key: &'a str) -> Option<&'a str> {
@@ -45,6 +52,14 @@ impl Use {
 
     pub fn covers(&self, key: &str) -> bool {
         self.file(key).is_some()
+    }
+
+    /// What `state` lacks for the container to start.
+    pub fn lacks(&self, state: Option<&Snapshot>) -> Option<Lack<'_>> {
+        match state {
+            None => (!self.optional).then_some(Lack::Source),
+            Some(keys) => self.required.iter().find(|key| keys.get(key).is_none()).map(|key| Lack::Key(key)),
+        }
     }
 
     pub fn mounted(&self) -> Option<&Mounted> {

@@ -39,6 +39,12 @@ impl Watched {
         let applies = |rule: &Rule| marks.meet(rule.condition) && rule.keys.matches(key) && !rule.except.matches(key);
         self.rules.iter().any(applies) && !self.ignored.matches(key)
     }
+
+    /// The names and globs that can make a key relevant.
+    pub fn patterns(&self, marks: Marks) -> impl Iterator<Item = String> {
+        let rules = self.rules.iter().filter(move |rule| marks.meet(rule.condition));
+        rules.flat_map(|rule| rule.keys.patterns()).filter(|pattern| !self.ignored.matches(pattern))
+    }
 }
 
 impl fmt::Display for Watched {

@@ -1,0 +1,119 @@
+//! The one loop: observe, decide, act.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::mpsc,
+    task::{JoinError, JoinSet},
+};
+
+use super::{Options, metrics::Metrics, observers::Observers, store::Store};
+use crate::{
+    act::{self, events::Posting},
+    api::Api,
+    clock::Time,
+    decide::{World, input::Observation},
+    notice::Notice,
+    objects::{
+        Annotations, Owner,
+        pod::{Container, ContainerState, ContainerStatus, Pod, Run},
+    },
+    observe::Reporter,
+    snapshot::Digest,
+};
+
+/// Decisions are in wall-clock time, which can jump, and timers are not.
+const LONGEST_SLEEP: Duration = Duration::from_mins(1);
+
+pub struct Engine {
+    pub options: Arc<Options>,
+    pub api: Option<Api>,
+    pub metrics: Metrics,
+    pub events: mpsc::Sender<Posting>,
+    /// The sidecar's own faults, to report once it knows its workload.
+    pub faults: Vec<Notice>,
+}
+
+impl Engine {
+    /// Returns only if one of its tasks panics.
+    pub async fn run(self) -> JoinError {
+        let mut store = Store::new(&self.options.state_dir);
+        let mut world = World::new(store.load(), self.options.progress_deadline);
+        let (sender, mut observations) = mpsc::channel(16);
+        let reporter = Reporter { observations: sender, metrics: self.metrics.clone() };
+        let mut observers = Observers::new(self.api.clone(), reporter, &self.options.pod);
+        let mut commands = JoinSet::new();
+        let mut told = BTreeSet::new();
+        if let Some(settings) = &self.options.standalone {
+            world.observe(Observation::Owner(None), Time::now());
+            world.observe(Observation::Pod(Some(Box::new(stand_in_pod(settings, world.memory.born)))), Time::now());
+        }
+        loop {
+            let mut step = world.step(Time::now());
+            observers.follow(world.wanted());
+            // Before the command, so that a sidecar that dies right after a patch remembers it.
+            store.save(&world.memory);
+            if let Some(command) = step.command.take() {
+                tracing::debug!("acting");
+                commands.spawn(act::perform(command, self.api.clone(), self.options.pod.clone()));
+            }
+            if step.settled {
+                store.release_application();
+            }
+            if world.knows_its_owner() {
+                step.notices.extend(self.faults.iter().cloned());
+            }
+            told = self.tell(&step.notices, &told, world.event_target());
+            self.metrics.publish(&step, world.versions());
+            let nap = step.wake.map(|wake| wake.since(Time::now()).min(LONGEST_SLEEP));
+            tokio::select! {
+                biased;
+                panic = observers.panicked() => return panic,
+                Some(outcome) = commands.join_next() => match outcome {
+                    Ok(outcome) => {
+                        tracing::debug!(?outcome, "acted");
+                        world.finish(outcome, Time::now());
+                    }
+                    Err(panic) => return panic,
+                },
+                Some(observation) = observations.recv() => world.observe(observation, Time::now()),
+                () = tokio::time::sleep(nap.unwrap_or_default()), if nap.is_some() => {}
+            }
+            // The next decision should rest on all that is known by now.
+            for _ in 0..observations.len() {
+                if let Ok(observation) = observations.try_recv() {
+                    world.observe(observation, Time::now());
+                }
+            }
+        }
+    }
+
+    /// Logs and posts the notices that the last step did not have. Returns those that it now has.
+    fn tell(&self, notices: &[Notice], told: &BTreeSet<Digest>, about: Option<Owner>) -> BTreeSet<Digest> {
+        let pod = || Owner { api_version: "v1".into(), kind: "Pod".into(), name: self.options.pod.clone(), ..Owner::default() };
+        let about = about.unwrap_or_else(pod);
+        let mut current = BTreeSet::new();
+        for notice in notices.iter().filter(|notice| current.insert(notice.id) && !told.contains(&notice.id)) {
+            let (reason, message) = (notice.reason.name(), &notice.message);
+            if notice.reason.is_warning() {
+                tracing::warn!(reason, "{message}");
+            } else {
+                tracing::info!(reason, "{message}");
+            }
+            self.metrics.count(notice.reason);
+            // When the queue is full the API server has been away for long, and the log has the notice.
+            let _ = self.events.try_send(Posting { notice: notice.clone(), about: about.clone(), time: Time::now() });
+        }
+        current
+    }
+}
+
+/// With settings from flags, the program beside the sidecar is taken to have started when the sidecar first did.
+fn stand_in_pod(settings: &Annotations, started: Time) -> Pod {
+    let mut pod = Pod::default();
+    pod.metadata.annotations.clone_from(settings);
+    pod.spec.containers.push(Container::default());
+    let state = ContainerState { running: Some(Run { started_at: Some(started), exit_code: 0 }), terminated: None };
+    pod.status.container_statuses.push(ContainerStatus { name: String::new(), state });
+    pod
+}

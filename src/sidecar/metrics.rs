@@ -1,0 +1,90 @@
+//! The sidecar's metrics. No label holds the name of a key.
+
+use std::sync::Arc;
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::{
+    clock::Time,
+    decide::{input::Subject, rule::Hold, step::Step},
+    notice::Reason,
+};
+
+type Label = [(&'static str, String); 1];
+
+#[derive(Clone, Default)]
+pub struct Metrics {
+    stale: Gauge,
+    stale_since: Gauge,
+    held: Family<Label, Gauge>,
+    rollouts: Counter,
+    reloads: Counter,
+    failures: Family<Label, Counter>,
+    contact: Family<Label, Gauge>,
+    versions: Family<Label, Gauge>,
+}
+
+fn object(subject: &Subject) -> Label {
+    [("object", subject.to_string())]
+}
+
+impl Metrics {
+    pub fn registry(&self) -> Arc<Registry> {
+        let build = Family::<Label, Gauge>::default();
+        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").to_owned())]).set(1);
+        // A counter that first appears at 1 hides that first step from `increase()`.
+        for reason in Reason::WARNINGS {
+            self.failures.get_or_create(&[("reason", reason.name())]).inc_by(0);
+        }
+        let mut registry = Registry::with_prefix("reroll");
+        registry.register("build_info", "The version of reroll", build);
+        registry.register("stale", "Whether the pod runs on outdated config", self.stale.clone());
+        registry.register("stale_since_seconds", "Unix time at which the pod became stale, or 0", self.stale_since.clone());
+        registry.register("held", "Why a change is held", self.held.clone());
+        registry.register("rollouts", "Rollouts that this sidecar started", self.rollouts.clone());
+        registry.register("reloads", "Reloads in place that succeeded", self.reloads.clone());
+        registry.register("failures", "Warnings, by Event reason", self.failures.clone());
+        registry.register("watch_last_contact_seconds", "Unix time at which a watch last heard from the API server", self.contact.clone());
+        registry.register("watch_resource_version", "The last resourceVersion that was judged", self.versions.clone());
+        Arc::new(registry)
+    }
+
+    pub fn note_contact(&self, subject: &Subject, time: Time) {
+        self.contact.get_or_create(&object(subject)).set(time.unix_seconds());
+    }
+
+    /// Lists a watch before its first contact, so that one which never gets through shows as silent.
+    pub fn expect_contact(&self, subject: &Subject) {
+        self.contact.get_or_create(&object(subject)).inc_by(0);
+    }
+
+    pub fn forget(&self, subject: &Subject) {
+        self.contact.remove(&object(subject));
+        self.versions.remove(&object(subject));
+    }
+
+    pub fn count(&self, reason: Reason) {
+        match reason {
+            Reason::RolloutTriggered => self.rollouts.inc(),
+            Reason::Reloaded => self.reloads.inc(),
+            _ if reason.is_warning() => self.failures.get_or_create(&[("reason", reason.name())]).inc(),
+            _ => 0,
+        };
+    }
+
+    pub fn publish<'a>(&self, step: &Step, versions: impl Iterator<Item = (Subject, &'a str)>) {
+        self.stale.set(step.stale_since.is_some().into());
+        self.stale_since.set(step.stale_since.map_or(0, Time::unix_seconds));
+        for (hold, name) in Hold::NAMED {
+            self.held.get_or_create(&[("reason", name.to_owned())]).set((step.hold == Some(hold)).into());
+        }
+        for (subject, version) in versions.filter(|_| step.settled) {
+            if let Ok(version) = version.parse() {
+                self.versions.get_or_create(&object(&subject)).set(version);
+            }
+        }
+    }
+}

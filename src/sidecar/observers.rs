@@ -1,0 +1,74 @@
+//! Keeps one task running for each thing that the policy wants observed.
+
+use std::collections::BTreeMap;
+
+use tokio::task::{AbortHandle, JoinError, JoinSet};
+
+use crate::{
+    api::Api,
+    decide::input::{Subject, Wanted},
+    observe::{self, Observer, Reporter},
+};
+
+pub struct Observers {
+    api: Option<Api>,
+    reporter: Reporter,
+    tasks: JoinSet<()>,
+    running: Wanted,
+    watches: BTreeMap<Subject, AbortHandle>,
+    files: Option<AbortHandle>,
+}
+
+impl Observers {
+    pub fn new(api: Option<Api>, reporter: Reporter, pod: &str) -> Self {
+        let mut observers = Self { api, reporter, tasks: JoinSet::new(), running: Wanted::default(), watches: BTreeMap::new(), files: None };
+        observers.start(Subject::Pod, |observer| observe::owner::follow(observer, pod.to_owned()));
+        observers
+    }
+
+    pub fn follow(&mut self, wanted: Wanted) {
+        let running = std::mem::take(&mut self.running);
+        self.watches.retain(|subject, task| {
+            let keep = match subject {
+                Subject::Source(source) => running.objects.get(source) == wanted.objects.get(source),
+                Subject::Names(kind) => running.patterns.get(kind) == wanted.patterns.get(kind),
+                _ => true,
+            };
+            if !keep {
+                task.abort();
+                self.reporter.metrics.forget(subject);
+            }
+            keep
+        });
+        for (source, object) in &wanted.objects {
+            self.start(Subject::Source(source.clone()), |observer| observe::source::follow(observer, source.clone(), object.clone()));
+        }
+        for (kind, patterns) in &wanted.patterns {
+            self.start(Subject::Names(*kind), |observer| observe::names::follow(observer, *kind, patterns.clone()));
+        }
+        if running.files != wanted.files {
+            self.files.take().inspect(AbortHandle::abort);
+            if !wanted.files.is_empty() {
+                self.files = Some(self.tasks.spawn(observe::files::follow(self.reporter.clone(), wanted.files.clone())));
+            }
+        }
+        self.running = wanted;
+    }
+
+    fn start<F: Future<Output = ()> + Send + 'static>(&mut self, subject: Subject, task: impl FnOnce(Observer) -> F) {
+        if let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) {
+            self.reporter.metrics.expect_contact(&subject);
+            self.watches.insert(subject, self.tasks.spawn(task(Observer { api: api.clone(), reporter: self.reporter.clone() })));
+        }
+    }
+
+    /// Returns only if a task panics.
+    pub async fn panicked(&mut self) -> JoinError {
+        while let Some(ended) = self.tasks.join_next().await {
+            if let Some(error) = ended.err().filter(JoinError::is_panic) {
+                return error;
+            }
+        }
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,92 @@
+//! The state folder: the baseline file, and the mark that lets the application start.
+
+use std::{
+    fs::{self, OpenOptions},
+    io::{self, BufReader, BufWriter, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
+
+use serde::Deserialize;
+
+use crate::{
+    clock::Time,
+    decide::memory::{Memory, VERSION},
+    snapshot::{Digest, Hasher},
+};
+
+const BASELINE: &str = "baseline.json";
+const READY: &str = "ready";
+
+pub struct Store {
+    folder: PathBuf,
+    saved: Option<Digest>,
+    failing: bool,
+    released: bool,
+}
+
+pub fn is_ready(folder: &Path) -> bool {
+    folder.join(READY).exists()
+}
+
+impl Store {
+    pub fn new(folder: &Path) -> Self {
+        // With no folder at all the user has chosen to keep no state, which needs no warning.
+        Self { folder: folder.to_owned(), saved: None, failing: !folder.is_dir(), released: false }
+    }
+
+    /// What an earlier run left, or else a fresh start, under which the rule for an unsure pod applies.
+    pub fn load(&self) -> Memory {
+        read(&self.folder.join(BASELINE)).unwrap_or_else(|error| {
+            if error.kind() != io::ErrorKind::NotFound {
+                tracing::warn!("cannot use the baseline file, and starting without it: {error}");
+            }
+            Memory::new(format!("{:032x}", fastrand::u128(..)), Time::now())
+        })
+    }
+
+    /// Writes only if something differs from the last time.
+    pub fn save(&mut self, memory: &Memory) {
+        let mut hasher = Hasher::default();
+        let digest = serde_json::to_writer(&mut hasher, memory).ok().map(|()| hasher.finish());
+        if digest == self.saved {
+            return;
+        }
+        let result = self.write(memory);
+        match &result {
+            Ok(()) => self.saved = digest,
+            Err(error) if !self.failing => tracing::warn!("cannot write the baseline in {}: {error}", self.folder.display()),
+            Err(_) => {}
+        }
+        self.failing = result.is_err();
+    }
+
+    /// No fsync: a crash of the node restarts the application too, and a damaged file is survived.
+    fn write(&self, memory: &Memory) -> io::Result<()> {
+        let draft = self.folder.join("baseline.new");
+        let mut file = BufWriter::new(OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?);
+        serde_json::to_writer(&mut file, memory)?;
+        file.flush()?;
+        fs::rename(draft, self.folder.join(BASELINE))
+    }
+
+    pub fn release_application(&mut self) {
+        if !std::mem::replace(&mut self.released, true) {
+            // If this fails, the hook gives up by itself.
+            let _ = fs::write(self.folder.join(READY), "");
+        }
+    }
+}
+
+fn read(path: &Path) -> io::Result<Memory> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    let open = || fs::File::open(path).map(BufReader::new);
+    let damaged = |error: serde_json::Error| io::Error::other(format!("it is damaged at byte {}", error.column()));
+    match serde_json::from_reader(open()?).map_err(damaged)? {
+        Header { version: VERSION } => serde_json::from_reader(open()?).map_err(damaged),
+        Header { version } => Err(io::Error::other(format!("it has version {version}, and this reroll reads version {VERSION}"))),
+    }
+}
