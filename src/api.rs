@@ -74,7 +74,10 @@ impl Api {
     pub fn new(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, kube::Error> {
         // kube's own retries take minutes, and would act on what was true before them.
         config.default_retry = false;
-        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(concat!("reroll/", env!("CARGO_PKG_VERSION")))));
+        config.headers.push((
+            header::USER_AGENT,
+            header::HeaderValue::from_static(concat!("reroll/", env!("CARGO_PKG_VERSION"))),
+        ));
         let namespace = namespace.map_or_else(|| config.default_namespace.clone(), str::to_owned);
         Ok(Self { client: config.try_into()?, namespace })
     }
@@ -89,7 +92,8 @@ impl Api {
     pub async fn open<E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<Body, Error> {
         let request = request.map_err(|_| Error::Request)?;
         let answered = async {
-            let response = self.client.send(request.map(Body::from)).await.map_err(|error| Error::connection(&error))?;
+            let response =
+                self.client.send(request.map(Body::from)).await.map_err(|error| Error::connection(&error))?;
             let (head, body) = response.into_parts();
             if head.status.is_success() {
                 return Ok(body);

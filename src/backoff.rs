@@ -33,7 +33,10 @@ mod tests {
 
     #[test]
     fn waits_double_up_to_the_longest_and_jitter_takes_off_up_to_half() {
-        assert_eq!([1, 2, 3, 7, u32::MAX].map(|failures| after(failures, 0.0).as_millis()), [500, 1000, 2000, 30_000, 30_000]);
+        assert_eq!(
+            [1, 2, 3, 7, u32::MAX].map(|failures| after(failures, 0.0).as_millis()),
+            [500, 1000, 2000, 30_000, 30_000]
+        );
         assert_eq!(after(2, 1.0).as_millis(), 500);
     }
 }

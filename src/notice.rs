@@ -79,6 +79,9 @@ mod tests {
     #[test]
     fn a_long_message_keeps_its_cause_and_its_cure_on_one_line() {
         let message = Notice::once(Reason::Watching, &format!("cause\n{}cure", "é".repeat(2000))).message;
-        assert!(message.len() <= MAX_MESSAGE_BYTES && message.starts_with("cause é") && message.ends_with("écure"), "{message}");
+        assert!(
+            message.len() <= MAX_MESSAGE_BYTES && message.starts_with("cause é") && message.ends_with("écure"),
+            "{message}"
+        );
     }
 }

@@ -123,7 +123,8 @@ impl Snapshot {
 
     /// The form that may be stored: it holds no plain hash.
     pub fn keyed(&self, key: &str) -> Self {
-        let keyed = |entry: &Entry| Entry { bytes: entry.bytes.keyed(key), meaning: entry.meaning.map(|m| m.keyed(key)) };
+        let keyed =
+            |entry: &Entry| Entry { bytes: entry.bytes.keyed(key), meaning: entry.meaning.map(|m| m.keyed(key)) };
         Self(self.0.iter().map(|(name, entry)| (name.clone(), keyed(entry))).collect())
     }
 
@@ -193,6 +194,9 @@ mod tests {
     #[test]
     fn the_checksum_format_is_fixed() {
         assert_eq!(sum("c", "u", &[("a", "1")]), "v1:fcc49415419bd37c0c1ed03d36cc1a385d43203b9b8dee15679b44b0b9a3c41b");
-        assert_eq!(sum("secret/s", "u", &[("a", "1")]), "v1:9d12ba14b88bcd4c9f51671ab076eb001802929831e7f1b1e859f7c2d775249a");
+        assert_eq!(
+            sum("secret/s", "u", &[("a", "1")]),
+            "v1:9d12ba14b88bcd4c9f51671ab076eb001802929831e7f1b1e859f7c2d775249a"
+        );
     }
 }

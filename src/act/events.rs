@@ -29,7 +29,8 @@ pub async fn post_all(api: Api, pod: String, mut queue: mpsc::Receiver<Posting>)
         let body = event(&posting, &api.namespace, &pod).to_string();
         let mut backoff = Backoff::default();
         for _ in 0..MAX_TRIES {
-            match api.bytes(api.resource("", "events").create(&PostParams::default(), body.clone().into_bytes())).await {
+            match api.bytes(api.resource("", "events").create(&PostParams::default(), body.clone().into_bytes())).await
+            {
                 Err(error) if !error.is(StatusCode::CONFLICT) => {
                     tracing::warn!("cannot create the Event {}: {error}", posting.notice.reason.name());
                     if matches!(&error, Error::Status(status) if [400, 404, 422].contains(&status.code)) {

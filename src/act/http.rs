@@ -22,7 +22,9 @@ pub async fn post(url: &LocalUrl) -> Result<(), Failure> {
     match status {
         _ if status.is_success() => Ok(()),
         StatusCode::SERVICE_UNAVAILABLE => Err(Failure::Unanswered(format!("it answered {status}"), None)),
-        _ if status.is_redirection() => Err(Failure::Refused(format!("it answered {status}, and redirects are not followed"))),
+        _ if status.is_redirection() => {
+            Err(Failure::Refused(format!("it answered {status}, and redirects are not followed")))
+        }
         _ => Err(Failure::Refused(format!("it answered {status}; its log should say why"))),
     }
 }

@@ -16,7 +16,8 @@ use crate::{
 const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
 
 pub async fn workload(api: &Api, patch: &Patch) -> Result<(), Failure> {
-    let access = Access { group: "apps", resource: patch.kind.resource(), name: Some(patch.name.clone()), verbs: "patch" };
+    let access =
+        Access { group: "apps", resource: patch.kind.resource(), name: Some(patch.name.clone()), verbs: "patch" };
     let patched = send(api, access, &patch.name, "application/json-patch+json", &operations(patch)).await?;
     if patched.pointer(&pointer(LAST_CHANGE)).and_then(Value::as_str) == Some(&patch.last_change) {
         Ok(())
@@ -27,7 +28,9 @@ pub async fn workload(api: &Api, patch: &Patch) -> Result<(), Failure> {
 
 pub async fn own_pod(api: &Api, name: &str, value: &str) -> Result<(), Failure> {
     let access = Access { group: "", resource: "pods", name: None, verbs: "patch" };
-    send(api, access, name, "application/merge-patch+json", &json!({"metadata": {"annotations": {SYNC: value}}})).await.map(drop)
+    send(api, access, name, "application/merge-patch+json", &json!({"metadata": {"annotations": {SYNC: value}}}))
+        .await
+        .map(drop)
 }
 
 fn pointer(annotation: &str) -> String {
@@ -49,13 +52,20 @@ fn operations(patch: &Patch) -> Value {
     operations.into()
 }
 
-async fn send(api: &Api, access: Access, name: &str, content_type: &'static str, body: &Value) -> Result<Value, Failure> {
+async fn send(
+    api: &Api,
+    access: Access,
+    name: &str,
+    content_type: &'static str,
+    body: &Value,
+) -> Result<Value, Failure> {
     let params = PatchParams { field_manager: Some("reroll".into()), ..PatchParams::default() };
     // kube builds a JSON patch only with one more crate. The request differs from a merge patch in this header alone.
-    let request = api.resource(access.group, access.resource).patch(name, &params, &Body::Merge(body)).map(|mut request| {
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        request
-    });
+    let request =
+        api.resource(access.group, access.resource).patch(name, &params, &Body::Merge(body)).map(|mut request| {
+            request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+            request
+        });
     api.call(request).await.map_err(|error| classify(&error, access))
 }
 

@@ -30,7 +30,8 @@ pub fn send(signal: NamedSignal, name: &str) -> Result<(), Failure> {
     let processes = list(name);
     let mains = mains(&processes);
     if mains.is_empty() {
-        let cause = format!("no process is named {name}; check the name, and that the pod has shareProcessNamespace: true");
+        let cause =
+            format!("no process is named {name}; check the name, and that the pod has shareProcessNamespace: true");
         return Err(Failure::Unanswered(cause, None));
     }
     let bit = 1_u64 << (signal.signal.as_raw() - 1);
@@ -38,12 +39,16 @@ pub fn send(signal: NamedSignal, name: &str) -> Result<(), Failure> {
         return Err(Failure::Unanswered(format!("{name} ignores that signal"), None));
     }
     let meant_to_end_it = [Signal::TERM, Signal::INT, Signal::QUIT].contains(&signal.signal);
-    if !meant_to_end_it && mains.iter().any(|(_, process)| process.handled & bit == 0 && process.age_seconds < STARTING_SECONDS) {
+    if !meant_to_end_it
+        && mains.iter().any(|(_, process)| process.handled & bit == 0 && process.age_seconds < STARTING_SECONDS)
+    {
         return Err(Failure::Unanswered(format!("{name} does not handle that signal yet"), None));
     }
     for pid in mains.into_iter().filter_map(|(pid, _)| Pid::from_raw(pid)) {
         kill_process(pid, signal.signal).map_err(|error| match error {
-            Errno::PERM | Errno::ACCESS => Failure::Refused(format!("{name} runs as another user; give the sidecar the same runAsUser")),
+            Errno::PERM | Errno::ACCESS => {
+                Failure::Refused(format!("{name} runs as another user; give the sidecar the same runAsUser"))
+            }
             _ => Failure::Unanswered(error.to_string(), None),
         })?;
     }
@@ -56,12 +61,22 @@ fn mains(processes: &BTreeMap<i32, Process>) -> Vec<(i32, &Process)> {
         let ancestors = std::iter::successors(processes.get(&process.parent), |above| processes.get(&above.parent));
         ancestors.take(processes.len()).any(|above| above.is_named)
     };
-    processes.iter().filter(|(_, process)| process.is_named && !is_worker(process)).map(|(pid, process)| (*pid, process)).collect()
+    processes
+        .iter()
+        .filter(|(_, process)| process.is_named && !is_worker(process))
+        .map(|(pid, process)| (*pid, process))
+        .collect()
 }
 
 fn list(name: &str) -> BTreeMap<i32, Process> {
-    let uptime = fs::read_to_string("/proc/uptime").ok().and_then(|text| text.split(' ').next()?.parse().ok()).unwrap_or(f64::MAX);
-    let pids = fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok());
+    let uptime = fs::read_to_string("/proc/uptime")
+        .ok()
+        .and_then(|text| text.split(' ').next()?.parse().ok())
+        .unwrap_or(f64::MAX);
+    let pids = fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse::<i32>().ok());
     let own = rustix::process::getpid().as_raw_nonzero().get();
     pids.filter(|pid| *pid != own).filter_map(|pid| Some((pid, read(pid, name, uptime)?))).collect()
 }
@@ -93,7 +108,8 @@ mod tests {
     #[test]
     fn workers_are_passed_over_also_behind_a_shell() {
         let tree = [(1, 0, false), (7, 1, true), (8, 7, true), (9, 7, false), (10, 9, true), (20, 0, true)];
-        let processes = tree.map(|(pid, parent, is_named)| (pid, Process { parent, is_named, ..Process::default() })).into();
+        let processes =
+            tree.map(|(pid, parent, is_named)| (pid, Process { parent, is_named, ..Process::default() })).into();
         assert_eq!(mains(&processes).iter().map(|(pid, _)| *pid).collect::<Vec<_>>(), [7, 20]);
     }
 }

@@ -87,10 +87,12 @@ impl<'a> Comparison<'a> {
         for key in keys.into_iter().filter(|key| watched.is_relevant(key, marks)) {
             let live = timeline.latest().and_then(|keys| keys.get(key));
             let as_yaml = watched.yaml.matches(key);
-            let differs = |state: &Option<&Snapshot>, name: &str| !Entry::same(state.and_then(|keys| keys.get(name)), live, as_yaml);
+            let differs = |state: Option<&Snapshot>, name: &str| {
+                !Entry::same(state.and_then(|keys| keys.get(name)), live, as_yaml)
+            };
             let in_spec = self.policy.uses_of(source).any(|by| by.covers(key));
             for consumer in consumers.iter().filter(|consumer| consumer.by.map_or(!in_spec, |by| by.covers(key))) {
-                let by_source = consumer.states.iter().any(|state| differs(state, key));
+                let by_source = consumer.states.iter().any(|state| differs(*state, key));
                 let file = consumer.by.and_then(|by| by.file(key).filter(|file| !self.is_contested(by, file)));
                 let Some((files, file)) = consumer.files.as_ref().zip(file) else {
                     if by_source {
@@ -98,9 +100,10 @@ impl<'a> Comparison<'a> {
                     }
                     continue;
                 };
-                let lags = differs(&files.now, file);
+                let lags = differs(files.now, file);
                 difference.files_lag |= lags && consumer.frozen.is_none();
-                if files.at_start.as_ref().map_or(by_source, |states| states.iter().any(|state| differs(state, file))) {
+                if files.at_start.as_ref().map_or(by_source, |states| states.iter().any(|state| differs(*state, file)))
+                {
                     difference.add(source, Some(key), consumer.frozen);
                     if lags && !by_source {
                         difference.undelivered = Some(source.clone());
@@ -109,7 +112,8 @@ impl<'a> Comparison<'a> {
             }
         }
         for consumer in &consumers {
-            if self.takes_relevant_keys(consumer, source, watched, marks) && self.is_unsure(consumer, source, timeline) {
+            if self.takes_relevant_keys(consumer, source, watched, marks) && self.is_unsure(consumer, source, timeline)
+            {
                 difference.add(source, None, consumer.frozen);
             }
         }
@@ -120,12 +124,23 @@ impl<'a> Comparison<'a> {
         for (container, started) in self.pod.starts() {
             let in_spec = self.policy.uses_of(source).filter(|by| by.container == container).map(Some);
             let is_main = self.pod.spec.containers.iter().any(|main| main.name == container);
-            consumers.extend(in_spec.chain(is_main.then_some(None)).map(|by| self.consumer(source, timeline, container, started, by)));
+            consumers.extend(
+                in_spec
+                    .chain(is_main.then_some(None))
+                    .map(|by| self.consumer(source, timeline, container, started, by)),
+            );
         }
         consumers
     }
 
-    fn consumer(&self, source: &Source, timeline: &'a Timeline, container: &'a str, started: Time, by: Option<&'a Use>) -> Consumer<'a> {
+    fn consumer(
+        &self,
+        source: &Source,
+        timeline: &'a Timeline,
+        container: &'a str,
+        started: Time,
+        by: Option<&'a Use>,
+    ) -> Consumer<'a> {
         let mounted = by.and_then(Use::mounted);
         let volume = mounted.filter(|mounted| self.readable.contains(&mounted.volume));
         let volume = volume.and_then(|mounted| self.baseline.volumes.get(&mounted.volume));
@@ -155,9 +170,16 @@ impl<'a> Comparison<'a> {
     fn is_contested(&self, by: &Use, file: &str) -> bool {
         let Some(mounted) = by.mounted().filter(|mounted| mounted.shared) else { return false };
         let others = self.policy.uses.iter().filter(|other| other.source != by.source);
-        others.filter(|other| other.mounted().is_some_and(|theirs| theirs.volume == mounted.volume)).any(|other| match &other.keys {
-            Some(files) => files.values().any(|theirs| theirs == file),
-            None => self.baseline.sources.get(&other.source).and_then(Timeline::latest).is_some_and(|keys| keys.get(file).is_some()),
+        others.filter(|other| other.mounted().is_some_and(|theirs| theirs.volume == mounted.volume)).any(|other| {
+            match &other.keys {
+                Some(files) => files.values().any(|theirs| theirs == file),
+                None => self
+                    .baseline
+                    .sources
+                    .get(&other.source)
+                    .and_then(Timeline::latest)
+                    .is_some_and(|keys| keys.get(file).is_some()),
+            }
         })
     }
 
@@ -205,7 +227,8 @@ impl<'a> Comparison<'a> {
     fn is_held_by_sidecar(&self, container: &str) -> bool {
         let spec = &self.pod.spec;
         let mut from_sidecar_on = spec.all_containers().skip_while(|other| other.name != SIDECAR);
-        spec.init_containers.iter().any(|init| init.name == SIDECAR) && from_sidecar_on.any(|other| other.name == container)
+        spec.init_containers.iter().any(|init| init.name == SIDECAR)
+            && from_sidecar_on.any(|other| other.name == container)
     }
 }
 

@@ -64,6 +64,10 @@ impl Baseline {
     }
 
     fn needed(&self, pod: Option<&Pod>) -> Vec<Span> {
-        pod.into_iter().flat_map(Pod::starts).map(|(_, started)| start_span(started, CREATION)).chain(self.reloaded).collect()
+        pod.into_iter()
+            .flat_map(Pod::starts)
+            .map(|(_, started)| start_span(started, CREATION))
+            .chain(self.reloaded)
+            .collect()
     }
 }

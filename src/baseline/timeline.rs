@@ -109,10 +109,16 @@ impl Timeline {
         let Sighting { keys, version, edited, created, blind_since } = sighting;
         let blind_since = match self.readings.last() {
             None => Some(Time::EPOCH),
-            Some(_) => blind_since.filter(|_| version != self.version).map(|since| if since == Time::EPOCH { self.seen } else { since }),
+            Some(_) => blind_since
+                .filter(|_| version != self.version)
+                .map(|since| if since == Time::EPOCH { self.seen } else { since }),
         };
         if let Some(from) = blind_since {
-            self.gaps.push(Gap { span: Span { from, to: now }, edited, created: edited.is_some() && edited == created });
+            self.gaps.push(Gap {
+                span: Span { from, to: now },
+                edited,
+                created: edited.is_some() && edited == created,
+            });
         }
         (self.version, self.seen) = (version, now);
         let Some(last) = self.readings.last_mut() else {
@@ -148,7 +154,11 @@ impl Timeline {
                 spares += 1;
                 spare_keys += reading.keys.as_ref().map_or(0, |keys| keys.0.len());
                 if spares > SPARE_READINGS || spare_keys > SPARE_KEYS {
-                    self.gaps.push(Gap { span: Span { from: reading.from, to: until }, edited: Some(until), created: false });
+                    self.gaps.push(Gap {
+                        span: Span { from: reading.from, to: until },
+                        edited: Some(until),
+                        created: false,
+                    });
                     continue;
                 }
             }

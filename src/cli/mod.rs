@@ -2,10 +2,11 @@
 
 mod check;
 mod inject;
+mod run;
 
-use std::process::ExitCode;
+use std::{env, ffi::OsString, io, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -16,18 +17,56 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the sidecar. In a pod this is the default
+    Run(Box<run::Args>),
+    /// Wait until the sidecar has its baseline; its postStart hook
+    Wait(run::State),
     /// Add the sidecar and its rights to annotated workloads
     Inject(inject::Args),
     /// Lint argocd-cm and reroll's annotations
     Check(check::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
     #[command(name = crate::argocd::worker::SUBCOMMAND, hide = true)]
     LintWorker,
 }
 
 pub fn main() -> ExitCode {
-    match Cli::parse().command {
+    let mut words: Vec<OsString> = env::args_os().collect();
+    if run::is_in_a_pod() && words.get(1).is_none_or(is_a_flag_of_run) {
+        words.insert(words.len().min(1), "run".into());
+    }
+    let command = match Cli::try_parse_from(&words) {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() && run::is_in_a_pod() => return survive(&error, &words),
+        Err(error) => error.exit(),
+    };
+    match command {
+        Command::Run(args) => run::run(*args, Vec::new()),
+        Command::Wait(state) => run::wait(&state),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "reroll", &mut script);
+            io::Write::write_all(&mut io::stdout(), &script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+        }
         Command::Inject(args) => inject::run(args),
         Command::Check(args) => check::run(&args),
         Command::LintWorker => crate::argocd::worker::serve(),
+    }
+}
+
+fn is_a_flag_of_run(word: &OsString) -> bool {
+    word.as_encoded_bytes().starts_with(b"-") && !["-h", "--help", "-V", "--version"].iter().any(|own| word == own)
+}
+
+/// A sidecar that exits makes its pod NotReady, so a wrong command line must not end it. Other commands fail as usual.
+fn survive(error: &clap::Error, words: &[OsString]) -> ExitCode {
+    let is_misspelt = error.kind() == clap::error::ErrorKind::InvalidSubcommand;
+    match words.get(1..).unwrap_or_default() {
+        [command, ..] if command == "wait" => ExitCode::SUCCESS,
+        [command, flags @ ..] if command == "run" || (is_misspelt && env::var_os("REROLL_POD").is_some()) => {
+            run::run_despite(error, flags)
+        }
+        _ => error.exit(),
     }
 }

@@ -102,13 +102,20 @@ impl Settings {
             (names::DEBOUNCE, self.debounce.clone()),
             (names::SUSPEND, self.suspend.clone()),
         ];
-        let annotations: Annotations = given.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
+        let annotations: Annotations =
+            given.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
         (!annotations.is_empty()).then_some(annotations)
     }
 }
 
 fn check_standalone(settings: &Annotations) -> Result<(), String> {
-    let subject = policy::Subject { namespace: None, labels: &BTreeMap::new(), workload: settings, template: settings, spec: &PodSpec::default() };
+    let subject = policy::Subject {
+        namespace: None,
+        labels: &BTreeMap::new(),
+        workload: settings,
+        template: settings,
+        spec: &PodSpec::default(),
+    };
     let policy::Parsed { policy, errors, .. } = policy::read(&subject);
     if let Some(error) = errors.first() {
         return Err(error.to_string().replace(names::PREFIX, "--"));
@@ -173,16 +180,21 @@ pub fn run(args: Args, mut faults: Vec<String>) -> ExitCode {
 pub fn run_despite(error: &clap::Error, words: &[OsString]) -> ExitCode {
     let cause = error.to_string();
     let cause = cause.lines().next().unwrap_or_default().trim_start_matches("error: ");
-    let fault = format!("The sidecar's command line is wrong, and that part is left out: {cause}. Mend the container's args or env.");
+    let fault = format!(
+        "The sidecar's command line is wrong, and that part is left out: {cause}. Mend the container's args or env."
+    );
     let mut command = <Args as clap::CommandFactory>::command();
-    let variables: Vec<_> = command.get_arguments().filter(|arg| arg.get_env().is_some()).map(|arg| arg.get_id().clone()).collect();
+    let variables: Vec<_> =
+        command.get_arguments().filter(|arg| arg.get_env().is_some()).map(|arg| arg.get_id().clone()).collect();
     for id in &variables {
         let alone = command.clone().mut_args(|arg| if arg.get_id() == id { arg } else { arg.env(None) });
         if alone.try_get_matches_from(["run"]).is_err() {
             command = command.mut_arg(id, |arg| arg.env(None));
         }
     }
-    let parse = |words: &[OsString]| <Args as clap::FromArgMatches>::from_arg_matches(&command.clone().try_get_matches_from(words)?);
+    let parse = |words: &[OsString]| {
+        <Args as clap::FromArgMatches>::from_arg_matches(&command.clone().try_get_matches_from(words)?)
+    };
     let mut kept = vec![OsString::from("run")];
     for flag in words.chunk_by(|_, next| !next.as_encoded_bytes().starts_with(b"-")) {
         let with_it = [&kept, flag].concat();

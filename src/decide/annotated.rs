@@ -29,11 +29,16 @@ impl World {
                 let template = seen.workload.template();
                 (&seen.workload.metadata, &template.metadata, as_templated(&pod.spec, &template.spec))
             }
-            (None, Ownership::Bare | Ownership::By(_)) if self.rollable_kind().is_none() => (&pod.metadata, &pod.metadata, pod.spec.clone()),
+            (None, Ownership::Bare | Ownership::By(_)) if self.rollable_kind().is_none() => {
+                (&pod.metadata, &pod.metadata, pod.spec.clone())
+            }
             (None, _) => return,
         };
         let settings = |all: &Annotations| -> Annotations {
-            all.iter().filter(|(name, _)| policy::is_setting(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+            all.iter()
+                .filter(|(name, _)| policy::is_setting(name))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect()
         };
         let written = (settings(&meta.annotations), settings(&template.annotations));
         let mut hasher = Hasher::default();
@@ -41,7 +46,13 @@ impl World {
             hasher.add(name).add(value);
         }
         let read = |(workload, template): &(Annotations, Annotations)| {
-            policy::read(&policy::Subject { namespace: meta.namespace.as_deref(), labels: &meta.labels, workload, template, spec: &spec })
+            policy::read(&policy::Subject {
+                namespace: meta.namespace.as_deref(),
+                labels: &meta.labels,
+                workload,
+                template,
+                spec: &spec,
+            })
         };
         let policy::Parsed { mut policy, errors, warnings } = read(&written);
         if errors.is_empty() {
@@ -61,12 +72,17 @@ impl World {
 
     pub(super) fn discover(&mut self, source: Source) {
         let Some(in_force) = &mut self.in_force else { return };
-        let problem = Problem::new("reloader.stakater.com", format!("its patterns match more than {MAX_SOURCES} sources, and the rest are not watched; narrow them"));
+        let problem = Problem::new(
+            "reloader.stakater.com",
+            format!("its patterns match more than {MAX_SOURCES} sources, and the rest are not watched; narrow them"),
+        );
         if !in_force.policy.adopt(&source) && !in_force.warnings.contains(&problem) {
             in_force.warnings.push(problem);
         }
         // One past the limit is remembered, so that the warning outlasts the next reading of the annotations.
-        if self.discovered.len() <= MAX_SOURCES && in_force.policy.patterns.iter().any(|pattern| pattern.matches(&source)) {
+        if self.discovered.len() <= MAX_SOURCES
+            && in_force.policy.patterns.iter().any(|pattern| pattern.matches(&source))
+        {
             self.discovered.insert(source);
         }
     }
@@ -91,7 +107,8 @@ impl World {
 
 /// The pod's spec without what admission webhooks added, for which the Role grants nothing.
 fn as_templated(pod: &PodSpec, template: &PodSpec) -> PodSpec {
-    let is_templated = |own: &Container| own.name == SIDECAR || template.all_containers().any(|other| other.name == own.name);
+    let is_templated =
+        |own: &Container| own.name == SIDECAR || template.all_containers().any(|other| other.name == own.name);
     let mut spec = pod.clone();
     // If none is left, the template has renamed them, and nothing can be told apart.
     if spec.containers.iter().any(|own| own.name != SIDECAR && is_templated(own)) {

@@ -61,13 +61,16 @@ pub fn rollout(difference: &Difference, action: &Action) -> String {
         Some(Frozen::Env) => ", since a key that arrives by env cannot be reloaded in place",
         Some(Frozen::SubPath) => ", since a key that is mounted with subPath cannot be reloaded in place",
         Some(Frozen::InitContainer) => ", since a key that an init container reads cannot be reloaded in place",
-        Some(Frozen::Unseen) => ", since the sidecar cannot read the mounted file, and so cannot tell when to reload it",
+        Some(Frozen::Unseen) => {
+            ", since the sidecar cannot read the mounted file, and so cannot tell when to reload it"
+        }
     };
     format!("{}. Rolling the pods{why}.", changes(difference))
 }
 
 pub fn watching(policy: &Policy) -> Notice {
-    let named = policy.sources.iter().filter(|(source, _)| !policy.patterns.iter().any(|pattern| pattern.matches(source)));
+    let named =
+        policy.sources.iter().filter(|(source, _)| !policy.patterns.iter().any(|pattern| pattern.matches(source)));
     let patterns = policy.patterns.iter().map(|pattern| Source::new(pattern.kind, pattern.regex.as_str()).to_string());
     let sources: Vec<String> = named.map(|(source, watched)| format!("{source} ({watched})")).chain(patterns).collect();
     let message = if sources.is_empty() {
@@ -84,10 +87,18 @@ pub fn annotations(in_force: &InForce, has_last_good: bool) -> Vec<Notice> {
         (false, true) => " Changes are held until it is mended.",
         (false, false) => " Its default applies until it is mended.",
     };
-    let problems = in_force.errors.iter().map(|error| (error, meanwhile)).chain(in_force.warnings.iter().map(|warning| (warning, "")));
+    let problems = in_force
+        .errors
+        .iter()
+        .map(|error| (error, meanwhile))
+        .chain(in_force.warnings.iter().map(|warning| (warning, "")));
     let notice = |(problem, meanwhile): (&annotations::Problem, &str)| {
         let stop = if problem.cause.ends_with('?') { "" } else { "." };
-        Notice::new(Reason::AnnotationInvalid, format!("{problem} {}", in_force.written), &format!("{problem}{stop}{meanwhile}"))
+        Notice::new(
+            Reason::AnnotationInvalid,
+            format!("{problem} {}", in_force.written),
+            &format!("{problem}{stop}{meanwhile}"),
+        )
     };
     problems.take(MAX_PROBLEMS).map(notice).collect()
 }
@@ -97,7 +108,11 @@ pub fn missing(source: &Source, lack: Lack<'_>, live: &Live, holds: bool) -> Not
         Lack::Source => format!("{source} does not exist"),
         Lack::Key(key) => format!("{source} lacks the key {key}, which the pod needs to start"),
     };
-    let cure = if holds { "Changes are held until it is there. Create it, or stop watching it" } else { "Check the name. Its creation will count as a change" };
+    let cure = if holds {
+        "Changes are held until it is there. Create it, or stop watching it"
+    } else {
+        "Check the name. Its creation will count as a change"
+    };
     let occurrence = format!("{what} {}", if lack == Lack::Source { &live.uid } else { &live.sighting.version });
     Notice::new(Reason::SourceMissing, occurrence, &format!("{what}. {cure}."))
 }
@@ -110,13 +125,20 @@ pub fn denied(access: &Access, workload: &str) -> Notice {
     };
     let verb = verbs.rsplit(' ').next().unwrap_or(verbs);
     let rule = format!("{{apiGroups: [{group:?}], resources: [{resource}]{names}, verbs: [{verbs}]}}");
-    Notice::once(Reason::AccessDenied, &format!("cannot {verb} {object}: forbidden. Add the rule {rule} to Role {workload}-reroll, or run reroll inject again."))
+    Notice::once(
+        Reason::AccessDenied,
+        &format!(
+            "cannot {verb} {object}: forbidden. Add the rule {rule} to Role {workload}-reroll, or run reroll inject again."
+        ),
+    )
 }
 
 pub fn trouble(subject: &Subject, trouble: &Trouble, workload: &str) -> Option<Notice> {
     match (subject, trouble) {
         (_, Trouble::Denied(access)) => Some(denied(access, workload)),
-        (Subject::Source(source), Trouble::Unreadable(cause)) => Some(Notice::once(Reason::AccessDenied, &format!("cannot read {source}: {cause}."))),
+        (Subject::Source(source), Trouble::Unreadable(cause)) => {
+            Some(Notice::once(Reason::AccessDenied, &format!("cannot read {source}: {cause}.")))
+        }
         // An unreadable volume is judged through the API instead.
         _ => None,
     }
@@ -129,7 +151,11 @@ pub fn failure(command: &Command, changes: &str, cause: &str, occurrence: Digest
         Command::Reload(reload) => (Reason::ReloadFailed, reload.to_string()),
         Command::Sync(_) => (Reason::ReloadFailed, format!("the pod patch for {}", annotations::FAST_SYNC)),
     };
-    Notice::new(reason, format!("{what} {occurrence}"), &format!("{changes}, but {what} failed: {cause}. reroll keeps trying; mend the cause."))
+    Notice::new(
+        reason,
+        format!("{what} {occurrence}"),
+        &format!("{changes}, but {what} failed: {cause}. reroll keeps trying; mend the cause."),
+    )
 }
 
 pub fn kubelet_cache(source: &Source, pending: &Pending, names: &Names) -> Notice {
@@ -159,7 +185,15 @@ impl World {
         Names { workload, pod: pod.metadata.name.clone(), kubectl }
     }
 
-    pub(super) fn explain_hold(&self, hold: Hold, until: Option<Time>, facts: &Facts<'_>, pod: &Pod, step: &mut Step, now: Time) {
+    pub(super) fn explain_hold(
+        &self,
+        hold: Hold,
+        until: Option<Time>,
+        facts: &Facts<'_>,
+        pod: &Pod,
+        step: &mut Step,
+        now: Time,
+    ) {
         let Some(pending) = facts.pending else { return };
         let names = self.names(pod);
         let Names { workload, kubectl, .. } = &names;

@@ -29,7 +29,8 @@ impl World {
                 self.inherit_errors(source);
             }
             (Some(_), Err(cause)) => {
-                let message = format!("Restarts are held, since {source} could not be checked: {cause}. reroll keeps trying.");
+                let message =
+                    format!("Restarts are held, since {source} could not be checked: {cause}. reroll keeps trying.");
                 self.news.push(Notice::once(Reason::SidecarFault, &message));
             }
             (None, _) => {}
@@ -44,9 +45,13 @@ impl World {
     /// At the first check, notes the errors that the pod evidently runs with.
     fn inherit_errors(&mut self, source: &Source) {
         let Some(live) = self.live.get(source) else { return };
-        let (Some(findings), Some(pod), None) = (&live.findings, &self.pod, &self.memory.inherited_errors) else { return };
+        let (Some(findings), Some(pod), None) = (&live.findings, &self.pod, &self.memory.inherited_errors) else {
+            return;
+        };
         let first_start = pod.starts().filter(|(name, _)| !pod.spec.runs_once(name)).map(|(_, started)| started).min();
-        let unedited = first_start.is_none_or(|started| live.sighting.edited.is_none_or(|edited| edited < started || edited <= pod.created()));
+        let unedited = first_start.is_none_or(|started| {
+            live.sighting.edited.is_none_or(|edited| edited < started || edited <= pod.created())
+        });
         let errors = findings.iter().filter(|finding| unedited && finding.severity == Severity::Error);
         self.memory.inherited_errors = Some(errors.map(identity).collect());
     }
@@ -58,17 +63,30 @@ impl World {
 
     /// Adds the gate's notices, and says whether it is shut.
     pub(super) fn check_gate(&self, gate: &Gate, notices: &mut Vec<Notice>) -> Option<Hold> {
-        let live = self.live.get(&gate.source).filter(|_| !self.troubles.contains_key(&Subject::Source(gate.source.clone())));
-        let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else { return Some(Hold::Unreachable) };
-        let mut findings: Vec<&Finding> = findings.iter().filter(|found| found.severity != Severity::Note && (gate.dex || !found.dex_only)).collect();
+        let live =
+            self.live.get(&gate.source).filter(|_| !self.troubles.contains_key(&Subject::Source(gate.source.clone())));
+        let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else {
+            return Some(Hold::Unreachable);
+        };
+        let mut findings: Vec<&Finding> =
+            findings.iter().filter(|found| found.severity != Severity::Note && (gate.dex || !found.dex_only)).collect();
         findings.sort_by_key(|finding| !self.holds(finding));
         for finding in findings.iter().take(MAX_NOTICES) {
             let Finding { key, line, cause, effect, fix, .. } = finding;
             let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-            let (reason, held) = if self.holds(finding) { (Reason::ConfigInvalid, "Restarts are held. ") } else { (Reason::ConfigSuspect, "") };
-            let value = live.sighting.keys.as_ref().and_then(|keys| keys.get(key)).map(|entry| entry.bytes.keyed(&live.uid));
+            let (reason, prefix) = if self.holds(finding) {
+                (Reason::ConfigInvalid, "Restarts are held. ")
+            } else {
+                (Reason::ConfigSuspect, "")
+            };
+            let value =
+                live.sighting.keys.as_ref().and_then(|keys| keys.get(key)).map(|entry| entry.bytes.keyed(&live.uid));
             let occurrence = Hasher::default().add(identity(finding)).add(value.unwrap_or_default()).finish();
-            notices.push(Notice::new(reason, occurrence, &format!("{held}{}: {key}{line}: {cause}. Effect: {effect}. Fix: {fix}.", gate.source)));
+            notices.push(Notice::new(
+                reason,
+                occurrence,
+                &format!("{prefix}{}: {key}{line}: {cause}. Effect: {effect}. Fix: {fix}.", gate.source),
+            ));
         }
         findings.iter().any(|finding| self.holds(finding)).then_some(Hold::ConfigInvalid)
     }

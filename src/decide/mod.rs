@@ -111,7 +111,9 @@ impl World {
             Observation::Trouble(subject, trouble) => {
                 match (&subject, &trouble) {
                     (Subject::Volume(volume), _) => drop(self.readable_volumes.remove(volume)),
-                    (Subject::Source(source), Trouble::Denied(_) | Trouble::Unreadable(_)) => drop(self.live.remove(source)),
+                    (Subject::Source(source), Trouble::Denied(_) | Trouble::Unreadable(_)) => {
+                        drop(self.live.remove(source));
+                    }
                     _ => {}
                 }
                 self.troubles.insert(subject, trouble);
@@ -137,7 +139,8 @@ impl World {
     fn note_rollout(&mut self, now: Time) {
         let Some(seen) = &self.seen else { return };
         let annotations = &seen.workload.template().metadata.annotations;
-        let landed = self.memory.attempt.as_ref().is_some_and(|ours| annotations.get(LAST_CHANGE) == Some(&ours.last_change));
+        let landed =
+            self.memory.attempt.as_ref().is_some_and(|ours| annotations.get(LAST_CHANGE) == Some(&ours.last_change));
         let change = LastChange::of(annotations).filter(|change| change.time <= now + MAX_CLOCK_SKEW);
         if let Some((change, checksum)) = change.zip(annotations.get(CHECKSUM).cloned()) {
             self.remember_rollout(change.time, checksum);
@@ -153,7 +156,8 @@ impl World {
         }
         self.memory.last_rollout = Some(at);
         if Some(at) > self.inherited_change().map(|change| change.time) {
-            let earlier = self.memory.tried.take().filter(|tried| tried.checksum == checksum).map_or(0, |tried| tried.count);
+            let earlier =
+                self.memory.tried.take().filter(|tried| tried.checksum == checksum).map_or(0, |tried| tried.count);
             self.memory.tried = Some(Tried { checksum, count: earlier.saturating_add(1), at });
         }
     }
@@ -179,7 +183,8 @@ impl World {
         let is_current = if *kind == WorkloadKind::StatefulSet {
             let owned = pod.metadata.controller().is_some_and(|owner| owner.uid == meta.uid);
             let revision = pod.metadata.labels.get("controller-revision-hash");
-            (owned && workload.status.observed_generation >= meta.generation).then(|| revision == Some(&workload.status.update_revision))
+            (owned && workload.status.observed_generation >= meta.generation)
+                .then(|| revision == Some(&workload.status.update_revision))
         } else {
             pod_revision.map(|revision| revision == workload.spec.template.digest)
         };
@@ -202,14 +207,22 @@ impl World {
             return Some(Owner { uid: uid.clone(), ..owner.clone() });
         }
         let meta = &self.pod.as_ref()?.metadata;
-        Some(Owner { api_version: "v1".into(), kind: "Pod".into(), name: meta.name.clone(), uid: meta.uid.clone(), controller: false })
+        Some(Owner {
+            api_version: "v1".into(),
+            kind: "Pod".into(),
+            name: meta.name.clone(),
+            uid: meta.uid.clone(),
+            controller: false,
+        })
     }
 
     /// The resource version of each object that the next step judges.
     pub fn versions(&self) -> impl Iterator<Item = (Subject, &str)> {
         let pod = self.pod.iter().map(|pod| (Subject::Pod, pod.metadata.resource_version.as_str()));
-        let workload = self.seen.iter().map(|seen| (Subject::Workload, seen.workload.metadata.resource_version.as_str()));
+        let workload =
+            self.seen.iter().map(|seen| (Subject::Workload, seen.workload.metadata.resource_version.as_str()));
         let objects = self.live.iter().filter(|(source, live)| !source.is_path() && !self.awaits_check(source, live));
-        pod.chain(workload).chain(objects.map(|(source, live)| (Subject::Source(source.clone()), live.sighting.version.as_str())))
+        pod.chain(workload)
+            .chain(objects.map(|(source, live)| (Subject::Source(source.clone()), live.sighting.version.as_str())))
     }
 }

@@ -79,7 +79,9 @@ impl Acting {
     }
 
     pub fn has_patched(&self, workload: &Meta) -> bool {
-        self.patched.as_ref().is_some_and(|(uid, generation)| *uid == workload.uid && *generation >= workload.generation)
+        self.patched
+            .as_ref()
+            .is_some_and(|(uid, generation)| *uid == workload.uid && *generation >= workload.generation)
     }
 }
 
@@ -96,7 +98,8 @@ impl World {
         if self.acting.in_flight.is_some() || !(syncs || matches!(decision, Decision::Roll | Decision::Reload)) {
             return;
         }
-        let replicas = self.seen.as_ref().filter(|_| decision == Decision::Roll).map_or(1, |seen| seen.workload.replicas());
+        let replicas =
+            self.seen.as_ref().filter(|_| decision == Decision::Roll).map_or(1, |seen| seen.workload.replicas());
         let turn = since + rule::stagger(replicas, self.jitter(0));
         if !step.is_due(self.acting.next_attempt.unwrap_or(turn), now) {
             return;
@@ -106,7 +109,12 @@ impl World {
             (Decision::Reload, Action::Reload(reload)) => Some(Command::Reload(reload.clone())),
             _ => Some(Command::Sync(now.0.to_string())),
         };
-        let in_flight = |command| InFlight { command, sent: now, occurrence: pending.occurrence, changes: explain::changes(difference) };
+        let in_flight = |command| InFlight {
+            command,
+            sent: now,
+            occurrence: pending.occurrence,
+            changes: explain::changes(difference),
+        };
         self.acting.in_flight = step.command.clone().map(in_flight);
     }
 
@@ -152,11 +160,17 @@ impl World {
             }
             (Command::Reload(reload), None) => {
                 self.memory.baseline.reloaded = Some(Span { from: sent, to: now + Duration::from_nanos(1) });
-                self.news.push(Notice::new(Reason::Reloaded, occurrence, &format!("{changes}. Reloaded in place by {reload}.")));
+                self.news.push(Notice::new(
+                    Reason::Reloaded,
+                    occurrence,
+                    &format!("{changes}. Reloaded in place by {reload}."),
+                ));
             }
             (Command::Sync(_), None) | (_, Some(Failure::Outdated)) => {}
             (_, Some(Failure::Unanswered(..))) if !out_of_patience => {}
-            (_, Some(Failure::Denied(access))) => self.acting.failure = Some(explain::denied(&access, &self.workload_name())),
+            (_, Some(Failure::Denied(access))) => {
+                self.acting.failure = Some(explain::denied(&access, &self.workload_name()));
+            }
             (_, Some(Failure::Refused(cause) | Failure::Unanswered(cause, _))) => {
                 self.acting.failure = Some(explain::failure(&command, &changes, &cause, occurrence));
             }

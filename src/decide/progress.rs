@@ -58,19 +58,35 @@ impl World {
         let strategy = &workload.spec.strategy;
         let partition = strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
         let ordinal = pod_name.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u32>().ok());
-        let mut tell = |reason, tag: &str, message: String| step.notices.push(Notice::new(reason, format!("{tag} {template}"), &message));
+        let mut tell = |reason, tag: &str, message: String| {
+            step.notices.push(Notice::new(reason, format!("{tag} {template}"), &message));
+        };
         if is_old && strategy.kind == "OnDelete" {
             if waiting {
-                tell(Reason::RolloutBlocked, "on delete", format!("{name} updates OnDelete, so its pods keep the old config. Delete each in turn, beginning with: {kubectl} delete pod {pod_name}"));
+                tell(
+                    Reason::RolloutBlocked,
+                    "on delete",
+                    format!(
+                        "{name} updates OnDelete, so its pods keep the old config. Delete each in turn, beginning with: {kubectl} delete pod {pod_name}"
+                    ),
+                );
             }
         } else if is_old && ordinal.is_some_and(|ordinal| ordinal < partition) {
             if waiting {
                 let patch = r#"'{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}'"#;
-                tell(Reason::RolloutBlocked, "partition", format!("{name} has partition {partition}, so the pods below it keep the old config. To go on: {kubectl} patch {name} -p {patch}"));
+                tell(
+                    Reason::RolloutBlocked,
+                    "partition",
+                    format!(
+                        "{name} has partition {partition}, so the pods below it keep the old config. To go on: {kubectl} patch {name} -p {patch}"
+                    ),
+                );
             }
         } else if is_old && *kind == WorkloadKind::StatefulSet && !pod.is_ready() {
             if step.is_due(still_since + STUCK, now) {
-                let message = format!("{name} replaces no pod while {pod_name} is not Ready. To go on: {kubectl} delete pod {pod_name}");
+                let message = format!(
+                    "{name} replaces no pod while {pod_name} is not Ready. To go on: {kubectl} delete pod {pod_name}"
+                );
                 step.notices.push(Notice::new(Reason::RolloutBlocked, format!("{pod_name} {template}"), &message));
             }
         } else {

@@ -78,7 +78,8 @@ pub enum Hold {
 pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
     let Some(pending) = facts.pending.filter(|_| !facts.terminating) else { return Decision::Nothing };
     let Facts { settings, difference, .. } = facts;
-    let quiet = (pending.edited + settings.debounce).min(pending.burst + settings.debounce.saturating_mul(MAX_DEBOUNCES));
+    let quiet =
+        (pending.edited + settings.debounce).min(pending.burst + settings.debounce.saturating_mul(MAX_DEBOUNCES));
     if now < quiet {
         return Decision::Hold(Hold::Debounce, Some(quiet));
     }

@@ -15,6 +15,7 @@ use crate::{
     baseline::{
         Inherited,
         compare::{Comparison, Difference},
+        timeline::Timeline,
     },
     clock::Time,
     notice::Notice,
@@ -59,7 +60,11 @@ impl Step {
 impl World {
     pub fn step(&mut self, now: Time) -> Step {
         let mut step = Step { notices: std::mem::take(&mut self.news), ..Step::default() };
-        step.notices.extend(self.troubles.iter().filter_map(|(subject, trouble)| explain::trouble(subject, trouble, &self.workload_name())));
+        step.notices.extend(
+            self.troubles
+                .iter()
+                .filter_map(|(subject, trouble)| explain::trouble(subject, trouble, &self.workload_name())),
+        );
         // Taken out for the turn, so that the memory can change beside them.
         match (self.pod.take(), self.in_force.take()) {
             (Some(pod), Some(in_force)) => {
@@ -82,10 +87,13 @@ impl World {
             return;
         }
         let (checksum, fingerprint) = self.digest_live(policy);
-        let inherited = pod.metadata.annotations.get(CHECKSUM).filter(|inherited| inherited.starts_with(CHECKSUM_PREFIX));
+        let inherited =
+            pod.metadata.annotations.get(CHECKSUM).filter(|inherited| inherited.starts_with(CHECKSUM_PREFIX));
         if self.live.len() == policy.sources.len() {
             // Sources that match a pattern turn up one by one, so no first checksum is complete.
-            let matches = inherited.filter(|_| policy.patterns.is_empty() && in_force.errors.is_empty()).map(|sum| *sum == checksum);
+            let matches = inherited
+                .filter(|_| policy.patterns.is_empty() && in_force.errors.is_empty())
+                .map(|sum| *sum == checksum);
             self.memory.baseline.inherited.get_or_insert(Inherited { compared: now, matches });
         }
         self.vouch(pod, step, now);
@@ -114,7 +122,9 @@ impl World {
         let (decision, streak) = (rule::decide(&facts, now), facts.streak);
         if let Decision::Hold(hold, until) = decision {
             step.hold = Some(hold);
-            until.into_iter().for_each(|until| step.wake_by(until));
+            if let Some(until) = until {
+                step.wake_by(until);
+            }
             self.explain_hold(hold, until, &facts, pod, step, now);
         }
         self.act_on(&Verdict { decision, difference: &difference, streak, pod, policy }, step, now);
@@ -127,7 +137,9 @@ impl World {
     fn vouch(&mut self, pod: &Pod, step: &mut Step, now: Time) {
         let baseline = &mut self.memory.baseline;
         let Some(time) = baseline.last_read(pod).filter(|time| step.is_due(*time, now)) else { return };
-        let observed = |source: &Source| self.live.contains_key(source) && !self.troubles.contains_key(&Subject::Source(source.clone()));
+        let observed = |source: &Source| {
+            self.live.contains_key(source) && !self.troubles.contains_key(&Subject::Source(source.clone()))
+        };
         let sources = baseline.sources.iter_mut().filter(|(source, _)| observed(source)).map(|(_, timeline)| timeline);
         let volumes = baseline.volumes.iter_mut().filter(|(volume, _)| self.readable_volumes.contains(*volume));
         sources.chain(volumes.map(|(_, timeline)| timeline)).for_each(|timeline| timeline.vouch(time));
@@ -136,7 +148,11 @@ impl World {
     fn digest_live(&self, policy: &Policy) -> (String, Digest) {
         let present = policy.sources.iter().filter_map(|(source, watched)| {
             let live = self.live.get(source)?;
-            Some((source, live.uid.as_str(), live.sighting.keys.as_ref()?.digest(|key| watched.is_relevant(key, live.marks))))
+            Some((
+                source,
+                live.uid.as_str(),
+                live.sighting.keys.as_ref()?.digest(|key| watched.is_relevant(key, live.marks)),
+            ))
         });
         let shares: Vec<_> = present.collect();
         let mut fingerprint = Hasher::default();
@@ -157,7 +173,14 @@ impl World {
         difference
     }
 
-    fn track_pending(&mut self, difference: &Difference, checksum: &str, fingerprint: Digest, debounce: Duration, now: Time) {
+    fn track_pending(
+        &mut self,
+        difference: &Difference,
+        checksum: &str,
+        fingerprint: Digest,
+        debounce: Duration,
+        now: Time,
+    ) {
         let before = self.memory.pending.take();
         if let Some(before) = before.as_ref().filter(|before| before.fingerprint != fingerprint) {
             // A new edit rolls as usual, unless it is the very one that another replica has already tried.
@@ -204,7 +227,8 @@ impl World {
             let needed = policy.uses_of(source).find_map(|by| by.lacks(keys));
             let expected = (keys.is_none() && (watched.expected || source.is_path())).then_some(Lack::Source);
             if let Some(lack) = needed.or(expected) {
-                let holds = needed.is_some() || self.memory.baseline.sources.get(source).is_some_and(|past| past.ever_existed());
+                let holds =
+                    needed.is_some() || self.memory.baseline.sources.get(source).is_some_and(Timeline::ever_existed);
                 notices.push(explain::missing(source, lack, live, holds));
                 hold = hold.or(holds.then_some(Hold::SourceMissing));
             }
@@ -215,7 +239,8 @@ impl World {
     fn streak(&self, pod: &Pod) -> u32 {
         let started = pod.starts().map(|(_, started)| started).max().unwrap_or(pod.created());
         let soon = self.memory.pending.as_ref().is_some_and(|pending| pending.since <= started + SOON_AFTER_START);
-        let previous = super::LastChange::of(&pod.metadata.annotations).filter(|change| soon && pod.created() <= change.time + ROLLOUT_LENGTH);
+        let previous = super::LastChange::of(&pod.metadata.annotations)
+            .filter(|change| soon && pod.created() <= change.time + ROLLOUT_LENGTH);
         previous.map_or(1, |previous| previous.streak.saturating_add(1))
     }
 }

@@ -24,7 +24,11 @@ impl World {
             }
         }
         for (volume, path) in self.pod.iter().flat_map(|pod| own_mounts(pod, policy)) {
-            wanted.files.push(WantedFiles { path: path.to_owned(), volume: Some(volume.to_owned()), yaml: yaml_files(policy, volume) });
+            wanted.files.push(WantedFiles {
+                path: path.to_owned(),
+                volume: Some(volume.to_owned()),
+                yaml: yaml_files(policy, volume),
+            });
         }
         for pattern in &policy.patterns {
             wanted.patterns.entry(pattern.kind).or_default().push(pattern.clone());
@@ -36,14 +40,16 @@ impl World {
     pub(super) fn is_settled(&self, pod: &Pod, policy: &Policy) -> bool {
         let failed = |subject| self.troubles.contains_key(&subject);
         policy.sources.keys().all(|source| self.live.contains_key(source) || failed(Subject::Source(source.clone())))
-            && own_mounts(pod, policy).all(|(volume, _)| self.readable_volumes.contains(volume) || failed(Subject::Volume(volume.into())))
+            && own_mounts(pod, policy)
+                .all(|(volume, _)| self.readable_volumes.contains(volume) || failed(Subject::Volume(volume.into())))
     }
 }
 
 /// The watched volumes that the sidecar has mounted whole, with their paths.
 fn own_mounts<'a>(pod: &'a Pod, policy: &'a Policy) -> impl Iterator<Item = (&'a str, &'a str)> {
     policy.volumes().into_iter().filter_map(|volume| {
-        let mount = pod.spec.sidecar()?.volume_mounts.iter().find(|mount| mount.name == volume && mount.is_whole_volume())?;
+        let mount =
+            pod.spec.sidecar()?.volume_mounts.iter().find(|mount| mount.name == volume && mount.is_whole_volume())?;
         Some((volume, mount.mount_path.as_str()))
     })
 }

@@ -42,7 +42,8 @@ pub async fn follow(reporter: Reporter, wanted: Vec<WantedFiles>) {
         let look = tokio::task::spawn_blocking(move || {
             // Made anew after events, as the folders may be new ones, and before the reading, so that none is lost.
             if was_stirred || watcher.is_none() {
-                watcher = watch(&places, Arc::clone(&wake)).map_err(|error| tracing::debug!("polling files: {error}")).ok();
+                watcher =
+                    watch(&places, Arc::clone(&wake)).map_err(|error| tracing::debug!("polling files: {error}")).ok();
             }
             let observations: Vec<_> = places.iter_mut().filter_map(|place| place.read(was_stirred, &wake)).collect();
             (places, watcher, observations)
@@ -56,7 +57,8 @@ pub async fn follow(reporter: Reporter, wanted: Vec<WantedFiles>) {
         for observation in observations {
             reporter.report(observation).await;
         }
-        was_stirred = timeout(if watcher.is_some() { POLL } else { POLL_WITHOUT_EVENTS }, stirred.notified()).await.is_ok();
+        was_stirred =
+            timeout(if watcher.is_some() { POLL } else { POLL_WITHOUT_EVENTS }, stirred.notified()).await.is_ok();
         for _ in 0..if was_stirred { MAX_QUIETS } else { 0 } {
             if timeout(QUIET, stirred.notified()).await.is_err() {
                 break;
@@ -112,7 +114,9 @@ fn watch(places: &[Place], stirred: Arc<Notify>) -> notify::Result<RecommendedWa
             routes.push(route);
         }
     }
-    let concerns_us = move |path: &PathBuf| path.ends_with("..data") || routes.iter().any(|route| path.starts_with(route) || route.starts_with(path));
+    let concerns_us = move |path: &PathBuf| {
+        path.ends_with("..data") || routes.iter().any(|route| path.starts_with(route) || route.starts_with(path))
+    };
     let handler = move |event: notify::Result<notify::Event>| {
         if event.map_or(true, |event| event.need_rescan() || event.paths.iter().any(&concerns_us)) {
             stirred.notify_one();

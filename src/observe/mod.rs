@@ -43,7 +43,8 @@ impl Observer {
     async fn back_off(&self, subject: &Subject, access: &Access, error: &api::Error, backoff: &mut Backoff) {
         let wait = backoff.next_wait().max(error.retry_after().unwrap_or_default());
         tracing::warn!(%subject, retry_in = ?wait, "cannot watch: {error}");
-        let trouble = if error.is(StatusCode::FORBIDDEN) { Trouble::Denied(access.clone()) } else { Trouble::Unreachable };
+        let trouble =
+            if error.is(StatusCode::FORBIDDEN) { Trouble::Denied(access.clone()) } else { Trouble::Unreachable };
         self.reporter.report(Observation::Trouble(subject.clone(), trouble)).await;
         tokio::time::sleep(wait).await;
     }

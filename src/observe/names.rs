@@ -42,9 +42,16 @@ pub async fn follow(observer: Observer, kind: SourceKind, patterns: Vec<Pattern>
     }
 }
 
-async fn watch_once(observer: &Observer, access: &Access, kind: SourceKind, patterns: &[Pattern], version: &mut String) -> Result<(), Error> {
+async fn watch_once(
+    observer: &Observer,
+    access: &Access,
+    kind: SourceKind,
+    patterns: &[Pattern],
+    version: &mut String,
+) -> Result<(), Error> {
     let Observer { api, reporter } = observer;
-    let mut stream = Stream::new(api.open(api.resource("", access.resource).watch_metadata(&stream::params(), version)).await?);
+    let mut stream =
+        Stream::new(api.open(api.resource("", access.resource).watch_metadata(&stream::params(), version)).await?);
     reporter.report(Observation::Recovered(Subject::Names(kind))).await;
     reporter.metrics.note_contact(&Subject::Names(kind), Time::now());
     while let Some((event, latest)) = stream.next::<Named>().await? {

@@ -51,7 +51,9 @@ impl Origin {
         let owner = pod.controller().filter(|owner| owner.api_version == "apps/v1")?;
         let (kind, name) = match owner.kind.as_str() {
             // Only a Deployment's ReplicaSets carry this label.
-            "ReplicaSet" if pod.labels.contains_key("pod-template-hash") => (WorkloadKind::Deployment, owner.name.clone()),
+            "ReplicaSet" if pod.labels.contains_key("pod-template-hash") => {
+                (WorkloadKind::Deployment, owner.name.clone())
+            }
             "DaemonSet" => {
                 let prefix = owner.name.get(..223).unwrap_or(&owner.name);
                 (WorkloadKind::DaemonSet, format!("{prefix}-{}", pod.labels.get("controller-revision-hash")?))
@@ -95,7 +97,9 @@ async fn follow_pod(observer: &Observer, name: &str, found: oneshot::Sender<Meta
         let pod = watch.next::<Box<Pod>>().await.object;
         match (&pod, found.take_if(|_| pod.is_some())) {
             (Some(pod), Some(found)) => drop(found.send(pod.metadata.clone())),
-            (None, _) if found.is_some() => tracing::error!("there is no pod {name:?}; set REROLL_POD to this pod's name"),
+            (None, _) if found.is_some() => {
+                tracing::error!("there is no pod {name:?}; set REROLL_POD to this pod's name");
+            }
             _ => {}
         }
         observer.reporter.report(Observation::Pod(pod)).await;
@@ -108,7 +112,7 @@ async fn follow_workload(observer: &Observer, pod: &Meta) {
     if let Some(origin) = &mut origin {
         let mut backoff = Backoff::default();
         // A DaemonSet is known from the pod alone, and a ReplicaSet says who owns it.
-        origin.owner = owner.clone();
+        origin.owner.clone_from(&owner);
         while let Err(error) = origin.read(&observer.api).await {
             observer.back_off(&Subject::Workload, &origin.access, &error, &mut backoff).await;
         }
@@ -116,7 +120,10 @@ async fn follow_workload(observer: &Observer, pod: &Meta) {
     }
     observer.reporter.report(Observation::Recovered(Subject::Workload)).await;
     observer.reporter.report(Observation::Owner(owner.clone())).await;
-    let Some((kind, owner)) = owner.and_then(|owner| Some((WorkloadKind::of(&owner.api_version, &owner.kind)?, owner))) else { return };
+    let Some((kind, owner)) = owner.and_then(|owner| Some((WorkloadKind::of(&owner.api_version, &owner.kind)?, owner)))
+    else {
+        return;
+    };
 
     let mut watch = Watch::new(observer, Subject::Workload, "apps", kind.resource(), &owner.name);
     let mut checked_against = None;
@@ -127,13 +134,19 @@ async fn follow_workload(observer: &Observer, pod: &Meta) {
         };
         let report = |origin: Option<&Origin>| {
             let pod_revision = origin.and_then(|origin| origin.digest_under(&workload));
-            observer.reporter.report(Observation::Workload(Some(Box::new(Seen { kind, workload: workload.clone(), pod_revision }))))
+            observer.reporter.report(Observation::Workload(Some(Box::new(Seen {
+                kind,
+                workload: workload.clone(),
+                pod_revision,
+            }))))
         };
         report(origin.as_ref()).await;
         // An upgraded API server adds new defaults to both templates, and a recreated workload adopts the old copy.
         // So a difference counts only once the copy has been read again.
         let template = Some(workload.spec.template.digest);
-        let Some(origin) = origin.as_mut().filter(|origin| origin.digest_under(&workload) != template) else { continue };
+        let Some(origin) = origin.as_mut().filter(|origin| origin.digest_under(&workload) != template) else {
+            continue;
+        };
         if checked_against != template || (origin.digest.is_some() && origin.digest_under(&workload).is_none()) {
             match origin.read(&observer.api).await {
                 Ok(()) => {

@@ -51,11 +51,16 @@ pub fn list(path: &Path) -> Result<Listing, Error> {
     let mut listing = Listing::default();
     let (mut version, mut bytes) = (Hasher::default(), 0_u64);
     let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
-    for (count, entry) in walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b"..")).enumerate() {
+    for (count, entry) in walk
+        .filter_entry(|entry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".."))
+        .enumerate()
+    {
         let (meta, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
             Ok(found) => found,
             Err(error) => match error.into_io_error() {
-                Some(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Err(error.into()),
+                Some(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    return Err(error.into());
+                }
                 _ if swapped.is_some() => return Err(Error::Changed),
                 // Absent, a dangling link, or a link to a folder above it.
                 _ => continue,
@@ -63,13 +68,27 @@ pub fn list(path: &Path) -> Result<Listing, Error> {
         };
         listing.exists = true;
         listing.written = listing.written.max(Some(changed(&meta)));
-        version.add(entry.path().as_os_str().as_encoded_bytes()).add(format!("{} {} {}", meta.ino(), meta.len(), changed(&meta).0));
+        version.add(entry.path().as_os_str().as_encoded_bytes()).add(format!(
+            "{} {} {}",
+            meta.ino(),
+            meta.len(),
+            changed(&meta).0
+        ));
         if meta.is_file() {
             bytes = bytes.saturating_add(meta.len());
-            let key = entry.path().strip_prefix(&root).ok().filter(|_| entry.depth() > 0).map_or(entry.file_name(), Path::as_os_str);
+            let key = entry
+                .path()
+                .strip_prefix(&root)
+                .ok()
+                .filter(|_| entry.depth() > 0)
+                .map_or(entry.file_name(), Path::as_os_str);
             listing.files.push((key.to_string_lossy().into_owned(), entry.path().to_owned(), meta.len()));
         }
-        let limits = [(bytes > MAX_BYTES, "64 MiB"), (count > MAX_FILES, "10,000 files"), (entry.depth() > MAX_DEPTH, "100 levels of folders")];
+        let limits = [
+            (bytes > MAX_BYTES, "64 MiB"),
+            (count > MAX_FILES, "10,000 files"),
+            (entry.depth() > MAX_DEPTH, "100 levels of folders"),
+        ];
         if let Some((_, limit)) = limits.into_iter().find(|(passed, _)| *passed) {
             return Err(Error::TooLarge(limit));
         }
@@ -84,12 +103,20 @@ impl Listing {
         let mut keys = Snapshot::default();
         for (key, path, length) in self.files {
             let entry = digest_file(&path, length, yaml.matches(&key) && length <= MAX_YAML_BYTES);
-            keys.0.insert(key, entry.map_err(|error| match error.kind() {
-                ErrorKind::NotFound | ErrorKind::UnexpectedEof => Error::Changed,
-                _ => error.into(),
-            })?);
+            keys.0.insert(
+                key,
+                entry.map_err(|error| match error.kind() {
+                    ErrorKind::NotFound | ErrorKind::UnexpectedEof => Error::Changed,
+                    _ => error.into(),
+                })?,
+            );
         }
-        Ok(Sighting { keys: self.exists.then_some(keys), version: self.version, edited: self.written, ..Sighting::default() })
+        Ok(Sighting {
+            keys: self.exists.then_some(keys),
+            version: self.version,
+            edited: self.written,
+            ..Sighting::default()
+        })
     }
 }
 

@@ -70,9 +70,16 @@ impl Object {
         let writes_keys = |Manager { fields, .. }: &&Manager| fields.data.or(fields.binary).or(fields.text).is_some();
         // With no managers at all, nothing is known of edits. The creation would pass for the latest.
         let created = meta.creation_timestamp.filter(|_| !meta.managed_fields.is_empty());
-        let edited = meta.managed_fields.iter().filter(writes_keys).filter_map(|manager| manager.time).chain(created).max();
+        let edited =
+            meta.managed_fields.iter().filter(writes_keys).filter_map(|manager| manager.time).chain(created).max();
         Ok(Live {
-            sighting: Sighting { keys: Some(keys), version: meta.resource_version.clone(), edited, created, blind_since: None },
+            sighting: Sighting {
+                keys: Some(keys),
+                version: meta.resource_version.clone(),
+                edited,
+                created,
+                blind_since: None,
+            },
             uid: meta.uid.clone(),
             marks: Marks::of(&meta.annotations),
             immutable: self.immutable,

@@ -61,7 +61,9 @@ impl Stream {
                     self.buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
                 }
                 // A watch that ends at once would otherwise be renewed as fast as it ends.
-                None if self.age() < Duration::from_secs(1) => return Err(Error::Connection("the watch ended at once".into())),
+                None if self.age() < Duration::from_secs(1) => {
+                    return Err(Error::Connection("the watch ended at once".into()));
+                }
                 None => return Ok(None),
             }
         }

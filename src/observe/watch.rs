@@ -55,7 +55,13 @@ struct List<T> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(observer: &'a Observer, subject: Subject, group: &'static str, resource: &'static str, name: &str) -> Self {
+    pub fn new(
+        observer: &'a Observer,
+        subject: Subject,
+        group: &'static str,
+        resource: &'static str,
+        name: &str,
+    ) -> Self {
         let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         // Pods have generated names, which no Role can list.
         let granted_name = (subject != Subject::Pod).then(|| name.to_owned());

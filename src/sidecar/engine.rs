@@ -90,7 +90,12 @@ impl Engine {
 
     /// Logs and posts the notices that the last step did not have. Returns those that it now has.
     fn tell(&self, notices: &[Notice], told: &BTreeSet<Digest>, about: Option<Owner>) -> BTreeSet<Digest> {
-        let pod = || Owner { api_version: "v1".into(), kind: "Pod".into(), name: self.options.pod.clone(), ..Owner::default() };
+        let pod = || Owner {
+            api_version: "v1".into(),
+            kind: "Pod".into(),
+            name: self.options.pod.clone(),
+            ..Owner::default()
+        };
         let about = about.unwrap_or_else(pod);
         let mut current = BTreeSet::new();
         for notice in notices.iter().filter(|notice| current.insert(notice.id) && !told.contains(&notice.id)) {

@@ -42,12 +42,20 @@ impl Metrics {
         let mut registry = Registry::with_prefix("reroll");
         registry.register("build_info", "The version of reroll", build);
         registry.register("stale", "Whether the pod runs on outdated config", self.stale.clone());
-        registry.register("stale_since_seconds", "Unix time at which the pod became stale, or 0", self.stale_since.clone());
+        registry.register(
+            "stale_since_seconds",
+            "Unix time at which the pod became stale, or 0",
+            self.stale_since.clone(),
+        );
         registry.register("held", "Why a change is held", self.held.clone());
         registry.register("rollouts", "Rollouts that this sidecar started", self.rollouts.clone());
         registry.register("reloads", "Reloads in place that succeeded", self.reloads.clone());
         registry.register("failures", "Warnings, by Event reason", self.failures.clone());
-        registry.register("watch_last_contact_seconds", "Unix time at which a watch last heard from the API server", self.contact.clone());
+        registry.register(
+            "watch_last_contact_seconds",
+            "Unix time at which a watch last heard from the API server",
+            self.contact.clone(),
+        );
         registry.register("watch_resource_version", "The last resourceVersion that was judged", self.versions.clone());
         Arc::new(registry)
     }

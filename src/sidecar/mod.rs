@@ -65,14 +65,24 @@ async fn supervise(options: Arc<Options>, metrics: Metrics, poster: &mut JoinSet
     if let Some(api) = &api {
         poster.spawn(events::post_all(api.clone(), options.pod.clone(), queue));
     }
-    let mut faults: Vec<Notice> = options.faults.iter().map(|fault| Notice::once(Reason::SidecarFault, fault)).collect();
+    let mut faults: Vec<Notice> =
+        options.faults.iter().map(|fault| Notice::once(Reason::SidecarFault, fault)).collect();
     let mut backoff = Backoff::default();
     loop {
-        let engine = Engine { options: Arc::clone(&options), api: api.clone(), metrics: metrics.clone(), events: events.clone(), faults };
+        let engine = Engine {
+            options: Arc::clone(&options),
+            api: api.clone(),
+            metrics: metrics.clone(),
+            events: events.clone(),
+            faults,
+        };
         // In a set, so that the task ends when this future is dropped.
         let mut running = JoinSet::from_iter([engine.run()]);
         running.join_next().await;
-        let message = format!("A task in the sidecar of {} panicked, and it carries on from its baseline. Please report this with its log.", options.pod);
+        let message = format!(
+            "A task in the sidecar of {} panicked, and it carries on from its baseline. Please report this with its log.",
+            options.pod
+        );
         faults = vec![Notice::once(Reason::SidecarFault, &message)];
         sleep(backoff.next_wait()).await;
     }
@@ -84,7 +94,9 @@ async fn connect(namespace: Option<&str>) -> Api {
         let config = kube::Config::infer().await.map_err(|error| error.to_string());
         match config.and_then(|config| Api::new(config, namespace).map_err(|error| error.to_string())) {
             Ok(api) => return api,
-            Err(error) => tracing::error!("cannot find the API server or a token: {error}. Give the sidecar a token, as reroll inject does."),
+            Err(error) => tracing::error!(
+                "cannot find the API server or a token: {error}. Give the sidecar a token, as reroll inject does."
+            ),
         }
         sleep(backoff.next_wait()).await;
     }

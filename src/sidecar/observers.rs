@@ -21,7 +21,14 @@ pub struct Observers {
 
 impl Observers {
     pub fn new(api: Option<Api>, reporter: Reporter, pod: &str) -> Self {
-        let mut observers = Self { api, reporter, tasks: JoinSet::new(), running: Wanted::default(), watches: BTreeMap::new(), files: None };
+        let mut observers = Self {
+            api,
+            reporter,
+            tasks: JoinSet::new(),
+            running: Wanted::default(),
+            watches: BTreeMap::new(),
+            files: None,
+        };
         observers.start(Subject::Pod, |observer| observe::owner::follow(observer, pod.to_owned()));
         observers
     }
@@ -41,7 +48,9 @@ impl Observers {
             keep
         });
         for (source, object) in &wanted.objects {
-            self.start(Subject::Source(source.clone()), |observer| observe::source::follow(observer, source.clone(), object.clone()));
+            self.start(Subject::Source(source.clone()), |observer| {
+                observe::source::follow(observer, source.clone(), object.clone())
+            });
         }
         for (kind, patterns) in &wanted.patterns {
             self.start(Subject::Names(*kind), |observer| observe::names::follow(observer, *kind, patterns.clone()));
@@ -49,7 +58,8 @@ impl Observers {
         if running.files != wanted.files {
             self.files.take().inspect(AbortHandle::abort);
             if !wanted.files.is_empty() {
-                self.files = Some(self.tasks.spawn(observe::files::follow(self.reporter.clone(), wanted.files.clone())));
+                self.files =
+                    Some(self.tasks.spawn(observe::files::follow(self.reporter.clone(), wanted.files.clone())));
             }
         }
         self.running = wanted;
@@ -58,7 +68,10 @@ impl Observers {
     fn start<F: Future<Output = ()> + Send + 'static>(&mut self, subject: Subject, task: impl FnOnce(Observer) -> F) {
         if let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) {
             self.reporter.metrics.expect_contact(&subject);
-            self.watches.insert(subject, self.tasks.spawn(task(Observer { api: api.clone(), reporter: self.reporter.clone() })));
+            self.watches.insert(
+                subject,
+                self.tasks.spawn(task(Observer { api: api.clone(), reporter: self.reporter.clone() })),
+            );
         }
     }
 

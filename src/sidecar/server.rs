@@ -36,7 +36,10 @@ pub async fn serve(port: u16, registry: Arc<Registry>) {
         let registry = Arc::clone(&registry);
         open.push_back(tokio::spawn(async move {
             let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &registry))));
-            let connection = http1::Builder::new().keep_alive(false).max_buf_size(MAX_REQUEST_BYTES).serve_connection(TokioIo::new(socket), service);
+            let connection = http1::Builder::new()
+                .keep_alive(false)
+                .max_buf_size(MAX_REQUEST_BYTES)
+                .serve_connection(TokioIo::new(socket), service);
             let _ = timeout(DEADLINE, connection).await;
         }));
         // Gives the new connection its turn before a flood of others can push it out.
@@ -50,7 +53,9 @@ async fn bind(port: u16) -> TcpListener {
         let any = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
         match TcpListener::bind::<&[std::net::SocketAddr]>(&any).await {
             Ok(listener) => return listener,
-            Err(error) => tracing::warn!("cannot serve metrics on port {port}: {error}. Set REROLL_METRICS_PORT to a free one, or to 0."),
+            Err(error) => tracing::warn!(
+                "cannot serve metrics on port {port}: {error}. Set REROLL_METRICS_PORT to a free one, or to 0."
+            ),
         }
         tokio::time::sleep(backoff.next_wait()).await;
     }
@@ -64,7 +69,9 @@ fn respond<B>(request: &Request<B>, registry: &Registry) -> Response<String> {
             text.push_str("ok\n");
             (StatusCode::OK, "text/plain")
         }
-        "/metrics" if encode(&mut text, registry).is_ok() => (StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8"),
+        "/metrics" if encode(&mut text, registry).is_ok() => {
+            (StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8")
+        }
         _ => (StatusCode::NOT_FOUND, "text/plain"),
     };
     let mut response = Response::new(text);

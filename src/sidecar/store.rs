@@ -55,7 +55,9 @@ impl Store {
         let result = self.write(memory);
         match &result {
             Ok(()) => self.saved = digest,
-            Err(error) if !self.failing => tracing::warn!("cannot write the baseline in {}: {error}", self.folder.display()),
+            Err(error) if !self.failing => {
+                tracing::warn!("cannot write the baseline in {}: {error}", self.folder.display());
+            }
             Err(_) => {}
         }
         self.failing = result.is_err();
@@ -64,7 +66,8 @@ impl Store {
     /// No fsync: a crash of the node restarts the application too, and a damaged file is survived.
     fn write(&self, memory: &Memory) -> io::Result<()> {
         let draft = self.folder.join("baseline.new");
-        let mut file = BufWriter::new(OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?);
+        let mut file =
+            BufWriter::new(OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?);
         serde_json::to_writer(&mut file, memory)?;
         file.flush()?;
         fs::rename(draft, self.folder.join(BASELINE))
@@ -87,6 +90,8 @@ fn read(path: &Path) -> io::Result<Memory> {
     let damaged = |error: serde_json::Error| io::Error::other(format!("it is damaged at byte {}", error.column()));
     match serde_json::from_reader(open()?).map_err(damaged)? {
         Header { version: VERSION } => serde_json::from_reader(open()?).map_err(damaged),
-        Header { version } => Err(io::Error::other(format!("it has version {version}, and this reroll reads version {VERSION}"))),
+        Header { version } => {
+            Err(io::Error::other(format!("it has version {version}, and this reroll reads version {VERSION}")))
+        }
     }
 }
