@@ -22,9 +22,12 @@ macro_rules! in_shapes {
 
 mod harness;
 
+mod admission;
 mod api_faults;
+mod argocd;
 mod blocked_rollouts;
 mod holds;
+mod injected;
 mod migration;
 mod missing_sources;
 mod observability;

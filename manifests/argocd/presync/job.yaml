@@ -1,0 +1,34 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: reroll-check
+  annotations:
+    argocd.argoproj.io/hook: PreSync
+spec:
+  backoffLimit: 0
+  # A pod that cannot start fails the sync, and does not hang it.
+  activeDeadlineSeconds: 300
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      containers:
+      - name: check
+        image: reroll:dev
+        args: [check, /next/argocd-cm.yaml]
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          requests: {cpu: 10m, memory: 16Mi}
+          limits: {memory: 128Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities: {drop: [ALL]}
+          readOnlyRootFilesystem: true
+          runAsNonRoot: true
+          runAsUser: 65532
+          seccompProfile: {type: RuntimeDefault}
+        volumeMounts:
+        - {name: next, mountPath: /next, readOnly: true}
+      volumes:
+      - name: next
+        configMap: {name: reroll-check}

@@ -1,0 +1,20 @@
+# Has an Argo CD that manages itself refuse a fatal argocd-cm before applying it.
+# A hook cannot read what is about to be synced, so your kustomization hands it the file:
+#
+#   configMapGenerator:
+#   - name: reroll-check
+#     files: [argocd-cm.yaml]
+#     options: {disableNameSuffixHash: true}
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+- job.yaml
+patches:
+- patch: |
+    apiVersion: v1
+    kind: ConfigMap
+    metadata:
+      name: reroll-check
+      annotations:
+        argocd.argoproj.io/hook: PreSync
+        argocd.argoproj.io/sync-wave: "-1"

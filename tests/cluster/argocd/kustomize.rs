@@ -1,0 +1,93 @@
+//! The kustomize components in manifests/argocd.
+
+use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+
+use super::{
+    ArgoCd, CONTROLLER, HEALTH, UPSTREAM,
+    installs::{MANIFESTS, holder, named, run_hook, upstream},
+    is_workload, stock,
+};
+use crate::{
+    admission::other_account,
+    harness::{Namespace, Value, json, programs, text},
+};
+
+/// Builds `base` with one of our components, and with `more` in the kustomization.
+fn kustomize(base: &[Value], component: &str, more: &Value) -> Vec<Value> {
+    let folder = tempfile::tempdir().unwrap();
+    symlink(Path::new(MANIFESTS).join(component), folder.path().join("reroll")).unwrap();
+    let mut kustomization = more.clone();
+    (kustomization["resources"], kustomization["components"]) = (json!(["base.yaml"]), json!(["reroll"]));
+    fs::write(folder.path().join("kustomization.yaml"), kustomization.to_string()).unwrap();
+    fs::write(folder.path().join("base.yaml"), programs::to_yaml(base)).unwrap();
+    fs::write(folder.path().join("argocd-cm.yaml"), named(base, "ConfigMap", "argocd-cm").to_string()).unwrap();
+    programs::from_yaml(&programs::stdout(Command::new("kustomize").arg("build").arg(folder.path()), ""))
+}
+
+#[test]
+#[ignore = "needs kustomize: run scripts/test"]
+fn shared_the_components_give_what_inject_gives_also_under_a_prefix() {
+    for (component, profile) in [("controller", "argocd-application-controller"), ("all", "argocd")] {
+        let built = kustomize(&stock(UPSTREAM), component, &json!({"namePrefix": "p-", "namespace": "ns"}));
+        let mut injected = programs::inject(&built, &[format!("--profile={profile}")]);
+        // `inject` names its policy after the namespace too, and so adds a second one.
+        injected.retain(|object| !text(&object["metadata"]["name"]).starts_with("ns."));
+        assert_eq!(injected.len(), built.len());
+        for (injected, built) in injected.iter_mut().zip(&built) {
+            if let Some(account) = injected.pointer_mut("/subjects/0") {
+                // kustomize spells out what `inject` leaves to the default.
+                account["namespace"] = "ns".into();
+            }
+            assert_eq!(injected, built);
+        }
+        assert_eq!(
+            named(&built, "Role", "p-argocd-redis")["rules"],
+            named(&stock(UPSTREAM), "Role", "argocd-redis")["rules"]
+        );
+    }
+}
+
+fn component_under_a_prefix_rolls_and_is_limited(component: &str, base: &[Value]) {
+    let namespace = Namespace::new();
+    let prefix = format!("p{:04x}-", fastrand::u16(..));
+    let mut objects = kustomize(base, component, &json!({"namePrefix": prefix, "namespace": namespace.name}));
+    objects.retain(|object| !is_workload(object) || super::component(object) == CONTROLLER);
+    let argo_cd = ArgoCd::start(namespace, objects);
+    let controller = &argo_cd.workloads[CONTROLLER];
+    holder(&argo_cd.namespace, controller).expect_refused(&argo_cd.namespace.path(controller), &other_account());
+    argo_cd.expect_restarts(&[CONTROLLER], || {
+        argo_cd.set(&format!("configmap/{prefix}argocd-cm"), HEALTH, Some("return {}"))
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn shared_native_the_controllers_component_survives_a_prefix_and_a_namespace() {
+    component_under_a_prefix_rolls_and_is_limited("controller", &stock(UPSTREAM));
+}
+
+#[test]
+#[ignore = "needs Argo CD's source"]
+fn upstream_native_the_component_fits_each_of_argo_cds_installs() {
+    let manifests = Path::new(&upstream("ARGOCD_SOURCE", "a checkout of argoproj/argo-cd")).join("manifests");
+    let read = |file: &str| programs::from_yaml(&fs::read_to_string(manifests.join(file)).unwrap());
+    for file in ["install.yaml", "core-install.yaml", "ha/install.yaml"] {
+        let built = kustomize(&read(file), "all", &json!({}));
+        let injected = programs::inject(&built, &[]);
+        assert!(built.iter().filter(|object| is_workload(object)).all(|object| injected.contains(object)), "{file}");
+        assert!(injected.iter().filter(|object| object["kind"] == "Role").all(|role| built.contains(role)), "{file}");
+    }
+    component_under_a_prefix_rolls_and_is_limited("all", &read("install.yaml"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn shared_the_presync_hook_fails_only_for_a_fatal_argocd_cm() {
+    let generator = json!({"configMapGenerator": [
+        {"name": "reroll-check", "files": ["argocd-cm.yaml"], "options": {"disableNameSuffixHash": true}},
+    ]});
+    let mut argocd_cm = named(&stock(UPSTREAM), "ConfigMap", "argocd-cm").clone();
+    assert_eq!(run_hook(&kustomize(&[argocd_cm.clone()], "presync", &generator)), Ok(()));
+    argocd_cm["data"]["resource.exclusions"] = "- kinds: [".into();
+    assert!(run_hook(&kustomize(&[argocd_cm], "presync", &generator)).unwrap_err().contains("resource.exclusions"));
+}

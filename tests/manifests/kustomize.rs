@@ -1,0 +1,73 @@
+//! The kustomize components for Argo CD's upstream manifests.
+
+use serde_json::{Value, json};
+
+use crate::{Injection, added, assert_current, name, to_yaml};
+
+const STAND_IN: &str = "WorkloadName";
+
+const ABOUT_NAMES: &str = "\
+# kustomize renames these along with the workloads, carries that into the Roles, and leaves them out of its output.
+# Following the Deployments themselves would also rename the Secret argocd-redis there, which shares a name with one.
+";
+
+#[test]
+#[ignore = "reads ../shared: run scripts/test"]
+fn shared_the_component_for_the_controller_is_current() {
+    assert_component("controller", &Injection::of("namespace-install.yaml", "argocd-application-controller"));
+}
+
+#[test]
+#[ignore = "reads ../shared: run scripts/test"]
+fn shared_the_component_for_all_of_argo_cd_is_current() {
+    assert_component("all", &Injection::of("namespace-install.yaml", "argocd"));
+}
+
+fn assert_component(folder: &str, injection: &Injection) {
+    let file = |name: &str, text: &str| assert_current(&format!("argocd/{folder}/{name}"), text);
+    let mut patches = Vec::new();
+    for workload in injection.workloads() {
+        let path = format!("{}.yaml", name(workload).trim_start_matches("argocd-"));
+        file(&path, &to_yaml(&[patch(workload)]));
+        patches.push(json!({"path": path, "target": {"kind": workload["kind"], "name": name(workload)}}));
+    }
+    let stand_ins: Vec<Value> = injection.workloads().map(stand_in).collect();
+    file("names.yaml", &format!("{ABOUT_NAMES}{}", to_yaml(&stand_ins)));
+    file("references.yaml", &to_yaml(&[references()]));
+    file("rbac.yaml", &to_yaml(&injection.generated("Role")));
+    file("admission-policy.yaml", &to_yaml(&injection.generated("Validating")));
+    let kustomization = json!({
+        "apiVersion": "kustomize.config.k8s.io/v1alpha1",
+        "kind": "Component",
+        "resources": ["admission-policy.yaml", "rbac.yaml", "names.yaml"],
+        "configurations": ["references.yaml"],
+        "patches": patches,
+    });
+    file("kustomization.yaml", &to_yaml(&[kustomization]));
+}
+
+fn patch(workload: &Value) -> Value {
+    let profile = &workload["metadata"]["annotations"]["reroll/profile"];
+    let pod = json!({"initContainers": added(workload, "initContainers"), "volumes": added(workload, "volumes")});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": workload["kind"],
+        "metadata": {"name": name(workload), "annotations": {"reroll/profile": profile}},
+        "spec": {"template": {"spec": pod}},
+    })
+}
+
+fn stand_in(workload: &Value) -> Value {
+    let metadata = json!({"name": name(workload), "annotations": {"config.kubernetes.io/local-config": "true"}});
+    json!({"apiVersion": "reroll/v1", "kind": STAND_IN, "metadata": metadata})
+}
+
+fn references() -> Value {
+    let reference =
+        |to: &str, from: &str, path: &str| json!({"kind": to, "fieldSpecs": [{"kind": from, "path": path}]});
+    json!({"nameReference": [
+        reference(STAND_IN, "Role", "rules/resourceNames"),
+        // A binding that lost its policy would limit nothing, and not every version of kustomize knows this one.
+        reference("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "spec/policyName"),
+    ]})
+}

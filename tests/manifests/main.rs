@@ -1,0 +1,97 @@
+//! Keeps manifests/ current. `REROLL_UPDATE=1 cargo test --test manifests -- --include-ignored` writes it anew.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod helm;
+mod kustomize;
+#[path = "../cluster/harness/programs.rs"]
+#[allow(dead_code, reason = "the cluster tests use the rest")]
+mod programs;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use programs::{REROLL, from_yaml, stdout, to_yaml};
+use serde_json::Value;
+
+const NOTICE: &str = "# Written by tests/manifests from the output of reroll inject. Do not edit.\n";
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn read(path: &str) -> String {
+    fs::read_to_string(in_repository(path)).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
+}
+
+#[track_caller]
+fn assert_current(name: &str, text: &str) {
+    let path = format!("manifests/{name}");
+    let text = format!("{NOTICE}{text}");
+    if std::env::var_os("REROLL_UPDATE").is_some() {
+        fs::create_dir_all(in_repository(&path).parent().unwrap()).unwrap();
+        fs::write(in_repository(&path), &text).unwrap();
+    }
+    assert!(read(&path) == text, "{path} is out of date; run this test with REROLL_UPDATE=1");
+}
+
+/// What `inject` adds to a stock install of Argo CD.
+struct Injection(Vec<Value>);
+
+impl Injection {
+    fn of(install: &str, profile: &str) -> Self {
+        let install = read(&format!("../shared/argocd/{install}"));
+        Self(from_yaml(&stdout(Command::new(REROLL).args(["inject", "--profile", profile]), &install)))
+    }
+
+    fn generated(&self, kind_prefix: &str) -> Vec<Value> {
+        let is_ours = |object: &&Value| object["metadata"]["labels"]["reroll/injected"] == "true";
+        let objects = self.0.iter().filter(is_ours);
+        objects.filter(|object| object["kind"].as_str().unwrap().starts_with(kind_prefix)).cloned().collect()
+    }
+
+    fn workloads(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter().filter(|object| object["metadata"]["annotations"]["reroll/profile"].is_string())
+    }
+}
+
+fn name(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+/// The entries that `inject` added to a list in the workload's pod spec.
+fn added(workload: &Value, list: &str) -> Vec<Value> {
+    let entries = workload["spec"]["template"]["spec"][list].as_array().unwrap().iter();
+    entries.filter(|entry| entry["name"].as_str().unwrap().starts_with("reroll")).cloned().collect()
+}
+
+#[test]
+fn the_injected_example_is_current() {
+    let example = read("manifests/example/app.yaml");
+    let bare: String = example.split_inclusive('\n').skip_while(|line| line.starts_with('#')).collect();
+    assert_current("example/injected.yaml", &stdout(Command::new(REROLL).arg("inject"), &bare));
+}
+
+#[test]
+#[ignore = "needs promtool: run scripts/test"]
+fn the_alerts_are_valid_and_fire_when_they_should() {
+    let folder = tempfile::tempdir().unwrap();
+    let rules = from_yaml(&read("manifests/monitoring/alerts.yaml")).remove(0)["spec"].take();
+    fs::write(folder.path().join("rules.yaml"), to_yaml(&[rules])).unwrap();
+    fs::write(folder.path().join("test.yaml"), read("tests/manifests/alerts-test.yaml")).unwrap();
+    let promtool = |arguments| stdout(Command::new("promtool").args(arguments).current_dir(&folder), "");
+    assert!(promtool(["check", "rules", "rules.yaml"]).contains("3 rules found"));
+    assert!(promtool(["test", "rules", "test.yaml"]).contains("SUCCESS"));
+}
+
+#[test]
+fn the_pod_monitor_and_the_network_policy_name_the_sidecars_port() {
+    let example = from_yaml(&read("manifests/example/injected.yaml"));
+    let port = &added(example.last().unwrap(), "initContainers")[0]["ports"][0];
+    let monitor = from_yaml(&read("manifests/monitoring/pod-monitor.yaml")).remove(0);
+    let policy = from_yaml(&read("manifests/argocd/metrics-network-policy.yaml")).remove(0);
+    assert_eq!(monitor["spec"]["podMetricsEndpoints"][0]["port"], port["name"]);
+    assert_eq!(policy["spec"]["ingress"][0]["ports"][0]["port"], port["containerPort"]);
+}
