@@ -15,6 +15,7 @@ mod manifest;
 mod notice;
 mod objects;
 mod observe;
+mod plan;
 mod policy;
 mod sidecar;
 mod snapshot;

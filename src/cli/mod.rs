@@ -2,6 +2,7 @@
 
 mod check;
 mod inject;
+mod plan;
 mod run;
 
 use std::{env, ffi::OsString, io, process::ExitCode};
@@ -25,6 +26,8 @@ enum Command {
     Inject(inject::Args),
     /// Lint argocd-cm and reroll's annotations
     Check(check::Args),
+    /// Show which workloads a change of manifests would restart, and why
+    Plan(plan::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(name = crate::argocd::worker::SUBCOMMAND, hide = true)]
@@ -51,6 +54,7 @@ pub fn main() -> ExitCode {
         }
         Command::Inject(args) => inject::run(args),
         Command::Check(args) => check::run(&args),
+        Command::Plan(args) => plan::run(&args),
         Command::LintWorker => crate::argocd::worker::serve(),
     }
 }

@@ -18,6 +18,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+pub use self::user::sidecar_can_read;
 use self::{generated::Generated, output::Edit, record::Record};
 use crate::{
     manifest::{self, Document, Error, Object, workload::Workload},
@@ -92,7 +93,7 @@ struct Run<'a> {
 impl Run<'_> {
     /// The object's new value, or `None` if it is none of reroll's business.
     fn rewrite(&mut self, index: usize, object: &Object<'_>) -> Result<Option<Value>, Vec<Error>> {
-        if select::is_made_by_a_controller(object) {
+        if object.is_made_by_a_controller() {
             return Ok(None);
         }
         if !self.options.remove {

@@ -25,12 +25,6 @@ pub fn has_sidecar(object: &Object<'_>) -> bool {
     })
 }
 
-/// `kubectl get all` lists the pods and ReplicaSets that a workload made. They follow it by themselves.
-pub fn is_made_by_a_controller(object: &Object<'_>) -> bool {
-    let owners = items(&object.value["metadata"]["ownerReferences"]);
-    ["Pod", "ReplicaSet", "Job"].contains(&object.kind) && owners.iter().any(|owner| owner["controller"] == true)
-}
-
 /// The indexes of the workloads that `--profile` applies to.
 pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTreeSet<usize>, Error> {
     let Some(profile) = profile else { return Ok(BTreeSet::new()) };

@@ -28,11 +28,11 @@ pub fn choose(target: &Target<'_>, warnings: &mut Warnings) -> Result<User, Erro
     let Action::Reload(Reload::Signal { process, .. }) = &target.policy.settings.action else {
         // An agent's files are often for the application's user alone.
         let mut owners =
-            paths::watched(target).filter_map(|path| user_of(target, &paths::holder(target, path)?.0.name));
+            paths::watched(target).filter_map(|path| user_of(target.pod_spec(), &paths::holder(target, path)?.0.name));
         return Ok(owners.find(|user| user.id != 0).unwrap_or(NOBODY));
     };
     let containers = receivers(target, process);
-    let users: Option<Vec<User>> = containers.iter().map(|container| user_of(target, container)).collect();
+    let users: Option<Vec<User>> = containers.iter().map(|container| user_of(target.pod_spec(), container)).collect();
     let refuse =
         |cause: String| target.about_setting(ACTION, format!("a signal must come from the same user, {cause}"));
     match users.as_deref() {
@@ -76,8 +76,7 @@ fn mounts_above(target: &Target<'_>, container: &str, path: &str) -> bool {
 }
 
 /// `None` if the manifest leaves it to the image.
-fn user_of(target: &Target<'_>, container: &str) -> Option<User> {
-    let spec = target.pod_spec();
+fn user_of(spec: &Value, container: &str) -> Option<User> {
     let container = edit::container(spec, container)?;
     let field = |name: &str| container["securityContext"][name].as_u64().or(spec["securityContext"][name].as_u64());
     Some(User { id: field("runAsUser")?, group: field("runAsGroup").unwrap_or(NOBODY.group) })
@@ -85,15 +84,25 @@ fn user_of(target: &Target<'_>, container: &str) -> Option<User> {
 
 /// Whether an in-place action would have to fall back on a rollout, since a file's mode keeps the sidecar out.
 pub fn cannot_read_volumes(target: &Target<'_>, user: User) -> bool {
-    let (spec, context) = (target.pod_spec(), &target.pod_spec()["securityContext"]);
-    // The kubelet writes these files as root. With fsGroup it also opens them to that group, which every container has.
-    if user.id == 0 || context["fsGroup"].is_u64() || !matches!(target.policy.settings.action, Action::Reload(_)) {
-        return false;
-    }
+    matches!(target.policy.settings.action, Action::Reload(_))
+        && !target.policy.volumes().into_iter().all(|volume| can_read(target.pod_spec(), volume, user))
+}
+
+/// Whether the sidecar in this pod spec, or else the one that `inject` would add, can read the volume's files.
+pub fn sidecar_can_read(spec: &Value, volume: &str) -> bool {
+    let sidecar = edit::container(spec, SIDECAR);
+    sidecar.is_none_or(|sidecar| edit::named(&sidecar["volumeMounts"], volume).is_some())
+        && can_read(spec, volume, user_of(spec, SIDECAR).unwrap_or(NOBODY))
+}
+
+/// The kubelet writes these files as root. With `fsGroup` it also opens them to that group, which every container has.
+fn can_read(spec: &Value, volume: &str, user: User) -> bool {
+    let context = &spec["securityContext"];
     let in_root_group = user.group == 0 || items(&context["supplementalGroups"]).contains(&Value::from(0));
     let read_bit = if in_root_group { 0o040 } else { 0o004 };
-    let mut volumes = target.policy.volumes().into_iter().filter_map(|name| edit::named(&spec["volumes"], name));
-    volumes.any(|volume| has_mode_without(volume, read_bit))
+    user.id == 0
+        || context["fsGroup"].is_u64()
+        || !edit::named(&spec["volumes"], volume).is_some_and(|volume| has_mode_without(volume, read_bit))
 }
 
 fn has_mode_without(value: &Value, bit: u64) -> bool {

@@ -49,6 +49,12 @@ impl<'a> Object<'a> {
         annotations.map(|(name, _)| name.as_str()).filter(|name| policy::is_setting(name))
     }
 
+    /// `kubectl get all` lists the pods and ReplicaSets that a workload made. They follow it by themselves.
+    pub fn is_made_by_a_controller(&self) -> bool {
+        let mut owners = self.value["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+        ["Pod", "ReplicaSet", "Job"].contains(&self.kind) && owners.any(|owner| owner["controller"] == true)
+    }
+
     /// As kubectl spells it: `deployment/app`.
     pub fn title(&self) -> String {
         let name = self.name().or(self.value["metadata"]["generateName"].as_str());

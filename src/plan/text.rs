@@ -1,0 +1,48 @@
+//! A plan as people read it.
+
+use std::fmt;
+
+use super::{Entry, Outcome, Plan};
+
+impl Outcome {
+    /// What it says of one workload, and its word in the summary.
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Restart => ("restarts", "restarted by reroll"),
+            Self::TemplateChanged => ("restarts anyway, since its pod template changed", "restarted anyway"),
+            Self::Reload => ("reloads in place", "reloaded"),
+            Self::Held => ("is held", "held"),
+            Self::Report => ("only reports the change", "reported"),
+            Self::Created => ("is new", "new"),
+            Self::Removed => ("is removed", "removed"),
+            Self::Nothing => ("does not restart", "unaffected"),
+        }
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let namespace = self.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        let reason = self.held.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        writeln!(f, "{}{namespace} {}{reason}", self.workload, self.outcome.words().0)?;
+        for (source, keys) in &self.keys {
+            writeln!(f, "  {source}: {}", keys.iter().map(String::as_str).collect::<Vec<_>>().join(", "))?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "  note: {note}"))
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.workloads.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
+        let (mut counts, mut unaffected) = (Vec::new(), self.unaffected);
+        for group in self.workloads.chunk_by(|a, b| a.outcome == b.outcome) {
+            match group[0].outcome {
+                Outcome::Nothing => unaffected += group.len(),
+                outcome => counts.push(format!("{} {}", group.len(), outcome.words().1)),
+            }
+        }
+        counts.push(format!("{unaffected} {}", Outcome::Nothing.words().1));
+        writeln!(f, "Workloads: {}.", counts.join(", "))
+    }
+}
