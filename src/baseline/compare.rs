@@ -19,6 +19,8 @@ use crate::{
 
 /// A first reading later than this after a container's start is not just a sidecar that started second.
 const SHORT_GAP: Duration = Duration::from_secs(15);
+/// How far a volume's files can be behind their source.
+const VOLUME_LAG: Duration = Duration::from_mins(2);
 
 /// Why no reload in place can deliver a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,6 +69,8 @@ struct Files<'a> {
     now: Option<&'a Snapshot>,
     /// `None` if the sidecar missed what they were at the start.
     at_start: Option<Vec<Option<&'a Snapshot>>>,
+    /// False if they were written, unseen, as late as the second of the start.
+    sure: bool,
 }
 
 impl Difference {
@@ -154,10 +158,15 @@ impl<'a> Comparison<'a> {
         let span = |earlier_by| reloaded.unwrap_or(start_span(started, earlier_by));
         let file_span = span(if frozen == Some(Frozen::SubPath) { CREATION } else { Duration::ZERO });
         let files = volume.map(|volume| {
-            let missed = volume.gaps_in(file_span).any(|gap| gap.edited.is_none_or(|written| written >= file_span.to));
-            Files { now: volume.latest(), at_start: (!missed).then(|| volume.fitting(file_span, |_| true)) }
+            let written_from = |time| volume.gaps_in(file_span).any(|gap| gap.edited.is_none_or(|written| written >= time));
+            let at_start = (!written_from(file_span.to)).then(|| volume.fitting(file_span, |_| true));
+            Files { now: volume.latest(), at_start, sure: !written_from(file_span.from) }
         });
-        let span = span(if by.is_some() { CREATION } else { Duration::ZERO });
+        let span = span(match by {
+            None => Duration::ZERO,
+            Some(_) if mounted.is_some() && files.as_ref().is_none_or(|files| !files.sure) => VOLUME_LAG,
+            Some(_) => CREATION,
+        });
         let mut states = timeline.fitting(span, |state| by.is_none_or(|by| by.lacks(state).is_none()));
         if source.is_path() && self.policy.settings.action == Action::Rollout {
             // An init container writes files in the very second of the start. Counting both states would roll every pod.
@@ -195,7 +204,7 @@ impl<'a> Comparison<'a> {
 
     /// The rule for a container that started while the sidecar was not looking.
     fn is_unsure(&self, consumer: &Consumer<'_>, source: &Source, timeline: &Timeline) -> bool {
-        if consumer.files.as_ref().is_some_and(|files| files.at_start.is_some()) {
+        if consumer.files.as_ref().is_some_and(|files| files.sure) {
             return false;
         }
         timeline.gaps_in(consumer.span).any(|gap| {

@@ -29,7 +29,7 @@ use self::{
     memory::{Memory, Tried},
     outcome::Acting,
     progress::Progress,
-    rule::Standing,
+    rule::{Decision, Facts, Standing},
 };
 use crate::{
     clock::Time,
@@ -45,6 +45,8 @@ const MAX_CLOCK_SKEW: Duration = Duration::from_mins(1);
 
 pub struct World {
     pub memory: Memory,
+    /// Always [`rule::decide`], except where a test breaks it on purpose.
+    rule: fn(&Facts<'_>, Time) -> Decision,
     pod: Option<Pod>,
     owner: Ownership,
     seen: Option<Seen>,
@@ -70,6 +72,7 @@ impl World {
         Self {
             discovered: memory.baseline.sources.keys().cloned().collect(),
             memory,
+            rule: rule::decide,
             pod: None,
             owner: Ownership::Unknown,
             seen: None,

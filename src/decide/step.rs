@@ -9,7 +9,7 @@ use super::{
     input::Subject,
     memory::Pending,
     outcome::Command,
-    rule::{self, Decision, Facts, Hold, Standing},
+    rule::{Decision, Facts, Hold, Standing},
 };
 use crate::{
     baseline::{
@@ -119,7 +119,7 @@ impl World {
             streak: self.streak(pod),
             tried: self.memory.tried.as_ref().filter(|tried| tried.checksum == checksum),
         };
-        let (decision, streak) = (rule::decide(&facts, now), facts.streak);
+        let (decision, streak) = ((self.rule)(&facts, now), facts.streak);
         if let Decision::Hold(hold, until) = decision {
             step.hold = Some(hold);
             if let Some(until) = until {

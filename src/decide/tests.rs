@@ -1,1 +1,326 @@
+//! Observations in, commands and notices out, for cases that are too slow or too exact for a real cluster.
 
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{
+    World,
+    input::{Live, Observation, Seen},
+    memory::Memory,
+    outcome::{Command, Failure, Patch},
+    rule::{self, Hold},
+    step::Step,
+};
+use crate::{
+    baseline::timeline::Sighting,
+    clock::Time,
+    notice::Reason,
+    objects::{
+        Annotations, Owner,
+        pod::{ContainerState, ContainerStatus, Pod, PodSpec, Run},
+        workload::{Workload, WorkloadKind},
+    },
+    snapshot::{Digest, Snapshot},
+    source::Source,
+};
+
+pub fn source() -> Source {
+    Source::config_map("config")
+}
+
+/// A Deployment whose container `app` may take the ConfigMap `config` by env or by volume.
+#[derive(Clone, Default)]
+pub struct Fixture {
+    pub settings: Annotations,
+    pub native: bool,
+    pub env: bool,
+    pub volume: bool,
+    /// The checksum and the last change on the template.
+    pub stamp: Option<(String, String)>,
+}
+
+impl Fixture {
+    pub fn new(settings: &[(&str, &str)]) -> Self {
+        let settings = settings.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect();
+        Self { settings, native: true, env: true, ..Self::default() }
+    }
+
+    pub fn owner() -> Observation {
+        Observation::Owner(Some(Owner {
+            api_version: "apps/v1".into(),
+            kind: "Deployment".into(),
+            name: "app".into(),
+            ..Owner::default()
+        }))
+    }
+
+    fn spec(&self) -> PodSpec {
+        let mounts = self.volume.then(|| json!([{"name": "config", "mountPath": "/config"}]));
+        let env = self.env.then(|| json!([{"configMapRef": {"name": "config"}}]));
+        let (app, sidecar) = (
+            json!({"name": "app", "envFrom": env, "volumeMounts": mounts}),
+            json!({"name": "reroll", "restartPolicy": "Always", "volumeMounts": mounts}),
+        );
+        let (init, main) =
+            if self.native { (json!([sidecar]), json!([app])) } else { (json!([]), json!([app, sidecar])) };
+        serde_json::from_value(json!({"initContainers": init, "containers": main, "volumes": [{"name": "config", "configMap": {"name": "config"}}]})).unwrap()
+    }
+
+    fn stamps(&self) -> Annotations {
+        self.stamp
+            .iter()
+            .flat_map(|(sum, change)| {
+                [("reroll/checksum".into(), sum.clone()), ("reroll/last-change".into(), change.clone())]
+            })
+            .collect()
+    }
+
+    pub fn pod(&self, created: Time, started: Option<Time>, terminating: bool) -> Observation {
+        let mut pod = Pod { spec: self.spec(), ..Pod::default() };
+        pod.metadata.annotations = self.stamps();
+        pod.metadata.creation_timestamp = Some(created);
+        pod.metadata.deletion_timestamp = terminating.then_some(created);
+        let state =
+            ContainerState { running: started.map(|_| Run { started_at: started, exit_code: 0 }), terminated: None };
+        pod.status.container_statuses.push(ContainerStatus { name: "app".into(), state });
+        Observation::Pod(Some(Box::new(pod)))
+    }
+
+    /// `digests` are those of the workload's template and of the pod's.
+    pub fn workload(&self, generation: i64, replicas: u32, digests: (Digest, Digest)) -> Observation {
+        let mut workload = Workload::default();
+        workload.metadata.annotations.clone_from(&self.settings);
+        workload.metadata.generation = generation;
+        workload.spec.replicas = Some(replicas);
+        workload.spec.template.digest = digests.0;
+        workload.spec.template.template.metadata.annotations = self.stamps();
+        workload.spec.template.template.spec = self.spec();
+        Observation::Workload(Some(Box::new(Seen {
+            kind: WorkloadKind::Deployment,
+            workload,
+            pod_revision: Some(digests.1),
+        })))
+    }
+}
+
+/// Seconds after the pod's creation.
+fn at(seconds: u64) -> Time {
+    Time::EPOCH + Duration::from_secs(1000 + seconds)
+}
+
+struct Sidecar {
+    world: World,
+    fixture: Fixture,
+}
+
+const QUICK: [(&str, &str); 3] =
+    [("reroll/watch", "config: a"), ("reroll/debounce", "0s"), ("reroll/min-interval", "0s")];
+
+impl Sidecar {
+    /// Its application starts at second 3.
+    fn new(fixture: Fixture, memory: Memory) -> Self {
+        let mut world = World::new(memory, Duration::from_mins(10));
+        for observation in
+            [Fixture::owner(), fixture.pod(at(0), Some(at(3)), false), fixture.workload(1, 1, Default::default())]
+        {
+            world.observe(observation, at(1));
+        }
+        Self { world, fixture }
+    }
+
+    fn unread(fixture: Fixture) -> Self {
+        Self::new(fixture, Memory::new("salt".into(), at(1)))
+    }
+
+    /// It read `a: 1` before the application started.
+    fn running(fixture: Fixture) -> Self {
+        let mut sidecar = Self::unread(fixture);
+        sidecar.see("1", 0, 1, Some(Time::EPOCH));
+        sidecar.world.step(at(4));
+        sidecar
+    }
+
+    fn with(settings: &[(&str, &str)]) -> Self {
+        Self::running(Fixture::new(&[&QUICK[..], settings].concat()))
+    }
+
+    fn see(&mut self, value: &str, edited: u64, now: u64, blind_since: Option<Time>) -> Step {
+        let keys = Some(Snapshot::of(&[("a", value)]));
+        let sighting =
+            Sighting { keys, version: edited.to_string(), edited: Some(at(edited)), created: Some(at(0)), blind_since };
+        self.world.observe(Observation::Source(source(), Live { sighting, ..Live::default() }), at(now));
+        self.world.step(at(now))
+    }
+
+    fn edit(&mut self, value: &str, now: u64) -> Step {
+        self.see(value, now, now, None)
+    }
+
+    /// Has `patch` land, and then be undone.
+    fn land_and_undo(&mut self, patch: &Patch, now: u64) -> Step {
+        self.world.finish(Ok(()), at(now));
+        self.world.observe(self.fixture.workload(patch.generation + 2, 1, Default::default()), at(now));
+        self.world.step(at(now))
+    }
+}
+
+fn patch(step: Step) -> Patch {
+    if let Some(Command::Roll(patch)) = step.command { patch } else { panic!("no rollout: {step:?}") }
+}
+
+fn said(step: &Step, reason: Reason) -> &str {
+    &step
+        .notices
+        .iter()
+        .find(|notice| notice.reason == reason)
+        .unwrap_or_else(|| panic!("no {reason:?}: {step:?}"))
+        .message
+}
+
+fn checksum_of(value: &str) -> String {
+    let mut sidecar = Sidecar::unread(Fixture::new(&QUICK));
+    sidecar.see("unlike any", 0, 1, None);
+    patch(sidecar.edit(value, 10)).checksum
+}
+
+#[test]
+fn constant_churn_delays_a_rollout_by_twelve_debounces() {
+    let mut sidecar = Sidecar::with(&[("reroll/debounce", "5s")]);
+    assert_eq!((10..100).find(|now| sidecar.edit(&now.to_string(), *now).command.is_some()), Some(70));
+}
+
+#[test]
+fn an_unsure_pod_is_stale_by_the_length_of_its_gap_the_edit_and_its_checksum() {
+    let (same, other) = (Some(checksum_of("1")), Some(checksum_of("2")));
+    let of_another_version = Some("v2:abc".to_owned());
+    // The first reading, the last edit, the pod's checksum, and whether it is stale.
+    let cases = [
+        (5, 0, &None, false),
+        (5, 0, &other, false),
+        (5, 4, &same, false),
+        (5, 4, &None, true),
+        (5, 4, &other, true),
+        (60, 0, &None, false),
+        (60, 0, &same, false),
+        (60, 0, &of_another_version, false),
+        (60, 0, &other, true),
+        (60, 30, &same, true),
+    ];
+    for (read, edited, checksum, stale) in cases {
+        let stamp = checksum.clone().map(|checksum| (checksum, String::new()));
+        let step = Sidecar::unread(Fixture { native: false, stamp, ..Fixture::new(&QUICK) }).see(
+            "1",
+            edited,
+            read,
+            Some(Time::EPOCH),
+        );
+        assert_eq!(step.command.is_some(), stale, "read at {read}, edited at {edited}, {checksum:?}");
+    }
+}
+
+#[test]
+fn an_edit_of_another_key_while_the_sidecar_is_down_restarts_nothing() {
+    let before = Sidecar::with(&[]);
+    let mut after = Sidecar::new(before.fixture, before.world.memory);
+    assert_eq!(after.see("1", 50, 60, Some(Time::EPOCH)).stale_since, None);
+}
+
+#[test]
+fn an_undone_rollout_is_tried_again_after_five_minutes_and_then_ten() {
+    let mut sidecar = Sidecar::with(&[]);
+    let first = patch(sidecar.edit("2", 10));
+    let held = sidecar.land_and_undo(&first, 11);
+    assert_eq!((held.hold, held.wake), (Some(Hold::Undone), Some(at(310))));
+    assert!(said(&held, Reason::RolloutBlocked).contains("was undone"));
+    let second = patch(sidecar.world.step(at(310)));
+    assert_eq!(sidecar.land_and_undo(&second, 311).wake, Some(at(910)));
+    patch(sidecar.edit("3", 320));
+}
+
+#[test]
+fn an_application_that_rewrites_its_config_at_each_start_gets_at_most_eight_rollouts_in_two_minutes() {
+    let (mut rolled_at, mut stamp) = (vec![], None::<(String, String)>);
+    for _ in 0..12 {
+        // Each pod has its own clock, in which its rollout was at second 0. It needs only 4 s to start and write.
+        let rebased = stamp.take().map(|(sum, change)| {
+            (
+                sum,
+                json!({"time": at(0), "streak": serde_json::from_str::<serde_json::Value>(&change).unwrap()["streak"]})
+                    .to_string(),
+            )
+        });
+        let mut sidecar = Sidecar::running(Fixture { stamp: rebased, ..Fixture::new(&QUICK) });
+        let mut step = sidecar.edit("2", 4);
+        let mut now = at(4);
+        if step.hold.is_some() {
+            assert!(said(&step, Reason::RestartLoop).contains("configmap/config changed: a"));
+        }
+        while step.command.is_none() {
+            now = step.wake.unwrap();
+            step = sidecar.world.step(now);
+        }
+        let Patch { checksum, last_change, .. } = patch(step);
+        stamp = Some((checksum, last_change));
+        rolled_at.push(rolled_at.last().unwrap_or(&0) + now.since(at(0)).as_secs());
+    }
+    assert_eq!(rolled_at, [4, 8, 12, 17, 27, 47, 87, 167, 327, 647, 1287, 2187]);
+}
+
+#[test]
+fn a_held_change_says_until_when_in_the_same_words_after_a_restart() {
+    // Second 0 is 00:16:40.
+    let mut before = Sidecar::with(&[("reroll/window", "01:00-02:00")]);
+    let held = before.edit("2", 10);
+    assert!(said(&held, Reason::ChangeDeferred).contains("until 1970-01-01T01:00:00Z"));
+    let mut after = Sidecar::new(before.fixture, before.world.memory);
+    assert_eq!(after.see("2", 10, 50, Some(Time::EPOCH)).notices, held.notices);
+    patch(after.world.step(held.wake.unwrap()));
+}
+
+#[test]
+fn a_last_change_from_the_far_future_holds_nothing() {
+    let stamp = Some(("v1:x".into(), r#"{"time":"9999-01-01T00:00:00Z","streak":4294967295}"#.into()));
+    patch(Sidecar::running(Fixture { stamp, ..Fixture::new(&QUICK) }).edit("2", 10));
+}
+
+#[test]
+fn a_patch_whose_reply_is_lost_is_announced_once_the_template_shows_it() {
+    let mut sidecar = Sidecar::with(&[]);
+    let Patch { checksum, last_change, .. } = patch(sidecar.edit("2", 10));
+    sidecar.world.finish(Err(Failure::Unanswered(String::new(), None)), at(20));
+    let landed = Fixture { stamp: Some((checksum, last_change)), ..sidecar.fixture.clone() };
+    sidecar.world.observe(landed.workload(2, 1, (Digest::of("new"), Digest::default())), at(21));
+    let step = sidecar.world.step(at(21));
+    assert_eq!(
+        (said(&step, Reason::RolloutTriggered), &step.command),
+        ("configmap/config changed: a. Rolling the pods.", &None)
+    );
+}
+
+#[test]
+fn with_no_last_good_settings_a_broken_restraint_holds_and_a_broken_debounce_does_not() {
+    assert_eq!(Sidecar::with(&[("reroll/window", "nightly")]).edit("2", 10).hold, Some(Hold::AnnotationInvalid));
+    patch(Sidecar::with(&[("reroll/debonce", "1s")]).edit("2", 10));
+}
+
+#[test]
+fn one_replica_never_waits_and_of_two_hundred_few_go_in_the_first_second() {
+    assert_eq!(rule::stagger(1, 0.99), Duration::ZERO);
+    let waits: Vec<_> = (0..200).map(|rank| rule::stagger(200, f64::from(rank) / 200.0)).collect();
+    assert_eq!(waits.iter().filter(|wait| **wait < Duration::from_secs(1)).count(), 4);
+    assert!(waits.iter().all(|wait| *wait < Duration::from_secs(4)));
+}
+
+/// Pods keep their baseline file through an upgrade of the sidecar's image, so this file must open for ever.
+#[test]
+fn a_version_1_baseline_still_knows_what_the_pod_started_with() {
+    let reopened = || {
+        Sidecar::new(
+            Fixture::new(&QUICK),
+            serde_json::from_str(include_str!("../../tests/data/baseline-v1.json")).unwrap(),
+        )
+    };
+    assert_eq!(reopened().see("1", 50, 600, Some(Time::EPOCH)).stale_since, None);
+    assert_eq!(reopened().see("3", 50, 600, Some(Time::EPOCH)).stale_since, Some(at(10)));
+}
