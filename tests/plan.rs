@@ -272,6 +272,7 @@ fn bad_input_is_refused_with_its_line_and_without_its_value() {
     };
     let plain = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  key: my canary\n";
     assert_eq!(refusal(plain), "error: <stdin>:5: secret/s: data: key is not base64; plain text goes in stringData\n");
+    assert!(refusal("kind: configmap\n").contains("write ConfigMap"));
     assert!(refusal("# the render failed\n").contains("NEW (-) holds no manifests"));
 }
 

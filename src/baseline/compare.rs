@@ -158,7 +158,8 @@ impl<'a> Comparison<'a> {
         let span = |earlier_by| reloaded.unwrap_or(start_span(started, earlier_by));
         let file_span = span(if frozen == Some(Frozen::SubPath) { CREATION } else { Duration::ZERO });
         let files = volume.map(|volume| {
-            let written_from = |time| volume.gaps_in(file_span).any(|gap| gap.edited.is_none_or(|written| written >= time));
+            let written_from =
+                |time| volume.gaps_in(file_span).any(|gap| gap.edited.is_none_or(|written| written >= time));
             let at_start = (!written_from(file_span.to)).then(|| volume.fitting(file_span, |_| true));
             Files { now: volume.latest(), at_start, sure: !written_from(file_span.from) }
         });

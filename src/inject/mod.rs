@@ -78,6 +78,9 @@ pub fn inject(documents: &[Document], options: &Options) -> Result<Outcome, Vec<
     if !errors.is_empty() {
         return Err(errors);
     }
+    if objects.is_empty() {
+        run.warnings.0.push("the input holds no manifests; if a command made it, see whether that failed".to_owned());
+    }
     run.generated.place(&mut edits);
     Ok(Outcome { text: output::write(documents, edits), warnings: run.warnings.0 })
 }
@@ -97,6 +100,7 @@ impl Run<'_> {
             return Ok(None);
         }
         if !self.options.remove {
+            object.check_kind().map_err(|error| vec![error])?;
             advice::on_unread_settings(object, &mut self.warnings)?;
         }
         let profile = self.options.profile.filter(|_| self.chosen.contains(&index));
@@ -108,7 +112,7 @@ impl Run<'_> {
         let mut value = object.value.clone();
         self.generated.forget(index);
         if self.options.remove {
-            pod::remove(&mut value, &workload, &record);
+            pod::remove(&mut value, &workload, record);
             return Ok(Some(value));
         }
         if let Some(profile) = profile {
@@ -121,7 +125,7 @@ impl Run<'_> {
         if target.wants_sidecar(&mut self.warnings) {
             self.add(index, &target, record, &mut value).map_err(|error| vec![error])?;
         } else {
-            pod::remove(&mut value, &target.workload, &record);
+            pod::remove(&mut value, &target.workload, record);
         }
         Ok(Some(value))
     }

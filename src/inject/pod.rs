@@ -46,7 +46,7 @@ pub fn add(
     Ok(())
 }
 
-pub fn remove(value: &mut Value, workload: &Workload<'_>, record: &Record) {
+pub fn remove(value: &mut Value, workload: &Workload<'_>, record: Record) {
     if workload.spec.sidecar().is_none() {
         return;
     }

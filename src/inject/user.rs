@@ -63,9 +63,9 @@ fn receivers<'a>(target: &'a Target<'_>, process: &str) -> Vec<&'a str> {
         policy.uses.iter().any(|found| found.container == *name && policy.sources.contains_key(&found.source))
             || paths::watched(target).any(|path| mounts_above(target, name, path))
     };
-    let named: Vec<&str> = running.iter().copied().filter(|name| *name == process).collect();
+    let namesake: Vec<&str> = running.iter().copied().filter(|name| *name == process).collect();
     let consumers: Vec<&str> = running.iter().copied().filter(gets_config).collect();
-    [named, consumers].into_iter().find(|found| !found.is_empty()).unwrap_or(running)
+    [namesake, consumers].into_iter().find(|found| !found.is_empty()).unwrap_or(running)
 }
 
 fn mounts_above(target: &Target<'_>, container: &str, path: &str) -> bool {

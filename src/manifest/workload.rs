@@ -49,6 +49,16 @@ impl<'a> Object<'a> {
         annotations.map(|(name, _)| name.as_str()).filter(|name| policy::is_setting(name))
     }
 
+    /// Refuses a near miss such as `kind: configmap`, which would otherwise pass for some other kind.
+    pub fn check_kind(&self) -> Result<(), Error> {
+        let letters = self.kind.trim_matches(|c: char| !c.is_alphanumeric());
+        let mut known = ["ConfigMap", "Secret"].into_iter().chain(WorkloadKind::ALL.map(WorkloadKind::kind));
+        match known.find(|kind| kind.eq_ignore_ascii_case(letters) && *kind != self.kind) {
+            Some(kind) => Err(self.error(&["kind"], format!("there is no kind {:?}; write {kind}", self.kind))),
+            None => Ok(()),
+        }
+    }
+
     /// `kubectl get all` lists the pods and ReplicaSets that a workload made. They follow it by themselves.
     pub fn is_made_by_a_controller(&self) -> bool {
         let mut owners = self.value["metadata"]["ownerReferences"].as_array().into_iter().flatten();

@@ -51,6 +51,7 @@ impl<'a> Install<'a> {
     pub fn read(documents: &'a [Document], default_namespace: &str) -> Result<Self, Error> {
         let mut install = Self::default();
         for object in manifest::objects(documents) {
+            object.check_kind()?;
             let Some(name) = object.name() else { continue };
             let namespace = object.namespace().unwrap_or(default_namespace).to_owned();
             if let Some(kind) = source_kind(&object) {

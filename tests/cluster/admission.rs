@@ -16,22 +16,22 @@ impl Holder {
     }
 
     /// A dry run passes admission like any request, and leaves the object as it was for the next try.
-    fn send(&self, path: &str, content_type: &str, patch: &Value) -> Result<(), String> {
+    fn send(&self, path: &str, content_type: &str, change: &Value) -> Result<(), String> {
         let request = http::Request::patch(format!("{path}?fieldManager=reroll&dryRun=All"));
-        let request = request.header("content-type", content_type).body(patch.to_string().into_bytes()).unwrap();
+        let request = request.header("content-type", content_type).body(change.to_string().into_bytes()).unwrap();
         api::RUNTIME.block_on(self.0.request_text(request)).map(drop).map_err(|error| error.to_string())
     }
 
     /// Waits, since the API server learns of new Roles and policies with a delay.
     #[track_caller]
-    pub fn expect_allowed(&self, path: &str, patch: &Value) {
-        let content_type = if patch.is_array() { "application/json-patch+json" } else { MERGE };
-        until(&format!("{patch} is allowed"), || self.send(path, content_type, patch));
+    pub fn expect_allowed(&self, path: &str, change: &Value) {
+        let content_type = if change.is_array() { "application/json-patch+json" } else { MERGE };
+        until(&format!("{change} is allowed"), || self.send(path, content_type, change));
     }
 
     #[track_caller]
-    pub fn expect_refused(&self, path: &str, patch: &Value) {
-        until(&format!("the policy refuses {patch}"), || match self.send(path, MERGE, patch) {
+    pub fn expect_refused(&self, path: &str, change: &Value) {
+        until(&format!("the policy refuses {change}"), || match self.send(path, MERGE, change) {
             Err(error) if error.contains(REFUSED) => Ok(()),
             other => Err(format!("{other:?}")),
         });
@@ -174,4 +174,16 @@ fn a_real_sidecar_rolls_under_the_policy(spec: Spec) {
     Holder::with_token(&app.token()).expect_refused(&app.path(&app.reference()), &other_account());
     app.set("a", "2");
     app.expect_rollouts(1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_real_sidecar_syncs_fast_under_the_policy() {
+    let spec = Spec::shaped("deployment_volume").signalled().annotate("reroll/fast-sync", "true");
+    let app = spec.inject_flag("--admission-policy").deploy();
+    let path = app.path(&format!("pod/{}", app.pod().name()));
+    Holder::with_token(&app.token()).expect_refused(&path, &json!({"metadata": {"labels": {"more": "1"}}}));
+    app.set("a", "2");
+    app.expect_running("2");
+    assert!(api::get(&path)["metadata"]["annotations"]["reroll/sync"].is_string());
 }

@@ -94,6 +94,12 @@ fn an_error_has_its_file_and_line_and_leaves_no_output() {
 }
 
 #[test]
+fn a_misspelt_kind_is_refused_and_an_empty_input_is_remarked_on() {
+    assert_says(&refusal_of_text(&BY_HAND.replace("Deployment", "deployment"), &[]), "<stdin>:3: there is no kind");
+    assert_says(&inject_text("", &[]).warnings, "holds no manifests");
+}
+
+#[test]
 fn a_field_of_the_wrong_shape_never_causes_a_panic() {
     fn pointers(value: &Value, here: &str, found: &mut Vec<String>) {
         let children: Vec<(String, &Value)> = match value {

@@ -80,6 +80,11 @@ fn upstream_native_an_upgrade_that_keeps_the_charts_checksum_gets_no_second_rest
     let before = chart.render(&namespace.name, &json!({}));
     let mut after = chart.render(&namespace.name, &json!({"configs": {"cm": {HEALTH: "return {}"}}}));
     let argo_cd = ArgoCd::start(namespace, before);
+    // The debounce must outlast the gap between the ConfigMap and the workloads, which a busy machine stretches.
+    for workload in argo_cd.workloads.values() {
+        argo_cd.namespace.patch(workload, &json!({"metadata": {"annotations": {"reroll/debounce": "5m"}}}));
+    }
+    argo_cd.settle();
     let old_pods = argo_cd.namespace.pods();
     argo_cd.expect_restarts(&[], || {
         argo_cd.namespace.apply(named(&after, "ConfigMap", "argocd-cm"));

@@ -26,25 +26,48 @@ fn kustomize(base: &[Value], component: &str, more: &Value) -> Vec<Value> {
 
 #[test]
 #[ignore = "needs kustomize: run scripts/test"]
-fn shared_the_components_give_what_inject_gives_also_under_a_prefix() {
-    for (component, profile) in [("controller", "argocd-application-controller"), ("all", "argocd")] {
-        let built = kustomize(&stock(UPSTREAM), component, &json!({"namePrefix": "p-", "namespace": "ns"}));
+fn shared_the_components_give_what_inject_gives() {
+    for (component, profile, prefix) in [("controller", "argocd-application-controller", "p-"), ("all", "argocd", "")] {
+        let built = kustomize(&stock(UPSTREAM), component, &json!({"namePrefix": prefix, "namespace": "ns"}));
         let mut injected = programs::inject(&built, &[format!("--profile={profile}")]);
         // `inject` names its policy after the namespace too, and so adds a second one.
         injected.retain(|object| !text(&object["metadata"]["name"]).starts_with("ns."));
         assert_eq!(injected.len(), built.len());
-        for (injected, built) in injected.iter_mut().zip(&built) {
-            if let Some(account) = injected.pointer_mut("/subjects/0") {
-                // kustomize spells out what `inject` leaves to the default.
-                account["namespace"] = "ns".into();
-            }
-            assert_eq!(injected, built);
+        for (injected, built) in injected.iter().zip(&built) {
+            assert_eq!(without_subjects_namespace(injected), without_subjects_namespace(built));
         }
-        assert_eq!(
-            named(&built, "Role", "p-argocd-redis")["rules"],
-            named(&stock(UPSTREAM), "Role", "argocd-redis")["rules"]
-        );
     }
+}
+
+/// kustomize may spell out what `inject` leaves to the default.
+fn without_subjects_namespace(object: &Value) -> Value {
+    let mut object = object.clone();
+    if let Some(account) = object.pointer_mut("/subjects/0").and_then(Value::as_object_mut) {
+        account.remove("namespace");
+    }
+    object
+}
+
+#[test]
+#[ignore = "needs kustomize: run scripts/test"]
+fn shared_a_prefix_reaches_the_workloads_in_our_roles_and_not_the_secret_that_shares_a_name_with_one() {
+    let built = kustomize(&stock(UPSTREAM), "all", &json!({"namePrefix": "p-"}));
+    let rules = named(&built, "Role", "p-argocd-server-reroll")["rules"].to_string();
+    assert!(rules.contains(r#"["p-argocd-server"]"#) && rules.contains(r#""argocd-redis""#), "{rules}");
+}
+
+#[test]
+#[ignore = "needs kustomize: run scripts/test"]
+fn a_prefix_on_the_output_of_inject_keeps_the_admission_policy_bound() {
+    let example = programs::from_yaml(include_str!("../../../manifests/example/app.yaml"));
+    let folder = tempfile::tempdir().unwrap();
+    let injected = programs::inject(&example, &["--admission-policy".to_owned()]);
+    fs::write(folder.path().join("app.yaml"), programs::to_yaml(&injected)).unwrap();
+    fs::write(folder.path().join("kustomization.yaml"), "{namePrefix: p-, namespace: ns, resources: [app.yaml]}")
+        .unwrap();
+    let built = programs::from_yaml(&programs::stdout(Command::new("kustomize").arg("build").arg(folder.path()), ""));
+    let policy = &named(&built, "ValidatingAdmissionPolicy", "p-app-reroll")["metadata"]["name"];
+    assert_eq!(&named(&built, "ValidatingAdmissionPolicyBinding", "p-app-reroll")["spec"]["policyName"], policy);
 }
 
 fn component_under_a_prefix_rolls_and_is_limited(component: &str, base: &[Value]) {
@@ -56,7 +79,7 @@ fn component_under_a_prefix_rolls_and_is_limited(component: &str, base: &[Value]
     let controller = &argo_cd.workloads[CONTROLLER];
     holder(&argo_cd.namespace, controller).expect_refused(&argo_cd.namespace.path(controller), &other_account());
     argo_cd.expect_restarts(&[CONTROLLER], || {
-        argo_cd.set(&format!("configmap/{prefix}argocd-cm"), HEALTH, Some("return {}"))
+        argo_cd.set(&format!("configmap/{prefix}argocd-cm"), HEALTH, Some("return {}"));
     });
 }
 

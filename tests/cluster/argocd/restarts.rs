@@ -15,7 +15,7 @@ fn each_edit_restarts_only_who_needs_it(file: &str) {
     argo_cd
         .expect_restarts(&[CONTROLLER, "repo-server"], || argo_cd.set(ARGOCD_CM, "timeout.reconciliation", Some("7m")));
     argo_cd.expect_restarts(&["server"], || {
-        argo_cd.set("configmap/argocd-cmd-params-cm", "server.insecure", Some("true"))
+        argo_cd.set("configmap/argocd-cmd-params-cm", "server.insecure", Some("true"));
     });
     argo_cd.expect_restarts(&[], || {
         argo_cd.set("configmap/argocd-ssh-known-hosts-cm", "ssh_known_hosts", Some("git.example ssh-ed25519 AAAA"));
