@@ -20,6 +20,7 @@ mod policy;
 mod sidecar;
 mod snapshot;
 mod source;
+mod status;
 mod yaml;
 
 fn main() -> std::process::ExitCode {

@@ -4,10 +4,13 @@ mod check;
 mod inject;
 mod plan;
 mod run;
+mod status;
 
 use std::{env, ffi::OsString, io, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use self::status::plugin;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -28,6 +31,8 @@ enum Command {
     Check(check::Args),
     /// Show which workloads a change of manifests would restart, and why
     Plan(plan::Args),
+    /// Show what is watched, held or broken in a cluster
+    Status(status::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(name = crate::argocd::worker::SUBCOMMAND, hide = true)]
@@ -36,7 +41,14 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let mut words: Vec<OsString> = env::args_os().collect();
-    if run::is_in_a_pod() && words.get(1).is_none_or(is_a_flag_of_run) {
+    if plugin::is_run_as(plugin::COMPLETER, &words) {
+        return plugin::complete(Cli::command(), &words);
+    }
+    let is_plugin = plugin::is_run_as(plugin::PLUGIN, &words);
+    if is_plugin {
+        // clap's help takes the command's name from here.
+        words.splice(..1, ["kubectl reroll".into()]);
+    } else if run::is_in_a_pod() && words.get(1).is_none_or(is_a_flag_of_run) {
         words.insert(words.len().min(1), "run".into());
     }
     let command = match Cli::try_parse_from(&words) {
@@ -49,12 +61,14 @@ pub fn main() -> ExitCode {
         Command::Wait(state) => run::wait(&state),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "reroll", &mut script);
+            let name = if is_plugin { plugin::PLUGIN } else { "reroll" };
+            clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
             io::Write::write_all(&mut io::stdout(), &script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
         }
         Command::Inject(args) => inject::run(args),
         Command::Check(args) => check::run(&args),
         Command::Plan(args) => plan::run(&args),
+        Command::Status(args) => status::run(&args),
         Command::LintWorker => crate::argocd::worker::serve(),
     }
 }

@@ -39,5 +39,6 @@ mod rollouts;
 mod secrecy;
 mod settings;
 mod sidecar_faults;
+mod status;
 mod test_bed;
 mod without_the_api_server;
