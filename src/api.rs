@@ -74,6 +74,10 @@ impl Api {
     pub fn new(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, kube::Error> {
         // kube's own retries take minutes, and would act on what was true before them.
         config.default_retry = false;
+        // kube loads the system's roots even for a plain URL, such as that of `kubectl proxy`. The image has none.
+        if config.cluster_url.scheme_str() == Some("http") {
+            config.root_cert.get_or_insert_default();
+        }
         config.headers.push((
             header::USER_AGENT,
             header::HeaderValue::from_static(concat!("reroll/", env!("CARGO_PKG_VERSION"))),

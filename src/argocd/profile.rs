@@ -16,6 +16,8 @@ use crate::{
 
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 const ARGOCD_CM: &str = "argocd-cm";
+/// Every component takes variables from it.
+const PARAMS_CM: &str = "argocd-cmd-params-cm";
 
 pub struct Profile {
     pub name: &'static str,
@@ -154,13 +156,13 @@ pub fn find(name: &str, labels: &BTreeMap<String, String>) -> Result<&'static Pr
 impl Profile {
     pub fn apply_to(&self, uses: &[Use]) -> Knowledge {
         // kustomize's namePrefix and nameSuffix rename the references in the pod spec, which so gives them away.
-        let affixes = |stock: &str| uses.iter().find_map(|found| found.source.name.split_once(stock));
-        let (prefix, suffix) = affixes("argocd-cmd-params-cm").unwrap_or_default();
-        let names_it = |name: &str| uses.iter().any(|found| found.source.name == name);
-        // Only argocd-cm can tell whether the affixes apply to it as well: Argo CD itself looks for the stock name.
-        let (prefix, suffix) =
-            if names_it(&format!("{prefix}{ARGOCD_CM}{suffix}")) { (prefix, suffix) } else { ("", "") };
-        let source = |row: &Row| Source::new(row.kind, format!("{prefix}{}{suffix}", row.name));
+        let names = || uses.iter().map(|found| found.source.name.as_str());
+        let (prefix, suffix) = names().find_map(|name| unhashed(name).split_once(PARAMS_CM)).unwrap_or_default();
+        let source = |row: &Row| {
+            let renamed = format!("{prefix}{}{suffix}", row.name);
+            let in_spec = names().find(|name| [renamed.as_str(), row.name].contains(&unhashed(name)));
+            Source::new(row.kind, in_spec.unwrap_or(&renamed))
+        };
         let entries = |rows: &[Row]| rows.iter().map(|row| (source(row), Keys::from_iter(row.keys))).collect();
         let rule = |row: &Row| Rule { except: Keys::from_iter(row.except), ..Rule::new(Keys::from_iter(row.keys)) };
         Knowledge {
@@ -170,4 +172,10 @@ impl Profile {
             yaml: entries(&YAML_VALUED),
         }
     }
+}
+
+/// Without the hash that kustomize's generators add to one object's name.
+fn unhashed(name: &str) -> &str {
+    let is_hash = |end: &str| end.len() == 10 && end.bytes().all(|byte| b"2456789bcdfghkmt".contains(&byte));
+    name.rsplit_once('-').filter(|(_, end)| is_hash(end)).map_or(name, |(stem, _)| stem)
 }

@@ -19,7 +19,6 @@ use crate::{
     sidecar::{self, Options, store},
 };
 
-const STATE_DIR: &str = "/var/run/reroll";
 /// With the kubelet's own delay, the application then starts within 10 s of the sidecar.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
@@ -53,7 +52,7 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct State {
     /// Where the baseline is kept, if that folder exists
-    #[arg(long, env = "REROLL_STATE_DIR", default_value = STATE_DIR, value_name = "DIR")]
+    #[arg(long, env = "REROLL_STATE_DIR", default_value = sidecar::STATE_DIR, value_name = "DIR")]
     state_dir: PathBuf,
 }
 

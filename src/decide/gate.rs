@@ -73,8 +73,8 @@ impl World {
         findings.sort_by_key(|finding| !self.holds(finding));
         for finding in findings.iter().take(MAX_NOTICES) {
             let Finding { key, line, cause, effect, fix, .. } = finding;
-            let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
-            let (reason, prefix) = if self.holds(finding) {
+            let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
+            let (reason, opening) = if self.holds(finding) {
                 (Reason::ConfigInvalid, "Restarts are held. ")
             } else {
                 (Reason::ConfigSuspect, "")
@@ -85,7 +85,7 @@ impl World {
             notices.push(Notice::new(
                 reason,
                 occurrence,
-                &format!("{prefix}{}: {key}{line}: {cause}. Effect: {effect}. Fix: {fix}.", gate.source),
+                &format!("{opening}{}: {key}{place}: {cause}. Effect: {effect}. Fix: {fix}.", gate.source),
             ));
         }
         findings.iter().any(|finding| self.holds(finding)).then_some(Hold::ConfigInvalid)

@@ -6,9 +6,8 @@ use super::{
     Target, Warnings,
     edit::{self, items},
 };
-use crate::{manifest::Error, objects::pod::SIDECAR};
+use crate::{manifest::Error, objects::pod::SIDECAR, sidecar::METRICS_PORT};
 
-pub const DEFAULT_PORT: u16 = 9736;
 pub const PORT_NAME: &str = "reroll-metrics";
 pub const VARIABLE: &str = "REROLL_METRICS_PORT";
 
@@ -34,10 +33,10 @@ pub fn port(target: &Target<'_>, asked: Option<u16>, warnings: &mut Warnings) ->
             Ok(0)
         }
         None => {
-            let port = (DEFAULT_PORT..=u16::MAX).find(is_free).unwrap_or(0);
-            if port != DEFAULT_PORT {
+            let port = (METRICS_PORT..=u16::MAX).find(is_free).unwrap_or(0);
+            if port != METRICS_PORT {
                 let cause =
-                    format!("the application declares port {DEFAULT_PORT}, so the sidecar's metrics use {port}");
+                    format!("the application declares port {METRICS_PORT}, so the sidecar's metrics use {port}");
                 warnings.add(target.about_object(cause));
             }
             Ok(port)

@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::{
     Target, Warnings, edit,
-    sidecar::{BINARY, SOURCES_PATH, STATE_PATH, TOKEN_PATH},
+    sidecar::{BINARY, SOURCES_PATH, TOKEN_PATH},
 };
 use crate::{
     manifest::Error,
     objects::pod::{Container, SIDECAR, VolumeMount},
     policy::annotations::WATCH,
+    sidecar::STATE_DIR,
 };
 
 pub fn mounts(target: &Target<'_>, warnings: &mut Warnings) -> Result<Vec<Value>, Error> {
@@ -56,7 +57,7 @@ pub fn holder<'a>(target: &'a Target<'_>, path: &str) -> Option<(&'a Container, 
 fn check(target: &Target<'_>, mount: &VolumeMount) -> Result<(), String> {
     let at = Path::new(&mount.mount_path);
     let overlaps = |own: &&str| Path::new(own).starts_with(at) || at.starts_with(own);
-    if let Some(own) = [BINARY, SOURCES_PATH, STATE_PATH, TOKEN_PATH].into_iter().find(overlaps) {
+    if let Some(own) = [BINARY, SOURCES_PATH, STATE_DIR, TOKEN_PATH].into_iter().find(overlaps) {
         return Err(format!("its mount overlaps the sidecar's own {own}; mount the volume elsewhere"));
     }
     let volume = edit::named(&target.pod_spec()["volumes"], &mount.name).unwrap_or(&Value::Null);

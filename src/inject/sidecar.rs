@@ -9,14 +9,17 @@ use super::{
     record::{self, Record},
     user::User,
 };
-use crate::{objects::pod::SIDECAR, policy::annotations as names};
+use crate::{
+    objects::pod::SIDECAR,
+    policy::annotations as names,
+    sidecar::{METRICS_PORT, STATE_DIR},
+};
 
 pub const STATE_VOLUME: &str = "reroll-state";
 pub const TOKEN_VOLUME: &str = "reroll-token";
 
 pub const BINARY: &str = "/reroll";
 pub const SOURCES_PATH: &str = "/sources";
-pub const STATE_PATH: &str = "/var/run/reroll";
 pub const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// The settings that `run` takes as flags of the same name.
@@ -82,7 +85,7 @@ impl Sidecar<'_> {
         let mut set = |name: &str, value: Option<String>| {
             edit::set_named(env, name, value.map(|value| json!({"name": name, "value": value})));
         };
-        if port_is_set || self.metrics_port != metrics::DEFAULT_PORT {
+        if port_is_set || self.metrics_port != METRICS_PORT {
             set(metrics::VARIABLE, Some(self.metrics_port.to_string()));
         }
         let logging = [("REROLL_LOG_FORMAT", &self.options.log_format), ("REROLL_LOG_LEVEL", &self.options.log_level)];
@@ -116,7 +119,7 @@ impl Sidecar<'_> {
     fn mounts(&self) -> Vec<Value> {
         let read_only = |name: &str, path: &str| json!({"name": name, "mountPath": path, "readOnly": true});
         let policy = &self.target.policy;
-        let mut mounts = vec![json!({"name": STATE_VOLUME, "mountPath": STATE_PATH})];
+        let mut mounts = vec![json!({"name": STATE_VOLUME, "mountPath": STATE_DIR})];
         mounts.extend(policy.needs_api().then(|| read_only(TOKEN_VOLUME, TOKEN_PATH)));
         mounts.extend(policy.volumes().into_iter().map(|name| read_only(name, &format!("{SOURCES_PATH}/{name}"))));
         mounts.extend(self.path_mounts.iter().cloned());

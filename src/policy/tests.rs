@@ -148,6 +148,16 @@ fn a_profile_adds_what_is_read_once_and_drops_what_is_read_live() {
 }
 
 #[test]
+fn a_profile_follows_kustomizes_affixes_but_not_a_generators_hash() {
+    let gate = |params: &str| {
+        let spec = json!({"containers": [{"name": "app", "envFrom": [{"configMapRef": {"name": params}}]}]});
+        parse_with(&[("reroll/profile", "argocd-server")], &[], spec).policy.gate.unwrap().source.name
+    };
+    assert_eq!(gate("p-argocd-cmd-params-cm-blue"), "p-argocd-cm-blue");
+    assert_eq!(gate("argocd-cmd-params-cm-7h2k9bc5mt"), "argocd-cm");
+}
+
+#[test]
 fn watch_and_ignore_adjust_a_profile_and_leave_its_gate() {
     let relevant =
         |more, key| argocd("", more).sources[&Source::config_map("argocd-cm")].is_relevant(key, Marks::default());

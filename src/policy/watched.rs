@@ -52,6 +52,9 @@ impl fmt::Display for Watched {
         let keys: Keys = self.rules.iter().flat_map(|rule| rule.keys.patterns()).collect();
         let except: Keys =
             self.rules.iter().flat_map(|rule| rule.except.patterns()).chain(self.ignored.patterns()).collect();
+        if keys.is_empty() {
+            return f.write_str("only to check it before a restart");
+        }
         write!(f, "{keys}")?;
         if !except.is_empty() {
             write!(f, " except {except}")?;

@@ -24,9 +24,11 @@ use crate::{
     objects::Annotations,
 };
 
+pub const METRICS_PORT: u16 = 9736;
+pub const STATE_DIR: &str = "/var/run/reroll";
+
 /// A rollout can end the very pod that started it. This lets the Event get out, and takes no time if none is waiting.
 const LAST_EVENTS: Duration = Duration::from_millis(500);
-pub const METRICS_PORT: u16 = 9736;
 const EVENT_QUEUE: usize = 256;
 
 pub struct Options {

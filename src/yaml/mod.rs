@@ -18,7 +18,9 @@ pub use emit::emit;
 pub use json::parse_json;
 pub use meaning::meaning;
 pub use node::{Entry, Kind, Node};
-pub use parse::{parse, parse_first, parse_within};
+#[cfg(test)]
+pub use parse::parse;
+pub use parse::{parse_first, parse_within};
 
 pub const MAX_DEPTH: usize = 100;
 

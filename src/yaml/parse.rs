@@ -21,6 +21,7 @@ pub struct First {
 }
 
 /// Reads a text that holds at most one document.
+#[cfg(test)]
 pub fn parse(text: &str) -> Result<Node, Error> {
     parse_within(text, &mut Budget::default())
 }

@@ -11,7 +11,6 @@ use std::{
     process::ExitCode,
 };
 
-pub use self::config_map::{is_argocd_cm, lint_argocd_cm};
 use self::diagnostic::{Diagnostic, Outcome};
 use crate::{
     argocd::lint::Severity,

@@ -203,7 +203,7 @@ impl SimPod {
                 match &observation {
                     Observation::Source(_, live) => self.heard_config = live.sighting.version.parse().unwrap(),
                     Observation::Pod(Some(pod)) => {
-                        self.heard_start = pod.starts().next().map(|(_, time)| time + server.subject.misread_starts_by)
+                        self.heard_start = pod.starts().next().map(|(_, time)| time + server.subject.misread_starts_by);
                     }
                     _ => {}
                 }
@@ -253,10 +253,12 @@ impl SimPod {
 
     fn start_sidecar(&mut self, server: &Server) {
         self.notes.push("sidecar starts".into());
-        let memory = self.saved.as_ref().map(|saved| serde_json::from_str(saved).unwrap()).unwrap_or_else(|| {
+        let memory = if let Some(saved) = &self.saved {
+            serde_json::from_str(saved).unwrap()
+        } else {
             self.first_reading = (server.now, server.config().version);
             Memory::new(self.name.to_string(), server.now)
-        });
+        };
         let mut world = World::new(memory, Duration::from_mins(10));
         world.rule = server.subject.rule;
         world.observe(Fixture::owner(), server.now);

@@ -27,7 +27,9 @@ fn kustomize(base: &[Value], component: &str, more: &Value) -> Vec<Value> {
 #[test]
 #[ignore = "needs kustomize: run scripts/test"]
 fn shared_the_components_give_what_inject_gives() {
-    for (component, profile, prefix) in [("controller", "argocd-application-controller", "p-"), ("all", "argocd", "")] {
+    for (component, profile, prefix) in
+        [("controller", "argocd-application-controller", "p-"), ("all", "argocd", ""), ("all", "argocd", "p-")]
+    {
         let built = kustomize(&stock(UPSTREAM), component, &json!({"namePrefix": prefix, "namespace": "ns"}));
         let mut injected = programs::inject(&built, &[format!("--profile={profile}")]);
         // `inject` names its policy after the namespace too, and so adds a second one.
