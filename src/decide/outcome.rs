@@ -62,6 +62,8 @@ pub struct Acting {
     attempts: u32,
     next_attempt: Option<Time>,
     failure: Option<Notice>,
+    /// The failure happened once more since the last step.
+    failed_again: bool,
     /// The UID and generation that our patch replaced, until the watch shows the next.
     patched: Option<(String, i64)>,
 }
@@ -76,6 +78,11 @@ struct InFlight {
 impl Acting {
     pub fn begin_afresh(&mut self) {
         (self.standing, self.attempts, self.next_attempt, self.failure) = (None, 0, None, None);
+    }
+
+    fn fail(&mut self, notice: Notice) {
+        self.failed_again = self.failure.as_ref().is_some_and(|earlier| earlier.id == notice.id);
+        self.failure = Some(notice);
     }
 
     pub fn has_patched(&self, workload: &Meta) -> bool {
@@ -93,6 +100,8 @@ impl World {
         }
         let since = self.acting.standing.get_or_insert((decision, now)).1;
         step.notices.extend(self.acting.failure.clone());
+        let failed_again = std::mem::take(&mut self.acting.failed_again);
+        step.failed_again = self.acting.failure.as_ref().filter(|_| failed_again).map(|notice| notice.reason);
         let syncs = policy.settings.fast_sync && decision == Decision::Hold(Hold::Files, None);
         let Some(pending) = self.memory.pending.clone() else { return };
         if self.acting.in_flight.is_some() || !(syncs || matches!(decision, Decision::Roll | Decision::Reload)) {
@@ -169,10 +178,10 @@ impl World {
             (Command::Sync(_), None) | (_, Some(Failure::Outdated)) => {}
             (_, Some(Failure::Unanswered(..))) if !out_of_patience => {}
             (_, Some(Failure::Denied(access))) => {
-                self.acting.failure = Some(explain::denied(&access, &self.workload_name()));
+                self.acting.fail(explain::denied(&access, &self.workload_name()));
             }
             (_, Some(Failure::Refused(cause) | Failure::Unanswered(cause, _))) => {
-                self.acting.failure = Some(explain::failure(&command, &changes, &cause, occurrence));
+                self.acting.fail(explain::failure(&command, &changes, &cause, occurrence));
             }
         }
     }

@@ -18,7 +18,7 @@ use crate::{
         timeline::Timeline,
     },
     clock::Time,
-    notice::Notice,
+    notice::{Notice, Reason},
     objects::pod::Pod,
     policy::{Policy, annotations::CHECKSUM, uses::Lack},
     snapshot::{self, CHECKSUM_PREFIX, Digest, Hasher},
@@ -39,6 +39,8 @@ pub struct Step {
     pub command: Option<Command>,
     /// All that holds now. The same notice comes again at each step for as long as it does.
     pub notices: Vec<Notice>,
+    /// A command failed as it had before, which counts but needs no second notice.
+    pub failed_again: Option<Reason>,
     /// When to step again if nothing is observed before.
     pub wake: Option<Time>,
 }

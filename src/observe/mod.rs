@@ -42,7 +42,12 @@ impl Observer {
     /// Reports a failure, and waits until the next try is due.
     async fn back_off(&self, subject: &Subject, access: &Access, error: &api::Error, backoff: &mut Backoff) {
         let wait = backoff.next_wait().max(error.retry_after().unwrap_or_default());
-        tracing::warn!(%subject, retry_in = ?wait, "cannot watch: {error}");
+        // Whatever answers for a Secret could put its values in the message.
+        let said = match error {
+            api::Error::Status(status) if access.resource != "secrets" => Some(status.message.as_str()),
+            _ => None,
+        };
+        tracing::warn!(%subject, said, retry_in = ?wait, "cannot watch: {error}");
         let trouble =
             if error.is(StatusCode::FORBIDDEN) { Trouble::Denied(access.clone()) } else { Trouble::Unreachable };
         self.reporter.report(Observation::Trouble(subject.clone(), trouble)).await;

@@ -8,7 +8,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use crate::api::{self, Error, MAX_OBJECT_BYTES};
+use crate::{
+    api::{self, Error, MAX_OBJECT_BYTES},
+    objects::or_default,
+};
 
 /// The server ends each watch within this many seconds. Bookmarks come only while the resource is busy, so that
 /// ending is the one sign of life that can be counted on.
@@ -72,14 +75,24 @@ impl Stream {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Versioned {
-    pub metadata: Version,
+struct Versioned {
+    metadata: Version,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Version {
     pub resource_version: String,
+    #[serde(rename = "continue")]
+    pub next_page: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: Deserialize<'de>")]
+pub struct List<T> {
+    pub metadata: Version,
+    #[serde(deserialize_with = "or_default")]
+    pub items: Vec<T>,
 }
 
 fn decode<T: DeserializeOwned>(line: &[u8]) -> Result<(Event<T>, String), Error> {

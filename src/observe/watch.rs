@@ -5,12 +5,12 @@
 use std::time::Duration;
 
 use kube::core::params::ListParams;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
 use super::{
     Observer,
-    stream::{self, Event, Stream, Version},
+    stream::{self, Event, List, Stream},
 };
 use crate::{
     api::Error,
@@ -46,12 +46,6 @@ enum State {
     Unlisted,
     Listed(String),
     Watching(Box<Stream>, String),
-}
-
-#[derive(Deserialize)]
-struct List<T> {
-    metadata: Version,
-    items: Vec<T>,
 }
 
 impl<'a> Watch<'a> {

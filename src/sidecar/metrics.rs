@@ -50,7 +50,7 @@ impl Metrics {
         registry.register("held", "Why a change is held", self.held.clone());
         registry.register("rollouts", "Rollouts that this sidecar started", self.rollouts.clone());
         registry.register("reloads", "Reloads in place that succeeded", self.reloads.clone());
-        registry.register("failures", "Warnings, by Event reason", self.failures.clone());
+        registry.register("failures", "Warnings and failed retries, by Event reason", self.failures.clone());
         registry.register(
             "watch_last_contact_seconds",
             "Unix time at which a watch last heard from the API server",
@@ -84,6 +84,9 @@ impl Metrics {
     }
 
     pub fn publish<'a>(&self, step: &Step, versions: impl Iterator<Item = (Subject, &'a str)>) {
+        if let Some(reason) = step.failed_again {
+            self.count(reason);
+        }
         self.stale.set(step.stale_since.is_some().into());
         self.stale_since.set(step.stale_since.map_or(0, Time::unix_seconds));
         for (hold, name) in Hold::NAMED {
