@@ -99,7 +99,7 @@ pub fn path(namespace: &str, object: &str) -> String {
         "job" | "cronjob" => "apis/batch/v1",
         "role" | "rolebinding" | "clusterrole" | "clusterrolebinding" => "apis/rbac.authorization.k8s.io/v1",
         "networkpolicy" => "apis/networking.k8s.io/v1",
-        _ if kind.starts_with("validating") => "apis/admissionregistration.k8s.io/v1",
+        _ if kind.starts_with("validating") || kind.starts_with("mutating") => "apis/admissionregistration.k8s.io/v1",
         _ => "api/v1",
     };
     let plural = kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"));
@@ -111,5 +111,5 @@ pub fn path(namespace: &str, object: &str) -> String {
 }
 
 pub fn is_cluster_wide(object: &str) -> bool {
-    ["namespace", "cluster", "validating"].iter().any(|prefix| object.starts_with(prefix))
+    ["namespace", "cluster", "validating", "mutating"].iter().any(|prefix| object.starts_with(prefix))
 }

@@ -1,0 +1,235 @@
+//! Who is measured, and how each is set up.
+
+use std::{
+    fmt, fs,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use crate::{
+    Options,
+    harness::{App, Namespace, Spec, Value, api, ensure, http, json, secret, text, until},
+    process::Process,
+};
+
+/// On the workloads that Wave's webhook may see, so that it costs the others nothing.
+const WAVE_LABEL: &str = "bench/wave";
+const WAVE_WEBHOOK_PORT: u16 = 9443;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contender {
+    Reroll,
+    Reloader,
+    Wave,
+    ConfigmapReload,
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Reroll => "reroll",
+            Self::Reloader => "Reloader",
+            Self::Wave => "Wave",
+            Self::ConfigmapReload => "configmap-reload",
+        })
+    }
+}
+
+impl Contender {
+    pub fn binary(self, options: &Options) -> Option<&Path> {
+        match self {
+            Self::Reroll => None,
+            Self::Reloader => options.reloader.as_deref(),
+            Self::Wave => options.wave.as_deref(),
+            Self::ConfigmapReload => options.configmap_reload.as_deref(),
+        }
+    }
+
+    /// As `scripts/bench` loads it.
+    pub fn image(self) -> String {
+        format!("{}:bench", self.to_string().to_lowercase())
+    }
+
+    pub fn settings(self) -> &'static str {
+        match self {
+            Self::Reroll => "as `reroll inject` writes it.",
+            Self::Reloader => {
+                "one pod for the cluster, with `--reload-strategy=annotations`, and `auto` on the workload. In the \
+                 scenarios also a `pause-period` as long as reroll's debounce, and `--reload-on-create=true`, which \
+                 catches a recreated source but can cost a restart at an install. `--reload-on-delete` is off, as it \
+                 would restart pods whose required source is gone."
+            }
+            Self::Wave => {
+                "one pod for the cluster, with its default rate limit, which these runs stay under. Its webhook is on \
+                 in the scenarios, where it saves restarts, and off elsewhere, where it would only cost time."
+            }
+            Self::ConfigmapReload => "a sidecar with `-volume-dir` and `-webhook-url`, and otherwise its defaults.",
+        }
+    }
+
+    /// Has the contender follow what the pod consumes. A burst of edits gets `patience`, where there is such a setting.
+    pub fn follow(self, spec: Spec, patience: Duration) -> App {
+        let (spec, period) = (spec.unannotated(), format!("{}s", patience.as_secs()));
+        let spec = match self {
+            Self::Reroll => spec
+                .annotate("reroll/auto", "true")
+                .annotate("reroll/debounce", &period)
+                .annotate("reroll/min-interval", "0s"),
+            Self::Reloader if patience.is_zero() => spec.annotate("reloader.stakater.com/auto", "true"),
+            Self::Reloader => spec
+                .annotate("reloader.stakater.com/auto", "true")
+                .annotate("deployment.reloader.stakater.com/pause-period", &period),
+            Self::Wave => spec.annotate("wave.pusher.com/update-on-config-change", "true"),
+            Self::ConfigmapReload => panic!("{self} rolls nothing"),
+        };
+        let mut app = if self == Self::Reroll { spec } else { spec.without_sidecar() }.prepare();
+        app.workload["metadata"]["labels"] = json!({WAVE_LABEL: (self == Self::Wave).to_string()});
+        app
+    }
+
+    /// The annotation that names a whole ConfigMap.
+    pub fn naming_annotation(self) -> &'static str {
+        match self {
+            Self::Reroll => "reroll/watch",
+            Self::Reloader => "configmap.reloader.stakater.com/reload",
+            Self::Wave => "wave.pusher.com/extra-configmaps",
+            Self::ConfigmapReload => panic!("{self} reads no annotations"),
+        }
+    }
+
+    /// Installs an application, and waits until an edit would be acted on.
+    pub fn deploy(self, spec: Spec) -> App {
+        let app = self.follow(spec, Duration::ZERO);
+        app.install();
+        if self == Self::Wave {
+            let is_stamped = || app.live()["spec"]["template"].to_string().contains("wave.pusher.com/config-hash");
+            until("Wave has stamped its first hash", || ensure(is_stamped(), "it has not"));
+        }
+        self.wait_until_ready(&app);
+        app
+    }
+
+    pub fn wait_until_ready(self, app: &App) {
+        if self == Self::Reroll {
+            app.settle()
+        } else {
+            app.ready()
+        };
+    }
+}
+
+/// A peer that runs once in a cluster.
+pub struct Controller {
+    pub contender: Contender,
+    pub app: App,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tuning {
+    /// Without what would only cost it time or memory.
+    Lean,
+    /// With what helps it to restart the right pods.
+    Thorough,
+}
+
+impl Controller {
+    pub fn start_all(options: &Options, tuning: Tuning) -> Vec<Self> {
+        let given = [Contender::Reloader, Contender::Wave].into_iter().filter(|peer| peer.binary(options).is_some());
+        given.map(|peer| Self::start(peer, tuning == Tuning::Thorough)).collect()
+    }
+
+    fn start(contender: Contender, thorough: bool) -> Self {
+        let webhook = thorough && contender == Contender::Wave;
+        let arguments = match contender {
+            Contender::Reloader => json!(["--reload-strategy=annotations", format!("--reload-on-create={thorough}")]),
+            _ => json!([format!("--enable-webhooks={webhook}")]),
+        };
+        let container = json!({"image": contender.image(), "command": null, "args": arguments});
+        let spec = Spec::shaped("deployment").unannotated().without_sidecar().container(container);
+        let app = if webhook { serving_on_the_node(spec) } else { spec }.prepare();
+        app.apply(&json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": app.name},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "ServiceAccount", "name": "app", "namespace": app.name}],
+        }));
+        app.install();
+        app.ready();
+        wait_until_watching(&app);
+        if webhook {
+            let address = format!("{}:{WAVE_WEBHOOK_PORT}", api::NODE_IP).parse().unwrap();
+            until("Wave's webhook listens", || http::connect(address).map_err(|error| error.to_string()));
+            app.apply(&wave_webhook(&app.name));
+        }
+        Self { contender, app }
+    }
+
+    pub fn process(&self) -> Process {
+        Process::of(&self.app.pod(), "app")
+    }
+}
+
+fn wait_until_watching(controller: &Namespace) {
+    until("the controller watches ConfigMaps and Secrets", || {
+        let requests = controller.requests();
+        let watches =
+            |resource| requests.iter().any(|it| it["verb"] == "watch" && it["objectRef"]["resource"] == resource);
+        ensure(watches("configmaps") && watches("secrets"), "it does not")
+    });
+}
+
+/// The test cluster has no Services. On the node's address, its throwaway serving certificate fits the webhook too.
+fn serving_on_the_node(spec: Spec) -> Spec {
+    let read = |name| fs::read_to_string(api::cluster_dir().join(name)).unwrap();
+    spec.pod(json!({"hostNetwork": true}))
+        .source(secret("tls", &json!({"tls.crt": read("api.crt"), "tls.key": read("api.key")})))
+        .mount("/tmp/k8s-webhook-server/serving-certs", &json!({"name": "tls", "secret": {"secretName": "tls"}}))
+}
+
+fn wave_webhook(name: &str) -> Value {
+    json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [{
+            "name": "wave.bench.test",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "NoneOnDryRun",
+            "objectSelector": {"matchLabels": {WAVE_LABEL: "true"}},
+            "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["deployments"]}],
+            "clientConfig": {
+                "url": format!("https://{}:{WAVE_WEBHOOK_PORT}/mutate-apps-v1-deployment", api::NODE_IP),
+                "caBundle": BASE64_STANDARD.encode(fs::read(api::cluster_dir().join("ca.crt")).unwrap()),
+            },
+        }],
+    })
+}
+
+/// Adds configmap-reload to a pod that mounts the volume `config`.
+pub fn with_configmap_reload(spec: Spec, url: &str) -> Spec {
+    spec.unannotated().without_sidecar().pod(json!({"containers": [{
+        "name": "peer",
+        "image": Contender::ConfigmapReload.image(),
+        "args": ["-volume-dir=/config", format!("-webhook-url={url}")],
+        "volumeMounts": [{"name": "config", "mountPath": "/config"}],
+    }]}))
+}
+
+/// The barrier that works for any contender: rolled out, and neither written nor paused for `quiet`.
+pub fn wait_until_quiet(app: &App, quiet: Duration) {
+    let mut last = (String::new(), Instant::now());
+    until("the workload is left alone", || {
+        let live = app.live();
+        let state = text(&live["metadata"]["resourceVersion"]).to_owned();
+        if state != last.0 || live["spec"]["paused"] == true {
+            last = (state, Instant::now());
+        }
+        let (status, wanted) = (&live["status"], live["spec"]["replicas"].as_u64());
+        let is_complete = |count| status[count].as_u64().or(Some(0)) == wanted;
+        ensure(["replicas", "updatedReplicas", "readyReplicas"].into_iter().all(is_complete), status.to_string())?;
+        ensure(last.1.elapsed() >= quiet, "it was just written")
+    });
+}

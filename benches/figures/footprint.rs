@@ -1,0 +1,158 @@
+//! What reroll costs while nothing that concerns it happens.
+
+use std::{path::Path, process::Command, thread::sleep, time::Duration};
+
+use jiff::Timestamp;
+
+use crate::{
+    Options, audit,
+    contender::{Contender, Controller, Tuning, with_configmap_reload},
+    harness::{App, Namespace, Spec, api, config_map, json, programs, secret},
+    in_parallel,
+    process::Process,
+    table::{Line, Outcome},
+};
+
+const PODS: f64 = 5000.0;
+
+pub fn image(options: &Options) -> Outcome {
+    let megabytes = |file: &Path| {
+        let output = programs::run(Command::new("gzip").arg("--stdout").arg(file), "");
+        assert!(output.status.success(), "gzip cannot read {}", file.display());
+        output.stdout.len() as f64 / 1e6
+    };
+    let size = megabytes(&options.archive());
+    let peers = [Contender::Reloader, Contender::Wave, Contender::ConfigmapReload];
+    let peers = peers.iter().filter_map(|peer| Some(format!("{peer} {:.1} MB", megabytes(peer.binary(options)?))));
+    Outcome {
+        lines: vec![Line::new("Compressed image", "4 MB", format!("{size:.2} MB"), Some(size <= 4.0)).beside(peers)],
+        method: "The image's archive through gzip at its default level; for a peer, its binary alone.".into(),
+    }
+}
+
+/// A pod with one mounted ConfigMap and one Secret in its environment.
+fn typical() -> Spec {
+    Spec::shaped("deployment_volume")
+        .source(secret("creds", &json!({"password": "1"})))
+        .container(json!({"envFrom": [{"secretRef": {"name": "creds"}}]}))
+}
+
+struct Subject<'a> {
+    contender: Contender,
+    process: Process,
+    client: &'a Namespace,
+}
+
+/// reroll comes first.
+fn subjects<'a>(app: &'a App, controllers: &'a [Controller]) -> Vec<Subject<'a>> {
+    let own = Subject { contender: Contender::Reroll, process: Process::of(&app.pod(), "reroll"), client: app };
+    let peer = |it: &'a Controller| Subject { contender: it.contender, process: it.process(), client: &it.app };
+    std::iter::once(own).chain(controllers.iter().map(peer)).collect()
+}
+
+pub fn idle(options: &Options) -> Outcome {
+    let controllers = Controller::start_all(options, Tuning::Lean);
+    let _workloads: Vec<App> = controllers.iter().map(|it| it.contender.deploy(typical())).collect();
+    let peer_pod = options.configmap_reload.as_ref().map(|_| {
+        let app = with_configmap_reload(typical(), "http://127.0.0.1:9090/-/reload").prepare();
+        app.install();
+        (Process::of(&app.ready()[0], "peer"), app)
+    });
+    let app = Contender::Reroll.deploy(typical());
+    let mut subjects = subjects(&app, &controllers);
+    let (process, peer_app) = peer_pod.unzip();
+    let peer = process.zip(peer_app.as_ref());
+    subjects.extend(peer.map(|(process, app)| Subject { contender: Contender::ConfigmapReload, process, client: app }));
+    let connections = subjects[0].process.connections_to_the_api();
+    let requests = app.requests();
+    let count_watches = |stage| requests.iter().filter(|it| it["verb"] == "watch" && it["stage"] == stage).count();
+    let watches = count_watches("ResponseStarted") - count_watches("ResponseComplete");
+
+    let (window, began) = (Duration::from_secs(options.size(90, 5)), Timestamp::now());
+    let cpu_before: Vec<f64> = subjects.iter().map(|it| it.process.cpu_milliseconds()).collect();
+    sleep(window);
+    let mut memory = Vec::new();
+    let mut activity = Vec::new();
+    for (subject, before) in subjects.iter().zip(cpu_before) {
+        let millicores = (subject.process.cpu_milliseconds() - before) / window.as_secs_f64();
+        let requests = audit::requests_since(subject.client, began);
+        let others = requests.iter().filter(|it| it["verb"] != "watch").count();
+        let said =
+            format!("{millicores:.3} millicores, {} watches renewed, {others} other requests", requests.len() - others);
+        activity.push((subject.contender, said, millicores < 1.0 && others == 0));
+        memory.push((subject.contender, subject.process.memory()));
+    }
+
+    let own = memory[0].1;
+    let mut lines = vec![
+        Line::new(
+            "Idle memory",
+            "8 MiB resident, 2 private",
+            own.to_string(),
+            Some(own.resident <= 8.0 && own.private <= 2.0),
+        )
+        .beside(memory[1..].iter().map(|(peer, memory)| format!("{peer} {memory}"))),
+        Line::new("Idle work", "under 1 millicore; only watch renewals", activity[0].1.clone(), Some(activity[0].2))
+            .beside(activity[1..].iter().map(|(peer, said, _)| format!("{peer} {said}"))),
+    ];
+    for (peer, theirs) in memory[1..].iter().filter(|(peer, _)| *peer != Contender::ConfigmapReload) {
+        let share = own.resident / theirs.resident;
+        let goal = (*peer == Contender::Reloader).then_some("a quarter");
+        let figure = format!("Resident memory as a share of {peer}'s");
+        let beside = format!(
+            "{peer} uses less in total from {:.0} pods on separate nodes, or {:.0} on one, which share the binary's pages",
+            (1.0 / share).floor() + 1.0,
+            ((theirs.resident - (own.resident - own.private)) / own.private).floor() + 1.0,
+        );
+        lines.push(
+            Line::new(&figure, goal.unwrap_or(""), format!("{share:.2}"), goal.map(|_| share <= 0.25)).beside([beside]),
+        );
+    }
+    let at_scale = format!("{} watches, {} connections", watches as f64 * PODS, connections as f64 * PODS);
+    lines.push(Line::new("Held open by 5,000 such pods, multiplied from one", "", at_scale, None));
+    let method = format!(
+        "Each tool serves one pod with a mounted ConfigMap and a Secret, and is left alone for {window:?}; CPU is its \
+         threads' schedstat over that time, requests come from the audit log, and memory is VmRSS and RssAnon at the end."
+    );
+    Outcome { lines, method }
+}
+
+pub fn unrelated(options: &Options) -> Outcome {
+    /// The allocator takes or returns a few pages whatever happens.
+    const NOISE: f64 = 0.1;
+    let controllers = Controller::start_all(options, Tuning::Lean);
+    let app = Contender::Reroll.deploy(typical());
+    let running = subjects(&app, &controllers);
+    let before: Vec<_> = running.iter().map(|it| it.process.memory()).collect();
+
+    let numbers: Vec<u32> = (0..options.size(10_000, 200)).collect();
+    in_parallel(&numbers, 4, |number| {
+        let (name, data) = (format!("unrelated-{number}"), json!({"key": "x".repeat(1024)}));
+        let (kind, object) =
+            if number % 2 == 0 { ("configmap", config_map(&name, &data)) } else { ("secret", secret(&name, &data)) };
+        api::post(&app.path(kind), &object);
+    });
+    // A controller gives no sign that it has caught up.
+    sleep(Duration::from_secs(options.size(10, 1)));
+    app.settle();
+    let after: Vec<_> = running.iter().map(|it| it.process.memory()).collect();
+    app.delete("pod");
+    let fresh = Process::of(&app.settle()[0], "reroll").memory();
+
+    let growth = after[0].private.max(fresh.private) - before[0].private;
+    let said = format!(
+        "private {:.2} to {:.2} MiB, and {:.2} in a new pod",
+        before[0].private, after[0].private, fresh.private
+    );
+    let peers = running.iter().zip(before.iter().zip(&after)).skip(1);
+    let peers = peers
+        .map(|(it, (before, after))| format!("{} {:.1} to {:.1} MiB", it.contender, before.private, after.private));
+    let figure = format!("With {} unrelated ConfigMaps and Secrets", numbers.len());
+    Outcome {
+        lines: vec![Line::new(&figure, "no growth", said, Some(growth <= NOISE)).beside(peers)],
+        method: format!(
+            "RssAnon before and after the objects, of 1 KiB each, are created in the pod's namespace, and then of a pod \
+             that starts among them; up to {NOISE} MiB counts as no growth."
+        ),
+    }
+}
