@@ -90,6 +90,8 @@ impl World {
     fn forget_unwatched(&mut self) {
         let Some(InForce { policy, .. }) = &self.in_force else { return };
         self.live.retain(|source, _| policy.sources.contains_key(source));
+        self.heard
+            .retain(|subject, _| !matches!(subject, Subject::Source(source) if !policy.sources.contains_key(source)));
         let volumes = policy.volumes();
         self.readable_volumes.retain(|volume| volumes.contains(volume.as_str()));
         self.troubles.retain(|subject, _| match subject {

@@ -10,6 +10,7 @@ use crate::{
         lint::{Finding, Severity},
         profile::Gate,
     },
+    clock::Time,
     notice::{Notice, Reason},
     snapshot::Hasher,
     source::Source,
@@ -62,9 +63,9 @@ impl World {
     }
 
     /// Adds the gate's notices, and says whether it is shut.
-    pub(super) fn check_gate(&self, gate: &Gate, notices: &mut Vec<Notice>) -> Option<Hold> {
+    pub(super) fn check_gate(&self, gate: &Gate, notices: &mut Vec<Notice>, now: Time) -> Option<Hold> {
         let live =
-            self.live.get(&gate.source).filter(|_| !self.troubles.contains_key(&Subject::Source(gate.source.clone())));
+            self.live.get(&gate.source).filter(|_| !self.is_out_of_touch(&Subject::Source(gate.source.clone()), now));
         let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else {
             return Some(Hold::Unreachable);
         };

@@ -43,6 +43,9 @@ use crate::{
 /// A time further ahead than this was not written by a working clock, and would hold rollouts until then.
 const MAX_CLOCK_SKEW: Duration = Duration::from_mins(1);
 
+/// Longer than any replica waits for its turn.
+const FRESH: Duration = Duration::from_secs(8);
+
 pub struct World {
     pub memory: Memory,
     /// Always [`rule::decide`], except where a test breaks it on purpose.
@@ -55,6 +58,8 @@ pub struct World {
     discovered: BTreeSet<Source>,
     readable_volumes: BTreeSet<String>,
     troubles: BTreeMap<Subject, Trouble>,
+    /// When the pod and each source were last read.
+    heard: BTreeMap<Subject, Time>,
     acting: Acting,
     progress: Progress,
     /// Things that happened once, for the next step to hand out.
@@ -80,6 +85,7 @@ impl World {
             live: BTreeMap::new(),
             readable_volumes: BTreeSet::new(),
             troubles: BTreeMap::new(),
+            heard: BTreeMap::new(),
             acting: Acting::default(),
             progress: Progress::new(progress_deadline),
             news: Vec::new(),
@@ -89,7 +95,7 @@ impl World {
     pub fn observe(&mut self, observation: Observation, now: Time) {
         match observation {
             Observation::Pod(pod) => {
-                self.troubles.remove(&Subject::Pod);
+                self.hear(Subject::Pod, now);
                 self.pod = pod.map(|pod| *pod);
                 self.read_annotations();
             }
@@ -125,12 +131,22 @@ impl World {
         }
     }
 
+    fn hear(&mut self, subject: Subject, now: Time) {
+        self.troubles.remove(&subject);
+        self.heard.insert(subject, now);
+    }
+
+    /// Whether what is known of `subject` may be outdated. A fresh list counts, even if the watch after it failed.
+    fn is_out_of_touch(&self, subject: &Subject, now: Time) -> bool {
+        self.troubles.contains_key(subject) && self.heard.get(subject).is_none_or(|heard| now >= *heard + FRESH)
+    }
+
     fn observe_source(&mut self, source: Source, live: Live, now: Time) {
         // A report may have been on its way when the source left the policy.
         if !self.in_force.as_ref().is_some_and(|in_force| in_force.policy.sources.contains_key(&source)) {
             return;
         }
-        self.troubles.remove(&Subject::Source(source.clone()));
+        self.hear(Subject::Source(source.clone()), now);
         self.memory.baseline.record_source(&source, &live.sighting, self.pod.as_ref(), now);
         if live.immutable {
             self.memory.immutable.insert(source.clone());

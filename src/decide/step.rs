@@ -102,7 +102,7 @@ impl World {
         let difference = self.compare(pod, policy);
         self.track_pending(&difference, &checksum, fingerprint, policy.settings.debounce, now);
         let mut findings = Vec::new();
-        let fault = self.fault(in_force, &difference, &mut findings);
+        let fault = self.fault(in_force, &difference, &mut findings, now);
         // An old pod's sources may have been removed on purpose, along with its template.
         if !terminating && standing != Standing::Old {
             step.notices.push(explain::watching(policy));
@@ -210,13 +210,13 @@ impl World {
         });
     }
 
-    fn fault(&self, in_force: &InForce, difference: &Difference, notices: &mut Vec<Notice>) -> Option<Hold> {
+    fn fault(&self, in_force: &InForce, difference: &Difference, notices: &mut Vec<Notice>, now: Time) -> Option<Hold> {
         let policy = &in_force.policy;
         let missing = self.check_missing(policy, notices);
-        let gate = policy.gate.as_ref().and_then(|gate| self.check_gate(gate, notices));
+        let gate = policy.gate.as_ref().and_then(|gate| self.check_gate(gate, notices, now));
         // While a watch is down, the change may have been undone, or the pod deleted.
         let mut judged = difference.changes.keys().cloned().map(Subject::Source).chain([Subject::Pod]);
-        let unreachable = judged.any(|subject| self.troubles.contains_key(&subject));
+        let unreachable = judged.any(|subject| self.is_out_of_touch(&subject, now));
         let invalid = in_force.unsafe_defaults.then_some(Hold::AnnotationInvalid);
         invalid.or(missing).or(gate).or(unreachable.then_some(Hold::Unreachable))
     }

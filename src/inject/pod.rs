@@ -15,7 +15,7 @@ use crate::{
     objects::pod::SIDECAR,
     policy::{
         action::{Action, Reload},
-        annotations::{ACTION, PROFILE},
+        annotations::{ACTION, PROFILE, WRITTEN},
     },
 };
 
@@ -57,13 +57,21 @@ pub fn remove(value: &mut Value, workload: &Workload<'_>, record: Record) {
             volumes.retain(|volume| volume["name"] != STATE_VOLUME && volume["name"] != TOKEN_VOLUME);
         });
     });
-    if record.profile {
-        edit::map_at(value, &["metadata"], |metadata| {
-            let mut annotations = metadata.get("annotations").and_then(Value::as_object).cloned().unwrap_or_default();
-            annotations.shift_remove(PROFILE);
-            edit::set(metadata, "annotations", (!annotations.is_empty()).then(|| annotations.into()));
-        });
+    // A live object also has what the sidecar wrote.
+    if WRITTEN.iter().any(|name| workload.template_annotations.contains_key(*name)) {
+        remove_annotations(value, workload.template_path, &WRITTEN);
     }
+    if record.profile {
+        remove_annotations(value, &[], &[PROFILE]);
+    }
+}
+
+fn remove_annotations(value: &mut Value, holder: &[&str], names: &[&str]) {
+    edit::map_at(value, &[holder, &["metadata"]].concat(), |metadata| {
+        let mut annotations = metadata.get("annotations").and_then(Value::as_object).cloned().unwrap_or_default();
+        annotations.retain(|name, _| !names.contains(&name.as_str()));
+        edit::set(metadata, "annotations", (!annotations.is_empty()).then(|| annotations.into()));
+    });
 }
 
 fn sends_signals(target: &Target<'_>) -> bool {

@@ -31,6 +31,7 @@ mod injected;
 mod migration;
 mod missing_sources;
 mod observability;
+mod operations;
 mod other_owners;
 mod paths;
 mod pod_lifecycle;
