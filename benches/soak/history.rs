@@ -37,9 +37,11 @@ pub struct History {
     pub strategy: Strategy,
     pub shape: &'static str,
     pub replicas: u32,
+    pub storm: Steps,
     /// No relevant edit happens here, so any rollout is needless.
     pub calm: Steps,
-    pub storm: Steps,
+    /// A storm's own new pods can hide a missed edit. Here nothing but reroll replaces a pod.
+    pub finale: Steps,
 }
 
 impl Step {
@@ -61,6 +63,7 @@ impl History {
             replicas: rng.u32(1..=3),
             storm: steps(&mut rng, 14, MAX_EDITS, MAX_KILLS),
             calm: steps(&mut rng, 6, 0, 1),
+            finale: finale(&mut rng),
         }
     }
 }
@@ -85,9 +88,11 @@ fn steps(rng: &mut Rng, length: usize, most_edits: usize, most_kills: usize) -> 
             steps.push((step, Duration::from_millis(rng.u64(..longest))));
         }
     }
-    // An edit that comes last is put right by reroll or by nobody.
-    if most_edits > 0 && rng.bool() {
-        steps.push((Step::Edit, Duration::ZERO));
-    }
     steps
+}
+
+fn finale(rng: &mut Rng) -> Steps {
+    let mut steps = vec![Step::Edit, Step::KillSidecar(rng.u8(..)), Step::EditAnotherKey];
+    rng.shuffle(&mut steps);
+    steps.into_iter().map(|step| (step, Duration::from_millis(rng.u64(..1500)))).collect()
 }

@@ -33,7 +33,9 @@ pub fn play(history: &History, sabotage: bool) -> String {
     let rollouts = round.app.rollouts();
     round.play(&history.calm);
     assert_eq!(round.app.rollouts(), rollouts, "a rollout came although every pod had the live config");
-    format!("{} edits, {} kills, {rollouts} rollouts", round.edits.len(), round.kills)
+    round.play(&history.finale);
+    assert_eq!(round.app.rollouts(), rollouts + 1, "one edit of settled pods takes one rollout");
+    format!("{} edits, {} kills, {} rollouts", round.edits.len(), round.kills, round.app.rollouts())
 }
 
 impl Round {

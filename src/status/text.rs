@@ -80,7 +80,8 @@ fn invalid(report: &Report) -> Vec<String> {
 
 fn permissions(report: &Report, inject: &str) -> Vec<String> {
     let account = &report.service_account;
-    if report.unchecked.contains_key("permissions") {
+    // Adding the sidecar adds its Role too.
+    if !report.sidecar || report.unchecked.contains_key("permissions") {
         return Vec::new();
     }
     if report.missing_permissions.is_empty() {
