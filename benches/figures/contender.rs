@@ -9,7 +9,7 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
-    Options,
+    Options, audit,
     harness::{App, Namespace, Spec, Value, api, ensure, http, json, secret, text, until},
     process::Process,
 };
@@ -56,7 +56,8 @@ impl Contender {
         match self {
             Self::Reroll => "as `reroll inject` writes it.",
             Self::Reloader => {
-                "one pod for the cluster, with `--reload-strategy=annotations`, and `auto` on the workload. In the \
+                "one pod for the cluster, with its default strategy, which skips unchanged content, \
+                 `--ignored-workload-types=jobs,cronjobs`, which saves it requests, and `auto` on the workload. In the \
                  scenarios also a `pause-period` as long as reroll's debounce, and `--reload-on-create=true`, which \
                  catches a recreated source but can cost a restart at an install. `--reload-on-delete` is off, as it \
                  would restart pods whose required source is gone."
@@ -143,7 +144,9 @@ impl Controller {
     fn start(contender: Contender, thorough: bool) -> Self {
         let webhook = thorough && contender == Contender::Wave;
         let arguments = match contender {
-            Contender::Reloader => json!(["--reload-strategy=annotations", format!("--reload-on-create={thorough}")]),
+            Contender::Reloader => {
+                json!(["--ignored-workload-types=jobs,cronjobs", format!("--reload-on-create={thorough}")])
+            }
             _ => json!([format!("--enable-webhooks={webhook}")]),
         };
         let container = json!({"image": contender.image(), "command": null, "args": arguments});
@@ -165,6 +168,14 @@ impl Controller {
             app.apply(&wave_webhook(&app.name));
         }
         Self { contender, app }
+    }
+
+    /// Scenarios run side by side, and a queue of their events must not count against the controller.
+    pub fn wait_until_caught_up(&self) {
+        until("the controller has worked off its queue", || {
+            let a_second_ago = jiff::Timestamp::now() - Duration::from_secs(1);
+            ensure(audit::requests_since(&self.app, a_second_ago).is_empty(), "it is still making requests")
+        });
     }
 
     pub fn process(&self) -> Process {

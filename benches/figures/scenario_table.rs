@@ -77,7 +77,8 @@ pub const SCENARIOS: [Scenario; 25] = [
         edit(it, &json!({"data": {"a": "2"}}));
         it.rest();
         it.forgive();
-        it.change_template(&json!({"annotations": null}));
+        // The label makes it a new template also for a tool that wrote no annotation.
+        it.change_template(&json!({"annotations": null, "labels": {"release": "2"}}));
     }),
     scenario("the source recreated the same", 0, |it| recreate(it, "1")),
     scenario("the source recreated with other content", 1, |it| recreate(it, "2")),

@@ -15,8 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(3);
 const QUIET: Duration = Duration::from_secs(7);
 
 /// One tool's workload in one scenario.
-pub struct Trial {
+pub struct Trial<'a> {
     app: App,
+    controller: Option<&'a Controller>,
     pub contender: Contender,
     /// Mounted in the pod, for scenarios that hold up its start.
     pub gate: Folder,
@@ -24,7 +25,7 @@ pub struct Trial {
     own_revisions: Cell<u64>,
 }
 
-impl Deref for Trial {
+impl Deref for Trial<'_> {
     type Target = App;
 
     fn deref(&self) -> &App {
@@ -32,9 +33,16 @@ impl Deref for Trial {
     }
 }
 
-impl Trial {
+impl Trial<'_> {
     pub fn rest(&self) {
+        self.let_the_controller_catch_up();
         wait_until_quiet(self, QUIET);
+    }
+
+    fn let_the_controller_catch_up(&self) {
+        if let Some(controller) = self.controller {
+            controller.wait_until_caught_up();
+        }
     }
 
     /// Installs, and forgives what the tool does about that: a scenario of its own counts it.
@@ -42,6 +50,7 @@ impl Trial {
         self.install();
         self.rest();
         self.forgive();
+        self.let_the_controller_catch_up();
     }
 
     /// Leaves every rollout so far out of the count.
@@ -74,10 +83,11 @@ fn application() -> Spec {
     Spec::shaped("deployment").container(json!({"env": (["a", "b", "c"].map(variable))}))
 }
 
-fn play(scenario: &Scenario, contender: Contender) -> Score {
+fn play(scenario: &Scenario, contender: Contender, controllers: &[Controller]) -> Score {
+    let controller = controllers.iter().find(|it| it.contender == contender);
     let gate = Folder::new();
     let app = contender.follow((scenario.shape)(application().folder(&gate)), PATIENCE);
-    let trial = Trial { app, contender, gate, own_revisions: Cell::new(1) };
+    let trial = Trial { app, controller, contender, gate, own_revisions: Cell::new(1) };
     (scenario.play)(&trial);
     trial.rest();
     let live = trial.get("configmap/config");
@@ -99,7 +109,7 @@ pub fn measure(options: &Options) -> Outcome {
     let scenarios = &SCENARIOS[..options.size(SCENARIOS.len(), 4)];
     let trials: Vec<_> =
         scenarios.iter().flat_map(|scenario| contenders.iter().map(move |tool| (scenario, *tool))).collect();
-    let scores = in_parallel(&trials, 12, |(scenario, contender)| play(scenario, *contender));
+    let scores = in_parallel(&trials, 12, |(scenario, contender)| play(scenario, *contender, &controllers));
 
     let scores_of = |tool: Contender| trials.iter().zip(&scores).filter(move |((_, contender), _)| *contender == tool);
     let total = |tool| {
@@ -122,7 +132,7 @@ pub fn measure(options: &Options) -> Outcome {
         lines: vec![line.beside(contenders[1..].iter().map(|peer| format!("{peer} {}", total(*peer).0)))],
         method: format!(
             "Each scenario runs once for each tool, on a fresh Deployment that takes single keys into its environment, with \
-             a debounce of {PATIENCE:?}; once nothing has touched it for {QUIET:?}, its new revisions that the scenario did \
+             a debounce of {PATIENCE:?}; once the tool has caught up and nothing has touched it for {QUIET:?}, its new revisions that the scenario did \
              not make itself are held against the number needed, and a pod left on old config is a miss. The scenarios are \
              those that reroll was designed for.{}",
             contenders.iter().map(faults).collect::<String>()
