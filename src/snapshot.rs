@@ -99,6 +99,11 @@ impl Entry {
         Self { bytes: Digest::of(value), meaning }
     }
 
+    /// Unlike the entry of any value.
+    pub fn unknown() -> Self {
+        Self { bytes: Digest::default(), meaning: None }
+    }
+
     /// Whether two states of a key, each perhaps absent, are the same to a program.
     pub fn same(a: Option<&Self>, b: Option<&Self>, as_yaml: bool) -> bool {
         match (a, b) {

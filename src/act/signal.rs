@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fs};
 
 use rustix::{
     io::Errno,
-    process::{Pid, Signal, kill_process},
+    process::{Pid, Signal, kill_process, test_kill_process},
 };
 
 use crate::{decide::outcome::Failure, policy::action::NamedSignal};
@@ -44,15 +44,17 @@ pub fn send(signal: NamedSignal, name: &str) -> Result<(), Failure> {
     {
         return Err(Failure::Unanswered(format!("{name} does not handle that signal yet"), None));
     }
-    for pid in mains.into_iter().filter_map(|(pid, _)| Pid::from_raw(pid)) {
-        kill_process(pid, signal.signal).map_err(|error| match error {
-            Errno::PERM | Errno::ACCESS => {
-                Failure::Refused(format!("{name} runs as another user; give the sidecar the same runAsUser"))
-            }
-            _ => Failure::Unanswered(error.to_string(), None),
-        })?;
-    }
-    Ok(())
+    let pids = || mains.iter().filter_map(|(pid, _)| Pid::from_raw(*pid));
+    // All or none, or each retry would signal again those that it can reach.
+    let sent = pids()
+        .try_for_each(test_kill_process)
+        .and_then(|()| pids().try_for_each(|pid| kill_process(pid, signal.signal)));
+    sent.map_err(|error| match error {
+        Errno::PERM | Errno::ACCESS => {
+            Failure::Refused(format!("{name} runs as another user; give the sidecar the same runAsUser"))
+        }
+        _ => Failure::Unanswered(error.to_string(), None),
+    })
 }
 
 /// The processes of the name that descend from no other of that name. The rest are their workers.

@@ -32,13 +32,16 @@ pub enum Frozen {
     Unseen,
 }
 
+/// The keys that changed, by source. No keys means that the pod is unsure what it started with.
+pub type Changes = BTreeMap<Source, BTreeSet<String>>;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Difference {
-    /// By source. No keys means that the pod is unsure what it started with.
-    pub changes: BTreeMap<Source, BTreeSet<String>>,
+    pub changes: Changes,
     /// Set if some change needs a restart.
     pub frozen: Option<Frozen>,
-    pub reloadable: bool,
+    /// The changes that a reload in place can deliver.
+    pub reloadable: Changes,
     /// Some relevant file is not yet what its source holds.
     pub files_lag: bool,
     /// The kubelet gave the pod files that were already outdated, and still serves them.
@@ -74,10 +77,12 @@ struct Files<'a> {
 }
 
 impl Difference {
-    fn add(&mut self, source: &Source, key: Option<&str>, frozen: Option<Frozen>) {
+    pub fn add(&mut self, source: &Source, key: Option<&str>, frozen: Option<Frozen>) {
         self.changes.entry(source.clone()).or_default().extend(key.map(str::to_owned));
         self.frozen = self.frozen.or(frozen);
-        self.reloadable |= frozen.is_none();
+        if frozen.is_none() {
+            self.reloadable.entry(source.clone()).or_default().extend(key.map(str::to_owned));
+        }
     }
 }
 
@@ -97,7 +102,7 @@ impl<'a> Comparison<'a> {
             let in_spec = self.policy.uses_of(source).any(|by| by.covers(key));
             for consumer in consumers.iter().filter(|consumer| consumer.by.map_or(!in_spec, |by| by.covers(key))) {
                 let by_source = consumer.states.iter().any(|state| differs(*state, key));
-                let file = consumer.by.and_then(|by| by.file(key).filter(|file| !self.is_contested(by, file)));
+                let file = consumer.by.and_then(|by| by.file(key).filter(|file| !self.is_contested(by, key, file)));
                 let Some((files, file)) = consumer.files.as_ref().zip(file) else {
                     if by_source {
                         difference.add(source, Some(key), consumer.frozen.or(consumer.by.map(|_| Frozen::Unseen)));
@@ -155,12 +160,18 @@ impl<'a> Comparison<'a> {
             Some(_) => volume.is_none().then_some(Frozen::Unseen),
         });
         let reloaded = self.baseline.reloaded.filter(|reload| frozen.is_none() && started <= reload.from);
+        let half_reloaded = self.baseline.half_reloaded.filter(|reloads| frozen.is_none() && started <= reloads.to);
+        let or_half_reloaded = |mut states: Vec<Option<&'a Snapshot>>, of: &'a Timeline| {
+            states.extend(half_reloaded.into_iter().flat_map(|span| of.fitting(span, |_| true)));
+            states
+        };
         let span = |earlier_by| reloaded.unwrap_or(start_span(started, earlier_by));
         let file_span = span(if frozen == Some(Frozen::SubPath) { CREATION } else { Duration::ZERO });
         let files = volume.map(|volume| {
             let written_from =
                 |time| volume.gaps_in(file_span).any(|gap| gap.edited.is_none_or(|written| written >= time));
-            let at_start = (!written_from(file_span.to)).then(|| volume.fitting(file_span, |_| true));
+            let at_start =
+                (!written_from(file_span.to)).then(|| or_half_reloaded(volume.fitting(file_span, |_| true), volume));
             Files { now: volume.latest(), at_start, sure: !written_from(file_span.from) }
         });
         let span = span(match by {
@@ -173,23 +184,25 @@ impl<'a> Comparison<'a> {
             // An init container writes files in the very second of the start. Counting both states would roll every pod.
             states.drain(..states.len().saturating_sub(1));
         }
-        Consumer { container, by, span, frozen, states, files }
+        Consumer { container, by, span, frozen, states: or_half_reloaded(states, timeline), files }
     }
 
     /// In a projection, a later source's file hides an earlier one's of the same name.
-    fn is_contested(&self, by: &Use, file: &str) -> bool {
+    fn is_contested(&self, by: &Use, key: &str, file: &str) -> bool {
         let Some(mounted) = by.mounted().filter(|mounted| mounted.shared) else { return false };
+        // The keys of a source that is not watched are unknown. Only content that this source never had gives them away.
+        let is_foreign = || {
+            let content = self.baseline.volumes.get(&mounted.volume).and_then(|volume| volume.latest()?.get(file));
+            content
+                .zip(self.baseline.sources.get(&by.source))
+                .is_some_and(|(content, own)| !own.ever_held(key, content))
+        };
         let others = self.policy.uses.iter().filter(|other| other.source != by.source);
-        others.filter(|other| other.mounted().is_some_and(|theirs| theirs.volume == mounted.volume)).any(|other| {
-            match &other.keys {
-                Some(files) => files.values().any(|theirs| theirs == file),
-                None => self
-                    .baseline
-                    .sources
-                    .get(&other.source)
-                    .and_then(Timeline::latest)
-                    .is_some_and(|keys| keys.get(file).is_some()),
-            }
+        let mut others = others.filter(|other| other.mounted().is_some_and(|theirs| theirs.volume == mounted.volume));
+        others.any(|other| match (&other.keys, self.baseline.sources.get(&other.source)) {
+            (Some(files), _) => files.values().any(|theirs| theirs == file),
+            (None, Some(theirs)) => theirs.latest().is_some_and(|keys| keys.get(file).is_some()),
+            (None, None) => is_foreign(),
         })
     }
 

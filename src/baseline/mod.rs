@@ -22,6 +22,8 @@ pub struct Baseline {
     pub volumes: BTreeMap<String, Timeline>,
     /// The last reload in place that succeeded.
     pub reloaded: Option<Span>,
+    /// The reloads since then that failed, but may have reached the program.
+    pub half_reloaded: Option<Span>,
     pub inherited: Option<Inherited>,
 }
 
@@ -42,6 +44,11 @@ impl Baseline {
     pub fn record_source(&mut self, source: &Source, sighting: &Sighting, pod: Option<&Pod>, now: Time) {
         let (sighting, needed) = (self.salted(sighting), self.needed(pod));
         let timeline = self.sources.entry(source.clone()).or_default();
+        // A path's history has only the files that were watched. Those that wider globs add are no change if they are old.
+        let is_old = |written| !needed.is_empty() && needed.iter().all(|span| written < span.from);
+        if source.is_path() && sighting.blind_since.is_some() && sighting.edited.is_some_and(is_old) {
+            timeline.adopt_new_keys(sighting.keys.as_ref());
+        }
         timeline.record(sighting, now);
         timeline.prune(&needed);
     }
@@ -68,6 +75,7 @@ impl Baseline {
             .flat_map(Pod::starts)
             .map(|(_, started)| start_span(started, CREATION))
             .chain(self.reloaded)
+            .chain(self.half_reloaded)
             .collect()
     }
 }

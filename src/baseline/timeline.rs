@@ -1,14 +1,17 @@
 //! What one source or volume held over time, as far as the sidecar saw.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{clock::Time, snapshot::Snapshot};
+use crate::{
+    clock::Time,
+    snapshot::{Entry, Snapshot},
+};
 
-/// Past readings that no known start needs are kept for a start that the pod's status does not show yet.
-const SPARE_READINGS: usize = 8;
-const SPARE_KEYS: usize = 4096;
+/// Past readings serve a start that the pod's status does not show yet. Beyond these limits they are merged.
+const PAST_READINGS: usize = 8;
+const PAST_KEYS: usize = 4096;
 const SPARE_GAPS: usize = 4;
 
 /// The time within which a program read its config.
@@ -36,6 +39,26 @@ pub struct Reading {
 impl Reading {
     fn fits(&self, span: Span) -> bool {
         self.from < span.to && self.until.is_none_or(|until| span.from < until)
+    }
+
+    /// A key on which the two differ is from then on unlike any value, and unlike being absent.
+    fn absorb(&mut self, later: Self) {
+        self.until = later.until.max(self.until);
+        let (ours, theirs) = (self.keys.get_or_insert_default(), later.keys.unwrap_or_default());
+        for key in theirs.keys() {
+            ours.0.entry(key.to_owned()).or_insert_with(Entry::unknown);
+        }
+        for (key, entry) in &mut ours.0 {
+            match theirs.get(key) {
+                Some(other) if other.bytes == entry.bytes => {}
+                other => {
+                    *entry = Entry {
+                        meaning: entry.meaning.filter(|_| Entry::same(Some(entry), other, true)),
+                        ..Entry::unknown()
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -83,6 +106,12 @@ impl Timeline {
 
     pub fn ever_existed(&self) -> bool {
         self.readings.iter().any(|reading| reading.keys.is_some())
+    }
+
+    pub fn ever_held(&self, key: &str, entry: &Entry) -> bool {
+        self.readings
+            .iter()
+            .any(|reading| Entry::same(reading.keys.as_ref().and_then(|keys| keys.get(key)), Some(entry), false))
     }
 
     /// Every key that any reading has, with repeats.
@@ -145,27 +174,36 @@ impl Timeline {
         self.seen = self.seen.max(time);
     }
 
-    /// Drops what none of `needed` fits, past a few spares. What is dropped becomes a gap, so nothing is taken for known.
-    pub fn prune(&mut self, needed: &[Span]) {
-        let (mut spares, mut spare_keys) = (0, 0);
-        let mut kept = Vec::new();
-        for reading in std::mem::take(&mut self.readings).into_iter().rev() {
-            if let Some(until) = reading.until.filter(|_| !needed.iter().any(|span| reading.fits(*span))) {
-                spares += 1;
-                spare_keys += reading.keys.as_ref().map_or(0, |keys| keys.0.len());
-                if spares > SPARE_READINGS || spare_keys > SPARE_KEYS {
-                    self.gaps.push(Gap {
-                        span: Span { from: reading.from, to: until },
-                        edited: Some(until),
-                        created: false,
-                    });
-                    continue;
-                }
+    /// Takes keys that no reading has as having been there all along.
+    pub fn adopt_new_keys(&mut self, keys: Option<&Snapshot>) {
+        let known: BTreeSet<String> = self.keys().map(str::to_owned).collect();
+        for (key, entry) in keys.into_iter().flat_map(|keys| &keys.0).filter(|(key, _)| !known.contains(*key)) {
+            for past in self.readings.iter_mut().filter_map(|reading| reading.keys.as_mut()) {
+                past.0.insert(key.clone(), *entry);
             }
-            kept.push(reading);
         }
-        kept.reverse();
-        self.readings = kept;
+    }
+
+    /// Bounds the history by merging the oldest neighbours that none of `needed` tells apart.
+    pub fn prune(&mut self, needed: &[Span]) {
+        loop {
+            let past = self.readings.split_last().map_or(&[][..], |(_, past)| past);
+            let keys: usize = past.iter().filter_map(|reading| reading.keys.as_ref()).map(|keys| keys.0.len()).sum();
+            let alike = |[a, b]: &[Reading; 2]| needed.iter().all(|span| a.fits(*span) == b.fits(*span));
+            let too_many = past.len() > PAST_READINGS || keys > PAST_KEYS;
+            let Some(index) = past.array_windows().position(alike).filter(|_| too_many) else { break };
+            let later = self.readings.remove(index + 1);
+            let merged = &mut self.readings[index];
+            merged.absorb(later);
+            // Where keys come and go for ever, even their names must be forgotten. A gap keeps the doubt.
+            let is_unknown = |entry: &Entry| entry.bytes == Entry::unknown().bytes;
+            if let Some((keys, to)) = merged.keys.as_mut().zip(merged.until)
+                && keys.0.values().filter(|entry| is_unknown(entry)).count() > PAST_KEYS
+            {
+                keys.0.retain(|_, entry| !is_unknown(entry));
+                self.gaps.push(Gap { span: Span { from: merged.from, to }, edited: Some(to), created: false });
+            }
+        }
         self.merge_spare_gaps(needed);
     }
 
@@ -200,7 +238,7 @@ mod tests {
     }
 
     fn edit(timeline: &mut Timeline, value: &str, edited: u64, seen: u64, blind_since: Option<u64>) {
-        let keys = Some(Snapshot::of(&[("k", value)]));
+        let keys = Some(Snapshot::of(&[("k", value), ("still", "1")]));
         let (version, blind_since) = (edited.to_string(), blind_since.map(at));
         timeline.record(Sighting { keys, version, edited: Some(at(edited)), created: None, blind_since }, at(seen));
     }
@@ -211,7 +249,10 @@ mod tests {
 
     fn values(timeline: &Timeline, start: u64) -> String {
         let fitting = timeline.fitting(second(start), |_| true);
-        ["a", "b"].into_iter().filter(|value| fitting.contains(&Some(&Snapshot::of(&[("k", value)])))).collect()
+        ["a", "b"]
+            .into_iter()
+            .filter(|value| fitting.contains(&Some(&Snapshot::of(&[("k", value), ("still", "1")]))))
+            .collect()
     }
 
     #[test]
@@ -232,6 +273,18 @@ mod tests {
     }
 
     #[test]
+    fn keys_that_come_and_go_take_bounded_room_and_leave_a_doubt() {
+        let mut timeline = Timeline::default();
+        for time in 0..100 {
+            let keys = Snapshot((0..100).map(|key| (format!("{time}.{key}"), Entry::of(b"", false))).collect());
+            timeline.record(Sighting { keys: Some(keys), ..Sighting::default() }, at(time));
+            timeline.prune(&[]);
+        }
+        assert!(timeline.keys().count() <= PAST_KEYS + 200);
+        assert!(timeline.gaps_in(second(20)).any(|gap| gap.edited.is_some()));
+    }
+
+    #[test]
     fn endless_edits_take_bounded_room_and_keep_what_a_start_needs() {
         let mut timeline = Timeline::default();
         edit(&mut timeline, "a", 1, 10, None);
@@ -239,8 +292,13 @@ mod tests {
             edit(&mut timeline, &time.to_string(), time, time, None);
             timeline.prune(&[second(15)]);
         }
-        assert_eq!((timeline.readings.len(), timeline.gaps.len()), (SPARE_READINGS + 2, SPARE_GAPS));
-        assert_eq!((values(&timeline, 15).as_str(), timeline.gaps_in(second(15)).count()), ("a", 0));
-        assert_eq!(timeline.gaps_in(second(500)).count(), 1, "a forgotten state must leave a doubt");
+        assert_eq!((timeline.readings.len(), values(&timeline, 15).as_str()), (PAST_READINGS + 1, "a"));
+        // For a start that shows only now, the key that churned is unknown, and the other is still certain.
+        let merged = timeline.fitting(second(500), |_| true)[0].unwrap();
+        assert_eq!(
+            (merged.get("k"), merged.get("still")),
+            (Some(&Entry::unknown()), timeline.latest().unwrap().get("still"))
+        );
+        assert_eq!(timeline.gaps_in(second(500)).count(), 0);
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     sidecar::{self, Options, store},
 };
 
+const TOKEN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 /// With the kubelet's own delay, the application then starts within 10 s of the sidecar.
 const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
@@ -153,7 +154,7 @@ pub fn run(args: Args, mut faults: Vec<String>) -> ExitCode {
     }
     let options = Options {
         pod: args.pod.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned()),
-        namespace: args.namespace,
+        namespace: args.namespace.or_else(|| Some(std::fs::read_to_string(TOKEN_NAMESPACE).ok()?.trim().to_owned())),
         state_dir: args.state.state_dir,
         metrics_port: args.metrics_port.unwrap_or(if is_in_a_pod() { sidecar::METRICS_PORT } else { 0 }),
         progress_deadline: args.progress_deadline,
@@ -207,7 +208,7 @@ pub fn run_despite(error: &clap::Error, words: &[OsString]) -> ExitCode {
 /// Always succeeds, since a failed hook would kill the sidecar and keep the application from starting.
 pub fn wait(state: &State) -> ExitCode {
     let began = Instant::now();
-    while !store::is_ready(&state.state_dir) && began.elapsed() < LONGEST_WAIT {
+    while !store::take_ready_mark(&state.state_dir) && began.elapsed() < LONGEST_WAIT {
         std::thread::sleep(Duration::from_millis(10));
     }
     ExitCode::SUCCESS

@@ -1,7 +1,10 @@
 //! Which policy is in force: the one that the annotations give, or the last good one.
 
+use std::time::Duration;
+
 use super::{Ownership, World, input::Subject};
 use crate::{
+    clock::Time,
     objects::{
         Annotations,
         pod::{Container, PodSpec, SIDECAR},
@@ -10,6 +13,8 @@ use crate::{
     snapshot::{Digest, Hasher},
     source::Source,
 };
+
+const LONG_GONE: Duration = Duration::from_mins(1);
 
 pub struct InForce {
     pub policy: Policy,
@@ -58,7 +63,10 @@ impl World {
         if errors.is_empty() {
             self.memory.good_settings = Some(written);
         } else if let Some(good) = &self.memory.good_settings {
+            // The brake works whatever else is wrong.
+            let suspend = policy.settings.suspend;
             policy = read(good).policy;
+            policy.settings.suspend |= suspend;
         }
         let unsafe_defaults = self.memory.good_settings.is_none() && errors.iter().any(Problem::lifts_a_restraint);
         self.discovered.retain(|source| policy.patterns.iter().any(|pattern| pattern.matches(source)));
@@ -84,6 +92,20 @@ impl World {
             && in_force.policy.patterns.iter().any(|pattern| pattern.matches(&source))
         {
             self.discovered.insert(source);
+        }
+    }
+
+    /// Frees the watch and the place of each source that only a pattern brought in, and that is long gone.
+    pub(super) fn forget_deleted(&mut self, now: Time) {
+        let is_long_gone = |source: &&Source| {
+            self.live.get(source).is_some_and(|live| live.sighting.keys.is_none())
+                && self.heard.get(&Subject::Source((*source).clone())).is_some_and(|heard| now >= *heard + LONG_GONE)
+        };
+        let gone: Vec<Source> = self.discovered.iter().filter(is_long_gone).cloned().collect();
+        if self.memory.pending.is_none() && !gone.is_empty() {
+            self.discovered.retain(|source| !gone.contains(source));
+            self.read_annotations();
+            self.memory.baseline.sources.retain(|source, _| !gone.contains(source) || self.live.contains_key(source));
         }
     }
 

@@ -5,19 +5,18 @@ use std::time::Duration;
 use super::{
     Ownership, World,
     annotated::InForce,
-    input::{Access, Live, Subject, Trouble},
+    input::{Access, Subject, Trouble},
     memory::Pending,
     outcome::Command,
     rule::{Facts, Hold},
     step::Step,
 };
 use crate::{
-    baseline::compare::{Difference, Frozen},
+    baseline::compare::{Changes, Difference, Frozen},
     clock::Time,
     notice::{Notice, Reason},
     objects::pod::Pod,
     policy::{Policy, action::Action, annotations, uses::Lack},
-    snapshot::Digest,
     source::Source,
 };
 
@@ -47,8 +46,8 @@ pub fn changed_keys(difference: &Difference) -> Vec<String> {
     }))
 }
 
-pub fn changes(difference: &Difference) -> String {
-    let each = difference.changes.iter().map(|(source, keys)| match some(keys.iter().cloned()).join(", ") {
+pub fn changes(changes: &Changes) -> String {
+    let each = changes.iter().map(|(source, keys)| match some(keys.iter().cloned()).join(", ") {
         keys if keys.is_empty() => format!("{source} may have changed since the pod started"),
         keys => format!("{source} changed: {keys}"),
     });
@@ -65,7 +64,7 @@ pub fn rollout(difference: &Difference, action: &Action) -> String {
             ", since the sidecar cannot read the mounted file, and so cannot tell when to reload it"
         }
     };
-    format!("{}. Rolling the pods{why}.", changes(difference))
+    format!("{}. Rolling the pods{why}.", changes(&difference.changes))
 }
 
 pub fn watching(policy: &Policy) -> Notice {
@@ -103,7 +102,7 @@ pub fn annotations(in_force: &InForce, has_last_good: bool) -> Vec<Notice> {
     problems.take(MAX_PROBLEMS).map(notice).collect()
 }
 
-pub fn missing(source: &Source, lack: Lack<'_>, live: &Live, holds: bool) -> Notice {
+pub fn missing(source: &Source, lack: Lack<'_>, occurrence: &str, holds: bool) -> Notice {
     let what = match lack {
         Lack::Source => format!("{source} does not exist"),
         Lack::Key(key) => format!("{source} lacks the key {key}, which the pod needs to start"),
@@ -113,8 +112,7 @@ pub fn missing(source: &Source, lack: Lack<'_>, live: &Live, holds: bool) -> Not
     } else {
         "Check the name. Its creation will count as a change"
     };
-    let occurrence = format!("{what} {}", if lack == Lack::Source { &live.uid } else { &live.sighting.version });
-    Notice::new(Reason::SourceMissing, occurrence, &format!("{what}. {cure}."))
+    Notice::new(Reason::SourceMissing, format!("{what} {occurrence}"), &format!("{what}. {cure}."))
 }
 
 pub fn denied(access: &Access, workload: &str) -> Notice {
@@ -144,7 +142,7 @@ pub fn trouble(subject: &Subject, trouble: &Trouble, workload: &str) -> Option<N
     }
 }
 
-pub fn failure(command: &Command, changes: &str, cause: &str, occurrence: Digest) -> Notice {
+pub fn failure(command: &Command, changes: &str, cause: &str, occurrence: &str) -> Notice {
     let cause = cause.trim_end_matches('.');
     let (reason, what) = match command {
         Command::Roll(_) => (Reason::RolloutFailed, "the patch".to_owned()),
@@ -222,7 +220,7 @@ impl World {
             Hold::Unrollable => {
                 let message = format!(
                     "{}. reroll cannot roll {workload}: it rolls only Deployments, StatefulSets and DaemonSets. Replace the pod, or set {} to signal or http.",
-                    changes(facts.difference),
+                    changes(&facts.difference.changes),
                     annotations::ACTION
                 );
                 return step.notices.push(Notice::new(Reason::RolloutBlocked, "unrollable", &message));
@@ -244,6 +242,6 @@ impl World {
         };
         let tries = facts.tried.map_or(0, |tried| tried.count);
         let occurrence = format!("{hold:?} {tries} {}", pending.occurrence);
-        step.notices.push(Notice::new(reason, occurrence, &format!("{}. {text}", changes(facts.difference))));
+        step.notices.push(Notice::new(reason, occurrence, &format!("{}. {text}", changes(&facts.difference.changes))));
     }
 }

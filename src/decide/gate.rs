@@ -26,6 +26,10 @@ impl World {
     pub(super) fn note_findings(&mut self, source: &Source, findings: Result<Vec<Finding>, String>) {
         match (self.live.get_mut(source), findings) {
             (Some(live), Ok(findings)) => {
+                // An error that was mended is new when it returns: the pod may have started only once it was gone.
+                if let Some(inherited) = &mut self.memory.inherited_errors {
+                    inherited.retain(|error| findings.iter().any(|finding| identity(finding) == *error));
+                }
                 live.findings = Some(findings);
                 self.inherit_errors(source);
             }

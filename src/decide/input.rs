@@ -13,6 +13,7 @@ use crate::{
     policy::{
         keys::Keys,
         peers::{Marks, Pattern},
+        watched::Watched,
     },
     snapshot::Digest,
     source::{Source, SourceKind},
@@ -112,6 +113,6 @@ pub struct WantedFiles {
     pub path: String,
     /// `None` if the path is itself a source.
     pub volume: Option<String>,
-    /// The files to compare as YAML.
-    pub yaml: Keys,
+    /// Which files to read, and which to compare as YAML.
+    pub watched: Watched,
 }

@@ -60,6 +60,8 @@ pub struct World {
     troubles: BTreeMap<Subject, Trouble>,
     /// When the pod and each source were last read.
     heard: BTreeMap<Subject, Time>,
+    /// The version of each source since which it lacks a key that the pod needs.
+    lacking_since: BTreeMap<Source, String>,
     acting: Acting,
     progress: Progress,
     /// Things that happened once, for the next step to hand out.
@@ -86,6 +88,7 @@ impl World {
             readable_volumes: BTreeSet::new(),
             troubles: BTreeMap::new(),
             heard: BTreeMap::new(),
+            lacking_since: BTreeMap::new(),
             acting: Acting::default(),
             progress: Progress::new(progress_deadline),
             news: Vec::new(),
@@ -116,7 +119,11 @@ impl World {
                 self.memory.baseline.record_volume(&volume, &sighting, self.pod.as_ref(), now);
                 self.readable_volumes.insert(volume);
             }
-            Observation::Discovered(source) => self.discover(source),
+            Observation::Discovered(source) => {
+                // It exists, whatever its own watch last said.
+                self.heard.entry(Subject::Source(source.clone())).and_modify(|heard| *heard = now);
+                self.discover(source);
+            }
             Observation::Trouble(subject, trouble) => {
                 match (&subject, &trouble) {
                     (Subject::Volume(volume), _) => drop(self.readable_volumes.remove(volume)),

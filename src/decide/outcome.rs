@@ -22,6 +22,8 @@ use crate::{
 
 /// How long a program gets to begin listening before its silence is reported.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// Files that have not followed by then never will, as when their source is immutable.
+const MAX_TOUCHES: u32 = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
@@ -76,8 +78,8 @@ struct InFlight {
 }
 
 impl Acting {
-    pub fn begin_afresh(&mut self) {
-        (self.standing, self.attempts, self.next_attempt, self.failure) = (None, 0, None, None);
+    pub fn forget_failures(&mut self) {
+        (self.attempts, self.next_attempt, self.failure) = (0, None, None);
     }
 
     fn fail(&mut self, notice: Notice) {
@@ -96,13 +98,16 @@ impl World {
     pub(super) fn act_on(&mut self, verdict: &Verdict<'_>, step: &mut Step, now: Time) {
         let Verdict { decision, difference, policy, .. } = *verdict;
         if self.acting.standing.is_none_or(|(standing, _)| standing != decision) {
-            self.acting.begin_afresh();
+            self.acting.standing = None;
+            self.acting.forget_failures();
         }
         let since = self.acting.standing.get_or_insert((decision, now)).1;
         step.notices.extend(self.acting.failure.clone());
         let failed_again = std::mem::take(&mut self.acting.failed_again);
         step.failed_again = self.acting.failure.as_ref().filter(|_| failed_again).map(|notice| notice.reason);
-        let syncs = policy.settings.fast_sync && decision == Decision::Hold(Hold::Files, None);
+        let syncs = policy.settings.fast_sync
+            && decision == Decision::Hold(Hold::Files, None)
+            && self.acting.attempts < MAX_TOUCHES;
         let Some(pending) = self.memory.pending.clone() else { return };
         if self.acting.in_flight.is_some() || !(syncs || matches!(decision, Decision::Roll | Decision::Reload)) {
             return;
@@ -122,7 +127,11 @@ impl World {
             command,
             sent: now,
             occurrence: pending.occurrence,
-            changes: explain::changes(difference),
+            changes: explain::changes(if decision == Decision::Roll {
+                &difference.changes
+            } else {
+                &difference.reloadable
+            }),
         };
         self.acting.in_flight = step.command.clone().map(in_flight);
     }
@@ -160,6 +169,11 @@ impl World {
             let wait = backoff::after(self.acting.attempts, self.jitter(self.acting.attempts));
             self.acting.next_attempt = Some(now + wait.max(asked.unwrap_or_default()));
         }
+        let span = Span { from: sent, to: now + Duration::from_nanos(1) };
+        if failure.is_some() && matches!(command, Command::Reload(Reload::Http(_))) {
+            // The program may have loaded some of it all the same.
+            self.memory.baseline.half_reloaded.get_or_insert(span).to = span.to;
+        }
         let out_of_patience = self.acting.standing.is_some_and(|(_, since)| now >= since + PATIENCE);
         match (&command, failure) {
             (Command::Roll(patch), None) => {
@@ -168,7 +182,7 @@ impl World {
                 self.announce_rollout();
             }
             (Command::Reload(reload), None) => {
-                self.memory.baseline.reloaded = Some(Span { from: sent, to: now + Duration::from_nanos(1) });
+                (self.memory.baseline.reloaded, self.memory.baseline.half_reloaded) = (Some(span), None);
                 self.news.push(Notice::new(
                     Reason::Reloaded,
                     occurrence,
@@ -180,8 +194,11 @@ impl World {
             (_, Some(Failure::Denied(access))) => {
                 self.acting.fail(explain::denied(&access, &self.workload_name()));
             }
-            (_, Some(Failure::Refused(cause) | Failure::Unanswered(cause, _))) => {
-                self.acting.fail(explain::failure(&command, &changes, &cause, occurrence));
+            (_, Some(Failure::Refused(cause))) => {
+                self.acting.fail(explain::failure(&command, &changes, &cause, &format!("refused {occurrence}")));
+            }
+            (_, Some(Failure::Unanswered(cause, _))) => {
+                self.acting.fail(explain::failure(&command, &changes, &cause, &format!("unanswered {occurrence}")));
             }
         }
     }

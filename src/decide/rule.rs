@@ -92,7 +92,9 @@ pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
         Action::Reload(_) if difference.frozen.is_none() => reload(facts),
         // What can be reloaded need not wait for a rollout that is held.
         Action::Reload(_) => match rollout(facts, now) {
-            Decision::Hold(..) if difference.reloadable && reload(facts) == Decision::Reload => Decision::Reload,
+            Decision::Hold(..) if !difference.reloadable.is_empty() && reload(facts) == Decision::Reload => {
+                Decision::Reload
+            }
             decision => decision,
         },
     }

@@ -75,6 +75,7 @@ impl World {
             }
             incomplete => (self.pod, self.in_force) = incomplete,
         }
+        self.forget_deleted(now);
         step.stale_since = self.memory.pending.as_ref().map(|pending| pending.since);
         step
     }
@@ -199,7 +200,7 @@ impl World {
         for live in difference.changes.keys().filter_map(|source| self.live.get(source)) {
             occurrence.add(&live.sighting.version);
         }
-        self.acting.begin_afresh();
+        self.acting.forget_failures();
         self.memory.pending = Some(Pending {
             since: before.as_ref().map_or(now, |before| before.since),
             burst: before.filter(|before| now < before.edited + debounce).map_or(now, |before| before.burst),
@@ -210,7 +211,13 @@ impl World {
         });
     }
 
-    fn fault(&self, in_force: &InForce, difference: &Difference, notices: &mut Vec<Notice>, now: Time) -> Option<Hold> {
+    fn fault(
+        &mut self,
+        in_force: &InForce,
+        difference: &Difference,
+        notices: &mut Vec<Notice>,
+        now: Time,
+    ) -> Option<Hold> {
         let policy = &in_force.policy;
         let missing = self.check_missing(policy, notices);
         let gate = policy.gate.as_ref().and_then(|gate| self.check_gate(gate, notices, now));
@@ -221,8 +228,9 @@ impl World {
         invalid.or(missing).or(gate).or(unreachable.then_some(Hold::Unreachable))
     }
 
-    fn check_missing(&self, policy: &Policy, notices: &mut Vec<Notice>) -> Option<Hold> {
+    fn check_missing(&mut self, policy: &Policy, notices: &mut Vec<Notice>) -> Option<Hold> {
         let mut hold = None;
+        let mut before = std::mem::take(&mut self.lacking_since);
         for (source, watched) in &policy.sources {
             let Some(live) = self.live.get(source) else { continue };
             let keys = live.sighting.keys.as_ref();
@@ -231,7 +239,14 @@ impl World {
             if let Some(lack) = needed.or(expected) {
                 let holds =
                     needed.is_some() || self.memory.baseline.sources.get(source).is_some_and(Timeline::ever_existed);
-                notices.push(explain::missing(source, lack, live, holds));
+                let since = before.remove(source).unwrap_or_else(|| live.sighting.version.clone());
+                notices.push(explain::missing(
+                    source,
+                    lack,
+                    if lack == Lack::Source { &live.uid } else { &since },
+                    holds,
+                ));
+                self.lacking_since.insert(source.clone(), since);
                 hold = hold.or(holds.then_some(Hold::SourceMissing));
             }
         }

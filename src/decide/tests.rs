@@ -13,6 +13,7 @@ use super::{
     step::Step,
 };
 use crate::{
+    argocd::lint::{Finding, Severity},
     baseline::timeline::Sighting,
     clock::Time,
     notice::Reason,
@@ -310,6 +311,80 @@ fn one_replica_never_waits_and_of_two_hundred_few_go_in_the_first_second() {
     let waits: Vec<_> = (0..200).map(|rank| rule::stagger(200, f64::from(rank) / 200.0)).collect();
     assert_eq!(waits.iter().filter(|wait| **wait < Duration::from_secs(1)).count(), 4);
     assert!(waits.iter().all(|wait| *wait < Duration::from_secs(4)));
+}
+
+#[test]
+fn suspend_works_beside_a_broken_setting() {
+    let mut sidecar = Sidecar::with(&[]);
+    let broken = Fixture::new(&[QUICK[0], ("reroll/debounce", "1 s"), ("reroll/suspend", "true")]);
+    sidecar.world.observe(broken.workload(2, 1, Default::default()), at(5));
+    assert_eq!(sidecar.edit("2", 10).hold, Some(Hold::Suspended));
+}
+
+#[test]
+fn churn_does_not_restart_a_replicas_wait_for_its_turn() {
+    let mut sidecar = Sidecar::with(&[]);
+    sidecar.world.observe(sidecar.fixture.workload(2, 100_000, Default::default()), at(5));
+    let turn = sidecar.edit("2", 10).wake.unwrap();
+    assert!(turn > at(11));
+    assert_eq!(sidecar.edit("3", 11).wake, Some(turn));
+}
+
+#[test]
+fn a_revert_after_a_refused_reload_is_reloaded_too() {
+    let settings = [&QUICK[..], &[("reroll/action", "http"), ("reroll/url", "http://localhost/")]].concat();
+    let mut sidecar = Sidecar::running(Fixture { env: false, ..Fixture::new(&settings) });
+    assert!(sidecar.edit("2", 10).command.is_some());
+    sidecar.world.finish(Err(Failure::Refused("500".into())), at(11));
+    assert!(matches!(sidecar.edit("1", 20).command, Some(Command::Reload(_))));
+    sidecar.world.finish(Ok(()), at(21));
+    assert_eq!(sidecar.world.step(at(21)).stale_since, None);
+}
+
+#[test]
+fn an_error_in_argocd_cm_that_was_mended_holds_when_it_returns() {
+    let mut sidecar = Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-server"), QUICK[0], QUICK[1]]));
+    let argocd_cm = Source::config_map("argocd-cm");
+    let mut check = |broken: bool, now| {
+        let findings =
+            broken.then(|| Finding { severity: Severity::Error, ..Finding::unchecked("resource.exclusions", "") });
+        let live =
+            Live { sighting: Sighting { keys: Some(Snapshot::default()), ..Sighting::default() }, ..Live::default() };
+        for source in [&argocd_cm, &Source::secret("argocd-secret")] {
+            sidecar.world.observe(Observation::Source(source.clone(), live.clone()), at(now));
+        }
+        sidecar.world.observe(Observation::Checked(argocd_cm.clone(), Ok(findings.into_iter().collect())), at(now));
+        sidecar.see("1", 0, now, None).notices.iter().any(|notice| notice.reason == Reason::ConfigInvalid)
+    };
+    assert_eq!([check(true, 1), check(false, 2), check(true, 10)], [false, false, true]);
+}
+
+#[test]
+fn a_deleted_source_that_only_a_pattern_named_loses_its_watch() {
+    let mut sidecar = Sidecar::with(&[("configmap.reloader.stakater.com/reload", "flags-.*")]);
+    let flags = Source::config_map("flags-1");
+    sidecar.world.observe(Observation::Discovered(flags.clone()), at(5));
+    sidecar.world.observe(Observation::Source(flags.clone(), Live::default()), at(5));
+    let watched = [10, 100].map(|now| {
+        sidecar.world.step(at(now));
+        sidecar.world.wanted().objects.contains_key(&flags)
+    });
+    assert_eq!(watched, [true, false]);
+}
+
+#[test]
+fn a_projected_file_that_an_unwatched_source_hides_is_no_change() {
+    let fixture = Fixture { env: false, volume: true, ..Fixture::new(&QUICK) };
+    let Observation::Pod(Some(mut pod)) = fixture.pod(at(0), Some(at(3)), false) else { unreachable!() };
+    let parts = json!([{"configMap": {"name": "config"}}, {"secret": {"name": "unwatched"}}]);
+    pod.spec.volumes = serde_json::from_value(json!([{"name": "config", "projected": {"sources": parts}}])).unwrap();
+    let mut sidecar = Sidecar::unread(fixture);
+    sidecar.world.observe(Observation::Pod(Some(pod)), at(1));
+    let files =
+        Sighting { keys: Some(Snapshot::of(&[("a", "the Secret's")])), edited: Some(at(0)), ..Sighting::default() };
+    sidecar.world.observe(Observation::Volume("config".into(), files), at(1));
+    let step = sidecar.see("1", 0, 1, None);
+    assert!(step.settled && step.stale_since.is_none(), "{step:?}");
 }
 
 /// Pods keep their baseline file through an upgrade of the sidecar's image, so this file must open for ever.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     objects::pod::Pod,
-    policy::{Policy, keys::Keys},
+    policy::{Policy, keys::Keys, watched::Watched},
 };
 
 impl World {
@@ -15,19 +15,18 @@ impl World {
         let Some(in_force) = &self.in_force else { return wanted };
         let policy = &in_force.policy;
         for (source, watched) in &policy.sources {
-            let yaml = watched.yaml.clone();
             if source.is_path() {
-                wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, yaml });
+                wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
             } else {
                 let lint = policy.gate.as_ref().is_some_and(|gate| gate.source == *source);
-                wanted.objects.insert(source.clone(), WantedObject { yaml, lint });
+                wanted.objects.insert(source.clone(), WantedObject { yaml: watched.yaml.clone(), lint });
             }
         }
         for (volume, path) in self.pod.iter().flat_map(|pod| own_mounts(pod, policy)) {
             wanted.files.push(WantedFiles {
                 path: path.to_owned(),
                 volume: Some(volume.to_owned()),
-                yaml: yaml_files(policy, volume),
+                watched: Watched { yaml: yaml_files(policy, volume), ..Watched::everything() },
             });
         }
         for pattern in &policy.patterns {

@@ -42,7 +42,9 @@ impl PodSpec {
 
     /// Whether the container is an init container that runs once, and not a native sidecar.
     pub fn runs_once(&self, container: &str) -> bool {
-        self.init_containers.iter().any(|init| init.name == container && init.restart_policy.is_none())
+        self.init_containers
+            .iter()
+            .any(|init| init.name == container && init.restart_policy.as_deref() != Some("Always"))
     }
 
     pub fn sidecar(&self) -> Option<&Container> {

@@ -26,14 +26,17 @@ const POLL_WITHOUT_EVENTS: Duration = Duration::from_secs(2);
 /// Lets a writer finish: a write in place truncates first.
 const QUIET: Duration = Duration::from_millis(40);
 const MAX_QUIETS: usize = 25;
+const MAX_TORN: u32 = 10;
 
 struct Place {
     wanted: WantedFiles,
     version: Option<String>,
+    /// Readings in a row during which it changed.
+    torn: u32,
 }
 
 pub async fn follow(reporter: Reporter, wanted: Vec<WantedFiles>) {
-    let mut places: Vec<Place> = wanted.into_iter().map(|wanted| Place { wanted, version: None }).collect();
+    let mut places: Vec<Place> = wanted.into_iter().map(|wanted| Place { wanted, version: None, torn: 0 }).collect();
     let stirred = Arc::new(Notify::new());
     let (mut watcher, mut was_stirred) = (None, true);
     loop {
@@ -70,21 +73,24 @@ pub async fn follow(reporter: Reporter, wanted: Vec<WantedFiles>) {
 impl Place {
     /// `None` if there is nothing new. After an event the files are read in any case, as timestamps are coarse.
     fn read(&mut self, was_stirred: bool, again: &Notify) -> Option<Observation> {
-        let WantedFiles { path, volume, yaml } = &self.wanted;
+        let WantedFiles { path, volume, watched } = &self.wanted;
         let source = Source::new(SourceKind::Path, path);
-        let sighting = match read_files::list(Path::new(path)) {
+        let sighting = match read_files::list(Path::new(path), watched) {
             Ok(listing) if !was_stirred && self.version.as_ref() == Some(&listing.version) => return None,
-            listing => listing.and_then(|listing| listing.digest(yaml)),
+            listing => listing.and_then(|listing| listing.digest(&watched.yaml)),
         };
+        self.torn = if matches!(sighting, Err(Error::Changed)) { self.torn.saturating_add(1) } else { 0 };
         match sighting {
             Ok(mut sighting) => {
                 sighting.blind_since = self.version.replace(sighting.version.clone()).is_none().then_some(Time::EPOCH);
-                Some(match volume {
-                    Some(volume) => Observation::Volume(volume.clone(), sighting),
-                    None => Observation::Source(source, Live { sighting, ..Live::default() }),
-                })
+                if let Some(volume) = volume {
+                    return Some(Observation::Volume(volume.clone(), sighting));
+                }
+                // Files that are moved into place can be far older than the change.
+                sighting.edited = sighting.edited.filter(|_| sighting.blind_since.is_some());
+                Some(Observation::Source(source, Live { sighting, ..Live::default() }))
             }
-            Err(Error::Changed) => {
+            Err(Error::Changed) if self.torn <= MAX_TORN => {
                 again.notify_one();
                 None
             }

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use crate::{
     baseline::timeline::Sighting,
     clock::Time,
-    policy::keys::Keys,
+    policy::{keys::Keys, peers::Marks, watched::Watched},
     snapshot::{Entry, Hasher, Snapshot},
 };
 
@@ -24,11 +24,11 @@ const MAX_YAML_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0}; let the sidecar's user read it")]
-    Io(#[from] io::Error),
+    #[error("{0}: {1}; let the sidecar's user read it, or leave it out with reroll/ignore")]
+    Io(String, io::Error),
     #[error("it holds more than {0}; watch a smaller folder")]
     TooLarge(&'static str),
-    #[error("it changed while it was read")]
+    #[error("it changes whenever it is read, or its ..data holds a dangling link")]
     Changed,
 }
 
@@ -41,14 +41,17 @@ pub struct Listing {
     pub version: String,
 }
 
-pub fn list(path: &Path) -> Result<Listing, Error> {
+/// Files that are not relevant are left out, so they need not be readable and cost nothing.
+pub fn list(path: &Path, watched: &Watched) -> Result<Listing, Error> {
     // The kubelet and CSI drivers swap this link. Resolving it once gives one whole state.
     let link = path.join("..data");
     let (root, swapped) = match fs::read_link(&link) {
         Ok(target) => (path.join(target), fs::symlink_metadata(&link).ok().map(|link| changed(&link))),
         Err(_) => (path.to_owned(), None),
     };
-    let mut listing = Listing::default();
+    // A link on the way may have been swapped for one to older files.
+    let links = path.ancestors().filter_map(|step| fs::symlink_metadata(step).ok()).filter(Metadata::is_symlink);
+    let mut listing = Listing { written: links.map(|link| changed(&link)).max(), ..Listing::default() };
     let (mut version, mut bytes) = (Hasher::default(), 0_u64);
     let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name().into_iter();
     for (count, entry) in walk
@@ -57,9 +60,9 @@ pub fn list(path: &Path) -> Result<Listing, Error> {
     {
         let (meta, entry) = match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
             Ok(found) => found,
-            Err(error) => match error.into_io_error() {
-                Some(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                    return Err(error.into());
+            Err(error) => match (error.path().unwrap_or(path).display().to_string(), error.into_io_error()) {
+                (file, Some(error)) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    return Err(Error::Io(file, error));
                 }
                 _ if swapped.is_some() => return Err(Error::Changed),
                 // Absent, a dangling link, or a link to a folder above it.
@@ -67,22 +70,26 @@ pub fn list(path: &Path) -> Result<Listing, Error> {
             },
         };
         listing.exists = true;
-        listing.written = listing.written.max(Some(changed(&meta)));
-        version.add(entry.path().as_os_str().as_encoded_bytes()).add(format!(
-            "{} {} {}",
-            meta.ino(),
-            meta.len(),
-            changed(&meta).0
-        ));
-        if meta.is_file() {
+        let key = entry
+            .path()
+            .strip_prefix(&root)
+            .ok()
+            .filter(|_| entry.depth() > 0)
+            .map_or(entry.file_name(), Path::as_os_str);
+        let key = key.to_string_lossy().into_owned();
+        let is_relevant = meta.is_file() && watched.is_relevant(&key, Marks::default());
+        if is_relevant || meta.is_dir() {
+            listing.written = listing.written.max(Some(changed(&meta)));
+            version.add(entry.path().as_os_str().as_encoded_bytes()).add(format!(
+                "{} {} {}",
+                meta.ino(),
+                meta.len(),
+                changed(&meta).0
+            ));
+        }
+        if is_relevant {
             bytes = bytes.saturating_add(meta.len());
-            let key = entry
-                .path()
-                .strip_prefix(&root)
-                .ok()
-                .filter(|_| entry.depth() > 0)
-                .map_or(entry.file_name(), Path::as_os_str);
-            listing.files.push((key.to_string_lossy().into_owned(), entry.path().to_owned(), meta.len()));
+            listing.files.push((key, entry.path().to_owned(), meta.len()));
         }
         let limits = [
             (bytes > MAX_BYTES, "64 MiB"),
@@ -107,7 +114,7 @@ impl Listing {
                 key,
                 entry.map_err(|error| match error.kind() {
                     ErrorKind::NotFound | ErrorKind::UnexpectedEof => Error::Changed,
-                    _ => error.into(),
+                    _ => Error::Io(path.display().to_string(), error),
                 })?,
             );
         }
@@ -146,7 +153,7 @@ mod tests {
     use super::*;
 
     fn read(path: &Path) -> Option<Snapshot> {
-        list(path).unwrap().digest(&Keys::default()).unwrap().keys
+        list(path, &Watched::everything()).unwrap().digest(&Keys::default()).unwrap().keys
     }
 
     #[test]
@@ -180,9 +187,19 @@ mod tests {
     }
 
     #[test]
+    fn files_that_the_globs_leave_out_are_not_read() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("a.crt"), "1").unwrap();
+        File::create(folder.path().join("huge.log")).unwrap().set_len(MAX_BYTES + 1).unwrap();
+        let watched = Watched { ignored: Keys::from_iter(["*.log"]), ..Watched::everything() };
+        let keys = list(folder.path(), &watched).unwrap().digest(&Keys::default()).unwrap().keys;
+        assert_eq!(keys, Some(Snapshot::of(&[("a.crt", "1")])));
+    }
+
+    #[test]
     fn too_much_is_refused_before_any_of_it_is_read() {
         let folder = tempfile::tempdir().unwrap();
         File::create(folder.path().join("huge")).unwrap().set_len(MAX_BYTES + 1).unwrap();
-        assert!(matches!(list(folder.path()), Err(Error::TooLarge("64 MiB"))));
+        assert!(matches!(list(folder.path(), &Watched::everything()), Err(Error::TooLarge("64 MiB"))));
     }
 }

@@ -96,9 +96,10 @@ fn difference(old: &Side<'_>, new: &Side<'_>, policy: &Policy, notes: &mut Vec<S
 
 fn add(difference: &mut Difference, new: &Side<'_>, policy: &Policy, source: &Source, key: &str) {
     let ways: Vec<_> = policy.uses_of(source).filter(|by| by.covers(key)).map(|by| frozen(new, by)).collect();
-    difference.changes.entry(source.clone()).or_default().insert(key.to_owned());
-    difference.frozen = difference.frozen.or(ways.iter().find_map(|frozen| *frozen));
-    difference.reloadable |= ways.is_empty() || ways.contains(&None);
+    // A key that the pod spec does not show is read by the program itself, which a reload reaches.
+    for frozen in if ways.is_empty() { vec![None] } else { ways } {
+        difference.add(source, Some(key), frozen);
+    }
 }
 
 fn frozen(new: &Side<'_>, by: &Use) -> Option<Frozen> {
@@ -131,7 +132,7 @@ fn apply_the_rule(
         occurrence: none,
     };
     // The rule reloads what it can while a rollout is held. It is that rollout which a reviewer should see.
-    let reloads_too = difference.frozen.is_some() && std::mem::take(&mut difference.reloadable);
+    let reloads_too = difference.frozen.is_some() && !std::mem::take(&mut difference.reloadable).is_empty();
     let facts = Facts {
         settings: &policy.settings,
         terminating: false,

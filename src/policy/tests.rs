@@ -13,7 +13,7 @@ fn spec() -> Value {
     json!({
         "initContainers": [
             {"name": "reroll", "volumeMounts": [{"name": "token"}]},
-            {"name": "prepare", "envFrom": [{"secretRef": {"name": "init"}}]},
+            {"name": "prepare", "restartPolicy": "OnFailure", "envFrom": [{"secretRef": {"name": "init"}}]},
         ],
         "containers": [{
             "name": "app",
@@ -112,6 +112,13 @@ fn an_in_place_action_may_roll_only_for_keys_that_no_reload_reaches() {
         |watch| parse(&[("reroll/action", "signal"), ("reroll/process", "app"), ("reroll/watch", watch)]).policy;
     assert_eq!(["files", "env", "one", "secret/init"].map(|watch| policy(watch).may_roll()), [false, true, true, true]);
     assert_eq!(["/certs", "/certs, files"].map(|watch| policy(watch).needs_api()), [false, true]);
+}
+
+#[test]
+fn only_a_native_sidecar_is_an_init_container_that_keeps_running() {
+    let init = |policy: Option<&str>| json!({"initContainers": [{"name": "init", "restartPolicy": policy}]});
+    let runs_once = |policy| serde_json::from_value::<PodSpec>(init(policy)).unwrap().runs_once("init");
+    assert_eq!([None, Some("Never"), Some("Always")].map(runs_once), [true, true, false]);
 }
 
 #[test]

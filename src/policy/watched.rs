@@ -35,6 +35,10 @@ pub struct Watched {
 }
 
 impl Watched {
+    pub fn everything() -> Self {
+        Self { rules: vec![Rule::new(Keys::all())], ..Self::default() }
+    }
+
     pub fn is_relevant(&self, key: &str, marks: Marks) -> bool {
         let applies = |rule: &Rule| marks.meet(rule.condition) && rule.keys.matches(key) && !rule.except.matches(key);
         self.rules.iter().any(applies) && !self.ignored.matches(key)

@@ -25,8 +25,9 @@ pub struct Store {
     released: bool,
 }
 
-pub fn is_ready(folder: &Path) -> bool {
-    folder.join(READY).exists()
+/// The mark is used up, since the folder outlives a reboot of the node, after which the application must wait again.
+pub fn take_ready_mark(folder: &Path) -> bool {
+    fs::remove_file(folder.join(READY)).is_ok()
 }
 
 impl Store {

@@ -3,7 +3,7 @@
 use std::process::{Child, Command};
 use std::{fs, os};
 
-use crate::harness::{App, Folder, Spec, ensure, json, programs, until};
+use crate::harness::{App, Folder, Spec, ensure, json, next_second, programs, until};
 
 /// The application reads `/data/<file>`, and is signalled when anything at `watched` changes.
 fn reading(folder: &Folder, file: &str, watched: &str) -> App {
@@ -69,6 +69,33 @@ fn a_changed_file_can_roll_the_workload() {
     folder.replace("cert", "2");
     app.expect_rollouts(1);
     app.expect_one_event("RolloutTriggered", &["/data"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_link_swapped_back_to_files_older_than_the_pod_rolls_the_workload() {
+    let folder = Folder::new();
+    folder.write("v1/cert", "1");
+    folder.write("v2/cert", "2");
+    folder.link("current", "v2");
+    let app = Spec::new().folder(&folder).annotate("reroll/watch", "config; /data/current").deploy();
+    folder.link("current", "v1");
+    app.expect_rollouts(1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn wider_globs_on_a_path_roll_only_once_a_new_file_changes() {
+    let folder = Folder::new();
+    folder.write("cert", "1");
+    folder.write("key", "1");
+    next_second();
+    let app = Spec::new().folder(&folder).annotate("reroll/watch", "config; /data: cert").deploy();
+    app.annotate("reroll/watch", "config; /data: cert, key");
+    app.expect_event("Watching", &["cert, key"]);
+    app.expect_no_rollout_beyond(0);
+    folder.replace("key", "2");
+    app.expect_rollouts(1);
 }
 
 struct Running(Child);
