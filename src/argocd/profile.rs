@@ -53,6 +53,8 @@ pub const PROFILES: [Profile; 7] = [
     profile("argocd-application-controller", "application-controller", &[
         // Read once, when a cluster's cache is built.
         config_map(ARGOCD_CM, &["resource.customLabels", "resource.respectRBAC"]),
+        // Read once, when it begins to watch the list of clusters.
+        config_map(ARGOCD_CM, &["cluster.inClusterEnabled"]),
         // Copied into caches. Actions are read on each use.
         Row {
             except: &["resource.customizations.actions.*"],
@@ -72,6 +74,7 @@ pub const PROFILES: [Profile; 7] = [
     Profile {
         reads_dex_config: true,
         ..profile("argocd-server", "server", &[
+            // It reloads most of single sign-on itself, but not the HTTP client that verifies tokens.
             config_map(ARGOCD_CM, &["exec.shells", "webhook.*", "oidc.*", "dex.config"]),
             secret("argocd-secret", &["webhook.azuredevops.*"]),
         ])
@@ -87,7 +90,7 @@ pub const PROFILES: [Profile; 7] = [
 ];
 
 /// Read live, or written by Argo CD itself. These never count just because a pod spec consumes them.
-const NEVER: [Row; 7] = [
+const NEVER: [Row; 9] = [
     config_map(ARGOCD_CM, &["admin.enabled", "accounts.*"]),
     secret("argocd-secret", &["server.secretkey", "tls.*", "admin.*", "accounts.*"]),
     config_map("argocd-ssh-known-hosts-cm", &["*"]),
@@ -96,6 +99,10 @@ const NEVER: [Row; 7] = [
     config_map("argocd-app-controller-shard-cm", &["*"]),
     // The server hands these files out as they are on disk.
     config_map("argocd-styles-cm", &["*"]),
+    // Read on each request. A restart would also lose the very state that is to be profiled.
+    config_map(PARAMS_CM, &["*.profile.enabled"]),
+    // Read for each connection to repo-server. The CAs beside them are read once.
+    secret("argocd-repo-server-mtls", &["client.crt", "client.key"]),
 ];
 
 /// The keys whose values Argo CD parses as YAML.
@@ -178,4 +185,35 @@ impl Profile {
 fn unhashed(name: &str) -> &str {
     let is_hash = |end: &str| end.len() == 10 && end.bytes().all(|byte| b"2456789bcdfghkmt".contains(&byte));
     name.rsplit_once('-').filter(|(_, end)| is_hash(end)).map_or(name, |(stem, _)| stem)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::{Subject, peers::Marks, read};
+
+    #[test]
+    fn keys_read_live_are_dropped_and_their_neighbours_kept() {
+        let spec = json!({"containers": [{"name": "app", "envFrom": [
+            {"configMapRef": {"name": PARAMS_CM}},
+            {"secretRef": {"name": "argocd-repo-server-mtls"}},
+        ]}]});
+        let parsed = read(&Subject {
+            namespace: None,
+            labels: &BTreeMap::new(),
+            workload: &[("reroll/profile".to_owned(), "argocd-application-controller".to_owned())].into(),
+            template: &BTreeMap::new(),
+            spec: &serde_json::from_value(spec).unwrap(),
+        });
+        let restarts = |source: &Source, key| parsed.policy.sources[source].is_relevant(key, Marks::default());
+        let params = Source::config_map(PARAMS_CM);
+        assert!(!restarts(&params, "controller.profile.enabled"));
+        assert!(restarts(&params, "controller.log.level"));
+        let mtls = Source::new(SourceKind::Secret, "argocd-repo-server-mtls");
+        assert!(!restarts(&mtls, "client.crt"));
+        assert!(restarts(&mtls, "server-ca.crt"));
+        assert!(restarts(&Source::config_map(ARGOCD_CM), "cluster.inClusterEnabled"));
+    }
 }
