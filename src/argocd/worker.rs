@@ -50,32 +50,33 @@ struct Header {
 /// Gives what [`lint::check`] would, except that a value past the child's limits gets a warning that says so.
 pub async fn check(input: Input) -> Result<Vec<Finding>, Error> {
     let mut command = Command::new(std::env::current_exe()?);
-    check_with(command.arg(SUBCOMMAND), &input).await
+    check_with(command.arg(SUBCOMMAND), input).await
 }
 
-async fn check_with(command: &mut Command, input: &Input) -> Result<Vec<Finding>, Error> {
+async fn check_with(command: &mut Command, input: Input) -> Result<Vec<Finding>, Error> {
     let deadline = Instant::now() + TOTAL_TIMEOUT;
-    let mut findings = Findings::new(input);
+    let mut findings = Findings::new(&input);
+    let contexts: Vec<Context> = input.data.keys().map(|key| input.context(key)).collect();
     // Only a large value can be slow, and it must not use up the time of the small ones.
-    let mut entries: Vec<_> = input.data.iter().collect();
-    entries.sort_by_key(|(_, value)| value.len());
+    let mut entries: Vec<_> = input.data.into_iter().zip(contexts).collect();
+    entries.sort_by_key(|((_, value), _)| value.len());
     let mut idle = None;
-    for (key, value) in entries {
+    for ((key, value), context) in entries {
         if Instant::now() >= deadline {
-            findings.extend([Finding::unchecked(key, "the other keys took too long")]);
+            findings.extend([Finding::unchecked(&key, "the other keys took too long")]);
             continue;
         }
         let mut worker = match idle.take() {
             Some(worker) => worker,
             None => Worker::start(command).await?,
         };
-        let header = Header { key: key.clone(), context: input.context(key), length: value.len() };
+        let header = Header { key: key.clone(), context, length: value.len() };
         if let Ok(Ok(found)) = timeout_at(deadline.min(Instant::now() + KEY_TIMEOUT), worker.ask(&header, value)).await
         {
             findings.extend(found);
             idle = Some(worker);
         } else {
-            findings.extend([Finding::unchecked(key, "it takes too much memory or time to read")]);
+            findings.extend([Finding::unchecked(&key, "it takes too much memory or time to read")]);
             worker.stop().await;
         }
     }
@@ -103,9 +104,11 @@ impl Worker {
         }
     }
 
-    async fn ask(&mut self, header: &Header, value: &str) -> io::Result<Vec<Finding>> {
+    async fn ask(&mut self, header: &Header, value: String) -> io::Result<Vec<Finding>> {
         self.requests.write_all((serde_json::to_string(header)? + "\n").as_bytes()).await?;
         self.requests.write_all(value.as_bytes()).await?;
+        // The child's peak comes next, and the two share one memory limit.
+        drop(value);
         Ok(serde_json::from_str(&self.read_line().await?)?)
     }
 
@@ -177,7 +180,7 @@ mod tests {
 
     async fn check_by(script: &str, keys: &[&str]) -> Result<Vec<Finding>, Error> {
         let input = Input::labelled(keys.iter().map(|key| ((*key).to_owned(), "value\n".to_owned())).collect());
-        check_with(Command::new("sh").args(["-c", script]), &input).await
+        check_with(Command::new("sh").args(["-c", script]), input).await
     }
 
     #[tokio::test]

@@ -1,6 +1,6 @@
 //! Assembles a tree from the pieces that a parser finds, within the limits and without recursion.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::scalar::key_text;
@@ -9,6 +9,8 @@ use super::{Cause, Entry, Error, Kind, MAX_DEPTH, Node};
 const MAX_DOCUMENT_NODES: usize = 1_000_000;
 const MAX_INPUT_NODES: usize = 5_000_000;
 const MAX_INPUT_MIB: usize = 128;
+const SHARED_TEXTS: usize = 256;
+const SHARED_TEXT_BYTES: usize = 32;
 
 /// What the documents of one input have used so far, so that many small bombs are no way around the limits.
 #[derive(Default)]
@@ -68,12 +70,23 @@ pub struct Builder<'a> {
     aliased_nodes: usize,
     open: Vec<Open>,
     anchors: HashMap<String, (Node, Size)>,
+    /// Recent short strings. A long list repeats its field names, which would take a quarter of its tree.
+    texts: HashSet<Arc<str>>,
     root: Option<Node>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(budget: &'a mut Budget) -> Self {
-        Self { budget, nodes: 0, aliases: 0, aliased_nodes: 0, open: Vec::new(), anchors: HashMap::new(), root: None }
+        Self {
+            budget,
+            nodes: 0,
+            aliases: 0,
+            aliased_nodes: 0,
+            open: Vec::new(),
+            anchors: HashMap::new(),
+            texts: HashSet::new(),
+            root: None,
+        }
     }
 
     /// After an error, this is the part of the tree that came before it.
@@ -84,10 +97,27 @@ impl<'a> Builder<'a> {
         self.root.unwrap_or(Node { line: 1, kind: Kind::Null })
     }
 
-    pub fn scalar(&mut self, node: Node, anchor: Option<String>) -> Result<(), Error> {
+    pub fn scalar(&mut self, mut node: Node, anchor: Option<String>) -> Result<(), Error> {
+        if let Kind::Text { text, .. } = &mut node.kind {
+            self.share(text);
+        }
         let size = Size { nodes: 1, bytes: node.as_str().map_or(0, str::len), depth: 0, aliases: 0 };
         self.spend(size, node.line)?;
         self.attach(node, size, anchor)
+    }
+
+    fn share(&mut self, text: &mut Arc<str>) {
+        if text.len() > SHARED_TEXT_BYTES {
+            return;
+        }
+        if let Some(known) = self.texts.get(text) {
+            *text = Arc::clone(known);
+            return;
+        }
+        if self.texts.len() == SHARED_TEXTS {
+            self.texts.clear();
+        }
+        self.texts.insert(Arc::clone(text));
     }
 
     /// Takes a `<<` as a merge, if a key is due.
