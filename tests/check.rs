@@ -151,8 +151,10 @@ fn an_annotated_workload_needs_the_sidecar() {
 
 #[test]
 fn annotations_that_can_have_no_effect_are_warned_of() {
-    let auto = deployment("reroll/auto: 'true'", "", "reroll");
+    let auto = deployment("", "reroll/auto: 'true'", "reroll");
+    let reloaders = deployment("reloader.stakater.com/auto: 'true'", "", "other");
     for (input, cause) in [
+        (reloaders.replace("Deployment", "Job"), "cannot roll this kind"),
         (deployment("reroll/debounce: 1s", "", "reroll"), "nothing to watch"),
         (auto.replace("Deployment", "Job"), "can be rolled"),
         ("{kind: Service, metadata: {annotations: {reroll/auto: 'true'}}}".to_owned(), "no pod template"),
@@ -160,6 +162,13 @@ fn annotations_that_can_have_no_effect_are_warned_of() {
         assert!(check(&input).stdout.contains(cause), "{input}");
         assert_eq!(codes(&input), [0, 1]);
     }
+}
+
+#[test]
+fn a_setting_on_a_job_itself_is_an_error_as_it_is_for_inject() {
+    let job = deployment("reroll/auto: 'true'", "", "reroll").replace("Deployment", "Job");
+    assert!(check(&job).stdout.contains("move it to the pod template"));
+    assert_eq!((codes(&job), reroll(&["inject"], &job).code), ([1, 1], Some(1)));
 }
 
 #[test]

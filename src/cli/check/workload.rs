@@ -25,21 +25,31 @@ struct Annotated<'a> {
 
 /// `None` if nothing on the object is meant for reroll.
 pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
-    let template: &[&str] = match object.kind {
-        "Pod" => &[],
-        "CronJob" => &["spec", "jobTemplate", "spec", "template"],
-        _ => &["spec", "template"],
-    };
+    let template = object.template_path().unwrap_or(&["spec", "template"]);
     let annotated = Annotated { object, template };
     let ours = annotated.first_name(annotations::is_setting);
-    // Reloader and Wave also read annotations on kinds that reroll leaves to them.
-    let name = ours.or_else(|| annotated.first_name(policy::is_setting).filter(|_| annotated.can_roll()))?;
+    // Reloader also has annotations for sources, which make no pods.
+    let makes_pods = annotated.can_roll() || (object.template_path().is_some() && !object.is_made_by_a_controller());
+    let name = ours.or_else(|| annotated.first_name(policy::is_setting).filter(|_| makes_pods))?;
     if !annotated.pod_spec()["containers"].is_array() && !annotated.can_roll() {
         return Some(vec![annotated.at(name, Severity::Warning).saying(
             "the object has no pod template",
             "reroll never reads the annotation",
             "move it to the Deployment, StatefulSet or DaemonSet",
         )]);
+    }
+
+    if !annotated.can_roll()
+        && !template.is_empty()
+        && let Some(misplaced) = object.settings_at(&[]).next()
+    {
+        let (severity, fix) = if annotations::is_setting(misplaced) {
+            (Severity::Error, "move it to the pod template")
+        } else {
+            (Severity::Warning, "reload in place, with reroll's annotations on the pod template")
+        };
+        let cause = "reroll cannot roll this kind, and its sidecar reads only the pod's annotations";
+        return Some(vec![annotated.at(misplaced, severity).saying(cause, "reroll never reads the annotation", fix)]);
     }
 
     let mut found = refused_values(object, OWN, policy::is_setting);
@@ -65,12 +75,8 @@ pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
 }
 
 impl<'a> Annotated<'a> {
-    fn value(&self, path: &[&str]) -> &'a Value {
-        path.iter().fold(self.object.value, |value, step| &value[*step])
-    }
-
     fn pod_spec(&self) -> &'a Value {
-        &self.value(self.template)["spec"]
+        &self.object.at(self.template)["spec"]
     }
 
     fn can_roll(&self) -> bool {
@@ -80,7 +86,7 @@ impl<'a> Annotated<'a> {
 
     /// The object's own annotations, then its template's.
     fn annotations(&self) -> [&'a Value; 2] {
-        [self.value(OWN), self.value(&[self.template, OWN].concat())]
+        [self.object.at(OWN), self.object.at(&[self.template, OWN].concat())]
     }
 
     fn first_name(&self, wanted: fn(&str) -> bool) -> Option<&'a str> {
@@ -90,13 +96,13 @@ impl<'a> Annotated<'a> {
 
     /// The object's own annotation wins, so that is the one to point at.
     fn at(&self, name: &str, severity: Severity) -> Diagnostic {
-        let holder = if self.value(OWN).get(name).is_some() { &[] } else { self.template };
+        let holder = if self.object.at(OWN).get(name).is_some() { &[] } else { self.template };
         Diagnostic::at(self.object, &[holder, OWN, &[name]].concat(), severity)
     }
 
     fn read_policy(&self, spec: &PodSpec) -> Parsed {
         let [workload, template]: [Annotations; 2] = self.annotations().map(strings);
-        let labels = strings(self.value(&["metadata", "labels"]));
+        let labels = strings(self.object.at(&["metadata", "labels"]));
         let namespace = self.object.namespace();
         policy::read(&Subject { namespace, labels: &labels, workload: &workload, template: &template, spec })
     }
