@@ -131,7 +131,7 @@ impl TryFrom<Value> for Revision {
         let mut hasher = Hasher::default();
         hash_template(&value, &mut hasher);
         let annotated = value.pointer("/metadata/annotations").is_some_and(Value::is_object);
-        Ok(Self { template: serde_json::from_value(value)?, digest: hasher.finish(), annotated })
+        Ok(Self { template: Template::deserialize(&value)?, digest: hasher.finish(), annotated })
     }
 }
 

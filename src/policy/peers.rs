@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use regex_lite::{Regex, RegexBuilder};
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Subject, annotations::Problem, duration};
 use crate::{
@@ -56,7 +56,7 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn matches(&self, source: &Source) -> bool {
-        self.kind == source.kind && self.regex.is_match(&source.name)
+        self.kind == source.kind && self.regex.is_match(source.name.as_bytes())
     }
 }
 
@@ -146,9 +146,16 @@ impl Peers {
                 );
                 break;
             } else {
-                match RegexBuilder::new(&format!("^{item}$")).size_limit(1 << 16).build() {
+                // Names are ASCII. Unicode classes would only make a pattern larger.
+                match RegexBuilder::new(&format!("^{item}$")).unicode(false).size_limit(1 << 16).build() {
                     Ok(regex) => self.patterns.push(Pattern { kind, regex }),
-                    Err(cause) => self.warn(reload, format!("the pattern {item:?} is left out: {cause}")),
+                    Err(cause) => self.warn(
+                        reload,
+                        format!(
+                            "the pattern {item:?} is left out: {}",
+                            cause.to_string().lines().last().unwrap_or_default()
+                        ),
+                    ),
                 }
             }
         }

@@ -40,9 +40,13 @@ fn every_replica_is_signalled_once_and_only_onto_new_files(spec: Spec) {
 #[ignore = "needs a cluster: run scripts/test"]
 fn fast_sync_touches_the_sidecars_own_pod() {
     let app = with_fast_sync(Spec::shaped("deployment_volume").signalled()).deploy();
-    app.set("a", "2");
-    app.expect_running("2");
-    assert_ne!(text(&app.pod().0["metadata"]["annotations"]["reroll/sync"]), "");
+    // Now and then a sync of the kubelet's own brings the files first, and no touch is needed.
+    let is_touched_for = |value: &str| {
+        app.set("a", value);
+        app.expect_running(value);
+        !text(&app.pod().0["metadata"]["annotations"]["reroll/sync"]).is_empty()
+    };
+    assert!(["2", "3", "4"].into_iter().any(is_touched_for));
 }
 
 #[test]
