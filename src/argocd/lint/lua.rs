@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use mlua::{Lua, LuaOptions, StdLib};
-use regex_lite::Regex;
+use regex::Regex;
 
 use super::report::{Report, quote};
 
@@ -35,7 +35,8 @@ fn compile(script: &str) -> mlua::Result<()> {
 
 /// Rewrites what only gopher-lua accepts, keeping the lines: any escape in a string, and `1end` for `1 end`.
 fn respell(script: &str) -> String {
-    static GLUED: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\b(\d+)(and|do|end|elseif|else)\b").ok());
+    static GLUED: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?-u)\b(\d+)(and|do|end|elseif|else)\b").ok());
     let mut respelt = String::with_capacity(script.len());
     let mut escaped = false;
     for c in script.chars() {
