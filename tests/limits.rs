@@ -1,5 +1,6 @@
 //! Input past the limits is refused by every command, within caps on memory and processor time.
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 use std::{fmt::Write, fs, path::Path, process::Command};
 
@@ -34,8 +35,8 @@ fn endless_input_is_refused() {
 
 #[test]
 fn deep_nesting_is_refused() {
-    for opening in ["[", "{\"a\":", "- "] {
-        text_is_refused(&opening.repeat(1_000_000), "100");
+    for (opening, closing) in [("[", "]"), ("{\"a\":", "}"), ("{a: ", "}"), ("- ", "")] {
+        text_is_refused(&format!("{}1{}", opening.repeat(1_000_000), closing.repeat(1_000_000)), "100");
     }
 }
 
