@@ -172,6 +172,13 @@ fn a_setting_on_a_job_itself_is_an_error_as_it_is_for_inject() {
 }
 
 #[test]
+fn a_misspelt_kind_is_refused_and_not_passed_over() {
+    let misspelt = argocd_cm("  url: x\n").replace("ConfigMap", "configmap");
+    assert!(check(&misspelt).stderr.contains("write ConfigMap"));
+    assert_eq!(codes(&misspelt), [2, 2]);
+}
+
+#[test]
 fn input_with_nothing_to_check_does_not_pass_in_silence() {
     assert!(check("kind: Service\n").stdout.contains("nothing was checked"));
     assert_eq!(codes("kind: Service\n"), [0, 1]);

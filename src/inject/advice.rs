@@ -45,6 +45,12 @@ pub fn on_unread_settings(object: &Object<'_>, warnings: &mut Warnings) -> Resul
 
 pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
     let policy = &target.policy;
+    if target.workload.template_annotations.contains_key(annotations::CHECKSUM) {
+        warnings.add(target.about_object(
+            "its template has reroll/checksum, as a live object does. Once you apply that, the next apply of a manifest \
+             without it restarts the pods; if the workload has a manifest, inject that instead",
+        ));
+    }
     if policy.watches_nothing() {
         warnings.add(target.about_object("the sidecar has nothing to watch; name a source in reroll/watch"));
     }

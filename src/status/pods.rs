@@ -1,6 +1,7 @@
 //! A workload's pods: which they are, where their sidecars listen, and what the metrics there mean.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::facts::{Found, Had};
 use crate::{
@@ -50,6 +51,10 @@ struct Status {
     phase: String,
     #[serde(rename = "podIP")]
     address: String,
+    #[serde(rename = "initContainerStatuses")]
+    init_containers: Vec<Value>,
+    #[serde(rename = "containerStatuses")]
+    containers: Vec<Value>,
 }
 
 impl Replica {
@@ -73,6 +78,10 @@ impl Replica {
     pub fn metrics_port(&self) -> Had<u16> {
         let mut containers = self.spec.init_containers.iter().chain(&self.spec.containers);
         let sidecar = containers.find(|container| container.name == SIDECAR).ok_or("the pod has no sidecar")?;
+        let status = self.status.init_containers.iter().chain(&self.status.containers).find(|it| it["name"] == SIDECAR);
+        if let Some(reason) = status.and_then(|status| status["state"]["waiting"]["reason"].as_str()) {
+            return Err(format!("the sidecar is not running: {reason}"));
+        }
         let words = sidecar.command.iter().chain(&sidecar.args).flat_map(|word| word.splitn(2, '='));
         let flag = words.skip_while(|word| *word != "--metrics-port").nth(1);
         let variable = sidecar.env.iter().find(|variable| variable.name == "REROLL_METRICS_PORT");

@@ -148,6 +148,13 @@ fn a_deployment_does_not_claim_the_pods_of_one_with_a_longer_name() {
 }
 
 #[test]
+fn a_sidecar_that_cannot_start_is_not_asked_and_its_reason_is_given() {
+    let waiting = json!([{"name": "reroll", "state": {"waiting": {"reason": "ErrImagePull"}}}]);
+    let stuck = json!({"spec": {"initContainers": [{"name": "reroll"}]}, "status": {"podIP": "192.0.2.1", "initContainerStatuses": waiting}});
+    assert_eq!(pod(stuck).metrics_port(), Err("the sidecar is not running: ErrImagePull".into()));
+}
+
+#[test]
 fn the_metrics_port_is_the_one_that_the_sidecar_was_given() {
     let port = |args: &[&str], variable: &str| {
         let sidecar = json!({"name": "reroll", "args": args, "env": [{"name": variable, "value": "2"}]});

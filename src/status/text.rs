@@ -17,7 +17,7 @@ pub fn render(report: &Report) -> String {
     };
     section("watches", watches(report));
     if report.state != State::Unwatched {
-        let inject = format!("kubectl -n {namespace} get {workload} -o yaml | reroll inject | kubectl apply -f -");
+        let inject = format!("reroll inject --image REF MANIFEST | kubectl -n {namespace} apply -f -");
         section("action", vec![report.action.clone()]);
         section("last change", vec![last_change(report)]);
         section("pods", report.pods.iter().flat_map(pods).collect());

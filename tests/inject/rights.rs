@@ -43,6 +43,13 @@ fn the_default_account_gets_a_warning() {
 }
 
 #[test]
+fn a_live_workload_that_was_rolled_gets_a_warning_about_owning_the_checksum() {
+    let mut live = auto();
+    live["spec"]["template"]["metadata"]["annotations"] = json!({"reroll/checksum": "v1:0"});
+    assert_says(&inject(&live, &[]).warnings, "inject that instead");
+}
+
+#[test]
 fn two_kinds_of_one_name_get_a_role_each() {
     let mut second = auto();
     second["kind"] = "StatefulSet".into();

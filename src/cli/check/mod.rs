@@ -48,6 +48,9 @@ pub fn run(args: &Args) -> ExitCode {
     if documents.iter().all(|document| document.value.is_null()) {
         return give_up("the input holds no manifests; if a command made it, see whether that failed");
     }
+    if let Some(error) = manifest::objects(&documents).find_map(|object| object.check_kind().err()) {
+        return give_up(error);
+    }
     let outcome = examine(&documents);
     let text = match args.format {
         Format::Text => outcome.to_string(),
