@@ -225,7 +225,7 @@ impl Spec {
     }
 }
 
-/// The least that one would write by hand: no arguments, no hook and no environment.
+/// The least that one would write by hand: no hook, no environment, and only the flags of a sidecar without the API.
 fn rewrite_as_plain_sidecar(pod: &mut Value) {
     let (native, others): (Vec<_>, Vec<_>) =
         items(&pod["initContainers"]).iter().cloned().partition(|container| container["name"] == "reroll");
@@ -233,6 +233,7 @@ fn rewrite_as_plain_sidecar(pod: &mut Value) {
     let sidecar = json!({
         "name": "reroll",
         "image": programs::IMAGE,
+        "args": items(&native[0]["args"])[1..],
         "volumeMounts": native[0]["volumeMounts"],
         "securityContext": native[0]["securityContext"],
     });
