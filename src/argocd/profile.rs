@@ -5,13 +5,13 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    model::source::{Source, SourceKind},
     policy::{
         annotations::not_one_of,
         keys::{Entries, Keys},
         uses::Use,
         watched::Rule,
     },
-    source::{Source, SourceKind},
 };
 
 pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";

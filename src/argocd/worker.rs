@@ -63,7 +63,7 @@ async fn check_with(command: &mut Command, input: Input) -> Result<Vec<Finding>,
     let mut idle = None;
     for ((key, value), context) in entries {
         if Instant::now() >= deadline {
-            findings.extend([Finding::unchecked(&key, "the other keys took too long")]);
+            findings.extend([lint::unchecked(&key, "the other keys took too long")]);
             continue;
         }
         let mut worker = match idle.take() {
@@ -76,7 +76,7 @@ async fn check_with(command: &mut Command, input: Input) -> Result<Vec<Finding>,
             findings.extend(found);
             idle = Some(worker);
         } else {
-            findings.extend([Finding::unchecked(&key, "it takes too much memory or time to read")]);
+            findings.extend([lint::unchecked(&key, "it takes too much memory or time to read")]);
             worker.stop().await;
         }
     }
@@ -185,12 +185,12 @@ mod tests {
 
     #[tokio::test]
     async fn a_key_that_kills_the_child_does_not_hide_the_next() {
-        let later = Finding { severity: lint::Severity::Error, ..Finding::unchecked("later", "") };
+        let later = Finding { severity: lint::Severity::Error, ..lint::unchecked("later", "") };
         let answer = serde_json::to_string(&[&later]).unwrap();
         let script =
             format!("echo ready; read header; read value; case $header in *bomb*) exit 1;; esac; echo '{answer}'");
         let findings = check_by(&script, &["bomb", "later"]).await.unwrap();
-        assert_eq!(findings, [later, Finding::unchecked("bomb", "it takes too much memory or time to read")]);
+        assert_eq!(findings, [later, lint::unchecked("bomb", "it takes too much memory or time to read")]);
     }
 
     #[tokio::test]
@@ -205,7 +205,7 @@ mod tests {
             tokio::time::pause();
         };
         let (findings, ()) = tokio::join!(check_by(&script, &["slow"]), skip_the_wait);
-        assert_eq!(findings.unwrap(), [Finding::unchecked("slow", "it takes too much memory or time to read")]);
+        assert_eq!(findings.unwrap(), [lint::unchecked("slow", "it takes too much memory or time to read")]);
     }
 
     #[tokio::test]

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     argocd::profile::PROFILES,
-    inject::{self, Form, Options},
+    commands::inject::{self, Form, Options},
     manifest,
     policy::annotations::not_one_of,
 };

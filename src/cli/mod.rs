@@ -2,6 +2,7 @@
 
 mod check;
 mod inject;
+mod logging;
 mod plan;
 mod run;
 mod status;

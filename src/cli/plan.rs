@@ -8,9 +8,9 @@ use std::{
 };
 
 use crate::{
-    clock::Time,
+    commands::plan,
     manifest::{self, Document},
-    plan,
+    model::clock::Time,
 };
 
 const COULD_NOT_READ: u8 = 2;

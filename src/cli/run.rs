@@ -13,8 +13,8 @@ use clap::Parser;
 use tracing::level_filters::LevelFilter;
 
 use crate::{
-    logging,
-    objects::{Annotations, pod::PodSpec},
+    cli::logging,
+    model::objects::{Annotations, pod::PodSpec},
     policy::{self, annotations as names, duration},
     sidecar::{self, Options, store},
 };
@@ -120,7 +120,7 @@ fn check_standalone(settings: &Annotations) -> Result<(), String> {
     if let Some(error) = errors.first() {
         return Err(error.to_string().replace(names::PREFIX, "--"));
     }
-    if policy.sources.is_empty() || !policy.sources.keys().all(crate::source::Source::is_path) {
+    if policy.sources.is_empty() || !policy.sources.keys().all(crate::model::source::Source::is_path) {
         return Err("--watch must name absolute paths; ConfigMaps and Secrets are watched through annotations".into());
     }
     if policy.settings.action == policy::action::Action::Rollout {

@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use super::{Ownership, World, input::Subject};
 use crate::{
-    clock::Time,
-    objects::{
-        Annotations,
-        pod::{Container, PodSpec, SIDECAR},
+    model::{
+        clock::Time,
+        objects::{
+            Annotations,
+            pod::{Container, PodSpec, SIDECAR},
+        },
+        snapshot::{Digest, Hasher},
+        source::Source,
     },
     policy::{self, MAX_SOURCES, Policy, annotations::Problem},
-    snapshot::{Digest, Hasher},
-    source::Source,
 };
 
 const LONG_GONE: Duration = Duration::from_mins(1);

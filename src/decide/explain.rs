@@ -12,12 +12,14 @@ use super::{
     step::Step,
 };
 use crate::{
-    baseline::compare::{Changes, Difference, Frozen},
-    clock::Time,
-    notice::{Notice, Reason},
-    objects::pod::Pod,
+    decide::baseline::compare::{Changes, Difference, Frozen},
+    model::{
+        clock::Time,
+        notice::{Notice, Reason},
+        objects::pod::Pod,
+        source::Source,
+    },
     policy::{Policy, action::Action, annotations, uses::Lack},
-    source::Source,
 };
 
 const MAX_KEYS: usize = 10;

@@ -10,17 +10,15 @@ use crate::{
         lint::{Finding, Severity},
         profile::Gate,
     },
-    clock::Time,
-    notice::{Notice, Reason},
-    snapshot::Hasher,
-    source::Source,
+    model::{
+        clock::Time,
+        notice::{Notice, Reason},
+        snapshot::Hasher,
+        source::Source,
+    },
 };
 
 const MAX_NOTICES: usize = 10;
-
-fn identity(finding: &Finding) -> String {
-    format!("{}: {}", finding.key, finding.cause)
-}
 
 impl World {
     pub(super) fn note_findings(&mut self, source: &Source, findings: Result<Vec<Finding>, String>) {
@@ -28,7 +26,7 @@ impl World {
             (Some(live), Ok(findings)) => {
                 // An error that was mended is new when it returns: the pod may have started only once it was gone.
                 if let Some(inherited) = &mut self.memory.inherited_errors {
-                    inherited.retain(|error| findings.iter().any(|finding| identity(finding) == *error));
+                    inherited.retain(|error| findings.iter().any(|finding| finding.identity() == *error));
                 }
                 live.findings = Some(findings);
                 self.inherit_errors(source);
@@ -58,11 +56,12 @@ impl World {
             live.sighting.edited.is_none_or(|edited| edited < started || edited <= pod.created())
         });
         let errors = findings.iter().filter(|finding| unedited && finding.severity == Severity::Error);
-        self.memory.inherited_errors = Some(errors.map(identity).collect());
+        self.memory.inherited_errors = Some(errors.map(Finding::identity).collect());
     }
 
     fn holds(&self, finding: &Finding) -> bool {
-        let inherited = self.memory.inherited_errors.as_ref().is_some_and(|errors| errors.contains(&identity(finding)));
+        let inherited =
+            self.memory.inherited_errors.as_ref().is_some_and(|errors| errors.contains(&finding.identity()));
         finding.severity == Severity::Error && !inherited
     }
 
@@ -73,8 +72,10 @@ impl World {
         let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else {
             return Some(Hold::Unreachable);
         };
-        let mut findings: Vec<&Finding> =
-            findings.iter().filter(|found| found.severity != Severity::Note && (gate.dex || !found.dex_only)).collect();
+        let mut findings: Vec<&Finding> = findings
+            .iter()
+            .filter(|found| found.severity != Severity::Note && (gate.dex || found.topic.is_none()))
+            .collect();
         findings.sort_by_key(|finding| !self.holds(finding));
         for finding in findings.iter().take(MAX_NOTICES) {
             let Finding { key, line, cause, effect, fix, .. } = finding;
@@ -86,7 +87,7 @@ impl World {
             };
             let value =
                 live.sighting.keys.as_ref().and_then(|keys| keys.get(key)).map(|entry| entry.bytes.keyed(&live.uid));
-            let occurrence = Hasher::default().add(identity(finding)).add(value.unwrap_or_default()).finish();
+            let occurrence = Hasher::default().add(finding.identity()).add(value.unwrap_or_default()).finish();
             notices.push(Notice::new(
                 reason,
                 occurrence,

@@ -4,19 +4,21 @@ use std::{collections::BTreeMap, fmt};
 
 use crate::{
     argocd::lint::Finding,
-    baseline::timeline::Sighting,
-    objects::{
-        Owner,
-        pod::Pod,
-        workload::{Workload, WorkloadKind},
+    decide::baseline::timeline::Sighting,
+    model::{
+        objects::{
+            Owner,
+            pod::Pod,
+            workload::{Workload, WorkloadKind},
+        },
+        snapshot::Digest,
+        source::{Source, SourceKind},
     },
     policy::{
         keys::Keys,
         peers::{Marks, Pattern},
         watched::Watched,
     },
-    snapshot::Digest,
-    source::{Source, SourceKind},
 };
 
 #[derive(Clone, Debug)]

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{baseline::Baseline, clock::Time, objects::Annotations, snapshot::Digest, source::Source};
+use crate::{
+    decide::baseline::Baseline,
+    model::{clock::Time, objects::Annotations, snapshot::Digest, source::Source},
+};
 
 pub const VERSION: u32 = 1;
 

@@ -4,6 +4,7 @@
 //! the decision into a command and notices.
 
 mod annotated;
+pub mod baseline;
 mod explain;
 mod gate;
 pub mod input;
@@ -32,12 +33,14 @@ use self::{
     rule::{Decision, Facts, Standing},
 };
 use crate::{
-    clock::Time,
-    last_change::LastChange,
-    notice::Notice,
-    objects::{Owner, pod::Pod, workload::WorkloadKind},
+    model::{
+        clock::Time,
+        last_change::LastChange,
+        notice::Notice,
+        objects::{Owner, pod::Pod, workload::WorkloadKind},
+        source::Source,
+    },
     policy::annotations::{CHECKSUM, LAST_CHANGE},
-    source::Source,
 };
 
 /// A time further ahead than this was not written by a working clock, and would hold rollouts until then.

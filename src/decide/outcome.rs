@@ -10,14 +10,16 @@ use super::{
     step::{Step, Verdict},
 };
 use crate::{
-    backoff,
-    baseline::timeline::Span,
-    clock::Time,
-    last_change::LastChange,
-    notice::{Notice, Reason},
-    objects::{Meta, workload::WorkloadKind},
+    decide::baseline::timeline::Span,
+    model::{
+        backoff,
+        clock::Time,
+        last_change::LastChange,
+        notice::{Notice, Reason},
+        objects::{Meta, workload::WorkloadKind},
+        snapshot::{Digest, Hasher},
+    },
     policy::action::{Action, Reload},
-    snapshot::{Digest, Hasher},
 };
 
 /// How long a program gets to begin listening before its silence is reported.

@@ -9,7 +9,7 @@ use super::{
     rule::Standing,
     step::{ROLLOUT_LENGTH, Step},
 };
-use crate::{
+use crate::model::{
     clock::Time,
     last_change::LastChange,
     notice::{Notice, Reason},

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use super::memory::{Pending, Tried};
 use crate::{
-    backoff::doubled,
-    baseline::compare::Difference,
-    clock::Time,
+    decide::baseline::compare::Difference,
+    model::{backoff::doubled, clock::Time},
     policy::{action::Action, settings::Settings},
 };
 

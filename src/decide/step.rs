@@ -12,17 +12,19 @@ use super::{
     rule::{Decision, Facts, Hold, Standing},
 };
 use crate::{
-    baseline::{
+    decide::baseline::{
         Inherited,
         compare::{Comparison, Difference},
         timeline::Timeline,
     },
-    clock::Time,
-    notice::{Notice, Reason},
-    objects::pod::Pod,
+    model::{
+        clock::Time,
+        notice::{Notice, Reason},
+        objects::pod::Pod,
+        snapshot::{self, CHECKSUM_PREFIX, Digest, Hasher},
+        source::Source,
+    },
     policy::{Policy, annotations::CHECKSUM, uses::Lack},
-    snapshot::{self, CHECKSUM_PREFIX, Digest, Hasher},
-    source::Source,
 };
 
 /// A change this soon after the pod's start may be the pod's own doing.

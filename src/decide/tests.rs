@@ -14,16 +14,18 @@ use super::{
 };
 use crate::{
     argocd::lint::{Finding, Severity},
-    baseline::timeline::Sighting,
-    clock::Time,
-    notice::Reason,
-    objects::{
-        Annotations, Owner,
-        pod::{ContainerState, ContainerStatus, Pod, PodSpec, Run},
-        workload::{Workload, WorkloadKind},
+    decide::baseline::timeline::Sighting,
+    model::{
+        clock::Time,
+        notice::Reason,
+        objects::{
+            Annotations, Owner,
+            pod::{ContainerState, ContainerStatus, Pod, PodSpec, Run},
+            workload::{Workload, WorkloadKind},
+        },
+        snapshot::{Digest, Snapshot},
+        source::Source,
     },
-    snapshot::{Digest, Snapshot},
-    source::Source,
 };
 
 pub fn source() -> Source {
@@ -346,8 +348,10 @@ fn an_error_in_argocd_cm_that_was_mended_holds_when_it_returns() {
     let mut sidecar = Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-server"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let mut check = |broken: bool, now| {
-        let findings =
-            broken.then(|| Finding { severity: Severity::Error, ..Finding::unchecked("resource.exclusions", "") });
+        let findings = broken.then(|| Finding {
+            severity: Severity::Error,
+            ..crate::argocd::lint::unchecked("resource.exclusions", "")
+        });
         let live =
             Live { sighting: Sighting { keys: Some(Snapshot::default()), ..Sighting::default() }, ..Live::default() };
         for source in [&argocd_cm, &Source::secret("argocd-secret")] {

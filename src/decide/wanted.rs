@@ -5,7 +5,7 @@ use super::{
     input::{Subject, Wanted, WantedFiles, WantedObject},
 };
 use crate::{
-    objects::pod::Pod,
+    model::objects::pod::Pod,
     policy::{Policy, keys::Keys, watched::Watched},
 };
 

@@ -1,10 +1,10 @@
 //! Reads manifests in every form that people pipe in, for `inject`, `check` and `plan`.
 
+mod fields;
 mod input;
 mod split;
 #[cfg(test)]
 mod tests;
-pub mod workload;
 
 use std::path::Path;
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::objects::Annotations;
+use crate::model::{last_change, objects::Annotations};
 
 pub const PREFIX: &str = "reroll/";
 
@@ -23,7 +23,7 @@ pub const FAST_SYNC: &str = "reroll/fast-sync";
 
 /// Written by reroll on the pod template.
 pub const CHECKSUM: &str = "reroll/checksum";
-pub const LAST_CHANGE: &str = "reroll/last-change";
+pub const LAST_CHANGE: &str = last_change::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 

@@ -8,7 +8,7 @@ use std::{
 use wildmatch::WildMatch;
 
 use super::MAX_SOURCES;
-use crate::source::{self, Source};
+use crate::model::source::{self, Source};
 
 const MAX_GLOB_LENGTH: usize = 253;
 const MAX_GLOBS: usize = 256;

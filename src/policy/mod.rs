@@ -27,8 +27,10 @@ use self::{
 };
 use crate::{
     argocd::profile::{self, Gate, Profile},
-    objects::{Annotations, pod::PodSpec},
-    source::Source,
+    model::{
+        objects::{Annotations, pod::PodSpec},
+        source::Source,
+    },
 };
 
 pub const MAX_SOURCES: usize = 128;

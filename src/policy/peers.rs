@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::{Subject, annotations::Problem, duration};
-use crate::{
+use crate::model::{
     objects::Annotations,
     source::{Source, SourceKind, is_object_name},
 };

@@ -283,7 +283,7 @@ proptest! {
         text in "(Mon|Sun|Fri-Tue|) [012][0-3]:[03]0-[012][0-3]:[03]0 (Europe/Berlin|Australia/Lord_Howe|America/Santiago|UTC)",
         seconds in 1_700_000_000..2_000_000_000_i64,
     ) {
-        let now = crate::clock::Time(jiff::Timestamp::from_second(seconds).unwrap());
+        let now = crate::model::clock::Time(jiff::Timestamp::from_second(seconds).unwrap());
         if let Ok(window) = text.parse::<window::Window>() {
             let opens = window.next_open(now);
             prop_assert!(opens >= now && opens.since(now) < Duration::from_hours(8 * 24));

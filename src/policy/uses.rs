@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
+use crate::model::{
     objects::pod::{Container, PodSpec, Reference, SIDECAR, Volume, VolumeMount},
     snapshot::Snapshot,
     source::Source,

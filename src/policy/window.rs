@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use jiff::{SignedDuration, Span, civil::Date, tz::TimeZone};
 
-use crate::clock::Time;
+use crate::model::clock::Time;
 
 const DAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const MINUTES_A_DAY: i64 = 24 * 60;

@@ -9,17 +9,18 @@ use tokio::{
 
 use super::{Options, metrics::Metrics, observers::Observers, store::Store};
 use crate::{
-    act::{self, events::Posting},
-    api::Api,
-    clock::Time,
     decide::{World, input::Observation},
-    notice::Notice,
-    objects::{
-        Annotations, Owner,
-        pod::{Container, ContainerState, ContainerStatus, Pod, Run},
+    k8s::{client::Api, events::Posting},
+    model::{
+        clock::Time,
+        notice::Notice,
+        objects::{
+            Annotations, Owner,
+            pod::{Container, ContainerState, ContainerStatus, Pod, Run},
+        },
+        snapshot::Digest,
     },
-    observe::Reporter,
-    snapshot::Digest,
+    sidecar::act,
 };
 
 /// Decisions are in wall-clock time, which can jump, and timers are not.
@@ -40,8 +41,7 @@ impl Engine {
         let mut store = Store::new(&self.options.state_dir);
         let mut world = World::new(store.load(), self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
-        let reporter = Reporter { observations: sender, metrics: self.metrics.clone() };
-        let mut observers = Observers::new(self.api.clone(), reporter, &self.options.pod);
+        let mut observers = Observers::new(self.api.clone(), sender, self.metrics.clone(), &self.options.pod);
         let mut commands = JoinSet::new();
         let mut told = BTreeSet::new();
         if let Some(settings) = &self.options.standalone {

@@ -8,9 +8,8 @@ use prometheus_client::{
 };
 
 use crate::{
-    clock::Time,
     decide::{input::Subject, rule::Hold, step::Step},
-    notice::Reason,
+    model::{clock::Time, notice::Reason},
 };
 
 type Label = [(&'static str, String); 1];

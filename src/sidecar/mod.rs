@@ -1,6 +1,8 @@
 //! The sidecar's process. It stays up through any fault, since a crashed sidecar makes its pod NotReady.
 
+mod act;
 mod engine;
+mod files;
 pub mod metrics;
 mod observers;
 mod server;
@@ -17,11 +19,12 @@ use tokio::{
 
 use self::{engine::Engine, metrics::Metrics};
 use crate::{
-    act::events,
-    api::Api,
-    backoff::Backoff,
-    notice::{Notice, Reason},
-    objects::Annotations,
+    k8s::{client::Api, events},
+    model::{
+        backoff::Backoff,
+        notice::{Notice, Reason},
+        objects::Annotations,
+    },
 };
 
 pub const METRICS_PORT: u16 = 9736;

@@ -1,18 +1,27 @@
 //! Keeps one task running for each thing that the policy wants observed.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use tokio::task::{AbortHandle, JoinError, JoinSet};
+use tokio::{
+    sync::mpsc,
+    task::{AbortHandle, JoinError, JoinSet},
+};
 
+use super::{files, metrics::Metrics};
 use crate::{
-    api::Api,
-    decide::input::{Subject, Wanted},
-    observe::{self, Observer, Reporter},
+    decide::input::{Observation, Subject, Wanted},
+    k8s::{
+        self,
+        client::Api,
+        observer::{Observer, Reporter},
+    },
+    model::clock::Time,
 };
 
 pub struct Observers {
     api: Option<Api>,
     reporter: Reporter,
+    metrics: Metrics,
     tasks: JoinSet<()>,
     running: Wanted,
     watches: BTreeMap<Subject, AbortHandle>,
@@ -20,16 +29,19 @@ pub struct Observers {
 }
 
 impl Observers {
-    pub fn new(api: Option<Api>, reporter: Reporter, pod: &str) -> Self {
+    pub fn new(api: Option<Api>, observations: mpsc::Sender<Observation>, metrics: Metrics, pod: &str) -> Self {
+        let contacts = metrics.clone();
+        let on_contact = Arc::new(move |subject: &Subject| contacts.note_contact(subject, Time::now()));
         let mut observers = Self {
             api,
-            reporter,
+            reporter: Reporter { observations, on_contact },
+            metrics,
             tasks: JoinSet::new(),
             running: Wanted::default(),
             watches: BTreeMap::new(),
             files: None,
         };
-        observers.start(Subject::Pod, |observer| observe::owner::follow(observer, pod.to_owned()));
+        observers.start(Subject::Pod, |observer| k8s::owner::follow(observer, pod.to_owned()));
         observers
     }
 
@@ -43,23 +55,22 @@ impl Observers {
             };
             if !keep {
                 task.abort();
-                self.reporter.metrics.forget(subject);
+                self.metrics.forget(subject);
             }
             keep
         });
         for (source, object) in &wanted.objects {
             self.start(Subject::Source(source.clone()), |observer| {
-                observe::source::follow(observer, source.clone(), object.clone())
+                k8s::source::follow(observer, source.clone(), object.clone())
             });
         }
         for (kind, patterns) in &wanted.patterns {
-            self.start(Subject::Names(*kind), |observer| observe::names::follow(observer, *kind, patterns.clone()));
+            self.start(Subject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));
         }
         if running.files != wanted.files {
             self.files.take().inspect(AbortHandle::abort);
             if !wanted.files.is_empty() {
-                self.files =
-                    Some(self.tasks.spawn(observe::files::follow(self.reporter.clone(), wanted.files.clone())));
+                self.files = Some(self.tasks.spawn(files::follow(self.reporter.clone(), wanted.files.clone())));
             }
         }
         self.running = wanted;
@@ -67,7 +78,7 @@ impl Observers {
 
     fn start<F: Future<Output = ()> + Send + 'static>(&mut self, subject: Subject, task: impl FnOnce(Observer) -> F) {
         if let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) {
-            self.reporter.metrics.expect_contact(&subject);
+            self.metrics.expect_contact(&subject);
             self.watches.insert(
                 subject,
                 self.tasks.spawn(task(Observer { api: api.clone(), reporter: self.reporter.clone() })),

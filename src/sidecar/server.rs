@@ -14,7 +14,7 @@ use hyper_util::rt::TokioIo;
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 
-use crate::backoff::Backoff;
+use crate::model::backoff::Backoff;
 
 const MAX_CONNECTIONS: usize = 16;
 const MAX_REQUEST_BYTES: usize = 16 << 10;

@@ -10,9 +10,11 @@ use std::{
 use serde::Deserialize;
 
 use crate::{
-    clock::Time,
     decide::memory::{Memory, VERSION},
-    snapshot::{Digest, Hasher},
+    model::{
+        clock::Time,
+        snapshot::{Digest, Hasher},
+    },
 };
 
 const BASELINE: &str = "baseline.json";

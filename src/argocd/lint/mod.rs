@@ -17,11 +17,15 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use self::report::Report;
+pub use crate::model::finding::{Finding, Severity};
 
 /// The most findings that one ConfigMap gives.
 const MAX_FINDINGS: usize = 100;
 
 const PART_OF: &str = "app.kubernetes.io/part-of";
+
+/// The topic of findings that stop only the server and dex.
+pub const DEX: &str = "dex";
 
 /// The `key` of a finding about the ConfigMap's labels.
 pub const LABELS: &str = "metadata.labels";
@@ -30,30 +34,6 @@ pub const LABELS: &str = "metadata.labels";
 pub struct Input {
     pub data: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Error,
-    Warning,
-    Note,
-}
-
-/// Never quotes `dex.config` or `oidc.config`, which can hold client secrets.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub key: String,
-    /// Within the value, from 1.
-    pub line: Option<usize>,
-    /// Holds no line number, so that a mistake that merely moves stays the same mistake.
-    pub cause: String,
-    /// What Argo CD will do.
-    pub effect: String,
-    pub fix: String,
-    /// True when it stops only the server and dex.
-    pub dex_only: bool,
 }
 
 /// The little that one key's rules need to know of the others.
@@ -98,34 +78,22 @@ impl Input {
     }
 }
 
-impl Finding {
-    /// For a value that is past one of reroll's limits, and may or may not be past Argo CD's.
-    pub fn unchecked(key: &str, cause: impl fmt::Display) -> Self {
-        Self {
-            severity: Severity::Warning,
-            key: key.to_owned(),
-            line: None,
-            cause: format!("not checked: {cause}"),
-            effect: "reroll cannot tell whether Argo CD accepts this value".to_owned(),
-            fix: "simplify the value".to_owned(),
-            dex_only: false,
-        }
-    }
-
-    /// Errors that stop everything come first, so that no bound drops them in favour of others.
-    fn rank(&self) -> (Severity, bool) {
-        (self.severity, self.dex_only)
+/// For a value that is past one of reroll's limits, and may or may not be past Argo CD's.
+pub fn unchecked(key: &str, cause: impl fmt::Display) -> Finding {
+    Finding {
+        severity: Severity::Warning,
+        key: key.to_owned(),
+        line: None,
+        cause: format!("not checked: {cause}"),
+        effect: "reroll cannot tell whether Argo CD accepts this value".to_owned(),
+        fix: "simplify the value".to_owned(),
+        topic: None,
     }
 }
 
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Note => "note",
-        })
-    }
+/// Errors that stop everything come first, so that no bound drops them in favour of others.
+fn rank(finding: &Finding) -> (Severity, bool) {
+    (finding.severity, finding.topic.is_some())
 }
 
 /// Gathers findings in order of severity, then key and line, and keeps only the first [`MAX_FINDINGS`].
@@ -150,8 +118,8 @@ impl Findings {
 
     pub fn extend(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
-            let order = (finding.rank(), &finding.key, finding.line);
-            let place = self.0.partition_point(|other| (other.rank(), &other.key, other.line) <= order);
+            let order = (rank(&finding), &finding.key, finding.line);
+            let place = self.0.partition_point(|other| (rank(other), &other.key, other.line) <= order);
             if place.checked_sub(1).is_none_or(|before| self.0[before] != finding) {
                 self.0.insert(place, finding);
                 self.0.truncate(MAX_FINDINGS);

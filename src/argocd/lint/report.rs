@@ -47,7 +47,7 @@ impl Report {
             cause: cause.to_string(),
             effect: effect.to_owned(),
             fix: fix.to_string(),
-            dex_only: self.dex_only && severity == Severity::Error,
+            topic: (self.dex_only && severity == Severity::Error).then(|| super::DEX.to_owned()),
         }]);
     }
 
@@ -60,7 +60,7 @@ impl Report {
     }
 
     pub fn unchecked(&mut self, line: Option<usize>, cause: impl Display) {
-        self.findings.extend([Finding { line: self.line_in_value(line), ..Finding::unchecked(&self.key, cause) }]);
+        self.findings.extend([Finding { line: self.line_in_value(line), ..super::unchecked(&self.key, cause) }]);
     }
 
     /// Checks the text of a string, with lines counted from its start.

@@ -143,7 +143,11 @@ fn a_mistake_that_moves_keeps_its_cause() {
 fn a_dex_config_without_its_parts_stops_only_the_server_and_dex() {
     for value in ["logger: {}", "connectors: [{id: a}]", "connectors: [{type: github}]"] {
         let findings = lint("dex.config", value);
-        assert_eq!((findings[0].severity, findings[0].dex_only), (Severity::Error, true), "{value}");
+        assert_eq!(
+            (findings[0].severity, findings[0].topic.as_deref()),
+            (Severity::Error, Some(super::DEX)),
+            "{value}"
+        );
         assert_eq!(lint_all(&[("dex.config", value)])[0].severity, Severity::Warning, "dex is off with no url");
     }
 }

@@ -12,14 +12,14 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::json;
 
 use crate::{
-    api::Api,
-    clock::Time,
-    status::{
+    commands::status::{
         gather::{Gathered, gather},
         report::{Report, State, report},
         scope::{Name, Named, Scope},
         text,
     },
+    k8s::client::Api,
+    model::clock::Time,
 };
 
 #[derive(clap::Args)]

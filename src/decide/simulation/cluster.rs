@@ -6,8 +6,8 @@ use fastrand::Rng;
 
 use super::{Subject, pod::SimPod};
 use crate::{
-    clock::Time,
     decide::outcome::{Failure, Patch},
+    model::clock::Time,
 };
 
 pub const TICK: Duration = Duration::from_millis(250);

@@ -12,7 +12,7 @@ use fastrand::Rng;
 
 use self::cluster::{Cluster, Shape, Way};
 use super::rule::{self, Decision, Facts, Hold, Standing};
-use crate::clock::Time;
+use crate::model::clock::Time;
 
 const HISTORIES: u64 = 1500;
 

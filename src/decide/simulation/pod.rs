@@ -6,16 +6,18 @@ use fastrand::Rng;
 
 use super::cluster::{Config, Server, TICK, Template, Way, whole_second};
 use crate::{
-    baseline::timeline::Sighting,
-    clock::Time,
     decide::{
         World,
+        baseline::timeline::Sighting,
         input::{Live, Observation, Subject, Trouble},
         memory::Memory,
         outcome::{Command, Failure, Patch},
         tests::{Fixture, source},
     },
-    snapshot::{Digest, Snapshot},
+    model::{
+        clock::Time,
+        snapshot::{Digest, Snapshot},
+    },
 };
 
 const fn seconds(count: u64) -> Duration {

@@ -7,7 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub const REROLL: &str = env!("CARGO_BIN_EXE_reroll");
-pub const IMAGE: &str = "reroll:dev";
+
+/// The sidecar's image. `REROLL_IMAGE` names another that the cluster has, such as an earlier release.
+pub fn image() -> String {
+    std::env::var("REROLL_IMAGE").unwrap_or_else(|_| "reroll:dev".to_owned())
+}
 
 pub fn run(command: &mut Command, input: &str) -> Output {
     // From a file, so that neither side can block on a full pipe.
@@ -37,5 +41,5 @@ pub fn from_yaml(yaml: &str) -> Vec<Value> {
 
 #[track_caller]
 pub fn inject(objects: &[Value], flags: &[String]) -> Vec<Value> {
-    from_yaml(&stdout(Command::new(REROLL).args(["inject", "--image", IMAGE]).args(flags), &to_yaml(objects)))
+    from_yaml(&stdout(Command::new(REROLL).args(["inject", "--image", &image()]).args(flags), &to_yaml(objects)))
 }

@@ -232,7 +232,7 @@ fn rewrite_as_plain_sidecar(pod: &mut Value) {
     pod["initContainers"] = others.into();
     let sidecar = json!({
         "name": "reroll",
-        "image": programs::IMAGE,
+        "image": programs::image(),
         "args": items(&native[0]["args"])[1..],
         "volumeMounts": native[0]["volumeMounts"],
         "securityContext": native[0]["securityContext"],

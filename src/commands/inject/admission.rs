@@ -1,0 +1,116 @@
+//! The ValidatingAdmissionPolicy that cuts the sidecar's `patch` down to reroll's own annotations.
+//!
+//! It names no account, workload or namespace. The rule that grants `patch` also grants a made-up verb, and the policy
+//! applies to whoever holds that verb. So no renaming can part a grant from its limit, and no user's text enters CEL.
+
+use serde_json::{Value, json};
+
+use super::generated;
+use crate::{
+    model::objects::workload::WorkloadKind,
+    policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
+};
+
+pub const LIMITED_VERB: &str = "reroll-annotations-only";
+pub const KINDS: [&str; 2] = ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"];
+
+const API_VERSION: &str = "admissionregistration.k8s.io/v1";
+const POD_NAME_CLAIM: &str = "authentication.kubernetes.io/pod-name";
+/// The API server counts a DaemonSet's template changes here, and ignores what a client sends.
+const DAEMON_SET_COUNTER: &str = "deprecated.daemonset.template.generation";
+
+pub fn policy_and_binding(name: &str) -> [Value; 2] {
+    let metadata = generated::metadata(name, None);
+    let updates = |group: &str, resources: &[&str]| {
+        json!({
+            "apiGroups": [group], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": resources, "scope": "*",
+        })
+    };
+    let spec = json!({
+        "failurePolicy": "Fail",
+        "matchConstraints": {
+            "matchPolicy": "Equivalent",
+            "namespaceSelector": {},
+            "objectSelector": {},
+            "resourceRules": [updates("apps", &WorkloadKind::ALL.map(WorkloadKind::resource)), updates("", &["pods"])],
+        },
+        "matchConditions": match_conditions(),
+        "variables": variables(),
+        "validations": validations(),
+    });
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [
+        json!({"apiVersion": API_VERSION, "kind": KINDS[0], "metadata": metadata, "spec": spec}),
+        json!({"apiVersion": API_VERSION, "kind": KINDS[1], "metadata": metadata, "spec": binding}),
+    ]
+}
+
+fn named(name: &str, expression: &str) -> Value {
+    json!({"name": name, "expression": expression})
+}
+
+/// Wider rights show in what reroll never grants: `update`, or `patch` on more than reroll asks for.
+/// One expression can afford two checks.
+fn match_conditions() -> [Value; 2] {
+    const IS_ACCOUNT: &str = "request.userInfo.username.startsWith('system:serviceaccount:')";
+    let limited = format!(
+        "{IS_ACCOUNT} &&\n\
+         authorizer.requestResource.check('{LIMITED_VERB}').allowed() &&\n\
+         !authorizer.requestResource.check('update').allowed()"
+    );
+    let narrow = format!(
+        "{IS_ACCOUNT} &&\n\
+         !authorizer.group(request.kind.kind == 'Pod' ? '' : 'apps')\n  \
+         .resource(request.kind.kind == 'Pod' ? '*' : request.resource.resource)\n  \
+         .namespace(request.namespace).check('patch').allowed()"
+    );
+    [named("holds-the-limited-grant", &limited), named("holds-no-wider-patch", &narrow)]
+}
+
+/// `dyn` lets the checks range over every field, also over those of later Kubernetes versions.
+fn variables() -> Vec<Value> {
+    let mut variables = vec![named("isPod", "request.kind.kind == 'Pod'")];
+    for (age, object) in [("new", "object"), ("old", "oldObject")] {
+        let annotations = |of: &str| format!("variables.{age}{of}.?annotations.orValue({{}})");
+        variables.extend([
+            named(&format!("{age}Spec"), &format!("dyn({object}).spec")),
+            named(&format!("{age}Meta"), &format!("dyn({object}).metadata")),
+            named(&format!("{age}Annotations"), &annotations("Meta")),
+            named(&format!("{age}Template"), &format!("variables.{age}Spec.?template.orValue({{}})")),
+            named(&format!("{age}TemplateMeta"), &format!("variables.{age}Template.?metadata.orValue({{}})")),
+            named(&format!("{age}TemplateAnnotations"), &annotations("TemplateMeta")),
+        ]);
+    }
+    let free =
+        format!("variables.isPod ? ['{SYNC}'] : request.kind.kind == 'DaemonSet' ? ['{DAEMON_SET_COUNTER}'] : []");
+    variables.push(named("freeAnnotations", &free));
+    variables
+}
+
+fn validations() -> Vec<Value> {
+    let own_pod =
+        format!("!variables.isPod ||\nrequest.name in request.userInfo.?extra[?'{POD_NAME_CLAIM}'].orValue([])");
+    let checks = [
+        (own_pod, "another pod"),
+        (same_but("Meta", "['annotations', 'generation', 'managedFields']"), "metadata"),
+        (same_but("Annotations", "variables.freeAnnotations"), "other annotations"),
+        (same_but("Spec", "['template']"), "the spec"),
+        (same_but("Template", "['metadata']"), "the pod template's spec"),
+        (same_but("TemplateMeta", "['annotations']"), "the pod template's metadata"),
+        (same_but("TemplateAnnotations", &format!("['{CHECKSUM}', '{LAST_CHANGE}']")), "other template annotations"),
+    ];
+    let validation = |(expression, what): (String, &str)| {
+        let message = format!("this account may set only reroll's annotations, and may not change {what}");
+        json!({"expression": expression, "message": message, "reason": "Forbidden"})
+    };
+    checks.into_iter().map(validation).collect()
+}
+
+/// CEL for: the old and the new map are equal, apart from the keys in the list `free`.
+fn same_but(map: &str, free: &str) -> String {
+    let (new, old) = (format!("variables.new{map}"), format!("variables.old{map}"));
+    format!(
+        "{old}.all(k, k in {free} || k in {new}) &&\n\
+         {new}.all(k, k in {free} ||\n  k in {old} && {new}[k] == {old}[k])"
+    )
+}

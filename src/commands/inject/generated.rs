@@ -1,0 +1,158 @@
+//! The objects that `inject` writes beside the workloads: their names, and which earlier ones they replace.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde_json::{Value, json};
+
+use super::{about, admission, output::Edit, select};
+use crate::{
+    manifest::{Error, Object},
+    model::snapshot::Digest,
+};
+
+const LABEL: &str = "reroll/injected";
+const RBAC_KINDS: [&str; 2] = ["Role", "RoleBinding"];
+/// Kubernetes allows 253 characters. The rest is room for a `namePrefix`.
+const MAX_NAME: usize = 220;
+
+/// Kind, namespace and name.
+type Id = (String, String, String);
+
+pub struct Generated<'a> {
+    objects: &'a [Object<'a>],
+    /// The indexes of what an earlier run wrote.
+    earlier: BTreeMap<Id, VecDeque<usize>>,
+    /// Roles and bindings that are the user's.
+    foreign: BTreeSet<Id>,
+    /// For each namespace and name, the kinds of workload that have it and are reroll's business.
+    kinds: BTreeMap<(&'a str, &'a str), BTreeSet<&'a str>>,
+    /// What has a workload in the input, and so goes unless it is written again.
+    outdated: BTreeSet<Id>,
+    /// Each Role, with the kind and name of the workload that it is for.
+    owners: BTreeMap<Id, String>,
+    /// Each new object, with the index of the workload that it precedes.
+    new: Vec<(usize, Value)>,
+    has_admission_policy: bool,
+}
+
+pub fn metadata(name: &str, namespace: Option<&str>) -> Value {
+    let mut metadata = json!({"name": name});
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = namespace.into();
+    }
+    metadata["labels"] = json!({LABEL: "true"});
+    metadata
+}
+
+impl<'a> Generated<'a> {
+    pub fn find(objects: &'a [Object<'a>]) -> Self {
+        let (mut earlier, mut foreign) = (BTreeMap::<Id, VecDeque<usize>>::new(), BTreeSet::new());
+        let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
+        for (index, object) in objects.iter().enumerate() {
+            if object.value["metadata"]["labels"][LABEL] == "true" {
+                earlier.entry(id(object.kind, object.value)).or_default().push_back(index);
+            } else if RBAC_KINDS.contains(&object.kind) {
+                foreign.insert(id(object.kind, object.value));
+            } else if select::has_settings(object) || select::has_sidecar(object) {
+                kinds.entry((object.namespace().unwrap_or_default(), stem(object))).or_default().insert(object.kind);
+            }
+        }
+        let (outdated, owners, new) = Default::default();
+        Self { objects, earlier, foreign, kinds, outdated, owners, new, has_admission_policy: false }
+    }
+
+    /// Gives up what an earlier run wrote for the workload at `index`.
+    pub fn forget(&mut self, index: usize) {
+        let object = &self.objects[index];
+        for name in [role_name(object, false), role_name(object, true)] {
+            self.outdated.extend(RBAC_KINDS.map(|kind| id_beside(object, kind, &name)));
+        }
+        self.outdated.extend(admission::KINDS.map(|kind| (kind.to_owned(), String::new(), policy_name(object))));
+    }
+
+    pub fn role_name(&mut self, object: &Object<'_>) -> Result<String, Error> {
+        if stem(object).is_empty() {
+            return Err(about(object, &["metadata"], "its Role is named after it; set metadata.name"));
+        }
+        let kinds = self.kinds.get(&(object.namespace().unwrap_or_default(), stem(object)));
+        let name = role_name(object, kinds.is_some_and(|kinds| kinds.len() > 1));
+        let owner = self.owners.entry(id_beside(object, "Role", &name)).or_insert_with(|| object.title());
+        let is_foreign = RBAC_KINDS.iter().any(|kind| self.foreign.contains(&id_beside(object, kind, &name)));
+        if is_foreign || *owner != object.title() {
+            let cause = format!("its Role and RoleBinding need the name {name}, which is taken; rename the other");
+            return Err(about(object, &["metadata", "name"], cause));
+        }
+        Ok(name)
+    }
+
+    pub fn add(&mut self, index: usize, values: [Value; 2]) {
+        self.new.extend(values.map(|value| (index, value)));
+    }
+
+    /// One policy serves all workloads. It is named after the first, so that two installs never own the same object.
+    pub fn add_admission_policy(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.has_admission_policy, true) {
+            self.add(index, admission::policy_and_binding(&policy_name(&self.objects[index])));
+        }
+    }
+
+    /// Each new object takes the place of its earlier self, or else goes before its workload, whose pods need it.
+    pub fn place(mut self, edits: &mut [Edit]) {
+        for (workload, value) in self.new {
+            let id = id(value["kind"].as_str().unwrap_or_default(), &value);
+            match self.earlier.get_mut(&id).and_then(VecDeque::pop_front) {
+                Some(index) => edits[index].replacement = Some(update(self.objects[index].value, &value)),
+                None => edits[workload].before.push(value),
+            }
+        }
+        for index in self.outdated.iter().filter_map(|id| self.earlier.get(id)).flatten() {
+            edits[*index].dropped = true;
+        }
+    }
+}
+
+/// Keeps the earlier metadata, to which kustomize or the API server may have added.
+fn update(earlier: &Value, new: &Value) -> Value {
+    let mut fields = earlier.as_object().cloned().unwrap_or_default();
+    fields.extend(new.as_object().into_iter().flatten().filter(|(name, _)| *name != "metadata").map(clone_field));
+    fields.into()
+}
+
+fn clone_field((name, value): (&String, &Value)) -> (String, Value) {
+    (name.clone(), value.clone())
+}
+
+fn id(kind: &str, value: &Value) -> Id {
+    let field = |name: &str| value["metadata"][name].as_str().unwrap_or_default().to_owned();
+    // kustomize gives a namespace to cluster-wide kinds that it does not know.
+    let namespace = if admission::KINDS.contains(&kind) { String::new() } else { field("namespace") };
+    (kind.to_owned(), namespace, field("name"))
+}
+
+fn id_beside(object: &Object<'_>, kind: &str, name: &str) -> Id {
+    (kind.to_owned(), object.namespace().unwrap_or_default().to_owned(), name.to_owned())
+}
+
+/// A Job or Pod may have only a `generateName`.
+fn stem<'a>(object: &Object<'a>) -> &'a str {
+    let generated = object.value["metadata"]["generateName"].as_str().filter(|_| object.api_version() != "apps/v1");
+    object.name().or(generated.map(|name| name.trim_end_matches('-'))).unwrap_or_default()
+}
+
+fn role_name(object: &Object<'_>, with_kind: bool) -> String {
+    let kind = if with_kind { format!("-{}", object.kind.to_lowercase()) } else { String::new() };
+    with_suffix(&format!("{}{kind}", stem(object)))
+}
+
+fn policy_name(object: &Object<'_>) -> String {
+    let namespace = object.namespace().map(|namespace| format!("{namespace}.")).unwrap_or_default();
+    with_suffix(&format!("{namespace}{}", stem(object)))
+}
+
+fn with_suffix(stem: &str) -> String {
+    if stem.len() <= MAX_NAME {
+        return format!("{stem}-reroll");
+    }
+    let start: String = stem.chars().take(MAX_NAME - 9).collect();
+    format!("{}-{:.8}-reroll", start.trim_end_matches(['.', '-']), Digest::of(stem))
+}

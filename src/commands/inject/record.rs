@@ -1,0 +1,56 @@
+//! What an injection did beyond the sidecar, so that the next run can keep it or undo it.
+//!
+//! It is kept in a variable on the sidecar: that survives `kubectl get`, and leaves with the sidecar.
+
+use super::edit;
+use crate::{commands::workload::Workload, model::objects::pod::SIDECAR};
+
+pub const VARIABLE: &str = "REROLL_INJECTED";
+
+const PROFILE: &str = "profile";
+const ADMISSION_POLICY: &str = "admission-policy";
+const SHARING_ADDED: &str = "shareProcessNamespace";
+const SHARING_SWITCHED_ON: &str = "shareProcessNamespace-was-false";
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Record {
+    /// `reroll/profile` came from `--profile`.
+    pub profile: bool,
+    pub admission_policy: bool,
+    pub sharing: Sharing,
+}
+
+/// What was done to `shareProcessNamespace`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sharing {
+    #[default]
+    Untouched,
+    Added,
+    SwitchedOn,
+}
+
+impl Record {
+    pub fn read(workload: &Workload<'_>) -> Self {
+        let sidecar = edit::container(&workload.template()["spec"], SIDECAR);
+        let text = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)?["value"].as_str());
+        let has = |word: &str| text.unwrap_or_default().split(',').any(|found| found == word);
+        let sharing = match (has(SHARING_ADDED), has(SHARING_SWITCHED_ON)) {
+            (true, _) => Sharing::Added,
+            (_, true) => Sharing::SwitchedOn,
+            _ => Sharing::Untouched,
+        };
+        Self { profile: has(PROFILE), admission_policy: has(ADMISSION_POLICY), sharing }
+    }
+
+    /// `None` if there is nothing to record.
+    pub fn text(self) -> Option<String> {
+        let words = [
+            (self.profile, PROFILE),
+            (self.admission_policy, ADMISSION_POLICY),
+            (self.sharing == Sharing::Added, SHARING_ADDED),
+            (self.sharing == Sharing::SwitchedOn, SHARING_SWITCHED_ON),
+        ];
+        let words: Vec<&str> = words.into_iter().filter_map(|(applies, word)| applies.then_some(word)).collect();
+        (!words.is_empty()).then(|| words.join(","))
+    }
+}

@@ -1,0 +1,73 @@
+//! Which objects get the sidecar.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::edit::{self, items};
+use crate::{
+    argocd::profile::{COMPONENT_LABEL, PROFILES},
+    commands::workload::Workload,
+    commands::workload::settings_at,
+    manifest::{Error, Object},
+    model::objects::{pod::SIDECAR, workload::WorkloadKind},
+    policy::annotations::PROFILE,
+};
+
+pub fn has_settings(object: &Object<'_>) -> bool {
+    let is_rollable = WorkloadKind::of(object.api_version(), object.kind).is_some();
+    let on_template = object.template_path().is_some_and(|path| settings_at(object, path).next().is_some());
+    on_template || (is_rollable && settings_at(object, &[]).next().is_some())
+}
+
+pub fn has_sidecar(object: &Object<'_>) -> bool {
+    object.template_path().is_some_and(|path| {
+        let spec = &object.at(path)["spec"];
+        items(&spec["initContainers"]).iter().chain(items(&spec["containers"])).any(|found| found["name"] == SIDECAR)
+    })
+}
+
+/// The indexes of the workloads that `--profile` applies to.
+pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTreeSet<usize>, Error> {
+    let Some(profile) = profile else { return Ok(BTreeSet::new()) };
+    let is_workload = |object: &Object<'_>| WorkloadKind::of(object.api_version(), object.kind).is_some();
+    let workloads: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_workload(object)).collect();
+    let mut chosen: BTreeSet<usize> =
+        workloads.iter().filter(|(_, object)| runs(object, profile)).map(|(index, _)| *index).collect();
+    if let [(only, _)] = workloads[..]
+        && profile != "argocd"
+    {
+        chosen.insert(only);
+    }
+    match objects.first() {
+        Some(first) if chosen.is_empty() => Err(first.error(
+            &[],
+            format!(
+                "--profile {profile} fits no workload here. It goes by the label {COMPONENT_LABEL}; \
+                 pass Argo CD's install, or put the annotation {PROFILE} on the workload"
+            ),
+        )),
+        _ => Ok(chosen),
+    }
+}
+
+/// Many programs have a component called `server`, so that label alone is not enough.
+fn runs(object: &Object<'_>, wanted: &str) -> bool {
+    let labels = &object.value["metadata"]["labels"];
+    let is_argo_cd = labels["app.kubernetes.io/part-of"] == "argocd"
+        || object.value["spec"]["template"]["spec"].to_string().contains("argocd-cmd-params-cm");
+    let mut profiles = PROFILES.iter().filter(|profile| wanted == "argocd" || wanted == profile.name);
+    is_argo_cd && profiles.any(|profile| labels[COMPONENT_LABEL] == profile.component)
+}
+
+/// Annotates the workload, unless it already names a profile. Tells whether it did.
+pub fn add_profile(profile: &str, workload: &mut Workload<'_>, value: &mut Value) -> bool {
+    if workload.annotations.contains_key(PROFILE) || workload.template_annotations.contains_key(PROFILE) {
+        return false;
+    }
+    workload.annotations.insert(PROFILE.to_owned(), profile.to_owned());
+    edit::map_at(value, &["metadata", "annotations"], |annotations| {
+        annotations.insert(PROFILE.to_owned(), profile.into());
+    });
+    true
+}

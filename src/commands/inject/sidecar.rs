@@ -1,0 +1,128 @@
+//! The sidecar's container. Every field is written as the API server stores it, so that no diff shows drift.
+
+use serde_json::{Value, json};
+
+use super::{
+    DEFAULT_IMAGE, Form, Options, Target,
+    edit::{self, Fields},
+    metrics,
+    record::{self, Record},
+    user::User,
+};
+use crate::{
+    model::objects::pod::SIDECAR,
+    policy::annotations as names,
+    sidecar::{METRICS_PORT, STATE_DIR},
+};
+
+pub const STATE_VOLUME: &str = "reroll-state";
+pub const TOKEN_VOLUME: &str = "reroll-token";
+
+pub const BINARY: &str = "/reroll";
+pub const SOURCES_PATH: &str = "/sources";
+pub const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+/// The settings that `run` takes as flags of the same name.
+const FLAGS: [&str; 9] = [
+    names::WATCH,
+    names::IGNORE,
+    names::YAML,
+    names::ACTION,
+    names::PROCESS,
+    names::SIGNAL,
+    names::URL,
+    names::DEBOUNCE,
+    names::SUSPEND,
+];
+
+pub struct Sidecar<'a> {
+    pub target: &'a Target<'a>,
+    pub options: &'a Options,
+    pub form: Form,
+    pub user: User,
+    pub record: Record,
+    pub metrics_port: u16,
+    pub path_mounts: Vec<Value>,
+}
+
+impl Sidecar<'_> {
+    /// Starts from the sidecar that is there, so that what a user added to it stays.
+    pub fn container(&self) -> Value {
+        let old = edit::container(self.target.pod_spec(), SIDECAR).unwrap_or(&Value::Null);
+        let is_native = self.form == Form::Native;
+        let image = self.options.image.as_deref().or(old["image"].as_str()).unwrap_or(DEFAULT_IMAGE);
+        let mut fields = old.as_object().cloned().unwrap_or_default();
+        fields.insert("name".into(), SIDECAR.into());
+        fields.insert("image".into(), image.into());
+        fields.insert("args".into(), self.args().into());
+        edit::set(&mut fields, "restartPolicy", is_native.then(|| "Always".into()));
+        let hold_the_pod = json!({"postStart": {"exec": {"command": [BINARY, "wait"]}}});
+        edit::set(&mut fields, "lifecycle", is_native.then_some(hold_the_pod));
+        edit::list(&mut fields, "env", |env| self.set_env(env));
+        self.set_port(&mut fields);
+        if old["resources"].as_object().is_none_or(Fields::is_empty) {
+            let resources = json!({"requests": {"cpu": "1m", "memory": "8Mi"}, "limits": {"memory": "32Mi"}});
+            fields.insert("resources".into(), resources);
+        }
+        fields.insert("securityContext".into(), self.security_context());
+        fields.insert("volumeMounts".into(), self.mounts().into());
+        fields.into()
+    }
+
+    fn args(&self) -> Vec<String> {
+        let flags = FLAGS.iter().filter(|_| !self.target.policy.needs_api()).filter_map(|name| {
+            // The kubelet expands `$(NAME)`, and turns `$$` into `$`.
+            let text = self.target.setting(name)?.replace('$', "$$");
+            Some(format!("--{}={text}", name.trim_start_matches(names::PREFIX)))
+        });
+        std::iter::once("run".to_owned()).chain(flags).collect()
+    }
+
+    fn set_env(&self, env: &mut Vec<Value>) {
+        let own_name = json!({"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}});
+        edit::set_named(env, "REROLL_POD", Some(json!({"name": "REROLL_POD", "valueFrom": own_name})));
+        let port_is_set = env.iter().any(|variable| variable["name"] == metrics::VARIABLE);
+        let mut set = |name: &str, value: Option<String>| {
+            edit::set_named(env, name, value.map(|value| json!({"name": name, "value": value})));
+        };
+        if port_is_set || self.metrics_port != METRICS_PORT {
+            set(metrics::VARIABLE, Some(self.metrics_port.to_string()));
+        }
+        let logging = [("REROLL_LOG_FORMAT", &self.options.log_format), ("REROLL_LOG_LEVEL", &self.options.log_level)];
+        for (name, value) in logging.into_iter().filter(|(_, value)| value.is_some()) {
+            set(name, value.clone());
+        }
+        set(record::VARIABLE, self.record.text());
+    }
+
+    fn set_port(&self, fields: &mut Fields) {
+        let mut port = json!({"name": metrics::PORT_NAME, "containerPort": self.metrics_port, "protocol": "TCP"});
+        if self.target.pod_spec()["hostNetwork"] == true {
+            port["hostPort"] = self.metrics_port.into();
+        }
+        let port = (self.metrics_port != 0).then_some(port);
+        edit::list(fields, "ports", |ports| edit::set_named(ports, metrics::PORT_NAME, port));
+    }
+
+    fn security_context(&self) -> Value {
+        json!({
+            "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": true,
+            "runAsNonRoot": self.user.id != 0,
+            "runAsUser": self.user.id,
+            "runAsGroup": self.user.group,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        })
+    }
+
+    fn mounts(&self) -> Vec<Value> {
+        let read_only = |name: &str, path: &str| json!({"name": name, "mountPath": path, "readOnly": true});
+        let policy = &self.target.policy;
+        let mut mounts = vec![json!({"name": STATE_VOLUME, "mountPath": STATE_DIR})];
+        mounts.extend(policy.needs_api().then(|| read_only(TOKEN_VOLUME, TOKEN_PATH)));
+        mounts.extend(policy.volumes().into_iter().map(|name| read_only(name, &format!("{SOURCES_PATH}/{name}"))));
+        mounts.extend(self.path_mounts.iter().cloned());
+        mounts
+    }
+}

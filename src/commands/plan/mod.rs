@@ -1,0 +1,79 @@
+//! What going from one set of manifests to another would restart. No I/O.
+//!
+//! The pods are taken to run the old config, and the sidecar's own rule then judges the new.
+
+mod faults;
+mod install;
+mod judge;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use self::install::Install;
+use crate::{
+    manifest::{Document, Error},
+    model::{clock::Time, source::Source},
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Plan {
+    /// Only those to which something happens, or of which there is something to say.
+    pub workloads: Vec<Entry>,
+    pub unaffected: usize,
+}
+
+/// Holds the names of keys, and never a Secret's value.
+#[derive(Debug, Serialize)]
+pub struct Entry {
+    pub namespace: Option<String>,
+    pub workload: String,
+    pub outcome: Outcome,
+    /// Why it is held, as the metric `reroll_held` names it.
+    pub held: Option<&'static str>,
+    pub keys: BTreeMap<Source, BTreeSet<String>>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Restart,
+    TemplateChanged,
+    Reload,
+    Held,
+    Report,
+    Created,
+    Removed,
+    Nothing,
+}
+
+/// `now` is when the new manifests are applied, which matters for `reroll/window`.
+pub fn plan(old: &[Document], new: &[Document], now: Time) -> Result<Plan, Error> {
+    let namespace = install::only_namespace(old, new);
+    let (old, new) = (Install::read(old, namespace)?, Install::read(new, namespace)?);
+    let mut plan = Plan::default();
+    for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
+        let mut entry = Entry {
+            namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
+            workload: id.title.clone(),
+            outcome: Outcome::Nothing,
+            held: None,
+            keys: BTreeMap::new(),
+            notes: Vec::new(),
+        };
+        match (old.side(id), new.side(id)) {
+            (Some(old), Some(new)) => judge::judge(&old, &new, now, &mut entry),
+            (Some(_), None) => entry.outcome = Outcome::Removed,
+            (None, _) => entry.outcome = Outcome::Created,
+        }
+        if entry.outcome == Outcome::Nothing && entry.notes.is_empty() {
+            plan.unaffected += 1;
+        } else {
+            plan.workloads.push(entry);
+        }
+    }
+    plan.workloads.sort_by_key(|entry| entry.outcome);
+    Ok(plan)
+}

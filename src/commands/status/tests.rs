@@ -1,0 +1,167 @@
+use serde_json::{Value, json};
+
+use super::{
+    facts::{Event, Facts, Found, Had},
+    pods::{Metrics, Replica},
+    report::{State, report},
+    rights, text,
+};
+use crate::model::{clock::Time, objects::workload::WorkloadKind};
+
+const CURRENT: &str = "reroll_stale 0\nreroll_stale_since_seconds 0\nreroll_held{reason=\"window\"} 0\n";
+const SUSPENDED: &str = "reroll_stale 1\nreroll_stale_since_seconds 9000\nreroll_held{reason=\"suspended\"} 1\n";
+
+fn at(seconds: i64) -> Time {
+    Time(jiff::Timestamp::from_second(seconds).unwrap())
+}
+
+fn deployment(annotations: &Value, containers: &[&str]) -> Found {
+    let containers: Vec<Value> = containers.iter().map(|name| json!({"name": name, "image": "i"})).collect();
+    let change = r#"{"time":"2030-01-02T03:04:05.6Z","keys":["configmap/config:a"]}"#;
+    let template = json!({
+        "metadata": {"annotations": {"reroll/last-change": change}},
+        "spec": {"serviceAccountName": "robot", "containers": containers},
+    });
+    let metadata = json!({"name": "app", "namespace": "ns", "annotations": annotations});
+    Found::read(WorkloadKind::Deployment, json!({"metadata": metadata, "spec": {"template": template}})).unwrap()
+}
+
+fn watching() -> Found {
+    deployment(&json!({"reroll/watch": "config: a, b.*; secret/creds"}), &["app", "reroll"])
+}
+
+fn pod(value: Value) -> Replica {
+    serde_json::from_value(value).unwrap()
+}
+
+fn facts(pages: &[Result<&str, &str>]) -> Facts {
+    let asked = |(index, page): (usize, &Result<&str, &str>)| -> (Replica, Had<Metrics>) {
+        (pod(json!({"metadata": {"name": format!("p{index}")}})), page.map_err(str::to_owned).and_then(Metrics::parse))
+    };
+    let pods = Ok(pages.iter().enumerate().map(asked).collect());
+    Facts { found: watching(), pods, events: Ok(Vec::new()), denied: Ok(Vec::new()) }
+}
+
+fn event(severity: &str, reason: &str, seconds: i64, message: &str) -> Event {
+    let last_timestamp = Some(at(seconds));
+    Event { reason: reason.into(), message: message.into(), severity: severity.into(), last_timestamp }
+}
+
+#[track_caller]
+fn expect(facts: Facts, state: State, words: &[&str]) -> String {
+    let report = report(facts, at(10_000));
+    let text = text::render(&report);
+    assert_eq!(report.state, state, "{text}");
+    assert!(words.iter().all(|word| text.contains(word)), "{text}");
+    text
+}
+
+#[test]
+fn a_healthy_workload_shows_its_keys_and_its_last_change() {
+    let expected = "\
+deployment/app in ns: current
+  watches      configmap/config: b.*, a
+               secret/creds: *
+  action       rollout
+  last change  2030-01-02T03:04:05Z, for configmap/config:a
+  pods         4 current: p0, p1, p2, and 1 more
+  permissions  serviceaccount/robot has all that the sidecar needs
+";
+    assert_eq!(expect(facts(&[Ok(CURRENT); 4]), State::Current, &[]), expected);
+}
+
+#[test]
+fn a_hold_takes_its_detail_from_the_event_about_it() {
+    let events = vec![
+        event("Normal", "ChangeDeferred", 9001, "a changed. Held until reroll/suspend is removed."),
+        event("Normal", "ChangeDeferred", 9002, "a changed. Held until reroll/window opens."),
+    ];
+    let facts = Facts { events: Ok(events), ..facts(&[Ok(CURRENT), Ok(SUSPENDED)]) };
+    let text =
+        expect(facts, State::Held, &["1 held (suspended) since 1970-01-01T02:30:00Z: p1", "a changed", "1 current"]);
+    assert!(!text.contains("window"), "{text}");
+}
+
+#[test]
+fn an_event_about_an_earlier_change_does_not_explain_this_hold() {
+    let events = Ok(vec![event("Normal", "ChangeDeferred", 8000, "old changed. reroll/suspend")]);
+    let text = expect(Facts { events, ..facts(&[Ok(SUSPENDED)]) }, State::Held, &["until reroll/suspend is removed"]);
+    assert!(!text.contains("old changed"), "{text}");
+}
+
+#[test]
+fn a_pod_that_cannot_be_asked_is_unknown_and_events_stand_in() {
+    let events = Ok(vec![event("Normal", "ChangeDeferred", 9001, "a is held")]);
+    let facts = Facts { events, ..facts(&[Ok(CURRENT), Err("no route")]) };
+    expect(facts, State::Unknown, &["1 unknown: p1", "no route", "ChangeDeferred: a is held"]);
+}
+
+#[test]
+fn neither_a_strangers_page_nor_a_blind_sidecar_counts_as_current() {
+    expect(facts(&[Ok("<html>")]), State::Unknown, &["is not reroll"]);
+    let blind = format!("{CURRENT}reroll_watch_last_contact_seconds{{object=\"secret/creds\"}} 0\n");
+    expect(facts(&[Ok(&blind)]), State::Unknown, &["not been able to read secret/creds"]);
+}
+
+#[test]
+fn what_could_not_be_checked_is_said_and_not_passed() {
+    let facts = Facts { found: watching(), pods: Err("x".into()), events: Err("y".into()), denied: Err("z".into()) };
+    let text = expect(facts, State::Unknown, &["pods: x", "events: y", "permissions: z"]);
+    assert!(!text.contains("has all"), "{text}");
+}
+
+#[test]
+fn a_bad_annotation_or_a_missing_sidecar_is_broken() {
+    let found = deployment(&json!({"reroll/wach": "config"}), &["app", "reroll"]);
+    expect(Facts { found, ..facts(&[Ok(CURRENT)]) }, State::Broken, &["did you mean \"reroll/watch\""]);
+    let found = deployment(&json!({"configmap.reloader.stakater.com/reload": "flags-.*"}), &["app"]);
+    expect(Facts { found, ..facts(&[]) }, State::Broken, &["missing. Add it", "configmaps matching", "flags-.*"]);
+    expect(Facts { found: deployment(&json!({}), &["app"]), ..facts(&[]) }, State::Unwatched, &["nothing"]);
+}
+
+#[test]
+fn the_permissions_are_those_of_injects_role() {
+    let denied = rights::needed(&watching()).map(Vec::from_iter);
+    let lines = [
+        "may not get, list, watch secrets/creds\n",
+        "may not get, list, patch, watch deployments/app\n",
+        "may not create events\n",
+    ];
+    expect(Facts { denied, ..facts(&[Ok(CURRENT)]) }, State::Broken, &lines);
+}
+
+#[test]
+fn only_recent_warnings_are_shown_and_without_control_characters() {
+    let events = vec![event("Warning", "RolloutFailed", 9999, "\u{1b}[2Jnew"), event("Warning", "RestartLoop", 1, "")];
+    let text = expect(Facts { events: Ok(events), ..facts(&[Ok(CURRENT)]) }, State::Current, &["[2Jnew"]);
+    assert!(!text.contains('\u{1b}') && !text.contains("RestartLoop"), "{text}");
+}
+
+#[test]
+fn a_deployment_does_not_claim_the_pods_of_one_with_a_longer_name() {
+    let owned_by = |name: &str| {
+        let owners = json!([{"name": name, "controller": true}]);
+        pod(json!({"metadata": {"labels": {"pod-template-hash": "5d"}, "ownerReferences": owners}}))
+    };
+    assert!(owned_by("app-5d").serves(&watching()));
+    assert!(!owned_by("app-canary-5d").serves(&watching()));
+}
+
+#[test]
+fn a_sidecar_that_cannot_start_is_not_asked_and_its_reason_is_given() {
+    let waiting = json!([{"name": "reroll", "state": {"waiting": {"reason": "ErrImagePull"}}}]);
+    let stuck = json!({"spec": {"initContainers": [{"name": "reroll"}]}, "status": {"podIP": "192.0.2.1", "initContainerStatuses": waiting}});
+    assert_eq!(pod(stuck).metrics_port(), Err("the sidecar is not running: ErrImagePull".into()));
+}
+
+#[test]
+fn the_metrics_port_is_the_one_that_the_sidecar_was_given() {
+    let port = |args: &[&str], variable: &str| {
+        let sidecar = json!({"name": "reroll", "args": args, "env": [{"name": variable, "value": "2"}]});
+        pod(json!({"spec": {"containers": [sidecar]}, "status": {"podIP": "192.0.2.1"}})).metrics_port()
+    };
+    assert_eq!(port(&[], "OTHER"), Ok(9736));
+    assert_eq!(port(&[], "REROLL_METRICS_PORT"), Ok(2));
+    assert_eq!(port(&["run", "--metrics-port=3"], "REROLL_METRICS_PORT"), Ok(3));
+    assert!(port(&["--metrics-port", "0"], "OTHER").unwrap_err().contains("metrics are off"));
+}

@@ -1,0 +1,83 @@
+//! The two patches that reroll sends.
+
+use http::{HeaderValue, header::CONTENT_TYPE};
+use kube::core::params::{Patch as Body, PatchParams};
+use serde_json::{Value, json};
+
+use crate::{
+    decide::{
+        input::Access,
+        outcome::{Failure, Patch},
+    },
+    k8s::client::{Api, Error},
+    policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
+};
+
+const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
+
+pub async fn workload(api: &Api, patch: &Patch) -> Result<(), Failure> {
+    let access =
+        Access { group: "apps", resource: patch.kind.resource(), name: Some(patch.name.clone()), verbs: "patch" };
+    let patched = send(api, access, &patch.name, "application/json-patch+json", &operations(patch)).await?;
+    if patched.pointer(&pointer(LAST_CHANGE)).and_then(Value::as_str) == Some(&patch.last_change) {
+        Ok(())
+    } else {
+        Err(Failure::Refused("an admission webhook took reroll's annotations out of it".into()))
+    }
+}
+
+pub async fn own_pod(api: &Api, name: &str, value: &str) -> Result<(), Failure> {
+    let access = Access { group: "", resource: "pods", name: None, verbs: "patch" };
+    send(api, access, name, "application/merge-patch+json", &json!({"metadata": {"annotations": {SYNC: value}}}))
+        .await
+        .map(drop)
+}
+
+fn pointer(annotation: &str) -> String {
+    format!("{ANNOTATIONS}/{}", annotation.replace('/', "~1"))
+}
+
+/// The tests make it land only on the very spec that the decision was about. Status updates do not spoil it.
+fn operations(patch: &Patch) -> Value {
+    let mut operations = vec![
+        json!({"op": "test", "path": "/metadata/uid", "value": patch.uid}),
+        json!({"op": "test", "path": "/metadata/generation", "value": patch.generation}),
+    ];
+    if !patch.annotated {
+        operations.push(json!({"op": "add", "path": ANNOTATIONS, "value": {}}));
+    }
+    for (annotation, value) in [(CHECKSUM, &patch.checksum), (LAST_CHANGE, &patch.last_change)] {
+        operations.push(json!({"op": "add", "path": pointer(annotation), "value": value}));
+    }
+    operations.into()
+}
+
+async fn send(
+    api: &Api,
+    access: Access,
+    name: &str,
+    content_type: &'static str,
+    body: &Value,
+) -> Result<Value, Failure> {
+    let params = PatchParams { field_manager: Some("reroll".into()), ..PatchParams::default() };
+    // kube builds a JSON patch only with one more crate. The request differs from a merge patch in this header alone.
+    let request =
+        api.resource(access.group, access.resource).patch(name, &params, &Body::Merge(body)).map(|mut request| {
+            request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+            request
+        });
+    api.call(request).await.map_err(|error| classify(&error, access))
+}
+
+fn classify(error: &Error, access: Access) -> Failure {
+    let Error::Status(status) = error else { return Failure::Unanswered(error.to_string(), None) };
+    match status.code {
+        404 | 409 => Failure::Outdated,
+        // All that the server says of a failed `test`. A policy's refusal has the same code, and gives its reason.
+        422 if status.message.starts_with("the server rejected our request") => Failure::Outdated,
+        403 if status.message.contains("cannot patch resource") => Failure::Denied(access),
+        401 | 429 | 502..=504 => Failure::Unanswered(error.to_string(), status.retry_after),
+        _ if status.message.is_empty() => Failure::Unanswered(error.to_string(), status.retry_after),
+        _ => Failure::Refused(status.message.clone()),
+    }
+}

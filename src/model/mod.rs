@@ -1,0 +1,10 @@
+//! The values that every other part of reroll passes around. No I/O.
+
+pub mod backoff;
+pub mod clock;
+pub mod finding;
+pub mod last_change;
+pub mod notice;
+pub mod objects;
+pub mod snapshot;
+pub mod source;

@@ -1,0 +1,87 @@
+//! What reroll tells its users, as data. A notice becomes a log line and an Event.
+
+use crate::model::snapshot::{Digest, Hasher};
+
+/// The API server's limit for an Event's note.
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Watching,
+    RolloutTriggered,
+    Reloaded,
+    ChangeDeferred,
+    ChangeDetected,
+    SourceMissing,
+    AccessDenied,
+    AnnotationInvalid,
+    ConfigInvalid,
+    ConfigSuspect,
+    RolloutBlocked,
+    RolloutFailed,
+    RestartLoop,
+    ReloadFailed,
+    SidecarFault,
+}
+
+impl Reason {
+    pub const WARNINGS: [Self; 10] = [
+        Self::SourceMissing,
+        Self::AccessDenied,
+        Self::AnnotationInvalid,
+        Self::ConfigInvalid,
+        Self::ConfigSuspect,
+        Self::RolloutBlocked,
+        Self::RolloutFailed,
+        Self::RestartLoop,
+        Self::ReloadFailed,
+        Self::SidecarFault,
+    ];
+
+    pub fn is_warning(self) -> bool {
+        Self::WARNINGS.contains(&self)
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    pub reason: Reason,
+    /// The same in every replica that sees the same occurrence, so that they make one Event between them.
+    pub id: Digest,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn new(reason: Reason, occurrence: impl AsRef<[u8]>, message: &str) -> Self {
+        let mut message = message.replace(char::is_control, " ");
+        if message.len() > MAX_MESSAGE_BYTES {
+            // The cause comes first and the cure last, so the middle gives way.
+            let (head, tail) = (message.floor_char_boundary(600), message.ceil_char_boundary(message.len() - 400));
+            message.replace_range(head..tail, " … ");
+        }
+        Self { reason, id: Hasher::default().add(reason.name()).add(occurrence).finish(), message }
+    }
+
+    /// For a message that itself tells one occurrence from the next.
+    pub fn once(reason: Reason, message: &str) -> Self {
+        Self::new(reason, message, message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_keeps_its_cause_and_its_cure_on_one_line() {
+        let message = Notice::once(Reason::Watching, &format!("cause\n{}cure", "é".repeat(2000))).message;
+        assert!(
+            message.len() <= MAX_MESSAGE_BYTES && message.starts_with("cause é") && message.ends_with("écure"),
+            "{message}"
+        );
+    }
+}

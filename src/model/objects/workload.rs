@@ -1,0 +1,164 @@
+//! Deployments, StatefulSets and DaemonSets, as one type.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    Meta,
+    pod::{Condition, Template},
+};
+use crate::model::snapshot::{Digest, Hasher};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+}
+
+impl WorkloadKind {
+    pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+
+    /// `None` for whatever reroll cannot roll, such as a Job or another API group's StatefulSet.
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| api_version == "apps/v1" && known.kind() == kind)
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+        }
+    }
+
+    pub fn resource(self) -> &'static str {
+        match self {
+            Self::Deployment => "deployments",
+            Self::StatefulSet => "statefulsets",
+            Self::DaemonSet => "daemonsets",
+        }
+    }
+
+    /// The resource that the sidecar must `get` to learn which template its pod was made from.
+    pub fn revision_resource(self) -> Option<&'static str> {
+        match self {
+            Self::Deployment => Some("replicasets"),
+            Self::StatefulSet => None,
+            Self::DaemonSet => Some("controllerrevisions"),
+        }
+    }
+}
+
+/// As kubectl spells it.
+impl fmt::Display for WorkloadKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.resource().trim_end_matches('s'))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Workload {
+    pub metadata: Meta,
+    pub spec: WorkloadSpec,
+    pub status: WorkloadStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct WorkloadSpec {
+    pub replicas: Option<u32>,
+    pub paused: bool,
+    #[serde(alias = "updateStrategy")]
+    pub strategy: Strategy,
+    pub template: Revision,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Strategy {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub rolling_update: Option<RollingUpdate>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct RollingUpdate {
+    pub partition: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WorkloadStatus {
+    pub observed_generation: i64,
+    pub update_revision: String,
+    #[serde(alias = "updatedNumberScheduled")]
+    pub updated_replicas: u32,
+    #[serde(alias = "numberReady")]
+    pub ready_replicas: u32,
+    pub desired_number_scheduled: u32,
+    pub conditions: Vec<Condition>,
+}
+
+impl Workload {
+    pub fn replicas(&self) -> u32 {
+        self.spec.replicas.unwrap_or(self.status.desired_number_scheduled)
+    }
+
+    pub fn template(&self) -> &Template {
+        &self.spec.template.template
+    }
+}
+
+/// A pod template, with a digest of all of it, also of the fields that reroll does not read.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Revision {
+    pub template: Template,
+    pub digest: Digest,
+    /// Whether it has an annotations map, counting those that [`Meta`] drops.
+    pub annotated: bool,
+}
+
+impl TryFrom<Value> for Revision {
+    type Error = serde_json::Error;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let mut hasher = Hasher::default();
+        hash_template(&value, &mut hasher);
+        let annotated = value.pointer("/metadata/annotations").is_some_and(Value::is_object);
+        Ok(Self { template: Template::deserialize(&value)?, digest: hasher.finish(), annotated })
+    }
+}
+
+/// Leaves out what a ReplicaSet or a ControllerRevision adds to its copy of the template.
+fn hash_template(value: &Value, hasher: &mut Hasher) {
+    match value {
+        Value::Object(map) => {
+            let counts =
+                |name: &str, value: &Value| !value.is_null() && name != "pod-template-hash" && name != "$patch";
+            let mut fields: Vec<_> = map.iter().filter(|(name, value)| counts(name, value)).collect();
+            fields.sort_by_key(|(name, _)| *name);
+            hasher.add("{");
+            for (name, value) in fields {
+                hasher.add(name);
+                hash_template(value, hasher);
+            }
+            hasher.add("}");
+        }
+        Value::Array(items) => {
+            hasher.add("[");
+            for item in items {
+                hash_template(item, hasher);
+            }
+            hasher.add("]");
+        }
+        scalar => {
+            hasher.add(scalar.to_string());
+        }
+    }
+}
