@@ -12,7 +12,7 @@ use crate::{
 /// `api` is `None` when the sidecar runs from flags, where no decision needs it.
 pub async fn perform(command: Command, api: Option<Api>, pod: String) -> Result<(), Failure> {
     match (command, api) {
-        (Command::Reload(Reload::Signal { signal, process }), _) => signal::send(signal, &process),
+        (Command::Reload(Reload::Signal { signal, process }), _) => signal::send(signal, &process, None).map(drop),
         (Command::Reload(Reload::Http(url)), _) => http::post(&url).await,
         (Command::Roll(rollout), Some(api)) => patch::workload(&api, &rollout).await,
         (Command::Sync(value), Some(api)) => patch::own_pod(&api, &pod, &value).await,
