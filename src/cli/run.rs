@@ -1,13 +1,6 @@
 //! `reroll run`, the sidecar, and `reroll wait`, its `postStart` hook.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    ffi::OsString,
-    path::PathBuf,
-    process::ExitCode,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, env, ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
@@ -16,12 +9,10 @@ use crate::{
     cli::logging,
     model::objects::{Annotations, pod::PodSpec},
     policy::{self, annotations as names, duration},
-    sidecar::{self, Options, store},
+    sidecar::{self, Options, ready},
 };
 
 const TOKEN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
-/// With the kubelet's own delay, the application then starts within 10 s of the sidecar.
-const LONGEST_WAIT: Duration = Duration::from_secs(8);
 
 #[derive(Parser)]
 #[command(args_override_self = true)]
@@ -207,9 +198,6 @@ pub fn run_despite(error: &clap::Error, words: &[OsString]) -> ExitCode {
 
 /// Always succeeds, since a failed hook would kill the sidecar and keep the application from starting.
 pub fn wait(state: &State) -> ExitCode {
-    let began = Instant::now();
-    while !store::take_ready_mark(&state.state_dir) && began.elapsed() < LONGEST_WAIT {
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    ready::wait(&state.state_dir);
     ExitCode::SUCCESS
 }

@@ -7,7 +7,7 @@ use tokio::{
     task::{JoinError, JoinSet},
 };
 
-use super::{Options, metrics::Metrics, observers::Observers, store::Store};
+use super::{Options, metrics::Metrics, observers::Observers, ready::ReadyMark, store::Store};
 use crate::{
     decide::{World, input::Observation},
     k8s::{client::Api, events::Posting},
@@ -39,6 +39,7 @@ impl Engine {
     /// Returns only if one of its tasks panics.
     pub async fn run(self) -> JoinError {
         let mut store = Store::new(&self.options.state_dir);
+        let mut ready = ReadyMark::new(&self.options.state_dir);
         let mut world = World::new(store.load(), self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
         let mut observers = Observers::new(self.api.clone(), sender, self.metrics.clone(), &self.options.pod);
@@ -58,7 +59,7 @@ impl Engine {
                 commands.spawn(act::perform(command, self.api.clone(), self.options.pod.clone()));
             }
             if step.settled {
-                store.release_application();
+                ready.set();
             }
             if world.knows_its_owner() {
                 step.notices.extend(self.faults.iter().cloned());

@@ -5,8 +5,9 @@ mod engine;
 mod files;
 pub mod metrics;
 mod observers;
+pub mod ready;
 mod server;
-pub mod store;
+mod store;
 
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
 

@@ -1,4 +1,4 @@
-//! The state folder: the baseline file, and the mark that lets the application start.
+//! The state folder: the baseline file.
 
 use std::{
     fs::{self, OpenOptions},
@@ -18,24 +18,17 @@ use crate::{
 };
 
 const BASELINE: &str = "baseline.json";
-const READY: &str = "ready";
 
 pub struct Store {
     folder: PathBuf,
     saved: Option<Digest>,
     failing: bool,
-    released: bool,
-}
-
-/// The mark is used up, since the folder outlives a reboot of the node, after which the application must wait again.
-pub fn take_ready_mark(folder: &Path) -> bool {
-    fs::remove_file(folder.join(READY)).is_ok()
 }
 
 impl Store {
     pub fn new(folder: &Path) -> Self {
         // With no folder at all the user has chosen to keep no state, which needs no warning.
-        Self { folder: folder.to_owned(), saved: None, failing: !folder.is_dir(), released: false }
+        Self { folder: folder.to_owned(), saved: None, failing: !folder.is_dir() }
     }
 
     /// What an earlier run left, or else a fresh start, under which the rule for an unsure pod applies.
@@ -74,13 +67,6 @@ impl Store {
         serde_json::to_writer(&mut file, memory)?;
         file.flush()?;
         fs::rename(draft, self.folder.join(BASELINE))
-    }
-
-    pub fn release_application(&mut self) {
-        if !std::mem::replace(&mut self.released, true) {
-            // If this fails, the hook gives up by itself.
-            let _ = fs::write(self.folder.join(READY), "");
-        }
     }
 }
 
