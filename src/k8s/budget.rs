@@ -1,0 +1,151 @@
+//! A limit on the keys that many sources hold together, so that their digests fit in the sidecar's memory.
+//!
+//! Each source takes a [`Share`] of one [`Budget`], and resizes it before it digests a new version.
+
+use tokio::sync::watch;
+
+const MAX_KEYS: usize = 50_000;
+const MAX_NAME_BYTES: usize = 1 << 20;
+
+/// What decides the memory that a source's digests take. The size of its values does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    pub keys: usize,
+    pub name_bytes: usize,
+}
+
+impl Size {
+    /// Counts one more key.
+    pub fn add(&mut self, name: &str) {
+        self.keys += 1;
+        self.name_bytes += name.len();
+    }
+}
+
+/// The limit that a source would break. It reads as part of a sentence: "... would have more than 50000 keys".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Exceeded {
+    #[error("more than {MAX_KEYS} keys")]
+    Keys,
+    #[error("more than {} MiB of key names", MAX_NAME_BYTES >> 20)]
+    NameBytes,
+}
+
+/// Clones count against the same limit.
+#[derive(Clone, Default)]
+pub struct Budget {
+    /// The sum of all shares.
+    used: watch::Sender<Size>,
+}
+
+impl Budget {
+    /// A new share, which is empty.
+    pub fn share(&self) -> Share {
+        Share { used: self.used.clone(), size: Size::default() }
+    }
+}
+
+/// One source's part of a budget. Dropping it gives the room back.
+pub struct Share {
+    used: watch::Sender<Size>,
+    size: Size,
+}
+
+impl Share {
+    /// Says whether [`Self::resize`] would succeed now.
+    pub fn fits(&self, size: Size) -> Result<(), Exceeded> {
+        let used = *self.used.borrow();
+        self.total_with(used, size).map(drop)
+    }
+
+    /// If `size` does not fit, the share stays as it is, since the source's earlier digests are still in memory.
+    pub fn resize(&mut self, size: Size) -> Result<(), Exceeded> {
+        let mut outcome = Ok(());
+        self.used.send_if_modified(|used| {
+            outcome = self.total_with(*used, size).map(|total| *used = total);
+            outcome.is_ok() && size != self.size
+        });
+        outcome?;
+        self.size = size;
+        Ok(())
+    }
+
+    /// Waits until the other shares leave enough room, and takes it.
+    pub async fn resize_when_it_fits(&mut self, size: Size) {
+        let mut changes = self.used.subscribe();
+        while self.resize(size).is_err() {
+            // This share is a sender, so the channel cannot close.
+            let _ = changes.changed().await;
+        }
+    }
+
+    fn total_with(&self, used: Size, size: Size) -> Result<Size, Exceeded> {
+        let keys = used.keys - self.size.keys + size.keys;
+        let name_bytes = used.name_bytes - self.size.name_bytes + size.name_bytes;
+        if keys > MAX_KEYS {
+            return Err(Exceeded::Keys);
+        }
+        if name_bytes > MAX_NAME_BYTES {
+            return Err(Exceeded::NameBytes);
+        }
+        Ok(Size { keys, name_bytes })
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        // Nothing always fits.
+        let _ = self.resize(Size::default());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::time::timeout;
+
+    use super::*;
+
+    fn keys(keys: usize) -> Size {
+        Size { keys, name_bytes: keys }
+    }
+
+    #[test]
+    fn shares_may_fill_the_budget_and_no_more() {
+        let budget = Budget::default();
+        let (mut first, mut second) = (budget.share(), budget.share());
+        assert_eq!(first.resize(keys(30_000)), Ok(()));
+        assert_eq!(second.fits(keys(20_001)), Err(Exceeded::Keys));
+        assert_eq!(second.resize(Size { keys: 1, name_bytes: MAX_NAME_BYTES }), Err(Exceeded::NameBytes));
+        assert_eq!(second.resize(keys(20_000)), Ok(()));
+        assert_eq!(first.resize(keys(30_000)), Ok(()), "a new version of the same size always fits");
+    }
+
+    #[test]
+    fn a_refused_share_keeps_its_room_until_it_is_dropped() {
+        let budget = Budget::default();
+        let (mut first, second) = (budget.share(), budget.share());
+        first.resize(keys(30_000)).unwrap();
+        assert_eq!(first.resize(keys(50_001)), Err(Exceeded::Keys));
+        assert_eq!(second.fits(keys(20_001)), Err(Exceeded::Keys));
+        drop(first);
+        assert_eq!(second.fits(keys(50_000)), Ok(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_waiting_share_gets_the_room_that_another_gives_up() {
+        let budget = Budget::default();
+        let (mut first, mut second) = (budget.share(), budget.share());
+        first.resize(keys(50_000)).unwrap();
+        let mut waiting = tokio::spawn(async move {
+            second.resize_when_it_fits(keys(10)).await;
+            second
+        });
+        first.resize(keys(49_991)).unwrap();
+        assert!(timeout(Duration::from_secs(1), &mut waiting).await.is_err());
+        first.resize(keys(49_990)).unwrap();
+        let _second = timeout(Duration::from_secs(1), waiting).await.unwrap().unwrap();
+        assert_eq!(first.fits(keys(49_991)), Err(Exceeded::Keys));
+    }
+}
