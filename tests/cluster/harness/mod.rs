@@ -20,6 +20,7 @@ pub mod programs;
 mod proxy;
 mod spec;
 mod wait;
+mod webhook;
 
 pub use app::App;
 pub use folder::Folder;
@@ -30,3 +31,4 @@ pub use proxy::{Fault, Proxy, Seen};
 pub use serde_json::{Value, json};
 pub use spec::Spec;
 pub use wait::{ensure, next_second, until, until_within};
+pub use webhook::Webhook;
