@@ -112,6 +112,33 @@ mod tests {
         meaning(text.as_bytes()).unwrap()
     }
 
+    /// These digests are stored in baseline files and checksums. A different one would restart pods on an upgrade.
+    #[test]
+    fn digests_are_those_of_release_0_1_0() {
+        for (text, expected) in [
+            ("", "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"),
+            (
+                "- apiGroups: ['*']\n  kinds: [Event, Lease]\n",
+                "62b6ee1909dac23c2aa65100a98db40576e6db029a85ae4bc835e4c3f169cf5d",
+            ),
+            (
+                "[on, 'on', 0644, '0644', 1e3, 1:30, 2001-02-03, ~, '', =, dead, 1f]",
+                "1c148b352e1fadae4db06d905e0179df36ef8c209d7893fd11c81cf8648b8f82",
+            ),
+            (
+                "a: &x {b: !!str 1}\nc: {<<: *x, d: !own [e]}\n",
+                "f31f6376ff209b6cfd80ebf55bf62b65bc80efb9cfb94fd11577244a615cd533",
+            ),
+            (
+                "a: |\n  one\n  two\nb: >-\n  three\n  four\nc: \"é\\t😀\"\nd: |\n  no final break",
+                "d27cf4ba79a82a2a2ee315954f097347aea4e4e3970ca7d3bf28c2612017faa2",
+            ),
+            ("\u{feff}a:\r\n---\r\nb\r\n", "51a8a8b1cf3fff4842152237eea3e805594a80347862111acb28e1d808b818ef"),
+        ] {
+            assert_eq!(hex::encode(digest(text)), expected, "{text}");
+        }
+    }
+
     #[test]
     fn comments_layout_and_idle_quotes_are_no_change() {
         for text in [
