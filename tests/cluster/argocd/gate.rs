@@ -1,21 +1,12 @@
 //! The check of argocd-cm that comes before a restart.
 
-use super::{ArgoCd, CONTROLLER, HEALTH, UPSTREAM, component, is_workload};
+use super::{ArgoCd, CONTROLLER, HEALTH};
 use crate::harness::{ensure, until};
 
 const ARGOCD_CM: &str = "configmap/argocd-cm";
 const EXCLUSIONS: &str = "resource.exclusions";
 const BROKEN: &str = "- kinds: [Event]\n- kinds: [Lease\n";
 const SOUND: &str = "- kinds: [Event]\n- kinds: [Lease]\n";
-
-/// One component of the upstream install, started with this key in argocd-cm.
-fn alone(wanted: &str, key: &str, value: &str) -> ArgoCd {
-    ArgoCd::install(UPSTREAM, |objects| {
-        objects.retain(|object| !is_workload(object) || component(object) == wanted);
-        objects.iter_mut().find(|object| object["metadata"]["name"] == "argocd-cm").unwrap()["data"][key] =
-            value.into();
-    })
-}
 
 #[track_caller]
 fn expect_held(argo_cd: &ArgoCd) {
@@ -28,8 +19,8 @@ fn expect_held(argo_cd: &ArgoCd) {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn shared_native_an_error_holds_the_restart_until_it_is_mended() {
-    let argo_cd = alone(CONTROLLER, EXCLUSIONS, "- kinds: [Event]");
+fn native_an_error_holds_the_restart_until_it_is_fixed() {
+    let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, "- kinds: [Event]");
     argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(BROKEN));
     argo_cd.namespace.expect_one_event("ConfigInvalid", &[EXCLUSIONS, "line"]);
     expect_held(&argo_cd);
@@ -38,8 +29,8 @@ fn shared_native_an_error_holds_the_restart_until_it_is_mended() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn shared_native_an_error_holds_a_restart_that_another_source_caused() {
-    let argo_cd = alone("server", "dex.config", "connectors: []");
+fn native_an_error_holds_a_restart_that_another_source_caused() {
+    let argo_cd = ArgoCd::alone("server", "dex.config", "connectors: []");
     argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(BROKEN)));
     argo_cd.set("configmap/argocd-cmd-params-cm", "server.insecure", Some("true"));
     argo_cd.namespace.expect_event("ConfigInvalid", &[EXCLUSIONS]);
@@ -49,23 +40,23 @@ fn shared_native_an_error_holds_a_restart_that_another_source_caused() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn shared_native_a_warning_is_reported_and_holds_nothing() {
-    let argo_cd = alone(CONTROLLER, HEALTH, "return {}");
+fn native_a_warning_is_reported_and_holds_nothing() {
+    let argo_cd = ArgoCd::alone(CONTROLLER, HEALTH, "return {}");
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, HEALTH, Some("if then")));
     argo_cd.namespace.expect_event("ConfigSuspect", &[HEALTH]);
 }
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn shared_native_an_error_that_the_pod_started_with_holds_nothing() {
-    let argo_cd = alone(CONTROLLER, EXCLUSIONS, BROKEN);
+fn native_an_error_that_the_pod_started_with_holds_nothing() {
+    let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, BROKEN);
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, HEALTH, Some("return {}")));
 }
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn shared_native_a_comment_in_a_yaml_key_restarts_nothing() {
-    let argo_cd = alone(CONTROLLER, EXCLUSIONS, SOUND);
+fn native_a_comment_in_a_yaml_key_restarts_nothing() {
+    let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, SOUND);
     let restyled = "# Too many of these.\n- kinds:\n  - Event\n- {kinds: [Lease]}\n";
     argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(restyled)));
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some("- kinds: [Event]")));
@@ -73,8 +64,8 @@ fn shared_native_a_comment_in_a_yaml_key_restarts_nothing() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn shared_native_bombs_in_values_neither_stall_the_sidecar_nor_hide_an_error() {
-    let argo_cd = alone(CONTROLLER, EXCLUSIONS, "- kinds: [Event]");
+fn native_bombs_in_values_neither_stall_the_sidecar_nor_hide_an_error() {
+    let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, "- kinds: [Event]");
     let pod = argo_cd.namespace.pods().remove(0);
     let level = |n: u32| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", "));
     let aliases = format!("a0: &a0 x\n{}", (1..30).map(level).collect::<Vec<_>>().concat());

@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
 use super::{
     ArgoCd, CONTROLLER, HEALTH, UPSTREAM,
     installs::{MANIFESTS, holder, named, run_hook, upstream},
-    is_workload, stock,
+    is_workload, small_install, stock,
 };
 use crate::{
     admission::other_account,
@@ -107,11 +107,11 @@ fn upstream_native_the_component_fits_each_of_argo_cds_installs() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn shared_the_presync_hook_fails_only_for_a_fatal_argocd_cm() {
+fn the_presync_hook_fails_only_for_a_fatal_argocd_cm() {
     let generator = json!({"configMapGenerator": [
         {"name": "reroll-check", "files": ["argocd-cm.yaml"], "options": {"disableNameSuffixHash": true}},
     ]});
-    let mut argocd_cm = named(&stock(UPSTREAM), "ConfigMap", "argocd-cm").clone();
+    let mut argocd_cm = named(&small_install(), "ConfigMap", "argocd-cm").clone();
     assert_eq!(run_hook(&kustomize(&[argocd_cm.clone()], "presync", &generator)), Ok(()));
     argocd_cm["data"]["resource.exclusions"] = "- kinds: [".into();
     assert!(run_hook(&kustomize(&[argocd_cm], "presync", &generator)).unwrap_err().contains("resource.exclusions"));

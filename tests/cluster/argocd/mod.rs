@@ -1,4 +1,4 @@
-//! Argo CD's stock installs with the sidecar, and with busybox standing in for Argo CD's programs.
+//! Argo CD's installs with the sidecar, and with busybox standing in for Argo CD's programs.
 
 mod gate;
 mod helm;
@@ -19,6 +19,11 @@ const HEALTH: &str = "resource.customizations.health.example.com_Widget";
 fn stock(file: &str) -> Vec<Value> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/argocd").join(file);
     programs::from_yaml(&fs::read_to_string(path).unwrap())
+}
+
+/// A small install of our own, with the application controller and the server. It needs no `../shared`.
+fn small_install() -> Vec<Value> {
+    programs::from_yaml(include_str!("../../data/argocd-small.yaml"))
 }
 
 fn is_workload(object: &Value) -> bool {
@@ -56,9 +61,22 @@ struct ArgoCd {
 impl ArgoCd {
     /// A stock install through `inject --profile argocd`, after `change`.
     fn install(file: &str, change: impl FnOnce(&mut Vec<Value>)) -> Self {
-        let namespace = Namespace::new();
         let mut objects = stock(file);
         change(&mut objects);
+        Self::inject_and_start(objects)
+    }
+
+    /// One component of the small install, started with this key in argocd-cm.
+    fn alone(wanted: &str, key: &str, value: &str) -> Self {
+        let mut objects = small_install();
+        objects.retain(|object| !is_workload(object) || component(object) == wanted);
+        let argocd_cm = objects.iter_mut().find(|object| object["metadata"]["name"] == "argocd-cm").unwrap();
+        argocd_cm["data"][key] = value.into();
+        Self::inject_and_start(objects)
+    }
+
+    fn inject_and_start(mut objects: Vec<Value>) -> Self {
+        let namespace = Namespace::new();
         for object in &mut objects {
             object["metadata"]["namespace"] = namespace.name.as_str().into();
         }
