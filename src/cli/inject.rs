@@ -89,6 +89,6 @@ fn image(text: &str) -> Result<String, &'static str> {
 }
 
 fn profile(text: &str) -> Result<&'static str, String> {
-    let names: Vec<&str> = std::iter::once("argocd").chain(PROFILES.map(|profile| profile.name)).collect();
+    let names = PROFILES.names();
     names.iter().copied().find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| not_one_of(text, &names))
 }

@@ -6,6 +6,7 @@ use clap::Parser;
 use tracing::level_filters::LevelFilter;
 
 use crate::{
+    argocd::profile::PROFILES,
     cli::logging,
     model::objects::{Annotations, pod::PodSpec},
     policy::{self, annotations as names, duration},
@@ -107,7 +108,7 @@ fn check_standalone(settings: &Annotations) -> Result<(), String> {
         template: settings,
         spec: &PodSpec::default(),
     };
-    let policy::Parsed { policy, errors, .. } = policy::read(&subject);
+    let policy::Parsed { policy, errors, .. } = policy::read(&subject, &PROFILES);
     if let Some(error) = errors.first() {
         return Err(error.to_string().replace(names::PREFIX, "--"));
     }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::{Ownership, World, input::Subject};
 use crate::{
+    argocd::profile::PROFILES,
     model::{
         clock::Time,
+        digest::{Digest, Hasher},
         objects::{
             Annotations,
             pod::{Container, PodSpec, SIDECAR},
         },
-        snapshot::{Digest, Hasher},
         source::Source,
     },
     policy::{self, MAX_SOURCES, Policy, annotations::Problem},
@@ -53,13 +54,16 @@ impl World {
             hasher.add(name).add(value);
         }
         let read = |(workload, template): &(Annotations, Annotations)| {
-            policy::read(&policy::Subject {
-                namespace: meta.namespace.as_deref(),
-                labels: &meta.labels,
-                workload,
-                template,
-                spec: &spec,
-            })
+            policy::read(
+                &policy::Subject {
+                    namespace: meta.namespace.as_deref(),
+                    labels: &meta.labels,
+                    workload,
+                    template,
+                    spec: &spec,
+                },
+                &PROFILES,
+            )
         };
         let policy::Parsed { mut policy, errors, warnings } = read(&written);
         if errors.is_empty() {

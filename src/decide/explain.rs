@@ -244,6 +244,7 @@ impl World {
         };
         let tries = facts.tried.map_or(0, |tried| tried.count);
         let occurrence = format!("{hold:?} {tries} {}", pending.occurrence);
-        step.notices.push(Notice::new(reason, occurrence, &format!("{}. {text}", changes(&facts.difference.changes))));
+        let notice = Notice::new(reason, occurrence, &format!("{}. {text}", changes(&facts.difference.changes)));
+        step.notices.push(Notice { hold: Some(hold.name()), ..notice });
     }
 }

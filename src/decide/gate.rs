@@ -6,16 +6,14 @@ use super::{
     rule::Hold,
 };
 use crate::{
-    argocd::{
-        lint::{Finding, Severity},
-        profile::Gate,
-    },
     model::{
         clock::Time,
+        digest::Hasher,
+        finding::{Finding, Severity},
         notice::{Notice, Reason},
-        snapshot::Hasher,
         source::Source,
     },
+    policy::profile::Gate,
 };
 
 const MAX_NOTICES: usize = 10;
@@ -72,10 +70,8 @@ impl World {
         let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else {
             return Some(Hold::Unreachable);
         };
-        let mut findings: Vec<&Finding> = findings
-            .iter()
-            .filter(|found| found.severity != Severity::Note && (gate.dex || found.topic.is_none()))
-            .collect();
+        let mut findings: Vec<&Finding> =
+            findings.iter().filter(|found| found.severity != Severity::Note && gate.concerns(found)).collect();
         findings.sort_by_key(|finding| !self.holds(finding));
         for finding in findings.iter().take(MAX_NOTICES) {
             let Finding { key, line, cause, effect, fix, .. } = finding;

@@ -6,12 +6,12 @@ use crate::{
     argocd::lint::Finding,
     decide::baseline::timeline::Sighting,
     model::{
+        digest::Digest,
         objects::{
             Owner,
             pod::Pod,
             workload::{Workload, WorkloadKind},
         },
-        snapshot::Digest,
         source::{Source, SourceKind},
     },
     policy::{
@@ -29,8 +29,12 @@ pub enum Observation {
     Owner(Option<Owner>),
     Workload(Option<Box<Seen>>),
     Source(Source, Live),
-    /// What the gate found in the source's latest state, or why it could not check.
-    Checked(Source, Result<Vec<Finding>, String>),
+    /// What the gate found in that version of the source, or why it could not check.
+    Checked {
+        source: Source,
+        version: String,
+        findings: Result<Vec<Finding>, String>,
+    },
     Volume(String, Sighting),
     /// A name that matches one of Reloader's patterns.
     Discovered(Source),

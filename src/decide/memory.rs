@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     decide::baseline::Baseline,
-    model::{clock::Time, objects::Annotations, snapshot::Digest, source::Source},
+    model::{clock::Time, digest::Digest, objects::Annotations, source::Source},
 };
 
 pub const VERSION: u32 = 1;

@@ -116,7 +116,11 @@ impl World {
                 self.note_rollout(now);
             }
             Observation::Source(source, live) => self.observe_source(source, live, now),
-            Observation::Checked(source, findings) => self.note_findings(&source, findings),
+            Observation::Checked { source, version, findings } => {
+                if self.live.get(&source).is_some_and(|live| live.sighting.version == version) {
+                    self.note_findings(&source, findings);
+                }
+            }
             Observation::Volume(volume, sighting) => {
                 self.troubles.remove(&Subject::Volume(volume.clone()));
                 self.memory.baseline.record_volume(&volume, &sighting, self.pod.as_ref(), now);

@@ -14,10 +14,10 @@ use crate::{
     model::{
         backoff,
         clock::Time,
+        digest::{Digest, Hasher},
         last_change::LastChange,
         notice::{Notice, Reason},
         objects::{Meta, workload::WorkloadKind},
-        snapshot::{Digest, Hasher},
     },
     policy::action::{Action, Reload},
 };

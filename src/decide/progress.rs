@@ -11,10 +11,10 @@ use super::{
 };
 use crate::model::{
     clock::Time,
+    digest::Digest,
     last_change::LastChange,
     notice::{Notice, Reason},
     objects::{pod::Pod, workload::WorkloadKind},
-    snapshot::Digest,
 };
 
 /// How long a StatefulSet may leave an unready pod of an old template alone before that counts as stuck.

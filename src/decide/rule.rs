@@ -86,7 +86,7 @@ pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
         return Decision::Hold(fault, None);
     }
     match settings.action {
-        Action::Report => Decision::Hold(Hold::Report, None),
+        Action::Report | Action::Nothing => Decision::Hold(Hold::Report, None),
         Action::Rollout => rollout(facts, now),
         Action::Reload(_) if difference.frozen.is_none() => reload(facts),
         // What can be reloaded need not wait for a rollout that is held.
@@ -155,6 +155,10 @@ pub fn stagger(replicas: u32, rank: f64) -> Duration {
 }
 
 impl Hold {
+    pub fn name(self) -> &'static str {
+        Self::NAMED.iter().find(|(hold, _)| *hold == self).map_or("", |(_, name)| name)
+    }
+
     /// Each hold, with its name in metrics.
     pub const NAMED: [(Self, &str); 16] = [
         (Self::Debounce, "debounce"),

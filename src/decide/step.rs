@@ -18,10 +18,11 @@ use crate::{
         timeline::Timeline,
     },
     model::{
+        checksum::{self, CHECKSUM_PREFIX},
         clock::Time,
+        digest::{Digest, Hasher},
         notice::{Notice, Reason},
         objects::pod::Pod,
-        snapshot::{self, CHECKSUM_PREFIX, Digest, Hasher},
         source::Source,
     },
     policy::{Policy, annotations::CHECKSUM, uses::Lack},
@@ -164,7 +165,7 @@ impl World {
         for (source, _, digest) in &shares {
             fingerprint.add(source.to_string()).add(digest);
         }
-        (snapshot::checksum(shares), fingerprint.finish().keyed(&self.memory.baseline.salt))
+        (checksum::checksum(shares), fingerprint.finish().keyed(&self.memory.baseline.salt))
     }
 
     fn compare(&self, pod: &Pod, policy: &Policy) -> Difference {

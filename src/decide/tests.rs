@@ -17,13 +17,14 @@ use crate::{
     decide::baseline::timeline::Sighting,
     model::{
         clock::Time,
+        digest::Digest,
         notice::Reason,
         objects::{
             Annotations, Owner,
             pod::{ContainerState, ContainerStatus, Pod, PodSpec, Run},
             workload::{Workload, WorkloadKind},
         },
-        snapshot::{Digest, Snapshot},
+        snapshot::Snapshot,
         source::Source,
     },
 };
@@ -357,7 +358,14 @@ fn an_error_in_argocd_cm_that_was_mended_holds_when_it_returns() {
         for source in [&argocd_cm, &Source::secret("argocd-secret")] {
             sidecar.world.observe(Observation::Source(source.clone(), live.clone()), at(now));
         }
-        sidecar.world.observe(Observation::Checked(argocd_cm.clone(), Ok(findings.into_iter().collect())), at(now));
+        sidecar.world.observe(
+            Observation::Checked {
+                source: argocd_cm.clone(),
+                version: String::new(),
+                findings: Ok(findings.into_iter().collect()),
+            },
+            at(now),
+        );
         sidecar.see("1", 0, now, None).notices.iter().any(|notice| notice.reason == Reason::ConfigInvalid)
     };
     assert_eq!([check(true, 1), check(false, 2), check(true, 10)], [false, false, true]);

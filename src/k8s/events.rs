@@ -7,7 +7,12 @@ use tokio::sync::mpsc;
 
 use crate::{
     k8s::client::{Api, Error},
-    model::{backoff::Backoff, clock::Time, notice::Notice, objects::Owner},
+    model::{
+        backoff::Backoff,
+        clock::Time,
+        notice::{HOLD_ANNOTATION, Notice},
+        objects::Owner,
+    },
 };
 
 pub const COMPONENT: &str = "reroll";
@@ -43,8 +48,9 @@ pub async fn post_all(api: Api, pod: String, mut queue: mpsc::Receiver<Posting>)
 
 fn event(Posting { notice, about, time }: &Posting, namespace: &str, pod: &str) -> Value {
     let stem = about.name.get(..200).unwrap_or(&about.name).trim_end_matches(['.', '-']);
+    let annotations = notice.hold.map(|hold| json!({HOLD_ANNOTATION: hold}));
     json!({
-        "metadata": {"name": format!("{stem}.reroll-{:.16}", notice.id.keyed(&about.uid))},
+        "metadata": {"name": format!("{stem}.reroll-{:.16}", notice.id.keyed(&about.uid)), "annotations": annotations},
         "involvedObject": {"apiVersion": about.api_version, "kind": about.kind, "namespace": namespace, "name": about.name, "uid": about.uid},
         "type": if notice.reason.is_warning() { "Warning" } else { "Normal" },
         "reason": notice.reason.name(),

@@ -10,12 +10,12 @@ use crate::{
     k8s::client::{Api, Error},
     model::{
         backoff::Backoff,
+        digest::Digest,
         objects::{
             Meta, Owner,
             pod::Pod,
             workload::{Revision, Workload, WorkloadKind},
         },
-        snapshot::Digest,
     },
 };
 

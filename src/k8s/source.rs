@@ -64,11 +64,11 @@ struct Fields {
 impl Object {
     fn digest(&self, kind: SourceKind, yaml: &Keys) -> Result<Live, Error> {
         let data = self.data.iter().map(|entry| (entry, kind == SourceKind::Secret));
-        let mut keys = Snapshot::default();
+        let mut keys = Vec::new();
         for ((key, value), encoded) in data.chain(self.binary_data.iter().map(|entry| (entry, true))) {
             let value = value.as_deref().unwrap_or_default();
             let decoded = encoded.then(|| STANDARD.decode(value).map_err(|_| Error::Decode(0))).transpose()?;
-            keys.0.insert(key.clone(), Entry::of(decoded.as_deref().unwrap_or(value.as_bytes()), yaml.matches(key)));
+            keys.push((key, Entry::of(decoded.as_deref().unwrap_or(value.as_bytes()), yaml.matches(key))));
         }
         let meta = &self.metadata;
         let writes_keys = |Manager { fields, .. }: &&Manager| fields.data.or(fields.binary).or(fields.text).is_some();
@@ -78,7 +78,7 @@ impl Object {
             meta.managed_fields.iter().filter(writes_keys).filter_map(|manager| manager.time).chain(created).max();
         Ok(Live {
             sighting: Sighting {
-                keys: Some(keys),
+                keys: Some(Snapshot::from_iter(keys)),
                 version: meta.resource_version.clone(),
                 edited,
                 created,
@@ -120,12 +120,14 @@ pub async fn follow(observer: Observer, source: Source, wanted: WantedObject) {
             observer.reporter.report(Observation::Source(source.clone(), live)).await;
             continue;
         };
+        let version = live.sighting.version.clone();
+        let checked = |findings| Observation::Checked { source: source.clone(), version, findings };
         // Without findings the gate is shut, so nothing restarts on the previous verdict while this one is made.
         observer.reporter.report(Observation::Source(source.clone(), live)).await;
         match worker::check(object.into_lint_input()).await {
-            Ok(findings) => observer.reporter.report(Observation::Checked(source.clone(), Ok(findings))).await,
+            Ok(findings) => observer.reporter.report(checked(Ok(findings))).await,
             Err(error) => {
-                observer.reporter.report(Observation::Checked(source.clone(), Err(error.to_string()))).await;
+                observer.reporter.report(checked(Err(error.to_string()))).await;
                 watch.fail(&Error::Unchecked, None).await;
             }
         }

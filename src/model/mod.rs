@@ -1,7 +1,9 @@
 //! The values that every other part of reroll passes around. No I/O.
 
 pub mod backoff;
+pub mod checksum;
 pub mod clock;
+pub mod digest;
 pub mod finding;
 pub mod last_change;
 pub mod notice;

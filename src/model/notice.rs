@@ -1,6 +1,9 @@
 //! What reroll tells its users, as data. A notice becomes a log line and an Event.
 
-use crate::model::snapshot::{Digest, Hasher};
+use crate::model::digest::{Digest, Hasher};
+
+/// The annotation on an Event that carries [`Notice::hold`].
+pub const HOLD_ANNOTATION: &str = "reroll/hold";
 
 /// The API server's limit for an Event's note.
 const MAX_MESSAGE_BYTES: usize = 1024;
@@ -53,6 +56,8 @@ pub struct Notice {
     /// The same in every replica that sees the same occurrence, so that they make one Event between them.
     pub id: Digest,
     pub message: String,
+    /// If it explains a hold: that hold's name, as in the metric `reroll_held`.
+    pub hold: Option<&'static str>,
 }
 
 impl Notice {
@@ -63,7 +68,7 @@ impl Notice {
             let (head, tail) = (message.floor_char_boundary(600), message.ceil_char_boundary(message.len() - 400));
             message.replace_range(head..tail, " … ");
         }
-        Self { reason, id: Hasher::default().add(reason.name()).add(occurrence).finish(), message }
+        Self { reason, id: Hasher::default().add(reason.name()).add(occurrence).finish(), message, hold: None }
     }
 
     /// For a message that itself tells one occurrence from the next.

@@ -1,207 +1,189 @@
-//! Digests of keys, and the checksum over them. Values are dropped once digested.
+//! The keys of a source, each with a digest of its value. Values are dropped once they are digested.
 
-use std::{collections::BTreeMap, fmt, io};
+use std::{collections::BTreeMap, sync::Arc};
 
-use hmac::{Hmac, KeyInit, Mac};
-use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{
-    model::source::{Source, SourceKind},
-    yaml,
-};
-
-/// Checksums of another version say nothing about this one's, so they count as missing.
-pub const CHECKSUM_PREFIX: &str = "v1:";
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Digest(#[serde(with = "hex")] [u8; 32]);
-
-impl Digest {
-    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Hasher::default().add(bytes).finish()
-    }
-
-    /// An HMAC of this digest: without `key`, nobody can test a guess against it.
-    pub fn keyed(self, key: &str) -> Self {
-        // HMAC takes keys of any length, so the default is never used.
-        Hmac::<Sha256>::new_from_slice(key.as_bytes())
-            .map(|mac| Self(mac.chain_update(self.0).finalize().into_bytes().into()))
-            .unwrap_or_default()
-    }
-
-    /// Evenly spread over `0.0..1.0`.
-    pub fn fraction(self) -> f64 {
-        f64::from(u16::from_be_bytes([self.0[0], self.0[1]])) / 65536.0
-    }
-}
-
-impl AsRef<[u8]> for Digest {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex::encode(self.0))
-    }
-}
-
-/// SHA-256 over length-prefixed parts, so that text cannot move from one part to the next unnoticed.
-#[derive(Default)]
-pub struct Hasher(Sha256);
-
-impl Hasher {
-    pub fn add(&mut self, part: impl AsRef<[u8]>) -> &mut Self {
-        let part = part.as_ref();
-        self.begin(part.len() as u64).more(part)
-    }
-
-    /// Opens a part of `length` bytes, which then arrive through [`Self::more`].
-    pub fn begin(&mut self, length: u64) -> &mut Self {
-        self.more(&length.to_be_bytes())
-    }
-
-    pub fn more(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.update(bytes);
-        self
-    }
-
-    pub fn finish(&mut self) -> Digest {
-        Digest(self.0.finalize_reset().into())
-    }
-}
-
-impl io::Write for Hasher {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.more(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
+use super::digest::{Digest, Hasher};
+use crate::yaml;
 
 /// What is kept of one value.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub bytes: Digest,
-    /// Taken only of keys that are compared as YAML, and only if they parse.
+    /// The digest of the value as YAML. It is taken only of keys that are compared that way, and only if they parse.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub meaning: Option<Digest>,
 }
 
 impl Entry {
     pub fn of(value: &[u8], as_yaml: bool) -> Self {
-        let meaning = if as_yaml { yaml::meaning(value).map(Digest) } else { None };
+        let meaning = if as_yaml { yaml::meaning(value).map(Digest::from) } else { None };
         Self { bytes: Digest::of(value), meaning }
     }
 
-    /// Unlike the entry of any value.
+    /// Stands for a key whose value, or whose absence, has been forgotten. It differs from the entry of any value.
     pub fn unknown() -> Self {
         Self { bytes: Digest::default(), meaning: None }
     }
 
+    pub fn is_unknown(&self) -> bool {
+        self.bytes == Digest::default()
+    }
+
     /// Whether two states of a key, each perhaps absent, are the same to a program.
-    pub fn same(a: Option<&Self>, b: Option<&Self>, as_yaml: bool) -> bool {
+    pub fn same(a: Option<Self>, b: Option<Self>, as_yaml: bool) -> bool {
         match (a, b) {
             (Some(a), Some(b)) => a.bytes == b.bytes || (as_yaml && a.meaning.is_some() && a.meaning == b.meaning),
-            (a, b) => a.is_none() && b.is_none(),
+            (None, None) => true,
+            _ => false,
         }
     }
 }
 
-/// The keys of a source, or the files of a volume. An absent source has none.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Snapshot(pub BTreeMap<String, Entry>);
+/// The keys of a source, or the files of a volume. It never changes, and clones share their memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot(Arc<Table>);
+
+/// A map would take four times the room, and a source can have tens of thousands of keys.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Table {
+    /// All key names, in order, with nothing between them.
+    names: String,
+    rows: Vec<Row>,
+    /// By the index of the row. Few keys have one.
+    meanings: BTreeMap<usize, Digest>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Row {
+    /// Where the key's name lies in [`Table::names`].
+    name: (u32, u32),
+    bytes: Digest,
+}
+
+impl Table {
+    fn name(&self, row: &Row) -> &str {
+        self.names.get(row.name.0 as usize..row.name.1 as usize).unwrap_or_default()
+    }
+
+    fn entry(&self, index: usize) -> Entry {
+        Entry { bytes: self.rows[index].bytes, meaning: self.meanings.get(&index).copied() }
+    }
+}
 
 impl Snapshot {
-    pub fn get(&self, key: &str) -> Option<&Entry> {
-        self.0.get(key)
+    /// `entries` must be in the order of their keys, with no key twice.
+    fn from_sorted<K: AsRef<str>>(entries: impl IntoIterator<Item = (K, Entry)>) -> Self {
+        let entries = entries.into_iter();
+        let mut table = Table { rows: Vec::with_capacity(entries.size_hint().0), ..Table::default() };
+        let end_of = |names: &str| u32::try_from(names.len()).unwrap_or(u32::MAX);
+        for (key, entry) in entries {
+            let start = end_of(&table.names);
+            table.names.push_str(key.as_ref());
+            if let Some(meaning) = entry.meaning {
+                table.meanings.insert(table.rows.len(), meaning);
+            }
+            table.rows.push(Row { name: (start, end_of(&table.names)), bytes: entry.bytes });
+        }
+        table.names.shrink_to_fit();
+        table.rows.shrink_to_fit();
+        Self(Arc::new(table))
+    }
+
+    pub fn get(&self, key: &str) -> Option<Entry> {
+        let index = self.0.rows.binary_search_by(|row| self.0.name(row).cmp(key)).ok()?;
+        Some(self.0.entry(index))
+    }
+
+    /// In the order of the keys.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, Entry)> {
+        self.0.rows.iter().enumerate().map(|(index, row)| (self.0.name(row), self.0.entry(index)))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.0.rows.iter().map(|row| self.0.name(row))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.rows.len()
+    }
+
+    /// About how many bytes of memory it takes.
+    pub fn weight(&self) -> usize {
+        const BYTES_PER_MEANING: usize = 80;
+        self.0.names.len() + self.len() * size_of::<Row>() + self.0.meanings.len() * BYTES_PER_MEANING
     }
 
     /// The form that may be stored: it holds no plain hash.
     pub fn keyed(&self, key: &str) -> Self {
-        let keyed =
-            |entry: &Entry| Entry { bytes: entry.bytes.keyed(key), meaning: entry.meaning.map(|m| m.keyed(key)) };
-        Self(self.0.iter().map(|(name, entry)| (name.clone(), keyed(entry))).collect())
+        Self::from_sorted(self.iter().map(|(name, entry)| {
+            let meaning = entry.meaning.map(|meaning| meaning.keyed(key));
+            (name, Entry { bytes: entry.bytes.keyed(key), meaning })
+        }))
     }
 
+    /// Whether both have the same keys with the same values, whichever of those were read as YAML.
     pub fn same_bytes(&self, other: &Self) -> bool {
-        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(|(a, b)| a.0 == b.0 && a.1.bytes == b.1.bytes)
+        self.0.names == other.0.names && self.0.rows == other.0.rows
     }
 
     /// One digest of the keys that `relevant` picks.
     pub fn digest(&self, relevant: impl Fn(&str) -> bool) -> Digest {
         let mut hasher = Hasher::default();
-        for (key, entry) in self.0.iter().filter(|(key, _)| relevant(key)) {
+        for (key, entry) in self.iter().filter(|(key, _)| relevant(key)) {
             hasher.add(key).add(entry.meaning.unwrap_or(entry.bytes));
         }
         hasher.finish()
     }
 }
 
-/// The value of `reroll/checksum`, from each source's UID and the digest of its relevant keys, in the order of sources.
-pub fn checksum<'a>(shares: impl IntoIterator<Item = (&'a Source, &'a str, Digest)>) -> String {
-    let mut hasher = Hasher::default();
-    for (source, uid, digest) in shares {
-        hasher.add(source.to_string());
-        match source.kind {
-            SourceKind::ConfigMap => hasher.add(digest),
-            SourceKind::Secret => hasher.add(digest.keyed(uid)),
-            // Replicas share no secret to key a path's digest with, so it stays out.
-            SourceKind::Path => &mut hasher,
-        };
+/// If a key comes twice, its last entry counts.
+impl<K: AsRef<str>> FromIterator<(K, Entry)> for Snapshot {
+    fn from_iter<I: IntoIterator<Item = (K, Entry)>>(entries: I) -> Self {
+        let mut entries: Vec<(K, Entry)> = entries.into_iter().collect();
+        entries.reverse();
+        entries.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
+        entries.dedup_by(|a, b| a.0.as_ref() == b.0.as_ref());
+        Self::from_sorted(entries)
     }
-    format!("{CHECKSUM_PREFIX}{}", hasher.finish())
+}
+
+impl Serialize for Snapshot {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Snapshot {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BTreeMap::<Box<str>, Entry>::deserialize(deserializer).map(Self::from_sorted)
+    }
 }
 
 #[cfg(test)]
 impl Snapshot {
     pub fn of(pairs: &[(&str, &str)]) -> Self {
-        Self(pairs.iter().map(|(key, value)| ((*key).to_owned(), Entry::of(value.as_bytes(), false))).collect())
+        pairs.iter().map(|(key, value)| (key, Entry::of(value.as_bytes(), false))).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
-    fn sum(source: &str, uid: &str, pairs: &[(&str, &str)]) -> String {
-        checksum([(&source.parse().unwrap(), uid, Snapshot::of(pairs).digest(|_| true))])
-    }
-
-    #[test]
-    fn text_that_moves_between_keys_is_a_change() {
-        assert_ne!(sum("c", "", &[("a", "1;b=2")]), sum("c", "", &[("a", "1"), ("b", "2")]));
-        assert_ne!(sum("c", "", &[("ab", "c")]), sum("c", "", &[("a", "bc")]));
-        assert_ne!(sum("c", "", &[]), sum("c", "", &[("a", "")]));
-    }
-
-    #[test]
-    fn only_a_secrets_share_depends_on_its_uid() {
-        assert_eq!(sum("c", "1", &[("a", "1")]), sum("c", "2", &[("a", "1")]));
-        assert_ne!(sum("secret/s", "1", &[("a", "1")]), sum("secret/s", "2", &[("a", "1")]));
-    }
-
-    #[test]
-    fn the_contents_of_a_path_stay_out_of_the_checksum() {
-        assert_eq!(sum("/certs", "", &[("a", "1")]), sum("/certs", "", &[("a", "2")]));
-    }
-
-    /// Released checksums sit on workloads. The figures come from Python's hashlib and hmac.
-    #[test]
-    fn the_checksum_format_is_fixed() {
-        assert_eq!(sum("c", "u", &[("a", "1")]), "v1:fcc49415419bd37c0c1ed03d36cc1a385d43203b9b8dee15679b44b0b9a3c41b");
-        assert_eq!(
-            sum("secret/s", "u", &[("a", "1")]),
-            "v1:9d12ba14b88bcd4c9f51671ab076eb001802929831e7f1b1e859f7c2d775249a"
-        );
+    proptest! {
+        #[test]
+        fn a_snapshot_holds_what_a_map_would(pairs in prop::collection::vec(("[aé]{0,3}", "[0-3]", any::<bool>()), 0..20)) {
+            let entries = || pairs.iter().map(|(key, value, as_yaml)| (key.as_str(), Entry::of(value.as_bytes(), *as_yaml)));
+            let (snapshot, map): (Snapshot, BTreeMap<_, _>) = (entries().collect(), entries().collect());
+            prop_assert!(map.iter().all(|(key, entry)| snapshot.get(key) == Some(*entry)));
+            prop_assert_eq!(snapshot.get("absent"), None);
+            let stored = serde_json::to_string(&snapshot).unwrap();
+            prop_assert_eq!(&stored, &serde_json::to_string(&map).unwrap());
+            prop_assert_eq!(serde_json::from_str::<Snapshot>(&stored).unwrap(), snapshot);
+        }
     }
 }

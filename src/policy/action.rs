@@ -6,8 +6,10 @@ use std::{
     str::FromStr,
 };
 
-use http::Uri;
+use http::{Method, Uri};
 use rustix::process::Signal;
+
+use crate::model::source::Source;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Action {
@@ -15,13 +17,39 @@ pub enum Action {
     Rollout,
     Report,
     Reload(Reload),
+    /// The container follows its config by itself. Only `reroll/containers` can set this, as `none`.
+    Nothing,
+}
+
+impl Action {
+    pub fn reload(&self) -> Option<&Reload> {
+        match self {
+            Self::Reload(reload) => Some(reload),
+            _ => None,
+        }
+    }
 }
 
 /// A way to have a running program read its config again.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reload {
     Signal { signal: NamedSignal, process: String },
-    Http(LocalUrl),
+    Http(HttpReload),
+}
+
+/// A request with no body to a program in the pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HttpReload {
+    pub url: LocalUrl,
+    pub method: Method,
+    /// The absolute path of a file that holds a bearer token.
+    pub token_file: Option<String>,
+}
+
+impl HttpReload {
+    pub fn post(url: LocalUrl) -> Self {
+        Self { url, method: Method::POST, token_file: None }
+    }
 }
 
 impl fmt::Display for Action {
@@ -29,6 +57,7 @@ impl fmt::Display for Action {
         f.write_str(match self {
             Self::Rollout => "rollout",
             Self::Report => "report",
+            Self::Nothing => "none",
             Self::Reload(Reload::Signal { .. }) => "signal",
             Self::Reload(Reload::Http(_)) => "http",
         })
@@ -40,7 +69,10 @@ impl fmt::Display for Reload {
         match self {
             Self::Signal { signal, process } => write!(f, "SIG{} to {process}", signal.name),
             // The query may hold a token.
-            Self::Http(url) => write!(f, "POST to http://{}{}", url.authority(), url.uri.path()),
+            Self::Http(HttpReload { url, method, .. }) => {
+                let scheme = if url.is_https() { "https" } else { "http" };
+                write!(f, "{method} to {scheme}://{}{}", url.authority(), url.uri.path())
+            }
         }
     }
 }
@@ -49,10 +81,42 @@ impl fmt::Display for Reload {
 pub enum ParseError {
     #[error("{0:?} is not a signal that reroll sends; use HUP, USR1, USR2, INT, QUIT, TERM, WINCH, ALRM or CONT")]
     Signal(String),
-    #[error("it is not a plain http:// URL without credentials, such as http://localhost:9090/-/reload")]
+    #[error("it is not an http:// or https:// URL without credentials, such as http://localhost:9090/-/reload")]
     Url,
     #[error("the host {0:?} is not this pod's loopback; use localhost, 127.0.0.1 or [::1]")]
     OffThePod(String),
+    #[error("{0:?} is not a process name; give the program's file name alone, such as nginx")]
+    Process(String),
+    #[error("{0:?} is not a method that reroll sends; use POST, PUT, PATCH or GET")]
+    Method(String),
+    #[error("tokenFile must be the absolute path of a file, without '..'")]
+    TokenFile,
+}
+
+impl From<ParseError> for String {
+    fn from(error: ParseError) -> Self {
+        error.to_string()
+    }
+}
+
+pub fn parse_process(text: &str) -> Result<String, ParseError> {
+    if text.is_empty() || text.len() > 255 || text.contains(|c: char| c == '/' || c.is_control()) {
+        return Err(ParseError::Process(text.to_owned()));
+    }
+    Ok(text.to_owned())
+}
+
+pub fn parse_method(text: &str) -> Result<Method, ParseError> {
+    let mut known = [Method::POST, Method::PUT, Method::PATCH, Method::GET].into_iter();
+    known.find(|method| method.as_str().eq_ignore_ascii_case(text)).ok_or_else(|| ParseError::Method(text.to_owned()))
+}
+
+/// The error does not quote the text, in case someone wrote the token itself.
+pub fn parse_token_file(text: &str) -> Result<String, ParseError> {
+    match text.parse::<Source>() {
+        Ok(source) if source.is_path() => Ok(source.name),
+        _ => Err(ParseError::TokenFile),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,6 +161,14 @@ pub struct LocalUrl {
 }
 
 impl LocalUrl {
+    pub fn is_https(&self) -> bool {
+        self.uri.scheme_str() == Some("https")
+    }
+
+    pub fn port(&self) -> u16 {
+        self.addresses.first().map_or(0, SocketAddr::port)
+    }
+
     pub fn authority(&self) -> &str {
         self.uri.authority().map_or("", http::uri::Authority::as_str)
     }
@@ -107,11 +179,15 @@ impl FromStr for LocalUrl {
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let uri: Uri = text.parse().map_err(|_| ParseError::Url)?;
-        let (Some("http"), Some(authority)) = (uri.scheme_str(), uri.authority()) else { return Err(ParseError::Url) };
+        let (default_port, authority) = match (uri.scheme_str(), uri.authority()) {
+            (Some("http"), Some(authority)) => (80, authority),
+            (Some("https"), Some(authority)) => (443, authority),
+            _ => return Err(ParseError::Url),
+        };
         let host = authority.host();
         let port = match authority.as_str().strip_prefix(host) {
             _ if authority.as_str().contains('@') => None,
-            Some("") => Some(80),
+            Some("") => Some(default_port),
             _ => authority.port_u16().filter(|port| *port != 0),
         };
         let port = port.ok_or(ParseError::Url)?;
@@ -139,6 +215,7 @@ mod tests {
         let first = |text: &str| text.parse::<LocalUrl>().unwrap().addresses[0].to_string();
         assert_eq!(first("http://localhost:9090/-/reload"), "127.0.0.1:9090");
         assert_eq!(first("http://127.0.0.2"), "127.0.0.2:80");
+        assert_eq!(first("https://localhost"), "127.0.0.1:443");
         assert_eq!(first("http://[::1]:1/"), "[::1]:1");
     }
 
@@ -148,7 +225,7 @@ mod tests {
             assert_eq!(format!("http://{host}/").parse::<LocalUrl>(), Err(ParseError::OffThePod(host.into())));
         }
         for text in [
-            "https://localhost/",
+            "ftp://localhost/",
             "localhost:80",
             "http://localhost@example.com/",
             "http://localhost:99999/",

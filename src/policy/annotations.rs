@@ -20,6 +20,7 @@ pub const SIGNAL: &str = "reroll/signal";
 pub const PROCESS: &str = "reroll/process";
 pub const URL: &str = "reroll/url";
 pub const FAST_SYNC: &str = "reroll/fast-sync";
+pub const CONTAINERS: &str = "reroll/containers";
 
 /// Written by reroll on the pod template.
 pub const CHECKSUM: &str = "reroll/checksum";
@@ -27,7 +28,7 @@ pub const LAST_CHANGE: &str = last_change::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 
-pub const SETTINGS: [&str; 14] = [
+pub const SETTINGS: [&str; 15] = [
     WATCH,
     AUTO,
     IGNORE,
@@ -42,11 +43,12 @@ pub const SETTINGS: [&str; 14] = [
     PROCESS,
     URL,
     FAST_SYNC,
+    CONTAINERS,
 ];
 pub const WRITTEN: [&str; 3] = [CHECKSUM, LAST_CHANGE, SYNC];
 
 /// Without one of these, reroll could restart a pod at a time or in a way that its owner ruled out.
-const RESTRAINTS: [&str; 7] = [IGNORE, WINDOW, SUSPEND, ACTION, SIGNAL, PROCESS, URL];
+const RESTRAINTS: [&str; 8] = [IGNORE, WINDOW, SUSPEND, ACTION, SIGNAL, PROCESS, URL, CONTAINERS];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {

@@ -13,31 +13,14 @@ pub enum ParseError {
 }
 
 pub fn parse(text: &str) -> Result<Duration, ParseError> {
-    let syntax = || ParseError::Syntax(text.to_owned());
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut rest = text.trim().strip_prefix('+').unwrap_or(text.trim());
-    if rest == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let mut nanoseconds = 0.0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).ok_or_else(syntax)?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let scale = match unit {
-            "ns" => 1.0,
-            "us" | "µs" | "μs" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return Err(syntax()),
-        };
-        nanoseconds += number.parse::<f64>().map_err(|_| syntax())? * scale;
-        rest = tail;
-        if rest.is_empty() {
-            let total = Duration::try_from_secs_f64(nanoseconds / 1e9).ok().filter(|total| *total <= MAX);
-            return total.ok_or_else(|| ParseError::TooLong(text.to_owned()));
-        }
+    let trimmed = text.trim();
+    // kube takes a lone sign, or nothing at all, for zero.
+    let has_number = trimmed.contains(|c: char| c.is_ascii_digit());
+    match trimmed.parse::<kube::core::Duration>() {
+        Ok(duration) if duration.is_negative() || !has_number => Err(ParseError::Syntax(text.to_owned())),
+        Ok(duration) if Duration::from(duration) <= MAX => Ok(duration.into()),
+        Ok(_) | Err(kube::core::duration::ParseError::Overflow) => Err(ParseError::TooLong(text.to_owned())),
+        Err(_) => Err(ParseError::Syntax(text.to_owned())),
     }
 }
 

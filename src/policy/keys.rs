@@ -7,9 +7,10 @@ use std::{
 
 use wildmatch::WildMatch;
 
-use super::MAX_SOURCES;
 use crate::model::source::{self, Source};
 
+/// The most sources that one pod can watch.
+pub const MAX_SOURCES: usize = 128;
 const MAX_GLOB_LENGTH: usize = 253;
 const MAX_GLOBS: usize = 256;
 

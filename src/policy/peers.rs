@@ -3,8 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
 
-use super::{Subject, annotations::Problem, duration};
+use super::{annotations::Problem, duration, subject::Subject};
 use crate::model::{
     objects::Annotations,
     source::{Source, SourceKind, is_object_name},
@@ -26,7 +27,7 @@ pub enum Condition {
 }
 
 /// Reloader's annotations on a source.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
     ignored: bool,
     matched: bool,

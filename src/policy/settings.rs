@@ -1,17 +1,21 @@
 //! How and when to react to a change.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    action::{Action, Reload},
+    action::{Action, HttpReload, Reload, parse_process},
     annotations::{self as names, Reader, boolean, not_one_of},
-    duration,
+    containers, duration,
     window::Window,
 };
+use crate::model::objects::pod::PodSpec;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
+    /// For each container that has no action of its own.
     pub action: Action,
+    /// The actions in `reroll/containers`, by container.
+    pub containers: BTreeMap<String, Action>,
     pub debounce: Duration,
     pub min_interval: Duration,
     pub window: Option<Window>,
@@ -23,6 +27,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             action: Action::Rollout,
+            containers: BTreeMap::new(),
             debounce: Duration::from_secs(5),
             min_interval: Duration::from_secs(30),
             window: None,
@@ -34,10 +39,11 @@ impl Default for Settings {
 
 impl Settings {
     /// `pause_period` is Reloader's name for the minimum interval.
-    pub fn read(reader: &mut Reader, pause_period: Option<Duration>) -> Self {
+    pub fn read(reader: &mut Reader, spec: &PodSpec, pause_period: Option<Duration>) -> Self {
         let default = Self::default();
         Self {
             action: read_action(reader).unwrap_or(default.action),
+            containers: reader.get(names::CONTAINERS, |text| containers::parse(text, spec)).unwrap_or_default(),
             debounce: reader.get(names::DEBOUNCE, duration::parse).unwrap_or(default.debounce),
             min_interval: reader
                 .get(names::MIN_INTERVAL, duration::parse)
@@ -72,7 +78,7 @@ fn read_action(reader: &mut Reader) -> Option<Action> {
             names::PROCESS,
             "the name of the process to signal",
         ),
-        "http" => (url.map(Reload::Http), names::URL, "the URL to POST to"),
+        "http" => (url.map(HttpReload::post).map(Reload::Http), names::URL, "the URL to POST to"),
         "report" => return Some(Action::Report),
         _ => return Some(Action::Rollout),
     };
@@ -80,11 +86,4 @@ fn read_action(reader: &mut Reader) -> Option<Action> {
         reader.refuse(names::ACTION, format!("{action} needs {needed}, {what}"));
     }
     reload.map(Action::Reload)
-}
-
-fn parse_process(text: &str) -> Result<String, String> {
-    if text.len() > 255 || text.contains(|c: char| c == '/' || c.is_control()) {
-        return Err(format!("{text:?} is not a process name; give the program's file name alone, such as nginx"));
-    }
-    Ok(text.to_owned())
 }

@@ -4,6 +4,13 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::{peers::Marks, *};
+use crate::{
+    argocd::profile::PROFILES,
+    model::{
+        objects::{Annotations, pod::PodSpec},
+        source::Source,
+    },
+};
 
 fn annotations(pairs: &[(&str, &str)]) -> Annotations {
     pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
@@ -35,13 +42,16 @@ fn spec() -> Value {
 }
 
 fn parse_with(workload: &[(&str, &str)], template: &[(&str, &str)], spec: Value) -> Parsed {
-    read(&Subject {
-        namespace: Some("here"),
-        labels: &annotations(&[("app.kubernetes.io/component", "application-controller")]),
-        workload: &annotations(workload),
-        template: &annotations(template),
-        spec: &serde_json::from_value(spec).unwrap(),
-    })
+    read(
+        &Subject {
+            namespace: Some("here"),
+            labels: &annotations(&[("app.kubernetes.io/component", "application-controller")]),
+            workload: &annotations(workload),
+            template: &annotations(template),
+            spec: &serde_json::from_value(spec).unwrap(),
+        },
+        &PROFILES,
+    )
 }
 
 fn parse(workload: &[(&str, &str)]) -> Parsed {

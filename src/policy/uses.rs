@@ -1,13 +1,15 @@
 //! What a pod spec consumes: which container gets which keys, and by which way.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
+use super::overrides::Definitions;
 use crate::model::{
-    objects::pod::{Container, PodSpec, Reference, SIDECAR, Volume, VolumeMount},
+    objects::pod::{Container, PodSpec, Reference, SIDECAR, Volume, VolumeMount, clean_path},
     snapshot::Snapshot,
     source::Source,
 };
 
+/// One way in which the pod spec gives one source to one container.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Use {
     pub container: String,
@@ -21,6 +23,8 @@ pub struct Use {
     /// The keys without which the container does not start.
     pub required: Vec<String>,
     pub way: Way,
+    /// All that defines the variables or files among which its keys arrive.
+    pub definitions: Arc<Definitions>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,11 +37,22 @@ pub enum Way {
 pub struct Mounted {
     pub volume: String,
     /// A `subPath` mount keeps its content until the container restarts.
-    pub frozen: bool,
+    pub sub_path: bool,
     /// Whether the volume is a projection, in which other sources may own some files.
     pub shared: bool,
 }
 
+/// Why only a restart can deliver a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Frozen {
+    Env,
+    SubPath,
+    InitContainer,
+    /// The sidecar cannot read the file, so it cannot tell when a reload would find the new content.
+    Unseen,
+}
+
+/// What is missing for a container to start.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lack<'a> {
     Source,
@@ -62,6 +77,15 @@ impl Use {
         }
     }
 
+    /// Set if the pod spec alone shows that no reload can deliver its keys.
+    pub fn frozen(&self) -> Option<Frozen> {
+        match &self.way {
+            _ if self.runs_once => Some(Frozen::InitContainer),
+            Way::Env => Some(Frozen::Env),
+            Way::Volume(mounted) => mounted.sub_path.then_some(Frozen::SubPath),
+        }
+    }
+
     pub fn mounted(&self) -> Option<&Mounted> {
         match &self.way {
             Way::Env => None,
@@ -75,83 +99,71 @@ pub fn find(spec: &PodSpec) -> Vec<Use> {
     let mut uses = Vec::new();
     for container in spec.all_containers().filter(|container| container.name != SIDECAR) {
         let runs_once = spec.runs_once(&container.name);
-        let variables = container.env.iter().filter_map(|variable| variable.value_from.as_ref());
-        let single = variables.flat_map(|from| sources(from.config_map_key_ref.as_ref(), from.secret_key_ref.as_ref()));
-        let whole =
-            container.env_from.iter().flat_map(|from| sources(from.config_map_ref.as_ref(), from.secret_ref.as_ref()));
-        for (source, reference) in single.chain(whole) {
-            merge(&mut uses, env_use(container, runs_once, source, reference));
-        }
-        // The API server adds the token volume to every pod. It is no config of the application's.
+        uses.extend(env_uses(container, runs_once));
+        // The API server adds the token volume to every pod. It is not the application's config.
         for mount in container.volume_mounts.iter().filter(|mount| !mount.name.starts_with("kube-api-access-")) {
-            let volumes = spec.volumes.iter().filter(|volume| volume.name == mount.name);
-            uses.extend(volumes.flat_map(|volume| volume_uses(container, runs_once, mount, volume)));
+            if let Some(volume) = spec.volumes.iter().find(|volume| volume.name == mount.name) {
+                uses.extend(volume_uses(container, runs_once, mount, volume));
+            }
         }
     }
     uses
 }
 
-fn sources<'a>(
-    config_map: Option<&'a Reference>,
-    secret: Option<&'a Reference>,
-) -> impl Iterator<Item = (Source, &'a Reference)> {
-    let config_map = config_map.map(|reference| (Source::config_map(&reference.name), reference));
-    let secret = secret.map(|reference| (Source::secret(&reference.name), reference));
-    config_map.into_iter().chain(secret).filter(|(source, _)| !source.name.is_empty())
-}
-
-fn env_use(container: &Container, runs_once: bool, source: Source, reference: &Reference) -> Use {
-    Use {
-        container: container.name.clone(),
-        runs_once,
-        source,
-        keys: reference.key.as_ref().map(|key| [(key.clone(), key.clone())].into()),
-        optional: reference.optional,
-        required: reference.key.iter().filter(|_| !reference.optional).cloned().collect(),
-        way: Way::Env,
-    }
-}
-
-/// Folds the variables that one container takes from one source into one use.
-fn merge(uses: &mut Vec<Use>, new: Use) {
-    match uses.iter_mut().find(|old| old.way == new.way && old.container == new.container && old.source == new.source) {
-        Some(old) => {
-            old.optional &= new.optional;
-            old.required.extend(new.required);
-            match (&mut old.keys, new.keys) {
-                (Some(keys), Some(more)) => keys.extend(more),
-                (keys, _) => *keys = None,
-            }
+/// One use for each source, however many variables the container takes from it.
+fn env_uses(container: &Container, runs_once: bool) -> Vec<Use> {
+    let definitions = Arc::new(Definitions::of_variables(container));
+    let single_keys = container.env.iter().filter_map(|variable| variable.reference());
+    let whole_sources = container.env_from.iter().filter_map(|from| from.reference());
+    let mut uses: BTreeMap<Source, Use> = BTreeMap::new();
+    for (source, reference) in single_keys.chain(whole_sources) {
+        let found = uses.entry(source.clone()).or_insert_with(|| Use {
+            container: container.name.clone(),
+            runs_once,
+            source,
+            keys: Some(BTreeMap::new()),
+            optional: true,
+            required: Vec::new(),
+            way: Way::Env,
+            definitions: Arc::clone(&definitions),
+        });
+        found.optional &= reference.optional;
+        let Some(key) = &reference.key else {
+            found.keys = None;
+            continue;
+        };
+        if let Some(keys) = &mut found.keys {
+            keys.insert(key.clone(), key.clone());
         }
-        None => uses.push(new),
+        if !reference.optional {
+            found.required.push(key.clone());
+        }
     }
+    uses.into_values().collect()
 }
 
 fn volume_uses(container: &Container, runs_once: bool, mount: &VolumeMount, volume: &Volume) -> Vec<Use> {
-    let parts = volume.projected.as_ref().map_or(std::slice::from_ref(volume), |projected| &projected.sources);
-    let way =
-        Way::Volume(Mounted { volume: volume.name.clone(), frozen: !mount.is_whole_volume(), shared: parts.len() > 1 });
-    let references = parts.iter().flat_map(|part| sources(part.config_map.as_ref(), part.secret.as_ref()));
-    let uses = references.map(|(source, reference)| Use {
+    let definitions = Arc::new(Definitions::of_files(container, mount, volume));
+    let mounted =
+        Mounted { volume: volume.name.clone(), sub_path: !mount.is_whole_volume(), shared: volume.parts().len() > 1 };
+    let uses = volume.references().map(|(source, reference)| Use {
         container: container.name.clone(),
         runs_once,
         source,
-        keys: visible_keys(reference, &clean(&mount.sub_path)),
+        keys: visible_keys(reference, &clean_path(&mount.sub_path)),
         optional: reference.optional,
         required: reference.items.iter().filter(|_| !reference.optional).map(|item| item.key.clone()).collect(),
-        way: way.clone(),
+        way: Way::Volume(mounted.clone()),
+        definitions: Arc::clone(&definitions),
     });
     uses.collect()
 }
 
+/// The keys that lie at or below `sub_path`, each with its file. `None` is every key.
 fn visible_keys(reference: &Reference, sub_path: &str) -> Option<BTreeMap<String, String>> {
     if reference.items.is_empty() {
         return (!sub_path.is_empty()).then(|| [(sub_path.to_owned(), sub_path.to_owned())].into());
     }
-    let files = reference.items.iter().map(|item| (item.key.clone(), clean(&item.path)));
-    Some(files.filter(|(_, file)| std::path::Path::new(file).starts_with(sub_path)).collect())
-}
-
-fn clean(path: &str) -> String {
-    path.split('/').filter(|part| !part.is_empty() && *part != ".").collect::<Vec<_>>().join("/")
+    let files = reference.items.iter().map(|item| (item.key.clone(), item.file()));
+    Some(files.filter(|(_, file)| Path::new(file).starts_with(sub_path)).collect())
 }

@@ -7,23 +7,38 @@ use super::{
     peers::{Condition, Marks},
 };
 
+/// One reason to watch some keys of a source.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     pub keys: Keys,
     pub except: Keys,
     pub condition: Condition,
+    /// A person or a profile named these keys, so a program may read them in a way that the pod spec does not show.
+    pub named: bool,
 }
 
 impl Rule {
-    pub fn new(keys: Keys) -> Self {
-        Self { keys, except: Keys::default(), condition: Condition::Always }
+    /// For keys that an annotation or a profile names.
+    pub fn named(keys: Keys) -> Self {
+        Self { named: true, ..Self::found(keys) }
     }
 
-    pub fn whole(condition: Condition) -> Self {
-        Self { condition, ..Self::new(Keys::all()) }
+    /// For keys that were found in the pod spec.
+    pub fn found(keys: Keys) -> Self {
+        Self { keys, except: Keys::default(), condition: Condition::Always, named: false }
+    }
+
+    #[must_use]
+    pub fn on(self, condition: Condition) -> Self {
+        Self { condition, ..self }
+    }
+
+    fn picks(&self, key: &str, marks: Marks) -> bool {
+        marks.meet(self.condition) && self.keys.matches(key) && !self.except.matches(key)
     }
 }
 
+/// All the reasons to watch one source.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Watched {
     pub rules: Vec<Rule>,
@@ -36,12 +51,16 @@ pub struct Watched {
 
 impl Watched {
     pub fn everything() -> Self {
-        Self { rules: vec![Rule::new(Keys::all())], ..Self::default() }
+        Self { rules: vec![Rule::named(Keys::all())], ..Self::default() }
     }
 
     pub fn is_relevant(&self, key: &str, marks: Marks) -> bool {
-        let applies = |rule: &Rule| marks.meet(rule.condition) && rule.keys.matches(key) && !rule.except.matches(key);
-        self.rules.iter().any(applies) && !self.ignored.matches(key)
+        self.rules.iter().any(|rule| rule.picks(key, marks)) && !self.ignored.matches(key)
+    }
+
+    /// Whether the key is watched by a [`Rule::named`].
+    pub fn is_named(&self, key: &str, marks: Marks) -> bool {
+        self.rules.iter().any(|rule| rule.named && rule.picks(key, marks))
     }
 
     /// The names and globs that can make a key relevant.

@@ -13,12 +13,12 @@ use crate::{
     k8s::{client::Api, events::Posting},
     model::{
         clock::Time,
+        digest::Digest,
         notice::Notice,
         objects::{
             Annotations, Owner,
             pod::{Container, ContainerState, ContainerStatus, Pod, Run},
         },
-        snapshot::Digest,
     },
     sidecar::act,
 };

@@ -13,7 +13,7 @@ use crate::{
     decide::memory::{Memory, VERSION},
     model::{
         clock::Time,
-        snapshot::{Digest, Hasher},
+        digest::{Digest, Hasher},
     },
 };
 

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     argocd::lint::Severity,
+    argocd::profile::PROFILES,
     commands::workload::settings_at,
     manifest::Object,
     model::objects::{Annotations, pod::PodSpec, workload::WorkloadKind},
@@ -108,7 +109,7 @@ impl<'a> Annotated<'a> {
         let [workload, template]: [Annotations; 2] = self.annotations().map(strings);
         let labels = strings(self.object.at(&["metadata", "labels"]));
         let namespace = self.object.namespace();
-        policy::read(&Subject { namespace, labels: &labels, workload: &workload, template: &template, spec })
+        policy::read(&Subject { namespace, labels: &labels, workload: &workload, template: &template, spec }, &PROFILES)
     }
 
     fn problems(&self, parsed: &Parsed) -> Vec<Diagnostic> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{about, admission, output::Edit, select};
 use crate::{
     manifest::{Error, Object},
-    model::snapshot::Digest,
+    model::digest::Digest,
 };
 
 const LABEL: &str = "reroll/injected";

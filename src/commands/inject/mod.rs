@@ -21,6 +21,7 @@ use serde_json::Value;
 pub use self::user::sidecar_can_read;
 use self::{generated::Generated, output::Edit, record::Record};
 use crate::{
+    argocd::profile::PROFILES,
     commands::workload::Workload,
     manifest::{self, Document, Error, Object},
     policy::{self, Policy, annotations},
@@ -132,7 +133,7 @@ impl Run<'_> {
     }
 
     fn read_policy<'w>(&mut self, workload: Workload<'w>) -> Result<Target<'w>, Vec<Error>> {
-        let parsed = policy::read(&workload.subject());
+        let parsed = policy::read(&workload.subject(), &PROFILES);
         if !parsed.errors.is_empty() {
             return Err(parsed.errors.iter().map(|problem| workload.locate(problem)).collect());
         }

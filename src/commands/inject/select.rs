@@ -6,9 +6,8 @@ use serde_json::Value;
 
 use super::edit::{self, items};
 use crate::{
-    argocd::profile::{COMPONENT_LABEL, PROFILES},
-    commands::workload::Workload,
-    commands::workload::settings_at,
+    argocd::profile::PROFILES,
+    commands::workload::{Workload, settings_at},
     manifest::{Error, Object},
     model::objects::{pod::SIDECAR, workload::WorkloadKind},
     policy::annotations::PROFILE,
@@ -43,8 +42,9 @@ pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTre
         Some(first) if chosen.is_empty() => Err(first.error(
             &[],
             format!(
-                "--profile {profile} fits no workload here. It goes by the label {COMPONENT_LABEL}; \
-                 pass Argo CD's install, or put the annotation {PROFILE} on the workload"
+                "--profile {profile} fits no workload here. It goes by the label {}; \
+                 pass Argo CD's install, or put the annotation {PROFILE} on the workload",
+                PROFILES.component_label
             ),
         )),
         _ => Ok(chosen),
@@ -56,8 +56,8 @@ fn runs(object: &Object<'_>, wanted: &str) -> bool {
     let labels = &object.value["metadata"]["labels"];
     let is_argo_cd = labels["app.kubernetes.io/part-of"] == "argocd"
         || object.value["spec"]["template"]["spec"].to_string().contains("argocd-cmd-params-cm");
-    let mut profiles = PROFILES.iter().filter(|profile| wanted == "argocd" || wanted == profile.name);
-    is_argo_cd && profiles.any(|profile| labels[COMPONENT_LABEL] == profile.component)
+    let mut profiles = PROFILES.components.iter().filter(|profile| wanted == "argocd" || wanted == profile.name);
+    is_argo_cd && profiles.any(|profile| labels[&PROFILES.component_label] == profile.component)
 }
 
 /// Annotates the workload, unless it already names a profile. Tells whether it did.

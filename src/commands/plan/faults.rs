@@ -41,7 +41,7 @@ fn new_errors(old: &Side<'_>, new: &Side<'_>, policy: &Policy) -> Vec<String> {
             let manifest = content.manifest;
             lint::check(&Input { data: strings(&manifest["data"]), labels: strings(&manifest["metadata"]["labels"]) })
         });
-        let counts = |finding: &Finding| finding.severity == Severity::Error && (gate.dex || finding.topic.is_none());
+        let counts = |finding: &Finding| finding.severity == Severity::Error && gate.concerns(finding);
         findings.into_iter().flatten().filter(counts).collect()
     };
     let inherited = errors(old);

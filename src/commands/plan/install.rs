@@ -9,7 +9,8 @@ use crate::{
     commands::workload::Workload,
     manifest::{self, Document, Error, Object},
     model::{
-        snapshot::{Digest, Entry, Snapshot},
+        digest::Digest,
+        snapshot::{Entry, Snapshot},
         source::{Source, SourceKind},
     },
     policy::{keys::Keys, peers::Marks},
@@ -123,7 +124,7 @@ impl<'a> Content<'a> {
             let meaning = as_yaml.matches(key).then(|| yaml::meaning(value)).flatten().map(Digest::of);
             ((*key).to_owned(), Entry { bytes: Digest::of(value), meaning })
         };
-        Snapshot(self.values.iter().map(entry).collect())
+        self.values.iter().map(entry).collect()
     }
 
     pub fn marks(&self) -> Marks {

@@ -4,17 +4,14 @@ use serde_json::Value;
 
 use super::{Entry, Outcome, faults, install::Side};
 use crate::{
+    argocd::profile::PROFILES,
     commands::inject,
     decide::{
         baseline::compare::{Difference, Frozen},
         memory::Pending,
         rule::{self, Decision, Facts, Hold, Standing},
     },
-    model::{
-        clock::Time,
-        snapshot::{self, Digest},
-        source::Source,
-    },
+    model::{clock::Time, digest::Digest, source::Source},
     policy::{self, Policy, action::Action, annotations::WRITTEN, uses::Use},
 };
 
@@ -51,7 +48,8 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut Entry) {
 
 /// As in the sidecar, wrong settings leave the last good ones in force. The flag is set if there are none to trust.
 fn policy_in_force(old: &Side<'_>, new: &Side<'_>, notes: &mut Vec<String>) -> (Policy, bool) {
-    let (before, after) = (policy::read(&old.workload.subject()), policy::read(&new.workload.subject()));
+    let (before, after) =
+        (policy::read(&old.workload.subject(), &PROFILES), policy::read(&new.workload.subject(), &PROFILES));
     notes.extend(after.errors.iter().map(|problem| format!("a setting is wrong: {problem}")));
     let falls_back = !after.errors.is_empty() && before.errors.is_empty();
     let lifts_a_restraint = !falls_back && after.errors.iter().any(policy::annotations::Problem::lifts_a_restraint);
@@ -80,7 +78,11 @@ fn difference(old: &Side<'_>, new: &Side<'_>, policy: &Policy, notes: &mut Vec<S
             [before, after].map(|content| content.map(|content| content.snapshot(&watched.yaml)).unwrap_or_default());
         let marks = latest.marks();
         for key in keys_before.keys().chain(keys_after.keys()).filter(|key| watched.is_relevant(key, marks)) {
-            if !snapshot::Entry::same(keys_before.get(key), keys_after.get(key), watched.yaml.matches(key)) {
+            if !crate::model::snapshot::Entry::same(
+                keys_before.get(key),
+                keys_after.get(key),
+                watched.yaml.matches(key),
+            ) {
                 add(&mut difference, new, policy, source, key);
             }
         }
@@ -108,7 +110,7 @@ fn frozen(new: &Side<'_>, by: &Use) -> Option<Frozen> {
     match by.mounted() {
         _ if by.runs_once => Some(Frozen::InitContainer),
         None => Some(Frozen::Env),
-        Some(mounted) if mounted.frozen => Some(Frozen::SubPath),
+        Some(mounted) if mounted.sub_path => Some(Frozen::SubPath),
         Some(mounted) => {
             (!inject::sidecar_can_read(&new.workload.template()["spec"], &mounted.volume)).then_some(Frozen::Unseen)
         }

@@ -8,6 +8,7 @@ use super::{
     rights::Permission,
 };
 use crate::{
+    argocd::profile::PROFILES,
     model::{
         clock::Time,
         objects::workload::{Workload, WorkloadKind},
@@ -72,13 +73,16 @@ impl Found {
 
     pub fn policy(&self) -> policy::Parsed {
         let (own, template) = (&self.workload.metadata, self.workload.template());
-        policy::read(&policy::Subject {
-            namespace: own.namespace.as_deref(),
-            labels: &own.labels,
-            workload: &own.annotations,
-            template: &template.metadata.annotations,
-            spec: &template.spec,
-        })
+        policy::read(
+            &policy::Subject {
+                namespace: own.namespace.as_deref(),
+                labels: &own.labels,
+                workload: &own.annotations,
+                template: &template.metadata.annotations,
+                spec: &template.spec,
+            },
+            &PROFILES,
+        )
     }
 
     /// May select more than the workload's pods, as it leaves out `matchExpressions`.

@@ -158,7 +158,7 @@ impl<'a> Comparison<'a> {
         let frozen = by.and_then(|by| match mounted {
             _ if by.runs_once => Some(Frozen::InitContainer),
             None => Some(Frozen::Env),
-            Some(mounted) if mounted.frozen => Some(Frozen::SubPath),
+            Some(mounted) if mounted.sub_path => Some(Frozen::SubPath),
             Some(_) => volume.is_none().then_some(Frozen::Unseen),
         });
         let reloaded = self.baseline.reloaded.filter(|reload| frozen.is_none() && started <= reload.from);

@@ -44,21 +44,13 @@ impl Reading {
     /// A key on which the two differ is from then on unlike any value, and unlike being absent.
     fn absorb(&mut self, later: Self) {
         self.until = later.until.max(self.until);
-        let (ours, theirs) = (self.keys.get_or_insert_default(), later.keys.unwrap_or_default());
-        for key in theirs.keys() {
-            ours.0.entry(key.to_owned()).or_insert_with(Entry::unknown);
-        }
-        for (key, entry) in &mut ours.0 {
-            match theirs.get(key) {
-                Some(other) if other.bytes == entry.bytes => {}
-                other => {
-                    *entry = Entry {
-                        meaning: entry.meaning.filter(|_| Entry::same(Some(entry), other, true)),
-                        ..Entry::unknown()
-                    }
-                }
-            }
-        }
+        let (ours, theirs) = (self.keys.take().unwrap_or_default(), later.keys.unwrap_or_default());
+        let merge = |key| match (ours.get(key), theirs.get(key)) {
+            (Some(a), Some(b)) if a.bytes == b.bytes => (key, a),
+            (Some(a), Some(b)) if a.meaning == b.meaning => (key, Entry { meaning: a.meaning, ..Entry::unknown() }),
+            _ => (key, Entry::unknown()),
+        };
+        self.keys = Some(ours.keys().chain(theirs.keys()).map(merge).collect());
     }
 }
 
@@ -108,7 +100,7 @@ impl Timeline {
         self.readings.iter().any(|reading| reading.keys.is_some())
     }
 
-    pub fn ever_held(&self, key: &str, entry: &Entry) -> bool {
+    pub fn ever_held(&self, key: &str, entry: Entry) -> bool {
         self.readings
             .iter()
             .any(|reading| Entry::same(reading.keys.as_ref().and_then(|keys| keys.get(key)), Some(entry), false))
@@ -177,10 +169,9 @@ impl Timeline {
     /// Takes keys that no reading has as having been there all along.
     pub fn adopt_new_keys(&mut self, keys: Option<&Snapshot>) {
         let known: BTreeSet<String> = self.keys().map(str::to_owned).collect();
-        for (key, entry) in keys.into_iter().flat_map(|keys| &keys.0).filter(|(key, _)| !known.contains(*key)) {
-            for past in self.readings.iter_mut().filter_map(|reading| reading.keys.as_mut()) {
-                past.0.insert(key.clone(), *entry);
-            }
+        let Some(keys) = keys else { return };
+        for past in self.readings.iter_mut().filter_map(|reading| reading.keys.as_mut()) {
+            *past = past.iter().chain(keys.iter().filter(|(key, _)| !known.contains(*key))).collect();
         }
     }
 
@@ -188,7 +179,7 @@ impl Timeline {
     pub fn prune(&mut self, needed: &[Span]) {
         loop {
             let past = self.readings.split_last().map_or(&[][..], |(_, past)| past);
-            let keys: usize = past.iter().filter_map(|reading| reading.keys.as_ref()).map(|keys| keys.0.len()).sum();
+            let keys: usize = past.iter().filter_map(|reading| reading.keys.as_ref()).map(Snapshot::len).sum();
             let alike = |[a, b]: &[Reading; 2]| needed.iter().all(|span| a.fits(*span) == b.fits(*span));
             let too_many = past.len() > PAST_READINGS || keys > PAST_KEYS;
             let Some(index) = past.array_windows().position(alike).filter(|_| too_many) else { break };
@@ -196,11 +187,10 @@ impl Timeline {
             let merged = &mut self.readings[index];
             merged.absorb(later);
             // Where keys come and go for ever, even their names must be forgotten. A gap keeps the doubt.
-            let is_unknown = |entry: &Entry| entry.bytes == Entry::unknown().bytes;
             if let Some((keys, to)) = merged.keys.as_mut().zip(merged.until)
-                && keys.0.values().filter(|entry| is_unknown(entry)).count() > PAST_KEYS
+                && keys.iter().filter(|(_, entry)| entry.is_unknown()).count() > PAST_KEYS
             {
-                keys.0.retain(|_, entry| !is_unknown(entry));
+                *keys = keys.iter().filter(|(_, entry)| !entry.is_unknown()).collect();
                 self.gaps.push(Gap { span: Span { from: merged.from, to }, edited: Some(to), created: false });
             }
         }
@@ -225,7 +215,7 @@ impl Timeline {
 
 /// Whether `a` has a key that `b` lacks or, with `by_value`, holds differently.
 fn has_news(a: Option<&Snapshot>, b: Option<&Snapshot>, by_value: bool) -> bool {
-    let mut entries = a.into_iter().flat_map(|a| &a.0);
+    let mut entries = a.into_iter().flat_map(Snapshot::iter);
     entries.any(|(key, entry)| b.and_then(|b| b.get(key)).is_none_or(|other| by_value && other.bytes != entry.bytes))
 }
 
@@ -276,7 +266,7 @@ mod tests {
     fn keys_that_come_and_go_take_bounded_room_and_leave_a_doubt() {
         let mut timeline = Timeline::default();
         for time in 0..100 {
-            let keys = Snapshot((0..100).map(|key| (format!("{time}.{key}"), Entry::of(b"", false))).collect());
+            let keys = (0..100).map(|key| (format!("{time}.{key}"), Entry::of(b"", false))).collect();
             timeline.record(Sighting { keys: Some(keys), ..Sighting::default() }, at(time));
             timeline.prune(&[]);
         }
@@ -297,7 +287,7 @@ mod tests {
         let merged = timeline.fitting(second(500), |_| true)[0].unwrap();
         assert_eq!(
             (merged.get("k"), merged.get("still")),
-            (Some(&Entry::unknown()), timeline.latest().unwrap().get("still"))
+            (Some(Entry::unknown()), timeline.latest().unwrap().get("still"))
         );
         assert_eq!(timeline.gaps_in(second(500)).count(), 0);
     }

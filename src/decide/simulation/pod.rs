@@ -14,10 +14,7 @@ use crate::{
         outcome::{Command, Failure, Patch},
         tests::{Fixture, source},
     },
-    model::{
-        clock::Time,
-        snapshot::{Digest, Snapshot},
-    },
+    model::{clock::Time, digest::Digest, snapshot::Snapshot},
 };
 
 const fn seconds(count: u64) -> Duration {

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{Meta, or_default};
-use crate::model::clock::Time;
+use super::meta::{Meta, or_default, or_default_if_wrong};
+use crate::model::{clock::Time, source::Source};
 
 /// The name of reroll's own container.
 pub const SIDECAR: &str = "reroll";
@@ -47,6 +47,11 @@ impl PodSpec {
             .any(|init| init.name == container && init.restart_policy.as_deref() != Some("Always"))
     }
 
+    /// The application's containers that keep running, native sidecars included.
+    pub fn long_running_containers(&self) -> impl Iterator<Item = &Container> {
+        self.all_containers().filter(|container| container.name != SIDECAR && !self.runs_once(&container.name))
+    }
+
     pub fn sidecar(&self) -> Option<&Container> {
         self.all_containers().find(|container| container.name == SIDECAR)
     }
@@ -57,6 +62,12 @@ impl PodSpec {
 pub struct Container {
     pub name: String,
     pub restart_policy: Option<String>,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub image: String,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub command: Vec<String>,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub ports: Vec<Port>,
     #[serde(deserialize_with = "or_default")]
     pub env: Vec<EnvVar>,
     #[serde(deserialize_with = "or_default")]
@@ -65,10 +76,45 @@ pub struct Container {
     pub volume_mounts: Vec<VolumeMount>,
 }
 
+impl Container {
+    /// The file name of its command, if the spec gives one.
+    pub fn program(&self) -> Option<&str> {
+        self.command.first()?.rsplit('/').next()
+    }
+
+    /// Its image without registry, path, tag and digest, such as `nginx`.
+    pub fn image_name(&self) -> &str {
+        let last_part = self.image.rsplit('/').next().unwrap_or_default();
+        last_part.split([':', '@']).next().unwrap_or_default()
+    }
+
+    pub fn declares_port(&self, port: u16) -> bool {
+        self.ports.iter().any(|declared| declared.container_port == port)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub container_port: u16,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvVar {
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub name: String,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub value: String,
     pub value_from: Option<EnvValue>,
+}
+
+impl EnvVar {
+    /// The ConfigMap or Secret that it comes from, if any.
+    pub fn reference(&self) -> Option<(Source, &Reference)> {
+        let from = self.value_from.as_ref()?;
+        either(from.config_map_key_ref.as_ref(), from.secret_key_ref.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -81,8 +127,23 @@ pub struct EnvValue {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvFrom {
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub prefix: String,
     pub config_map_ref: Option<Reference>,
     pub secret_ref: Option<Reference>,
+}
+
+impl EnvFrom {
+    pub fn reference(&self) -> Option<(Source, &Reference)> {
+        either(self.config_map_ref.as_ref(), self.secret_ref.as_ref())
+    }
+}
+
+/// Wherever a spec can name a ConfigMap or a Secret, it names at most one of the two.
+fn either<'a>(config_map: Option<&'a Reference>, secret: Option<&'a Reference>) -> Option<(Source, &'a Reference)> {
+    let config_map = config_map.map(|reference| (Source::config_map(&reference.name), reference));
+    let secret = secret.map(|reference| (Source::secret(&reference.name), reference));
+    config_map.into_iter().chain(secret).find(|(source, _)| !source.name.is_empty())
 }
 
 /// Any of the ways in which a pod spec names a ConfigMap or Secret.
@@ -103,6 +164,18 @@ pub struct Reference {
 pub struct Item {
     pub key: String,
     pub path: String,
+}
+
+impl Item {
+    /// The key's file, relative to the volume.
+    pub fn file(&self) -> String {
+        clean_path(&self.path)
+    }
+}
+
+/// The relative path without `.` and repeated slashes.
+pub fn clean_path(path: &str) -> String {
+    path.split('/').filter(|part| !part.is_empty() && *part != ".").collect::<Vec<_>>().join("/")
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -130,6 +203,18 @@ pub struct Volume {
     pub config_map: Option<Reference>,
     pub secret: Option<Reference>,
     pub projected: Option<Projected>,
+}
+
+impl Volume {
+    /// The parts of a projection, or else the volume itself.
+    pub fn parts(&self) -> &[Self] {
+        self.projected.as_ref().map_or(std::slice::from_ref(self), |projected| &projected.sources)
+    }
+
+    /// The ConfigMaps and Secrets that fill it, in order.
+    pub fn references(&self) -> impl Iterator<Item = (Source, &Reference)> {
+        self.parts().iter().filter_map(|part| either(part.config_map.as_ref(), part.secret.as_ref()))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Meta,
+    meta::Meta,
     pod::{Condition, Template},
 };
-use crate::model::snapshot::{Digest, Hasher};
+use crate::model::digest::{Digest, Hasher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum WorkloadKind {

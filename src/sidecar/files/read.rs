@@ -13,7 +13,8 @@ use crate::{
     decide::baseline::timeline::Sighting,
     model::{
         clock::Time,
-        snapshot::{Entry, Hasher, Snapshot},
+        digest::Hasher,
+        snapshot::{Entry, Snapshot},
     },
     policy::{keys::Keys, peers::Marks, watched::Watched},
 };
@@ -109,10 +110,10 @@ pub fn list(path: &Path, watched: &Watched) -> Result<Listing, Error> {
 
 impl Listing {
     pub fn digest(self, yaml: &Keys) -> Result<Sighting, Error> {
-        let mut keys = Snapshot::default();
+        let mut keys = std::collections::BTreeMap::new();
         for (key, path, length) in self.files {
             let entry = digest_file(&path, length, yaml.matches(&key) && length <= MAX_YAML_BYTES);
-            keys.0.insert(
+            keys.insert(
                 key,
                 entry.map_err(|error| match error.kind() {
                     ErrorKind::NotFound | ErrorKind::UnexpectedEof => Error::Changed,
@@ -121,7 +122,7 @@ impl Listing {
             );
         }
         Ok(Sighting {
-            keys: self.exists.then_some(keys),
+            keys: self.exists.then(|| Snapshot::from_iter(keys)),
             version: self.version,
             edited: self.written,
             ..Sighting::default()

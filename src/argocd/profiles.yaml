@@ -1,0 +1,90 @@
+# What each Argo CD component must be restarted for. src/policy/profile.rs explains the fields.
+name: argocd
+title: Argo CD
+componentLabel: app.kubernetes.io/component
+namedByAll: argocd-cmd-params-cm
+gate: argocd-cm
+
+components:
+- name: argocd-application-controller
+  component: application-controller
+  readOnce:
+  # Read when a cluster's cache is built.
+  - source: argocd-cm
+    keys: [resource.customLabels, resource.respectRBAC]
+  # Read when it begins to watch the list of clusters.
+  - source: argocd-cm
+    keys: [cluster.inClusterEnabled]
+  # Copied into caches. Actions are read on each use.
+  - source: argocd-cm
+    keys:
+    - resource.customizations
+    - resource.customizations.*
+    - resource.exclusions
+    - resource.inclusions
+    - resource.compareoptions
+    - resource.ignoreResourceUpdatesEnabled
+    - application.instanceLabelKey
+    - application.resourceTrackingMethod
+    - installationID
+    except: [resource.customizations.actions.*]
+
+- name: argocd-server
+  component: server
+  topics: [dex]
+  readOnce:
+  # It reloads most of single sign-on itself, but not the HTTP client that verifies tokens.
+  - source: argocd-cm
+    keys: [exec.shells, webhook.*, oidc.*, dex.config]
+  - source: secret/argocd-secret
+    keys: [webhook.azuredevops.*]
+
+# The plugins' argocd-cmp-cm is mounted, so the pod spec shows it.
+- name: argocd-repo-server
+  component: repo-server
+
+- name: argocd-applicationset-controller
+  component: applicationset-controller
+  readOnce:
+  - source: secret/argocd-secret
+    keys: [webhook.github.secret, webhook.gitlab.secret, webhook.azuredevops.*]
+
+- name: argocd-notifications-controller
+  component: notifications-controller
+
+- name: argocd-dex-server
+  component: dex-server
+  topics: [dex]
+
+- name: argocd-commit-server
+  component: commit-server
+
+# Argo CD reads these live, or writes them itself.
+never:
+- {source: argocd-cm, keys: [admin.enabled, accounts.*]}
+- {source: secret/argocd-secret, keys: [server.secretkey, tls.*, admin.*, accounts.*]}
+- {source: argocd-ssh-known-hosts-cm, keys: ["*"]}
+- {source: argocd-tls-certs-cm, keys: ["*"]}
+- {source: argocd-gpg-keys-cm, keys: ["*"]}
+- {source: argocd-app-controller-shard-cm, keys: ["*"]}
+# The server hands these files out as they are on disk.
+- {source: argocd-styles-cm, keys: ["*"]}
+# Read on each request. A restart would also lose the very state that is to be profiled.
+- {source: argocd-cmd-params-cm, keys: ["*.profile.enabled"]}
+# Read for each connection to repo-server. The CAs beside them are read once.
+- {source: secret/argocd-repo-server-mtls, keys: [client.crt, client.key]}
+
+yaml:
+- source: argocd-cm
+  keys:
+  - resource.customizations
+  - resource.customizations.ignoreDifferences.*
+  - resource.customizations.ignoreResourceUpdates.*
+  - resource.customizations.knownTypeFields.*
+  - resource.exclusions
+  - resource.inclusions
+  - resource.compareoptions
+  - dex.config
+  - oidc.config
+- source: argocd-cmp-cm
+  keys: ["*.yaml"]

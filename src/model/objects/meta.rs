@@ -1,0 +1,60 @@
+//! The metadata that every object has.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+
+use crate::model::clock::Time;
+
+pub type Annotations = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: i64,
+    pub creation_timestamp: Option<Time>,
+    pub deletion_timestamp: Option<Time>,
+    #[serde(deserialize_with = "or_default")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(deserialize_with = "annotations")]
+    pub annotations: Annotations,
+    #[serde(deserialize_with = "or_default")]
+    pub owner_references: Vec<Owner>,
+}
+
+impl Meta {
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub controller: bool,
+}
+
+/// Rendered manifests often leave a list or map as `null`, which Kubernetes reads as empty.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+/// For fields that only refine a decision. If one has the wrong type, the API server says so better than reroll could.
+pub fn or_default_if_wrong<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(input: D) -> Result<T, D::Error> {
+    Ok(T::deserialize(serde_json::Value::deserialize(input)?).unwrap_or_default())
+}
+
+fn annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Annotations, D::Error> {
+    let all: BTreeMap<String, Option<String>> = or_default(input)?;
+    // kubectl keeps a copy of the whole object there, with a Secret's values.
+    let kept = all.into_iter().filter(|(name, _)| name != "kubectl.kubernetes.io/last-applied-configuration");
+    Ok(kept.map(|(name, value)| (name, value.unwrap_or_default())).collect())
+}

@@ -1,0 +1,134 @@
+//! Profiles: what is known about how one program reads its config. The data comes from the caller.
+//!
+//! A component's profile is what its pod spec consumes, plus the keys that it reads once, minus those that never count.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{
+    annotations::not_one_of,
+    keys::{Entries, Keys},
+    uses::Use,
+    watched::Rule,
+};
+use crate::model::{finding::Finding, source::Source};
+
+/// The profiles of one program's components.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Profiles {
+    /// As a value of `reroll/profile`, this name picks the component by its label.
+    pub name: String,
+    /// The program's name in messages.
+    pub title: String,
+    pub component_label: String,
+    /// A ConfigMap that every component's pod spec names. Its name there shows how kustomize has renamed the others.
+    pub named_by_all: String,
+    /// The ConfigMap that is checked before any restart.
+    pub gate: String,
+    pub components: Vec<Profile>,
+    /// Keys that never count just because a pod spec consumes them.
+    never: Vec<SourceKeys>,
+    /// Keys whose values the program parses as YAML.
+    yaml: Vec<SourceKeys>,
+}
+
+/// What is particular to one component.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Profile {
+    pub name: String,
+    /// The value of [`Profiles::component_label`] on its workload.
+    pub component: String,
+    /// The [`Finding::topic`]s that affect it.
+    #[serde(default)]
+    topics: Vec<String>,
+    /// What it reads through the API and then keeps. A pod spec does not show that.
+    #[serde(default)]
+    read_once: Vec<SourceKeys>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SourceKeys {
+    source: Source,
+    keys: Vec<String>,
+    #[serde(default)]
+    except: Vec<String>,
+}
+
+/// A source that must pass a check before any restart.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    pub source: Source,
+    topics: Vec<String>,
+}
+
+impl Gate {
+    /// Whether the finding affects this component.
+    pub fn concerns(&self, finding: &Finding) -> bool {
+        finding.topic.as_ref().is_none_or(|topic| self.topics.contains(topic))
+    }
+}
+
+/// A profile, with its sources under the names that one install gives them.
+pub struct InstalledProfile {
+    pub gate: Gate,
+    pub read_once: Vec<(Source, Rule)>,
+    pub never: Entries,
+    pub yaml: Entries,
+}
+
+impl Profiles {
+    /// Every value that `reroll/profile` takes.
+    pub fn names(&self) -> Vec<&str> {
+        let components = self.components.iter().map(|profile| profile.name.as_str());
+        std::iter::once(self.name.as_str()).chain(components).collect()
+    }
+
+    /// The profile that a value of `reroll/profile` means on a workload with these labels.
+    pub fn find(&self, name: &str, labels: &BTreeMap<String, String>) -> Result<&Profile, String> {
+        if !name.eq_ignore_ascii_case(&self.name) {
+            let found = self.components.iter().find(|profile| profile.name.eq_ignore_ascii_case(name));
+            return found.ok_or_else(|| not_one_of(name, &self.names()));
+        }
+        let component = labels.get(&self.component_label);
+        self.components.iter().find(|profile| Some(&profile.component) == component).ok_or_else(|| {
+            let (label, title, names) = (&self.component_label, &self.title, self.names()[1..].join(", "));
+            format!("the label {label} names no {title} component; set it, or use one of {names}")
+        })
+    }
+
+    /// Names the profile's sources as the install that `uses` comes from does.
+    pub fn install(&self, profile: &Profile, uses: &[Use]) -> InstalledProfile {
+        // kustomize's namePrefix and nameSuffix also rename the references in the pod spec, so they can be read there.
+        let names_in_spec = || uses.iter().map(|found| found.source.name.as_str());
+        let affixes = names_in_spec().find_map(|name| without_hash(name).split_once(&self.named_by_all));
+        let (prefix, suffix) = affixes.unwrap_or_default();
+        let rename = |stock: &Source| {
+            let renamed = format!("{prefix}{}{suffix}", stock.name);
+            let in_spec = names_in_spec().find(|name| [renamed.as_str(), &stock.name].contains(&without_hash(name)));
+            Source::new(stock.kind, in_spec.unwrap_or(&renamed))
+        };
+        let entries =
+            |rows: &[SourceKeys]| rows.iter().map(|row| (rename(&row.source), Keys::from_iter(&row.keys))).collect();
+        let rule =
+            |row: &SourceKeys| Rule { except: Keys::from_iter(&row.except), ..Rule::named(Keys::from_iter(&row.keys)) };
+        InstalledProfile {
+            gate: Gate { source: rename(&Source::config_map(&self.gate)), topics: profile.topics.clone() },
+            read_once: profile.read_once.iter().map(|row| (rename(&row.source), rule(row))).collect(),
+            never: entries(&self.never),
+            yaml: entries(&self.yaml),
+        }
+    }
+}
+
+/// The name without the hash that kustomize's generators add.
+fn without_hash(name: &str) -> &str {
+    let is_hash = |end: &str| end.len() == 10 && end.bytes().all(|byte| b"2456789bcdfghkmt".contains(&byte));
+    match name.rsplit_once('-') {
+        Some((stem, end)) if is_hash(end) => stem,
+        _ => name,
+    }
+}

@@ -1,0 +1,131 @@
+//! Reads a policy from a workload's annotations: reroll's own, a profile's, and those of Reloader and Wave.
+
+use std::collections::BTreeSet;
+
+use super::{
+    annotations::{self, Problem, Reader},
+    containers::Reach,
+    keys::{self, Entries, Keys, MAX_SOURCES},
+    peers::{self, Condition, Peers},
+    profile::{InstalledProfile, Profiles},
+    resolved::Policy,
+    settings::Settings,
+    subject::Subject,
+    uses,
+    watched::Rule,
+};
+use crate::model::source::Source;
+
+/// A policy, and what was wrong with the annotations that it was read from.
+#[derive(Clone, Debug)]
+pub struct Parsed {
+    /// With defaults in place of whatever is wrong.
+    pub policy: Policy,
+    pub errors: Vec<Problem>,
+    /// Settings of other reloaders that reroll cannot honour. The rest of the policy stands.
+    pub warnings: Vec<Problem>,
+}
+
+/// Whether an annotation of this name is a setting for reroll: one of ours, Reloader's or Wave's.
+pub fn is_setting(name: &str) -> bool {
+    annotations::is_setting(name) || peers::is_setting(name)
+}
+
+pub fn read(subject: &Subject<'_>, profiles: &Profiles) -> Parsed {
+    let mut reader = Reader::new(subject.workload, subject.template);
+    let peers = peers::read(subject);
+    let watch = reader.get(annotations::WATCH, keys::parse).unwrap_or_default();
+    let auto = reader.get(annotations::AUTO, annotations::boolean);
+    let profile = reader.get(annotations::PROFILE, |name| profiles.find(name, subject.labels));
+    let mut policy = Policy {
+        uses: uses::find(subject.spec),
+        settings: Settings::read(&mut reader, subject.spec, peers.pause_period),
+        ignore: reader.get(annotations::IGNORE, keys::parse).unwrap_or_default(),
+        yaml: reader.get(annotations::YAML, keys::parse).unwrap_or_default(),
+        ..Policy::default()
+    };
+    if let Some(reload) = policy.settings.action.reload() {
+        policy.reach = Reach::guess(reload, subject.spec);
+    }
+    match profile.map(|profile| profiles.install(profile, &policy.uses)) {
+        Some(profile) => add_profile(&mut policy, profile),
+        None if auto == Some(true) => add_consumed(&mut policy, |source| !watch.contains_key(source), &Entries::new()),
+        None => {}
+    }
+    for (source, keys) in watch {
+        let consumed = policy.uses_of(&source).next().is_some();
+        policy.add(source.clone(), Rule::named(keys), !consumed && !source.is_path());
+    }
+    add_peers(&mut policy, &peers, auto.is_none() && profile.is_none());
+    if policy.sources.len() > MAX_SOURCES {
+        let cause = format!(
+            "the pod has {} sources, and the limit is {MAX_SOURCES}; leave some out with reroll/ignore",
+            policy.sources.len()
+        );
+        reader.refuse(if auto == Some(true) { annotations::AUTO } else { annotations::WATCH }, cause);
+        policy.sources.clear();
+        policy.gate = None;
+    }
+    Parsed { policy, errors: reader.errors, warnings: peers.warnings }
+}
+
+/// Watches the keys that the pod spec takes from each `wanted` source.
+fn add_consumed(policy: &mut Policy, wanted: impl Fn(&Source) -> bool, except: &Entries) {
+    let mut consumed = Entries::new();
+    for found in policy.uses.iter().filter(|found| wanted(&found.source)) {
+        let keys = consumed.entry(found.source.clone()).or_default();
+        match &found.keys {
+            Some(files) => keys.extend(files.keys()),
+            None => keys.extend(["*"]),
+        }
+    }
+    for (source, keys) in consumed {
+        let except = except.get(&source).cloned().unwrap_or_default();
+        if !except.is_all() && !keys.is_empty() {
+            policy.add(source, Rule { except, ..Rule::found(keys) }, false);
+        }
+    }
+}
+
+fn add_profile(policy: &mut Policy, profile: InstalledProfile) {
+    for (source, keys) in profile.yaml {
+        policy.yaml.entry(source).or_default().extend(keys.patterns());
+    }
+    policy.gate = Some(profile.gate.clone());
+    policy.add(profile.gate.source, Rule::named(Keys::default()), true);
+    add_consumed(policy, |_| true, &profile.never);
+    for (source, rule) in profile.read_once {
+        policy.add(source, rule, true);
+    }
+}
+
+/// Our own annotations win: a source that they chose keeps its keys. `follow_spec` is false if `reroll/auto` or a
+/// profile has already said what to take from the pod spec.
+fn add_peers(policy: &mut Policy, peers: &Peers, follow_spec: bool) {
+    let ours: BTreeSet<Source> = policy.sources.keys().cloned().collect();
+    let mut rules: Vec<(Source, Rule)> = Vec::new();
+    for source in &peers.named {
+        rules.push((source.clone(), Rule::named(Keys::all()).on(Condition::UnlessIgnored)));
+    }
+    if follow_spec {
+        let used: BTreeSet<&Source> = policy.uses.iter().map(|found| &found.source).collect();
+        for (kind, condition) in &peers.follow {
+            for source in used.iter().filter(|source| source.kind == *kind) {
+                rules.push(((*source).clone(), Rule::found(Keys::all()).on(*condition)));
+            }
+        }
+        if peers.wave_auto {
+            add_consumed(policy, |source| !ours.contains(source), &Entries::new());
+        }
+    }
+    // Reloader's exclusions do not apply to Wave's sources.
+    rules.retain(|(source, _)| !peers.excluded.contains(source));
+    rules.extend(peers.wave_extra.iter().map(|source| (source.clone(), Rule::named(Keys::all()))));
+    for (source, rule) in rules {
+        if !ours.contains(&source) {
+            policy.add(source, rule, false);
+        }
+    }
+    policy.patterns.clone_from(&peers.patterns);
+    policy.excluded.clone_from(&peers.excluded);
+}

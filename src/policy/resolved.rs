@@ -1,0 +1,130 @@
+//! A workload's policy: what is watched, and how to react.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    action::{Action, Reload},
+    annotations::{ACTION, CONTAINERS, Problem},
+    containers::{Actions, Reach},
+    keys::{Entries, Keys, MAX_SOURCES},
+    peers::{Condition, Pattern},
+    profile::Gate,
+    settings::Settings,
+    uses::Use,
+    watched::{Rule, Watched},
+};
+use crate::model::source::Source;
+
+/// What a workload's annotations, pod spec and profile add up to.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub sources: BTreeMap<Source, Watched>,
+    /// Sources whose names match join `sources` through [`Policy::adopt`].
+    pub patterns: Vec<Pattern>,
+    /// All that the pod spec consumes, watched or not.
+    pub uses: Vec<Use>,
+    pub settings: Settings,
+    /// If `reroll/action` is a reload: the containers that the pod spec shows it to reach.
+    pub reach: Reach,
+    /// Set if a source must be valid before a restart. That source is always among `sources`.
+    pub gate: Option<Gate>,
+    pub(super) ignore: Entries,
+    pub(super) yaml: Entries,
+    /// Sources that no pattern may bring in.
+    pub(super) excluded: BTreeSet<Source>,
+}
+
+impl Policy {
+    pub fn uses_of<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = &'a Use> {
+        self.uses.iter().filter(move |found| found.source == *source)
+    }
+
+    /// The uses of sources that are watched.
+    pub fn watched_uses(&self) -> impl Iterator<Item = &Use> {
+        self.uses
+            .iter()
+            .filter(|found| self.sources.contains_key(&found.source) || self.matches_a_pattern(&found.source))
+    }
+
+    pub fn watches_nothing(&self) -> bool {
+        self.sources.is_empty() && self.patterns.is_empty()
+    }
+
+    /// The action for each container, as far as the pod spec shows it.
+    pub fn actions(&self) -> Actions<'_> {
+        Actions { default: &self.settings.action, reach: &self.reach, own: &self.settings.containers }
+    }
+
+    /// Whether a change can lead to a rollout, which takes `patch` on the workload.
+    pub fn may_roll(&self) -> bool {
+        let actions = self.actions();
+        let is_set_to_roll =
+            *actions.default == Action::Rollout || actions.own.values().any(|own| *own == Action::Rollout);
+        let needs_restart = |found: &Use| match actions.of(&found.container) {
+            Action::Rollout => true,
+            Action::Reload(_) => found.frozen().is_some(),
+            Action::Report | Action::Nothing => false,
+        };
+        // The sidecar finds out where a signal arrives, and then rolls for the other containers.
+        let signal_may_miss_some =
+            matches!(actions.default.reload(), Some(Reload::Signal { .. })) && self.reach_warning().is_some();
+        is_set_to_roll || self.watched_uses().any(needs_restart) || signal_may_miss_some
+    }
+
+    /// Set if several containers rely on the reload in `reroll/action`, and the pod spec does not show which it reaches.
+    pub fn reach_warning(&self) -> Option<Problem> {
+        let reload = self.settings.action.reload().filter(|_| self.reach == Reach::Unknown)?;
+        let reloadable = self.watched_uses().filter(|found| found.frozen().is_none());
+        let mut containers: BTreeSet<&str> = reloadable.map(|found| found.container.as_str()).collect();
+        containers.retain(|container| !self.settings.containers.contains_key(*container));
+        if containers.len() < 2 {
+            return None;
+        }
+        let containers = Vec::from_iter(containers).join(", ");
+        let cause = format!(
+            "the pod spec does not show which of the containers {containers} the {reload} reaches, so a change to \
+             the others can be missed. Give each container its action in {CONTAINERS}"
+        );
+        Some(Problem::new(ACTION, cause))
+    }
+
+    /// False if only paths are watched, and one reload serves them. `run` can then take its settings as flags.
+    pub fn needs_api(&self) -> bool {
+        let only_paths =
+            self.patterns.is_empty() && !self.sources.is_empty() && self.sources.keys().all(Source::is_path);
+        let one_reload = self.settings.action.reload().is_some() && self.settings.containers.is_empty();
+        !(only_paths && one_reload)
+    }
+
+    /// The volumes that the sidecar should mount, to see the files that the pod really got.
+    pub fn volumes(&self) -> BTreeSet<&str> {
+        self.watched_uses().filter_map(Use::mounted).map(|mounted| mounted.volume.as_str()).collect()
+    }
+
+    fn matches_a_pattern(&self, source: &Source) -> bool {
+        !self.excluded.contains(source) && self.patterns.iter().any(|pattern| pattern.matches(source))
+    }
+
+    /// Adds `source` if its name matches a pattern. False if it matches and there is no room for it.
+    pub fn adopt(&mut self, source: &Source) -> bool {
+        if self.matches_a_pattern(source) && !self.sources.contains_key(source) {
+            if self.sources.len() >= MAX_SOURCES {
+                return false;
+            }
+            self.add(source.clone(), Rule::named(Keys::all()).on(Condition::UnlessIgnored), false);
+        }
+        true
+    }
+
+    /// Watches `source` by `rule`, unless it is ignored as a whole. See [`Watched::expected`] for `expected`.
+    pub(super) fn add(&mut self, source: Source, rule: Rule, expected: bool) {
+        let ignored = self.ignore.get(&source).cloned().unwrap_or_default();
+        if ignored.is_all() && self.gate.as_ref().is_none_or(|gate| gate.source != source) {
+            return;
+        }
+        let yaml = self.yaml.get(&source).cloned().unwrap_or_default();
+        let watched = self.sources.entry(source).or_insert_with(|| Watched { ignored, yaml, ..Watched::default() });
+        watched.rules.push(rule);
+        watched.expected |= expected;
+    }
+}
