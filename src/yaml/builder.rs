@@ -1,41 +1,12 @@
 //! Assembles a tree from the pieces that a parser finds, within the limits and without recursion.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::error::{Cause, Error, MAX_DEPTH};
+use super::limits::{Budget, Size};
+use super::node::{Entry, Kind, Node};
 use super::scalar::key_text;
-use super::{Cause, Entry, Error, Kind, MAX_DEPTH, Node};
-
-const MAX_DOCUMENT_NODES: usize = 1_000_000;
-const MAX_INPUT_NODES: usize = 5_000_000;
-const MAX_INPUT_MIB: usize = 128;
-const SHARED_TEXTS: usize = 256;
-const SHARED_TEXT_BYTES: usize = 32;
-
-/// What the documents of one input have used so far, so that many small bombs are no way around the limits.
-#[derive(Default)]
-pub struct Budget {
-    nodes: usize,
-    bytes: usize,
-    /// Whether to apply go-yaml's own limit on aliases as well.
-    like_go_yaml: bool,
-}
-
-impl Budget {
-    pub(super) fn like_go_yaml() -> Self {
-        Self { like_go_yaml: true, ..Self::default() }
-    }
-}
-
-/// The size of a node with its aliases expanded.
-#[derive(Clone, Copy)]
-struct Size {
-    nodes: usize,
-    bytes: usize,
-    depth: usize,
-    /// The aliases that were expanded on the way, which go-yaml counts as nodes.
-    aliases: usize,
-}
 
 /// A list or mapping whose end is yet to come.
 struct Open {
@@ -55,6 +26,7 @@ struct Map {
     entries: Vec<Entry>,
     /// Each key's place in `entries`, and whether a merge put it there.
     places: HashMap<Arc<str>, (usize, bool)>,
+    /// The key whose value comes next.
     pending: Option<Key>,
 }
 
@@ -63,29 +35,26 @@ enum Key {
     Merge,
 }
 
+/// The tree of one document, while it is being read.
 pub struct Builder<'a> {
     budget: &'a mut Budget,
-    nodes: usize,
-    aliases: usize,
-    aliased_nodes: usize,
+    /// Outermost first.
     open: Vec<Open>,
     anchors: HashMap<String, (Node, Size)>,
-    /// Recent short strings. A long list repeats its field names, which would take a quarter of its tree.
-    texts: HashSet<Arc<str>>,
     root: Option<Node>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(budget: &'a mut Budget) -> Self {
-        Self {
-            budget,
-            nodes: 0,
-            aliases: 0,
-            aliased_nodes: 0,
-            open: Vec::new(),
-            anchors: HashMap::new(),
-            texts: HashSet::new(),
-            root: None,
+        budget.start_document();
+        Self { budget, open: Vec::new(), anchors: HashMap::new(), root: None }
+    }
+
+    /// If the document is a list, takes the item that was last completed out of it.
+    pub fn take_item(&mut self) -> Option<Node> {
+        match &mut self.open.first_mut()?.content {
+            Content::List(items) => items.pop(),
+            Content::Map(_) => None,
         }
     }
 
@@ -97,30 +66,13 @@ impl<'a> Builder<'a> {
         self.root.unwrap_or(Node { line: 1, kind: Kind::Null })
     }
 
-    pub fn scalar(&mut self, mut node: Node, anchor: Option<String>) -> Result<(), Error> {
-        if let Kind::Text { text, .. } = &mut node.kind {
-            self.share(text);
-        }
-        let size = Size { nodes: 1, bytes: node.as_str().map_or(0, str::len), depth: 0, aliases: 0 };
+    pub fn scalar(&mut self, node: Node, anchor: Option<String>) -> Result<(), Error> {
+        let size = Size::of_scalar(node.as_str().map_or(0, str::len));
         self.spend(size, node.line)?;
         self.attach(node, size, anchor)
     }
 
-    fn share(&mut self, text: &mut Arc<str>) {
-        if text.len() > SHARED_TEXT_BYTES {
-            return;
-        }
-        if let Some(known) = self.texts.get(text) {
-            *text = Arc::clone(known);
-            return;
-        }
-        if self.texts.len() == SHARED_TEXTS {
-            self.texts.clear();
-        }
-        self.texts.insert(Arc::clone(text));
-    }
-
-    /// Takes a `<<` as a merge, if a key is due.
+    /// Takes a `<<` as a merge if a key comes next, and tells whether it did.
     pub fn merge_key(&mut self) -> bool {
         match self.open.last_mut() {
             Some(Open { content: Content::Map(Map { pending: pending @ None, .. }), .. }) => {
@@ -135,13 +87,11 @@ impl<'a> Builder<'a> {
         let Some((node, size)) = self.anchors.get(anchor).cloned() else {
             return Err(Error::invalid(line, "an alias names no complete anchor; quote a value that starts with *"));
         };
-        self.aliases += size.aliases + 1;
-        self.aliased_nodes += size.nodes + size.aliases;
-        if self.budget.like_go_yaml && is_excessive(self.aliased_nodes, self.nodes + self.aliases + size.nodes) {
+        if !self.budget.allows_alias(size) {
             return Err(Error::invalid(line, "aliases make up too much of the document"));
         }
         self.spend(size, line)?;
-        self.attach(node, Size { aliases: size.aliases + 1, ..size }, None)
+        self.attach(node, size.aliased(), None)
     }
 
     pub fn open_list(&mut self, line: usize, anchor: Option<String>) -> Result<(), Error> {
@@ -153,7 +103,7 @@ impl<'a> Builder<'a> {
     }
 
     fn open(&mut self, content: Content, line: usize, anchor: Option<String>) -> Result<(), Error> {
-        let size = Size { nodes: 1, bytes: 0, depth: 1, aliases: 0 };
+        let size = Size::EMPTY_COLLECTION;
         self.spend(size, line)?;
         if let Some(anchor) = &anchor {
             // From here on the name means this node, and a node cannot contain itself.
@@ -175,21 +125,10 @@ impl<'a> Builder<'a> {
     }
 
     fn spend(&mut self, size: Size, line: usize) -> Result<(), Error> {
-        self.nodes += size.nodes;
-        self.budget.nodes += size.nodes;
-        self.budget.bytes += size.bytes;
-        let cause = if self.open.len() + size.depth > MAX_DEPTH {
-            Cause::TooDeep
-        } else if self.nodes > MAX_DOCUMENT_NODES {
-            Cause::TooManyNodes(MAX_DOCUMENT_NODES)
-        } else if self.budget.nodes > MAX_INPUT_NODES {
-            Cause::TooManyNodes(MAX_INPUT_NODES)
-        } else if self.budget.bytes > MAX_INPUT_MIB << 20 {
-            Cause::TooManyBytes(MAX_INPUT_MIB)
-        } else {
-            return Ok(());
-        };
-        Err(Error { line, cause })
+        if self.open.len() + size.depth > MAX_DEPTH {
+            return Err(Error { line, cause: Cause::TooDeep });
+        }
+        self.budget.spend(size).map_err(|cause| Error { line, cause })
     }
 
     fn attach(&mut self, node: Node, size: Size, anchor: Option<String>) -> Result<(), Error> {
@@ -200,10 +139,7 @@ impl<'a> Builder<'a> {
             self.root = Some(node);
             return Ok(());
         };
-        parent.size.nodes += size.nodes;
-        parent.size.aliases += size.aliases;
-        parent.size.bytes += size.bytes;
-        parent.size.depth = parent.size.depth.max(size.depth + 1);
+        parent.size.add_child(size);
         match &mut parent.content {
             Content::List(items) => items.push(node),
             Content::Map(map) => map.take(node)?,
@@ -250,12 +186,6 @@ impl Map {
             None => self.entries.push(entry),
         }
     }
-}
-
-/// go-yaml lets aliases give 99% of up to 400,000 nodes, and a share that falls to 10% at four million.
-fn is_excessive(aliased: usize, all: usize) -> bool {
-    let allowed_per_mille = 990 - 890 * (all.clamp(400_000, 4_000_000) - 400_000) / 3_600_000;
-    all > 1000 && aliased * 1000 > all * allowed_per_mille
 }
 
 fn unusable_key(node: &Node) -> Error {

@@ -1,127 +1,32 @@
 //! Writes block YAML that readers of version 1.1 and of 1.2 agree on.
 
-use serde_json::{Number, Value};
-
-use super::events::{is_disputed_break, is_printable};
-use super::scalar::may_be_typed;
-
-/// Readers look only 1,024 characters ahead for the colon after a key.
-const MAX_SIMPLE_KEY: usize = 1000;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_saphyr::DoubleQuoted;
 
 /// One document in kubectl's layout, with a final line break and no `---`.
 pub fn emit(value: &Value) -> String {
-    let mut out = String::new();
-    write(&mut out, value, 0);
-    out
+    // A long line stays whole, so that it can be searched for and compared.
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    // The library fails only on tags, anchors and options that are not used here. JSON would be valid YAML too.
+    serde_saphyr::to_string_with_options(&ForGo(value), options).unwrap_or_else(|_| format!("{value:#}\n"))
 }
 
-/// Writes `value` from the cursor on, with any further lines at `indent`.
-fn write(out: &mut String, value: &Value, indent: usize) {
-    match value {
-        Value::Array(items) if !items.is_empty() => {
-            for item in items {
-                start_line(out, indent);
-                out.push_str("- ");
-                write(out, item, indent + 2);
+/// Quotes the one kind of text for which the library would write a `|` block that go-yaml refuses.
+struct ForGo<'a>(&'a Value);
+
+impl Serialize for ForGo<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) => serializer.collect_seq(items.iter().map(ForGo)),
+            Value::Object(entries) => serializer.collect_map(entries.iter().map(|(key, value)| (key, ForGo(value)))),
+            // go-yaml takes a tab at the start of a block for bad indentation.
+            Value::String(text) if text.trim_start_matches('\n').starts_with('\t') => {
+                DoubleQuoted(text).serialize(serializer)
             }
-        }
-        Value::Object(entries) if !entries.is_empty() => {
-            for (key, value) in entries {
-                write_entry(out, key, value, indent);
-            }
-        }
-        Value::String(text) if indent > 0 && fits_literal_block(text) => write_literal_block(out, text, indent),
-        Value::String(text) => out.extend([&inline_text(text), "\n"]),
-        Value::Number(number) => out.extend([&inline_number(number), "\n"]),
-        _ => out.extend([&value.to_string(), "\n"]),
-    }
-}
-
-fn write_entry(out: &mut String, key: &str, value: &Value, indent: usize) {
-    let key = inline_text(key);
-    start_line(out, indent);
-    if key.len() > MAX_SIMPLE_KEY {
-        out.extend(["? ", &key, "\n"]);
-        start_line(out, indent);
-    } else {
-        out.push_str(&key);
-    }
-    let (colon, indent) = match value {
-        Value::Array(items) if !items.is_empty() => (":\n", indent),
-        Value::Object(entries) if !entries.is_empty() => (":\n", indent + 2),
-        _ => (": ", indent + 2),
-    };
-    out.push_str(colon);
-    write(out, value, indent);
-}
-
-/// Indents, unless the cursor is already behind a dash.
-fn start_line(out: &mut String, indent: usize) {
-    if out.ends_with('\n') {
-        out.extend(std::iter::repeat_n(' ', indent));
-    }
-}
-
-/// Readers take a block's indentation from its first line with text, so that line cannot add any.
-fn fits_literal_block(text: &str) -> bool {
-    text.contains('\n')
-        && text.trim_start_matches('\n').starts_with(|c| c != ' ' && c != '\t')
-        && text.chars().all(|c| c == '\n' || c == '\t' || !needs_escape(c))
-}
-
-fn write_literal_block(out: &mut String, text: &str, indent: usize) {
-    out.push_str(match text.len() - text.trim_end_matches('\n').len() {
-        0 => "|-\n",
-        1 => "|\n",
-        _ => "|+\n",
-    });
-    for line in text.lines() {
-        if !line.is_empty() {
-            start_line(out, indent);
-        }
-        out.extend([line, "\n"]);
-    }
-}
-
-fn inline_text(text: &str) -> String {
-    if fits_plain(text) {
-        return text.to_owned();
-    }
-    let mut quoted = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            '\n' => quoted.push_str("\\n"),
-            '\r' => quoted.push_str("\\r"),
-            '\t' => quoted.push_str("\\t"),
-            _ if needs_escape(c) => quoted.extend(["\\u", &format!("{:04X}", u32::from(c))]),
-            _ => quoted.push(c),
+            other => other.serialize(serializer),
         }
     }
-    quoted + "\""
-}
-
-fn fits_plain(text: &str) -> bool {
-    !may_be_typed(text)
-        && !text.starts_with(|c| " ?:,[]{}#&*!|>'\"%@`".contains(c))
-        && !["- ", "---", "..."].iter().any(|marker| text.starts_with(marker))
-        && !text.ends_with([' ', ':'])
-        && !text.contains(": ")
-        && !text.contains(" #")
-        && !text.contains(needs_escape)
-}
-
-fn needs_escape(c: char) -> bool {
-    c.is_control() || !is_printable(c) || is_disputed_break(c) || c == '\u{feff}'
-}
-
-/// In YAML 1.1 a float needs its point, and an exponent its sign.
-fn inline_number(number: &Number) -> String {
-    let text = number.to_string();
-    let Some((digits, power)) = text.split_once('e') else { return text };
-    let point = if digits.contains('.') { "" } else { ".0" };
-    let sign = if power.starts_with(['+', '-']) { "" } else { "+" };
-    format!("{digits}{point}e{sign}{power}")
 }
 
 #[cfg(test)]
@@ -142,9 +47,20 @@ mod tests {
 
     #[test]
     fn a_string_that_some_reader_would_type_is_quoted() {
-        for text in ["on", "y", "010", "1e3", "0o7", "1_0", "1:30", "2001-02-03", "~", "", "<<", "=", "-.INF"] {
-            assert_eq!(emit(&json!(text)), format!("\"{text}\"\n"));
+        for text in ["on", "y", "010", "0644", "1e3", "0o7", "1_0", "1:30", "2001-02-03", "~", "", "<<", "=", "-.INF"] {
+            assert_eq!(emit(&json!({text: text})), format!("\"{text}\": \"{text}\"\n"));
         }
+    }
+
+    #[test]
+    fn text_that_starts_with_a_tab_is_quoted() {
+        assert_eq!(emit(&json!({"a": "\n\tb\n"})), "a: \"\\n\\tb\\n\"\n");
+    }
+
+    #[test]
+    fn a_long_line_is_not_folded() {
+        let line = "word ".repeat(100) + "end";
+        assert_eq!(emit(&json!({"a": line})), format!("a: {line}\n"));
     }
 
     #[test]

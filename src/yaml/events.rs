@@ -7,7 +7,7 @@ use std::sync::Once;
 
 use libyaml_safer::{Encoding, ErrorKind, Event, EventData, MappingStyle, Mark, Parser, ScalarStyle, SequenceStyle};
 
-use super::{Cause, Error};
+use super::error::{Cause, Error};
 
 /// The parser panics on a block scalar whose last line has no line break, so such a text gets this one.
 /// Unlike `\n` it is a break that the parser keeps as it is, which lets us take it off the scalar again.
@@ -118,7 +118,8 @@ impl<'a> Events<'a> {
         let problem = error.problem();
         if error.kind() == ErrorKind::Reader {
             let line = self.text.lines().position(|line| !line.chars().all(is_printable));
-            return Error::invalid(line.map_or(self.line, |index| index + 1), problem);
+            let hint = if self.text.contains('\0') { "; save the file as UTF-8" } else { "" };
+            return Error::invalid(line.map_or(self.line, |index| index + 1), format!("{problem}{hint}"));
         }
         let line = error.problem_mark().map_or(self.line, |mark| self.line_of(mark));
         if let Some((respelt, cause)) = self.respell(error) {
@@ -170,7 +171,7 @@ pub fn is_disputed_break(c: char) -> bool {
     matches!(c, '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
-pub fn is_printable(c: char) -> bool {
+fn is_printable(c: char) -> bool {
     matches!(c, '\t' | '\n' | '\r' | ' '..='~' | '\u{85}' | '\u{a0}'..='\u{fffd}' | '\u{10000}'..)
 }
 

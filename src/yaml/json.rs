@@ -4,7 +4,9 @@ use serde::de::IgnoredAny;
 use serde_json::{Deserializer, Value};
 
 use super::builder::Builder;
-use super::{Budget, Error, Kind, Node};
+use super::error::Error;
+use super::limits::Budget;
+use super::node::{Kind, Node};
 
 /// Reads the JSON value that `text` starts with. Also gives the number of bytes up to its end.
 pub fn parse_json(text: &str, budget: &mut Budget) -> Result<(Node, usize), Error> {
@@ -56,7 +58,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::yaml::{Cause, strategies};
+    use crate::yaml::{error::Cause, strategies};
 
     #[test]
     fn deep_json_is_refused_like_deep_yaml() {

@@ -8,7 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use libyaml_safer::{EventData, ScalarStyle};
 use sha2::{Digest, Sha256};
 
-use super::MAX_DEPTH;
+use super::error::MAX_DEPTH;
 use super::events::{Events, is_disputed_break};
 use super::scalar::may_be_typed;
 
@@ -140,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn comments_layout_and_idle_quotes_are_no_change() {
+    fn comments_layout_and_needless_quotes_are_no_change() {
         for text in [
             "# why\na:\n    - b   # note\n    - 10s\n\nc: 1",
             "{a: ['b', \"10s\"], \"c\": 1}",

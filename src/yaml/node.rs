@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Number, Value};
 
-use super::Error;
+use super::error::Error;
 
-/// Cloning is cheap, so an alias shares its anchor's content.
+/// A value and the line that it starts on. Cloning is cheap, so an alias shares its anchor's content.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     /// Counted from 1.
@@ -30,6 +30,7 @@ pub enum Kind {
     Map(Arc<[Entry]>),
 }
 
+/// One key of a mapping, with its value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub key: Arc<str>,

@@ -5,15 +5,17 @@ use std::borrow::Cow;
 use libyaml_safer::{EventData, ScalarStyle};
 
 use super::builder::Builder;
+use super::error::Error;
 use super::events::Events;
+use super::limits::Budget;
+use super::node::{Kind, Node};
 use super::scalar::{CORE_TAG, resolve};
-use super::{Budget, Error, Kind, Node};
 
 /// Each place that needs respelling costs another pass over the text.
 const MAX_PASSES: usize = 16;
 
 /// A text's first document, which is all that sigs.k8s.io/yaml reads.
-pub struct First {
+pub struct FirstDocument {
     /// Null if the text holds only comments. After an error, the part that came before it.
     pub root: Node,
     /// The line at which more follows, if any does.
@@ -28,7 +30,7 @@ pub fn parse(text: &str) -> Result<Node, Error> {
 
 /// The same, for one of several documents that share a budget.
 pub fn parse_within(text: &str, budget: &mut Budget) -> Result<Node, Error> {
-    let First { root, rest } = first(text, budget);
+    let (FirstDocument { root, rest }, ()) = read(text, budget, || (), |(), _| ());
     match rest? {
         None => Ok(root),
         Some(line) => Err(Error::invalid(line, "text after the end of the document; check its indentation")),
@@ -36,31 +38,53 @@ pub fn parse_within(text: &str, budget: &mut Budget) -> Result<Node, Error> {
 }
 
 /// Reads a setting as Argo CD does.
-pub fn parse_first(text: &str) -> First {
-    first(text, &mut Budget::like_go_yaml())
+pub fn parse_first(text: &str) -> FirstDocument {
+    read(text, &mut Budget::like_go_yaml(), || (), |(), _| ()).0
 }
 
-fn first(text: &str, budget: &mut Budget) -> First {
+/// The same, but if the setting is a list, each complete item goes to `take` and is left out of the tree.
+///
+/// The parser may have to start again, so `start` can be called more than once. The last state is returned.
+pub fn fold_items<S>(text: &str, start: impl Fn() -> S, take: impl Fn(&mut S, &Node)) -> (FirstDocument, S) {
+    read(text, &mut Budget::like_go_yaml(), start, |state, builder| {
+        if let Some(item) = builder.take_item() {
+            take(state, &item);
+        }
+    })
+}
+
+/// Builds the tree, and starts again each time that a place in the text had to be respelt.
+fn read<S>(
+    text: &str,
+    budget: &mut Budget,
+    start: impl Fn() -> S,
+    between_events: impl Fn(&mut S, &mut Builder),
+) -> (FirstDocument, S) {
     let mut text = Cow::Borrowed(text);
     let mut passes = 0;
     loop {
         passes += 1;
-        let (mut events, mut builder) = (Events::new(&text), Builder::new(budget));
-        let outcome = build(&mut events, &mut builder);
+        let (mut events, mut builder, mut state) = (Events::new(&text), Builder::new(budget), start());
+        let rest = build(&mut events, &mut builder, &mut |builder| between_events(&mut state, builder));
         match events.respelt.take() {
-            Some(respelt) if outcome.is_err() && passes < MAX_PASSES => text = respelt.into(),
-            _ => return First { root: builder.finish(), rest: outcome },
+            Some(respelt) if rest.is_err() && passes < MAX_PASSES => text = respelt.into(),
+            _ => return (FirstDocument { root: builder.finish(), rest }, state),
         }
     }
 }
 
-fn build(events: &mut Events, builder: &mut Builder) -> Result<Option<usize>, Error> {
+fn build(
+    events: &mut Events,
+    builder: &mut Builder,
+    between_events: &mut dyn FnMut(&mut Builder),
+) -> Result<Option<usize>, Error> {
     loop {
+        between_events(builder);
         let (event, line) = events.next()?;
         match event {
             EventData::StreamStart { .. } | EventData::DocumentStart { .. } => {}
             EventData::StreamEnd => return Ok(None),
-            EventData::DocumentEnd { .. } => return Ok(rest(events)),
+            EventData::DocumentEnd { .. } => return Ok(line_of_next_content(events)),
             EventData::Alias { anchor } => builder.alias(&anchor, line)?,
             EventData::SequenceStart { anchor, .. } => builder.open_list(line, anchor)?,
             EventData::MappingStart { anchor, .. } => builder.open_map(line, anchor)?,
@@ -82,7 +106,7 @@ fn build(events: &mut Events, builder: &mut Builder) -> Result<Option<usize>, Er
 }
 
 /// Where the next thing that is not an empty document starts.
-fn rest(events: &mut Events) -> Option<usize> {
+fn line_of_next_content(events: &mut Events) -> Option<usize> {
     loop {
         match events.next() {
             Ok((EventData::StreamEnd, _)) => return None,
@@ -151,6 +175,16 @@ mod tests {
     fn alias_bombs_are_refused_by_nodes_and_by_bytes() {
         assert_eq!(parse(&bomb("x", 30)).unwrap_err(), Error { line: 7, cause: Cause::TooManyNodes(1_000_000) });
         assert_eq!(parse(&bomb(&"x".repeat(20_000), 4)).unwrap_err().cause, Cause::TooManyBytes(128));
+    }
+
+    #[test]
+    fn the_items_of_a_list_can_be_taken_one_by_one() {
+        let take = |items: &mut Vec<Value>, item: &Node| items.push(item.to_json().unwrap());
+        let (document, items) = fold_items("- &a [1, [2]]\n- b: *a\n- \"it\\'s\"\n", Vec::new, take);
+        assert_eq!(items, [json!([1, [2]]), json!({"b": [1, [2]]}), json!("it's")]);
+        assert_eq!(document.root.to_json().unwrap(), json!([]));
+        let (document, items) = fold_items("a: [1]", Vec::new, take);
+        assert_eq!((document.root.to_json().unwrap(), items), (json!({"a": [1]}), vec![]));
     }
 
     #[test]

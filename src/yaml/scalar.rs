@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Number;
 
-use super::Kind;
+use super::node::Kind;
 
 pub const CORE_TAG: &str = "tag:yaml.org,2002:";
 
@@ -37,7 +37,7 @@ fn typed(text: &str) -> Option<Kind> {
         ".nan" | ".NaN" | ".NAN" => Kind::Float(f64::NAN),
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Kind::Float(f64::INFINITY),
         "-.inf" | "-.Inf" | "-.INF" => Kind::Float(f64::NEG_INFINITY),
-        _ if text.starts_with('.') && underscores_part_digits(text) => float(&text.replace('_', ""))?,
+        _ if text.starts_with('.') && underscores_are_between_digits(text) => float(&text.replace('_', ""))?,
         _ if text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-') => {
             let digits = text.replace('_', "");
             integer(&digits).map(Kind::Integer).or_else(|| float(&digits))?
@@ -46,7 +46,7 @@ fn typed(text: &str) -> Option<Kind> {
     })
 }
 
-fn underscores_part_digits(text: &str) -> bool {
+fn underscores_are_between_digits(text: &str) -> bool {
     let digit = |c: char| c.is_ascii_digit();
     text.match_indices('_').all(|(at, _)| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit))
 }
@@ -99,7 +99,8 @@ fn float_key(float: f64) -> String {
     }
 }
 
-/// Whether any reader of YAML 1.1 or 1.2 might take this for something else than a string, were it unquoted.
+/// Whether some reader of YAML 1.1 or 1.2 might not take this for a string if it had no quotes.
+/// Stored digests depend on the answer, so it must not change.
 pub fn may_be_typed(text: &str) -> bool {
     const WORDS: [&str; 14] =
         ["", "~", "null", "y", "n", "yes", "no", "on", "off", "true", "false", "<<", ".inf", ".nan"];
@@ -144,7 +145,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn all_that_go_yaml_types_is_known_to_need_quotes(text in "[-+._0-9eExXob]{0,6}") {
+        fn whatever_go_yaml_gives_a_type_is_known_to_need_quotes(text in "[-+._0-9eExXob]{0,6}") {
             prop_assert!(typed(&text).is_none() || may_be_typed(&text));
         }
     }
