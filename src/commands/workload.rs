@@ -9,6 +9,12 @@ use crate::{
     policy::{self, Subject, annotations::Problem},
 };
 
+/// Where the kinds that reroll can roll keep their pod template.
+pub const TEMPLATE: &[&str] = &["spec", "template"];
+pub const ANNOTATIONS: &[&str] = &["metadata", "annotations"];
+const LABELS: &[&str] = &["metadata", "labels"];
+
+/// A workload in a manifest, for `inject`, `check` and `plan`.
 #[derive(Clone, Debug)]
 pub struct Workload<'a> {
     pub object: Object<'a>,
@@ -27,26 +33,53 @@ pub fn settings_at<'a>(object: &Object<'a>, path: &[&str]) -> impl Iterator<Item
     annotations.map(|(name, _)| name.as_str()).filter(|name| policy::is_setting(name))
 }
 
+/// The path of the object whose metadata the sidecar reads: the workload if reroll can roll it, else the pod.
+fn owner_path(kind: Option<WorkloadKind>, template_path: &'static [&'static str]) -> &'static [&'static str] {
+    if kind.is_some() { &[] } else { template_path }
+}
+
 impl<'a> Workload<'a> {
-    /// `None` if the object makes no pods.
+    /// `None` if the object makes no pods. Labels and annotations that are not strings are an error.
     pub fn read(object: &Object<'a>) -> Result<Option<Self>, Error> {
         let Some(template_path) = object.template_path() else { return Ok(None) };
+        let workload = Self::new(object, WorkloadKind::of(object.api_version(), object.kind), template_path)?;
+        let owner_path = owner_path(workload.kind, template_path);
+        object.check_strings(&[owner_path, LABELS].concat())?;
+        object.check_strings(&[owner_path, ANNOTATIONS].concat())?;
+        object.check_strings(&[template_path, ANNOTATIONS].concat())?;
+        Ok(Some(workload))
+    }
+
+    /// Reads as much as it can, for a caller that reports every mistake and not only the first.
+    /// It leaves out values that are not strings, and also takes a patch that has no containers or no `apiVersion`.
+    /// Only a malformed pod spec is an error.
+    pub fn read_leniently(object: &Object<'a>) -> Result<Option<Self>, Error> {
+        let api_version = if object.api_version().is_empty() { "apps/v1" } else { object.api_version() };
+        let kind = WorkloadKind::of(api_version, object.kind);
+        let Some(template_path) = object.template_path().or(kind.map(|_| TEMPLATE)) else { return Ok(None) };
+        Self::new(object, kind, template_path).map(Some)
+    }
+
+    fn new(
+        object: &Object<'a>,
+        kind: Option<WorkloadKind>,
+        template_path: &'static [&'static str],
+    ) -> Result<Self, Error> {
         let spec_path = [template_path, &["spec"]].concat();
-        let spec = PodSpec::deserialize(object.at(&spec_path)).map_err(|cause| {
+        let spec = Option::<PodSpec>::deserialize(object.at(&spec_path)).map_err(|cause| {
             object.error(&spec_path, format!("{}: the pod spec is malformed: {cause}", object.title()))
         })?;
-        let kind =
-            WorkloadKind::of(object.api_version(), object.kind).filter(|_| template_path == ["spec", "template"]);
-        let owner_path = if kind.is_some() { &[] } else { template_path };
-        Ok(Some(Self {
+        let kind = kind.filter(|_| template_path == TEMPLATE);
+        let owner_path = owner_path(kind, template_path);
+        Ok(Self {
             object: object.clone(),
             kind,
             template_path,
-            labels: object.strings(&[owner_path, &["metadata", "labels"]].concat())?,
-            annotations: object.strings(&[owner_path, &["metadata", "annotations"]].concat())?,
-            template_annotations: object.strings(&[template_path, &["metadata", "annotations"]].concat())?,
-            spec,
-        }))
+            labels: object.strings(&[owner_path, LABELS].concat()),
+            annotations: object.strings(&[owner_path, ANNOTATIONS].concat()),
+            template_annotations: object.strings(&[template_path, ANNOTATIONS].concat()),
+            spec: spec.unwrap_or_default(),
+        })
     }
 
     /// What its sidecar will read.
@@ -66,9 +99,10 @@ impl<'a> Workload<'a> {
 
     /// The path of an annotation where it is in force, for [`Object::line`].
     pub fn annotation_path<'n>(&self, name: &'n str) -> Vec<&'n str> {
-        let on_template = self.kind.is_none() || !self.annotations.contains_key(name);
-        let is_there = self.template_annotations.contains_key(name);
-        [if on_template && is_there { self.template_path } else { &[] }, &["metadata", "annotations", name]].concat()
+        let is_on_workload = self.kind.is_some() && self.annotations.contains_key(name);
+        let is_on_template = self.template()["metadata"]["annotations"].get(name).is_some();
+        let holder = if is_on_template && !is_on_workload { self.template_path } else { &[] };
+        [holder, ANNOTATIONS, &[name]].concat()
     }
 
     /// The problem, with the file and line of its annotation.

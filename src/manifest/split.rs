@@ -1,6 +1,6 @@
 //! Cuts a text into documents. Like kubectl it cuts at `---` first, so YAML and JSON can share a stream.
 
-use super::{Document, Error};
+use super::{document::Document, error::Error};
 use crate::yaml::{self, Budget, Cause};
 
 /// Even an empty document takes memory.
@@ -15,6 +15,11 @@ struct Section<'a> {
 }
 
 pub fn documents(file: &str, text: &str, budget: &mut Budget) -> Result<Vec<Document>, Error> {
+    // kubectl would not find the `---` lines of such a file either.
+    if !text.contains('\n') && text.trim_end().contains('\r') {
+        let cause = "lines end in a carriage return alone; save the file with LF or CRLF line endings".to_owned();
+        return Err(Error::Invalid { file: file.to_owned(), line: 1, cause });
+    }
     let mut documents = Vec::new();
     for section in sections(text) {
         let first = documents.len();
@@ -33,15 +38,19 @@ pub fn documents(file: &str, text: &str, budget: &mut Budget) -> Result<Vec<Docu
 fn sections(mut rest: &str) -> impl Iterator<Item = Section<'_>> {
     let mut lines_before = 0;
     std::iter::from_fn(move || {
+        if rest.is_empty() {
+            return None;
+        }
         let (separator, body) = rest.split_at(separator_length(rest));
         // What follows `--- ` on the same line cannot start another document.
-        let mid_line = !separator.is_empty() && !separator.ends_with('\n');
+        let starts_mid_line = !separator.is_empty() && !separator.ends_with('\n');
         let lines = body.split_inclusive('\n').enumerate();
-        let own = lines.take_while(|&(index, line)| (mid_line && index == 0) || !is_separator(line));
-        let (text, after) = body.split_at(own.map(|(_, line)| line.len()).sum());
+        let own_lines = lines.take_while(|&(index, line)| (starts_mid_line && index == 0) || !is_separator(line));
+        let (text, after) = body.split_at(own_lines.map(|(_, line)| line.len()).sum());
         let offset = lines_before + separator.matches('\n').count();
         lines_before = offset + text.matches('\n').count();
-        (!std::mem::replace(&mut rest, after).is_empty()).then_some(Section { separator, text, offset })
+        rest = after;
+        Some(Section { separator, text, offset })
     })
 }
 
@@ -79,8 +88,14 @@ impl Section<'_> {
     }
 
     fn read_yaml(&self, file: &str, budget: &mut Budget) -> Result<Document, yaml::Error> {
+        // `cat` leaves the byte order mark of each file in place. Here it would become part of a key.
+        if let Some(index) = self.text.lines().skip(1).position(|line| line.starts_with('\u{feff}')) {
+            let cause = "the line starts with a byte order mark; remove it, or pass the files one by one";
+            return Err(yaml::Error { line: index + 2, cause: Cause::Invalid(cause.to_owned()) });
+        }
         // A `%YAML` line belongs to the document after it, and changes nothing for go-yaml.
-        let is_empty = self.text.lines().all(|line| is_blank(line) || line.starts_with("%YAML") || line == "...");
+        let says_nothing = |line: &str| is_blank(line) || line.starts_with("%YAML") || line == "...";
+        let is_empty = self.text.split(['\n', '\r']).all(says_nothing);
         let root = yaml::parse_within(if is_empty { "" } else { self.text }, budget)?;
         Document::new(file, self.offset, self.text, root, false)
     }

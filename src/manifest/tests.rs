@@ -48,16 +48,34 @@ fn json_may_be_concatenated_and_hold_what_libyaml_refuses() {
 }
 
 #[test]
-fn byte_order_marks_and_utf16_are_read() {
-    let text = "\u{feff}kind: A\r\n\u{feff}---\r\n\u{feff}kind: É\r\n";
+fn utf8_and_utf16_with_a_byte_order_mark_are_read() {
+    let text = "\u{feff}kind: A\r\n---\r\n\u{feff}kind: É\r\n";
     assert_eq!(kinds(text), ["A", "É"]);
     assert_eq!(kinds(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), ["A", "É"]);
     assert_eq!(kinds(text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>()), ["A", "É"]);
 }
 
 #[test]
-fn lines_may_end_in_a_carriage_return_alone() {
-    assert_eq!(kinds("kind: A\r---\rkind: B\r"), ["A", "B"]);
+fn text_that_kubectl_would_misread_is_refused_with_its_cause() {
+    let utf16_without_a_mark: Vec<u8> = "# note\nkind: A\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(error(utf16_without_a_mark).ends_with("save the file as UTF-8"));
+    assert!(error(b"\xff\xfea\0\n\0\0\xd8").starts_with("in:2: this is not valid UTF-16LE"));
+    assert!(error("# note\rkind: A\r---\rkind: B\r").starts_with("in:1: lines end in a carriage return"));
+    for joined in ["kind: A\n\u{feff}---\nkind: B\n", "# note\n\u{feff}kind: B\n"] {
+        assert!(error(joined).starts_with("in:2: the line starts with a byte order mark"));
+    }
+}
+
+#[test]
+fn a_carriage_return_ends_a_comment() {
+    assert_eq!(kinds("# note\rkind: A\n"), ["A"]);
+}
+
+#[test]
+fn an_item_takes_the_api_version_of_its_own_list() {
+    let text = "{apiVersion: v1, kind: List, items: [{apiVersion: apps/v1, kind: DeploymentList, items: [{}]}]}";
+    let documents = parse("in", text).unwrap();
+    assert_eq!(objects(&documents).next().unwrap().api_version(), "apps/v1");
 }
 
 #[test]
@@ -81,7 +99,7 @@ fn errors_give_file_and_line_and_quote_no_value() {
         let message = error(text);
         assert!(message.starts_with(start) && !message.contains("hunter2"), "{message}");
     }
-    assert!(error(b"a: 1\nb: \xe9\n").starts_with("in:2: neither UTF-8"));
+    assert!(error(b"a: 1\nb: \xe9\n").starts_with("in:2: this is not valid UTF-8"));
 }
 
 #[test]

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::{manifest::Document, yaml};
+use crate::{
+    manifest::{Document, Object},
+    yaml,
+};
 
 const SEPARATOR: &str = "---\n";
 
@@ -20,7 +23,7 @@ pub fn write(documents: &[Document], edits: Vec<Edit>) -> String {
     let mut stream = Stream { text: String::new(), is_json, start_is_bare: false };
     let mut edits = edits.into_iter();
     for (index, document) in documents.iter().enumerate() {
-        let pointers = document.objects().into_iter().map(|object| object.pointer);
+        let pointers = Object::all_in(document).into_iter().map(|object| object.pointer);
         let (before, value) = apply(document, pointers.zip(edits.by_ref()).collect());
         stream.start_is_bare |= index == 0 && document.separator.is_empty();
         for value in &before {
