@@ -140,6 +140,20 @@ fn a_bad_annotation_is_an_error_at_its_own_line() {
 }
 
 #[test]
+fn the_annotations_of_a_patch_with_no_containers_are_checked() {
+    let patch = "kind: Deployment\nmetadata:\n  name: web\n  annotations:\n    reroll/debounce: soon\n";
+    assert_eq!(findings(patch), ["5 error reroll/debounce", "5 warning reroll/debounce"]);
+}
+
+#[test]
+fn a_profile_on_a_job_goes_by_the_labels_of_its_pods_as_it_does_for_inject() {
+    let job = deployment("", "reroll/profile: argocd, reroll/action: report", "reroll")
+        .replace("Deployment", "Job")
+        .replace("    metadata:\n", "    metadata:\n      labels: {app.kubernetes.io/component: server}\n");
+    assert_eq!(codes(&job), [0, 0], "{}", check(&job).stdout);
+}
+
+#[test]
 fn an_annotated_workload_needs_the_sidecar() {
     for name in ["reroll/auto", "reloader.stakater.com/auto", "wave.pusher.com/update-on-config-change"] {
         let annotation = format!("{name}: 'true'");

@@ -48,3 +48,27 @@ fn an_alias_bomb_is_refused() {
     }
     text_is_refused(&bomb, "alias");
 }
+
+/// Lua's compiler takes quadratic time over a chain of `or`. The limit on processor time stands in for the longer
+/// one that reroll sets: only a child may be ended by it.
+#[test]
+fn check_gives_up_on_a_slow_script_and_still_finds_an_error_in_the_next_document() {
+    let argocd_cm = |key: &str, value: &str| {
+        let metadata = "{name: argocd-cm, labels: {app.kubernetes.io/part-of: argocd}}";
+        format!("---\nkind: ConfigMap\nmetadata: {metadata}\ndata:\n  {key}: {value}\n")
+    };
+    let slow = argocd_cm("resource.customizations.health.Pod", &format!("return {}a", "a or ".repeat(195_000)));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, slow + &argocd_cm("resource.respectRBAC", "Strict")).unwrap();
+
+    let script = r#"ulimit -t 3; exec "$0" check "$1""#;
+    let output =
+        Command::new("sh").args(["-c", script, env!("CARGO_BIN_EXE_reroll")]).arg(file.path()).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert_eq!(output.status.code(), Some(1), "{said}");
+    assert!(
+        said.contains(":5: warning: configmap/argocd-cm: resource.customizations.health.Pod: not checked"),
+        "{said}"
+    );
+    assert!(said.contains(":10: error: configmap/argocd-cm: resource.respectRBAC"), "{said}");
+}

@@ -1,4 +1,4 @@
-//! Runs the lint in a capped child, so that no value can exhaust the sidecar's stack, memory or time.
+//! Runs the lint in a capped child, so that no value can exhaust the stack, memory or time of reroll itself.
 //!
 //! The child gets one key at a time: a line of JSON, then the value's bytes. It answers each with a line of JSON.
 //! If it dies, only that key goes unchecked, and a new child takes the rest.
@@ -17,7 +17,8 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::lint::{self, Context, Finding, Findings, Input};
+use super::lint::{self, Context, Findings, Input};
+use crate::model::finding::Finding;
 
 /// The hidden subcommand that calls [`serve`].
 pub const SUBCOMMAND: &str = "lint-worker";
@@ -40,6 +41,7 @@ pub enum Error {
     NotReady,
 }
 
+/// The line that comes before each value.
 #[derive(Serialize, Deserialize)]
 struct Header {
     key: String,
@@ -47,45 +49,79 @@ struct Header {
     length: usize,
 }
 
-/// Gives what [`lint::check`] would, except that a value past the child's limits gets a warning that says so.
-pub async fn check(input: Input) -> Result<Vec<Finding>, Error> {
-    let mut command = Command::new(std::env::current_exe()?);
-    check_with(command.arg(SUBCOMMAND), input).await
+/// One key that is waiting to be checked.
+struct Job {
+    /// The index of the input that it belongs to.
+    input: usize,
+    header: Header,
+    value: String,
 }
 
-async fn check_with(command: &mut Command, input: Input) -> Result<Vec<Finding>, Error> {
+/// Lints one argocd-cm. A value past the child's limits gets a warning that it was not checked.
+pub async fn check(input: Input) -> Result<Vec<Finding>, Error> {
+    let mut findings = check_with(&mut child_command()?, vec![input]).await?;
+    Ok(findings.pop().unwrap_or_default())
+}
+
+/// Does the same outside an async runtime, and gives the findings of each input in order.
+///
+/// The inputs share one time limit, so a command should pass all of its inputs in one call.
+pub fn check_all_blocking(inputs: Vec<Input>) -> Result<Vec<Vec<Finding>>, Error> {
+    if inputs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(check_with(&mut child_command()?, inputs))
+}
+
+fn child_command() -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(SUBCOMMAND);
+    Ok(command)
+}
+
+async fn check_with(command: &mut Command, inputs: Vec<Input>) -> Result<Vec<Vec<Finding>>, Error> {
     let deadline = Instant::now() + TOTAL_TIMEOUT;
-    let mut findings = Findings::new(&input);
-    let contexts: Vec<Context> = input.data.keys().map(|key| input.context(key)).collect();
-    // Only a large value can be slow, and it must not use up the time of the small ones.
-    let mut entries: Vec<_> = input.data.into_iter().zip(contexts).collect();
-    entries.sort_by_key(|((_, value), _)| value.len());
-    let mut idle = None;
-    for ((key, value), context) in entries {
+    let mut findings: Vec<Findings> = inputs.iter().map(lint::check_labels).collect();
+    let mut idle_worker = None;
+    for Job { input, header, value } in shortest_first(inputs) {
         if Instant::now() >= deadline {
-            findings.extend([lint::unchecked(&key, "the other keys took too long")]);
+            findings[input].extend([lint::unchecked(&header.key, "the other keys took too long")]);
             continue;
         }
-        let mut worker = match idle.take() {
+        let mut worker = match idle_worker.take() {
             Some(worker) => worker,
             None => Worker::start(command).await?,
         };
-        let header = Header { key: key.clone(), context, length: value.len() };
-        if let Ok(Ok(found)) = timeout_at(deadline.min(Instant::now() + KEY_TIMEOUT), worker.ask(&header, value)).await
-        {
-            findings.extend(found);
-            idle = Some(worker);
+        let key_deadline = deadline.min(Instant::now() + KEY_TIMEOUT);
+        if let Ok(Ok(found)) = timeout_at(key_deadline, worker.ask(&header, value)).await {
+            findings[input].extend(found);
+            idle_worker = Some(worker);
         } else {
-            findings.extend([lint::unchecked(&key, "it takes too much memory or time to read")]);
+            findings[input].extend([lint::unchecked(&header.key, "it takes too much memory or time to read")]);
             worker.stop().await;
         }
     }
-    if let Some(worker) = idle {
+    if let Some(worker) = idle_worker {
         worker.stop().await;
     }
-    Ok(findings.finish())
+    Ok(findings.into_iter().map(Findings::finish).collect())
 }
 
+/// Only a large value can be slow, and it must not use up the time of the small ones.
+fn shortest_first(inputs: Vec<Input>) -> Vec<Job> {
+    let mut jobs = Vec::new();
+    for (index, input) in inputs.into_iter().enumerate() {
+        let contexts: Vec<Context> = input.data.keys().map(|key| input.context(key)).collect();
+        for ((key, value), context) in input.data.into_iter().zip(contexts) {
+            jobs.push(Job { input: index, header: Header { key, context, length: value.len() }, value });
+        }
+    }
+    jobs.sort_by_key(|job| job.value.len());
+    jobs
+}
+
+/// A running child, with the pipes to it.
 struct Worker {
     child: Child,
     requests: ChildStdin,
@@ -177,15 +213,16 @@ fn answer(mut requests: impl BufRead, mut answers: impl Write) -> io::Result<()>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::finding::Severity;
 
     async fn check_by(script: &str, keys: &[&str]) -> Result<Vec<Finding>, Error> {
         let input = Input::labelled(keys.iter().map(|key| ((*key).to_owned(), "value\n".to_owned())).collect());
-        check_with(Command::new("sh").args(["-c", script]), input).await
+        Ok(check_with(Command::new("sh").args(["-c", script]), vec![input]).await?.remove(0))
     }
 
     #[tokio::test]
     async fn a_key_that_kills_the_child_does_not_hide_the_next() {
-        let later = Finding { severity: lint::Severity::Error, ..lint::unchecked("later", "") };
+        let later = Finding { severity: Severity::Error, ..lint::unchecked("later", "") };
         let answer = serde_json::to_string(&[&later]).unwrap();
         let script =
             format!("echo ready; read header; read value; case $header in *bomb*) exit 1;; esac; echo '{answer}'");
@@ -206,6 +243,29 @@ mod tests {
         };
         let (findings, ()) = tokio::join!(check_by(&script, &["slow"]), skip_the_wait);
         assert_eq!(findings.unwrap(), [lint::unchecked("slow", "it takes too much memory or time to read")]);
+    }
+
+    #[tokio::test]
+    async fn all_inputs_share_one_time_limit_and_short_values_go_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let asked = folder.path().join("asked");
+        let script = format!(
+            "echo ready; read header; read value; echo '[]'; read header; : > '{}'; exec sleep 600",
+            asked.display()
+        );
+        let use_up_the_time = async {
+            while !asked.exists() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            tokio::time::pause();
+            tokio::time::advance(TOTAL_TIMEOUT).await;
+        };
+        let inputs = ["long\n", "long\n", "a\n"].map(|value| Input::labelled([("key".into(), value.into())].into()));
+        let mut command = Command::new("sh");
+        let (findings, ()) = tokio::join!(check_with(command.args(["-c", &script]), inputs.into()), use_up_the_time);
+        let stalled = lint::unchecked("key", "it takes too much memory or time to read");
+        let skipped = lint::unchecked("key", "the other keys took too long");
+        assert_eq!(findings.unwrap(), [vec![stalled], vec![skipped], vec![]]);
     }
 
     #[tokio::test]

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt};
 
 use crate::{
-    argocd::lint::Finding,
     decide::baseline::timeline::Sighting,
+    model::finding::Finding,
     model::{
         digest::Digest,
         objects::{

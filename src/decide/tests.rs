@@ -13,8 +13,8 @@ use super::{
     step::Step,
 };
 use crate::{
-    argocd::lint::{Finding, Severity},
     decide::baseline::timeline::Sighting,
+    model::finding::{Finding, Severity},
     model::{
         clock::Time,
         digest::Digest,

@@ -1,21 +1,25 @@
 //! The rules for `resource.customizations.TYPE.TARGET`, and for the older key that holds them all.
 
 use super::{
-    Context, Severity, jq, known_types, lua,
+    boolean,
+    input::Context,
+    jq,
+    keys::CUSTOMIZATIONS,
+    known_types, lua,
     report::{Failure, Report, STOPS_CONTROLLER, choose, quote},
-    settings,
     shape::{self, Shape, TEXTS},
 };
-use crate::yaml::{Kind, Node};
-
-pub const PREFIX: &str = "resource.customizations";
+use crate::{
+    model::finding::Severity,
+    yaml::{Kind, Node},
+};
 
 const TYPES: [&str; 6] =
     ["health", "useOpenLibs", "actions", "ignoreDifferences", "ignoreResourceUpdates", "knownTypeFields"];
 
 const IGNORES: Shape =
     Shape::Record(&[("jsonPointers", TEXTS), ("jqPathExpressions", TEXTS), ("managedFieldsManagers", TEXTS)]);
-const KNOWN_TYPE_FIELDS: Shape = Shape::List(&Shape::Record(&[("field", Shape::Text), ("type", Shape::Text)]));
+const KNOWN_TYPE_FIELD: Shape = Shape::Record(&[("field", Shape::Text), ("type", Shape::Text)]);
 const ACTIONS: Shape = Shape::Record(&[
     ("discovery.lua", Shape::Text),
     ("definitions", Shape::List(&Shape::Record(&[("name", Shape::Text), ("action.lua", Shape::Text)]))),
@@ -28,21 +32,21 @@ const OVERRIDES: Shape = Shape::Map(&Shape::Record(&[
     ("actions", Shape::Text),
     ("ignoreDifferences", Shape::OnlyText),
     ("ignoreResourceUpdates", Shape::OnlyText),
-    ("knownTypeFields", KNOWN_TYPE_FIELDS),
+    ("knownTypeFields", Shape::List(&KNOWN_TYPE_FIELD)),
 ]));
 
-const NO_HEALTH: &str = "the health check of this kind fails, and a sync in waves waits for it for ever";
+const NO_HEALTH: &str = "the health check of this kind fails, and a sync in waves waits for it forever";
 const NO_ACTIONS: Failure = Failure { severity: Severity::Warning, effect: "the actions of this kind fail when used" };
 const NO_COMPARISON: &str = "every application gets a ComparisonError, with or without a restart";
 const NO_IGNORED_UPDATES: &str = "Argo CD ignores no updates, and reconciles on each of them";
 
 pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
-    if key == PREFIX {
+    if key == CUSTOMIZATIONS {
         return all_in_one(value, report);
     }
     let mut parts = key.splitn(4, '.').skip(2);
     let (Some(kind), Some(target)) = (parts.next(), parts.next()) else {
-        let fix = format!("write {PREFIX}.TYPE.TARGET, where TARGET is Kind, group_Kind or all");
+        let fix = format!("write {CUSTOMIZATIONS}.TYPE.TARGET, where TARGET is Kind, group_Kind or all");
         return report.warn(None, "the key lacks a type or a target", "Argo CD ignores it", fix);
     };
     if target.is_empty() || target.matches('_').count() > 1 {
@@ -51,14 +55,15 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
     }
     match kind {
         "health" => health(value, context.may_open_libs, report),
-        "useOpenLibs" => settings::boolean(value, report),
+        "useOpenLibs" => boolean::check(value, report),
         "actions" => actions(value, report),
         "ignoreDifferences" => ignores(value, NO_COMPARISON, report),
         "ignoreResourceUpdates" => ignores(value, NO_IGNORED_UPDATES, report),
         "knownTypeFields" => {
-            if let Some(fields) = shape::decode(value, &KNOWN_TYPE_FIELDS, STOPS_CONTROLLER, report) {
-                known_types::check(fields.items(), target.split_once('_').map(|(group, _)| group), report);
-            }
+            let group = target.split_once('_').map(|(group, _)| group);
+            shape::check_items(value, &KNOWN_TYPE_FIELD, STOPS_CONTROLLER, report, &|item, report| {
+                known_types::check(item, group, report);
+            });
         }
         _ => report.fail(STOPS_CONTROLLER, None, format!("unknown type {}", quote(kind)), choose(kind, &TYPES)),
     }
@@ -93,7 +98,9 @@ fn all_in_one(value: &str, report: &mut Report) {
         inside("ignoreDifferences", &|text, report| ignores(text, NO_COMPARISON, report));
         inside("ignoreResourceUpdates", &|text, report| ignores(text, NO_IGNORED_UPDATES, report));
         let group = entry.key.split_once('/').map(|(group, _)| group);
-        known_types::check(shape::items(&entry.value, "knownTypeFields"), group, report);
+        for item in shape::items(&entry.value, "knownTypeFields") {
+            known_types::check(item, group, report);
+        }
     }
 }
 

@@ -34,7 +34,7 @@ pub fn check(expression: &str, effect: &str, report: &mut Report) {
     let program = format!("del({expression})");
     let (cause, fix) = match parse(&program) {
         Err(_) if uses_gojq_syntax(expression) => return,
-        Err(expected) => (format!("expected {expected}"), "mend the expression".to_owned()),
+        Err(expected) => (format!("expected {expected}"), "fix the expression".to_owned()),
         Ok(_) if expression.contains("def") => return,
         Ok(tokens) if !expression.contains("as") && !expression.contains("label") && has_variable(&tokens) => {
             ("it uses a variable that nothing sets".to_owned(), "write the value itself".to_owned())

@@ -3,11 +3,10 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use super::{
-    Severity,
     report::{Report, likely, quote},
     shape,
 };
-use crate::yaml::Node;
+use crate::{model::finding::Severity, yaml::Node};
 
 /// The types of `core/v1`, as stems with the endings that each takes. `-` is no ending.
 #[rustfmt::skip]
@@ -63,34 +62,27 @@ static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
     core.chain(["core/Quantity".to_owned(), "meta/v1/Duration".to_owned()]).collect()
 });
 
-/// `group` is the API group of the kind that the fields belong to.
-pub fn check(fields: &[Node], group: Option<&str>, report: &mut Report) {
+/// Checks one item of the list. `group` is the API group of the kind that the field belongs to.
+pub fn check(item: &Node, group: Option<&str>, report: &mut Report) {
     const IGNORED: &str = "Argo CD ignores the item";
     let is_custom = group.is_some_and(|group| group.contains('.') && !group.ends_with(".k8s.io"));
-    for item in fields {
-        // A misspelt name has had its own warning.
-        let is_sparse = item.entries().len() < 2;
-        for name in ["field", "type"].into_iter().filter(|name| is_sparse && shape::field(item, name).is_none()) {
-            report.warn(
-                Some(item.line),
-                format!("an item has no {name}"),
-                IGNORED,
-                "give each item a field and a type",
-            );
-        }
-        let Some(node) = shape::field(item, "type") else { continue };
-        match node.as_str().unwrap_or_default() {
-            "core/v1/PodSpec" if is_custom => report.add(
-                Severity::Note,
-                Some(node.line),
-                "a whole core/v1/PodSpec is applied to a custom resource",
-                "Argo CD drops the fields that PodSpec lacks before comparing, so changes to the resource's own \
+    // A misspelt name has had its own warning.
+    let is_sparse = item.entries().len() < 2;
+    for name in ["field", "type"].into_iter().filter(|name| is_sparse && shape::field(item, name).is_none()) {
+        report.warn(Some(item.line), format!("an item has no {name}"), IGNORED, "give each item a field and a type");
+    }
+    let Some(node) = shape::field(item, "type") else { return };
+    match node.as_str().unwrap_or_default() {
+        "core/v1/PodSpec" if is_custom => report.add(
+            Severity::Note,
+            Some(node.line),
+            "a whole core/v1/PodSpec is applied to a custom resource",
+            "Argo CD drops the fields that PodSpec lacks before comparing, so changes to the resource's own \
                  fields there, such as an image, never show",
-                "if it has fields of its own there, name only the parts that need it, such as a core/v1/ResourceList",
-            ),
-            name if NAMES.contains(name) => {}
-            name => report.warn(Some(node.line), format!("unknown type {}", quote(name)), IGNORED, suggest(name)),
-        }
+            "if it has fields of its own there, name only the parts that need it, such as a core/v1/ResourceList",
+        ),
+        name if NAMES.contains(name) => {}
+        name => report.warn(Some(node.line), format!("unknown type {}", quote(name)), IGNORED, suggest(name)),
     }
 }
 

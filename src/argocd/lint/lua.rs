@@ -23,7 +23,7 @@ pub fn check(script: &str, effect: &str, report: &mut Report) {
     if ["too many", "overflow", "too complex", "too long"].iter().any(|limit| cause.contains(limit)) {
         return report.unchecked(line, "the script is too large or too deep to compile");
     }
-    let fix = if cause.ends_with("near \"!\"") { "write ~= for !=, and not for !" } else { "mend the script" };
+    let fix = if cause.ends_with("near \"!\"") { "write ~= for !=, and not for !" } else { "fix the script" };
     report.warn(line, format!("invalid Lua: {cause}"), effect, fix);
 }
 

@@ -2,8 +2,11 @@
 
 use std::fmt::Display;
 
-use super::{Finding, Findings, Severity};
-use crate::yaml::Node;
+use super::findings::{self, DEX, Findings};
+use crate::{
+    model::finding::{Finding, Severity},
+    yaml::Node,
+};
 
 /// What becomes of Argo CD when it cannot read a value.
 #[derive(Clone, Copy)]
@@ -15,11 +18,13 @@ pub struct Failure {
 pub const STOPS_CONTROLLER: Failure =
     Failure { severity: Severity::Error, effect: "an application controller that restarts now fails at start-up" };
 
+/// The findings of one key so far.
 pub struct Report {
     key: String,
     findings: Findings,
     /// The strings, outermost first, that hold the text now being read.
     holders: Vec<Node>,
+    /// Whether errors stop only the server and dex.
     pub dex_only: bool,
 }
 
@@ -28,8 +33,18 @@ impl Report {
         Self { key: key.to_owned(), findings: Findings::default(), holders: Vec::new(), dex_only: false }
     }
 
-    pub fn finish(self) -> Vec<Finding> {
-        self.findings.finish()
+    pub fn into_findings(self) -> Findings {
+        self.findings
+    }
+
+    /// An empty report about the same text, for findings that may yet be discarded.
+    pub fn draft(&self) -> Self {
+        Self { holders: self.holders.clone(), dex_only: self.dex_only, ..Self::new(&self.key) }
+    }
+
+    /// Takes over the findings of a [`Self::draft`].
+    pub fn accept(&mut self, draft: Self) {
+        self.findings.extend(draft.findings.finish());
     }
 
     pub fn add(
@@ -47,7 +62,7 @@ impl Report {
             cause: cause.to_string(),
             effect: effect.to_owned(),
             fix: fix.to_string(),
-            topic: (self.dex_only && severity == Severity::Error).then(|| super::DEX.to_owned()),
+            topic: (self.dex_only && severity == Severity::Error).then(|| DEX.to_owned()),
         }]);
     }
 
@@ -60,7 +75,7 @@ impl Report {
     }
 
     pub fn unchecked(&mut self, line: Option<usize>, cause: impl Display) {
-        self.findings.extend([Finding { line: self.line_in_value(line), ..super::unchecked(&self.key, cause) }]);
+        self.findings.extend([Finding { line: self.line_in_value(line), ..findings::unchecked(&self.key, cause) }]);
     }
 
     /// Checks the text of a string, with lines counted from its start.
@@ -72,9 +87,12 @@ impl Report {
     }
 
     fn line_in_value(&self, line: Option<usize>) -> Option<usize> {
-        let outward =
-            |line: Option<usize>, holder: &Node| line.and_then(|line| holder.line_inside(line)).or(Some(holder.line));
-        self.holders.iter().rev().fold(line, outward)
+        let mut line = line;
+        for holder in self.holders.iter().rev() {
+            // Where a string's own lines cannot be traced, point at its start.
+            line = Some(line.and_then(|line| holder.line_inside(line)).unwrap_or(holder.line));
+        }
+        line
     }
 }
 

@@ -1,11 +1,16 @@
 //! The rules for every key but `resource.customizations*`.
 
 use super::{
-    Context, Severity, customizations,
+    boolean,
+    input::Context,
+    keys::CUSTOMIZATIONS,
     report::{Failure, Report, STOPS_CONTROLLER, choose, quote},
     shape::{self, Shape, TEXTS},
 };
-use crate::yaml::{Kind, Node};
+use crate::{
+    model::finding::Severity,
+    yaml::{Kind, Node},
+};
 
 const EXCLUSIONS: &str = "resource.exclusions";
 const INCLUSIONS: &str = "resource.inclusions";
@@ -14,7 +19,7 @@ const IGNORE_UPDATES: &str = "resource.ignoreResourceUpdatesEnabled";
 const RESPECT_RBAC: &str = "resource.respectRBAC";
 
 const FILTER_FIELDS: &[(&str, Shape)] = &[("apiGroups", TEXTS), ("kinds", TEXTS), ("clusters", TEXTS)];
-const FILTERS: Shape = Shape::List(&Shape::Record(FILTER_FIELDS));
+const FILTER: Shape = Shape::Record(FILTER_FIELDS);
 const OPTIONS: Shape = Shape::Record(&[
     ("ignoreAggregatedRoles", Shape::Flag),
     ("ignoreDifferencesOnResourceUpdates", Shape::Flag),
@@ -49,7 +54,7 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
         EXCLUSIONS => filters(value, "Argo CD excludes every resource, and so manages none", report),
         INCLUSIONS => filters(value, "Argo CD includes every resource", report),
         COMPARE_OPTIONS => compare_options(value, report),
-        IGNORE_UPDATES if !value.is_empty() => boolean(value, report),
+        IGNORE_UPDATES if !value.is_empty() => boolean::check(value, report),
         RESPECT_RBAC if !matches!(value, "" | "normal" | "strict") => {
             report.fail(NO_CACHE, None, format!("unknown mode {}", quote(value)), choose(value, &["normal", "strict"]));
         }
@@ -60,30 +65,13 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
     }
 }
 
-/// Go's `strconv.ParseBool`.
-pub fn go_boolean(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    }
-}
-
-pub fn boolean(value: &str, report: &mut Report) {
-    if go_boolean(value).is_none() {
-        let fix = "write \"true\" or \"false\", with no space or line break around it";
-        report.fail(STOPS_CONTROLLER, None, format!("{} is not a boolean", quote(value)), fix);
-    }
-}
-
 fn filters(value: &str, effect_of_matching_all: &str, report: &mut Report) {
-    let Some(filters) = shape::decode(value, &FILTERS, STOPS_CONTROLLER, report) else { return };
-    for filter in filters.items() {
+    shape::check_items(value, &FILTER, STOPS_CONTROLLER, report, &|filter, report| {
         if FILTER_FIELDS.iter().all(|(name, _)| shape::items(filter, name).is_empty()) {
             let cause = "an item with no apiGroups, kinds or clusters matches everything";
-            report.warn(Some(filter.line), cause, effect_of_matching_all, "mend the item's fields, or remove it");
+            report.warn(Some(filter.line), cause, effect_of_matching_all, "correct the item's fields, or remove it");
         }
-    }
+    });
 }
 
 fn compare_options(value: &str, report: &mut Report) {
@@ -101,7 +89,7 @@ fn compare_options(value: &str, report: &mut Report) {
     }
 }
 
-/// Argo CD shrugs off a `dex.config` that does not parse, and exits over one that does but lacks its parts.
+/// Argo CD ignores a `dex.config` that does not parse, but exits if it parses and lacks a required part.
 fn dex(value: &str, context: Context, report: &mut Report) {
     let Some(config) = shape::decode(value, &ANY_MAP, NO_SSO, report) else { return };
     if config.entries().is_empty() {
@@ -134,7 +122,7 @@ fn dex_connector(connector: &Node, failure: Failure, report: &mut Report) {
 /// Most unknown keys belong to parts of Argo CD that are not linted, so only a near miss is reported.
 fn misspelt_key(key: &str, report: &mut Report) {
     let head = key.match_indices('.').nth(1).map_or(key, |(end, _)| &key[..end]);
-    let known = [customizations::PREFIX, EXCLUSIONS, INCLUSIONS, COMPARE_OPTIONS, IGNORE_UPDATES, RESPECT_RBAC];
+    let known = [CUSTOMIZATIONS, EXCLUSIONS, INCLUSIONS, COMPARE_OPTIONS, IGNORE_UPDATES, RESPECT_RBAC];
     let near = known.into_iter().filter(|name| name.len().abs_diff(head.len()) <= 2);
     let distances = near.map(|name| (strsim::osa_distance(&head.to_lowercase(), &name.to_lowercase()), name));
     if let Some((0..=2, name)) = distances.min().filter(|(_, name)| *name != head) {

@@ -1,13 +1,13 @@
 //! Decodes YAML into a Go type's shape, as lax as sigs.k8s.io/yaml and no laxer.
 
 use super::report::{Failure, Report, choose, quote};
-use crate::yaml::{self, Cause, Entry, Kind, Node};
+use crate::yaml::{self, Cause, Entry, FirstDocument, Kind, Node};
 
-/// Null fits every shape, as it does in Go.
+/// The Go type that Argo CD decodes a value into. Null fits every shape, as it does in Go.
 pub enum Shape {
     /// A string, or a number or boolean, which is turned into one.
     Text,
-    /// A string where the decoder does not know that one is due, and so turns nothing into it.
+    /// A string, in a place where Argo CD does not turn numbers and booleans into one.
     OnlyText,
     Flag,
     List(&'static Shape),
@@ -18,10 +18,53 @@ pub enum Shape {
 
 pub const TEXTS: Shape = Shape::List(&Shape::Text);
 
-/// The tree of `text`, if Argo CD can read it. All that keeps it from doing so is reported as `failure`.
+const WHOLE_VALUE: &str = "the value";
+const ITEM_OF_THE_VALUE: &str = "an item of the value";
+
+/// The tree of `text`, if Argo CD can read it. Whatever keeps it from doing so is reported as `failure`.
 pub fn decode(text: &str, shape: &Shape, failure: Failure, report: &mut Report) -> Option<Node> {
-    let first = yaml::parse_first(text);
-    match &first.rest {
+    let document = yaml::parse_first(text);
+    if !check_syntax(&document, failure, report) {
+        return None;
+    }
+    let fits = Decoder::check(&document.root, shape, WHOLE_VALUE, failure, report);
+    (fits && document.rest.is_ok()).then_some(document.root)
+}
+
+/// Reads `text` as a list of `shape`, and applies `rule` to each item if Argo CD can read the list.
+///
+/// It holds one item at a time, since the tree of a long list takes eight times the memory of its text.
+pub fn check_items(
+    text: &str,
+    shape: &'static Shape,
+    failure: Failure,
+    report: &mut Report,
+    rule: &dyn Fn(&Node, &mut Report),
+) {
+    // Only the end of the text tells which of these findings count.
+    struct Drafts {
+        of_shapes: Report,
+        of_rule: Report,
+        all_fit: bool,
+    }
+    let start = || Drafts { of_shapes: report.draft(), of_rule: report.draft(), all_fit: true };
+    let (document, drafts) = yaml::fold_items(text, start, |drafts, item| {
+        drafts.all_fit &= Decoder::check(item, shape, ITEM_OF_THE_VALUE, failure, &mut drafts.of_shapes);
+        rule(item, &mut drafts.of_rule);
+    });
+    if !check_syntax(&document, failure, report) {
+        return;
+    }
+    report.accept(drafts.of_shapes);
+    let is_a_list = Decoder::check(&document.root, &Shape::List(shape), WHOLE_VALUE, failure, report);
+    if is_a_list && drafts.all_fit && document.rest.is_ok() {
+        report.accept(drafts.of_rule);
+    }
+}
+
+/// Reports what is wrong with the YAML itself. Returns false if Argo CD is sure to refuse it.
+fn check_syntax(document: &FirstDocument, failure: Failure, report: &mut Report) -> bool {
+    match &document.rest {
         Ok(None) => {}
         Ok(Some(line)) => report.warn(
             Some(*line),
@@ -30,15 +73,13 @@ pub fn decode(text: &str, shape: &Shape, failure: Failure, report: &mut Report) 
             "indent it like the lines above, and remove any ---",
         ),
         Err(yaml::Error { line, cause: Cause::Invalid(cause) }) => {
-            report.fail(failure, Some(*line), format!("invalid YAML: {cause}"), "mend the YAML on or above this line");
-            return None;
+            report.fail(failure, Some(*line), format!("invalid YAML: {cause}"), "fix the YAML on or above this line");
+            return false;
         }
         // The part that was read can still be of the wrong shape.
         Err(error) => report.unchecked(Some(error.line), &error.cause),
     }
-    let mut decoder = Decoder { failure, report, fits: true };
-    decoder.visit(&first.root, shape, "the value");
-    (decoder.fits && first.rest.is_ok()).then_some(first.root)
+    true
 }
 
 /// The value that Go puts in the field `name`. Of several spellings it takes the last in sorted order.
@@ -68,6 +109,13 @@ struct Decoder<'a> {
 }
 
 impl Decoder<'_> {
+    /// Reports each place where `node` does not fit `shape`. Returns whether it fits.
+    fn check(node: &Node, shape: &Shape, place: &str, failure: Failure, report: &mut Report) -> bool {
+        let mut decoder = Decoder { failure, report, fits: true };
+        decoder.visit(node, shape, place);
+        decoder.fits
+    }
+
     /// `place` names the node in messages. It is made of the shape's field names, never of the value's text.
     fn visit(&mut self, node: &Node, shape: &Shape, place: &str) {
         match (shape, &node.kind) {

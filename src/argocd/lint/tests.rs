@@ -1,6 +1,9 @@
 use proptest::prelude::*;
 
-use super::*;
+use super::{
+    findings::{DEX, MAX_FINDINGS},
+    *,
+};
 
 const DIFFERENCES: &str = "resource.customizations.ignoreDifferences.all";
 const HEALTH: &str = "resource.customizations.health.example.com_Runner";
@@ -118,6 +121,17 @@ fn an_exclusion_with_only_misspelt_fields_is_said_to_exclude_everything() {
 }
 
 #[test]
+fn findings_about_items_count_only_if_the_whole_list_can_be_read() {
+    let causes = |value| lint(EXCLUSIONS, value).into_iter().map(|finding| finding.cause).collect::<Vec<_>>();
+    assert_eq!(causes("- {}\n- kinds: A"), ["kinds must be a list, but is a string"]);
+    assert_eq!(causes("- {}\n- A"), ["an item of the value must be a mapping, but is a string"]);
+    let [cause] = &causes("- {}\n- kinds: A\n- [")[..] else { panic!("expected one finding") };
+    assert!(cause.starts_with("invalid YAML"));
+    // The escape in the second item makes the parser start again.
+    assert_eq!(causes("- kind: [A]\n- kinds: [\"it\\'s\"]").len(), 2);
+}
+
+#[test]
 fn a_whole_pod_spec_is_noted_only_on_a_custom_resource() {
     let value = "- {field: spec.template.spec, type: core/v1/PodSpec}";
     assert_gravest(Some(Severity::Note), &[(KNOWN_TYPES, value)]);
@@ -143,11 +157,7 @@ fn a_mistake_that_moves_keeps_its_cause() {
 fn a_dex_config_without_its_parts_stops_only_the_server_and_dex() {
     for value in ["logger: {}", "connectors: [{id: a}]", "connectors: [{type: github}]"] {
         let findings = lint("dex.config", value);
-        assert_eq!(
-            (findings[0].severity, findings[0].topic.as_deref()),
-            (Severity::Error, Some(super::DEX)),
-            "{value}"
-        );
+        assert_eq!((findings[0].severity, findings[0].topic.as_deref()), (Severity::Error, Some(DEX)), "{value}");
         assert_eq!(lint_all(&[("dex.config", value)])[0].severity, Severity::Warning, "dex is off with no url");
     }
 }

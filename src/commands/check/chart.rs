@@ -2,50 +2,70 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::{config_map, diagnostic::Diagnostic};
+use super::{diagnostic::Diagnostic, mapping};
 use crate::{
-    argocd::lint::{self, Input, Severity},
+    argocd::lint::Input,
     manifest::Object,
+    model::finding::{Finding, Severity},
 };
 
-pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
-    let (path, settings) = places(object).into_iter().find_map(|mut path| {
-        path.extend(["configs", "cm"]);
-        let settings = path.iter().fold(object.value, |value, step| &value[*step]).as_object()?;
-        Some((path, settings))
-    })?;
-    if settings.get("create") == Some(&Value::Bool(false)) {
-        return Some(vec![Diagnostic::at(object, &[&path[..], &["create"]].concat(), Severity::Note).saying(
-            "the chart renders no argocd-cm from these values",
-            "they were not checked",
-            "check the argocd-cm that you apply instead",
-        )]);
+/// The `configs.cm` of one object.
+pub struct ChartValues<'a> {
+    path: Vec<&'a str>,
+    settings: &'a Map<String, Value>,
+}
+
+impl<'a> ChartValues<'a> {
+    pub fn find(object: &Object<'a>) -> Option<Self> {
+        places(object).into_iter().find_map(|mut path| {
+            path.extend(["configs", "cm"]);
+            let settings = object.at(&path).as_object()?;
+            Some(Self { path, settings })
+        })
     }
 
-    // The chart supplies the label and a url, and leaves out empty values.
-    let mut data = BTreeMap::from([("url".to_owned(), "https://example.com".to_owned())]);
-    let rendered = settings.iter().filter(|(key, value)| is_rendered(key, value));
-    data.extend(rendered.map(|(key, value)| (key.clone(), go_string(value))));
-    data.retain(|_, value| !value.is_empty());
-    let findings = lint::check(&Input::labelled(data));
+    fn renders_argocd_cm(&self) -> bool {
+        self.settings.get("create") != Some(&Value::Bool(false))
+    }
 
-    let mut found = Diagnostic::of_repeated_keys(object, &path);
-    found.extend(config_map::refused_keys(object, &path));
-    let mut explained = Vec::new();
-    for mut finding in findings {
-        if let Some((cause, fix)) = settings.get(&finding.key).and_then(garbling) {
-            // Findings in text that the user never wrote would only confuse. The gravest comes first.
-            if explained.contains(&finding.key) {
-                continue;
-            }
-            explained.push(finding.key.clone());
-            (finding.cause, finding.fix) = (cause.to_owned(), fix.to_owned());
+    /// argocd-cm as the chart renders it. The chart supplies the label and a url, and leaves out empty values.
+    pub fn lint_input(&self) -> Input {
+        let mut data = BTreeMap::from([("url".to_owned(), "https://example.com".to_owned())]);
+        if self.renders_argocd_cm() {
+            let rendered = self.settings.iter().filter(|(key, value)| is_rendered(key, value));
+            data.extend(rendered.map(|(key, value)| (key.clone(), go_string(value))));
+            data.retain(|_, value| !value.is_empty());
         }
-        found.push(Diagnostic::of_finding(object, &path, finding));
+        Input::labelled(data)
     }
-    Some(found)
+
+    /// Places the lint's findings in the file, and adds the mistakes in the keys.
+    pub fn diagnose(&self, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+        if !self.renders_argocd_cm() {
+            return vec![Diagnostic::at(object, &[&self.path[..], &["create"]].concat(), Severity::Note).saying(
+                "the chart renders no argocd-cm from these values",
+                "they were not checked",
+                "check the argocd-cm that you apply instead",
+            )];
+        }
+        let mut found = mapping::repeated_keys(object, &self.path);
+        found.extend(mapping::refused_keys(object, &self.path));
+        let mut explained = Vec::new();
+        for mut finding in findings {
+            if let Some((cause, fix)) = self.settings.get(&finding.key).and_then(garbling) {
+                // Findings in text that the user never wrote would only confuse. Keep the first, which is the most serious.
+                if explained.contains(&finding.key) {
+                    continue;
+                }
+                explained.push(finding.key.clone());
+                (finding.cause, finding.fix) = (cause.to_owned(), fix.to_owned());
+            }
+            found.push(Diagnostic::of_finding(object, &self.path, finding));
+        }
+        found
+    }
 }
 
 /// Where the chart's values may be: a values file, the same under a subchart's name, or an object that installs it.

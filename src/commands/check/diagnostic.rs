@@ -1,15 +1,18 @@
-//! Findings with their place in a file, as text and as JSON.
+//! One finding with its place in a file.
 
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::{
-    argocd::lint::{Finding, Severity},
     manifest::Object,
+    model::finding::{Finding, Severity},
 };
 
+/// Finding a key's line takes a search, so one object gets no more than this from one rule.
+pub const MAX_PER_RULE: usize = 100;
+
+/// One mistake: where it is, what it causes, and how to fix it.
 #[derive(Serialize)]
 pub struct Diagnostic {
     pub file: String,
@@ -23,16 +26,8 @@ pub struct Diagnostic {
     pub fix: String,
 }
 
-#[derive(Default)]
-pub struct Outcome {
-    pub diagnostics: Vec<Diagnostic>,
-    /// How many argocd-cm were checked, in a ConfigMap or in a chart's values.
-    pub configs: usize,
-    pub workloads: usize,
-}
-
 impl Diagnostic {
-    /// About the key that `path` ends in.
+    /// About the key that `path` ends in. [`Self::saying`] adds the words.
     pub fn at(object: &Object<'_>, path: &[&str], severity: Severity) -> Self {
         Self {
             file: object.document.file.clone(),
@@ -59,24 +54,7 @@ impl Diagnostic {
         }
         placed.saying(finding.cause, finding.effect, finding.fix)
     }
-
-    /// One for each key that the mapping at `data` gives twice.
-    pub fn of_repeated_keys(object: &Object<'_>, data: &[&str]) -> Vec<Self> {
-        let entries = object.node.get(data).map_or(&[][..], |node| node.entries());
-        let repeated = entries.iter().filter_map(|entry| Some((entry, object.document.file_line(entry.replaces?))));
-        let describe = |(entry, first): (&crate::yaml::Entry, usize)| {
-            Self::at(object, &[data, &[&entry.key]].concat(), Severity::Warning).saying(
-                format!("the key is also given on line {first}"),
-                "only the last value reaches Argo CD",
-                "join the two",
-            )
-        };
-        repeated.take(MAX_PER_RULE).map(describe).collect()
-    }
 }
-
-/// Finding a key's line takes a search, so one object gets no more than this from one rule.
-pub const MAX_PER_RULE: usize = 100;
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -85,34 +63,5 @@ impl fmt::Display for Diagnostic {
             write!(f, "{}: ", subject.escape_debug())?;
         }
         writeln!(f, "{}\n  effect: {}\n  fix: {}", self.cause, self.effect, self.fix)
-    }
-}
-
-impl Outcome {
-    pub fn count(&self, severity: Severity) -> usize {
-        self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity).count()
-    }
-
-    pub fn to_json(&self) -> Value {
-        json!({
-            "findings": self.diagnostics,
-            "errors": self.count(Severity::Error),
-            "warnings": self.count(Severity::Warning),
-            "notes": self.count(Severity::Note),
-            "checked": {"argocdCm": self.configs, "workloads": self.workloads},
-        })
-    }
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for diagnostic in &self.diagnostics {
-            diagnostic.fmt(f)?;
-        }
-        let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let totals = [Severity::Error, Severity::Warning, Severity::Note]
-            .map(|severity| counted(self.count(severity), &severity.to_string()));
-        let workloads = counted(self.workloads, "annotated workload");
-        writeln!(f, "checked {} argocd-cm and {workloads}: {}", self.configs, totals.join(", "))
     }
 }

@@ -3,51 +3,115 @@
 mod chart;
 mod config_map;
 mod diagnostic;
+mod mapping;
+mod outcome;
 mod workload;
 
-use self::diagnostic::{Diagnostic, Outcome};
+use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::Outcome};
 use crate::{
-    argocd::lint::Severity,
-    manifest::{self, Document},
+    argocd::{lint::Input, worker},
+    manifest::{self, Document, Object},
+    model::finding::{Finding, Severity},
 };
 
+/// Why the input could not be checked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Manifest(#[from] manifest::Error),
+    /// What a failed `helm template |` leaves behind.
+    #[error("the input holds no manifests; if a command made it, see whether that failed")]
+    Empty,
+    #[error(transparent)]
+    Lint(#[from] worker::Error),
+}
+
+/// The forms in which an object can hold argocd-cm.
+enum Config<'a> {
+    ConfigMap,
+    Chart(ChartValues<'a>),
+}
+
+impl<'a> Config<'a> {
+    fn find(object: &Object<'a>) -> Option<Self> {
+        if config_map::is_argocd_cm(object) {
+            Some(Self::ConfigMap)
+        } else {
+            ChartValues::find(object).map(Self::Chart)
+        }
+    }
+
+    fn lint_input(&self, object: &Object<'_>) -> Input {
+        match self {
+            Self::ConfigMap => Input::from_manifest(object),
+            Self::Chart(values) => values.lint_input(),
+        }
+    }
+
+    fn diagnose(&self, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+        match self {
+            Self::ConfigMap => config_map::diagnose(object, findings),
+            Self::Chart(values) => values.diagnose(object, findings),
+        }
+    }
+}
+
 /// Checks every object of the input.
-pub fn examine(documents: &[Document]) -> Outcome {
+pub fn examine(documents: &[Document]) -> Result<Outcome, Error> {
+    if documents.iter().all(|document| document.value.is_null()) {
+        return Err(Error::Empty);
+    }
+    let mut lint_inputs = Vec::new();
+    for object in manifest::objects(documents) {
+        object.check_kind()?;
+        lint_inputs.extend(Config::find(&object).map(|config| config.lint_input(&object)));
+    }
+    // Every argocd-cm is linted in one call, so that one time limit covers the whole input.
+    let mut findings = worker::check_all_blocking(lint_inputs)?.into_iter();
+
     let mut outcome = Outcome::default();
     for object in manifest::objects(documents) {
-        let as_config = config_map::check(&object).or_else(|| chart::check(&object));
-        let as_workload = workload::check(&object);
-        outcome.configs += usize::from(as_config.is_some());
-        outcome.workloads += usize::from(as_workload.is_some());
-        let mut found: Vec<Diagnostic> = [as_config, as_workload].into_iter().flatten().flatten().collect();
+        let mut found = Vec::new();
+        if let Some(config) = Config::find(&object) {
+            outcome.configs += 1;
+            found.extend(config.diagnose(&object, findings.next().unwrap_or_default()));
+        }
+        if let Some(diagnostics) = workload::check(&object) {
+            outcome.workloads += 1;
+            found.extend(diagnostics);
+        }
         found.extend(config_map::misnamed(&object));
-        found.extend(run_together(&object));
+        found.extend(missing_separator(&object));
         found.sort_by_key(|diagnostic| diagnostic.line);
         outcome.diagnostics.extend(found);
     }
-    if outcome.configs + outcome.workloads == 0
-        && let Some(first) = documents.first()
-    {
-        outcome.diagnostics.push(Diagnostic {
-            file: first.file.clone(),
-            line: 1,
-            severity: Severity::Warning,
-            object: None,
-            key: None,
-            cause: "found no argocd-cm, no configs.cm and no annotated workload in the input".to_owned(),
-            effect: "nothing was checked".to_owned(),
-            fix: "pass rendered manifests, or the values of the argo-cd chart".to_owned(),
-        });
+    if outcome.configs + outcome.workloads == 0 {
+        outcome.diagnostics.extend(documents.first().map(nothing_to_check));
     }
-    outcome
+    Ok(outcome)
 }
 
-/// `cat a.yaml b.yaml` makes one mapping of two objects, and the first would go unchecked with no word.
-fn run_together(object: &manifest::Object<'_>) -> Option<Diagnostic> {
-    object.node.entries().iter().find(|entry| &*entry.key == "kind")?.replaces?;
-    Some(Diagnostic::at(object, &["kind"], Severity::Warning).saying(
-        "the key is given twice",
-        "kubectl and reroll see only the last of the objects that run together here",
-        "put a --- line between them",
-    ))
+fn nothing_to_check(first: &Document) -> Diagnostic {
+    Diagnostic {
+        file: first.file.clone(),
+        line: 1,
+        severity: Severity::Warning,
+        object: None,
+        key: None,
+        cause: "found no argocd-cm, no configs.cm and no annotated workload in the input".to_owned(),
+        effect: "nothing was checked".to_owned(),
+        fix: "pass rendered manifests, or the values of the argo-cd chart".to_owned(),
+    }
+}
+
+/// `cat a.yaml b.yaml` makes one mapping of two objects, and the first would silently go unchecked.
+fn missing_separator(object: &Object<'_>) -> Option<Diagnostic> {
+    let kind = object.node.entries().iter().find(|entry| &*entry.key == "kind")?;
+    kind.replaces.map(|_| {
+        Diagnostic::at(object, &["kind"], Severity::Warning).saying(
+            "the key is given twice",
+            "kubectl and reroll see only the last of the objects that run together here",
+            "put a --- line between them",
+        )
+    })
 }

@@ -1,149 +1,130 @@
 //! The annotations of a workload, read by the sidecar's own policy code.
 
-use serde::Deserialize;
-use serde_json::Value;
-
 use super::{
-    config_map::{refused_values, strings},
     diagnostic::{Diagnostic, MAX_PER_RULE},
+    mapping,
 };
 use crate::{
-    argocd::lint::Severity,
     argocd::profile::PROFILES,
-    commands::workload::settings_at,
+    commands::workload::{ANNOTATIONS, TEMPLATE, Workload, settings_at},
     manifest::Object,
-    model::objects::{Annotations, pod::PodSpec, workload::WorkloadKind},
+    model::finding::Severity,
     policy::{
-        self, Parsed, Subject,
+        self, Parsed,
+        action::Action,
         annotations::{self, Problem},
     },
 };
 
-const OWN: &[&str] = &["metadata", "annotations"];
-
-/// An object with the two places where its settings may be.
-struct Annotated<'a> {
-    object: &'a Object<'a>,
-    /// The path of its pod template, which for a Pod is the object itself.
-    template: &'static [&'static str],
-}
+const NEVER_READ: &str = "reroll never reads the annotation";
 
 /// `None` if nothing on the object is meant for reroll.
 pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
-    let template = object.template_path().unwrap_or(&["spec", "template"]);
-    let annotated = Annotated { object, template };
-    let ours = annotated.first_name(annotations::is_setting);
-    // Reloader also has annotations for sources, which make no pods.
-    let makes_pods = annotated.can_roll() || (object.template_path().is_some() && !object.is_made_by_a_controller());
-    let name = ours.or_else(|| annotated.first_name(policy::is_setting).filter(|_| makes_pods))?;
-    if !annotated.pod_spec()["containers"].is_array() && !annotated.can_roll() {
-        return Some(vec![annotated.at(name, Severity::Warning).saying(
-            "the object has no pod template",
-            "reroll never reads the annotation",
-            "move it to the Deployment, StatefulSet or DaemonSet",
-        )]);
+    let template_path = object.template_path().unwrap_or(TEMPLATE);
+    let settings = || settings_at(object, &[]).chain(settings_at(object, template_path));
+    let own_setting = settings().find(|name| annotations::is_setting(name));
+    // Findings about the settings as a whole point at this one.
+    let first_setting = own_setting.or_else(|| settings().next())?;
+    if own_setting.is_none() && object.is_made_by_a_controller() {
+        return None;
     }
 
-    if !annotated.can_roll()
-        && !template.is_empty()
-        && let Some(misplaced) = settings_at(object, &[]).next()
-    {
-        let (severity, fix) = if annotations::is_setting(misplaced) {
-            (Severity::Error, "move it to the pod template")
-        } else {
-            (Severity::Warning, "reload in place, with reroll's annotations on the pod template")
-        };
-        let cause = "reroll cannot roll this kind, and its sidecar reads only the pod's annotations";
-        return Some(vec![annotated.at(misplaced, severity).saying(cause, "reroll never reads the annotation", fix)]);
+    let mut found = mapping::refused_values(object, ANNOTATIONS, policy::is_setting);
+    if !template_path.is_empty() {
+        found.extend(mapping::refused_values(object, &[template_path, ANNOTATIONS].concat(), policy::is_setting));
     }
-
-    let mut found = refused_values(object, OWN, policy::is_setting);
-    if !template.is_empty() {
-        found.extend(refused_values(object, &[template, OWN].concat(), policy::is_setting));
-    }
-    // serde's message is left out, as it quotes values.
-    let Ok(spec) = Option::<PodSpec>::deserialize(annotated.pod_spec()) else {
-        found.push(Diagnostic::at(object, &[template, &["spec"]].concat(), Severity::Error).saying(
-            "a container or a volume has a field of the wrong type",
-            "the API server refuses the object",
-            "find the field with kubectl apply --dry-run=server",
-        ));
-        return Some(found);
+    let workload = match Workload::read_leniently(object) {
+        Ok(Some(workload)) => workload,
+        // Reloader also has annotations for ConfigMaps and Secrets, so only reroll's own are a mistake here.
+        Ok(None) => return own_setting.map(|name| vec![without_a_template(object, name)]),
+        // The error's own words are left out, since they quote values.
+        Err(_) => {
+            found.push(malformed_spec(object, template_path));
+            return Some(found);
+        }
     };
-    let spec = spec.unwrap_or_default();
-    let parsed = annotated.read_policy(&spec);
-    found.extend(annotated.problems(&parsed));
-    if ours.is_some() || !parsed.policy.watches_nothing() {
-        found.extend(annotated.idle_settings(name, &spec, &parsed, found.is_empty()));
+    if let Some(misplaced) = misplaced_setting(&workload) {
+        return Some(vec![misplaced]);
+    }
+
+    let parsed = policy::read(&workload.subject(), &PROFILES);
+    found.extend(problems(&workload, &parsed));
+    if own_setting.is_some() || !parsed.policy.watches_nothing() {
+        found.extend(without_effect(&workload, first_setting, &parsed, found.is_empty()));
     }
     Some(found)
 }
 
-impl<'a> Annotated<'a> {
-    fn pod_spec(&self) -> &'a Value {
-        &self.object.at(self.template)["spec"]
-    }
+fn without_a_template(object: &Object<'_>, name: &str) -> Diagnostic {
+    let holder = if object.at(ANNOTATIONS).get(name).is_some() { &[] } else { TEMPLATE };
+    Diagnostic::at(object, &[holder, ANNOTATIONS, &[name]].concat(), Severity::Warning).saying(
+        "the object has no pod template",
+        NEVER_READ,
+        "move it to the Deployment, StatefulSet or DaemonSet",
+    )
+}
 
-    fn can_roll(&self) -> bool {
-        // The items of a typed list have no apiVersion.
-        WorkloadKind::of(self.object.value["apiVersion"].as_str().unwrap_or("apps/v1"), self.object.kind).is_some()
-    }
+fn malformed_spec(object: &Object<'_>, template_path: &[&str]) -> Diagnostic {
+    Diagnostic::at(object, &[template_path, &["spec"]].concat(), Severity::Error).saying(
+        "a container or a volume has a field of the wrong type",
+        mapping::REFUSED,
+        "find the field with kubectl apply --dry-run=server",
+    )
+}
 
-    /// The object's own annotations, then its template's.
-    fn annotations(&self) -> [&'a Value; 2] {
-        [self.object.at(OWN), self.object.at(&[self.template, OWN].concat())]
+/// A setting on a Job or a similar owner. It belongs on the pod template.
+fn misplaced_setting(workload: &Workload<'_>) -> Option<Diagnostic> {
+    let is_a_pod = workload.template_path.is_empty();
+    if workload.kind.is_some() || is_a_pod {
+        return None;
     }
+    let name = settings_at(&workload.object, &[]).next()?;
+    let (severity, fix) = if annotations::is_setting(name) {
+        (Severity::Error, "move it to the pod template")
+    } else {
+        (Severity::Warning, "reload in place, with reroll's annotations on the pod template")
+    };
+    let cause = "reroll cannot roll this kind, and its sidecar reads only the pod's annotations";
+    Some(Diagnostic::at(&workload.object, &[ANNOTATIONS, &[name]].concat(), severity).saying(cause, NEVER_READ, fix))
+}
 
-    fn first_name(&self, wanted: fn(&str) -> bool) -> Option<&'a str> {
-        let names = self.annotations().into_iter().filter_map(Value::as_object).flat_map(|map| map.keys());
-        names.map(String::as_str).find(|name| wanted(name))
-    }
+/// What the policy found wrong with single annotations.
+fn problems(workload: &Workload<'_>, parsed: &Parsed) -> Vec<Diagnostic> {
+    let error = |problem: &Problem| {
+        at_annotation(workload, &problem.annotation, Severity::Error).saying(
+            &problem.cause,
+            "the sidecar reports AnnotationInvalid and does not apply it",
+            "fix the annotation",
+        )
+    };
+    let warning = |problem: &Problem| {
+        at_annotation(workload, &problem.annotation, Severity::Warning).saying(
+            &problem.cause,
+            "reroll does not follow this annotation",
+            "replace it, or remove it",
+        )
+    };
+    parsed.errors.iter().map(error).chain(parsed.warnings.iter().map(warning)).take(MAX_PER_RULE).collect()
+}
 
-    /// The object's own annotation wins, so that is the one to point at.
-    fn at(&self, name: &str, severity: Severity) -> Diagnostic {
-        let holder = if self.object.at(OWN).get(name).is_some() { &[] } else { self.template };
-        Diagnostic::at(self.object, &[holder, OWN, &[name]].concat(), severity)
-    }
+/// Why the settings would have no effect. If they are not `all_valid`, the other findings explain an empty policy.
+fn without_effect(workload: &Workload<'_>, name: &str, parsed: &Parsed, all_valid: bool) -> Option<Diagnostic> {
+    let (cause, fix) = if workload.spec.sidecar().is_none() {
+        ("the workload is annotated, but has no container named reroll", "run the manifest through reroll inject")
+    } else if all_valid && parsed.policy.watches_nothing() {
+        (
+            "the annotations choose nothing to watch",
+            "name a source in reroll/watch, or use one in the pod with reroll/auto",
+        )
+    } else if all_valid && workload.kind.is_none() && parsed.policy.settings.action == Action::Rollout {
+        ("only a Deployment, StatefulSet or DaemonSet can be rolled", "set reroll/action to signal, http or report")
+    } else {
+        return None;
+    };
+    let effect = "reroll restarts nothing when the config changes";
+    Some(at_annotation(workload, name, Severity::Warning).saying(cause, effect, fix))
+}
 
-    fn read_policy(&self, spec: &PodSpec) -> Parsed {
-        let [workload, template]: [Annotations; 2] = self.annotations().map(strings);
-        let labels = strings(self.object.at(&["metadata", "labels"]));
-        let namespace = self.object.namespace();
-        policy::read(&Subject { namespace, labels: &labels, workload: &workload, template: &template, spec }, &PROFILES)
-    }
-
-    fn problems(&self, parsed: &Parsed) -> Vec<Diagnostic> {
-        let place = |problem: &Problem, severity, effect, fix| {
-            self.at(&problem.annotation, severity).saying(&problem.cause, effect, fix)
-        };
-        let errors = parsed.errors.iter().map(|problem| {
-            place(
-                problem,
-                Severity::Error,
-                "the sidecar reports AnnotationInvalid and does not apply it",
-                "mend the annotation",
-            )
-        });
-        let warnings = parsed.warnings.iter().map(|problem| {
-            place(problem, Severity::Warning, "reroll does not follow this annotation", "replace it, or remove it")
-        });
-        errors.chain(warnings).take(MAX_PER_RULE).collect()
-    }
-
-    /// Why settings would come to nothing. Unless they are `all_valid`, an empty policy needs no more explaining.
-    fn idle_settings(&self, name: &str, spec: &PodSpec, parsed: &Parsed, all_valid: bool) -> Option<Diagnostic> {
-        let (cause, fix) = if spec.sidecar().is_none() {
-            ("the workload is annotated, but has no container named reroll", "run the manifest through reroll inject")
-        } else if all_valid && parsed.policy.watches_nothing() {
-            (
-                "the annotations choose nothing to watch",
-                "name a source in reroll/watch, or use one in the pod with reroll/auto",
-            )
-        } else if all_valid && !self.can_roll() && parsed.policy.settings.action == policy::action::Action::Rollout {
-            ("only a Deployment, StatefulSet or DaemonSet can be rolled", "set reroll/action to signal, http or report")
-        } else {
-            return None;
-        };
-        Some(self.at(name, Severity::Warning).saying(cause, "reroll restarts nothing when the config changes", fix))
-    }
+fn at_annotation(workload: &Workload<'_>, name: &str, severity: Severity) -> Diagnostic {
+    Diagnostic::at(&workload.object, &workload.annotation_path(name), severity)
 }

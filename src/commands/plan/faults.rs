@@ -2,8 +2,9 @@
 
 use super::install::{Content, Side, strings};
 use crate::{
-    argocd::lint::{self, Finding, Input, Severity},
+    argocd::lint::{self, Input},
     decide::rule::Hold,
+    model::finding::{Finding, Severity},
     policy::{Policy, keys::Keys, uses::Lack},
 };
 
