@@ -29,7 +29,6 @@ const EXCEPTIONS: &[&str] = &[
     "cycle: src/sidecar/",
     "cycle: src/yaml/",
     "upward: src/decide/",
-    "upward: src/k8s/source.rs",
     "upward: src/policy/mod.rs",
 ];
 

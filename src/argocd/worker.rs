@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, WaitId, WaitIdOptions, getrlimit, setrlimit, waitid};
 use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -161,6 +161,19 @@ impl Worker {
     }
 }
 
+/// A check may be dropped at any time, and the next one must not start its child beside this one.
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let running = self.child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        if let Some(pid) = running
+            && self.child.start_kill().is_ok()
+        {
+            // This blocks only while the kernel frees the child's memory. tokio then collects its exit status.
+            waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).ok();
+        }
+    }
+}
+
 /// The child's side. It must run before any thread is started, as a thread's stack counts as heap.
 pub fn serve() -> ExitCode {
     match confine().and_then(|()| answer(io::stdin().lock(), io::stdout().lock())) {
@@ -266,6 +279,26 @@ mod tests {
         let stalled = lint::unchecked("key", "it takes too much memory or time to read");
         let skipped = lint::unchecked("key", "the other keys took too long");
         assert_eq!(findings.unwrap(), [vec![stalled], vec![skipped], vec![]]);
+    }
+
+    #[tokio::test]
+    async fn a_check_that_is_dropped_leaves_no_child() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("pid");
+        let script = format!("echo ready; read header; echo $$ > '{}'; exec sleep 600", file.display());
+        let child = async {
+            loop {
+                match std::fs::read_to_string(&file).unwrap_or_default().trim().parse() {
+                    Ok(pid) => return Pid::from_raw(pid).unwrap(),
+                    Err(_) => tokio::time::sleep(Duration::from_millis(5)).await,
+                }
+            }
+        };
+        let pid = tokio::select! {
+            ended = check_by(&script, &["slow"]) => panic!("the check ended: {ended:?}"),
+            pid = child => pid,
+        };
+        assert!(rustix::process::test_kill_process(pid).is_err());
     }
 
     #[tokio::test]

@@ -20,6 +20,19 @@ impl Size {
         self.keys += 1;
         self.name_bytes += name.len();
     }
+
+    /// This total, after one of its parts has changed from `old` to `new`.
+    fn replace(self, old: Self, new: Self) -> Result<Self, Exceeded> {
+        let keys = self.keys - old.keys + new.keys;
+        let name_bytes = self.name_bytes - old.name_bytes + new.name_bytes;
+        if keys > MAX_KEYS {
+            return Err(Exceeded::Keys);
+        }
+        if name_bytes > MAX_NAME_BYTES {
+            return Err(Exceeded::NameBytes);
+        }
+        Ok(Self { keys, name_bytes })
+    }
 }
 
 /// The limit that a source would break. It reads as part of a sentence: "... would have more than 50000 keys".
@@ -52,17 +65,11 @@ pub struct Share {
 }
 
 impl Share {
-    /// Says whether [`Self::resize`] would succeed now.
-    pub fn fits(&self, size: Size) -> Result<(), Exceeded> {
-        let used = *self.used.borrow();
-        self.total_with(used, size).map(drop)
-    }
-
     /// If `size` does not fit, the share stays as it is, since the source's earlier digests are still in memory.
     pub fn resize(&mut self, size: Size) -> Result<(), Exceeded> {
         let mut outcome = Ok(());
         self.used.send_if_modified(|used| {
-            outcome = self.total_with(*used, size).map(|total| *used = total);
+            outcome = used.replace(self.size, size).map(|total| *used = total);
             outcome.is_ok() && size != self.size
         });
         outcome?;
@@ -70,32 +77,25 @@ impl Share {
         Ok(())
     }
 
-    /// Waits until the other shares leave enough room, and takes it.
-    pub async fn resize_when_it_fits(&mut self, size: Size) {
-        let mut changes = self.used.subscribe();
-        while self.resize(size).is_err() {
-            // This share is a sender, so the channel cannot close.
-            let _ = changes.changed().await;
-        }
+    /// Gives all of its room back.
+    pub fn release(&mut self) {
+        // An empty share always fits.
+        let _ = self.resize(Size::default());
     }
 
-    fn total_with(&self, used: Size, size: Size) -> Result<Size, Exceeded> {
-        let keys = used.keys - self.size.keys + size.keys;
-        let name_bytes = used.name_bytes - self.size.name_bytes + size.name_bytes;
-        if keys > MAX_KEYS {
-            return Err(Exceeded::Keys);
+    /// Waits until the other shares leave enough room for `size`. It does not take that room.
+    pub fn room_for(&self, size: Size) -> impl Future<Output = ()> + use<> {
+        let (mut used, current) = (self.used.subscribe(), self.size);
+        async move {
+            // The channel closes only when no share is left to resize.
+            let _ = used.wait_for(|used| used.replace(current, size).is_ok()).await;
         }
-        if name_bytes > MAX_NAME_BYTES {
-            return Err(Exceeded::NameBytes);
-        }
-        Ok(Size { keys, name_bytes })
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        // Nothing always fits.
-        let _ = self.resize(Size::default());
+        self.release();
     }
 }
 
@@ -116,7 +116,7 @@ mod tests {
         let budget = Budget::default();
         let (mut first, mut second) = (budget.share(), budget.share());
         assert_eq!(first.resize(keys(30_000)), Ok(()));
-        assert_eq!(second.fits(keys(20_001)), Err(Exceeded::Keys));
+        assert_eq!(second.resize(keys(20_001)), Err(Exceeded::Keys));
         assert_eq!(second.resize(Size { keys: 1, name_bytes: MAX_NAME_BYTES }), Err(Exceeded::NameBytes));
         assert_eq!(second.resize(keys(20_000)), Ok(()));
         assert_eq!(first.resize(keys(30_000)), Ok(()), "a new version of the same size always fits");
@@ -125,27 +125,23 @@ mod tests {
     #[test]
     fn a_refused_share_keeps_its_room_until_it_is_dropped() {
         let budget = Budget::default();
-        let (mut first, second) = (budget.share(), budget.share());
+        let (mut first, mut second) = (budget.share(), budget.share());
         first.resize(keys(30_000)).unwrap();
         assert_eq!(first.resize(keys(50_001)), Err(Exceeded::Keys));
-        assert_eq!(second.fits(keys(20_001)), Err(Exceeded::Keys));
+        assert_eq!(second.resize(keys(20_001)), Err(Exceeded::Keys));
         drop(first);
-        assert_eq!(second.fits(keys(50_000)), Ok(()));
+        assert_eq!(second.resize(keys(50_000)), Ok(()));
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_waiting_share_gets_the_room_that_another_gives_up() {
+    async fn a_waiting_share_is_woken_once_there_is_enough_room() {
         let budget = Budget::default();
-        let (mut first, mut second) = (budget.share(), budget.share());
+        let (mut first, second) = (budget.share(), budget.share());
         first.resize(keys(50_000)).unwrap();
-        let mut waiting = tokio::spawn(async move {
-            second.resize_when_it_fits(keys(10)).await;
-            second
-        });
+        let mut waiting = tokio::spawn(second.room_for(keys(10)));
         first.resize(keys(49_991)).unwrap();
         assert!(timeout(Duration::from_secs(1), &mut waiting).await.is_err());
         first.resize(keys(49_990)).unwrap();
-        let _second = timeout(Duration::from_secs(1), waiting).await.unwrap().unwrap();
-        assert_eq!(first.fits(keys(49_991)), Err(Exceeded::Keys));
+        assert!(timeout(Duration::from_secs(1), waiting).await.is_ok());
     }
 }

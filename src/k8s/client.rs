@@ -1,69 +1,29 @@
-//! Requests to the API server: each with a deadline, and with errors that never quote a body.
+//! Requests to the API server, each with a deadline.
 //!
-//! kube gives the connection and the credentials. Its typed calls are not used, since they have no deadline and log
+//! kube gives the credentials and the TLS setup. Its typed calls are not used, since they have no deadline and log
 //! a reply that they cannot decode, which can be a Secret.
 
 use std::time::Duration;
 
-use http::{Request, StatusCode, header};
-use http_body_util::{BodyExt, Limited};
+use http::{Method, Request, header};
 use kube::client::Body;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-pub const DEADLINE: Duration = Duration::from_secs(10);
-/// A source holds at most 1 MiB, which JSON's escapes can make six times as long.
-pub const MAX_OBJECT_BYTES: usize = 8 << 20;
+pub use super::error::{Error, decode};
+use super::{
+    connection::{self, Buffers},
+    error::Status,
+    incoming::{Incoming, Priority},
+};
+
+const READ_DEADLINE: Duration = Duration::from_secs(10);
+/// A write passes admission webhooks, which may take 30 s and then let it through. Hanging up would cancel it.
+/// The API server itself gives up after 34 s, so this only ends a request that will never be answered.
+const WRITE_DEADLINE: Duration = Duration::from_secs(40);
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the API server answered {}", .0.code)]
-    Status(Status),
-    #[error("the API server did not answer in time")]
-    Deadline,
-    #[error("the connection to the API server failed: {0}")]
-    Connection(String),
-    #[error("the API server's reply cannot be decoded, at byte {0}")]
-    Decode(usize),
-    #[error("the API server's reply is longer than {MAX_OBJECT_BYTES} bytes")]
-    TooLong,
-    #[error("what it holds could not be checked")]
-    Unchecked,
-    #[error("the request cannot be built")]
-    Request,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Status {
-    pub code: u16,
-    pub message: String,
-    #[serde(skip)]
-    pub retry_after: Option<Duration>,
-}
-
-impl Error {
-    pub fn is(&self, code: StatusCode) -> bool {
-        matches!(self, Self::Status(status) if status.code == code.as_u16())
-    }
-
-    pub fn retry_after(&self) -> Option<Duration> {
-        if let Self::Status(status) = self { status.retry_after } else { None }
-    }
-
-    /// Names the innermost cause, as the outer ones only say that a layer failed.
-    pub fn connection(error: &(dyn std::error::Error + 'static)) -> Self {
-        let innermost = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Connection(innermost.to_string())
-    }
-}
-
-pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
-    // serde's message would quote the value that it stumbled on.
-    serde_json::from_slice(bytes).map_err(|error| Error::Decode(error.column()))
-}
-
+/// The API server, as seen from one namespace.
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -71,19 +31,19 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, kube::Error> {
-        // kube's own retries take minutes, and would act on what was true before them.
-        config.default_retry = false;
-        // kube loads the system's roots even for a plain URL, such as that of `kubectl proxy`. The image has none.
-        if config.cluster_url.scheme_str() == Some("http") {
-            config.root_cert.get_or_insert_default();
-        }
-        config.headers.push((
-            header::USER_AGENT,
-            header::HeaderValue::from_static(concat!("reroll/", env!("CARGO_PKG_VERSION"))),
-        ));
+    /// For a command, which makes a few requests and may be far from the cluster.
+    pub fn new(config: kube::Config, namespace: Option<&str>) -> Result<Self, kube::Error> {
+        Self::with_buffers(config, namespace, Buffers::Growing)
+    }
+
+    /// For a process that keeps many watches open under a memory limit.
+    pub fn for_watching(config: kube::Config, namespace: Option<&str>) -> Result<Self, kube::Error> {
+        Self::with_buffers(config, namespace, Buffers::Small)
+    }
+
+    fn with_buffers(config: kube::Config, namespace: Option<&str>, buffers: Buffers) -> Result<Self, kube::Error> {
         let namespace = namespace.map_or_else(|| config.default_namespace.clone(), str::to_owned);
-        Ok(Self { client: config.try_into()?, namespace })
+        Ok(Self { client: connection::client(config, buffers)?, namespace })
     }
 
     /// Builds requests for one resource in the namespace. `group` is empty or `apps`.
@@ -92,37 +52,75 @@ impl Api {
         kube::core::Request::new(format!("{root}/namespaces/{}/{resource}", self.namespace))
     }
 
-    /// Returns once the headers are in, with a body that may stream for ever.
-    pub async fn open<E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<Body, Error> {
-        let request = request.map_err(|_| Error::Request)?;
-        let answered = async {
-            let response =
-                self.client.send(request.map(Body::from)).await.map_err(|error| Error::connection(&error))?;
-            let (head, body) = response.into_parts();
-            if head.status.is_success() {
-                return Ok(body);
-            }
-            let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
-            let said: Status = read(body).await.and_then(|bytes| decode(&bytes)).unwrap_or_default();
-            Err(Error::Status(Status { code: head.status.as_u16(), retry_after, ..said }))
-        };
-        timeout(DEADLINE, answered).await.map_err(|_| Error::Deadline)?
-    }
-
-    pub async fn bytes<E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<bytes::Bytes, Error> {
-        timeout(DEADLINE, async { read(self.open(request).await?).await }).await.map_err(|_| Error::Deadline)?
-    }
-
+    /// Sends a request, and decodes the reply.
     pub async fn call<T: DeserializeOwned, E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<T, Error> {
         decode(&self.bytes(request).await?)
     }
+
+    /// Sends a request, and returns the reply's body.
+    pub async fn bytes<E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<bytes::Bytes, Error> {
+        let mut incoming = self.open(request, Priority::Urgent).await?;
+        Ok(incoming.read_to_end().await?.bytes.into())
+    }
+
+    /// Returns once the headers are in, with a body that has not been read yet.
+    pub(super) async fn open<E>(
+        &self,
+        request: Result<Request<Vec<u8>>, E>,
+        priority: Priority,
+    ) -> Result<Incoming, Error> {
+        let request = request.map_err(|_| Error::Request)?;
+        let deadline = if request.method() == Method::GET { READ_DEADLINE } else { WRITE_DEADLINE };
+        let sent = timeout(deadline, self.client.send(request.map(Body::from))).await.map_err(|_| Error::Deadline)?;
+        let (head, body) = sent.map_err(|error| Error::connection(&error))?.into_parts();
+        let mut incoming = Incoming::new(body, priority);
+        if head.status.is_success() {
+            return Ok(incoming);
+        }
+        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
+        // A proxy may refuse with a body that is not a Status.
+        let said: Status = incoming.read_to_end().await.and_then(|body| decode(&body.bytes)).unwrap_or_default();
+        Err(Error::Status(Status { code: head.status.as_u16(), retry_after, ..said }))
+    }
 }
 
-async fn read(body: Body) -> Result<bytes::Bytes, Error> {
-    match Limited::new(body, MAX_OBJECT_BYTES).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<http_body_util::LengthLimitError>() => Err(Error::TooLong),
-        Err(error) => Err(Error::connection(&*error)),
+#[cfg(test)]
+impl Api {
+    /// For a client whose server is a function.
+    pub fn of(client: kube::Client) -> Self {
+        Self { namespace: client.default_namespace().to_owned(), client }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http::Response;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    async fn send_to_a_server_that_takes(seconds: u64, method: Method) -> Result<bytes::Bytes, Error> {
+        let server = tower::service_fn(move |_| async move {
+            sleep(Duration::from_secs(seconds)).await;
+            Ok::<_, Infallible>(Response::new(Body::empty()))
+        });
+        let api = Api::of(kube::Client::new(server, "default"));
+        api.bytes(Request::builder().method(method).body(Vec::new())).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_write_waits_as_long_as_the_api_server_may_take_and_not_for_ever() {
+        for method in [Method::PATCH, Method::POST] {
+            assert!(send_to_a_server_that_takes(34, method.clone()).await.is_ok());
+            assert!(matches!(send_to_a_server_that_takes(60, method).await, Err(Error::Deadline)));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_read_is_given_up_sooner() {
+        assert!(matches!(send_to_a_server_that_takes(11, Method::GET).await, Err(Error::Deadline)));
     }
 }

@@ -1,13 +1,17 @@
 //! Everything that talks to the API server: the client, watches, patches and Events.
 
-#[allow(dead_code, reason = "the watches of sources take it up next")]
 pub mod budget;
 pub mod client;
+mod connection;
+mod error;
 pub mod events;
+pub mod incoming;
 pub mod names;
 pub mod observer;
 pub mod owner;
 pub mod patch;
 pub mod source;
+pub mod source_object;
 mod stream;
+mod string_map;
 mod watch;

@@ -6,12 +6,13 @@ use kube::core::params::ListParams;
 use serde::Deserialize;
 
 use super::{
+    error::{Error, decode},
+    incoming::Priority,
     observer::Observer,
-    stream::{self, Event, List, Stream},
+    stream::{self, Event, List},
 };
 use crate::{
     decide::input::{Access, Observation, Subject},
-    k8s::client::Error,
     model::{
         backoff::Backoff,
         source::{Source, SourceKind},
@@ -38,18 +39,19 @@ struct Finder {
     kind: SourceKind,
     access: Access,
     patterns: Vec<Pattern>,
-    page: u32,
+    page_size: u32,
 }
 
+/// Reports each source of this kind whose name matches one of `patterns`.
 pub async fn follow(observer: Observer, kind: SourceKind, patterns: Vec<Pattern>) {
     let Some(resource) = kind.resource() else { return };
     let access = Access { group: "", resource, name: None, verbs: "list, watch" };
-    let mut finder = Finder { observer, kind, access, patterns, page: PAGE };
+    let mut finder = Finder { observer, kind, access, patterns, page_size: PAGE };
     let mut backoff = Backoff::default();
     loop {
         let Err(error) = finder.list_and_watch(&mut backoff).await;
         if matches!(error, Error::TooLong) {
-            finder.page = SMALL_PAGE;
+            finder.page_size = SMALL_PAGE;
         }
         finder.observer.back_off(&Subject::Names(kind), &finder.access, &error, &mut backoff).await;
     }
@@ -59,9 +61,10 @@ impl Finder {
     async fn list_and_watch(&self, backoff: &mut Backoff) -> Result<std::convert::Infallible, Error> {
         let Observer { api, reporter } = &self.observer;
         let requests = api.resource("", self.access.resource);
-        let mut params = ListParams::default().limit(self.page);
+        let mut params = ListParams::default().limit(self.page_size);
         let mut version = loop {
-            let page: List<Named> = api.call(requests.list_metadata(&params)).await?;
+            let mut reply = api.open(requests.list_metadata(&params), Priority::Normal).await?;
+            let page: List<Named> = decode(&reply.read_to_end().await?.bytes)?;
             for named in page.items {
                 self.consider(named).await;
             }
@@ -71,10 +74,10 @@ impl Finder {
             }
         };
         loop {
-            let mut stream = Stream::new(api.open(requests.watch_metadata(&stream::params(), &version)).await?);
+            let mut events = api.open(requests.watch_metadata(&stream::params(), &version), Priority::Normal).await?;
             reporter.report(Observation::Recovered(Subject::Names(self.kind))).await;
             (reporter.on_contact)(&Subject::Names(self.kind));
-            while let Some((event, latest)) = stream.next().await? {
+            while let Some((event, latest)) = stream::next_event(&mut events, |json| decode(json)).await? {
                 version = latest;
                 if let Event::Changed(named) = event {
                     self.consider(named).await;

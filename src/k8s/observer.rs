@@ -5,12 +5,13 @@ use std::sync::Arc;
 use http::StatusCode;
 use tokio::sync::mpsc;
 
+use super::{client::Api, error::Error};
 use crate::{
     decide::input::{Access, Observation, Subject, Trouble},
-    k8s::client::{self as api, Api},
     model::backoff::Backoff,
 };
 
+/// The way from an observer to the loop that decides.
 #[derive(Clone)]
 pub struct Reporter {
     pub observations: mpsc::Sender<Observation>,
@@ -34,11 +35,11 @@ pub struct Observer {
 
 impl Observer {
     /// Reports a failure, and waits until the next try is due.
-    pub(super) async fn back_off(&self, subject: &Subject, access: &Access, error: &api::Error, backoff: &mut Backoff) {
+    pub(super) async fn back_off(&self, subject: &Subject, access: &Access, error: &Error, backoff: &mut Backoff) {
         let wait = backoff.next_wait().max(error.retry_after().unwrap_or_default());
         // Whatever answers for a Secret could put its values in the message.
         let said = match error {
-            api::Error::Status(status) if access.resource != "secrets" => Some(status.message.as_str()),
+            Error::Status(status) if access.resource != "secrets" => Some(status.message.as_str()),
             _ => None,
         };
         tracing::warn!(%subject, said, retry_in = ?wait, "cannot watch: {error}");

@@ -1,144 +1,129 @@
-//! A ConfigMap or Secret, digested as it arrives.
+//! Follows a ConfigMap or Secret, and reports the digests of each version that fits in the pod's budget of keys.
 
-use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::{Deserialize, de::IgnoredAny};
-
-use super::{observer::Observer, watch::Watch};
+use super::{
+    budget::{Budget, Exceeded, Share, Size},
+    error::{Error, decode},
+    incoming::Priority,
+    observer::Observer,
+    source_object::SourceObject,
+    watch::{Update, Watch},
+};
 use crate::{
-    argocd::{lint, worker},
     decide::{
         baseline::timeline::Sighting,
-        input::{Live, Observation, Subject, WantedObject},
+        input::{Live, Observation, Subject, Trouble},
     },
-    k8s::client::Error,
-    model::{
-        clock::Time,
-        objects::Annotations,
-        snapshot::{Entry, Snapshot},
-        source::{Source, SourceKind},
-    },
-    policy::{keys::Keys, peers::Marks},
+    model::{clock::Time, source::Source},
+    policy::keys::Keys,
 };
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Object {
-    metadata: Meta,
-    immutable: bool,
-    data: BTreeMap<String, Option<String>>,
-    binary_data: BTreeMap<String, Option<String>>,
-}
+/// For all of the pod's ConfigMaps and Secrets.
+static BUDGET: LazyLock<Budget> = LazyLock::new(Budget::default);
+/// A source up to this size is not counted, so that large ones can never crowd out an ordinary one.
+const ALWAYS_FITS: Size = Size { keys: 64, name_bytes: 2 << 10 };
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Meta {
-    uid: String,
-    resource_version: String,
-    creation_timestamp: Option<Time>,
-    labels: BTreeMap<String, String>,
-    annotations: Annotations,
-    managed_fields: Vec<Manager>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Manager {
-    time: Option<Time>,
-    #[serde(rename = "fieldsV1")]
-    fields: Fields,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fields {
-    #[serde(rename = "f:data")]
-    data: Option<IgnoredAny>,
-    #[serde(rename = "f:binaryData")]
-    binary: Option<IgnoredAny>,
-    #[serde(rename = "f:stringData")]
-    text: Option<IgnoredAny>,
-}
-
-impl Object {
-    fn digest(&self, kind: SourceKind, yaml: &Keys) -> Result<Live, Error> {
-        let data = self.data.iter().map(|entry| (entry, kind == SourceKind::Secret));
-        let mut keys = Vec::new();
-        for ((key, value), encoded) in data.chain(self.binary_data.iter().map(|entry| (entry, true))) {
-            let value = value.as_deref().unwrap_or_default();
-            let decoded = encoded.then(|| STANDARD.decode(value).map_err(|_| Error::Decode(0))).transpose()?;
-            keys.push((key, Entry::of(decoded.as_deref().unwrap_or(value.as_bytes()), yaml.matches(key))));
-        }
-        let meta = &self.metadata;
-        let writes_keys = |Manager { fields, .. }: &&Manager| fields.data.or(fields.binary).or(fields.text).is_some();
-        // With no managers at all, nothing is known of edits. The creation would pass for the latest.
-        let created = meta.creation_timestamp.filter(|_| !meta.managed_fields.is_empty());
-        let edited =
-            meta.managed_fields.iter().filter(writes_keys).filter_map(|manager| manager.time).chain(created).max();
-        Ok(Live {
-            sighting: Sighting {
-                keys: Some(Snapshot::from_iter(keys)),
-                version: meta.resource_version.clone(),
-                edited,
-                created,
-                blind_since: None,
-            },
-            uid: meta.uid.clone(),
-            marks: Marks::of(&meta.annotations),
-            immutable: self.immutable,
-            findings: None,
-        })
-    }
-
-    fn into_lint_input(self) -> lint::Input {
-        let data = self.data.into_iter().map(|(key, value)| (key, value.unwrap_or_default())).collect();
-        lint::Input { data, labels: self.metadata.labels }
-    }
-}
-
-pub async fn follow(observer: Observer, source: Source, wanted: WantedObject) {
-    let Some(resource) = source.kind.resource() else { return };
-    let mut watch = Watch::new(&observer, Subject::Source(source.clone()), "", resource, &source.name);
-    let mut absent = Live { findings: wanted.lint.then(Vec::new), ..Live::default() };
+/// Reports every version of a source. `yaml` picks the keys that are also compared as YAML.
+pub async fn follow(observer: Observer, source: Source, yaml: Keys) {
+    let Some(mut watch) = SourceWatch::new(&observer, &source, &yaml, Priority::Normal) else { return };
     loop {
-        let update = watch.next::<Object>().await;
-        #[cfg(debug_assertions)]
-        panic_once_for_tests(update.blind_since.is_none());
-        let mut live = match update.object.as_ref().map(|object| object.digest(source.kind, &wanted.yaml)) {
-            Some(Ok(live)) => live,
-            Some(Err(error)) => {
-                watch.fail(&error, None).await;
-                continue;
-            }
-            None => Live { sighting: Sighting { version: update.version, ..Sighting::default() }, ..absent.clone() },
-        };
-        // A deleted source keeps its marks, so that they still decide whether its deletion counts.
-        (absent.uid, absent.marks) = (live.uid.clone(), live.marks);
-        live.sighting.blind_since = update.blind_since;
-        let Some(object) = update.object.filter(|_| wanted.lint) else {
-            observer.reporter.report(Observation::Source(source.clone(), live)).await;
-            continue;
-        };
-        let version = live.sighting.version.clone();
-        let checked = |findings| Observation::Checked { source: source.clone(), version, findings };
-        // Without findings the gate is shut, so nothing restarts on the previous verdict while this one is made.
+        let (live, _) = watch.next(|_| Ok(())).await;
         observer.reporter.report(Observation::Source(source.clone(), live)).await;
-        match worker::check(object.into_lint_input()).await {
-            Ok(findings) => observer.reporter.report(checked(Ok(findings))).await,
-            Err(error) => {
-                observer.reporter.report(checked(Err(error.to_string()))).await;
-                watch.fail(&Error::Unchecked, None).await;
-            }
-        }
     }
 }
 
-/// Lets a test of a debug build see the sidecar outlive a panic.
-#[cfg(debug_assertions)]
-fn panic_once_for_tests(is_change: bool) {
-    use std::sync::atomic::{AtomicBool, Ordering};
-    static DONE: AtomicBool = AtomicBool::new(false);
-    let asked = is_change && std::env::var_os("REROLL_PANIC_ONCE").is_some();
-    assert!(!asked || DONE.swap(true, Ordering::Relaxed), "REROLL_PANIC_ONCE is set");
+pub struct SourceWatch<'a> {
+    observer: &'a Observer,
+    source: &'a Source,
+    yaml: &'a Keys,
+    watch: Watch<'a>,
+    share: Share,
+    refusal: Option<Refusal>,
+    /// What to report if the source is deleted. It keeps the marks, which decide whether the deletion counts.
+    deleted: Live,
+}
+
+/// The live version did not fit in the budget.
+#[derive(Clone, Copy)]
+struct Refusal {
+    size: Size,
+    /// No version has been reported since then.
+    since: Time,
+}
+
+enum Reading<T> {
+    Digested(Box<Live>, T),
+    TooLarge(Size, Exceeded),
+}
+
+impl<'a> SourceWatch<'a> {
+    /// `None` for a path, which the API does not have.
+    pub fn new(observer: &'a Observer, source: &'a Source, yaml: &'a Keys, priority: Priority) -> Option<Self> {
+        let watch = Watch::new(observer, Subject::Source(source.clone()), "", source.kind.resource()?, &source.name);
+        let watch = watch.with_priority(priority);
+        Some(Self { observer, source, yaml, watch, share: BUDGET.share(), refusal: None, deleted: Live::default() })
+    }
+
+    /// Waits for the next version that fits. Unless the source is absent, it comes with what `extract` takes from it.
+    pub async fn next<T>(&mut self, extract: impl Fn(&SourceObject<'_>) -> Result<T, Error>) -> (Live, Option<T>) {
+        loop {
+            let update = self.next_update(&extract).await;
+            let blind_since = self.refusal.take().map(|refusal| refusal.since).or(update.blind_since);
+            let (mut live, extracted) = match update.object {
+                Some(Reading::Digested(live, extracted)) => (*live, Some(extracted)),
+                Some(Reading::TooLarge(size, limit)) => {
+                    self.refusal = Some(Refusal { size, since: blind_since.unwrap_or_else(Time::now) });
+                    let subject = Subject::Source(self.source.clone());
+                    self.observer.reporter.report(Observation::Trouble(subject, too_large(size, limit))).await;
+                    continue;
+                }
+                None => {
+                    self.share.release();
+                    let sighting = Sighting { version: update.version, ..Sighting::default() };
+                    (Live { sighting, ..self.deleted.clone() }, None)
+                }
+            };
+            self.deleted = Live { uid: live.uid.clone(), marks: live.marks, ..Live::default() };
+            live.sighting.blind_since = blind_since;
+            return (live, extracted);
+        }
+    }
+
+    /// Backs off, and then has the source read again.
+    pub async fn fail(&mut self, error: &Error) {
+        self.watch.fail(error, None).await;
+    }
+
+    /// A refused source is read again when it changes, and also when the others have made room for it.
+    async fn next_update<T>(&mut self, extract: impl Fn(&SourceObject<'_>) -> Result<T, Error>) -> Update<Reading<T>> {
+        let (kind, yaml) = (self.source.kind, self.yaml);
+        let refused_size = self.refusal.map(|refusal| refusal.size);
+        let room = self.share.room_for(refused_size.unwrap_or_default());
+        let mut read = |json: &[u8]| {
+            let object: SourceObject<'_> = decode(json)?;
+            let size = object.size()?;
+            let is_small = size.keys <= ALWAYS_FITS.keys && size.name_bytes <= ALWAYS_FITS.name_bytes;
+            match self.share.resize(if is_small { Size::default() } else { size }) {
+                Ok(()) => Ok(Reading::Digested(Box::new(object.digest(kind, yaml)?), extract(&object)?)),
+                Err(limit) => Ok(Reading::TooLarge(size, limit)),
+            }
+        };
+        if refused_size.is_some() {
+            tokio::select! {
+                update = self.watch.next_with(&mut read) => return update,
+                () = room => {}
+            }
+            self.watch.list_again();
+        }
+        self.watch.next_with(read).await
+    }
+}
+
+fn too_large(size: Size, limit: Exceeded) -> Trouble {
+    Trouble::Unreadable(format!(
+        "with its {} keys, the ConfigMaps and Secrets that this pod watches would have {limit}, which is reroll's \
+         limit. Changes to it are not delivered until it fits. Remove keys, or watch fewer sources",
+        size.keys
+    ))
 }

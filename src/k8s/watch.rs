@@ -6,25 +6,29 @@ use std::time::Duration;
 
 use kube::core::params::ListParams;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::{
+    error::{Error, decode},
+    incoming::{Incoming, Priority},
     observer::Observer,
-    stream::{self, Event, List, Stream},
+    stream::{self, Event, List},
 };
 use crate::{
     decide::input::{Access, Subject},
-    k8s::client::Error,
     model::{backoff::Backoff, clock::Time},
 };
 
 /// Only a watch that has lasted this long resets the backoff. A list that succeeds does not.
 const HEALTHY: Duration = Duration::from_secs(10);
 
-/// Bounds the memory that many large sources take while all are listed at the start.
+/// Spreads the TLS handshakes and lists of a pod with many sources, at its start and after an outage.
 static LISTS: Semaphore = Semaphore::const_new(4);
 
+/// A new state of the object.
 pub struct Update<T> {
+    /// `None` if it does not exist.
     pub object: Option<T>,
     pub version: String,
     /// Set after a list: changes since then may have gone unseen.
@@ -36,15 +40,16 @@ pub struct Watch<'a> {
     subject: Subject,
     access: Access,
     selector: String,
+    priority: Priority,
     state: State,
     backoff: Backoff,
-    contact: Time,
+    last_contact: Time,
 }
 
 enum State {
     Unlisted,
-    Listed(String),
-    Watching(Box<Stream>, String),
+    Listed { version: String },
+    Watching { events: Box<Incoming>, version: String },
 }
 
 impl<'a> Watch<'a> {
@@ -63,70 +68,100 @@ impl<'a> Watch<'a> {
             subject,
             access: Access { group, resource, name: granted_name, verbs: "get, list, watch" },
             selector: format!("metadata.name={escaped}"),
+            priority: Priority::Urgent,
             state: State::Unlisted,
             backoff: Backoff::default(),
-            contact: Time::EPOCH,
+            last_contact: Time::EPOCH,
         }
     }
 
+    /// A new watch is urgent.
+    pub fn with_priority(self, priority: Priority) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// Waits for the next state. Failures are reported and retried meanwhile.
     pub async fn next<T: DeserializeOwned>(&mut self) -> Update<T> {
+        self.next_with(|json| decode(json)).await
+    }
+
+    /// Like [`Self::next`], with a function that makes the caller's value straight from the object's JSON.
+    pub async fn next_with<T>(&mut self, mut decode_object: impl FnMut(&[u8]) -> Result<T, Error>) -> Update<T> {
         loop {
-            match self.advance().await {
+            let error = match self.advance(&mut decode_object).await {
                 Ok(update) => {
-                    self.contact = Time::now();
+                    self.last_contact = Time::now();
                     (self.observer.reporter.on_contact)(&self.subject);
-                    if let Some(update) = update {
-                        return update;
+                    match update {
+                        Some(update) => return update,
+                        None => continue,
                     }
                 }
-                Err(error) => self.fail(&error, None).await,
-            }
+                Err(error) => error,
+            };
+            self.fail(&error, None).await;
         }
+    }
+
+    /// Has the next update come from a list, even if the object has not changed.
+    pub fn list_again(&mut self) {
+        self.state = State::Unlisted;
     }
 
     /// Backs off, and has the next update come from a list. `access` is the rule to name, if not the watch's own.
     pub async fn fail(&mut self, error: &Error, access: Option<&Access>) {
-        if let State::Watching(stream, _) = std::mem::replace(&mut self.state, State::Unlisted) {
-            if stream.age() >= HEALTHY {
+        if let State::Watching { events, .. } = &self.state {
+            if events.age() >= HEALTHY {
                 self.backoff = Backoff::default();
             }
+            // A connection that ends with an error was delivering until then. One that went silent was not.
             if !matches!(error, Error::Deadline) {
-                // A connection that breaks aloud was delivering until then.
-                self.contact = Time::now();
+                self.last_contact = Time::now();
             }
         }
+        self.list_again();
         self.observer.back_off(&self.subject, access.unwrap_or(&self.access), error, &mut self.backoff).await;
     }
 
-    async fn advance<T: DeserializeOwned>(&mut self) -> Result<Option<Update<T>>, Error> {
+    async fn advance<T>(
+        &mut self,
+        decode_object: impl FnOnce(&[u8]) -> Result<T, Error>,
+    ) -> Result<Option<Update<T>>, Error> {
         let api = &self.observer.api;
         let requests = api.resource(self.access.group, self.access.resource);
         match &mut self.state {
             State::Unlisted => {
-                let _turn = LISTS.acquire().await;
-                let list: List<T> = api.call(requests.list(&ListParams::default().fields(&self.selector))).await?;
+                let _place = match self.priority {
+                    Priority::Normal => LISTS.acquire().await.ok(),
+                    Priority::Urgent => None,
+                };
+                let request = requests.list(&ListParams::default().fields(&self.selector));
+                let reply = api.open(request, self.priority).await?.read_to_end().await?;
+                let list: List<&RawValue> = decode(&reply.bytes)?;
+                let object = list.items.first().map(|json| decode_object(json.get().as_bytes())).transpose()?;
                 let version = list.metadata.resource_version;
-                self.state = State::Listed(version.clone());
-                Ok(Some(Update { object: list.items.into_iter().next(), version, blind_since: Some(self.contact) }))
+                self.state = State::Listed { version: version.clone() };
+                Ok(Some(Update { object, version, blind_since: Some(self.last_contact) }))
             }
-            State::Listed(version) => {
-                let body = api.open(requests.watch(&stream::params().fields(&self.selector), version)).await?;
-                self.state = State::Watching(Box::new(Stream::new(body)), std::mem::take(version));
+            State::Listed { version } => {
+                let request = requests.watch(&stream::params().fields(&self.selector), version);
+                let events = Box::new(api.open(request, self.priority).await?);
+                self.state = State::Watching { events, version: std::mem::take(version) };
                 Ok(None)
             }
-            State::Watching(stream, version) => {
-                let Some((event, latest)) = stream.next().await? else {
+            State::Watching { events, version } => {
+                let Some((event, latest)) = stream::next_event(events, decode_object).await? else {
                     self.backoff = Backoff::default();
-                    self.state = State::Listed(std::mem::take(version));
+                    self.state = State::Listed { version: std::mem::take(version) };
                     return Ok(None);
                 };
                 version.clone_from(&latest);
-                let update = |object| Some(Update { object, version: latest, blind_since: None });
-                Ok(match event {
-                    Event::Changed(object) => update(Some(object)),
-                    Event::Deleted => update(None),
-                    Event::Bookmark => None,
-                })
+                let object = match event {
+                    Event::Changed(object) => Some(object),
+                    Event::Deleted => None,
+                    Event::Bookmark => return Ok(None),
+                };
+                Ok(Some(Update { object, version: latest, blind_since: None }))
             }
         }
     }

@@ -34,6 +34,11 @@ pub struct Marks {
 }
 
 impl Marks {
+    /// Whether [`Self::of`] has any use for this annotation.
+    pub fn reads(annotation: &str) -> bool {
+        matches!(annotation.strip_prefix(RELOADER), Some("ignore" | "match"))
+    }
+
     pub fn of(annotations: &Annotations) -> Self {
         let is_set = |name: &str| annotations.get(&format!("{RELOADER}{name}")).is_some_and(|value| value == "true");
         Self { ignored: is_set("ignore"), matched: is_set("match") }

@@ -7,7 +7,7 @@ use tokio::{
     task::{JoinError, JoinSet},
 };
 
-use super::{Options, metrics::Metrics, observers::Observers, ready::ReadyMark, store::Store};
+use super::{metrics::Metrics, observers::Observers, options::Options, ready::ReadyMark, store::Store};
 use crate::{
     decide::{World, input::Observation},
     k8s::{client::Api, events::Posting},

@@ -3,13 +3,18 @@
 mod act;
 mod engine;
 mod files;
+mod gate;
 pub mod metrics;
 mod observers;
+mod options;
 pub mod ready;
 mod server;
 mod store;
+mod supervisor;
+#[cfg(test)]
+mod tests;
 
-use std::{io, path::PathBuf, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -18,13 +23,13 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use self::{engine::Engine, metrics::Metrics};
+pub use self::options::Options;
+use self::{engine::Engine, metrics::Metrics, supervisor::supervise};
 use crate::{
     k8s::{client::Api, events},
     model::{
         backoff::Backoff,
         notice::{Notice, Reason},
-        objects::Annotations,
     },
 };
 
@@ -35,18 +40,6 @@ pub const STATE_DIR: &str = "/var/run/reroll";
 const LAST_EVENTS: Duration = Duration::from_millis(500);
 const EVENT_QUEUE: usize = 256;
 
-pub struct Options {
-    pub pod: String,
-    pub namespace: Option<String>,
-    pub state_dir: PathBuf,
-    pub metrics_port: u16,
-    pub progress_deadline: Duration,
-    /// Settings from flags, as annotations. With them the sidecar uses no API.
-    pub standalone: Option<Annotations>,
-    /// What was wrong with the command line.
-    pub faults: Vec<String>,
-}
-
 /// Returns on SIGTERM or SIGINT.
 pub async fn run(options: Options) -> io::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -56,8 +49,12 @@ pub async fn run(options: Options) -> io::Result<()> {
         tokio::spawn(server::serve(options.metrics_port, metrics.registry()));
     }
     let mut poster = JoinSet::new();
+    let working = async {
+        let api = if options.standalone.is_some() { None } else { Some(connect(options.namespace.as_deref()).await) };
+        work(Arc::new(options), api, metrics, &mut poster).await;
+    };
     tokio::select! {
-        () = supervise(Arc::new(options), metrics, &mut poster) => {}
+        () = working => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -65,40 +62,25 @@ pub async fn run(options: Options) -> io::Result<()> {
     Ok(())
 }
 
-async fn supervise(options: Arc<Options>, metrics: Metrics, poster: &mut JoinSet<()>) {
-    let api = if options.standalone.is_some() { None } else { Some(connect(options.namespace.as_deref()).await) };
+/// Never returns. The task that posts Events goes in `poster`, so that it can finish after this is dropped.
+async fn work(options: Arc<Options>, api: Option<Api>, metrics: Metrics, poster: &mut JoinSet<()>) {
     let (events, queue) = mpsc::channel(EVENT_QUEUE);
     if let Some(api) = &api {
         poster.spawn(events::post_all(api.clone(), options.pod.clone(), queue));
     }
-    let mut faults: Vec<Notice> =
-        options.faults.iter().map(|fault| Notice::once(Reason::SidecarFault, fault)).collect();
-    let mut backoff = Backoff::default();
-    loop {
-        let engine = Engine {
-            options: Arc::clone(&options),
-            api: api.clone(),
-            metrics: metrics.clone(),
-            events: events.clone(),
-            faults,
-        };
-        // In a set, so that the task ends when this future is dropped.
-        let mut running = JoinSet::from_iter([engine.run()]);
-        running.join_next().await;
-        let message = format!(
-            "A task in the sidecar of {} panicked, and it carries on from its baseline. Please report this with its log.",
-            options.pod
-        );
-        faults = vec![Notice::once(Reason::SidecarFault, &message)];
-        sleep(backoff.next_wait()).await;
-    }
+    let faults = options.faults.iter().map(|fault| Notice::once(Reason::SidecarFault, fault)).collect();
+    let start_engine = |faults| {
+        let (options, api, metrics, events) = (Arc::clone(&options), api.clone(), metrics.clone(), events.clone());
+        Engine { options, api, metrics, events, faults }.run()
+    };
+    supervise(&options.pod, faults, start_engine).await;
 }
 
 async fn connect(namespace: Option<&str>) -> Api {
     let mut backoff = Backoff::default();
     loop {
         let config = kube::Config::infer().await.map_err(|error| error.to_string());
-        match config.and_then(|config| Api::new(config, namespace).map_err(|error| error.to_string())) {
+        match config.and_then(|config| Api::for_watching(config, namespace).map_err(|error| error.to_string())) {
             Ok(api) => return api,
             Err(error) => tracing::error!(
                 "cannot find the API server or a token: {error}. Give the sidecar a token, as reroll inject does."

@@ -7,7 +7,7 @@ use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
 };
 
-use super::{files, metrics::Metrics};
+use super::{files, gate, metrics::Metrics};
 use crate::{
     decide::input::{Observation, Subject, Wanted},
     k8s::{
@@ -60,9 +60,12 @@ impl Observers {
             keep
         });
         for (source, object) in &wanted.objects {
-            self.start(Subject::Source(source.clone()), |observer| {
-                k8s::source::follow(observer, source.clone(), object.clone())
-            });
+            let subject = Subject::Source(source.clone());
+            if object.lint {
+                self.start(subject, |observer| gate::follow(observer, source.clone(), object.yaml.clone()));
+            } else {
+                self.start(subject, |observer| k8s::source::follow(observer, source.clone(), object.yaml.clone()));
+            }
         }
         for (kind, patterns) in &wanted.patterns {
             self.start(Subject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));

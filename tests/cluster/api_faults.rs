@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::harness::{App, Fault, Proxy, Seen, Spec, config_map, ensure, json, text, until};
+use crate::harness::{App, Fault, Proxy, Seen, Spec, Webhook, config_map, ensure, json, text, until};
 
 fn behind_a_proxy() -> (Proxy, App) {
     let proxy = Proxy::start();
@@ -123,6 +123,32 @@ fn a_patch_that_meets_server_errors_is_retried() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_patch_that_is_never_answered_is_given_up_and_retried() {
     rolls_once_though_the_patch_meets(Fault::Silence, 1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_rollout_outwaits_a_webhook_that_hangs_and_fails_open() {
+    let app = Spec::new().deploy();
+    let webhook = Webhook::hanging(&app, "UPDATE", "deployments");
+    app.set("a", "2");
+    app.wait_for_rollouts(1);
+    assert!(webhook.calls() > 0, "the patch did not meet the webhook");
+    drop(webhook);
+    app.expect_rollouts(1);
+    app.expect_running("2");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_pod_patch_and_an_event_outwait_webhooks_that_hang_and_fail_open() {
+    let app = Spec::shaped("deployment_volume").signalled().annotate("reroll/fast-sync", "true").deploy();
+    let webhooks = [Webhook::hanging(&app, "UPDATE", "pods"), Webhook::hanging(&app, "CREATE", "events")];
+    app.set("a", "2");
+    until("the pod is patched", || {
+        ensure(app.pod().0["metadata"]["annotations"]["reroll/sync"].is_string(), "it is not")
+    });
+    app.expect_event("Reloaded", &[]);
+    assert!(webhooks.iter().all(|webhook| webhook.calls() > 0), "a write did not meet its webhook");
 }
 
 #[test]

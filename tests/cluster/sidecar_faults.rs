@@ -63,22 +63,6 @@ fn a_baseline_of_a_later_version_rolls_only_after_an_edit() {
     is_unsure_after(make_later_version);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn a_panic_is_reported_and_loses_neither_the_pod_nor_the_change() {
-    let app = Spec::new()
-        .sidecar(json!({"image": "reroll:debug", "securityContext": {"runAsUser": 65532}}))
-        .sidecar_env("REROLL_PANIC_ONCE", "1")
-        .annotate("reroll/suspend", "true")
-        .deploy();
-    app.set("a", "2");
-    app.expect_event("SidecarFault", &["panic"]);
-    app.expect_stale();
-    assert_eq!(app.ready()[0].restarts("reroll"), 0);
-    app.annotate("reroll/suspend", None);
-    app.expect_rollouts(1);
-}
-
 fn stays_ready_and_reports(spec: Spec, mistake: &str) {
     let app = spec.prepare();
     app.install();

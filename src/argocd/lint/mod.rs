@@ -19,11 +19,9 @@ mod tests;
 pub use self::{
     findings::{Findings, unchecked},
     input::{Context, Input},
+    keys::PART_OF,
 };
-use self::{
-    keys::{CUSTOMIZATIONS, PART_OF},
-    report::Report,
-};
+use self::{keys::CUSTOMIZATIONS, report::Report};
 use crate::model::finding::{Finding, Severity};
 
 /// The `key` of a finding about the ConfigMap's labels.

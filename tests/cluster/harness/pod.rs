@@ -106,6 +106,15 @@ impl Pod {
         Pid::from_raw(fs::read_to_string(file).unwrap().trim().parse().unwrap()).unwrap()
     }
 
+    /// Stops a container while `meanwhile` runs, so that it then meets all that has happened at once.
+    #[track_caller]
+    pub fn pause(&self, container: &str, meanwhile: impl FnOnce()) {
+        let pid = self.pid(container);
+        kill_process(pid, Signal::STOP).unwrap();
+        meanwhile();
+        kill_process(pid, Signal::CONT).unwrap();
+    }
+
     /// Kills a container and waits for its successor. `meanwhile` runs when it can no longer react.
     #[track_caller]
     pub fn crash(&self, container: &str, meanwhile: impl FnOnce()) {

@@ -1,0 +1,184 @@
+//! Reads the bodies of replies, so that only one large object is in memory at a time.
+//!
+//! A reader that meets a large object waits for its turn before it reads on. Meanwhile the rest of the object stays
+//! with the server. A small object needs no turn, so an ordinary edit never waits behind a large one.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use kube::client::Body;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout_at},
+};
+
+use super::error::{Error, MAX_OBJECT_BYTES};
+
+/// An object that is not complete after this many bytes is a large one.
+const SMALL_BYTES: usize = 8 << 10;
+/// Longer than any watch lasts. Bookmarks come only while a resource is busy, so the end of a watch is the one sign
+/// of life that can be counted on.
+const LONGEST_BODY: Duration = Duration::from_secs(80);
+/// The longest pause inside an object. A dead connection must not keep the turn from the others.
+const LONGEST_STALL: Duration = Duration::from_secs(10);
+
+/// One for the whole process, as its memory limit is.
+static TURN: Semaphore = Semaphore::const_new(1);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Priority {
+    /// Waits for its turn. For sources, of which there can be many.
+    Normal,
+    /// Never waits. For the few objects that can hold back an action, whose news must not come late.
+    Urgent,
+}
+
+/// A whole object. If it took a turn, the next reader gets it when this is dropped.
+pub struct Received {
+    pub bytes: Vec<u8>,
+    _turn: Option<SemaphorePermit<'static>>,
+}
+
+/// A body that is being read. Its methods can be cancelled without losing data.
+pub struct Incoming {
+    body: Body,
+    priority: Priority,
+    opened: Instant,
+    buffer: Vec<u8>,
+    /// How much of the buffer is known to hold no line end.
+    searched: usize,
+    turn: Option<SemaphorePermit<'static>>,
+}
+
+impl Incoming {
+    pub fn new(body: Body, priority: Priority) -> Self {
+        Self { body, priority, opened: Instant::now(), buffer: Vec::new(), searched: 0, turn: None }
+    }
+
+    pub fn age(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
+    pub async fn read_to_end(&mut self) -> Result<Received, Error> {
+        while self.read_more(LONGEST_STALL).await? {}
+        Ok(self.take(self.buffer.len()))
+    }
+
+    /// The next line, or `None` at the end of the body.
+    pub async fn read_line(&mut self) -> Result<Option<Received>, Error> {
+        loop {
+            if let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
+                return Ok(Some(self.take(self.searched + offset + 1)));
+            }
+            self.searched = self.buffer.len();
+            let patience = if self.buffer.is_empty() { LONGEST_BODY } else { LONGEST_STALL };
+            if !self.read_more(patience).await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Adds what arrives next to the buffer. Returns `false` at the end of the body.
+    async fn read_more(&mut self, patience: Duration) -> Result<bool, Error> {
+        if self.buffer.len() > MAX_OBJECT_BYTES {
+            return Err(Error::TooLong);
+        }
+        let end = self.opened + LONGEST_BODY;
+        if self.buffer.len() > SMALL_BYTES && self.priority == Priority::Normal && self.turn.is_none() {
+            self.turn = timeout_at(end, TURN.acquire()).await.map_err(|_| Error::Deadline)?.ok();
+        }
+        let deadline = end.min(Instant::now() + patience);
+        let Some(frame) = timeout_at(deadline, self.body.frame()).await.map_err(|_| Error::Deadline)? else {
+            return Ok(false);
+        };
+        if let Some(data) = frame.map_err(|error| Error::connection(&error))?.data_ref() {
+            self.buffer.extend_from_slice(data);
+        }
+        Ok(true)
+    }
+
+    /// Hands over the buffer itself, so that the room that a large object took is freed with it.
+    fn take(&mut self, length: usize) -> Received {
+        let rest = self.buffer.split_off(length);
+        self.searched = 0;
+        Received { bytes: std::mem::replace(&mut self.buffer, rest), _turn: self.turn.take() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        convert::Infallible,
+        pin::Pin,
+        task::{Context, Poll},
+    };
+
+    use bytes::Bytes;
+    use http::{Request, Response};
+    use hyper::body::Frame;
+    use tokio::{sync::mpsc, time::timeout};
+
+    use super::*;
+
+    struct Chunks(mpsc::UnboundedReceiver<Bytes>);
+
+    impl hyper::body::Body for Chunks {
+        type Data = Bytes;
+        type Error = Infallible;
+
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            cx: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+            self.0.poll_recv(cx).map(|chunk| chunk.map(|chunk| Ok(Frame::data(chunk))))
+        }
+    }
+
+    /// A body that has these chunks, and stays open while the sender lives.
+    async fn open(priority: Priority, chunks: &[&str]) -> (Incoming, mpsc::UnboundedSender<Bytes>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        for chunk in chunks {
+            sender.send(Bytes::copy_from_slice(chunk.as_bytes())).unwrap();
+        }
+        let mut body = Some(Chunks(receiver));
+        let server = tower::service_fn(move |_| std::future::ready(body.take().map(Response::new).ok_or("used")));
+        let response = kube::Client::new(server, "").send(Request::new(Body::empty())).await.unwrap();
+        (Incoming::new(response.into_body(), priority), sender)
+    }
+
+    async fn line_within_a_second(incoming: &mut Incoming) -> Option<Received> {
+        timeout(Duration::from_secs(1), incoming.read_line()).await.ok()?.unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn lines_do_not_depend_on_how_they_arrive() {
+        let (mut incoming, _open) = open(Priority::Normal, &["o", "ne\ntwo\nthr", "ee", "\n"]).await;
+        for line in ["one\n", "two\n", "three\n"] {
+            assert_eq!(incoming.read_line().await.unwrap().unwrap().bytes, line.as_bytes());
+        }
+    }
+
+    /// One test, since the turn is shared by the whole process.
+    #[tokio::test(start_paused = true)]
+    async fn large_objects_take_turns_and_a_stalled_one_gives_way() {
+        let large = "x".repeat(SMALL_BYTES + 1);
+        let (mut stalled, _open) = open(Priority::Normal, &[&large]).await;
+        assert!(line_within_a_second(&mut stalled).await.is_none());
+
+        let (mut waiting, _open) = open(Priority::Normal, &["small\n", &large, "\n"]).await;
+        assert!(line_within_a_second(&mut waiting).await.is_some(), "a small object waited");
+        assert!(line_within_a_second(&mut waiting).await.is_none(), "two large objects were read at once");
+        let (mut urgent, _open) = open(Priority::Urgent, &[&large, "\n"]).await;
+        assert!(line_within_a_second(&mut urgent).await.is_some(), "an urgent object waited");
+
+        assert!(matches!(stalled.read_line().await, Err(Error::Deadline)));
+        drop(stalled);
+        assert_eq!(line_within_a_second(&mut waiting).await.unwrap().bytes.len(), large.len() + 1);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_endless_line_is_refused() {
+        let (mut incoming, _open) = open(Priority::Urgent, &[&"x".repeat(MAX_OBJECT_BYTES + 1)]).await;
+        assert!(matches!(incoming.read_line().await, Err(Error::TooLong)));
+    }
+}

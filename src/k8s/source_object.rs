@@ -1,0 +1,171 @@
+//! A ConfigMap or Secret as the API server sends it. It is digested straight from its JSON, one value at a time.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{budget::Size, error::Error, string_map::StringMap};
+use crate::{
+    decide::{baseline::timeline::Sighting, input::Live},
+    model::{
+        clock::Time,
+        objects::Annotations,
+        snapshot::{Entry, Snapshot},
+        source::SourceKind,
+    },
+    policy::{keys::Keys, peers::Marks},
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub struct SourceObject<'a> {
+    metadata: Meta<'a>,
+    immutable: bool,
+    data: StringMap<'a>,
+    binary_data: StringMap<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Meta<'a> {
+    uid: String,
+    resource_version: String,
+    creation_timestamp: Option<Time>,
+    labels: StringMap<'a>,
+    annotations: StringMap<'a>,
+    managed_fields: Vec<Manager>,
+}
+
+/// Who wrote which fields, and when. The names of the keys are skipped.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manager {
+    time: Option<Time>,
+    #[serde(rename = "fieldsV1")]
+    fields: Fields,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "f:data")]
+    data: Option<IgnoredAny>,
+    #[serde(rename = "f:binaryData")]
+    binary_data: Option<IgnoredAny>,
+    #[serde(rename = "f:stringData")]
+    string_data: Option<IgnoredAny>,
+}
+
+impl Manager {
+    fn wrote_keys(&self) -> bool {
+        self.fields.data.is_some() || self.fields.binary_data.is_some() || self.fields.string_data.is_some()
+    }
+}
+
+impl SourceObject<'_> {
+    /// Counts the keys, and takes no memory to do so.
+    pub fn size(&self) -> Result<Size, Error> {
+        let mut size = Size::default();
+        for map in [self.data, self.binary_data] {
+            map.for_each(|key, _| {
+                size.add(&key);
+                Ok(())
+            })?;
+        }
+        Ok(size)
+    }
+
+    /// `yaml` picks the keys that are also compared as YAML.
+    pub fn digest(&self, kind: SourceKind, yaml: &Keys) -> Result<Live, Error> {
+        let meta = &self.metadata;
+        // With no managers at all, nothing is known of edits. The creation would pass for the latest.
+        let created = meta.creation_timestamp.filter(|_| !meta.managed_fields.is_empty());
+        let writes = meta.managed_fields.iter().filter(|manager| manager.wrote_keys());
+        let edited = writes.filter_map(|manager| manager.time).chain(created).max();
+        let keys = Some(self.snapshot(kind, yaml)?);
+        Ok(Live {
+            sighting: Sighting { keys, version: meta.resource_version.clone(), edited, created, blind_since: None },
+            uid: meta.uid.clone(),
+            marks: self.marks()?,
+            immutable: self.immutable,
+            findings: None,
+        })
+    }
+
+    /// A copy of a ConfigMap's `data`.
+    pub fn data(&self) -> Result<BTreeMap<String, String>, Error> {
+        select(self.data, |_| true)
+    }
+
+    /// A copy of the labels whose names `wanted` picks.
+    pub fn labels(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
+        select(self.metadata.labels, wanted)
+    }
+
+    fn snapshot(&self, kind: SourceKind, yaml: &Keys) -> Result<Snapshot, Error> {
+        let mut entries = Vec::new();
+        for (map, is_base64) in [(self.data, kind == SourceKind::Secret), (self.binary_data, true)] {
+            map.for_each(|key, value| {
+                let (text, as_yaml) = (value.decode()?, yaml.matches(&key));
+                let entry = if is_base64 {
+                    Entry::of(&STANDARD.decode(text.as_bytes()).map_err(|_| Error::Decode(0))?, as_yaml)
+                } else {
+                    Entry::of(text.as_bytes(), as_yaml)
+                };
+                entries.push((key, entry));
+                Ok(())
+            })?;
+        }
+        Ok(entries.into_iter().collect())
+    }
+
+    fn marks(&self) -> Result<Marks, Error> {
+        let annotations: Annotations = select(self.metadata.annotations, Marks::reads)?;
+        Ok(Marks::of(&annotations))
+    }
+}
+
+fn select(map: StringMap<'_>, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
+    let mut selected = BTreeMap::new();
+    map.for_each(|key, value| {
+        if wanted(&key) {
+            selected.insert(key.into_owned(), value.decode()?.into_owned());
+        }
+        Ok(())
+    })?;
+    Ok(selected)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::error::decode;
+
+    fn digest(kind: SourceKind, json: &str) -> Result<Live, Error> {
+        decode::<SourceObject<'_>>(json.as_bytes())?.digest(kind, &Keys::default())
+    }
+
+    #[test]
+    fn values_are_digested_as_a_container_gets_them() {
+        let expected = Some(Snapshot::of(&[("a", "<é\n"), ("b", "hi"), ("empty", "")]));
+        let config_map = r#"{"data": {"\u0061": "\u003cé\n"}, "binaryData": {"b": "aGk=", "empty": null}}"#;
+        assert_eq!(digest(SourceKind::ConfigMap, config_map).unwrap().sighting.keys, expected);
+        let secret = r#"{"data": {"empty": "", "b": "aGk=", "a": "PMOpCg=="}, "binaryData": null}"#;
+        assert_eq!(digest(SourceKind::Secret, secret).unwrap().sighting.keys, expected);
+    }
+
+    #[test]
+    fn the_size_counts_text_and_binary_keys() {
+        let object: SourceObject<'_> = decode(br#"{"data": {"ab": "1"}, "binaryData": {"cde": "aGk="}}"#).unwrap();
+        assert_eq!(object.size().unwrap(), Size { keys: 2, name_bytes: 5 });
+    }
+
+    #[test]
+    fn a_malformed_object_is_an_error_that_quotes_nothing() {
+        for json in [r#"{"data": "canary"}"#, r#"{"data": {"a": ["canary"]}}"#, r#"{"data": {"a": "canary!"}}"#] {
+            let error = digest(SourceKind::Secret, json).unwrap_err();
+            assert!(matches!(error, Error::Decode(_)), "{error}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Follows argocd-cm, and has its live version checked.
+//!
+//! The watch goes on during a check. A new version ends that check, whose verdict would no longer count.
+
+use std::future::pending;
+
+use crate::{
+    argocd::{lint, worker},
+    decide::input::Observation,
+    k8s::{
+        client::Error,
+        incoming::Priority,
+        observer::{Observer, Reporter},
+        source::SourceWatch,
+        source_object::SourceObject,
+    },
+    model::source::Source,
+    policy::keys::Keys,
+};
+
+/// A version that has been reported, and has no verdict yet. Until it has one, the gate is shut.
+struct Unchecked {
+    version: String,
+    input: lint::Input,
+}
+
+/// Reports every version of a source, and then the findings of each one that stays live long enough.
+pub async fn follow(observer: Observer, source: Source, yaml: Keys) {
+    let Some(mut watch) = SourceWatch::new(&observer, &source, &yaml, Priority::Urgent) else { return };
+    let mut unchecked = None;
+    loop {
+        let next = tokio::select! {
+            biased;
+            next = watch.next(lint_input) => Some(next),
+            () = check_fails(&observer.reporter, &source, unchecked.take()) => None,
+        };
+        let Some((mut live, input)) = next else {
+            watch.fail(&Error::Unchecked).await;
+            continue;
+        };
+        match input {
+            Some(input) => unchecked = Some(Unchecked { version: live.sighting.version.clone(), input }),
+            // An absent source has nothing to check.
+            None => live.findings = Some(Vec::new()),
+        }
+        observer.reporter.report(Observation::Source(source.clone(), live)).await;
+    }
+}
+
+fn lint_input(object: &SourceObject<'_>) -> Result<lint::Input, Error> {
+    Ok(lint::Input { data: object.data()?, labels: object.labels(|name| name == lint::PART_OF)? })
+}
+
+/// Checks a version, if there is one, and reports the verdict. Returns only if the check could not be made.
+async fn check_fails(reporter: &Reporter, source: &Source, unchecked: Option<Unchecked>) {
+    if let Some(Unchecked { version, input }) = unchecked {
+        let findings = worker::check(input).await.map_err(|error| error.to_string());
+        let failed = findings.is_err();
+        reporter.report(Observation::Checked { source: source.clone(), version, findings }).await;
+        if failed {
+            return;
+        }
+    }
+    pending::<()>().await;
+}

@@ -1,0 +1,45 @@
+//! argocd-cm is edited while an earlier version is still being checked.
+
+use std::fs;
+
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+
+use crate::harness::{Spec, config_map, ensure, json, until};
+
+const HEALTH: &str = "resource.customizations.health.example.com_Widget";
+const EXCLUSIONS: &str = "resource.exclusions";
+
+fn child_of(parent: Pid) -> Option<Pid> {
+    let line = format!("\nPPid:\t{}\n", parent.as_raw_nonzero());
+    let is_child = |pid: &i32| fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|it| it.contains(&line));
+    let mut pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+    Pid::from_raw(pids.find(is_child)?)
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_fatal_edit_during_a_slow_check_of_a_clean_version_is_held() {
+    let mut source = config_map("argocd-cm", &json!({}));
+    source["metadata"]["labels"] = json!({"app.kubernetes.io/part-of": "argocd"});
+    let app = Spec::shaped("deployment")
+        .without_annotation("reroll/watch")
+        .annotate("reroll/profile", "argocd-application-controller")
+        .source(source)
+        .deploy();
+    let sidecar = app.pod().pid("reroll");
+
+    // Lua takes seconds to compile this. Stopping the child makes the check as slow on any machine.
+    let slow = format!("return a{}", " or a".repeat(190_000));
+    app.patch("configmap/argocd-cm", &json!({"data": {HEALTH: slow}}));
+    let child = until("the check is under way", || child_of(sidecar).ok_or("there is no child".into()));
+    kill_process(child, Signal::STOP).unwrap();
+    app.patch("configmap/argocd-cm", &json!({"data": {HEALTH: "return {}", EXCLUSIONS: "- kinds: [Lease"}}));
+
+    app.expect_event("ConfigInvalid", &[EXCLUSIONS]);
+    until("the first child is gone", || ensure(test_kill_process(child).is_err(), "it is not"));
+    app.expect_no_rollout_beyond(0);
+    assert!(app.events("ConfigSuspect").is_empty(), "the outdated check ran until it timed out");
+
+    app.patch("configmap/argocd-cm", &json!({"data": {EXCLUSIONS: null}}));
+    app.expect_rollouts(1);
+}
