@@ -37,7 +37,7 @@ impl Store {
             if error.kind() != io::ErrorKind::NotFound {
                 tracing::warn!("cannot use the baseline file, and starting without it: {error}");
             }
-            Memory::new(format!("{:032x}", fastrand::u128(..)), Time::now())
+            Memory::new(new_salt(), Time::now())
         })
     }
 
@@ -68,6 +68,14 @@ impl Store {
         file.flush()?;
         fs::rename(draft, self.folder.join(BASELINE))
     }
+}
+
+/// The salt is the key of an HMAC, so it comes from the operating system. `fastrand` is seeded from the clock.
+#[expect(clippy::expect_used, reason = "with no randomness there is no safe salt, and the supervisor tries again")]
+fn new_salt() -> String {
+    let mut salt = [0; 16];
+    getrandom::getrandom(&mut salt).expect("the operating system gives random bytes");
+    hex::encode(salt)
 }
 
 fn read(path: &Path) -> io::Result<Memory> {

@@ -4,25 +4,64 @@ use std::fs;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 
-use crate::harness::{App, Fault, Folder, Pod, Proxy, Seen, Spec, json, secret};
+use crate::harness::{App, Fault, Folder, Pod, Proxy, Seen, Spec, Value, json, secret, text};
 
 const CANARIES: [&str; 2] = ["canary-before-7f3a91c2", "canary-after-5be04d68"];
 
-fn disguises(canary: &str) -> Vec<String> {
-    let hash = Sha256::digest(canary);
-    let as_list = |bytes: &[u8]| format!("{:?}", &bytes[..8]).trim_matches(['[', ']']).to_owned();
+/// reroll's hash, written again here: SHA-256 over parts that each follow their length.
+fn digest(parts: &[&[u8]]) -> Vec<u8> {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize().to_vec()
+}
+
+fn keyed(digest: &[u8], key: &str) -> Vec<u8> {
+    Hmac::<Sha256>::new_from_slice(key.as_bytes()).unwrap().chain_update(digest).finalize().into_bytes().to_vec()
+}
+
+/// The digest of all keys of `secret/creds`, when key `a` has this value.
+fn digest_of_secret(value: &str) -> Vec<u8> {
+    digest(&[b"a", &digest(&[value.as_bytes()])])
+}
+
+fn checksum(share: &[u8]) -> Vec<u8> {
+    digest(&[b"secret/creds", share])
+}
+
+/// Each hash on the way from a value to the baseline and to the checksum, as it is without a key or with an empty one.
+/// Whoever sees one of these can test guesses at the value.
+fn guessable_hashes(value: &str) -> Vec<Vec<u8>> {
+    let (of_value, of_secret) = (digest(&[value.as_bytes()]), digest_of_secret(value));
     vec![
-        canary.to_owned(),
-        STANDARD_NO_PAD.encode(canary),
-        as_list(canary.as_bytes()),
-        // A shortened hash still lets one test guesses.
-        hex::encode(&hash[..6]),
-        STANDARD_NO_PAD.encode(&hash[..9]),
-        URL_SAFE_NO_PAD.encode(&hash[..9]),
-        as_list(&hash),
+        Sha256::digest(value).to_vec(),
+        keyed(&of_value, ""),
+        keyed(&of_secret, ""),
+        checksum(&of_secret),
+        checksum(&keyed(&of_secret, "")),
+        of_value,
+        of_secret,
     ]
+}
+
+fn disguises(canary: &str) -> Vec<String> {
+    let as_list = |bytes: &[u8]| format!("{:?}", &bytes[..8]).trim_matches(['[', ']']).to_owned();
+    let mut disguises = vec![canary.to_owned(), STANDARD_NO_PAD.encode(canary), as_list(canary.as_bytes())];
+    for hash in guessable_hashes(canary) {
+        // A shortened hash still lets one test guesses.
+        disguises.extend([
+            hex::encode(&hash[..6]),
+            STANDARD_NO_PAD.encode(&hash[..9]),
+            URL_SAFE_NO_PAD.encode(&hash[..9]),
+            as_list(&hash),
+        ]);
+    }
+    disguises
 }
 
 #[track_caller]
@@ -67,6 +106,33 @@ fn changes_without_a_leak(spec: Spec, new_value: &str) {
 fn a_secret_in_the_environment_does_not_leak() {
     let spec = Spec::shaped("deployment").container(json!({"envFrom": [{"secretRef": {"name": "creds"}}]}));
     changes_without_a_leak(spec, CANARIES[1]);
+}
+
+/// Checks that the pod's baseline holds `value` under its salt, and returns the salt.
+#[track_caller]
+fn salt_of(pod: &Pod, value: &str) -> String {
+    let stored = fs::read_to_string(pod.baseline_file()).unwrap();
+    let salt = text(&serde_json::from_str::<Value>(&stored).unwrap()["baseline"]["salt"]).to_owned();
+    assert!(salt.len() >= 32, "the salt {salt:?} is too short for a key");
+    let expected = hex::encode(keyed(&digest(&[value.as_bytes()]), &salt));
+    assert!(stored.contains(&expected), "{expected} is not in the baseline:\n{stored}");
+    salt
+}
+
+/// This also shows that the other tests look for the hashes that reroll really computes.
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn each_pod_salts_its_baseline_and_the_checksum_is_keyed_with_the_secrets_uid() {
+    let spec = Spec::shaped("deployment").container(json!({"envFrom": [{"secretRef": {"name": "creds"}}]}));
+    let app = with_canary(spec).deploy();
+    let first_salt = salt_of(&app.pod(), CANARIES[0]);
+    let edited = app.patch("secret/creds", &json!({"stringData": {"a": CANARIES[1]}}));
+    app.expect_rollouts(1);
+    assert_ne!(salt_of(&app.pod(), CANARIES[1]), first_salt);
+
+    let share = keyed(&digest_of_secret(CANARIES[1]), text(&edited["metadata"]["uid"]));
+    let annotations = &app.pod().0["metadata"]["annotations"];
+    assert_eq!(annotations["reroll/checksum"], format!("v1:{}", hex::encode(checksum(&share))));
 }
 
 #[test]
