@@ -10,16 +10,16 @@ use crate::{
     table::{Line, Outcome},
 };
 
-const GOAL: &str = "16 MiB, and inside the container's limit";
+pub const GOAL: &str = "16 MiB, and inside the container's limit";
 const MEGABYTE: usize = 1_000_000;
 
 /// Keeps the pod that is being measured from being replaced.
-fn suspended(spec: Spec) -> Spec {
+pub fn suspended(spec: Spec) -> Spec {
     spec.annotate("reroll/suspend", "true").annotate("reroll/debounce", "0s")
 }
 
 /// Whether `peak` meets the goal, and the words for that.
-fn judge(app: &App, peak: f64) -> (String, Option<bool>) {
+pub fn judge(app: &App, peak: f64) -> (String, Option<bool>) {
     let pod = app.pod();
     let containers = items(&pod.0["spec"]["initContainers"]).iter().chain(items(&pod.0["spec"]["containers"]));
     let limit = containers.map(|it| text(&it["resources"]["limits"]["memory"])).find_map(|it| it.strip_suffix("Mi"));

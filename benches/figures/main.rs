@@ -13,6 +13,7 @@ mod process;
 mod replicas;
 mod scenario_table;
 mod scenarios;
+mod sources;
 mod speed;
 mod table;
 
@@ -63,6 +64,7 @@ enum Row {
     Reload,
     Rewrite,
     Gate,
+    Sources,
     Scale,
     Scenarios,
     Replicas,
@@ -102,6 +104,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Reload => speed::edit_to_reload(options),
         Row::Rewrite => load::rewrite(options),
         Row::Gate => load::gate(options),
+        Row::Sources => sources::measure(options),
         Row::Scale => load::scale(options),
         Row::Scenarios => scenarios::measure(options),
         Row::Replicas => replicas::measure(options),
