@@ -13,33 +13,44 @@ use crate::{
     policy::annotations::not_one_of,
 };
 
+const EXAMPLES: &str = "\
+Reads manifests, and prints them with the sidecar, a Role and a RoleBinding added for each
+annotated workload. It does not contact a cluster. You can run it again on its own output:
+settings that you do not pass stay as they are.
+
+Examples:
+  reroll inject --image REF app.yaml | kubectl apply -f -
+  kustomize build . | reroll inject --image REF --profile argocd
+  reroll inject --remove injected.yaml";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Manifests in YAML or JSON; standard input if there is none, or for "-"
+    /// Manifest files in YAML or JSON. With no file, or with "-", standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The sidecar's image [default: the one it has, or reroll:dev]
+    /// The sidecar's image [default: keep the current one, or reroll:dev]
     #[arg(long, value_name = "REF", value_parser = image)]
     image: Option<String>,
-    /// Find a program's workloads and annotate them: argocd, or one component such as argocd-server
+    /// Find Argo CD's workloads and annotate them. Use argocd for all of them, or name one, such as argocd-server
     #[arg(long, value_name = "NAME", value_parser = profile)]
     profile: Option<&'static str>,
-    /// Add a ValidatingAdmissionPolicy that limits the sidecar to reroll's annotations [default with --profile]
+    /// Add a ValidatingAdmissionPolicy that lets the sidecar change only reroll's annotations [default: on with --profile]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     admission_policy: Option<bool>,
-    /// The sidecar's form [default: the one it has, or native]
+    /// How the sidecar is added to the pod [default: keep the current form, or native]
     #[arg(long, value_name = "FORM")]
     sidecar: Option<Form>,
-    /// The port of /metrics and /healthz; 0 is off [default: the one it has, or 9736]
+    /// The port for /metrics and /healthz. 0 turns them off [default: keep the current port, or 9736]
     #[arg(long, value_name = "PORT")]
     metrics_port: Option<u16>,
-    /// The format of the sidecar's log
+    /// The sidecar's log format
     #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"])]
     log_format: Option<String>,
-    /// The level of the sidecar's log
+    /// The sidecar's log level
     #[arg(long, value_name = "LEVEL", value_parser = ["error", "warn", "info", "debug", "trace"])]
     log_level: Option<String>,
-    /// Take out all that inject added
+    /// Remove everything that inject added
     #[arg(long)]
     remove: bool,
 }

@@ -4,14 +4,13 @@ mod check;
 mod inject;
 mod logging;
 mod plan;
+mod plugin;
 mod run;
 mod status;
 
 use std::{env, ffi::OsString, io, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-use self::status::plugin;
 
 #[derive(Parser)]
 #[command(version, about)]

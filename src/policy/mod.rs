@@ -12,6 +12,7 @@ pub mod peers;
 pub mod profile;
 mod reader;
 mod resolved;
+pub mod rights;
 pub mod settings;
 mod subject;
 #[cfg(test)]

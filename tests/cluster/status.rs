@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{App, Folder, Spec, Value, api, items, json, programs, text};
+use crate::harness::{App, Folder, Pod, Spec, Value, api, ensure, items, json, programs, text, until};
 
 /// The exit code, and all that was printed.
 fn run(command: &mut Command) -> (i32, String) {
@@ -53,6 +53,76 @@ fn status_follows_a_change_from_held_to_rolled_out(spec: Spec) {
     app.expect_rollouts(1);
     let after = report(&app);
     assert_eq!((text(&after["state"]), &after["lastChange"]["keys"]), ("current", &json!(["configmap/config:a"])));
+}
+
+/// Waits until `status` gives this reason for a failure, and checks what it prints.
+#[track_caller]
+fn expect_failing(app: &App, reason: &str, words: &[&str]) {
+    until(&format!("status says {reason}"), || {
+        let report = report(app);
+        let has_reason = items(&report["failures"]).iter().any(|failure| failure["reason"] == reason);
+        ensure(report["state"] == "failing" && has_reason, report.to_string())?;
+        let (code, printed) = status(&["-n", &app.name]);
+        ensure(code == 1 && words.iter().all(|word| printed.contains(word)), format!("exit {code}:\n{printed}"))
+    });
+}
+
+/// The Deployment gets the Recreate strategy, so that like the other kinds it stops its old pod first.
+fn deploy_without_surge(spec: Spec) -> App {
+    let mut app = spec.prepare();
+    if app.workload["kind"] == "Deployment" {
+        app.workload["spec"]["strategy"] = json!({"type": "Recreate"});
+    }
+    app.install();
+    app.settle();
+    app
+}
+
+in_shapes!(a_rollout_into_a_crash_is_failing_and_a_good_one_is_not: deployment_env, statefulset_env, daemonset_env);
+fn a_rollout_into_a_crash_is_failing_and_a_good_one_is_not(spec: Spec) {
+    let script = r#"[ "$a" = fatal ] && exit 3; echo "a=$a"; trap exit TERM; sleep 2147483647 & wait"#;
+    let app = deploy_without_surge(spec.container(json!({"command": ["ash", "-c", script]})));
+    app.set("a", "2");
+    until("the good rollout is complete", || {
+        expect(status(&["-n", &app.name]), 0, &[]);
+        let has_new_config = |pod: &Pod| pod.is_ready() && pod.readings().is_ok_and(|all| all == ["2"]);
+        ensure(app.pods().iter().any(has_new_config), "it is not")
+    });
+    app.expect_rollouts(1);
+
+    app.set("a", "fatal");
+    expect_failing(&app, "crashing", &[": failing", "code 3", "-c app --previous", "configmap/config:a caused this"]);
+}
+
+in_shapes!(a_rollout_whose_pods_are_refused_is_failing: deployment_env, statefulset_env, daemonset_env);
+fn a_rollout_whose_pods_are_refused_is_failing(spec: Spec) {
+    let app = deploy_without_surge(spec);
+    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    app.patch(&format!("namespace/{}", app.name), &restricted);
+    app.set("a", "2");
+    expect_failing(&app, "cannotCreate", &["cannot create a pod", "violates PodSecurity"]);
+}
+
+in_shapes!(a_rollout_whose_pods_never_get_ready_is_failing: deployment_env, statefulset_env);
+fn a_rollout_whose_pods_never_get_ready_is_failing(spec: Spec) {
+    let probe = json!({"exec": {"command": ["sh", "-c", "[ $a != broken ]"]}, "periodSeconds": 2});
+    let app = spec.container(json!({"readinessProbe": probe})).sidecar_env("REROLL_PROGRESS_DEADLINE", "10s").deploy();
+    if app.workload["kind"] == "Deployment" {
+        app.patch_spec(&json!({"progressDeadlineSeconds": 10}));
+    }
+    app.set("a", "broken");
+    expect_failing(&app, "neverReady", &["not Ready within 10s", "unready status: [app]", "describe pod"]);
+}
+
+in_shapes!(a_rollout_that_waits_for_a_pod_that_never_goes_is_failing: statefulset_env);
+fn a_rollout_that_waits_for_a_pod_that_never_goes_is_failing(spec: Spec) {
+    let app = spec.sidecar_env("REROLL_PROGRESS_DEADLINE", "5s").deploy();
+    app.patch("pod/app-0", &json!({"metadata": {"finalizers": ["example.com/keep"]}}));
+    app.set("a", "2");
+    expect_failing(&app, "stalled", &["0 of 1 pods are updated", "describe statefulset/app"]);
+    app.patch("pod/app-0", &json!({"metadata": {"finalizers": null}}));
+    app.expect_rollouts(1);
+    expect(status(&["-n", &app.name]), 0, &[": current"]);
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn only_a_name_pattern_gets_a_namespace_wide_list_and_that_is_said() {
 fn the_default_account_gets_a_warning() {
     let injected = inject(&with_pod(auto(), &json!({"serviceAccountName": null})), &[]);
     assert_eq!(injected.objects()[1]["subjects"], json!([{"kind": "ServiceAccount", "name": "default"}]));
-    assert_says(&injected.warnings, "the account \"default\"");
+    assert_says(&injected.warnings, "the service account \"default\"");
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn remove_gives_back_the_input() {
 fn a_workload_that_lost_its_annotations_loses_the_sidecar() {
     let injected = inject_text(&inject(&auto(), &[]).text.replace("reroll/auto", "other/auto"), &[]);
     assert_eq!(injected.objects(), [deployment(&[("other/auto", "true")])]);
-    assert_says(&injected.warnings, "taken out");
+    assert_says(&injected.warnings, "so it was removed");
 }
 
 #[test]
@@ -115,5 +115,5 @@ fn the_profile_finds_argo_cds_components_and_nothing_else() {
     assert_eq!(injected.titles()[2], "ValidatingAdmissionPolicy/server-reroll");
     assert_eq!(injected.objects()[6]["metadata"]["annotations"]["reroll/profile"], "argocd");
     assert_eq!(injected.again(&["--remove"]).objects(), input);
-    assert_says(&refusal_of_text(&to_yaml(&others), &["--profile", "argocd"]), "fits no workload");
+    assert_says(&refusal_of_text(&to_yaml(&others), &["--profile", "argocd"]), "matches no workload");
 }

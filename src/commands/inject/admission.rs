@@ -1,11 +1,11 @@
-//! The ValidatingAdmissionPolicy that cuts the sidecar's `patch` down to reroll's own annotations.
+//! The ValidatingAdmissionPolicy that limits the sidecar's `patch` to reroll's own annotations.
 //!
 //! It names no account, workload or namespace. The rule that grants `patch` also grants a made-up verb, and the policy
-//! applies to whoever holds that verb. So no renaming can part a grant from its limit, and no user's text enters CEL.
+//! applies to whoever holds that verb. The limit therefore survives any renaming, and no user's text enters CEL.
 
 use serde_json::{Value, json};
 
-use super::generated;
+use super::metadata;
 use crate::{
     model::objects::workload::WorkloadKind,
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
@@ -20,7 +20,7 @@ const POD_NAME_CLAIM: &str = "authentication.kubernetes.io/pod-name";
 const DAEMON_SET_COUNTER: &str = "deprecated.daemonset.template.generation";
 
 pub fn policy_and_binding(name: &str) -> [Value; 2] {
-    let metadata = generated::metadata(name, None);
+    let metadata = metadata::for_generated(name, None);
     let updates = |group: &str, resources: &[&str]| {
         json!({
             "apiGroups": [group], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": resources, "scope": "*",
@@ -49,8 +49,9 @@ fn named(name: &str, expression: &str) -> Value {
     json!({"name": name, "expression": expression})
 }
 
-/// Wider rights show in what reroll never grants: `update`, or `patch` on more than reroll asks for.
-/// One expression can afford two checks.
+/// The policy must not apply to an account that has wider permissions from elsewhere. Such an account has something
+/// that reroll never grants: `update`, or `patch` on more objects than reroll asks for.
+/// The API server's cost limit allows two authorization checks in one expression, so there are two expressions.
 fn match_conditions() -> [Value; 2] {
     const IS_ACCOUNT: &str = "request.userInfo.username.startsWith('system:serviceaccount:')";
     let limited = format!(
@@ -92,12 +93,15 @@ fn validations() -> Vec<Value> {
         format!("!variables.isPod ||\nrequest.name in request.userInfo.?extra[?'{POD_NAME_CLAIM}'].orValue([])");
     let checks = [
         (own_pod, "another pod"),
-        (same_but("Meta", "['annotations', 'generation', 'managedFields']"), "metadata"),
-        (same_but("Annotations", "variables.freeAnnotations"), "other annotations"),
-        (same_but("Spec", "['template']"), "the spec"),
-        (same_but("Template", "['metadata']"), "the pod template's spec"),
-        (same_but("TemplateMeta", "['annotations']"), "the pod template's metadata"),
-        (same_but("TemplateAnnotations", &format!("['{CHECKSUM}', '{LAST_CHANGE}']")), "other template annotations"),
+        (unchanged_except("Meta", "['annotations', 'generation', 'managedFields']"), "metadata"),
+        (unchanged_except("Annotations", "variables.freeAnnotations"), "other annotations"),
+        (unchanged_except("Spec", "['template']"), "the spec"),
+        (unchanged_except("Template", "['metadata']"), "the pod template's spec"),
+        (unchanged_except("TemplateMeta", "['annotations']"), "the pod template's metadata"),
+        (
+            unchanged_except("TemplateAnnotations", &format!("['{CHECKSUM}', '{LAST_CHANGE}']")),
+            "other template annotations",
+        ),
     ];
     let validation = |(expression, what): (String, &str)| {
         let message = format!("this account may set only reroll's annotations, and may not change {what}");
@@ -107,7 +111,7 @@ fn validations() -> Vec<Value> {
 }
 
 /// CEL for: the old and the new map are equal, apart from the keys in the list `free`.
-fn same_but(map: &str, free: &str) -> String {
+fn unchanged_except(map: &str, free: &str) -> String {
     let (new, old) = (format!("variables.new{map}"), format!("variables.old{map}"));
     format!(
         "{old}.all(k, k in {free} || k in {new}) &&\n\

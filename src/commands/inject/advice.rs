@@ -1,6 +1,12 @@
-//! What a user should hear about: settings that nothing will read, and rights that reach further than they may expect.
+//! What a user should know: settings that nothing will read, and permissions that are wider than they may expect.
 
-use super::{Target, Warnings, about, rbac};
+use std::collections::BTreeSet;
+
+use super::{
+    messages::{Warnings, about},
+    rbac,
+    target::Target,
+};
 use crate::{
     commands::workload::settings_at,
     manifest::{Error, Object},
@@ -8,11 +14,8 @@ use crate::{
     policy::{action::Action, annotations},
 };
 
-pub const CANNOT_ROLL_FOR_PEERS: &str = "gets no sidecar, since reroll rolls only Deployments, StatefulSets and \
-    DaemonSets; keep the other reloader for it, or set reroll/action to signal or http on its pod template";
-
-/// The sidecar reads the annotations of a workload that it can roll, and otherwise only those of its own pod.
-pub fn on_unread_settings(object: &Object<'_>, warnings: &mut Warnings) -> Result<(), Vec<Error>> {
+/// The sidecar reads the annotations of a workload that it can roll. Under any other owner it reads only its pod's.
+pub fn on_misplaced_settings(object: &Object<'_>, warnings: &mut Warnings) -> Result<(), Vec<Error>> {
     let template = object.template_path();
     let is_rollable = WorkloadKind::of(object.api_version(), object.kind).is_some();
     if template.is_some_and(|path| is_rollable || path.is_empty()) {
@@ -21,22 +24,23 @@ pub fn on_unread_settings(object: &Object<'_>, warnings: &mut Warnings) -> Resul
     let mut errors = Vec::new();
     for owner in [&[][..], &["spec", "jobTemplate"]] {
         for name in settings_at(object, owner) {
-            let at = [owner, &["metadata", "annotations", name]].concat();
-            let say = |cause: &str| about(object, &at, format!("{name}: {cause}"));
+            let path = [owner, &["metadata", "annotations", name]].concat();
+            let message = |cause: &str| about(object, &path, format!("{name}: {cause}"));
             match template {
-                Some(template) if annotations::is_setting(name) => errors.push(say(&format!(
-                    "reroll cannot roll this kind, and so reads only the pod's own annotations; move it to {}.metadata.annotations",
+                Some(template) if annotations::is_setting(name) => errors.push(message(&format!(
+                    "reroll cannot roll this kind, so it reads only the pod's own annotations; \
+                     move it to {}.metadata.annotations",
                     template.join(".")
                 ))),
-                Some(_) => warnings.add(say(
-                    "it has no effect, since reroll rolls only apps/v1 Deployments, StatefulSets and DaemonSets; \
-                     keep the other reloader for this one",
+                Some(_) => warnings.add(message(
+                    "it has no effect, because reroll rolls only apps/v1 Deployments, StatefulSets and DaemonSets; \
+                     keep the other reloader for this workload",
                 )),
-                // Reloader's `match` and `ignore` belong on a source.
+                // Reloader's `match` and `ignore` belong on a ConfigMap or Secret.
                 None if !annotations::is_setting(name) && ["ConfigMap", "Secret"].contains(&object.kind) => {}
-                None => warnings.add(say(
-                    "it has no effect, since this object holds no pod template with containers; \
-                     put it on the workload, and inject after any patches are applied",
+                None => warnings.add(message(
+                    "it has no effect, because this object has no pod template with containers; \
+                     put the annotation on the workload, and run inject after any patches are applied",
                 )),
             }
         }
@@ -44,12 +48,24 @@ pub fn on_unread_settings(object: &Object<'_>, warnings: &mut Warnings) -> Resul
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
+pub fn on_getting_no_sidecar(target: &Target<'_>, warnings: &mut Warnings) {
+    if !target.policy.watches_nothing() {
+        warnings.add(target.about_object(
+            "it gets no sidecar, because reroll rolls only Deployments, StatefulSets and DaemonSets; \
+             keep the other reloader for it, or set reroll/action to signal or http on its pod template",
+        ));
+    } else if target.workload.spec.sidecar().is_some() {
+        warnings.add(target.about_object("no annotation asks for the sidecar any more, so it was removed"));
+    }
+}
+
 pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
     let policy = &target.policy;
     if target.workload.template_annotations.contains_key(annotations::CHECKSUM) {
         warnings.add(target.about_object(
-            "its template has reroll/checksum, as a live object does. Once you apply that, the next apply of a manifest \
-             without it restarts the pods; if the workload has a manifest, inject that instead",
+            "its pod template has reroll/checksum, so it was probably read from a cluster. If you apply this output, \
+             and later a manifest without that annotation, the pods restart. If the workload has a manifest, \
+             inject that instead",
         ));
     }
     if policy.watches_nothing() {
@@ -57,24 +73,28 @@ pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
     }
     if target.workload.kind.is_none() && policy.may_roll() {
         let cause = if policy.settings.action == Action::Rollout {
-            "a change will give only an Event; set reroll/action to signal or http to reload in place"
+            "a change is only reported in an Event; set reroll/action to signal or http to reload in place"
         } else {
-            "keys that arrive by env, subPath or an init container will give only an Event; mount them whole"
+            "a change to a key that arrives by env, subPath or an init container is only reported in an Event; \
+             mount the whole volume instead"
         };
         warnings.add(target.about_object(format!("reroll cannot roll this kind, so {cause}")));
     }
-    if !policy.needs_api() {
-        return;
-    }
-    for resource in rbac::listed_whole(target) {
+}
+
+/// For a workload that gets a Role.
+pub fn on_rights(target: &Target<'_>, warnings: &mut Warnings) {
+    let matched: BTreeSet<&str> = target.policy.patterns.iter().filter_map(|pattern| pattern.kind.resource()).collect();
+    for resource in matched {
         warnings.add(target.about_object(format!(
-            "a name pattern lets its account read all {resource} in the namespace; list the names to avoid that"
+            "a name pattern lets its service account read all {resource} in the namespace; \
+             list the names to avoid that"
         )));
     }
-    if rbac::account(target) == "default" {
+    if rbac::service_account(target) == "default" {
         warnings.add(target.about_object(
-            "its rights go to the account \"default\", which other pods in the namespace share; \
-             give it a serviceAccountName of its own",
+            "the sidecar's permissions go to the service account \"default\", which other pods in the namespace \
+             share; give this workload its own serviceAccountName",
         ));
     }
 }

@@ -9,7 +9,7 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Changes the mapping at `path`, making it if need be.
+/// Changes the mapping at `path`, and creates it if it is missing.
 pub fn map_at(value: &mut Value, path: &[&str], change: impl FnOnce(&mut Fields)) {
     let mut fields = match value.take() {
         Value::Object(fields) => fields,
@@ -22,7 +22,8 @@ pub fn map_at(value: &mut Value, path: &[&str], change: impl FnOnce(&mut Fields)
     *value = fields.into();
 }
 
-/// Changes the list in a field. The field goes if that empties it, and stays as it was if it had no items before.
+/// Changes the list in a field. If the change removes the last item, the field is removed too.
+/// A field that was empty or missing, and gets no items, stays as it was.
 pub fn list(fields: &mut Fields, name: &str, change: impl FnOnce(&mut Vec<Value>)) {
     let mut list = fields.get(name).map(items).unwrap_or_default().to_vec();
     let had_items = !list.is_empty();
@@ -34,7 +35,7 @@ pub fn list(fields: &mut Fields, name: &str, change: impl FnOnce(&mut Vec<Value>
     }
 }
 
-/// Sets the field, or takes it out.
+/// Sets the field. `None` removes it.
 pub fn set(fields: &mut Fields, name: &str, value: Option<Value>) {
     match value {
         Some(value) => fields.insert(name.to_owned(), value),
@@ -42,7 +43,7 @@ pub fn set(fields: &mut Fields, name: &str, value: Option<Value>) {
     };
 }
 
-/// Puts `item` in the place of the one of that name, or else at the end. `None` takes it out.
+/// Replaces the item of that name, or appends `item` if there is none. `None` removes the item.
 pub fn set_named(list: &mut Vec<Value>, name: &str, item: Option<Value>) {
     match (list.iter().position(|old| old["name"] == name), item) {
         (Some(index), Some(item)) => list[index] = item,
@@ -57,5 +58,9 @@ pub fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
 
 /// The container of that name in a pod spec, init containers included.
 pub fn container<'a>(spec: &'a Value, name: &str) -> Option<&'a Value> {
-    named(&spec["initContainers"], name).or(named(&spec["containers"], name))
+    all_containers(spec).find(|container| container["name"] == name)
+}
+
+pub fn all_containers(spec: &Value) -> impl Iterator<Item = &Value> {
+    items(&spec["initContainers"]).iter().chain(items(&spec["containers"]))
 }

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{about, admission, output::Edit, select};
+use super::{admission, messages::about, metadata, output::Edit, select};
 use crate::{
     manifest::{Error, Object},
     model::digest::Digest,
 };
 
-const LABEL: &str = "reroll/injected";
 const RBAC_KINDS: [&str; 2] = ["Role", "RoleBinding"];
 /// Kubernetes allows 253 characters. The rest is room for a `namePrefix`.
 const MAX_NAME: usize = 220;
@@ -18,15 +17,16 @@ const MAX_NAME: usize = 220;
 /// Kind, namespace and name.
 type Id = (String, String, String);
 
+#[derive(Default)]
 pub struct Generated<'a> {
     objects: &'a [Object<'a>],
     /// The indexes of what an earlier run wrote.
     earlier: BTreeMap<Id, VecDeque<usize>>,
     /// Roles and bindings that are the user's.
     foreign: BTreeSet<Id>,
-    /// For each namespace and name, the kinds of workload that have it and are reroll's business.
+    /// For each namespace and name, the kinds of workload that have that name and may get a sidecar.
     kinds: BTreeMap<(&'a str, &'a str), BTreeSet<&'a str>>,
-    /// What has a workload in the input, and so goes unless it is written again.
+    /// Earlier objects whose workload is in the input. They are dropped, unless this run writes them again.
     outdated: BTreeSet<Id>,
     /// Each Role, with the kind and name of the workload that it is for.
     owners: BTreeMap<Id, String>,
@@ -35,34 +35,25 @@ pub struct Generated<'a> {
     has_admission_policy: bool,
 }
 
-pub fn metadata(name: &str, namespace: Option<&str>) -> Value {
-    let mut metadata = json!({"name": name});
-    if let Some(namespace) = namespace {
-        metadata["namespace"] = namespace.into();
-    }
-    metadata["labels"] = json!({LABEL: "true"});
-    metadata
-}
-
 impl<'a> Generated<'a> {
+    /// Looks through the input for what an earlier run wrote, and for names that are taken.
     pub fn find(objects: &'a [Object<'a>]) -> Self {
-        let (mut earlier, mut foreign) = (BTreeMap::<Id, VecDeque<usize>>::new(), BTreeSet::new());
-        let mut kinds = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut found = Self { objects, ..Self::default() };
         for (index, object) in objects.iter().enumerate() {
-            if object.value["metadata"]["labels"][LABEL] == "true" {
-                earlier.entry(id(object.kind, object.value)).or_default().push_back(index);
+            if metadata::is_generated(object.value) {
+                found.earlier.entry(id(object.kind, object.value)).or_default().push_back(index);
             } else if RBAC_KINDS.contains(&object.kind) {
-                foreign.insert(id(object.kind, object.value));
+                found.foreign.insert(id(object.kind, object.value));
             } else if select::has_settings(object) || select::has_sidecar(object) {
-                kinds.entry((object.namespace().unwrap_or_default(), stem(object))).or_default().insert(object.kind);
+                let namespace_and_name = (object.namespace().unwrap_or_default(), stem(object));
+                found.kinds.entry(namespace_and_name).or_default().insert(object.kind);
             }
         }
-        let (outdated, owners, new) = Default::default();
-        Self { objects, earlier, foreign, kinds, outdated, owners, new, has_admission_policy: false }
+        found
     }
 
-    /// Gives up what an earlier run wrote for the workload at `index`.
-    pub fn forget(&mut self, index: usize) {
+    /// Marks what an earlier run wrote for the workload at `index`.
+    pub fn mark_outdated(&mut self, index: usize) {
         let object = &self.objects[index];
         for name in [role_name(object, false), role_name(object, true)] {
             self.outdated.extend(RBAC_KINDS.map(|kind| id_beside(object, kind, &name)));
@@ -70,16 +61,22 @@ impl<'a> Generated<'a> {
         self.outdated.extend(admission::KINDS.map(|kind| (kind.to_owned(), String::new(), policy_name(object))));
     }
 
-    pub fn role_name(&mut self, object: &Object<'_>) -> Result<String, Error> {
+    /// The name for a workload's Role and RoleBinding. It includes the kind if two kinds of workload share a name.
+    pub fn claim_role_name(&mut self, object: &Object<'_>) -> Result<String, Error> {
         if stem(object).is_empty() {
-            return Err(about(object, &["metadata"], "its Role is named after it; set metadata.name"));
+            return Err(about(
+                object,
+                &["metadata"],
+                "it has no name, and its Role is named after it; set metadata.name",
+            ));
         }
         let kinds = self.kinds.get(&(object.namespace().unwrap_or_default(), stem(object)));
         let name = role_name(object, kinds.is_some_and(|kinds| kinds.len() > 1));
         let owner = self.owners.entry(id_beside(object, "Role", &name)).or_insert_with(|| object.title());
         let is_foreign = RBAC_KINDS.iter().any(|kind| self.foreign.contains(&id_beside(object, kind, &name)));
         if is_foreign || *owner != object.title() {
-            let cause = format!("its Role and RoleBinding need the name {name}, which is taken; rename the other");
+            let cause =
+                format!("its Role and RoleBinding need the name {name}, which is taken; rename the object that has it");
             return Err(about(object, &["metadata", "name"], cause));
         }
         Ok(name)
@@ -91,12 +88,13 @@ impl<'a> Generated<'a> {
 
     /// One policy serves all workloads. It is named after the first, so that two installs never own the same object.
     pub fn add_admission_policy(&mut self, index: usize) {
-        if !std::mem::replace(&mut self.has_admission_policy, true) {
+        if !self.has_admission_policy {
+            self.has_admission_policy = true;
             self.add(index, admission::policy_and_binding(&policy_name(&self.objects[index])));
         }
     }
 
-    /// Each new object takes the place of its earlier self, or else goes before its workload, whose pods need it.
+    /// Each new object replaces its earlier version. If there is none, it goes before the workload, whose pods need it.
     pub fn place(mut self, edits: &mut [Edit]) {
         for (workload, value) in self.new {
             let id = id(value["kind"].as_str().unwrap_or_default(), &value);
@@ -114,12 +112,12 @@ impl<'a> Generated<'a> {
 /// Keeps the earlier metadata, to which kustomize or the API server may have added.
 fn update(earlier: &Value, new: &Value) -> Value {
     let mut fields = earlier.as_object().cloned().unwrap_or_default();
-    fields.extend(new.as_object().into_iter().flatten().filter(|(name, _)| *name != "metadata").map(clone_field));
+    for (name, value) in new.as_object().into_iter().flatten() {
+        if name != "metadata" {
+            fields.insert(name.clone(), value.clone());
+        }
+    }
     fields.into()
-}
-
-fn clone_field((name, value): (&String, &Value)) -> (String, Value) {
-    (name.clone(), value.clone())
 }
 
 fn id(kind: &str, value: &Value) -> Id {
@@ -133,7 +131,7 @@ fn id_beside(object: &Object<'_>, kind: &str, name: &str) -> Id {
     (kind.to_owned(), object.namespace().unwrap_or_default().to_owned(), name.to_owned())
 }
 
-/// A Job or Pod may have only a `generateName`.
+/// The workload's part of a generated name. A Job or Pod may have only a `generateName`.
 fn stem<'a>(object: &Object<'a>) -> &'a str {
     let generated = object.value["metadata"]["generateName"].as_str().filter(|_| object.api_version() != "apps/v1");
     object.name().or(generated.map(|name| name.trim_end_matches('-'))).unwrap_or_default()
@@ -149,6 +147,7 @@ fn policy_name(object: &Object<'_>) -> String {
     with_suffix(&format!("{namespace}{}", stem(object)))
 }
 
+/// A name that is too long is cut, and a digest keeps it apart from others that start the same.
 fn with_suffix(stem: &str) -> String {
     if stem.len() <= MAX_NAME {
         return format!("{stem}-reroll");

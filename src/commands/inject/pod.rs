@@ -1,13 +1,17 @@
-//! Puts the sidecar and its volumes into a pod spec, and takes them out again.
+//! Puts the sidecar and its volumes into a pod spec, and removes them again.
 
 use serde_json::{Value, json};
 
 use super::{
-    Form, Options, Target, Warnings,
     edit::{self, Fields},
-    metrics, paths,
+    layout::{STATE_VOLUME, TOKEN_VOLUME},
+    messages::Warnings,
+    metrics,
+    options::{Form, Options},
+    paths,
     record::{Record, Sharing},
-    sidecar::{STATE_VOLUME, Sidecar, TOKEN_VOLUME},
+    sidecar::Sidecar,
+    target::Target,
     user::User,
 };
 use crate::{
@@ -32,12 +36,12 @@ pub fn add(
 ) -> Result<(), Error> {
     let was_plain = edit::named(&target.pod_spec()["containers"], SIDECAR).is_some();
     let form = options.form.unwrap_or(if was_plain { Form::Plain } else { Form::Native });
-    check_fit(target, form)?;
-    let path_mounts = paths::mounts(target, warnings)?;
+    check_can_run_sidecar(target, form)?;
+    let shared_mounts = paths::mounts(target, warnings)?;
     let metrics_port = metrics::port(target, options.metrics_port, warnings)?;
     edit::map_at(value, &[target.workload.template_path, &["spec"]].concat(), |spec| {
         record.sharing = share_processes(spec, sends_signals(target), record.sharing);
-        let sidecar = Sidecar { target, options, form, user, record, metrics_port, path_mounts };
+        let sidecar = Sidecar { target, options, form, user, record, metrics_port, shared_mounts };
         place(spec, Some((form, sidecar.container())));
         edit::list(spec, "volumes", |volumes| {
             edit::set_named(volumes, STATE_VOLUME, Some(json!({"name": STATE_VOLUME, "emptyDir": {}})));
@@ -79,7 +83,7 @@ fn sends_signals(target: &Target<'_>) -> bool {
     matches!(target.policy.settings.action, Action::Reload(Reload::Signal { .. }))
 }
 
-fn check_fit(target: &Target<'_>, form: Form) -> Result<(), Error> {
+fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Error> {
     let (spec, workload) = (target.pod_spec(), &target.workload);
     let finishes = ["Job", "CronJob"].contains(&workload.object.kind)
         || matches!(spec["restartPolicy"].as_str(), Some("Never" | "OnFailure"));
@@ -87,19 +91,20 @@ fn check_fit(target: &Target<'_>, form: Form) -> Result<(), Error> {
         return Err(target.about_object("a plain sidecar would keep its pods from finishing; use --sidecar native"));
     }
     if spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows" {
-        return Err(target.about_object("the sidecar runs only on Linux; take the annotations off this workload"));
+        return Err(target.about_object("the sidecar runs only on Linux; remove the annotations from this workload"));
     }
     if sends_signals(target) && spec["hostPID"] == true {
         let cause = "with hostPID a signal could reach any process on the node; use http or rollout";
         return Err(target.about_setting(ACTION, cause));
     }
-    let taken = [STATE_VOLUME, TOKEN_VOLUME].into_iter().find(|name| {
-        let others = workload.spec.all_containers().filter(|container| container.name != SIDECAR);
-        others.flat_map(|container| &container.volume_mounts).any(|mount| mount.name == *name)
-    });
-    taken.map_or(Ok(()), |name| {
-        Err(target.about_pod_spec("volumes", format!("the sidecar needs the volume name {name}; rename yours")))
-    })
+    let containers = workload.spec.all_containers().filter(|container| container.name != SIDECAR);
+    for mount in containers.flat_map(|container| &container.volume_mounts) {
+        if [STATE_VOLUME, TOKEN_VOLUME].contains(&mount.name.as_str()) {
+            let cause = format!("the sidecar needs the volume name {}; rename your volume", mount.name);
+            return Err(target.about_pod_spec("volumes", cause));
+        }
+    }
+    Ok(())
 }
 
 /// A native sidecar goes first, to take its baseline before anything reads the config.
@@ -107,7 +112,8 @@ fn check_fit(target: &Target<'_>, form: Form) -> Result<(), Error> {
 fn place(spec: &mut Fields, sidecar: Option<(Form, Value)>) {
     let (native, plain) = match sidecar {
         Some((Form::Native, container)) => (Some(container), None),
-        other => (None, other.map(|(_, container)| container)),
+        Some((Form::Plain, container)) => (None, Some(container)),
+        None => (None, None),
     };
     edit::list(spec, "initContainers", |containers| {
         containers.retain(|container| container["name"] != SIDECAR);
@@ -116,6 +122,7 @@ fn place(spec: &mut Fields, sidecar: Option<(Form, Value)>) {
     edit::list(spec, "containers", |containers| edit::set_named(containers, SIDECAR, plain));
 }
 
+/// Turns `shareProcessNamespace` on, or restores what it was before `inject`. Returns what to record for the next run.
 fn share_processes(spec: &mut Fields, wanted: bool, before: Sharing) -> Sharing {
     let (setting, now) = match (wanted, before, spec.get(SHARE_PROCESSES).and_then(Value::as_bool)) {
         (true, _, Some(true)) | (false, Sharing::Untouched, _) => return before,

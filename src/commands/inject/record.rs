@@ -1,6 +1,6 @@
 //! What an injection did beyond the sidecar, so that the next run can keep it or undo it.
 //!
-//! It is kept in a variable on the sidecar: that survives `kubectl get`, and leaves with the sidecar.
+//! It is kept in an environment variable of the sidecar, which survives `kubectl get` and is removed with the sidecar.
 
 use super::edit;
 use crate::{commands::workload::Workload, model::objects::pod::SIDECAR};
@@ -20,12 +20,14 @@ pub struct Record {
     pub sharing: Sharing,
 }
 
-/// What was done to `shareProcessNamespace`.
+/// What `inject` did to the pod's `shareProcessNamespace`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sharing {
     #[default]
     Untouched,
+    /// The field was missing.
     Added,
+    /// The field was `false`.
     SwitchedOn,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::edit::{self, items};
+use super::edit;
 use crate::{
     argocd::profile::PROFILES,
     commands::workload::{Workload, settings_at},
@@ -13,6 +13,7 @@ use crate::{
     policy::annotations::PROFILE,
 };
 
+/// Whether the object has an annotation for reroll, in a place where the sidecar will read it.
 pub fn has_settings(object: &Object<'_>) -> bool {
     let is_rollable = WorkloadKind::of(object.api_version(), object.kind).is_some();
     let on_template = object.template_path().is_some_and(|path| settings_at(object, path).next().is_some());
@@ -20,10 +21,7 @@ pub fn has_settings(object: &Object<'_>) -> bool {
 }
 
 pub fn has_sidecar(object: &Object<'_>) -> bool {
-    object.template_path().is_some_and(|path| {
-        let spec = &object.at(path)["spec"];
-        items(&spec["initContainers"]).iter().chain(items(&spec["containers"])).any(|found| found["name"] == SIDECAR)
-    })
+    object.template_path().is_some_and(|path| edit::container(&object.at(path)["spec"], SIDECAR).is_some())
 }
 
 /// The indexes of the workloads that `--profile` applies to.
@@ -33,6 +31,7 @@ pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTre
     let workloads: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_workload(object)).collect();
     let mut chosen: BTreeSet<usize> =
         workloads.iter().filter(|(_, object)| runs(object, profile)).map(|(index, _)| *index).collect();
+    // A user who names one component and passes one workload means that workload, whatever its labels.
     if let [(only, _)] = workloads[..]
         && profile != "argocd"
     {
@@ -42,7 +41,7 @@ pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTre
         Some(first) if chosen.is_empty() => Err(first.error(
             &[],
             format!(
-                "--profile {profile} fits no workload here. It goes by the label {}; \
+                "--profile {profile} matches no workload in the input. It looks at the label {}; \
                  pass Argo CD's install, or put the annotation {PROFILE} on the workload",
                 PROFILES.component_label
             ),
@@ -60,7 +59,7 @@ fn runs(object: &Object<'_>, wanted: &str) -> bool {
     is_argo_cd && profiles.any(|profile| labels[&PROFILES.component_label] == profile.component)
 }
 
-/// Annotates the workload, unless it already names a profile. Tells whether it did.
+/// Annotates the workload, unless it already names a profile. Returns whether it added the annotation.
 pub fn add_profile(profile: &str, workload: &mut Workload<'_>, value: &mut Value) -> bool {
     if workload.annotations.contains_key(PROFILE) || workload.template_annotations.contains_key(PROFILE) {
         return false;

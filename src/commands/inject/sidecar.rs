@@ -3,10 +3,13 @@
 use serde_json::{Value, json};
 
 use super::{
-    DEFAULT_IMAGE, Form, Options, Target,
     edit::{self, Fields},
+    layout::{BINARY, SERVICE_ACCOUNT_PATH, SOURCES_PATH, STATE_VOLUME, TOKEN_VOLUME},
     metrics,
+    mounts::AppMount,
+    options::{Form, Options},
     record::{self, Record},
+    target::Target,
     user::User,
 };
 use crate::{
@@ -15,12 +18,7 @@ use crate::{
     sidecar::{METRICS_PORT, STATE_DIR},
 };
 
-pub const STATE_VOLUME: &str = "reroll-state";
-pub const TOKEN_VOLUME: &str = "reroll-token";
-
-pub const BINARY: &str = "/reroll";
-pub const SOURCES_PATH: &str = "/sources";
-pub const TOKEN_PATH: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const DEFAULT_IMAGE: &str = "reroll:dev";
 
 /// The settings that `run` takes as flags of the same name.
 const FLAGS: [&str; 9] = [
@@ -42,7 +40,8 @@ pub struct Sidecar<'a> {
     pub user: User,
     pub record: Record,
     pub metrics_port: u16,
-    pub path_mounts: Vec<Value>,
+    /// The application's mounts that the sidecar gets too.
+    pub shared_mounts: Vec<AppMount<'a>>,
 }
 
 impl Sidecar<'_> {
@@ -56,8 +55,8 @@ impl Sidecar<'_> {
         fields.insert("image".into(), image.into());
         fields.insert("args".into(), self.args().into());
         edit::set(&mut fields, "restartPolicy", is_native.then(|| "Always".into()));
-        let hold_the_pod = json!({"postStart": {"exec": {"command": [BINARY, "wait"]}}});
-        edit::set(&mut fields, "lifecycle", is_native.then_some(hold_the_pod));
+        let wait_for_baseline = json!({"postStart": {"exec": {"command": [BINARY, "wait"]}}});
+        edit::set(&mut fields, "lifecycle", is_native.then_some(wait_for_baseline));
         edit::list(&mut fields, "env", |env| self.set_env(env));
         self.set_port(&mut fields);
         if old["resources"].as_object().is_none_or(Fields::is_empty) {
@@ -69,13 +68,19 @@ impl Sidecar<'_> {
         fields.into()
     }
 
+    /// A sidecar that does not use the API cannot read annotations, so it gets its settings as flags.
     fn args(&self) -> Vec<String> {
-        let flags = FLAGS.iter().filter(|_| !self.target.policy.needs_api()).filter_map(|name| {
-            // The kubelet expands `$(NAME)`, and turns `$$` into `$`.
-            let text = self.target.setting(name)?.replace('$', "$$");
-            Some(format!("--{}={text}", name.trim_start_matches(names::PREFIX)))
-        });
-        std::iter::once("run".to_owned()).chain(flags).collect()
+        let mut args = vec!["run".to_owned()];
+        if self.target.policy.needs_api() {
+            return args;
+        }
+        for name in FLAGS {
+            if let Some(text) = self.target.setting(name) {
+                // The kubelet expands `$(NAME)`, and turns `$$` into `$`.
+                args.push(format!("--{}={}", name.trim_start_matches(names::PREFIX), text.replace('$', "$$")));
+            }
+        }
+        args
     }
 
     fn set_env(&self, env: &mut Vec<Value>) {
@@ -120,9 +125,9 @@ impl Sidecar<'_> {
         let read_only = |name: &str, path: &str| json!({"name": name, "mountPath": path, "readOnly": true});
         let policy = &self.target.policy;
         let mut mounts = vec![json!({"name": STATE_VOLUME, "mountPath": STATE_DIR})];
-        mounts.extend(policy.needs_api().then(|| read_only(TOKEN_VOLUME, TOKEN_PATH)));
+        mounts.extend(policy.needs_api().then(|| read_only(TOKEN_VOLUME, SERVICE_ACCOUNT_PATH)));
         mounts.extend(policy.volumes().into_iter().map(|name| read_only(name, &format!("{SOURCES_PATH}/{name}"))));
-        mounts.extend(self.path_mounts.iter().cloned());
+        mounts.extend(self.shared_mounts.iter().map(AppMount::read_only_copy));
         mounts
     }
 }

@@ -1,12 +1,8 @@
-//! The user that the sidecar runs as, and what that user can read.
+//! The user that the sidecar runs as.
 
 use serde_json::Value;
 
-use super::{
-    Target, Warnings,
-    edit::{self, items},
-    paths,
-};
+use super::{edit, messages::Warnings, mounts::AppMount, paths, target::Target};
 use crate::{
     manifest::Error,
     model::objects::pod::SIDECAR,
@@ -16,23 +12,34 @@ use crate::{
     },
 };
 
-const NOBODY: User = User { id: 65532, group: 65532 };
-
 #[derive(Clone, Copy, Debug)]
 pub struct User {
     pub id: u64,
     pub group: u64,
 }
 
+impl User {
+    /// The unprivileged user that the sidecar runs as, unless it needs the application's.
+    pub const DEFAULT: Self = Self { id: 65532, group: 65532 };
+
+    /// `None` if the manifest leaves the user to the container's image.
+    pub fn of_container(spec: &Value, name: &str) -> Option<Self> {
+        let container = edit::container(spec, name)?;
+        let field = |name: &str| container["securityContext"][name].as_u64().or(spec["securityContext"][name].as_u64());
+        Some(Self { id: field("runAsUser")?, group: field("runAsGroup").unwrap_or(Self::DEFAULT.group) })
+    }
+}
+
 pub fn choose(target: &Target<'_>, warnings: &mut Warnings) -> Result<User, Error> {
     let Action::Reload(Reload::Signal { process, .. }) = &target.policy.settings.action else {
         // An agent's files are often for the application's user alone.
-        let mut owners =
-            paths::watched(target).filter_map(|path| user_of(target.pod_spec(), &paths::holder(target, path)?.0.name));
-        return Ok(owners.find(|user| user.id != 0).unwrap_or(NOBODY));
+        let mut owners = paths::watched(target)
+            .filter_map(|path| User::of_container(target.pod_spec(), &AppMount::holding(target, path)?.container.name));
+        return Ok(owners.find(|user| user.id != 0).unwrap_or(User::DEFAULT));
     };
     let containers = receivers(target, process);
-    let users: Option<Vec<User>> = containers.iter().map(|container| user_of(target.pod_spec(), container)).collect();
+    let users: Option<Vec<User>> =
+        containers.iter().map(|container| User::of_container(target.pod_spec(), container)).collect();
     let refuse =
         |cause: String| target.about_setting(ACTION, format!("a signal must come from the same user, {cause}"));
     match users.as_deref() {
@@ -73,44 +80,4 @@ fn mounts_above(target: &Target<'_>, container: &str, path: &str) -> bool {
     containers
         .flat_map(|found| &found.volume_mounts)
         .any(|mount| std::path::Path::new(path).starts_with(&mount.mount_path))
-}
-
-/// `None` if the manifest leaves it to the image.
-fn user_of(spec: &Value, container: &str) -> Option<User> {
-    let container = edit::container(spec, container)?;
-    let field = |name: &str| container["securityContext"][name].as_u64().or(spec["securityContext"][name].as_u64());
-    Some(User { id: field("runAsUser")?, group: field("runAsGroup").unwrap_or(NOBODY.group) })
-}
-
-/// Whether an in-place action would have to fall back on a rollout, since a file's mode keeps the sidecar out.
-pub fn cannot_read_volumes(target: &Target<'_>, user: User) -> bool {
-    matches!(target.policy.settings.action, Action::Reload(_))
-        && !target.policy.volumes().into_iter().all(|volume| can_read(target.pod_spec(), volume, user))
-}
-
-/// Whether the sidecar in this pod spec, or else the one that `inject` would add, can read the volume's files.
-pub fn sidecar_can_read(spec: &Value, volume: &str) -> bool {
-    let sidecar = edit::container(spec, SIDECAR);
-    sidecar.is_none_or(|sidecar| edit::named(&sidecar["volumeMounts"], volume).is_some())
-        && can_read(spec, volume, user_of(spec, SIDECAR).unwrap_or(NOBODY))
-}
-
-/// The kubelet writes these files as root. With `fsGroup` it also opens them to that group, which every container has.
-fn can_read(spec: &Value, volume: &str, user: User) -> bool {
-    let context = &spec["securityContext"];
-    let in_root_group = user.group == 0 || items(&context["supplementalGroups"]).contains(&Value::from(0));
-    let read_bit = if in_root_group { 0o040 } else { 0o004 };
-    user.id == 0
-        || context["fsGroup"].is_u64()
-        || !edit::named(&spec["volumes"], volume).is_some_and(|volume| has_mode_without(volume, read_bit))
-}
-
-fn has_mode_without(value: &Value, bit: u64) -> bool {
-    match value {
-        Value::Object(fields) => fields.iter().any(|(name, value)| match value.as_u64() {
-            Some(mode) => (name == "mode" || name == "defaultMode") && mode & bit == 0,
-            None => has_mode_without(value, bit),
-        }),
-        _ => items(value).iter().any(|item| has_mode_without(item, bit)),
-    }
 }

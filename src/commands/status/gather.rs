@@ -1,4 +1,4 @@
-//! Asks the cluster. Only a failure to find the workloads is an error: any other becomes a fact.
+//! Asks the cluster. Only a failure to read the workloads is an error. Any other failure becomes part of the facts.
 
 use http::StatusCode;
 use kube::core::{
@@ -9,22 +9,23 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{
-    facts::{Event, Facts, Found, Had},
-    pods::{Metrics, Replica},
-    rights::{self, Permission},
-    scope::{Name, Named, Scope},
+    answer::Answer,
+    events::Event,
+    facts::Facts,
+    metrics::SidecarMetrics,
+    permissions::{self, Permission},
+    pods::LivePod,
+    scope::{Name, Scope, WorkloadName},
+    workload::LiveWorkload,
 };
 use crate::{
-    k8s::{
-        client::{self as api, Api},
-        events::COMPONENT,
-    },
+    k8s::client::{self as api, Api},
     model::objects::{or_default, workload::WorkloadKind},
 };
 
 /// Keeps a page of large workloads under the limit on a reply.
-const PAGE: u32 = 50;
-const AT_ONCE: usize = 16;
+const PAGE_SIZE: u32 = 50;
+const REQUESTS_AT_ONCE: usize = 16;
 
 pub struct Gathered {
     pub workloads: Vec<Facts>,
@@ -32,24 +33,29 @@ pub struct Gathered {
     pub unlisted: Vec<String>,
 }
 
-pub async fn gather(api: &Api, scope: &Scope) -> Had<Gathered> {
+pub async fn gather(api: &Api, scope: &Scope) -> Answer<Gathered> {
     let (mut found, unlisted) = match scope {
-        Scope::One(namespace, named) => (vec![get_workload(api, namespace, named).await?], Vec::new()),
+        Scope::Workload(namespace, name) => (vec![get_workload(api, namespace, name).await?], Vec::new()),
         Scope::Namespace(namespace) => list_workloads(api, Some(namespace)).await?,
         Scope::Cluster => list_workloads(api, None).await?,
     };
-    found.sort_by_cached_key(|found| (found.namespace().to_owned(), found.kind, found.workload.metadata.name.clone()));
+    found.sort_by_cached_key(|workload| (workload.namespace().to_owned(), workload.kind, workload.to_string()));
     let mut workloads = Vec::new();
-    for found in found {
-        let namespace = found.namespace().parse::<Name>().map_err(|error| error.to_string())?;
-        let (pods, events, denied) = tokio::join!(
-            ask_pods(api, &namespace, &found),
-            list_events(api, &namespace, &found),
-            review_rights(api, &namespace, &found)
-        );
-        workloads.push(Facts { found, pods, events, denied });
+    for workload in found {
+        workloads.push(gather_facts(api, workload).await?);
     }
     Ok(Gathered { workloads, unlisted })
+}
+
+async fn gather_facts(api: &Api, workload: LiveWorkload) -> Answer<Facts> {
+    let namespace = workload.namespace().parse::<Name>().map_err(|error| error.to_string())?;
+    let (pods, events, missing_permissions) = tokio::join!(
+        list_pods(api, &namespace, &workload),
+        list_events(api, &namespace, &workload),
+        find_missing_permissions(api, &namespace, &workload)
+    );
+    let sidecars = ask_sidecars(api, &namespace, pods.as_deref().unwrap_or_default()).await;
+    Ok(Facts { workload, pods, sidecars, events, missing_permissions })
 }
 
 fn collection(root: &str, namespace: Option<&Name>, resource: &str) -> Request {
@@ -57,39 +63,44 @@ fn collection(root: &str, namespace: Option<&Name>, resource: &str) -> Request {
     Request::new(format!("{root}{within}/{resource}"))
 }
 
-/// `deed` completes "you may not", in the words of a Role.
-fn explain(error: &api::Error, deed: &str) -> String {
+/// `attempt` is what was tried, in the words of a Role, such as "list pods".
+fn explain(error: &api::Error, attempt: &str) -> String {
     match error {
-        _ if error.is(StatusCode::FORBIDDEN) => format!("you may not {deed}"),
+        _ if error.is(StatusCode::FORBIDDEN) => format!("you may not {attempt}"),
         _ if error.is(StatusCode::UNAUTHORIZED) => "the API server refuses your credentials; log in again".into(),
-        api::Error::Status(status) if !status.message.is_empty() => format!("cannot {deed}: {:.300}", status.message),
-        _ => format!("cannot {deed}: {error}"),
+        api::Error::Status(status) if !status.message.is_empty() => {
+            format!("cannot {attempt}: {:.300}", status.message)
+        }
+        _ => format!("cannot {attempt}: {error}"),
     }
 }
 
-async fn get_workload(api: &Api, namespace: &Name, Named { kind, name }: &Named) -> Had<Found> {
+async fn get_workload(api: &Api, namespace: &Name, WorkloadName { kind, name }: &WorkloadName) -> Answer<LiveWorkload> {
     let workloads = collection("/apis/apps/v1", Some(namespace), kind.resource());
-    let deed = format!("get {kind}/{name} in namespace {namespace}");
-    let manifest = api.call(workloads.get(&name.to_string(), &GetParams::default())).await;
-    read(*kind, manifest.map_err(|error| explain(&error, &deed))?)
+    let attempt = format!("get {kind}/{name} in namespace {namespace}");
+    let json = api.call(workloads.get(&name.to_string(), &GetParams::default())).await;
+    read(*kind, json.map_err(|error| explain(&error, &attempt))?)
 }
 
-fn read(kind: WorkloadKind, manifest: Value) -> Had<Found> {
-    Found::read(kind, manifest).map_err(|error| format!("cannot read a {kind} that the API server sent: {error}"))
+fn read(kind: WorkloadKind, json: Value) -> Answer<LiveWorkload> {
+    LiveWorkload::read(kind, json).map_err(|error| format!("cannot read a {kind} that the API server sent: {error}"))
 }
 
-async fn list_workloads(api: &Api, namespace: Option<&Name>) -> Had<(Vec<Found>, Vec<String>)> {
+/// The workloads that use reroll, and the reason for each kind that the caller may not list.
+async fn list_workloads(api: &Api, namespace: Option<&Name>) -> Answer<(Vec<LiveWorkload>, Vec<String>)> {
     let (mut found, mut unlisted) = (Vec::new(), Vec::new());
     let place = namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"));
     for kind in WorkloadKind::ALL {
-        let is_wanted = |read: &Had<Found>| read.as_ref().map_or(true, |it| it.is_annotated() || it.has_sidecar());
-        let keep = |manifest| Some(read(kind, manifest)).filter(is_wanted);
+        let keep = |json| match read(kind, json) {
+            Ok(workload) if !workload.uses_reroll() => None,
+            workload_or_error => Some(workload_or_error),
+        };
         let workloads = collection("/apis/apps/v1", namespace, kind.resource());
         match list(api, &workloads, ListParams::default(), keep).await {
-            Ok(more) => found.extend(more.into_iter().collect::<Had<Vec<_>>>()?),
+            Ok(more) => found.extend(more.into_iter().collect::<Answer<Vec<_>>>()?),
             Err(error) => {
                 unlisted.push(explain(&error, &format!("list {} in {place}", kind.resource())));
-                // Rights differ by kind. Any other failure would only repeat itself.
+                // The caller may be allowed to list the other kinds. Any other error would only repeat.
                 if !error.is(StatusCode::FORBIDDEN) || unlisted.len() == WorkloadKind::ALL.len() {
                     return Err(unlisted.join("; "));
                 }
@@ -108,13 +119,14 @@ struct Page<T> {
     metadata: Value,
 }
 
+/// Reads every page. `keep` drops the items that are not wanted as they arrive, to save memory.
 async fn list<T: DeserializeOwned, K>(
     api: &Api,
     collection: &Request,
     params: ListParams,
     keep: impl Fn(T) -> Option<K>,
 ) -> Result<Vec<K>, api::Error> {
-    let (mut params, mut kept) = (params.limit(PAGE), Vec::new());
+    let (mut params, mut kept) = (params.limit(PAGE_SIZE), Vec::new());
     loop {
         let page: Page<T> = api.call(collection.list(&params)).await?;
         kept.extend(page.items.into_iter().filter_map(&keep));
@@ -125,15 +137,21 @@ async fn list<T: DeserializeOwned, K>(
     }
 }
 
-/// The replies, in the order of the requests.
-async fn send_all(api: &Api, requests: Vec<Had<http::Request<Vec<u8>>>>, deed: &str) -> Vec<Had<bytes::Bytes>> {
+/// Sends a few requests at a time. The replies are in the order of the requests.
+async fn send_all(
+    api: &Api,
+    requests: Vec<Answer<http::Request<Vec<u8>>>>,
+    attempt: &str,
+) -> Vec<Answer<bytes::Bytes>> {
     let (mut requests, mut replies) = (requests.into_iter(), Vec::new());
     while requests.len() > 0 {
-        let send = |request: Had<_>| {
-            let (api, deed) = (api.clone(), deed.to_owned());
-            tokio::spawn(async move { api.bytes(Had::Ok(request?)).await.map_err(|error| explain(&error, &deed)) })
+        let send = |request: Answer<_>| {
+            let (api, attempt) = (api.clone(), attempt.to_owned());
+            tokio::spawn(
+                async move { api.bytes(Answer::Ok(request?)).await.map_err(|error| explain(&error, &attempt)) },
+            )
         };
-        let batch: Vec<_> = requests.by_ref().take(AT_ONCE).map(send).collect();
+        let batch: Vec<_> = requests.by_ref().take(REQUESTS_AT_ONCE).map(send).collect();
         for task in batch {
             replies.push(task.await.unwrap_or_else(|error| Err(error.to_string())));
         }
@@ -141,42 +159,51 @@ async fn send_all(api: &Api, requests: Vec<Had<http::Request<Vec<u8>>>>, deed: &
     replies
 }
 
-async fn ask_pods(api: &Api, namespace: &Name, found: &Found) -> Had<Vec<(Replica, Had<Metrics>)>> {
-    let all = collection("/api/v1", Some(namespace), "pods");
-    let params = ListParams::default().labels(&found.selector());
-    let pods = list(api, &all, params, |pod: Replica| pod.serves(found).then_some(pod)).await;
-    let pods = pods.map_err(|error| explain(&error, "list pods"))?;
-    let request = |pod: &Replica| {
-        let name = pod.metadata.name.parse::<Name>().map_err(|error| error.to_string())?;
-        let path = format!("{}/{name}:{}/proxy/metrics", all.url_path, pod.metrics_port()?);
-        http::Request::get(path).body(Vec::new()).map_err(|error| error.to_string())
-    };
-    let pages = send_all(api, pods.iter().map(request).collect(), "get pods/proxy").await;
-    let metrics = pages.into_iter().map(|page| Metrics::parse(&String::from_utf8_lossy(&page?)));
-    Ok(pods.into_iter().zip(metrics).collect())
+async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<Vec<LivePod>> {
+    let pods = collection("/api/v1", Some(namespace), "pods");
+    let params = ListParams::default().labels(&workload.selector());
+    let listed = list(api, &pods, params, |pod: LivePod| pod.belongs_to(workload).then_some(pod)).await;
+    listed.map_err(|error| explain(&error, "list pods"))
 }
 
-async fn list_events(api: &Api, namespace: &Name, found: &Found) -> Had<Vec<Event>> {
-    let fields = format!("source={COMPONENT},involvedObject.uid={}", found.workload.metadata.uid);
+/// Reads each active pod's metrics through the API server's proxy.
+async fn ask_sidecars(api: &Api, namespace: &Name, pods: &[LivePod]) -> Vec<(String, Answer<SidecarMetrics>)> {
+    let active: Vec<&LivePod> = pods.iter().filter(|pod| pod.is_active()).collect();
+    let requests = active.iter().map(|pod| metrics_request(namespace, pod)).collect();
+    let mut answers = Vec::new();
+    for (pod, page) in active.into_iter().zip(send_all(api, requests, "get pods/proxy").await) {
+        let metrics = page.and_then(|page| SidecarMetrics::parse(&String::from_utf8_lossy(&page)));
+        answers.push((pod.metadata.name.clone(), metrics));
+    }
+    answers
+}
+
+fn metrics_request(namespace: &Name, pod: &LivePod) -> Answer<http::Request<Vec<u8>>> {
+    let name = pod.metadata.name.parse::<Name>().map_err(|error| error.to_string())?;
+    let path = format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/metrics", pod.metrics_port()?);
+    http::Request::get(path).body(Vec::new()).map_err(|error| error.to_string())
+}
+
+async fn list_events(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<Vec<Event>> {
     let events = collection("/api/v1", Some(namespace), "events");
-    let listed = list(api, &events, ListParams::default().fields(&fields), Some).await;
-    listed.map_err(|error| explain(&error, "list events"))
+    let params = ListParams::default().fields(&format!("involvedObject.uid={}", workload.metadata().uid));
+    list(api, &events, params, Some).await.map_err(|error| explain(&error, "list events"))
 }
 
-async fn review_rights(api: &Api, namespace: &Name, found: &Found) -> Had<Vec<Permission>> {
-    let needed = rights::needed(found)?;
+async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<Vec<Permission>> {
+    let needed = permissions::needed(workload)?;
     let reviews = collection("/apis/authorization.k8s.io/v1", Some(namespace), "localsubjectaccessreviews");
     let request = |permission: &Permission| {
-        let body = permission.review(found).to_string().into_bytes();
+        let body = permission.review(workload).to_string().into_bytes();
         reviews.create(&PostParams::default(), body).map_err(|error| error.to_string())
     };
     let replies = send_all(api, needed.iter().map(request).collect(), "create localsubjectaccessreviews").await;
-    let mut denied = Vec::new();
+    let mut missing = Vec::new();
     for (permission, reply) in needed.into_iter().zip(replies) {
         let review: Value = api::decode(&reply?).map_err(|error| error.to_string())?;
         if review["status"]["allowed"] != true {
-            denied.push(permission);
+            missing.push(permission);
         }
     }
-    Ok(denied)
+    Ok(missing)
 }

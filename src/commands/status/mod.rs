@@ -1,11 +1,29 @@
-//! `reroll status`: what is watched, held or broken. [`gather`] does the I/O, and the report is made from its facts.
+//! `reroll status`: what is watched, held, failing or broken in a cluster.
+//!
+//! [`gather`] does the I/O and returns facts. [`report`] turns the facts into a report, which [`text`] renders.
 
+mod answer;
+mod connect;
+mod events;
 mod facts;
-pub mod gather;
+mod failure;
+mod gather;
+mod holds;
+mod metrics;
+mod permissions;
 mod pods;
-pub mod report;
-mod rights;
-pub mod scope;
+mod report;
+mod rollout;
+mod run;
+mod scope;
 #[cfg(test)]
 mod tests;
-pub mod text;
+mod text;
+mod workload;
+
+pub use self::{
+    connect::Query,
+    run::{Status, status},
+    scope::{Name, WorkloadName},
+    text::printable,
+};

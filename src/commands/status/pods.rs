@@ -1,9 +1,8 @@
-//! A workload's pods: which they are, where their sidecars listen, and what the metrics there mean.
+//! The fields of a pod that only `status` reads. They are apart from the model's, so that the sidecar does not hold them.
 
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::facts::{Found, Had};
+use super::{answer::Answer, workload::LiveWorkload};
 use crate::{
     model::{
         clock::Time,
@@ -12,27 +11,27 @@ use crate::{
     sidecar::METRICS_PORT,
 };
 
+/// The longest name that Kubernetes allows for a ReplicaSet.
 const LONGEST_NAME: usize = 253;
 
-/// The fields of a pod that only `status` reads, and that the sidecar should not have to hold.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Replica {
+pub struct LivePod {
     pub metadata: Meta,
-    spec: Spec,
-    status: Status,
+    spec: LivePodSpec,
+    pub status: LivePodStatus,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Spec {
-    init_containers: Vec<Container>,
-    containers: Vec<Container>,
+pub struct LivePodSpec {
+    init_containers: Vec<LiveContainer>,
+    containers: Vec<LiveContainer>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Container {
+pub struct LiveContainer {
     name: String,
     command: Vec<String>,
     args: Vec<String>,
@@ -48,47 +47,96 @@ struct Variable {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
+#[serde(default, rename_all = "camelCase")]
+pub struct LivePodStatus {
     phase: String,
     #[serde(rename = "podIP")]
     address: String,
-    #[serde(rename = "initContainerStatuses")]
-    init_containers: Vec<Value>,
-    #[serde(rename = "containerStatuses")]
-    containers: Vec<Value>,
+    conditions: Vec<TimedCondition>,
+    pub init_container_statuses: Vec<ContainerHealth>,
+    pub container_statuses: Vec<ContainerHealth>,
 }
 
-impl Replica {
-    /// Leaves out pods that are ending or have ended, whose sidecars never act.
-    pub fn serves(&self, found: &Found) -> bool {
-        let has_ended =
-            self.metadata.deletion_timestamp.is_some() || ["Succeeded", "Failed"].contains(&self.status.phase.as_str());
-        let Some(owner) = self.metadata.controller().filter(|_| !has_ended) else { return false };
-        let workload = &found.workload.metadata;
-        if found.kind != WorkloadKind::Deployment {
-            return owner.uid == workload.uid;
+/// A condition of a pod or a workload.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TimedCondition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub message: String,
+    pub last_transition_time: Option<Time>,
+}
+
+/// An entry of `containerStatuses`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerHealth {
+    pub name: String,
+    pub restart_count: u32,
+    pub state: States,
+    pub last_state: States,
+}
+
+/// At most one of these is set.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct States {
+    pub waiting: Option<StateDetails>,
+    pub running: Option<StateDetails>,
+    pub terminated: Option<StateDetails>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StateDetails {
+    pub reason: String,
+    pub message: String,
+    pub exit_code: i32,
+    pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
+}
+
+impl LivePod {
+    pub fn belongs_to(&self, workload: &LiveWorkload) -> bool {
+        let Some(owner) = self.metadata.controller() else { return false };
+        if workload.kind != WorkloadKind::Deployment {
+            return owner.uid == workload.metadata().uid;
         }
-        // A ReplicaSet is named after its Deployment, cut to fit. That spares the caller the right to read it.
-        let hash = self.metadata.labels.get("pod-template-hash");
-        let stem = hash.and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
-        stem.is_some_and(|stem| {
-            stem == workload.name || (owner.name.len() == LONGEST_NAME && workload.name.starts_with(stem))
-        })
+        // A ReplicaSet's name is its Deployment's, cut to fit, and then the hash of its template.
+        // Going by the name means that the caller needs no permission to read ReplicaSets.
+        let Some(hash) = self.revision() else { return false };
+        let Some(stem) = owner.name.strip_suffix(&format!("-{hash}")) else { return false };
+        let name = &workload.metadata().name;
+        stem == name || (owner.name.len() == LONGEST_NAME && name.starts_with(stem))
     }
 
-    pub fn metrics_port(&self) -> Had<u16> {
-        let mut containers = self.spec.init_containers.iter().chain(&self.spec.containers);
-        let sidecar = containers.find(|container| container.name == SIDECAR).ok_or("the pod has no sidecar")?;
-        let status = self.status.init_containers.iter().chain(&self.status.containers).find(|it| it["name"] == SIDECAR);
-        if let Some(reason) = status.and_then(|status| status["state"]["waiting"]["reason"].as_str()) {
-            return Err(format!("the sidecar is not running: {reason}"));
+    /// The label that tells which template the pod was made from.
+    pub fn revision(&self) -> Option<&str> {
+        let labels = &self.metadata.labels;
+        labels.get("pod-template-hash").or(labels.get("controller-revision-hash")).map(String::as_str)
+    }
+
+    /// False if the pod is terminating or has ended. Its sidecar then never acts.
+    pub fn is_active(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none() && !["Succeeded", "Failed"].contains(&self.status.phase.as_str())
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&TimedCondition> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// The port on which the sidecar serves its metrics, or why it does not.
+    pub fn metrics_port(&self) -> Answer<u16> {
+        let sidecar = self.spec.sidecar().ok_or("the pod has no sidecar")?;
+        let mut statuses = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
+        if let Some(status) = statuses.find(|status| status.name == SIDECAR)
+            && let Some(waiting) = &status.state.waiting
+        {
+            return Err(format!("the sidecar is not running: {}", waiting.reason));
         }
-        let words = sidecar.command.iter().chain(&sidecar.args).flat_map(|word| word.splitn(2, '='));
-        let flag = words.skip_while(|word| *word != "--metrics-port").nth(1);
-        let variable = sidecar.env.iter().find(|variable| variable.name == "REROLL_METRICS_PORT");
-        let set = flag.or(variable.map(|variable| variable.value.as_str()));
-        match set.and_then(|text| text.parse().ok()).unwrap_or(METRICS_PORT) {
+        let setting = sidecar.option("--metrics-port", "REROLL_METRICS_PORT");
+        match setting.and_then(|text| text.parse().ok()).unwrap_or(METRICS_PORT) {
             0 => Err("the sidecar's metrics are off; turn them on with reroll inject --metrics-port".into()),
             _ if self.status.address.is_empty() => Err("the pod has not started".into()),
             port => Ok(port),
@@ -96,30 +144,18 @@ impl Replica {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Metrics {
-    pub stale: bool,
-    pub stale_since: Option<Time>,
-    pub held: Option<String>,
-    /// The watches that have never heard from the API server.
-    pub unheard: Vec<String>,
+impl LivePodSpec {
+    pub fn sidecar(&self) -> Option<&LiveContainer> {
+        self.init_containers.iter().chain(&self.containers).find(|container| container.name == SIDECAR)
+    }
 }
 
-impl Metrics {
-    pub fn parse(page: &str) -> Had<Self> {
-        let samples = || page.lines().filter_map(|line| line.rsplit_once(' '));
-        let number = |name: &str| samples().find(|(series, _)| *series == name)?.1.parse::<i64>().ok();
-        let labels = |prefix: &str, wanted: &str| -> Vec<String> {
-            let matching = samples().filter(|(_, value)| *value == wanted);
-            matching.filter_map(|(series, _)| Some(series.strip_prefix(prefix)?.strip_suffix("\"}")?.into())).collect()
-        };
-        let stale = number("reroll_stale").ok_or("what answers on the metrics port is not reroll")?;
-        let since = number("reroll_stale_since_seconds").filter(|seconds| *seconds > 0);
-        Ok(Self {
-            stale: stale != 0,
-            stale_since: since.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).map(Time),
-            held: labels("reroll_held{reason=\"", "1").pop(),
-            unheard: labels("reroll_watch_last_contact_seconds{object=\"", "0"),
-        })
+impl LiveContainer {
+    /// The value of an option of `reroll run`. The flag wins over the environment variable.
+    pub fn option(&self, flag: &str, variable: &str) -> Option<&str> {
+        let words = self.command.iter().chain(&self.args).flat_map(|word| word.splitn(2, '='));
+        let from_flag = words.skip_while(|word| *word != flag).nth(1);
+        let from_variable = self.env.iter().find(|found| found.name == variable).map(|found| found.value.as_str());
+        from_flag.or(from_variable)
     }
 }

@@ -1,24 +1,20 @@
-//! Facts → the report on one workload, which is also what `-o json` prints. No I/O.
+//! The report on one workload, made from its facts. It is also what `-o json` prints. No I/O.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
 use super::{
-    facts::{Event, Facts, Had},
-    pods::Metrics,
-    rights::Permission,
+    answer::Answer, events::Event, facts::Facts, failure::Failure, holds, metrics::SidecarMetrics,
+    permissions::Permission, rollout::Rollout,
 };
 use crate::{
-    decide::rule::Hold,
     model::{clock::Time, last_change::LastChange, notice::Reason},
     policy::Policy,
 };
 
-const RECENT: Duration = Duration::from_hours(1);
+const MAX_WARNING_AGE: Duration = Duration::from_hours(1);
 const MAX_WARNINGS: usize = 5;
-/// Replicas share one Event, which the first to see the change posts.
-const EVENT_LEAD: Duration = Duration::from_secs(5);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,17 +27,18 @@ pub struct Report {
     pub annotated: bool,
     pub watches: Vec<Watch>,
     pub last_change: Option<LastChange>,
-    pub pods: Vec<Group>,
+    pub pods: Vec<PodGroup>,
+    pub failures: Vec<Failure>,
     pub invalid_annotations: Vec<String>,
     pub unsupported_annotations: Vec<String>,
     pub service_account: String,
     pub missing_permissions: Vec<Permission>,
     pub warnings: Vec<Warning>,
-    /// For each part that could not be had, why not.
+    /// The parts that could not be read, each with the reason.
     pub unchecked: BTreeMap<&'static str, String>,
 }
 
-/// From best to worst. A workload has the worst of its pods' and its own.
+/// From best to worst. A workload has the worst of its own state and its pods' states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
@@ -51,6 +48,9 @@ pub enum State {
     Unknown,
     Stale,
     Held,
+    /// The workload's pods do not come up.
+    Failing,
+    /// reroll is not set up to do its job.
     Broken,
 }
 
@@ -60,9 +60,9 @@ pub struct Watch {
     pub keys: String,
 }
 
-/// Pods of which the same is true.
+/// Pods that have the same state, for the same reason.
 #[derive(Serialize)]
-pub struct Group {
+pub struct PodGroup {
     pub names: Vec<String>,
     pub state: State,
     pub since: Option<Time>,
@@ -78,46 +78,55 @@ pub struct Warning {
     pub message: String,
 }
 
-pub fn report(facts: Facts, now: Time) -> Report {
-    let Facts { found, pods, events, denied } = facts;
-    let mut unchecked = BTreeMap::new();
-    let pods = noting_failure(pods, "pods", &mut unchecked);
-    let mut events = noting_failure(events, "events", &mut unchecked);
-    let missing_permissions = noting_failure(denied, "permissions", &mut unchecked);
-    events.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp));
+impl Report {
+    pub fn new(facts: Facts, now: Time) -> Self {
+        let workload = facts.workload;
+        let mut unchecked = BTreeMap::new();
+        let pods = or_unchecked(facts.pods, "pods", &mut unchecked);
+        let mut events = or_unchecked(facts.events, "events", &mut unchecked);
+        let missing_permissions = or_unchecked(facts.missing_permissions, "permissions", &mut unchecked);
 
-    let (parsed, sidecar, annotated) = (found.policy(), found.has_sidecar(), found.is_annotated());
-    let pods = group(pods.into_iter().map(|(pod, metrics)| judge(pod.metadata.name, metrics, &events)));
-    let state = if !annotated && !sidecar {
-        State::Unwatched
-    } else if !sidecar || !parsed.errors.is_empty() || !missing_permissions.is_empty() {
-        State::Broken
-    } else if unchecked.contains_key("pods") {
-        State::Unknown
-    } else {
-        pods.iter().map(|group| group.state).max().unwrap_or(State::NoPods)
-    };
-    Report {
-        namespace: found.namespace().to_owned(),
-        workload: format!("{}/{}", found.kind, found.workload.metadata.name),
-        state,
-        action: parsed.policy.settings.action.to_string(),
-        sidecar,
-        annotated,
-        watches: watches(&parsed.policy),
-        last_change: LastChange::of(&found.workload.template().metadata.annotations),
-        warnings: warnings(&events, &pods, now),
-        pods,
-        invalid_annotations: parsed.errors.iter().map(ToString::to_string).collect(),
-        unsupported_annotations: parsed.warnings.iter().map(ToString::to_string).collect(),
-        service_account: found.account().to_owned(),
-        missing_permissions,
-        unchecked,
+        events.sort_by_key(|event| Reverse(event.last_timestamp));
+        let failures = Rollout { workload: &workload, pods: &pods, events: &events, now }.failures();
+        events.retain(Event::is_from_reroll);
+        let groups = group(facts.sidecars.into_iter().map(|(name, metrics)| judge(name, metrics, &events, &failures)));
+
+        let parsed = workload.policy();
+        let state = if !workload.uses_reroll() {
+            State::Unwatched
+        } else if !workload.has_sidecar() || !parsed.errors.is_empty() || !missing_permissions.is_empty() {
+            State::Broken
+        } else if !failures.is_empty() {
+            State::Failing
+        } else if unchecked.contains_key("pods") {
+            State::Unknown
+        } else {
+            groups.iter().map(|group| group.state).max().unwrap_or(State::NoPods)
+        };
+        Self {
+            namespace: workload.namespace().to_owned(),
+            workload: workload.to_string(),
+            state,
+            action: parsed.policy.settings.action.to_string(),
+            sidecar: workload.has_sidecar(),
+            annotated: workload.is_annotated(),
+            watches: watches(&parsed.policy),
+            last_change: LastChange::of(&workload.object.template().metadata.annotations),
+            warnings: warnings(&events, &groups, now),
+            pods: groups,
+            failures,
+            invalid_annotations: parsed.errors.iter().map(ToString::to_string).collect(),
+            unsupported_annotations: parsed.warnings.iter().map(ToString::to_string).collect(),
+            service_account: workload.service_account().to_owned(),
+            missing_permissions,
+            unchecked,
+        }
     }
 }
 
-fn noting_failure<T>(had: Had<Vec<T>>, part: &'static str, unchecked: &mut BTreeMap<&'static str, String>) -> Vec<T> {
-    had.unwrap_or_else(|cause| {
+/// The list, or an empty one once the reason for its absence is noted.
+fn or_unchecked<T>(list: Answer<Vec<T>>, part: &'static str, unchecked: &mut BTreeMap<&'static str, String>) -> Vec<T> {
+    list.unwrap_or_else(|cause| {
         unchecked.insert(part, cause);
         Vec::new()
     })
@@ -133,88 +142,58 @@ fn watches(policy: &Policy) -> Vec<Watch> {
     named.chain(matched).collect()
 }
 
-fn judge(name: String, metrics: Had<Metrics>, events: &[Event]) -> Group {
-    let plain = |state, detail| Group { names: vec![name], state, since: None, hold: None, detail };
+/// The state of one pod, as a group of one.
+fn judge(name: String, metrics: Answer<SidecarMetrics>, events: &[Event], failures: &[Failure]) -> PodGroup {
+    let is_failing = failures.iter().any(|failure| failure.pods.contains(&name));
+    let pod = PodGroup { names: vec![name], state: State::Unknown, since: None, hold: None, detail: None };
     match metrics {
-        Err(cause) => plain(State::Unknown, Some(cause)),
-        Ok(Metrics { stale: false, unheard, .. }) if unheard.is_empty() => plain(State::Current, None),
-        // A sidecar that sees nothing is never stale.
-        Ok(Metrics { stale: false, unheard, .. }) => {
-            plain(State::Unknown, Some(format!("the sidecar has not been able to read {}", unheard.join(", "))))
+        Err(cause) => PodGroup { detail: Some(cause), ..pod },
+        Ok(SidecarMetrics { stale: true, stale_since: since, hold: Some(hold), .. }) => {
+            let detail = holds::explain(&hold, since, events);
+            PodGroup { state: State::Held, since, hold: Some(hold), detail, ..pod }
         }
-        Ok(Metrics { stale_since: since, held, .. }) => {
-            let hold = Hold::NAMED.iter().find(|(_, name)| held.as_deref() == Some(name)).map(|(hold, _)| *hold);
-            let (meaning, reason) = hold.map(meaning).unzip();
-            let is_about_it = |event: &&Event| {
-                reason.flatten().is_some_and(|reason| reason.name() == event.reason)
-                    && event.last_timestamp >= since.map(|since| since - EVENT_LEAD)
-                    && hold.and_then(setting).is_none_or(|setting| event.message.contains(setting))
-            };
-            let told = events.iter().find(is_about_it).map(|event| event.message.as_str());
-            let state = if held.is_some() { State::Held } else { State::Stale };
-            Group { since, hold: held, ..plain(state, told.or(meaning).map(str::to_owned)) }
+        Ok(SidecarMetrics { stale: true, stale_since: since, .. }) => PodGroup { state: State::Stale, since, ..pod },
+        // A sidecar that cannot read a source never sees it change, so "not stale" proves nothing.
+        Ok(SidecarMetrics { unread, .. }) if !unread.is_empty() => {
+            PodGroup { detail: Some(format!("the sidecar has not been able to read {}", unread.join(", "))), ..pod }
         }
+        Ok(_) if is_failing => PodGroup { state: State::Failing, ..pod },
+        Ok(_) => PodGroup { state: State::Current, ..pod },
     }
 }
 
-/// What a hold means, for when its Event has expired, and the reason of the Event that says more.
-fn meaning(hold: Hold) -> (&'static str, Option<Reason>) {
-    let (deferred, blocked) = (Some(Reason::ChangeDeferred), Some(Reason::RolloutBlocked));
-    match hold {
-        Hold::Debounce => ("waiting for the edits to stop, by reroll/debounce", None),
-        Hold::MinInterval => ("the last rollout is too recent, by reroll/min-interval", deferred),
-        Hold::Window => ("waiting for reroll/window to open", deferred),
-        Hold::Suspended => ("held until reroll/suspend is removed", deferred),
-        Hold::RestartLoop => ("backing off, since the config changes after every start", Some(Reason::RestartLoop)),
-        Hold::Undone => ("the rollout for this change was undone, and is tried again later", blocked),
-        Hold::Paused => ("the Deployment is paused; go on with kubectl rollout resume", blocked),
-        Hold::SourceMissing => ("a source or key that the pod needs is missing", Some(Reason::SourceMissing)),
-        Hold::Unreachable => ("the sidecar cannot read all that it needs; see its log", Some(Reason::AccessDenied)),
-        Hold::ConfigInvalid => ("argocd-cm has errors; see them with reroll check", Some(Reason::ConfigInvalid)),
-        Hold::AnnotationInvalid => ("an annotation is invalid", Some(Reason::AnnotationInvalid)),
-        Hold::OldTemplate => ("the pod is of an older template, and waits to be replaced", blocked),
-        Hold::Immutable => ("the kubelet still serves the old content of an immutable source", blocked),
-        Hold::Unrollable => ("reroll cannot roll this pod's owner", blocked),
-        Hold::Report => ("nothing is restarted, since reroll/action is report", Some(Reason::ChangeDetected)),
-        Hold::Files => ("waiting for the kubelet to refresh the mounted files; reroll/fast-sync hastens that", None),
-    }
-}
-
-/// These holds share an Event reason, and one change can pass through several. Each Event names its setting.
-fn setting(hold: Hold) -> Option<&'static str> {
-    use crate::policy::annotations::{MIN_INTERVAL, SUSPEND, WINDOW};
-    [(Hold::MinInterval, MIN_INTERVAL), (Hold::Window, WINDOW), (Hold::Suspended, SUSPEND)]
-        .into_iter()
-        .find_map(|(known, name)| (known == hold).then_some(name))
-}
-
-fn group(pods: impl Iterator<Item = Group>) -> Vec<Group> {
-    let mut groups: Vec<Group> = Vec::new();
+/// Merges the pods that are alike, and puts the worst first.
+fn group(pods: impl Iterator<Item = PodGroup>) -> Vec<PodGroup> {
+    let mut groups: Vec<PodGroup> = Vec::new();
     for pod in pods {
         let is_alike =
-            |group: &&mut Group| (group.state, &group.hold, &group.detail) == (pod.state, &pod.hold, &pod.detail);
+            |group: &&mut PodGroup| group.state == pod.state && group.hold == pod.hold && group.detail == pod.detail;
         match groups.iter_mut().find(is_alike) {
             Some(group) => {
                 group.names.extend(pod.names);
-                group.since = group.since.into_iter().chain(pod.since).min();
+                group.since = [group.since, pod.since].into_iter().flatten().min();
             }
             None => groups.push(pod),
         }
     }
-    groups.sort_by_key(|group| std::cmp::Reverse(group.state));
+    groups.sort_by_key(|group| Reverse(group.state));
     groups
 }
 
-/// Where a pod could not be asked, the Events that tell of holds are all there is to go by, so they count too.
-fn warnings(events: &[Event], pods: &[Group], now: Time) -> Vec<Warning> {
-    let is_blind = pods.is_empty() || pods.iter().any(|group| group.state == State::Unknown);
-    let tells_of_a_hold =
-        |event: &Event| [Reason::ChangeDeferred, Reason::ChangeDetected].iter().any(|it| it.name() == event.reason);
-    let recent = events.iter().filter_map(|event| {
-        let time = event.last_timestamp.filter(|time| now.since(*time) <= RECENT)?;
-        let is_shown = pods.iter().any(|group| group.detail.as_ref() == Some(&event.message));
-        let matters = event.severity == "Warning" || (is_blind && tells_of_a_hold(event));
-        (matters && !is_shown).then(|| Warning { time, reason: event.reason.clone(), message: event.message.clone() })
-    });
-    recent.take(MAX_WARNINGS).collect()
+/// The newest Warnings that the report does not show elsewhere.
+/// If a sidecar could not be asked, only its Events can tell of a held change, so those are included too.
+fn warnings(events: &[Event], groups: &[PodGroup], now: Time) -> Vec<Warning> {
+    let lacks_an_answer = groups.is_empty() || groups.iter().any(|group| group.state == State::Unknown);
+    let mut warnings = Vec::new();
+    for event in events {
+        let Some(time) = event.last_timestamp.filter(|time| now.since(*time) <= MAX_WARNING_AGE) else { continue };
+        let is_about_a_hold = event.has_reason(Reason::ChangeDeferred) || event.has_reason(Reason::ChangeDetected);
+        let matters = event.is_warning() || (lacks_an_answer && is_about_a_hold);
+        let is_shown = groups.iter().any(|group| group.detail.as_ref() == Some(&event.message));
+        if matters && !is_shown {
+            warnings.push(Warning { time, reason: event.reason.clone(), message: event.message.clone() });
+        }
+    }
+    warnings.truncate(MAX_WARNINGS);
+    warnings
 }

@@ -6,13 +6,13 @@ use crate::model::{objects::workload::WorkloadKind, source::is_object_name};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {
-    #[error("{0:?} is not a Kubernetes name, which holds only a-z, 0-9, '-' and '.'")]
+    #[error("{0:?} is not a Kubernetes name, which may contain only a-z, 0-9, '-' and '.'")]
     Name(String),
     #[error("{0:?} is not a workload; write deployment/NAME, statefulset/NAME or daemonset/NAME")]
     Workload(String),
 }
 
-/// Safe as one segment of a URL's path.
+/// A valid Kubernetes name, which is safe as one segment of a URL's path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name(String);
 
@@ -31,12 +31,12 @@ impl fmt::Display for Name {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Named {
+pub struct WorkloadName {
     pub kind: WorkloadKind,
     pub name: Name,
 }
 
-impl FromStr for Named {
+impl FromStr for WorkloadName {
     type Err = Error;
 
     /// Takes the kind in each of kubectl's spellings.
@@ -57,14 +57,14 @@ impl FromStr for Named {
 pub enum Scope {
     Cluster,
     Namespace(Name),
-    One(Name, Named),
+    Workload(Name, WorkloadName),
 }
 
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cluster => f.write_str("any namespace"),
-            Self::Namespace(namespace) | Self::One(namespace, _) => write!(f, "namespace {namespace}"),
+            Self::Namespace(namespace) | Self::Workload(namespace, _) => write!(f, "namespace {namespace}"),
         }
     }
 }
@@ -76,10 +76,10 @@ mod tests {
     #[test]
     fn kinds_are_read_as_kubectl_spells_them() {
         for text in ["sts/db", "StatefulSet/db", "statefulsets.apps/db"] {
-            assert_eq!(text.parse(), Ok(Named { kind: WorkloadKind::StatefulSet, name: Name("db".into()) }));
+            assert_eq!(text.parse(), Ok(WorkloadName { kind: WorkloadKind::StatefulSet, name: Name("db".into()) }));
         }
         for text in ["db", "job/db", "/db"] {
-            assert_eq!(text.parse::<Named>(), Err(Error::Workload(text.into())));
+            assert_eq!(text.parse::<WorkloadName>(), Err(Error::Workload(text.into())));
         }
     }
 
@@ -87,7 +87,7 @@ mod tests {
     fn no_name_can_alter_a_url() {
         for text in ["", ".", "..", "a/b", "a/../../secrets", "a?watch=1", "a#b", "a%2Fb", "a b", "a:1", "a\n"] {
             assert_eq!(text.parse::<Name>(), Err(Error::Name(text.into())));
-            assert_eq!(format!("deploy/{text}").parse::<Named>(), Err(Error::Name(text.into())));
+            assert_eq!(format!("deploy/{text}").parse::<WorkloadName>(), Err(Error::Name(text.into())));
         }
     }
 }

@@ -1,15 +1,14 @@
-//! A report, for people.
+//! Renders a report for people.
 
 use super::{
-    report::{Group, Report, State},
-    rights::Permission,
+    failure::Failure,
+    report::{PodGroup, Report, State},
 };
 
 const MAX_NAMES: usize = 3;
 
 pub fn render(report: &Report) -> String {
-    let Report { workload, namespace, .. } = report;
-    let mut lines = vec![format!("{workload} in {namespace}: {}", word(report.state))];
+    let mut lines = vec![format!("{} in {}: {}", report.workload, report.namespace, word(report.state))];
     let mut section = |title: &str, entries: Vec<String>| {
         for (index, entry) in entries.iter().enumerate() {
             lines.push(format!("  {:<13}{entry}", if index == 0 { title } else { "" }));
@@ -17,14 +16,16 @@ pub fn render(report: &Report) -> String {
     };
     section("watches", watches(report));
     if report.state != State::Unwatched {
-        let inject = format!("reroll inject --image REF MANIFEST | kubectl -n {namespace} apply -f -");
         section("action", vec![report.action.clone()]);
         section("last change", vec![last_change(report)]);
         section("pods", report.pods.iter().flat_map(pods).collect());
-        section("sidecar", Vec::from_iter((!report.sidecar).then(|| format!("missing. Add it: {inject}"))));
+        section("failing", report.failures.iter().flat_map(failure).collect());
+        if !report.sidecar {
+            section("sidecar", vec![format!("missing. Add it: {}", inject_command(report))]);
+        }
         section("invalid", invalid(report));
         section("unsupported", report.unsupported_annotations.clone());
-        section("permissions", permissions(report, &inject));
+        section("permissions", permissions(report));
         let events = report.warnings.iter().map(|event| format!("{} {}: {}", event.time, event.reason, event.message));
         section("events", events.collect());
         section("not checked", report.unchecked.iter().map(|(part, cause)| format!("{part}: {cause}")).collect());
@@ -32,7 +33,7 @@ pub fn render(report: &Report) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-/// Events, annotations and metrics are written by others, and must not drive the reader's terminal.
+/// Removes control characters. Others write the Events, annotations and metrics, and must not control the terminal.
 pub fn printable(line: &str) -> String {
     line.replace(char::is_control, " ")
 }
@@ -45,8 +46,13 @@ fn word(state: State) -> &'static str {
         State::Unknown => "unknown",
         State::Stale => "stale",
         State::Held => "held",
+        State::Failing => "failing",
         State::Broken => "broken",
     }
+}
+
+fn inject_command(report: &Report) -> String {
+    format!("reroll inject --image REF MANIFEST | kubectl -n {} apply -f -", report.namespace)
 }
 
 fn watches(report: &Report) -> Vec<String> {
@@ -61,37 +67,56 @@ fn last_change(report: &Report) -> String {
     format!("{}, for {}", change.time, change.keys.join(", "))
 }
 
-fn pods(group: &Group) -> Vec<String> {
-    let mut names = group.names.iter().take(MAX_NAMES).cloned().collect::<Vec<_>>();
-    names.extend((group.names.len() > MAX_NAMES).then(|| format!("and {} more", group.names.len() - MAX_NAMES)));
+fn first_few(names: &[String]) -> String {
+    if names.len() <= MAX_NAMES {
+        return names.join(", ");
+    }
+    format!("{}, and {} more", names[..MAX_NAMES].join(", "), names.len() - MAX_NAMES)
+}
+
+fn pods(group: &PodGroup) -> Vec<String> {
     let hold = group.hold.as_ref().map(|hold| format!(" ({hold})")).unwrap_or_default();
     let since = group.since.map(|since| format!(" since {since}")).unwrap_or_default();
-    let head = format!("{} {}{hold}{since}: {}", group.names.len(), word(group.state), names.join(", "));
-    std::iter::once(head).chain(group.detail.iter().map(|detail| format!("  {detail}"))).collect()
+    let mut lines =
+        vec![format!("{} {}{hold}{since}: {}", group.names.len(), word(group.state), first_few(&group.names))];
+    if let Some(detail) = &group.detail {
+        lines.push(format!("  {detail}"));
+    }
+    lines
+}
+
+fn failure(failure: &Failure) -> Vec<String> {
+    let mut lines = if failure.pods.is_empty() {
+        vec![failure.detail.clone()]
+    } else {
+        vec![format!("{}: {}", first_few(&failure.pods), failure.detail)]
+    };
+    lines.extend(failure.advice.iter().map(|step| format!("  {step}")));
+    lines
 }
 
 fn invalid(report: &Report) -> Vec<String> {
     let mut lines = report.invalid_annotations.clone();
     if !lines.is_empty() {
-        lines.push("Running sidecars keep their last good settings, which may differ from those above".into());
+        lines.push("Running sidecars keep their last valid settings, which may differ from those shown above".into());
     }
     lines
 }
 
-fn permissions(report: &Report, inject: &str) -> Vec<String> {
-    let account = &report.service_account;
-    // Adding the sidecar adds its Role too.
+fn permissions(report: &Report) -> Vec<String> {
+    // The command that adds a missing sidecar also adds its Role.
     if !report.sidecar || report.unchecked.contains_key("permissions") {
         return Vec::new();
     }
+    let account = format!("serviceaccount/{}", report.service_account);
     if report.missing_permissions.is_empty() {
-        return vec![format!("serviceaccount/{account} has all that the sidecar needs")];
+        return vec![format!("{account} has all that the sidecar needs")];
     }
-    let object = |it: &Permission| it.name.iter().fold(it.resource.clone(), |all, name| format!("{all}/{name}"));
-    let by_object = report.missing_permissions.chunk_by(|one, next| object(one) == object(next));
-    let lines = by_object.filter_map(|missing| {
-        let verbs: Vec<&str> = missing.iter().map(|permission| permission.verb.as_str()).collect();
-        Some(format!("serviceaccount/{account} may not {} {}", verbs.join(", "), object(missing.first()?)))
-    });
-    lines.chain([format!("Grant them: {inject}")]).collect()
+    let mut lines = Vec::new();
+    for missing in report.missing_permissions.chunk_by(|one, next| one.object() == next.object()) {
+        let verbs: Vec<&str> = missing.iter().map(|permission| permission.verb.name()).collect();
+        lines.push(format!("{account} may not {} {}", verbs.join(", "), missing[0].object()));
+    }
+    lines.push(format!("Grant them: {}", inject_command(report)));
+    lines
 }

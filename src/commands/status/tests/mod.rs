@@ -1,10 +1,16 @@
+mod failing;
+
 use serde_json::{Value, json};
 
 use super::{
-    facts::{Event, Facts, Found, Had},
-    pods::{Metrics, Replica},
-    report::{State, report},
-    rights, text,
+    events::Event,
+    facts::Facts,
+    metrics::SidecarMetrics,
+    permissions,
+    pods::LivePod,
+    report::{Report, State},
+    text,
+    workload::LiveWorkload,
 };
 use crate::model::{clock::Time, objects::workload::WorkloadKind};
 
@@ -15,7 +21,7 @@ fn at(seconds: i64) -> Time {
     Time(jiff::Timestamp::from_second(seconds).unwrap())
 }
 
-fn deployment(annotations: &Value, containers: &[&str]) -> Found {
+fn deployment(annotations: &Value, containers: &[&str]) -> LiveWorkload {
     let containers: Vec<Value> = containers.iter().map(|name| json!({"name": name, "image": "i"})).collect();
     let change = r#"{"time":"2030-01-02T03:04:05.6Z","keys":["configmap/config:a"]}"#;
     let template = json!({
@@ -23,33 +29,51 @@ fn deployment(annotations: &Value, containers: &[&str]) -> Found {
         "spec": {"serviceAccountName": "robot", "containers": containers},
     });
     let metadata = json!({"name": "app", "namespace": "ns", "annotations": annotations});
-    Found::read(WorkloadKind::Deployment, json!({"metadata": metadata, "spec": {"template": template}})).unwrap()
+    LiveWorkload::read(WorkloadKind::Deployment, json!({"metadata": metadata, "spec": {"template": template}})).unwrap()
 }
 
-fn watching() -> Found {
+fn watching() -> LiveWorkload {
     deployment(&json!({"reroll/watch": "config: a, b.*; secret/creds"}), &["app", "reroll"])
 }
 
-fn pod(value: Value) -> Replica {
+fn pod(value: Value) -> LivePod {
     serde_json::from_value(value).unwrap()
 }
 
+/// One pod for each metrics page, or for each reason that there is none.
 fn facts(pages: &[Result<&str, &str>]) -> Facts {
-    let asked = |(index, page): (usize, &Result<&str, &str>)| -> (Replica, Had<Metrics>) {
-        (pod(json!({"metadata": {"name": format!("p{index}")}})), page.map_err(str::to_owned).and_then(Metrics::parse))
+    let asked = |(index, page): (usize, &Result<&str, &str>)| {
+        (format!("p{index}"), page.map_err(str::to_owned).and_then(SidecarMetrics::parse))
     };
-    let pods = Ok(pages.iter().enumerate().map(asked).collect());
-    Facts { found: watching(), pods, events: Ok(Vec::new()), denied: Ok(Vec::new()) }
+    Facts {
+        workload: watching(),
+        pods: Ok(Vec::new()),
+        sidecars: pages.iter().enumerate().map(asked).collect(),
+        events: Ok(Vec::new()),
+        missing_permissions: Ok(Vec::new()),
+    }
 }
 
 fn event(severity: &str, reason: &str, seconds: i64, message: &str) -> Event {
-    let last_timestamp = Some(at(seconds));
-    Event { reason: reason.into(), message: message.into(), severity: severity.into(), last_timestamp }
+    event_with(&json!({}), severity, reason, seconds, message)
+}
+
+fn hold_event(hold: &str, seconds: i64, message: &str) -> Event {
+    event_with(&json!({"reroll/hold": hold}), "Normal", "ChangeDeferred", seconds, message)
+}
+
+fn event_with(annotations: &Value, severity: &str, reason: &str, seconds: i64, message: &str) -> Event {
+    let component = if reason == "FailedCreate" { "statefulset-controller" } else { "reroll" };
+    let event = json!({
+        "metadata": {"annotations": annotations}, "source": {"component": component},
+        "type": severity, "reason": reason, "message": message, "lastTimestamp": at(seconds),
+    });
+    serde_json::from_value(event).unwrap()
 }
 
 #[track_caller]
 fn expect(facts: Facts, state: State, words: &[&str]) -> String {
-    let report = report(facts, at(10_000));
+    let report = Report::new(facts, at(10_000));
     let text = text::render(&report);
     assert_eq!(report.state, state, "{text}");
     assert!(words.iter().all(|word| text.contains(word)), "{text}");
@@ -71,20 +95,26 @@ deployment/app in ns: current
 }
 
 #[test]
-fn a_hold_takes_its_detail_from_the_event_about_it() {
-    let events = vec![
-        event("Normal", "ChangeDeferred", 9001, "a changed. Held until reroll/suspend is removed."),
-        event("Normal", "ChangeDeferred", 9002, "a changed. Held until reroll/window opens."),
-    ];
+fn a_hold_takes_its_detail_from_the_event_that_names_it() {
+    let events = vec![hold_event("suspended", 9001, "a changed."), hold_event("window", 9002, "Not reroll/suspend.")];
     let facts = Facts { events: Ok(events), ..facts(&[Ok(CURRENT), Ok(SUSPENDED)]) };
     let text =
         expect(facts, State::Held, &["1 held (suspended) since 1970-01-01T02:30:00Z: p1", "a changed", "1 current"]);
-    assert!(!text.contains("window"), "{text}");
+    assert!(!text.contains("Not reroll/suspend"), "{text}");
+}
+
+#[test]
+fn an_event_that_names_no_hold_explains_one_only_if_its_reason_is_unambiguous() {
+    let events = vec![event("Normal", "ChangeDeferred", 9001, "a waits"), event("Normal", "ChangeDetected", 9001, "b")];
+    let report = SUSPENDED.replace("suspended", "report");
+    let facts = Facts { events: Ok(events), ..facts(&[Ok(SUSPENDED), Ok(&report)]) };
+    let details: Vec<_> = Report::new(facts, at(10_000)).pods.into_iter().filter_map(|pods| pods.detail).collect();
+    assert_eq!(details, ["held until reroll/suspend is removed", "b"]);
 }
 
 #[test]
 fn an_event_about_an_earlier_change_does_not_explain_this_hold() {
-    let events = Ok(vec![event("Normal", "ChangeDeferred", 8000, "old changed. reroll/suspend")]);
+    let events = Ok(vec![hold_event("suspended", 8000, "old changed")]);
     let text = expect(Facts { events, ..facts(&[Ok(SUSPENDED)]) }, State::Held, &["until reroll/suspend is removed"]);
     assert!(!text.contains("old changed"), "{text}");
 }
@@ -105,29 +135,30 @@ fn neither_a_strangers_page_nor_a_blind_sidecar_counts_as_current() {
 
 #[test]
 fn what_could_not_be_checked_is_said_and_not_passed() {
-    let facts = Facts { found: watching(), pods: Err("x".into()), events: Err("y".into()), denied: Err("z".into()) };
+    let facts =
+        Facts { pods: Err("x".into()), events: Err("y".into()), missing_permissions: Err("z".into()), ..facts(&[]) };
     let text = expect(facts, State::Unknown, &["pods: x", "events: y", "permissions: z"]);
     assert!(!text.contains("has all"), "{text}");
 }
 
 #[test]
 fn a_bad_annotation_or_a_missing_sidecar_is_broken() {
-    let found = deployment(&json!({"reroll/wach": "config"}), &["app", "reroll"]);
-    expect(Facts { found, ..facts(&[Ok(CURRENT)]) }, State::Broken, &["did you mean \"reroll/watch\""]);
-    let found = deployment(&json!({"configmap.reloader.stakater.com/reload": "flags-.*"}), &["app"]);
-    expect(Facts { found, ..facts(&[]) }, State::Broken, &["missing. Add it", "configmaps matching", "flags-.*"]);
-    expect(Facts { found: deployment(&json!({}), &["app"]), ..facts(&[]) }, State::Unwatched, &["nothing"]);
+    let workload = deployment(&json!({"reroll/wach": "config"}), &["app", "reroll"]);
+    expect(Facts { workload, ..facts(&[Ok(CURRENT)]) }, State::Broken, &["did you mean \"reroll/watch\""]);
+    let workload = deployment(&json!({"configmap.reloader.stakater.com/reload": "flags-.*"}), &["app"]);
+    expect(Facts { workload, ..facts(&[]) }, State::Broken, &["missing. Add it", "configmaps matching", "flags-.*"]);
+    expect(Facts { workload: deployment(&json!({}), &["app"]), ..facts(&[]) }, State::Unwatched, &["nothing"]);
 }
 
 #[test]
-fn the_permissions_are_those_of_injects_role() {
-    let denied = rights::needed(&watching()).map(Vec::from_iter);
+fn missing_permissions_are_grouped_by_object() {
+    let missing_permissions = permissions::needed(&watching()).map(Vec::from_iter);
     let lines = [
         "may not get, list, watch secrets/creds\n",
         "may not get, list, patch, watch deployments/app\n",
         "may not create events\n",
     ];
-    expect(Facts { denied, ..facts(&[Ok(CURRENT)]) }, State::Broken, &lines);
+    expect(Facts { missing_permissions, ..facts(&[Ok(CURRENT)]) }, State::Broken, &lines);
 }
 
 #[test]
@@ -143,8 +174,8 @@ fn a_deployment_does_not_claim_the_pods_of_one_with_a_longer_name() {
         let owners = json!([{"name": name, "controller": true}]);
         pod(json!({"metadata": {"labels": {"pod-template-hash": "5d"}, "ownerReferences": owners}}))
     };
-    assert!(owned_by("app-5d").serves(&watching()));
-    assert!(!owned_by("app-canary-5d").serves(&watching()));
+    assert!(owned_by("app-5d").belongs_to(&watching()));
+    assert!(!owned_by("app-canary-5d").belongs_to(&watching()));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! reroll as a kubectl plugin, which is a matter of the name that it is run by.
+//! reroll as a kubectl plugin, which it becomes when it is run under one of the names below.
 
 use std::{
     ffi::OsString,
@@ -7,7 +7,9 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Arg, Command};
+use clap::Command;
+
+use crate::commands::complete::candidates;
 
 /// kubectl runs this for `kubectl reroll`.
 pub const PLUGIN: &str = "kubectl-reroll";
@@ -23,24 +25,6 @@ pub fn complete(command: Command, words: &[OsString]) -> ExitCode {
     // With no candidates, the shell offers files.
     let lines: String = candidates(command, &words).into_iter().map(|word| word + "\n").collect();
     io::stdout().write_all(lines.as_bytes()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
-}
-
-/// The last of `words` is the one being typed, and may be empty.
-fn candidates(mut root: Command, words: &[&str]) -> Vec<String> {
-    root.build();
-    let (begun, before) = words.split_last().unwrap_or((&"", &[]));
-    let command = before.first().and_then(|name| root.find_subcommand(name)).unwrap_or(&root);
-    let long = |arg: &Arg| arg.get_long().map(|long| format!("--{long}"));
-    let awaits_value = |arg: &&Arg| {
-        let mut spellings = long(arg).into_iter().chain(arg.get_short().map(|short| format!("-{short}")));
-        arg.get_action().takes_values() && spellings.any(|flag| before.last() == Some(&flag.as_str()))
-    };
-    let all: Vec<String> = match command.get_arguments().find(awaits_value) {
-        Some(arg) => arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect(),
-        None if begun.starts_with('-') => command.get_arguments().filter_map(long).collect(),
-        None => command.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name().to_owned()).collect(),
-    };
-    all.into_iter().filter(|candidate| candidate.starts_with(begun)).collect()
 }
 
 #[cfg(test)]

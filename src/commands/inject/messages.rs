@@ -1,0 +1,24 @@
+//! Errors and warnings that point at a line of the input.
+
+use std::fmt::Display;
+
+use crate::manifest::{Error, Object};
+
+/// A message about an object, with the file and line of the field at `path`.
+pub fn about(object: &Object<'_>, path: &[&str], cause: impl Display) -> Error {
+    object.error(path, format!("{}: {cause}", object.title()))
+}
+
+/// What the user should know, though it does not stop the injection.
+#[derive(Default)]
+pub struct Warnings(Vec<String>);
+
+impl Warnings {
+    pub fn add(&mut self, message: impl Display) {
+        self.0.push(format!("{message}"));
+    }
+
+    pub fn into_messages(self) -> Vec<String> {
+        self.0
+    }
+}

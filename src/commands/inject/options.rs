@@ -1,0 +1,23 @@
+//! What the user asked for on the command line.
+
+/// Where an option is `None`, a sidecar that is already there keeps its current setting.
+#[derive(Debug, Default)]
+pub struct Options {
+    pub image: Option<String>,
+    pub profile: Option<&'static str>,
+    pub form: Option<Form>,
+    pub admission_policy: Option<bool>,
+    pub metrics_port: Option<u16>,
+    pub log_format: Option<String>,
+    pub log_level: Option<String>,
+    pub remove: bool,
+}
+
+/// How the sidecar is added to a pod.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Form {
+    /// An init container that keeps running. Needs Kubernetes 1.29 or later
+    Native,
+    /// An ordinary container. Use it on clusters that have no native sidecars
+    Plain,
+}

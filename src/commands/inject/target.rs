@@ -1,0 +1,69 @@
+//! A workload that may get the sidecar, together with its policy.
+
+use std::fmt::Display;
+
+use serde_json::Value;
+
+use super::messages::{Warnings, about};
+use crate::{
+    argocd::profile::PROFILES,
+    commands::workload::Workload,
+    manifest::Error,
+    policy::{
+        self, Policy,
+        annotations::{self, Problem},
+    },
+};
+
+pub struct Target<'a> {
+    pub workload: Workload<'a>,
+    pub policy: Policy,
+}
+
+impl<'a> Target<'a> {
+    /// Fails with one error for each invalid annotation.
+    pub fn read(workload: Workload<'a>, warnings: &mut Warnings) -> Result<Self, Vec<Error>> {
+        let parsed = policy::read(&workload.subject(), &PROFILES);
+        if !parsed.errors.is_empty() {
+            return Err(parsed.errors.iter().map(|problem| workload.locate(problem)).collect());
+        }
+        for problem in &parsed.warnings {
+            warnings.add(workload.locate(problem));
+        }
+        Ok(Self { workload, policy: parsed.policy })
+    }
+
+    /// The pod spec as it is in the input.
+    pub fn pod_spec(&self) -> &'a Value {
+        &self.workload.template()["spec"]
+    }
+
+    /// The text of an annotation, as the sidecar will find it.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        let value = self.workload.annotations.get(name).or(self.workload.template_annotations.get(name));
+        value.map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// One of reroll's own annotations always asks for the sidecar.
+    /// Another reloader's does so only if it watches something, on a kind that reroll can roll.
+    pub fn wants_sidecar(&self) -> bool {
+        let mut names = self.workload.annotations.keys().chain(self.workload.template_annotations.keys());
+        let has_own_setting = names.any(|name| annotations::is_setting(name));
+        has_own_setting || (!self.policy.watches_nothing() && self.workload.kind.is_some())
+    }
+
+    /// A message that points at the workload's name.
+    pub fn about_object(&self, cause: impl Display) -> Error {
+        about(&self.workload.object, &["metadata", "name"], cause)
+    }
+
+    /// A message that points at an annotation.
+    pub fn about_setting(&self, name: &str, cause: impl Display) -> Error {
+        self.workload.locate(&Problem::new(name, cause))
+    }
+
+    /// A message that points at a field of the pod spec.
+    pub fn about_pod_spec(&self, field: &str, cause: impl Display) -> Error {
+        about(&self.workload.object, &[self.workload.template_path, &["spec", field]].concat(), cause)
+    }
+}

@@ -1,0 +1,131 @@
+//! The ways in which a rollout fails, and how to recognise those that show in a single pod. No I/O.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::pods::{ContainerHealth, LivePod, StateDetails};
+use crate::model::clock::Time;
+
+/// The kubelet's reasons for a container that it has tried and failed to start.
+const START_ERRORS: [&str; 7] = [
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "RunContainerError",
+];
+/// After a run of this length the kubelet resets its backoff, so the next exit is not part of a crash loop.
+const STABLE_RUN: Duration = Duration::from_mins(10);
+/// How much longer than its last run a container must live before it counts as recovered.
+const RECOVERY_MARGIN: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FailureReason {
+    /// A container exits again and again.
+    Crashing,
+    /// The kubelet cannot create or start a container.
+    CannotStart,
+    /// A pod has not become Ready within the progress deadline.
+    NeverReady,
+    /// The workload's controller cannot create a pod.
+    CannotCreate,
+    /// Pods remain to be updated, and nothing has happened within the progress deadline.
+    Stalled,
+}
+
+/// One thing that is wrong with a rollout.
+#[derive(Debug, Serialize)]
+pub struct Failure {
+    pub reason: FailureReason,
+    /// The pods that have this problem. Empty if it is the workload's own.
+    pub pods: Vec<String>,
+    pub detail: String,
+    /// What to do, one step for each entry.
+    pub advice: Vec<String>,
+}
+
+/// What is wrong with one pod.
+pub struct PodProblem<'a> {
+    pub reason: FailureReason,
+    pub detail: String,
+    /// The container whose log should tell more.
+    pub crashed_container: Option<&'a str>,
+}
+
+/// `None` if the pod works, or is still within `deadline` of its creation and has shown no error.
+pub fn problem_of(pod: &LivePod, deadline: Duration, now: Time) -> Option<PodProblem<'_>> {
+    let init_containers = pod.status.init_container_statuses.iter().filter(|container| !has_completed(container));
+    for container in init_containers.chain(&pod.status.container_statuses) {
+        if let Some(detail) = start_error(container) {
+            return Some(PodProblem { reason: FailureReason::CannotStart, detail, crashed_container: None });
+        }
+        if is_crashing(container, now) {
+            let (detail, crashed_container) = (describe_crash(container), Some(container.name.as_str()));
+            return Some(PodProblem { reason: FailureReason::Crashing, detail, crashed_container });
+        }
+    }
+    let detail = why_never_ready(pod, deadline, now)?;
+    Some(PodProblem { reason: FailureReason::NeverReady, detail, crashed_container: None })
+}
+
+fn has_completed(init_container: &ContainerHealth) -> bool {
+    init_container.state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0)
+}
+
+fn start_error(container: &ContainerHealth) -> Option<String> {
+    let waiting = container.state.waiting.as_ref().filter(|waiting| START_ERRORS.contains(&waiting.reason.as_str()))?;
+    Some(format!("container {} cannot start: {}: {:.300}", container.name, waiting.reason, waiting.message))
+}
+
+/// A container in a crash loop goes round three states, and must count as crashing in each of them.
+/// A single exit does not count, because many programs succeed on their second try.
+fn is_crashing(container: &ContainerHealth, now: Time) -> bool {
+    if let Some(waiting) = &container.state.waiting {
+        return waiting.reason == "CrashLoopBackOff";
+    }
+    if let Some(exit) = &container.state.terminated {
+        return container.restart_count >= 1 && run_length(exit) < STABLE_RUN;
+    }
+    let (Some(running), Some(last_exit)) = (&container.state.running, &container.last_state.terminated) else {
+        return false;
+    };
+    let last_run = run_length(last_exit);
+    let has_recovered = running.started_at.is_none_or(|started| now.since(started) > last_run + RECOVERY_MARGIN);
+    container.restart_count >= 2 && last_run < STABLE_RUN && !has_recovered
+}
+
+fn run_length(exit: &StateDetails) -> Duration {
+    match (exit.started_at, exit.finished_at) {
+        // A container that could not be started has the epoch as its start.
+        (Some(started), Some(finished)) if started > Time::EPOCH => finished.since(started),
+        _ => Duration::ZERO,
+    }
+}
+
+fn describe_crash(container: &ContainerHealth) -> String {
+    let name = &container.name;
+    match container.state.terminated.as_ref().or(container.last_state.terminated.as_ref()) {
+        Some(exit) => format!("container {name} keeps exiting, last with code {} ({})", exit.exit_code, exit.reason),
+        None => format!("container {name} keeps exiting"),
+    }
+}
+
+fn why_never_ready(pod: &LivePod, deadline: Duration, now: Time) -> Option<String> {
+    let due = pod.metadata.creation_timestamp? + deadline;
+    let ready = pod.condition("Ready");
+    // A pod that turned unready only after the deadline did come up. Its trouble, such as a lost node, is not the rollout's.
+    let came_up = ready.is_some_and(|ready| ready.status == "True" || ready.last_transition_time > Some(due));
+    if came_up || now < due {
+        return None;
+    }
+    let summary = format!("not Ready within {}s of being created", deadline.as_secs());
+    let unscheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status == "False");
+    Some(match unscheduled.or(ready) {
+        Some(cause) if !cause.message.is_empty() => format!("{summary}: {:.300}", cause.message),
+        _ => summary,
+    })
+}

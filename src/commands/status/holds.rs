@@ -1,0 +1,63 @@
+//! Explains why a stale pod is waiting.
+
+use std::time::Duration;
+
+use super::events::Event;
+use crate::{
+    decide::rule::Hold,
+    model::{clock::Time, notice::Reason},
+};
+
+/// Replicas share one Event. The first to see a change posts it, which may be a little before this pod sees it.
+const EVENT_LEAD: Duration = Duration::from_secs(5);
+
+/// The message of the newest Event about this hold, or else what the hold means in general.
+///
+/// `name` is as in the metric `reroll_held`. `events` are reroll's, newest first.
+pub fn explain(name: &str, stale_since: Option<Time>, events: &[Event]) -> Option<String> {
+    // A newer sidecar may have holds that this program does not know.
+    let hold = Hold::NAMED.iter().find(|(_, known)| *known == name).map(|(hold, _)| *hold);
+    let is_about_this_hold = |event: &&Event| match event.hold() {
+        Some(named) => named == name,
+        None => hold.and_then(exclusive_reason).is_some_and(|reason| event.has_reason(reason)),
+    };
+    let is_about_this_change = |event: &&Event| event.last_timestamp >= stale_since.map(|since| since - EVENT_LEAD);
+    match events.iter().filter(is_about_this_change).find(is_about_this_hold) {
+        Some(event) => Some(event.message.clone()),
+        None => hold.map(|hold| meaning(hold).to_owned()),
+    }
+}
+
+/// The Event reason that only this hold has. It identifies the hold in Events that do not name it.
+fn exclusive_reason(hold: Hold) -> Option<Reason> {
+    match hold {
+        Hold::RestartLoop => Some(Reason::RestartLoop),
+        Hold::SourceMissing => Some(Reason::SourceMissing),
+        Hold::Unreachable => Some(Reason::AccessDenied),
+        Hold::ConfigInvalid => Some(Reason::ConfigInvalid),
+        Hold::AnnotationInvalid => Some(Reason::AnnotationInvalid),
+        Hold::Report => Some(Reason::ChangeDetected),
+        _ => None,
+    }
+}
+
+fn meaning(hold: Hold) -> &'static str {
+    match hold {
+        Hold::Debounce => "waiting until there are no more edits for reroll/debounce",
+        Hold::MinInterval => "waiting until reroll/min-interval has passed since the last rollout",
+        Hold::Window => "waiting for reroll/window to open",
+        Hold::Suspended => "held until reroll/suspend is removed",
+        Hold::RestartLoop => "waiting longer each time, because the config changes after every start",
+        Hold::Undone => "the rollout for this change was undone; reroll tries again later",
+        Hold::Paused => "the Deployment is paused; continue with kubectl rollout resume",
+        Hold::SourceMissing => "a source or key that the pod needs is missing",
+        Hold::Unreachable => "the sidecar cannot read everything that it needs; see its log",
+        Hold::ConfigInvalid => "argocd-cm has errors; see them with reroll check",
+        Hold::AnnotationInvalid => "an annotation is invalid",
+        Hold::OldTemplate => "the pod has an older template, and is waiting to be replaced",
+        Hold::Immutable => "the kubelet still serves the old content of an immutable source",
+        Hold::Unrollable => "reroll cannot roll this pod's owner",
+        Hold::Report => "nothing is restarted, because the action is report",
+        Hold::Files => "waiting for the kubelet to update the mounted files; reroll/fast-sync makes that faster",
+    }
+}

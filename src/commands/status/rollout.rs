@@ -1,0 +1,221 @@
+//! Tells a rollout that is failing from one that is only under way. No I/O.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    events::Event,
+    failure::{self, Failure, FailureReason, PodProblem},
+    pods::{LivePod, LivePodSpec},
+    workload::LiveWorkload,
+};
+use crate::{
+    model::{
+        clock::Time,
+        last_change::{LAST_CHANGE, LastChange},
+        objects::{pod::Condition, workload::WorkloadKind},
+    },
+    policy::duration,
+};
+
+/// The default of a Deployment's `progressDeadlineSeconds`, and of the sidecar's `--progress-deadline`.
+const DEFAULT_DEADLINE: Duration = Duration::from_mins(10);
+
+/// A workload with its pods and Events. Either list is empty if it could not be read.
+pub struct Rollout<'a> {
+    pub workload: &'a LiveWorkload,
+    pub pods: &'a [LivePod],
+    /// Newest first.
+    pub events: &'a [Event],
+    pub now: Time,
+}
+
+impl Rollout<'_> {
+    /// Empty if the rollout is complete, or still has a chance to complete without help.
+    pub fn failures(&self) -> Vec<Failure> {
+        let object = &self.workload.object;
+        // Until its controller has seen a change, the workload's status describes the previous rollout.
+        if object.status.observed_generation < object.metadata.generation {
+            return Vec::new();
+        }
+        let mut failures = self.pod_failures();
+        failures.extend(self.creation_failure());
+        // Any other failure also stalls the rollout, and says more.
+        if failures.is_empty() {
+            failures.extend(self.stall());
+        }
+        failures
+    }
+
+    /// Pods with the same problem share one entry.
+    fn pod_failures(&self) -> Vec<Failure> {
+        let (current_revision, deadline) = (self.current_revision(), self.deadline());
+        let mut failures: Vec<Failure> = Vec::new();
+        for pod in self.active_pods() {
+            let is_current = current_revision.is_some() && pod.revision() == current_revision;
+            if !is_current && self.replaces_unhealthy_old_pods() {
+                continue;
+            }
+            let Some(problem) = failure::problem_of(pod, deadline, self.now) else { continue };
+            let name = pod.metadata.name.clone();
+            if let Some(same) = failures.iter_mut().find(|failure| failure.detail == problem.detail) {
+                same.pods.push(name);
+            } else {
+                let advice = self.advice_for_pod(&name, &problem, is_current);
+                failures.push(Failure { reason: problem.reason, pods: vec![name], detail: problem.detail, advice });
+            }
+        }
+        failures
+    }
+
+    fn active_pods(&self) -> impl Iterator<Item = &LivePod> {
+        self.pods.iter().filter(|pod| pod.is_active())
+    }
+
+    /// The revision label of the pods that have the workload's current template.
+    fn current_revision(&self) -> Option<&str> {
+        let object = &self.workload.object;
+        if self.workload.kind == WorkloadKind::StatefulSet {
+            return Some(&object.status.update_revision);
+        }
+        if object.status.updated_replicas == 0 {
+            return None;
+        }
+        // The other kinds do not name it in their status, so take it from the newest pod.
+        // A pod from before reroll's last rollout is certainly old, however late it was created.
+        let last_change = object.template().metadata.annotations.get(LAST_CHANGE);
+        let candidates = self.active_pods().filter(|pod| pod.metadata.annotations.get(LAST_CHANGE) == last_change);
+        candidates.max_by_key(|pod| pod.metadata.creation_timestamp)?.revision()
+    }
+
+    /// If so, a failing pod of an old template needs no help: the rollout under way may be its fix.
+    fn replaces_unhealthy_old_pods(&self) -> bool {
+        // An ordered StatefulSet replaces no pod until all of its pods are Ready.
+        let is_ordered = self.workload.kind == WorkloadKind::StatefulSet
+            && self.workload.json["spec"]["podManagementPolicy"] != "Parallel";
+        self.updates_by_itself() && !is_ordered
+    }
+
+    fn updates_by_itself(&self) -> bool {
+        let spec = &self.workload.object.spec;
+        !spec.paused && spec.strategy.kind != "OnDelete"
+    }
+
+    /// How long a rollout may make no progress. Only a Deployment has a field for it; the others use the sidecar's.
+    fn deadline(&self) -> Duration {
+        if let Some(seconds) = self.workload.json["spec"]["progressDeadlineSeconds"].as_u64() {
+            return Duration::from_secs(seconds);
+        }
+        let spec = LivePodSpec::deserialize(self.workload.pod_spec()).unwrap_or_default();
+        let text = spec.sidecar().and_then(|sidecar| sidecar.option("--progress-deadline", "REROLL_PROGRESS_DEADLINE"));
+        text.and_then(|text| duration::parse(text).ok()).unwrap_or(DEFAULT_DEADLINE)
+    }
+
+    fn creation_failure(&self) -> Option<Failure> {
+        // A terminating pod still counts against a quota, so its replacement is often refused for a while.
+        if self.pods.iter().any(|pod| pod.metadata.deletion_timestamp.is_some()) {
+            return None;
+        }
+        let cause = match self.workload.kind {
+            WorkloadKind::Deployment => &self.condition("ReplicaFailure", "True")?.message,
+            WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => &self.failed_create_event()?.message,
+        };
+        Some(Failure {
+            reason: FailureReason::CannotCreate,
+            pods: Vec::new(),
+            detail: format!("Kubernetes cannot create a pod: {cause:.500}"),
+            advice: vec!["Fix the cause, such as a quota or an admission rule. Kubernetes keeps trying".to_owned()],
+        })
+    }
+
+    /// A StatefulSet or DaemonSet reports a refused pod only in an Event. It is outdated once a pod has been created.
+    fn failed_create_event(&self) -> Option<&Event> {
+        let event = self.events.iter().find(|event| event.reason == "FailedCreate")?;
+        let newest_pod = self.pods.iter().filter_map(|pod| pod.metadata.creation_timestamp).max();
+        (event.last_timestamp > newest_pod && self.has_pods_left_to_create()).then_some(event)
+    }
+
+    fn has_pods_left_to_create(&self) -> bool {
+        let object = &self.workload.object;
+        let partition = object.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
+        let status = &self.workload.json["status"];
+        let existing = status["replicas"].as_u64().or(status["currentNumberScheduled"].as_u64()).unwrap_or(0);
+        let some_are_missing = existing < u64::from(object.replicas());
+        let some_are_old = object.status.updated_replicas < object.replicas().saturating_sub(partition);
+        some_are_missing || (some_are_old && self.updates_by_itself())
+    }
+
+    fn stall(&self) -> Option<Failure> {
+        let object = &self.workload.object;
+        let is_stalled = match self.workload.kind {
+            WorkloadKind::Deployment => {
+                let stopped = self.condition("Progressing", "False");
+                !object.spec.paused && stopped.is_some_and(|stopped| stopped.reason == "ProgressDeadlineExceeded")
+            }
+            WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => {
+                let min_ready = self.workload.json["spec"]["minReadySeconds"].as_u64().unwrap_or(0);
+                let due = self.last_activity()? + Duration::from_secs(min_ready) + self.deadline();
+                self.has_pods_left_to_create() && self.now >= due
+            }
+        };
+        let (updated, ready, wanted) =
+            (object.status.updated_replicas, object.status.ready_replicas, object.replicas());
+        is_stalled.then(|| Failure {
+            reason: FailureReason::Stalled,
+            pods: Vec::new(),
+            detail: format!(
+                "the rollout has stopped making progress: {updated} of {wanted} pods are updated, {ready} Ready"
+            ),
+            advice: vec![format!("See why: {} describe {}", self.kubectl(), self.workload), self.advice_on_the_cause()],
+        })
+    }
+
+    /// The last time that the workload or its status was written, or that a pod came or is due to go.
+    fn last_activity(&self) -> Option<Time> {
+        let managers = self.workload.json["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let mut times: Vec<Time> =
+            managers.filter_map(|entry: &Value| Time::deserialize(&entry["time"]).ok()).collect();
+        for pod in self.pods {
+            times.extend(pod.metadata.creation_timestamp);
+            times.extend(pod.metadata.deletion_timestamp);
+        }
+        times.into_iter().max()
+    }
+
+    fn condition(&self, kind: &str, status: &str) -> Option<&Condition> {
+        let conditions = &self.workload.object.status.conditions;
+        conditions.iter().find(|condition| condition.kind == kind && condition.status == status)
+    }
+
+    fn advice_for_pod(&self, pod: &str, problem: &PodProblem<'_>, is_current: bool) -> Vec<String> {
+        let kubectl = self.kubectl();
+        let see_why = match problem.crashed_container {
+            Some(container) => format!("See why: {kubectl} logs {pod} -c {container} --previous"),
+            None => format!("See why: {kubectl} describe pod {pod}"),
+        };
+        let fix = if is_current {
+            self.advice_on_the_cause()
+        } else {
+            format!("The pod has an older template, and is not being replaced. Delete it: {kubectl} delete pod {pod}")
+        };
+        vec![see_why, fix]
+    }
+
+    fn advice_on_the_cause(&self) -> String {
+        let undo = format!("{} rollout undo {}", self.kubectl(), self.workload);
+        match LastChange::of(&self.workload.object.template().metadata.annotations) {
+            // An undo restores the template only. Its new pods would read the same config.
+            Some(change) => format!(
+                "If the change to {} caused this, fix or revert that config. If the pod template did: {undo}",
+                change.keys.join(", ")
+            ),
+            None => format!("Fix the config or the pod template, or go back to the previous template: {undo}"),
+        }
+    }
+
+    fn kubectl(&self) -> String {
+        format!("kubectl -n {}", self.workload.namespace())
+    }
+}

@@ -1,0 +1,108 @@
+//! The permissions that a sidecar needs. `inject` writes them into a Role, and `status` checks them in a cluster.
+
+use serde::Serialize;
+
+use super::{resolved::Policy, uses::Use};
+use crate::model::{objects::workload::WorkloadKind, source::SourceKind};
+
+const READ: [Verb; 3] = [Verb::Get, Verb::List, Verb::Watch];
+
+/// Verbs sort by their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Create,
+    Get,
+    List,
+    Patch,
+    Watch,
+}
+
+impl Verb {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Patch => "patch",
+            Self::Watch => "watch",
+        }
+    }
+}
+
+/// One rule of a Role.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Right {
+    pub group: &'static str,
+    pub resource: &'static str,
+    /// The objects that it is limited to. As in a Role, no names means every object in the namespace.
+    pub names: Vec<String>,
+    pub verbs: Vec<Verb>,
+}
+
+impl Right {
+    fn on_all(group: &'static str, resource: &'static str, verbs: &[Verb]) -> Self {
+        Self { group, resource, names: Vec::new(), verbs: verbs.to_vec() }
+    }
+
+    pub fn allows(&self, verb: Verb) -> bool {
+        self.verbs.contains(&verb)
+    }
+}
+
+/// Every right that the sidecar needs to carry out `policy`, in the order of its Role.
+///
+/// `workload` is the kind and name of the pod's owner, or `None` if reroll cannot roll it.
+/// `can_read_volume` tells whether the sidecar can open the files in the volume of that name.
+pub fn needed(
+    policy: &Policy,
+    workload: Option<(WorkloadKind, &str)>,
+    can_read_volume: impl Fn(&str) -> bool,
+) -> Vec<Right> {
+    if !policy.needs_api() {
+        return Vec::new();
+    }
+    let mut rights = on_sources(policy, SourceKind::ConfigMap);
+    rights.extend(on_sources(policy, SourceKind::Secret));
+    if let Some((kind, name)) = workload {
+        let may_roll = policy.may_roll() || reloads_an_unreadable_volume(policy, can_read_volume);
+        let verbs = read_and_patch_if(may_roll);
+        rights.push(Right { group: "apps", resource: kind.resource(), names: vec![name.to_owned()], verbs });
+        if let Some(revisions) = kind.revision_resource() {
+            rights.push(Right::on_all("apps", revisions, &[Verb::Get]));
+        }
+    }
+    // Pod names are generated, so a Role cannot list them.
+    rights.push(Right::on_all("", "pods", &read_and_patch_if(policy.settings.fast_sync)));
+    rights.push(Right::on_all("", "events", &[Verb::Create]));
+    rights
+}
+
+fn on_sources(policy: &Policy, kind: SourceKind) -> Vec<Right> {
+    let Some(resource) = kind.resource() else { return Vec::new() };
+    let mut rights = Vec::new();
+    let sources = policy.sources.keys().filter(|source| source.kind == kind);
+    let names: Vec<String> = sources.map(|source| source.name.clone()).collect();
+    if !names.is_empty() {
+        rights.push(Right { group: "", resource, names, verbs: READ.to_vec() });
+    }
+    // To match names against a pattern, the sidecar must see every object of the kind.
+    if policy.patterns.iter().any(|pattern| pattern.kind == kind) {
+        rights.push(Right::on_all("", resource, &[Verb::List, Verb::Watch]));
+    }
+    rights
+}
+
+/// A reload waits until the kubelet has updated the files. If the sidecar cannot read them, it rolls the pods instead.
+fn reloads_an_unreadable_volume(policy: &Policy, can_read_volume: impl Fn(&str) -> bool) -> bool {
+    let reloaded = policy.watched_uses().filter(|found| policy.actions().of(&found.container).reload().is_some());
+    reloaded.filter_map(Use::mounted).any(|mounted| !can_read_volume(&mounted.volume))
+}
+
+fn read_and_patch_if(may_patch: bool) -> Vec<Verb> {
+    let mut verbs = READ.to_vec();
+    if may_patch {
+        verbs.push(Verb::Patch);
+    }
+    verbs
+}
