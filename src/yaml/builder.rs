@@ -1,12 +1,15 @@
 //! Assembles a tree from the pieces that a parser finds, within the limits and without recursion.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::error::{Cause, Error, MAX_DEPTH};
 use super::limits::{Budget, Size};
 use super::node::{Entry, Kind, Node};
 use super::scalar::key_text;
+
+const SHARED_TEXTS: usize = 256;
+const SHARED_TEXT_BYTES: usize = 32;
 
 /// A list or mapping whose end is yet to come.
 struct Open {
@@ -41,13 +44,15 @@ pub struct Builder<'a> {
     /// Outermost first.
     open: Vec<Open>,
     anchors: HashMap<String, (Node, Size)>,
+    /// Recent short strings. Field names repeat, and their copies would take a quarter of the tree.
+    texts: HashSet<Arc<str>>,
     root: Option<Node>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(budget: &'a mut Budget) -> Self {
         budget.start_document();
-        Self { budget, open: Vec::new(), anchors: HashMap::new(), root: None }
+        Self { budget, open: Vec::new(), anchors: HashMap::new(), texts: HashSet::new(), root: None }
     }
 
     /// If the document is a list, takes the item that was last completed out of it.
@@ -66,10 +71,28 @@ impl<'a> Builder<'a> {
         self.root.unwrap_or(Node { line: 1, kind: Kind::Null })
     }
 
-    pub fn scalar(&mut self, node: Node, anchor: Option<String>) -> Result<(), Error> {
+    pub fn scalar(&mut self, mut node: Node, anchor: Option<String>) -> Result<(), Error> {
+        if let Kind::Text { text, .. } = &mut node.kind {
+            self.share(text);
+        }
         let size = Size::of_scalar(node.as_str().map_or(0, str::len));
         self.spend(size, node.line)?;
         self.attach(node, size, anchor)
+    }
+
+    /// Swaps a short string for an equal one that the tree holds already.
+    fn share(&mut self, text: &mut Arc<str>) {
+        if text.len() > SHARED_TEXT_BYTES {
+            return;
+        }
+        if let Some(known) = self.texts.get(text) {
+            *text = Arc::clone(known);
+            return;
+        }
+        if self.texts.len() == SHARED_TEXTS {
+            self.texts.clear();
+        }
+        self.texts.insert(Arc::clone(text));
     }
 
     /// Takes a `<<` as a merge if a key comes next, and tells whether it did.
