@@ -190,6 +190,7 @@ fn a_misspelt_kind_is_refused_and_not_passed_over() {
     let misspelt = argocd_cm("  url: x\n").replace("ConfigMap", "configmap");
     assert!(check(&misspelt).stderr.contains("write ConfigMap"));
     assert_eq!(codes(&misspelt), [2, 2]);
+    assert!(check(&misspelt.replace("configmap", "ＣonfigMap")).stderr.contains("use only ASCII letters"));
 }
 
 #[test]

@@ -92,6 +92,9 @@ impl<'a> Object<'a> {
 
     /// Refuses a near miss such as `kind: configmap`, which would otherwise pass for some other kind.
     pub fn check_kind(&self) -> Result<(), Error> {
+        if !self.kind.is_ascii() {
+            return Err(self.error(&["kind"], format!("there is no kind {:?}; use only ASCII letters", self.kind)));
+        }
         let letters = self.kind.trim_matches(|c: char| !c.is_alphanumeric());
         let mut known = ["ConfigMap", "Secret"].into_iter().chain(WorkloadKind::ALL.map(WorkloadKind::kind));
         match known.find(|kind| kind.eq_ignore_ascii_case(letters) && *kind != self.kind) {

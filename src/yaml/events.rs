@@ -149,7 +149,10 @@ impl<'a> Events<'a> {
 
 /// The parser's own words seldom name what is hard to see. A mistake often shows only on the line after it.
 fn likely_mistake(text: &str, line: usize) -> Option<&'static str> {
-    text.lines().take(line).skip(line.saturating_sub(2)).find_map(|text| {
+    // A `//` comment at the top reads as the start of a long string, so the error comes lines later.
+    let opening_comment = text.lines().next().filter(|first| first.starts_with("//"));
+    let nearby = text.lines().take(line).skip(line.saturating_sub(2));
+    opening_comment.into_iter().chain(nearby).find_map(|text| {
         let content = text.trim_start_matches(' ');
         Some(match content {
             _ if content.starts_with('\t') => "indent with spaces, not tabs",
@@ -246,7 +249,12 @@ mod tests {
 
     #[test]
     fn errors_name_what_is_hard_to_see() {
-        for (text, hint) in [("a:\n\tb: 1", "tabs"), ("a:\u{a0}1\nb: 2", "no-break"), ("```yaml\na: 1", "fence")] {
+        for (text, hint) in [
+            ("a:\n\tb: 1", "tabs"),
+            ("a:\u{a0}1\nb: 2", "no-break"),
+            ("```yaml\na: 1", "fence"),
+            ("// note\n{\n\"a\": 1}", "JSON has none"),
+        ] {
             assert!(parse(text).unwrap_err().to_string().contains(hint), "{text:?}");
         }
     }
