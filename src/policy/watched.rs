@@ -55,7 +55,13 @@ impl Watched {
     }
 
     pub fn is_relevant(&self, key: &str, marks: Marks) -> bool {
-        self.rules.iter().any(|rule| rule.picks(key, marks)) && !self.ignored.matches(key)
+        self.rules.iter().any(|rule| rule.picks(key, marks)) && !self.ignores(key)
+    }
+
+    /// The keys of a path are file names. To ignore a folder is to ignore all that is below it.
+    pub fn ignores(&self, key: &str) -> bool {
+        let mut folders_above = key.match_indices('/').map(|(slash, _)| &key[..slash]);
+        self.ignored.matches(key) || folders_above.any(|folder| self.ignored.matches(folder))
     }
 
     /// Whether the key is watched by a [`Rule::named`].
