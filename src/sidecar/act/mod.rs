@@ -13,7 +13,7 @@ use crate::{
 pub async fn perform(command: Command, api: Option<Api>, pod: String) -> Result<(), Failure> {
     match (command, api) {
         (Command::Reload(Reload::Signal { signal, process }), _) => signal::send(signal, &process, None).map(drop),
-        (Command::Reload(Reload::Http(reload)), _) => http::post(&reload.url).await,
+        (Command::Reload(Reload::Http(reload)), _) => http::send(&reload).await,
         (Command::Roll(rollout), Some(api)) => patch::workload(&api, &rollout).await,
         (Command::Sync(value), Some(api)) => patch::own_pod(&api, &pod, &value).await,
         (Command::Roll(_) | Command::Sync(_), None) => Err(Failure::Refused("the sidecar runs without the API".into())),
