@@ -10,6 +10,7 @@ pub enum Format {
     Json,
 }
 
+/// Sends log lines to standard error from now on.
 pub fn start(format: Format, level: LevelFilter) {
     // Only reroll's own lines: libraries may log bodies, and a body may be a Secret.
     let ours = tracing_subscriber::registry().with(Targets::new().with_target("reroll", level));
@@ -18,7 +19,7 @@ pub fn start(format: Format, level: LevelFilter) {
         Format::Text => ours.with(lines).try_init(),
         Format::Json => ours.with(lines.json().flatten_event(true)).try_init(),
     };
-    // A panic's message may quote the value that caused it.
+    // Log only where a panic happened. Its message may quote the value that caused it, which may be a Secret.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("panicked at {}", panic.location().map(ToString::to_string).unwrap_or_default());
     }));

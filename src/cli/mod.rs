@@ -12,8 +12,10 @@ use std::{env, ffi::OsString, io, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::sidecar::startup::is_in_a_pod;
+
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about = "Restarts or reloads Kubernetes pods when their config changes")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -21,20 +23,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the sidecar. In a pod this is the default
+    /// Run the sidecar. In a pod, this is the default command
     Run(Box<run::Args>),
-    /// Wait until the sidecar has its baseline; its postStart hook
+    /// Wait until the sidecar has read the config, for at most 8 s. Used as the sidecar's postStart hook
     Wait(run::State),
-    /// Add the sidecar and its rights to annotated workloads
+    /// Add the sidecar and its permissions to the annotated workloads in a manifest
     Inject(inject::Args),
-    /// Lint argocd-cm and reroll's annotations
+    /// Find mistakes in argocd-cm and in reroll's annotations
     Check(check::Args),
-    /// Show which workloads a change of manifests would restart, and why
+    /// Show which workloads a change to your manifests would restart, and why
     Plan(plan::Args),
-    /// Show what is watched, held or broken in a cluster
+    /// Show what reroll watches in a cluster, which changes are held, and what is broken
     Status(status::Args),
-    /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    /// Print a tab completion script
+    Completions {
+        /// The shell to print it for
+        shell: clap_complete::Shell,
+    },
     #[command(name = crate::argocd::worker::SUBCOMMAND, hide = true)]
     LintWorker,
 }
@@ -48,12 +53,13 @@ pub fn main() -> ExitCode {
     if is_plugin {
         // clap's help takes the command's name from here.
         words.splice(..1, ["kubectl reroll".into()]);
-    } else if run::is_in_a_pod() && words.get(1).is_none_or(is_a_flag_of_run) {
+    } else if is_in_a_pod() && words.get(1).is_none_or(is_a_flag_of_run) {
+        // In a pod, `run` may be left out.
         words.insert(words.len().min(1), "run".into());
     }
     let command = match Cli::try_parse_from(&words) {
         Ok(cli) => cli.command,
-        Err(error) if error.use_stderr() && run::is_in_a_pod() => return survive(&error, &words),
+        Err(error) if error.use_stderr() && is_in_a_pod() => return carry_on_if_sidecar(&error, &words),
         Err(error) => error.exit(),
     };
     match command {
@@ -78,11 +84,11 @@ fn is_a_flag_of_run(word: &OsString) -> bool {
 }
 
 /// A sidecar that exits makes its pod NotReady, so a wrong command line must not end it. Other commands fail as usual.
-fn survive(error: &clap::Error, words: &[OsString]) -> ExitCode {
-    let is_misspelt = error.kind() == clap::error::ErrorKind::InvalidSubcommand;
+fn carry_on_if_sidecar(error: &clap::Error, words: &[OsString]) -> ExitCode {
+    let is_unknown_command = error.kind() == clap::error::ErrorKind::InvalidSubcommand;
     match words.get(1..).unwrap_or_default() {
         [command, ..] if command == "wait" => ExitCode::SUCCESS,
-        [command, flags @ ..] if command == "run" || (is_misspelt && env::var_os("REROLL_POD").is_some()) => {
+        [command, flags @ ..] if command == "run" || (is_unknown_command && env::var_os("REROLL_POD").is_some()) => {
             run::run_despite(error, flags)
         }
         _ => error.exit(),

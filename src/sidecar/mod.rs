@@ -9,6 +9,7 @@ mod observers;
 mod options;
 pub mod ready;
 mod server;
+pub mod startup;
 mod store;
 mod supervisor;
 #[cfg(test)]
