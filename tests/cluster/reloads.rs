@@ -1,6 +1,8 @@
 //! Reloading in place, by signal and by HTTP.
 
-use crate::harness::{App, Pod, Spec, config_map, ensure, json, text, until};
+use std::process::Command;
+
+use crate::harness::{App, Folder, Pod, Spec, config_map, ensure, json, programs, text, until};
 
 fn with_fast_sync(spec: Spec) -> Spec {
     spec.annotate("reroll/fast-sync", "true")
@@ -81,6 +83,31 @@ fn a_process_that_is_not_there_gives_reload_failed() {
     app.expect_running("2");
 }
 
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_go_program_is_not_signalled_while_it_starts_even_after_a_slow_entrypoint() {
+    let folder = Folder::new();
+    folder.write("cert", "1");
+    // The process is 20 s old when the program starts, and the program has its handler 10 s later.
+    let command = ["sh", "-c", "sleep 20; exec late-handler /data/cert"];
+    let app = Spec::shaped("deployment")
+        .folder(&folder)
+        .container(json!({"image": "late-handler:test", "command": command}))
+        .signalled()
+        .annotate("reroll/process", "late-handler")
+        .annotate("reroll/watch", "/data/cert")
+        .prepare();
+    app.install();
+    app.expect_running("1");
+    folder.replace("cert", "2");
+    app.expect_running("2");
+    let pod = app.pod();
+    assert_eq!(pod.restarts("app"), 0);
+    assert_eq!(pod.readings().unwrap(), ["1", "2"]);
+    let log = pod.logs("reroll").unwrap();
+    assert!(!log.contains("ReloadFailed"), "{log}");
+}
+
 fn nginx_conf(server: &str) -> String {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path /tmp/{it};"));
     format!(
@@ -127,6 +154,25 @@ fn a_redirect_is_not_followed() {
     app.expect_event("ReloadFailed", &["307"]);
     let log = app.pod().logs("app").unwrap();
     assert!(log.contains("POST /reload") && !log.contains("/elsewhere"), "{log}");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn https_reaches_a_program_whose_certificate_is_for_another_name() {
+    let folder = Folder::new();
+    let mut openssl = Command::new("openssl");
+    openssl.args(["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=app.example", "-keyout", "-"]);
+    folder.write("tls.pem", &programs::stdout(&mut openssl, ""));
+    let server = "listen 8443 ssl; ssl_certificate /data/tls.pem; ssl_certificate_key /data/tls.pem; return 200;";
+    let app = posting_to(nginx(server).folder(&folder), "https://localhost:8443/reload").deploy();
+    let pod = app.pod();
+    app.set("a", "2");
+    app.expect_one_event("Reloaded", &["https://localhost:8443/reload"]);
+    until("nginx has logged the request", || {
+        let log = pod.logs("app")?;
+        ensure(log.contains(r#""POST /reload HTTP/1.1" 200"#), log)
+    });
+    expect_no_restart(&app, &pod);
 }
 
 #[test]
