@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::manifest::{reference, text};
+use super::manifest::{items, reference, text};
 use super::{Namespace, Pod, api, ensure, next_second, until};
 
 pub struct App {
@@ -62,7 +62,25 @@ impl App {
     /// Sets a key of the ConfigMap `config`.
     #[track_caller]
     pub fn set(&self, key: &str, value: &str) {
-        self.patch("configmap/config", &json!({"data": {key: value}}));
+        self.set_in("config", key, value);
+    }
+
+    #[track_caller]
+    pub fn set_in(&self, config_map: &str, key: &str, value: &str) {
+        self.patch(&format!("configmap/{config_map}"), &json!({"data": {key: value}}));
+    }
+
+    /// Takes from the Role the permission to read `plural`, such as `configmaps`. Open watches go on.
+    /// Applying `rbac` again gives it back.
+    #[track_caller]
+    pub fn deny_reading(&self, plural: &str) {
+        let mut role = self.rbac.iter().find(|object| object["kind"] == "Role").unwrap().clone();
+        let rules = role["rules"].as_array_mut().unwrap();
+        for rule in rules.iter_mut().filter(|rule| items(&rule["resources"]).contains(&plural.into())) {
+            rule["verbs"].as_array_mut().unwrap().retain(|verb| verb == "patch");
+        }
+        rules.retain(|rule| !items(&rule["verbs"]).is_empty());
+        self.apply(&role);
     }
 
     #[track_caller]

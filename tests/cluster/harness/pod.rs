@@ -68,7 +68,20 @@ impl Pod {
 
     /// What the default application read for key `a`: at its start, then at each SIGHUP.
     pub fn readings(&self) -> Result<Vec<String>, String> {
-        Ok(self.logs("app")?.lines().filter_map(|line| line.strip_prefix("a=")).map(str::to_owned).collect())
+        self.readings_of("app")
+    }
+
+    pub fn readings_of(&self, container: &str) -> Result<Vec<String>, String> {
+        Ok(self.logs(container)?.lines().filter_map(|line| line.strip_prefix("a=")).map(str::to_owned).collect())
+    }
+
+    /// Waits until these are all that the container has read.
+    #[track_caller]
+    pub fn expect_readings(&self, container: &str, expected: &[&str]) {
+        until(&format!("{container} has read {expected:?}"), || {
+            let readings = self.readings_of(container)?;
+            ensure(readings == expected, format!("it has read {readings:?}"))
+        });
     }
 
     pub fn address(&self, port: u16) -> Result<SocketAddr, String> {
@@ -143,6 +156,17 @@ impl Pod {
     pub fn refresh_volumes(&self) {
         let touch = json!({"metadata": {"annotations": {"test/touched": Timestamp::now().to_string()}}});
         api::try_patch(&self.path(), &touch).unwrap();
+    }
+
+    /// Has the kubelet refresh the mounted files until the container's `/config/a` holds `value`.
+    #[track_caller]
+    pub fn refresh_volumes_until(&self, container: &str, value: &str) {
+        let file = format!("/proc/{}/root/config/a", self.pid(container).as_raw_nonzero());
+        until(&format!("{container} has a file with a={value}"), || {
+            self.refresh_volumes();
+            let content = fs::read_to_string(&file).map_err(|error| error.to_string())?;
+            ensure(content == value, format!("it holds {content}"))
+        });
     }
 
     pub(super) fn dump(&self) {

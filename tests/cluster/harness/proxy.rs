@@ -10,17 +10,19 @@ use std::time::Instant;
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use jiff::SignedDuration;
 use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::broadcast;
 use tokio::task::{JoinHandle, JoinSet};
 
-use super::{Folder, api, ensure, until};
+use super::{Folder, api, ensure, skew, until};
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -73,11 +75,13 @@ struct Rule {
 #[derive(Clone, Copy)]
 enum Order {
     Cut,
-    Freeze,
+    /// Only for the connections whose last request has this in its URI.
+    Freeze(&'static str),
 }
 
 struct Shared {
     upstream: kube::Client,
+    clock_ahead_by: SignedDuration,
     rules: Mutex<Vec<Rule>>,
     seen: Mutex<Vec<Seen>>,
     orders: broadcast::Sender<Order>,
@@ -94,10 +98,16 @@ impl Proxy {
     pub const RETRY_AFTER_SECONDS: u64 = 3;
 
     pub fn start() -> Self {
+        Self::with_clock_ahead_by(SignedDuration::ZERO)
+    }
+
+    /// Makes the API server's clock seem ahead of the node's, or behind it if the duration is negative.
+    pub fn with_clock_ahead_by(clock_ahead_by: SignedDuration) -> Self {
         let mut config = api::config();
         config.auth_info = kube::config::AuthInfo::default();
         let (upstream, orders) = (api::client(config), broadcast::channel(16).0);
-        let shared = Arc::new(Shared { upstream, rules: Mutex::default(), seen: Mutex::default(), orders });
+        let shared =
+            Arc::new(Shared { upstream, clock_ahead_by, rules: Mutex::default(), seen: Mutex::default(), orders });
         let listener = api::RUNTIME.block_on(TcpListener::bind((api::NODE_IP, 0))).unwrap();
         let address = listener.local_addr().unwrap();
         let server = api::RUNTIME.spawn(accept(listener, shared.clone()));
@@ -146,7 +156,13 @@ impl Proxy {
     /// The open connections stay open and carry nothing more. New ones work.
     #[track_caller]
     pub fn freeze(&self) {
-        self.order(Order::Freeze);
+        self.order(Order::Freeze(""));
+    }
+
+    /// Like [`Self::freeze`], for one resource alone, such as `statefulsets`.
+    #[track_caller]
+    pub fn freeze_watch_of(&self, plural: &'static str) {
+        self.order(Order::Freeze(plural));
     }
 
     #[track_caller]
@@ -184,16 +200,33 @@ async fn accept(listener: TcpListener, shared: Arc<Shared>) {
 
 async fn serve(stream: TcpStream, shared: Arc<Shared>) {
     let mut orders = shared.orders.subscribe();
-    let service = service_fn(|request| answer(request, shared.clone()));
+    let last_uri = Mutex::new(String::new());
+    let service = service_fn(|request: Request<Incoming>| {
+        *last_uri.lock().unwrap() = request.uri().to_string();
+        answer_by_the_servers_clock(request, shared.clone())
+    });
     let mut connection = pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-    tokio::select! {
-        biased;
-        order = orders.recv() => if let Ok(Order::Freeze) = order {
+    loop {
+        let order = tokio::select! {
+            biased;
+            order = orders.recv() => order,
+            _ = &mut connection => return,
+        };
+        let Ok(Order::Freeze(part_of_uri)) = order else { return };
+        if last_uri.lock().unwrap().contains(part_of_uri) {
             drop(orders);
-            pending::<()>().await;
-        },
-        _ = &mut connection => {}
+            return pending().await;
+        }
     }
+}
+
+async fn answer_by_the_servers_clock(
+    request: Request<Incoming>,
+    shared: Arc<Shared>,
+) -> Result<Response<UnsyncBoxBody<Bytes, kube::Error>>, Error> {
+    let ahead_by = shared.clock_ahead_by;
+    let response = answer(request, shared).await?;
+    Ok(if ahead_by.is_zero() { response.map(BodyExt::boxed_unsync) } else { skew::shift(response, ahead_by) })
 }
 
 async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Response<Body>, Error> {

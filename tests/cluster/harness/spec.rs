@@ -9,7 +9,7 @@ use super::manifest::{config_map, items, merge, reference};
 use super::{App, Folder, Namespace, Proxy, api, programs};
 
 /// Run as `ash`, a name that no other process in the pod has.
-const APPLICATION: &str = r#"show() { echo "a=${a-`cat ${FILE:-/config/a}`}"; }
+pub const APPLICATION: &str = r#"show() { echo "a=${a-`cat ${FILE:-/config/a}`}"; }
 trap show HUP; trap exit TERM; show; sleep 2147483647 & while :; do wait; done"#;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +24,7 @@ enum Form {
 #[must_use]
 pub struct Spec {
     kind: &'static str,
+    name: String,
     form: Form,
     alone: bool,
     annotations: Value,
@@ -46,6 +47,7 @@ impl Spec {
         let container = json!({"name": "app", "image": "busybox:test", "command": ["ash", "-c", APPLICATION]});
         let spec = Self {
             kind: "Deployment",
+            name: "app".to_owned(),
             form: Form::Best,
             alone: false,
             annotations: json!({"reroll/watch": "config: a, b, c", "reroll/debounce": "1s", "reroll/min-interval": "0s"}),
@@ -87,6 +89,34 @@ impl Spec {
     /// Drops the default annotations.
     pub fn unannotated(self) -> Self {
         Self { annotations: json!({}), ..self }
+    }
+
+    /// Watches what the pod spec consumes, in place of the default keys.
+    pub fn auto(self) -> Self {
+        self.without_annotation("reroll/watch").annotate("reroll/auto", "true")
+    }
+
+    pub fn has_volumes(&self) -> bool {
+        !items(&self.pod["volumes"]).is_empty()
+    }
+
+    /// Names the workload.
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
+    /// Adds a container that runs the default application under `shell`, which is `ash` or `sh`.
+    /// It mounts a ConfigMap of its own name at `/config`, with key `a` set to "1".
+    pub fn another_container(self, name: &str, shell: &str) -> Self {
+        self.source(config_map(name, &json!({"a": "1"}))).pod(json!({
+            "volumes": [{"name": name, "configMap": {"name": name}}],
+            "containers": [{
+                "name": name,
+                "image": "busybox:test",
+                "command": [shell, "-c", APPLICATION],
+                "volumeMounts": [{"name": name, "mountPath": "/config"}],
+            }],
+        }))
     }
 
     /// Reloads the default application with SIGHUP.
@@ -207,7 +237,7 @@ impl Spec {
         let mut workload = json!({
             "apiVersion": match self.kind { "Pod" => "v1", "Job" => "batch/v1", _ => "apps/v1" },
             "kind": self.kind,
-            "metadata": {"name": "app", "namespace": namespace},
+            "metadata": {"name": self.name, "namespace": namespace},
         });
         let can_roll = matches!(self.kind, "Deployment" | "StatefulSet" | "DaemonSet");
         let annotated = if can_roll { &mut workload } else { &mut template };
