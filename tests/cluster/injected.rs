@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Namespace, Spec, Value, ensure, items, json, programs, text, until};
+use crate::harness::{Namespace, Spec, Value, ensure, items, json, programs, secret, text, until};
 
 /// Panics unless `stored` has every field of `written`, with the same value.
 fn assert_kept(written: &Value, stored: &Value, at: &str) {
@@ -60,6 +60,19 @@ fn a_live_native_injection_is_unchanged_by_a_second_run_and_can_be_removed() {
     app.kubectl(&["replace", "-f", "-"], &removed);
     let pod = &app.live()["spec"]["template"]["spec"];
     assert_eq!((&pod["initContainers"], items(&pod["volumes"]).len()), (&Value::Null, 1));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn the_sidecar_sees_a_token_that_is_mounted_with_sub_path() {
+    let app = Spec::shaped("deployment_volume")
+        .source(secret("token", &json!({"bearer": "open-sesame"})))
+        .mount("/etc/app/token", &json!({"name": "token", "secret": {"secretName": "token"}}))
+        .container(json!({"volumeMounts": [{"name": "token", "subPath": "bearer"}]}))
+        .annotate("reroll/containers", "app: {action: http, url: 'http://localhost:8080', tokenFile: /etc/app/token}")
+        .deploy();
+    let seen = format!("/proc/{}/root/etc/app/token", app.pod().pid("reroll").as_raw_nonzero());
+    assert_eq!(std::fs::read_to_string(seen).unwrap(), "open-sesame");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod actions;
+mod containers;
 mod owners;
 #[path = "../cluster/harness/programs.rs"]
 #[allow(dead_code, reason = "the cluster tests use the rest")]

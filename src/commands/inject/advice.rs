@@ -11,7 +11,7 @@ use crate::{
     commands::workload::settings_at,
     manifest::{Error, Object},
     model::objects::workload::WorkloadKind,
-    policy::{action::Action, annotations},
+    policy::{Policy, action::Action, annotations},
 };
 
 /// The sidecar reads the annotations of a workload that it can roll. Under any other owner it reads only its pod's.
@@ -71,15 +71,32 @@ pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
     if policy.watches_nothing() {
         warnings.add(target.about_object("the sidecar has nothing to watch; name a source in reroll/watch"));
     }
-    if target.workload.kind.is_none() && policy.may_roll() {
-        let cause = if policy.settings.action == Action::Rollout {
-            "a change is only reported in an Event; set reroll/action to signal or http to reload in place"
-        } else {
-            "a change to a key that arrives by env, subPath or an init container is only reported in an Event; \
-             mount the whole volume instead"
-        };
+    if let Some(problem) = policy.reach_warning() {
+        warnings.add(target.workload.locate(&problem));
+    }
+    if target.workload.kind.is_none()
+        && let Some(cause) = what_needs_a_rollout(policy)
+    {
         warnings.add(target.about_object(format!("reroll cannot roll this kind, so {cause}")));
     }
+}
+
+/// The changes that only a rollout could deliver, and how to avoid that.
+fn what_needs_a_rollout(policy: &Policy) -> Option<&'static str> {
+    if policy.settings.action == Action::Rollout && policy.settings.containers.is_empty() {
+        return Some("a change is only reported in an Event; set reroll/action to signal or http to reload in place");
+    }
+    policy.watched_uses().find_map(|found| match policy.actions().of(&found.container) {
+        Action::Rollout | Action::Reload(_) if found.frozen().is_some() => Some(
+            "a change to a key that arrives by env, subPath or an init container is only reported in an Event; \
+             mount the whole volume instead",
+        ),
+        Action::Rollout => Some(
+            "a change for a container that no reload reaches is only reported in an Event; \
+             give each container its action in reroll/containers",
+        ),
+        _ => None,
+    })
 }
 
 /// For a workload that gets a Role.

@@ -1,13 +1,19 @@
 //! Whether the file modes of a ConfigMap, Secret or projected volume let the sidecar read it.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::{
     edit::{self, items},
+    messages::Warnings,
+    target::Target,
+    tokens::TokenFile,
     user::User,
 };
-use crate::model::objects::pod::SIDECAR;
+use crate::{manifest::Error, model::objects::pod::SIDECAR};
 
+const DEFAULT_MODE: u64 = 0o644;
 const READABLE_BY_GROUP: u64 = 0o040;
 const READABLE_BY_OTHERS: u64 = 0o004;
 
@@ -23,6 +29,43 @@ pub fn sidecar_can_read(spec: &Value, volume: &str) -> bool {
 pub fn user_can_read(spec: &Value, volume: &str, user: User) -> bool {
     let modes = edit::named(&spec["volumes"], volume).map(modes_in).unwrap_or_default();
     modes.into_iter().all(|mode| mode_allows(spec, mode, user))
+}
+
+/// Fails if `user` certainly cannot read the token, and warns if that depends on the program that writes it.
+pub fn check_token(
+    target: &Target<'_>,
+    token: &TokenFile<'_>,
+    user: User,
+    warnings: &mut Warnings,
+) -> Result<(), Error> {
+    let spec = target.pod_spec();
+    if token.holder.is_written_by_the_kubelet() {
+        let mode = mode_of(token.holder.volume(), &token.path_in_volume());
+        if !mode_allows(spec, mode, user) {
+            let cause = format!(
+                "its mode {mode:04o} keeps out the sidecar, which runs as user {}; \
+                 set securityContext.fsGroup on the pod, or give the file a mode such as 0444",
+                user.id
+            );
+            return Err(token.about(target, &cause));
+        }
+    } else if User::of_container(spec, &token.holder.container.name).is_none_or(|owner| owner.id != user.id) {
+        let cause = format!("the sidecar runs as user {}; make sure that this user can read the file", user.id);
+        warnings.add(token.about(target, &cause));
+    }
+    Ok(())
+}
+
+/// The mode of one file: that of its entry in `items`, or else the volume's default.
+fn mode_of(volume: &Value, file: &Path) -> u64 {
+    let source = volume.get("configMap").or(volume.get("secret")).unwrap_or(&volume["projected"]);
+    let mut entries: Vec<&Value> = items(&source["items"]).iter().collect();
+    for part in items(&source["sources"]) {
+        entries.extend(items(&part["configMap"]["items"]));
+        entries.extend(items(&part["secret"]["items"]));
+    }
+    let entry = entries.into_iter().rfind(|entry| entry["path"].as_str().is_some_and(|path| Path::new(path) == file));
+    entry.and_then(|entry| entry["mode"].as_u64()).or(source["defaultMode"].as_u64()).unwrap_or(DEFAULT_MODE)
 }
 
 /// The kubelet writes these files as root. With `fsGroup` it also opens them to that group, which every container has.

@@ -19,7 +19,9 @@ mod record;
 mod run;
 mod select;
 mod sidecar;
+mod signals;
 mod target;
+mod tokens;
 mod user;
 
 pub use self::{

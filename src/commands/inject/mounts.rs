@@ -23,6 +23,11 @@ impl<'a> AppMount<'a> {
         Self::deepest(target, containers.filter(|container| container.name != SIDECAR), path)
     }
 
+    /// The deepest mount at or above `path` in the container of that name.
+    pub fn holding_in(target: &'a Target<'_>, container: &str, path: &str) -> Option<Self> {
+        Self::deepest(target, target.workload.spec.all_containers().filter(|found| found.name == container), path)
+    }
+
     fn deepest(target: &'a Target<'_>, containers: impl Iterator<Item = &'a Container>, path: &str) -> Option<Self> {
         let mut deepest: Option<Self> = None;
         for container in containers {
@@ -33,6 +38,19 @@ impl<'a> AppMount<'a> {
             }
         }
         deepest
+    }
+
+    /// Whether both put the same files at the same path.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let (one, other) = (self.mount, other.mount);
+        one.name == other.name
+            && one.sub_path == other.sub_path
+            && Path::new(&one.mount_path) == Path::new(&other.mount_path)
+    }
+
+    /// Whether one of the two is at or below the other.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        holds(self.mount, &other.mount.mount_path) || holds(other.mount, &self.mount.mount_path)
     }
 
     /// The volume's entry in the pod spec. Null for a StatefulSet's claim template, which has none.

@@ -41,10 +41,10 @@ pub fn write(documents: &[Document], edits: Vec<Edit>) -> String {
     stream.text
 }
 
-/// The new documents that go before this one, and what becomes of it.
+/// Returns the new documents that go before this one, and its new value. That is `None` if it is dropped.
 fn apply(document: &Document, edits: Vec<(String, Edit)>) -> (Vec<Value>, Option<Value>) {
     let (mut before, mut value) = (Vec::new(), document.value.clone());
-    // From the end, so that the pointers of a list's other items stay right.
+    // Work from the end, so that adding or dropping a list item does not move those that are still to come.
     for (pointer, edit) in edits.into_iter().rev() {
         if let (Some(old), Some(new)) = (value.pointer_mut(&pointer), edit.replacement) {
             *old = new;
@@ -53,7 +53,7 @@ fn apply(document: &Document, edits: Vec<(String, Edit)>) -> (Vec<Value>, Option
         if let Some((list, index)) = pointer.rsplit_once("/items/")
             && let (Some(list), Ok(index)) = (value.pointer_mut(list), index.parse::<usize>())
         {
-            // A DeploymentList cannot hold a Role.
+            // Only a plain List can hold the new objects. For a typed list, such as a DeploymentList, they go before it.
             let inside = if list["kind"] == "List" { std::mem::take(&mut outside) } else { Vec::new() };
             if let Some(items) = list.get_mut("items").and_then(Value::as_array_mut) {
                 items.splice(index..index + usize::from(edit.dropped), inside);
@@ -70,10 +70,10 @@ fn render(value: &Value, as_json: bool) -> String {
     if as_json { format!("{value:#}\n") } else { yaml::emit(value) }
 }
 
-/// Such as a licence, or Helm's `# Source:` line.
+/// The comments at the top of a document, such as a licence or Helm's `# Source:` line.
 fn leading_comments(text: &str) -> String {
-    let is_comment = |line: &&str| line.trim_start().chars().next().is_none_or(|first| first == '#');
-    text.lines().take_while(is_comment).flat_map(|line| [line, "\n"]).collect()
+    let is_blank_or_comment = |line: &&str| line.trim().is_empty() || line.trim_start().starts_with('#');
+    text.lines().take_while(is_blank_or_comment).flat_map(|line| [line, "\n"]).collect()
 }
 
 struct Stream {
@@ -91,7 +91,9 @@ impl Stream {
         }
         // kubectl takes a stream that opens with a brace for JSON throughout.
         let may_be_bare = self.text.is_empty() && self.start_is_bare && !text.trim_start().starts_with('{');
-        if !(self.is_json || (may_be_bare && (separator.is_empty() || separator == SEPARATOR))) {
+        let has_comment = !separator.is_empty() && separator != SEPARATOR;
+        let needs_separator = !may_be_bare || has_comment;
+        if needs_separator && !self.is_json {
             self.text.push_str(if separator.is_empty() { SEPARATOR } else { separator });
         }
         self.text.push_str(text);

@@ -11,17 +11,16 @@ use super::{
     paths,
     record::{Record, Sharing},
     sidecar::Sidecar,
+    signals,
     target::Target,
+    tokens::{self, TokenFile},
     user::User,
 };
 use crate::{
     commands::workload::Workload,
     manifest::Error,
     model::objects::pod::SIDECAR,
-    policy::{
-        action::{Action, Reload},
-        annotations::{ACTION, PROFILE, WRITTEN},
-    },
+    policy::annotations::{PROFILE, WRITTEN},
 };
 
 const SHARE_PROCESSES: &str = "shareProcessNamespace";
@@ -31,16 +30,19 @@ pub fn add(
     target: &Target<'_>,
     options: &Options,
     user: User,
+    tokens: &[TokenFile<'_>],
     mut record: Record,
     warnings: &mut Warnings,
 ) -> Result<(), Error> {
     let was_plain = edit::named(&target.pod_spec()["containers"], SIDECAR).is_some();
     let form = options.form.unwrap_or(if was_plain { Form::Plain } else { Form::Native });
     check_can_run_sidecar(target, form)?;
-    let shared_mounts = paths::mounts(target, warnings)?;
+    let mut shared_mounts = paths::mounts(target, warnings)?;
+    tokens::add_mounts(target, tokens, &mut shared_mounts)?;
+    let sends_signals = !signals::signalled(target).is_empty();
     let metrics_port = metrics::port(target, options.metrics_port, warnings)?;
     edit::map_at(value, &[target.workload.template_path, &["spec"]].concat(), |spec| {
-        record.sharing = share_processes(spec, sends_signals(target), record.sharing);
+        record.sharing = share_processes(spec, sends_signals, record.sharing);
         let sidecar = Sidecar { target, options, form, user, record, metrics_port, shared_mounts };
         place(spec, Some((form, sidecar.container())));
         edit::list(spec, "volumes", |volumes| {
@@ -79,10 +81,6 @@ fn remove_annotations(value: &mut Value, holder: &[&str], names: &[&str]) {
     });
 }
 
-fn sends_signals(target: &Target<'_>) -> bool {
-    matches!(target.policy.settings.action, Action::Reload(Reload::Signal { .. }))
-}
-
 fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Error> {
     let (spec, workload) = (target.pod_spec(), &target.workload);
     let finishes = ["Job", "CronJob"].contains(&workload.object.kind)
@@ -93,9 +91,11 @@ fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Error> {
     if spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows" {
         return Err(target.about_object("the sidecar runs only on Linux; remove the annotations from this workload"));
     }
-    if sends_signals(target) && spec["hostPID"] == true {
+    if spec["hostPID"] == true
+        && let Some(signalled) = signals::signalled(target).first()
+    {
         let cause = "with hostPID a signal could reach any process on the node; use http or rollout";
-        return Err(target.about_setting(ACTION, cause));
+        return Err(target.about_setting(signalled.annotation, cause));
     }
     let containers = workload.spec.all_containers().filter(|container| container.name != SIDECAR);
     for mount in containers.flat_map(|container| &container.volume_mounts) {

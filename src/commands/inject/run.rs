@@ -14,7 +14,7 @@ use super::{
     record::Record,
     select,
     target::Target,
-    user,
+    tokens, user,
 };
 use crate::{
     commands::workload::Workload,
@@ -105,8 +105,12 @@ impl Run<'_> {
         record: Record,
         value: &mut Value,
     ) -> Result<(), Error> {
-        let user = user::choose(target, &mut self.warnings)?;
-        pod::add(value, target, self.options, user, record, &mut self.warnings)?;
+        let tokens = tokens::find(target)?;
+        let user = user::choose(target, &tokens, &mut self.warnings)?;
+        for token in &tokens {
+            file_modes::check_token(target, token, user, &mut self.warnings)?;
+        }
+        pod::add(value, target, self.options, user, &tokens, record, &mut self.warnings)?;
         advice::on_policy(target, &mut self.warnings);
 
         let object = &target.workload.object;

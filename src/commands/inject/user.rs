@@ -2,15 +2,16 @@
 
 use serde_json::Value;
 
-use super::{edit, messages::Warnings, mounts::AppMount, paths, target::Target};
-use crate::{
-    manifest::Error,
-    model::objects::pod::SIDECAR,
-    policy::{
-        action::{Action, Reload},
-        annotations::ACTION,
-    },
+use super::{
+    edit,
+    messages::Warnings,
+    mounts::AppMount,
+    paths,
+    signals::{self, Signalled},
+    target::Target,
+    tokens::TokenFile,
 };
+use crate::manifest::Error;
 
 #[derive(Clone, Copy, Debug)]
 pub struct User {
@@ -30,54 +31,56 @@ impl User {
     }
 }
 
-pub fn choose(target: &Target<'_>, warnings: &mut Warnings) -> Result<User, Error> {
-    let Action::Reload(Reload::Signal { process, .. }) = &target.policy.settings.action else {
-        // An agent's files are often for the application's user alone.
-        let mut owners = paths::watched(target)
-            .filter_map(|path| User::of_container(target.pod_spec(), &AppMount::holding(target, path)?.container.name));
-        return Ok(owners.find(|user| user.id != 0).unwrap_or(User::DEFAULT));
-    };
-    let containers = receivers(target, process);
-    let users: Option<Vec<User>> =
-        containers.iter().map(|container| User::of_container(target.pod_spec(), container)).collect();
-    let refuse =
-        |cause: String| target.about_setting(ACTION, format!("a signal must come from the same user, {cause}"));
-    match users.as_deref() {
-        Some([user, others @ ..]) if others.iter().all(|other| other.id == user.id) => {
-            if user.id == 0 {
-                warnings
-                    .add(refuse(format!("so the sidecar runs as root like {process}, though with no capabilities")));
-            }
-            Ok(*user)
+pub fn choose(target: &Target<'_>, tokens: &[TokenFile<'_>], warnings: &mut Warnings) -> Result<User, Error> {
+    let signalled = signals::signalled(target);
+    let Some(first) = signalled.first() else { return Ok(owner_of_files(target, tokens).unwrap_or(User::DEFAULT)) };
+    let user = user_of_signalled(target, first)?;
+    for other in &signalled[1..] {
+        if user_of_signalled(target, other)?.id != user.id {
+            return Err(different_users(target, first, other));
         }
-        Some([_, ..]) => Err(refuse(format!(
-            "and the containers {} differ in runAsUser; give them one, or name the container of {process} after it",
-            containers.join(", ")
-        ))),
-        _ => Err(refuse(format!(
-            "which only the image knows; set securityContext.runAsUser on the pod or on the container {}",
-            containers.join(", ")
-        ))),
     }
+    if user.id == 0 {
+        let cause = format!(
+            "a signal must come from the same user, so the sidecar runs as root like the container {}, \
+             though with no capabilities",
+            first.container
+        );
+        warnings.add(target.about_setting(first.annotation, cause));
+    }
+    Ok(user)
 }
 
-/// The containers in which `process` may run: the one of that name, else those that get the config, else all.
-fn receivers<'a>(target: &'a Target<'_>, process: &str) -> Vec<&'a str> {
-    let (spec, policy) = (&target.workload.spec, &target.policy);
-    let names = spec.all_containers().map(|container| container.name.as_str());
-    let running: Vec<&str> = names.filter(|name| *name != SIDECAR && !spec.runs_once(name)).collect();
-    let gets_config = |name: &&str| {
-        policy.uses.iter().any(|found| found.container == *name && policy.sources.contains_key(&found.source))
-            || paths::watched(target).any(|path| mounts_above(target, name, path))
+fn user_of_signalled(target: &Target<'_>, signalled: &Signalled<'_>) -> Result<User, Error> {
+    User::of_container(target.pod_spec(), signalled.container).ok_or_else(|| {
+        let cause = format!(
+            "a signal must come from the same user, and the manifest does not say which user that is; \
+             set securityContext.runAsUser on the pod or on the container {}",
+            signalled.container
+        );
+        target.about_setting(signalled.annotation, cause)
+    })
+}
+
+fn different_users(target: &Target<'_>, one: &Signalled<'_>, other: &Signalled<'_>) -> Error {
+    let fix = if one.is_uncertain && other.is_uncertain {
+        "say in reroll/containers which container gets the signal"
+    } else {
+        "use http or rollout for one of them"
     };
-    let namesake: Vec<&str> = running.iter().copied().filter(|name| *name == process).collect();
-    let consumers: Vec<&str> = running.iter().copied().filter(gets_config).collect();
-    [namesake, consumers].into_iter().find(|found| !found.is_empty()).unwrap_or(running)
+    let cause = format!(
+        "a signal must come from the same user, and the containers {}, {} differ in runAsUser. \
+         The sidecar can run as only one user; give them the same runAsUser, or {fix}",
+        one.container, other.container
+    );
+    target.about_setting(other.annotation, cause)
 }
 
-fn mounts_above(target: &Target<'_>, container: &str, path: &str) -> bool {
-    let containers = target.workload.spec.all_containers().filter(|found| found.name == container);
-    containers
-        .flat_map(|found| &found.volume_mounts)
-        .any(|mount| std::path::Path::new(path).starts_with(&mount.mount_path))
+/// A file that an agent writes is often readable only by the application's user. Root is never chosen for this.
+fn owner_of_files(target: &Target<'_>, tokens: &[TokenFile<'_>]) -> Option<User> {
+    let of_paths = paths::watched(target).filter_map(|path| AppMount::holding(target, path));
+    let of_tokens = tokens.iter().map(|token| token.holder).filter(|holder| !holder.is_written_by_the_kubelet());
+    let mut users =
+        of_paths.chain(of_tokens).filter_map(|mount| User::of_container(target.pod_spec(), &mount.container.name));
+    users.find(|user| user.id != 0)
 }

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::{
     answer::Answer, events::Event, facts::Facts, failure::Failure, holds, metrics::SidecarMetrics,
-    permissions::Permission, rollout::Rollout,
+    permissions::Permission, rollout::Rollout, workload::LiveWorkload,
 };
 use crate::{
     model::{clock::Time, last_change::LastChange, notice::Reason},
-    policy::Policy,
+    policy::{Policy, action::Action, containers::Reach},
 };
 
 const MAX_WARNING_AGE: Duration = Duration::from_hours(1);
@@ -22,7 +22,11 @@ pub struct Report {
     pub namespace: String,
     pub workload: String,
     pub state: State,
+    /// The value of `reroll/action`.
     pub action: String,
+    pub containers: Vec<ContainerAction>,
+    /// Set if it is unclear which containers the reload in `reroll/action` reaches.
+    pub action_warning: Option<String>,
     pub sidecar: bool,
     pub annotated: bool,
     pub watches: Vec<Watch>,
@@ -58,6 +62,15 @@ pub enum State {
 pub struct Watch {
     pub source: String,
     pub keys: String,
+}
+
+/// What is done about a change to one container's config.
+#[derive(Serialize)]
+pub struct ContainerAction {
+    pub name: String,
+    pub action: String,
+    /// For a reload, what is sent: for example `SIGHUP to nginx`.
+    pub reload: Option<String>,
 }
 
 /// Pods that have the same state, for the same reason.
@@ -108,6 +121,8 @@ impl Report {
             workload: workload.to_string(),
             state,
             action: parsed.policy.settings.action.to_string(),
+            containers: container_actions(&workload, &parsed.policy),
+            action_warning: parsed.policy.reach_warning().map(|problem| problem.cause),
             sidecar: workload.has_sidecar(),
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
@@ -140,6 +155,27 @@ fn watches(policy: &Policy) -> Vec<Watch> {
         keys: "*".into(),
     });
     named.chain(matched).collect()
+}
+
+/// The containers that get a watched source, or that an action is aimed at, in the order of the pod spec.
+fn container_actions(workload: &LiveWorkload, policy: &Policy) -> Vec<ContainerAction> {
+    let spec = &workload.object.template().spec;
+    let mut listed = Vec::new();
+    for name in spec.all_containers().map(|container| &container.name) {
+        let gets_a_source = policy.watched_uses().any(|found| found.container == *name);
+        let is_reached = matches!(&policy.reach, Reach::Only(reached) if reached.contains(name));
+        if !gets_a_source && !is_reached && !policy.settings.containers.contains_key(name) {
+            continue;
+        }
+        let action = match policy.actions().of(name) {
+            // An init container has exited, so no reload can reach it.
+            Action::Reload(_) if spec.runs_once(name) => &Action::Rollout,
+            action => action,
+        };
+        let reload = action.reload().map(ToString::to_string);
+        listed.push(ContainerAction { name: name.clone(), action: action.to_string(), reload });
+    }
+    listed
 }
 
 /// The state of one pod, as a group of one.

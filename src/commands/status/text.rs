@@ -16,7 +16,7 @@ pub fn render(report: &Report) -> String {
     };
     section("watches", watches(report));
     if report.state != State::Unwatched {
-        section("action", vec![report.action.clone()]);
+        section("action", actions(report));
         section("last change", vec![last_change(report)]);
         section("pods", report.pods.iter().flat_map(pods).collect());
         section("failing", report.failures.iter().flat_map(failure).collect());
@@ -60,6 +60,19 @@ fn watches(report: &Report) -> Vec<String> {
         return vec!["nothing. Name sources with reroll/watch, or set reroll/auto".into()];
     }
     report.watches.iter().map(|watch| format!("{}: {}", watch.source, watch.keys)).collect()
+}
+
+/// Lists the containers too, unless there is only one and it has the workload's action.
+fn actions(report: &Report) -> Vec<String> {
+    let mut lines = vec![report.action.clone()];
+    if report.containers.len() > 1 || report.containers.iter().any(|container| container.action != report.action) {
+        for container in &report.containers {
+            let reload = container.reload.as_ref().map(|reload| format!(" ({reload})")).unwrap_or_default();
+            lines.push(format!("  container {}: {}{reload}", container.name, container.action));
+        }
+    }
+    lines.extend(report.action_warning.iter().map(|warning| format!("Warning: {warning}")));
+    lines
 }
 
 fn last_change(report: &Report) -> String {

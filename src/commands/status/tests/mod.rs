@@ -95,6 +95,28 @@ deployment/app in ns: current
 }
 
 #[test]
+fn each_container_that_gets_config_is_shown_with_its_action() {
+    let with_process = |process: &str| {
+        let annotations = json!({
+            "reroll/auto": "true", "reroll/action": "signal", "reroll/process": process,
+            "reroll/containers": "shipper: {action: none}",
+        });
+        let mut workload = deployment(&annotations, &["nginx", "worker", "shipper", "idle", "reroll"]).json;
+        let spec = &mut workload["spec"]["template"]["spec"];
+        spec["volumes"] = json!([{"name": "config", "configMap": {"name": "config"}}]);
+        for index in 0..3 {
+            spec["containers"][index]["volumeMounts"] = json!([{"name": "config", "mountPath": "/config"}]);
+        }
+        Facts { workload: LiveWorkload::read(WorkloadKind::Deployment, workload).unwrap(), ..facts(&[Ok(CURRENT)]) }
+    };
+    let lines =
+        ["container nginx: signal (SIGHUP to nginx)\n", "container worker: rollout\n", "container shipper: none\n"];
+    let text = expect(with_process("nginx"), State::Current, &lines);
+    assert!(!text.contains("idle") && !text.contains("Warning"), "{text}");
+    expect(with_process("other"), State::Current, &["does not show which of the containers nginx, worker"]);
+}
+
+#[test]
 fn a_hold_takes_its_detail_from_the_event_that_names_it() {
     let events = vec![hold_event("suspended", 9001, "a changed."), hold_event("window", 9002, "Not reroll/suspend.")];
     let facts = Facts { events: Ok(events), ..facts(&[Ok(CURRENT), Ok(SUSPENDED)]) };
