@@ -28,6 +28,10 @@ pub fn run_hook(objects: &[Value]) -> Result<(), String> {
     for kind in ["ConfigMap", "Job"] {
         let mut object = named(objects, kind, "reroll-check").clone();
         assert_eq!(object["metadata"]["annotations"]["argocd.argoproj.io/hook"], "PreSync");
+        if let Some(image) = object.pointer_mut("/spec/template/spec/containers/0/image") {
+            assert_eq!(image, "reroll:dev");
+            *image = programs::image().into();
+        }
         object["metadata"]["namespace"] = namespace.name.as_str().into();
         namespace.apply(&object);
     }
