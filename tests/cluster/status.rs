@@ -127,6 +127,27 @@ fn a_rollout_that_waits_for_a_pod_that_never_goes_is_failing(spec: Spec) {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn a_rollout_whose_replica_set_is_refused_is_failing() {
+    let app = Spec::new().replicas(0).workload(json!({"progressDeadlineSeconds": 3})).deploy();
+    let one = json!({"count/replicasets.apps": "1"});
+    let quotas = format!("/api/v1/namespaces/{}/resourcequotas", app.name);
+    api::post(&quotas, &json!({"metadata": {"name": "full"}, "spec": {"hard": one}}));
+    api::try_patch(&format!("{quotas}/full/status"), &json!({"status": {"hard": one, "used": one}})).unwrap();
+    let dry_run = ["create", "--dry-run=server", "-f", "-"];
+    let mut replica_set = app.workload.clone();
+    replica_set["kind"] = "ReplicaSet".into();
+    replica_set["spec"].as_object_mut().unwrap().remove("progressDeadlineSeconds");
+    until("the quota is in force", || {
+        let output = programs::run(&mut app.kubectl_command(&dry_run), &replica_set.to_string());
+        let errors = String::from_utf8(output.stderr).unwrap();
+        ensure(errors.contains("exceeded quota"), errors)
+    });
+    app.kubectl(&["rollout", "restart", &app.reference()], &[]);
+    expect_failing(&app, "stalled", &["the rollout has not begun", "quotas"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn status_names_a_missing_permission_and_an_invalid_annotation() {
     let app = Spec::new().replicas(0).deploy();
     app.annotate("reroll/watch", "config; secret/creds");

@@ -38,7 +38,7 @@ impl Rollout<'_> {
         let object = &self.workload.object;
         // Until its controller has seen a change, the workload's status describes the previous rollout.
         if object.status.observed_generation < object.metadata.generation {
-            return Vec::new();
+            return self.unobserved_change().into_iter().collect();
         }
         let mut failures = self.pod_failures();
         failures.extend(self.creation_failure());
@@ -47,6 +47,20 @@ impl Rollout<'_> {
             failures.extend(self.stall());
         }
         failures
+    }
+
+    /// A controller that cannot store the new revision, for example because of a quota, never reports the change as seen.
+    fn unobserved_change(&self) -> Option<Failure> {
+        let is_overdue = self.now >= self.last_activity()? + self.deadline();
+        is_overdue.then(|| Failure {
+            reason: FailureReason::Stalled,
+            pods: Vec::new(),
+            detail: "the rollout has not begun: Kubernetes has not processed the latest change".to_owned(),
+            advice: vec![
+                format!("See why: {} describe {}", self.kubectl(), self.workload),
+                "Check the namespace's quotas, and that kube-controller-manager is running".to_owned(),
+            ],
+        })
     }
 
     /// Pods with the same problem share one entry.

@@ -134,7 +134,17 @@ fn a_deployment_is_judged_by_its_conditions_once_its_controller_has_caught_up() 
         workload["status"]["conditions"] = json!([condition]);
         assert_eq!(reasons(&workload, &[], &[]), [expected]);
         workload["metadata"]["generation"] = 3.into();
+        workload["metadata"]["managedFields"] = json!([{"time": at(NOW - 1)}]);
         assert_eq!(reasons(&workload, &[], &[]), []);
+    }
+}
+
+#[test]
+fn a_change_that_the_controller_ignores_past_the_deadline_is_a_stall() {
+    for kind in WorkloadKind::ALL {
+        let mut workload = workload(kind, 2);
+        workload["metadata"]["generation"] = 3.into();
+        assert_eq!(reasons(&workload, &[], &[]), [Stalled]);
     }
 }
 
