@@ -16,20 +16,6 @@ const LAYERS_WITHOUT_IO: [&str; 3] = ["decide", "policy", "model"];
 const IO_MODULES: [&[&str]; 4] = [&["std", "fs"], &["std", "net"], &["std", "process"], &["tokio"]];
 const LAYERS_WITHOUT_ARGO_CD: [&str; 2] = ["decide", "policy"];
 
-/// The beginnings of violations that are known, and not fixed yet. `--nocapture` shows them in full.
-const EXCEPTIONS: &[&str] = &[
-    "Argo CD: src/decide/",
-    "Argo CD: src/policy/",
-    "I/O: src/policy/action.rs",
-    "cycle: src/commands/check/",
-    "cycle: src/commands/plan/",
-    "cycle: src/decide/",
-    "cycle: src/policy/",
-    "cycle: src/sidecar/",
-    "upward: src/decide/",
-    "upward: src/policy/mod.rs",
-];
-
 /// The segments of a path, such as `["crate", "model", "clock"]`.
 type Segments = Vec<String>;
 
@@ -289,10 +275,8 @@ fn the_source_keeps_to_its_layers() {
             texts.insert(name, std::fs::read_to_string(&path).unwrap());
         }
     }
-    let is_known = |violation: &String| EXCEPTIONS.iter().any(|known| violation.starts_with(known));
-    let (known, new): (Vec<String>, Vec<String>) = violations(&texts).into_iter().partition(is_known);
-    println!("Known:\n{}", known.join("\n"));
-    assert!(new.is_empty(), "\n{}\n", new.join("\n"));
+    let found = Vec::from_iter(violations(&texts));
+    assert!(found.is_empty(), "\n{}\n", found.join("\n"));
 }
 
 /// The violations of a small crate that has none, once `code` is added to some of its files.

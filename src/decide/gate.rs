@@ -1,95 +1,86 @@
-//! The gate: no restart into an argocd-cm that Argo CD cannot start with.
+//! The gate: no restart into a config that the program cannot start with.
 
-use super::{
-    World,
-    input::{Live, Subject},
-    rule::Hold,
-};
+use std::collections::BTreeSet;
+
+use super::{input::Live, rule::Hold, sources::KnownSources};
 use crate::{
     model::{
-        clock::Time,
-        digest::Hasher,
+        clock::{MAX_SKEW, Time},
+        digest::{Digest, Hasher},
         finding::{Finding, Severity},
-        notice::{Notice, Reason},
+        objects::pod::Pod,
         source::Source,
     },
     policy::profile::Gate,
 };
 
-const MAX_NOTICES: usize = 10;
+/// The state of the gate for one pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GateVerdict {
+    pub source: Source,
+    /// The version of the source that was checked. `None` while the live one has not been.
+    pub version: Option<String>,
+    /// Errors and warnings that concern the pod. Those that hold restarts come first.
+    pub findings: Vec<GateFinding>,
+}
 
-impl World {
-    pub(super) fn note_findings(&mut self, source: &Source, findings: Result<Vec<Finding>, String>) {
-        match (self.live.get_mut(source), findings) {
-            (Some(live), Ok(findings)) => {
-                // An error that was mended is new when it returns: the pod may have started only once it was gone.
-                if let Some(inherited) = &mut self.memory.inherited_errors {
-                    inherited.retain(|error| findings.iter().any(|finding| finding.identity() == *error));
-                }
-                live.findings = Some(findings);
-                self.inherit_errors(source);
-            }
-            (Some(_), Err(cause)) => {
-                let message =
-                    format!("Restarts are held, since {source} could not be checked: {cause}. reroll keeps trying.");
-                self.news.push(Notice::once(Reason::SidecarFault, &message));
-            }
-            (None, _) => {}
-        }
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub struct GateFinding {
+    pub finding: Finding,
+    /// False for a warning, and for an error that the pod evidently runs with.
+    pub holds: bool,
+    /// The same in every replica, and different for each value of the key.
+    pub occurrence: Digest,
+}
 
-    pub(super) fn awaits_check(&self, source: &Source, live: &Live) -> bool {
-        let gate = self.in_force.as_ref().and_then(|in_force| in_force.policy.gate.as_ref());
-        live.findings.is_none() && gate.is_some_and(|gate| gate.source == *source)
-    }
-
-    /// At the first check, notes the errors that the pod evidently runs with.
-    fn inherit_errors(&mut self, source: &Source) {
-        let Some(live) = self.live.get(source) else { return };
-        let (Some(findings), Some(pod), None) = (&live.findings, &self.pod, &self.memory.inherited_errors) else {
-            return;
+impl GateVerdict {
+    pub(super) fn of(gate: &Gate, sources: &KnownSources, inherited: Option<&BTreeSet<String>>, now: Time) -> Self {
+        let mut verdict = Self { source: gate.source.clone(), version: None, findings: Vec::new() };
+        let Some(live) = sources.get(&gate.source).filter(|_| sources.is_up_to_date(&gate.source, now)) else {
+            return verdict;
         };
-        let first_start = pod.starts().filter(|(name, _)| !pod.spec.runs_once(name)).map(|(_, started)| started).min();
-        let unedited = first_start.is_none_or(|started| {
-            live.sighting.edited.is_none_or(|edited| edited < started || edited <= pod.created())
-        });
-        let errors = findings.iter().filter(|finding| unedited && finding.severity == Severity::Error);
-        self.memory.inherited_errors = Some(errors.map(Finding::identity).collect());
+        let Some(findings) = &live.findings else { return verdict };
+        verdict.version = Some(live.sighting.version.clone());
+        for finding in findings.iter().filter(|finding| finding.severity != Severity::Note && gate.concerns(finding)) {
+            let is_inherited = inherited.is_some_and(|errors| errors.contains(&finding.identity()));
+            let entry = live.sighting.keys.as_ref().and_then(|keys| keys.get(&finding.key));
+            let value = entry.map(|entry| entry.bytes.keyed(&live.uid)).unwrap_or_default();
+            verdict.findings.push(GateFinding {
+                finding: finding.clone(),
+                holds: finding.severity == Severity::Error && !is_inherited,
+                occurrence: Hasher::default().add(finding.identity()).add(value).finish(),
+            });
+        }
+        verdict.findings.sort_by_key(|found| !found.holds);
+        verdict
     }
 
-    fn holds(&self, finding: &Finding) -> bool {
-        let inherited =
-            self.memory.inherited_errors.as_ref().is_some_and(|errors| errors.contains(&finding.identity()));
-        finding.severity == Severity::Error && !inherited
-    }
-
-    /// Adds the gate's notices, and says whether it is shut.
-    pub(super) fn check_gate(&self, gate: &Gate, notices: &mut Vec<Notice>, now: Time) -> Option<Hold> {
-        let live =
-            self.live.get(&gate.source).filter(|_| !self.is_out_of_touch(&Subject::Source(gate.source.clone()), now));
-        let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else {
+    /// Why the gate is shut, if it is.
+    pub(super) fn hold(&self) -> Option<Hold> {
+        if self.version.is_none() {
             return Some(Hold::Unreachable);
-        };
-        let mut findings: Vec<&Finding> =
-            findings.iter().filter(|found| found.severity != Severity::Note && gate.concerns(found)).collect();
-        findings.sort_by_key(|finding| !self.holds(finding));
-        for finding in findings.iter().take(MAX_NOTICES) {
-            let Finding { key, line, cause, effect, fix, .. } = finding;
-            let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
-            let (reason, opening) = if self.holds(finding) {
-                (Reason::ConfigInvalid, "Restarts are held. ")
-            } else {
-                (Reason::ConfigSuspect, "")
-            };
-            let value =
-                live.sighting.keys.as_ref().and_then(|keys| keys.get(key)).map(|entry| entry.bytes.keyed(&live.uid));
-            let occurrence = Hasher::default().add(finding.identity()).add(value.unwrap_or_default()).finish();
-            notices.push(Notice::new(
-                reason,
-                occurrence,
-                &format!("{opening}{}: {key}{place}: {cause}. Effect: {effect}. Fix: {fix}.", gate.source),
-            ));
         }
-        findings.iter().any(|finding| self.holds(finding)).then_some(Hold::ConfigInvalid)
+        self.findings.iter().any(|found| found.holds).then_some(Hold::ConfigInvalid)
     }
+}
+
+/// Updates the errors that the pod started with, after a check of `live`.
+pub(super) fn note_inherited_errors(inherited: &mut Option<BTreeSet<String>>, live: &Live, pod: &Pod) {
+    let findings = live.findings.iter().flatten();
+    let errors: BTreeSet<String> =
+        findings.filter(|finding| finding.severity == Severity::Error).map(Finding::identity).collect();
+    match inherited {
+        // An error that was fixed is new when it returns: the pod may have started only once it was gone.
+        Some(inherited) => inherited.retain(|error| errors.contains(error)),
+        None if was_edited_since_the_start(live, pod) => *inherited = Some(BTreeSet::new()),
+        None => *inherited = Some(errors),
+    }
+}
+
+fn was_edited_since_the_start(live: &Live, pod: &Pod) -> bool {
+    let starts = pod.starts().filter(|(container, _)| !pod.spec.runs_once(container));
+    let (Some(started), Some(edited)) = (starts.map(|(_, started)| started).min(), live.sighting.edited) else {
+        return false;
+    };
+    edited > pod.created() && edited + MAX_SKEW >= started
 }

@@ -2,15 +2,16 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use super::baseline::timeline::Sighting;
 use crate::{
-    decide::baseline::timeline::Sighting,
-    model::finding::Finding,
     model::{
+        clock::Time,
         digest::Digest,
+        finding::Finding,
         objects::{
             Owner,
             pod::Pod,
-            workload::{Workload, WorkloadKind},
+            workload::{Workload, WorkloadKind, WorkloadName},
         },
         source::{Source, SourceKind},
     },
@@ -21,13 +22,16 @@ use crate::{
     },
 };
 
+/// One report from an observer.
 #[derive(Clone, Debug)]
 pub enum Observation {
     /// `None` once it is deleted.
     Pod(Option<Box<Pod>>),
-    /// The top of the pod's chain of controllers. `None` for a bare pod.
-    Owner(Option<Owner>),
-    Workload(Option<Box<Seen>>),
+    Origin(ObservedOrigin),
+    /// `None` if it does not exist.
+    Workload(WorkloadName, Option<Box<Workload>>),
+    /// The kubelet prepared one of the pod's containers at this time.
+    Prepared(Time),
     Source(Source, Live),
     /// What the gate found in that version of the source, or why it could not check.
     Checked {
@@ -42,12 +46,37 @@ pub enum Observation {
     Recovered(Subject),
 }
 
-#[derive(Clone, Debug)]
-pub struct Seen {
+/// The object that holds the template that a pod was made from: a ReplicaSet, or a DaemonSet's ControllerRevision.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OriginName {
+    /// The kind of workload that keeps such objects.
     pub kind: WorkloadKind,
-    pub workload: Workload,
-    /// The template that the pod was made from, where the workload keeps a copy.
-    pub pod_revision: Option<Digest>,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct ObservedOrigin {
+    pub name: OriginName,
+    pub controller: Option<Owner>,
+    /// `None` if the object does not exist.
+    pub template: Option<Digest>,
+    /// As in the [`WantedOrigin`] that this answers.
+    pub read_for: Option<WorkloadRevision>,
+}
+
+/// The parts of a workload whose change may mean that the pod's origin has changed too.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WorkloadRevision {
+    pub uid: String,
+    pub template: Digest,
+    pub collisions: u32,
+}
+
+impl WorkloadRevision {
+    pub fn of(workload: &Workload) -> Self {
+        let (uid, template) = (workload.metadata.uid.clone(), workload.spec.template.digest);
+        Self { uid, template, collisions: workload.status.collision_count }
+    }
 }
 
 /// A source as it is now. Its digests are plain, and never leave memory.
@@ -62,12 +91,15 @@ pub struct Live {
     pub findings: Option<Vec<Finding>>,
 }
 
+/// What one observer follows.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Pod,
+    Origin,
     Workload,
     Source(Source),
     Volume(String),
+    /// The names of all sources of a kind.
     Names(SourceKind),
 }
 
@@ -75,6 +107,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pod => f.write_str("pod"),
+            Self::Origin => f.write_str("origin"),
             Self::Workload => f.write_str("workload"),
             Self::Source(source) => source.fmt(f),
             Self::Volume(volume) => write!(f, "volume/{volume}"),
@@ -83,6 +116,7 @@ impl fmt::Display for Subject {
     }
 }
 
+/// Why an observer cannot read its subject.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trouble {
     /// Says what cannot be done, and which rule would allow it.
@@ -101,16 +135,33 @@ pub struct Access {
     pub verbs: &'static str,
 }
 
+/// All that the observers should follow now.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Wanted {
+    pub origin: Option<WantedOrigin>,
+    pub workload: Option<WorkloadName>,
+    /// Whether a container that gets a watched source has yet to start.
+    pub preparations: bool,
     pub objects: BTreeMap<Source, WantedObject>,
     pub files: Vec<WantedFiles>,
     pub patterns: BTreeMap<SourceKind, Vec<Pattern>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub struct WantedOrigin {
+    pub name: OriginName,
+    /// The state of the workload that calls for this reading.
+    pub read_for: Option<WorkloadRevision>,
+    /// Whether to keep reading it, to see who adopts it.
+    pub repeat: bool,
+}
+
+/// A ConfigMap or Secret.
+#[derive(Clone, Debug, PartialEq)]
 pub struct WantedObject {
+    /// The keys to compare as YAML.
     pub yaml: Keys,
+    /// Whether the gate must check it.
     pub lint: bool,
 }
 

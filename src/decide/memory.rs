@@ -1,65 +1,56 @@
 //! All that must outlive a restart of the sidecar. It is the content of the baseline file.
+//!
+//! A field that is added to this format needs a default, so that the files of earlier releases still open.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    decide::baseline::Baseline,
-    model::{clock::Time, digest::Digest, objects::Annotations, source::Source},
+use super::{
+    baseline::Baseline,
+    pending::Pending,
+    rollouts::{Attempt, Tried},
+    written::WrittenSettings,
 };
+use crate::model::{clock::Time, objects::workload::WorkloadName, source::Source};
 
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
     pub version: u32,
+    /// When the sidecar first ran.
     pub born: Time,
     pub baseline: Baseline,
     pub pending: Option<Pending>,
     pub tried: Option<Tried>,
     pub attempt: Option<Attempt>,
-    /// The latest rollout seen on the template, which an undo would take off it.
+    /// The latest rollout seen on the template. An undo would take it off there.
     pub last_rollout: Option<Time>,
-    /// The last settings without an error: the workload's, and the template's.
-    pub good_settings: Option<(Annotations, Annotations)>,
-    /// The errors that argocd-cm already had when the pod started.
+    /// The last settings without an error.
+    pub good_settings: Option<WrittenSettings>,
+    /// The errors that the gate's source already had when the pod started.
     pub inherited_errors: Option<BTreeSet<String>>,
     /// Sources that were immutable at some time. The kubelet stops following those.
     pub immutable: BTreeSet<Source>,
+    /// The workload that owns the pod, or else the last one that did.
+    #[serde(default)]
+    pub workload: Option<WorkloadName>,
 }
 
 impl Memory {
     pub fn new(salt: String, now: Time) -> Self {
-        Self { version: VERSION, born: now, baseline: Baseline { salt, ..Baseline::default() }, ..Self::default() }
+        Self { version: VERSION, born: now, baseline: Baseline::new(salt), ..Self::default() }
     }
-}
 
-/// A change that the pod has not got yet.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pending {
-    pub since: Time,
-    /// The first and the last of the latest run of edits.
-    pub burst: Time,
-    pub edited: Time,
-    /// Of the relevant keys as they are live, salted.
-    pub fingerprint: Digest,
-    pub checksum: String,
-    /// The same in every replica, and different when the same edit is made again.
-    pub occurrence: Digest,
-}
-
-/// Rollouts for one checksum, by any replica, that left this pod in place.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tried {
-    pub checksum: String,
-    pub count: u32,
-    pub at: Time,
-}
-
-/// A patch that was sent. If its reply is lost, the template shows whether it landed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Attempt {
-    pub last_change: String,
-    pub message: String,
+    /// Remembers a rollout by any replica. `inherited` is the time of the one that this pod came from.
+    pub(super) fn note_rollout(&mut self, at: Time, checksum: String, inherited: Option<Time>) {
+        if Some(at) <= self.last_rollout {
+            return;
+        }
+        self.last_rollout = Some(at);
+        if Some(at) > inherited {
+            self.tried = Some(Tried::after(self.tried.as_ref(), checksum, at));
+        }
+    }
 }

@@ -3,107 +3,124 @@
 use std::time::Duration;
 
 use super::{
-    World,
-    explain::Names,
-    input::Seen,
-    rule::Standing,
-    step::{ROLLOUT_LENGTH, Step},
+    alarm::Alarm,
+    assessment::Assessment,
+    rollouts,
+    rule::{Hold, Standing},
 };
 use crate::model::{
     clock::Time,
     digest::Digest,
     last_change::LastChange,
-    notice::{Notice, Reason},
-    objects::{pod::Pod, workload::WorkloadKind},
+    objects::{
+        pod::Pod,
+        workload::{Workload, WorkloadKind},
+    },
 };
 
 /// How long a StatefulSet may leave an unready pod of an old template alone before that counts as stuck.
 const STUCK: Duration = Duration::from_secs(15);
 
+/// Why a rollout does not go on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stall {
+    /// The workload replaces a pod only when someone deletes it.
+    OnDelete,
+    /// The pod is below this partition.
+    Partition(u32),
+    /// A StatefulSet replaces no pod while this one is not Ready.
+    UnreadyPod,
+    /// No pod has been updated or become Ready for too long.
+    NoProgress,
+}
+
+/// Remembers since when the workload's counts have stood still.
 pub struct Progress {
+    /// How long a StatefulSet or DaemonSet may stand still. A Deployment has a deadline of its own.
     deadline: Duration,
-    /// The template and the counts of updated and of ready pods, and since when they have been so.
-    last: Option<((Digest, u32, u32), Time)>,
+    last: Option<(Counts, Time)>,
     was_ready: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Counts {
+    template: Digest,
+    updated: u32,
+    ready: u32,
 }
 
 impl Progress {
     pub fn new(deadline: Duration) -> Self {
         Self { deadline, last: None, was_ready: false }
     }
-}
 
-impl World {
-    pub(super) fn watch_progress(&mut self, pod: &Pod, standing: Standing, step: &mut Step, now: Time) {
-        let Some(Seen { kind, workload, .. }) = &self.seen else { return };
-        let (template, status) = (workload.spec.template.digest, &workload.status);
-        let state = (template, status.updated_replicas, status.ready_replicas);
-        let still_since = self.progress.last.filter(|(last, _)| *last == state).map_or(now, |(_, since)| since);
-        self.progress.last = Some((state, still_since));
-        self.progress.was_ready |= pod.is_ready();
+    pub fn check(
+        &mut self,
+        pod: &Pod,
+        (kind, workload): (WorkloadKind, &Workload),
+        assessment: &Assessment,
+        alarm: &mut Alarm,
+    ) -> Option<Stall> {
+        let still_since = self.note_counts(workload, alarm.now);
+        self.was_ready |= pod.is_ready();
 
-        let inherited = LastChange::of(&pod.metadata.annotations).map(|change| change.time);
-        let latest = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
-        let is_old = standing == Standing::Old;
-        let ours = if is_old {
-            latest > inherited
-        } else {
-            !self.progress.was_ready && inherited.is_some_and(|time| pod.created() <= time + ROLLOUT_LENGTH)
-        };
-        let waiting = is_old && step.hold == Some(super::rule::Hold::OldTemplate);
-        if !(ours || waiting) || workload.spec.paused {
-            return;
+        let is_old = assessment.standing == Standing::Old;
+        let is_waiting = is_old && assessment.decision.is_held_by(Hold::OldTemplate);
+        if workload.spec.paused || !(is_waiting || self.is_in_our_rollout(pod, workload, is_old)) {
+            return None;
         }
-        let Names { workload: name, kubectl, pod: pod_name } = self.names(pod);
-        let strategy = &workload.spec.strategy;
-        let partition = strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
-        let ordinal = pod_name.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u32>().ok());
-        let mut tell = |reason, tag: &str, message: String| {
-            step.notices.push(Notice::new(reason, format!("{tag} {template}"), &message));
-        };
-        if is_old && strategy.kind == "OnDelete" {
-            if waiting {
-                tell(
-                    Reason::RolloutBlocked,
-                    "on delete",
-                    format!(
-                        "{name} updates OnDelete, so its pods keep the old config. Delete each in turn, beginning with: {kubectl} delete pod {pod_name}"
-                    ),
-                );
-            }
-        } else if is_old && ordinal.is_some_and(|ordinal| ordinal < partition) {
-            if waiting {
-                let patch = r#"'{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}'"#;
-                tell(
-                    Reason::RolloutBlocked,
-                    "partition",
-                    format!(
-                        "{name} has partition {partition}, so the pods below it keep the old config. To go on: {kubectl} patch {name} -p {patch}"
-                    ),
-                );
-            }
-        } else if is_old && *kind == WorkloadKind::StatefulSet && !pod.is_ready() {
-            if step.is_due(still_since + STUCK, now) {
-                let message = format!(
-                    "{name} replaces no pod while {pod_name} is not Ready. To go on: {kubectl} delete pod {pod_name}"
-                );
-                step.notices.push(Notice::new(Reason::RolloutBlocked, format!("{pod_name} {template}"), &message));
-            }
+        if is_old && let Some(stall) = left_behind(pod, workload) {
+            return is_waiting.then_some(stall);
+        }
+        if is_old && kind == WorkloadKind::StatefulSet && !pod.is_ready() {
+            return alarm.is_due(still_since + STUCK).then_some(Stall::UnreadyPod);
+        }
+        let has_stalled = if kind == WorkloadKind::Deployment {
+            let status = &workload.status;
+            status.observed_generation >= workload.metadata.generation
+                && status.conditions.iter().any(|condition| condition.reason == "ProgressDeadlineExceeded")
         } else {
-            let stalled = if *kind == WorkloadKind::Deployment {
-                status.observed_generation >= workload.metadata.generation
-                    && status.conditions.iter().any(|condition| condition.reason == "ProgressDeadlineExceeded")
-            } else {
-                step.is_due(still_since + self.progress.deadline, now)
-            };
-            if stalled {
-                let (updated, ready, wanted) = (status.updated_replicas, status.ready_replicas, workload.replicas());
-                let message = format!(
-                    "The rollout of {name} has stopped making progress: {updated} of {wanted} pods are updated and {ready} are Ready. \
-                     See why with: {kubectl} get pods. Mend the config, or go back with: {kubectl} rollout undo {name}"
-                );
-                step.notices.push(Notice::new(Reason::RolloutFailed, template, &message));
-            }
+            alarm.is_due(still_since + self.deadline)
+        };
+        has_stalled.then_some(Stall::NoProgress)
+    }
+
+    /// Returns since when the counts have been what they are now.
+    fn note_counts(&mut self, workload: &Workload, now: Time) -> Time {
+        let status = &workload.status;
+        let counts = Counts {
+            template: workload.spec.template.digest,
+            updated: status.updated_replicas,
+            ready: status.ready_replicas,
+        };
+        let since = match self.last {
+            Some((last, since)) if last == counts => since,
+            _ => now,
+        };
+        self.last = Some((counts, since));
+        since
+    }
+
+    /// Whether a rollout by reroll has yet to replace this pod, or has created it and it has not been Ready yet.
+    fn is_in_our_rollout(&self, pod: &Pod, workload: &Workload, is_old: bool) -> bool {
+        if is_old {
+            let latest = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
+            latest > rollouts::inherited(pod)
+        } else {
+            !self.was_ready && rollouts::creator(pod).is_some()
         }
     }
+}
+
+/// Set if the update strategy never replaces this pod by itself.
+fn left_behind(pod: &Pod, workload: &Workload) -> Option<Stall> {
+    let strategy = &workload.spec.strategy;
+    if strategy.kind == "OnDelete" {
+        return Some(Stall::OnDelete);
+    }
+    let partition = strategy.rolling_update.as_ref()?.partition;
+    let ordinal: u32 = pod.metadata.name.rsplit('-').next()?.parse().ok()?;
+    // The partition counts pods from the first ordinal, which need not be 0.
+    let index = ordinal.checked_sub(workload.spec.ordinals.start)?;
+    (index < partition).then_some(Stall::Partition(partition))
 }

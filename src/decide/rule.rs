@@ -1,59 +1,79 @@
 //! The restart rule.
 //!
-//! > Do the relevant keys differ from those I started with? If so, and I belong to the workload's current
-//! > template, I patch it.
+//! > Do the relevant keys differ from those my containers got? If so, reload the containers that can be reloaded.
+//! > For the others, if I belong to the workload's current template, I patch it.
 
 use std::time::Duration;
 
-use super::memory::{Pending, Tried};
+use super::{
+    pending::Pending,
+    rollouts::Tried,
+    work::{Receiver, Work},
+};
 use crate::{
-    decide::baseline::compare::Difference,
     model::{backoff::doubled, clock::Time},
-    policy::{action::Action, settings::Settings},
+    policy::settings::Settings,
 };
 
-/// Constant churn delays a change by at most this many debounces.
-const MAX_DEBOUNCES: u32 = 12;
 /// Quick rollouts in a row before the backoff begins.
 const FREE_STREAK: u32 = 3;
 
+/// All that the rule goes by, for a pod that is stale.
 pub struct Facts<'a> {
     pub settings: &'a Settings,
-    pub terminating: bool,
-    pub difference: &'a Difference,
-    pub pending: Option<&'a Pending>,
+    pub work: &'a Work,
+    pub pending: &'a Pending,
     /// A fault under which no restart or reload could go well.
     pub fault: Option<Hold>,
+    pub rollout: RolloutFacts<'a>,
+}
+
+/// The facts that matter only for a rollout.
+pub struct RolloutFacts<'a> {
     pub standing: Standing,
     pub paused: bool,
     /// This pod was itself started for the live checksum.
     pub inherited_live_checksum: bool,
-    pub last_rollout: Option<Time>,
+    pub last: Option<Time>,
     /// The place that a rollout now would have in a run of quick ones, from 1.
     pub streak: u32,
     /// Earlier rollouts for this same change.
     pub tried: Option<&'a Tried>,
+    /// The patch for this change has been refused, or has not got through.
+    pub is_failing: bool,
 }
 
-/// How the pod relates to its workload's template.
+/// How the pod relates to its workload.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Standing {
+    /// It was made from the workload's current template.
     Current,
     Old,
     /// The workload's controller has not caught up, or the workload is gone.
     Unknown,
+    /// The workload has let go of it, as after a change of its labels.
+    Detached,
+    /// Its owner is of a kind that reroll cannot roll, or it has none.
     Unrollable,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Decision {
-    Nothing,
-    /// With the time at which the hold ends by itself, if it does.
-    Hold(Hold, Option<Time>),
-    Roll,
-    Reload,
+/// What to do now, and why the rest waits.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decision {
+    pub roll: bool,
+    pub reloads: Vec<Receiver>,
+    /// The most important comes first.
+    pub holds: Vec<Held>,
 }
 
+/// A hold, with the time at which it ends by itself, if it does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Held {
+    pub hold: Hold,
+    pub until: Option<Time>,
+}
+
+/// Why a change waits. docs/rule.md says what ends each hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
     Debounce,
@@ -75,68 +95,88 @@ pub enum Hold {
 }
 
 pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
-    let Some(pending) = facts.pending.filter(|_| !facts.terminating) else { return Decision::Nothing };
-    let Facts { settings, difference, .. } = facts;
-    let quiet =
-        (pending.edited + settings.debounce).min(pending.burst + settings.debounce.saturating_mul(MAX_DEBOUNCES));
+    let mut decision = Decision::default();
+    if let Some(held) = hold_on_everything(facts, now) {
+        decision.holds.push(held);
+        return decision;
+    }
+    if facts.work.rollout.is_some() {
+        match hold_on_the_rollout(facts, now) {
+            Some(held) => decision.holds.push(held),
+            None => decision.roll = true,
+        }
+    }
+    // A rollout delivers everything. While it is held or fails, what can be reloaded need not wait for it.
+    if decision.roll && !facts.rollout.is_failing {
+        return decision;
+    }
+    for receiver in facts.work.reloads.keys() {
+        match hold_on_a_reload(facts, receiver) {
+            Some(hold) => decision.holds.push(hold.open_ended()),
+            None => decision.reloads.push(receiver.clone()),
+        }
+    }
+    if facts.work.report {
+        decision.holds.push(Hold::Report.open_ended());
+    }
+    decision
+}
+
+fn hold_on_everything(facts: &Facts<'_>, now: Time) -> Option<Held> {
+    let quiet = facts.pending.quiet_at(facts.settings.debounce);
     if now < quiet {
-        return Decision::Hold(Hold::Debounce, Some(quiet));
+        return Some(Hold::Debounce.until(quiet));
     }
-    if let Some(fault) = facts.fault {
-        return Decision::Hold(fault, None);
+    if facts.rollout.standing == Standing::Detached {
+        return Some(Hold::OldTemplate.open_ended());
     }
-    match settings.action {
-        Action::Report | Action::Nothing => Decision::Hold(Hold::Report, None),
-        Action::Rollout => rollout(facts, now),
-        Action::Reload(_) if difference.frozen.is_none() => reload(facts),
-        // What can be reloaded need not wait for a rollout that is held.
-        Action::Reload(_) => match rollout(facts, now) {
-            Decision::Hold(..) if !difference.reloadable.is_empty() && reload(facts) == Decision::Reload => {
-                Decision::Reload
-            }
-            decision => decision,
-        },
-    }
+    let nothing_is_confirmed = facts.work.changes.is_empty();
+    facts.fault.or(nothing_is_confirmed.then_some(Hold::Unreachable)).map(Hold::open_ended)
 }
 
-fn reload(facts: &Facts<'_>) -> Decision {
+fn hold_on_a_reload(facts: &Facts<'_>, receiver: &Receiver) -> Option<Hold> {
     if facts.settings.suspend {
-        Decision::Hold(Hold::Suspended, None)
-    } else if facts.difference.files_lag {
-        Decision::Hold(Hold::Files, None)
-    } else {
-        Decision::Reload
+        return Some(Hold::Suspended);
     }
+    facts.work.lagging.contains(receiver).then_some(Hold::Files)
 }
 
-fn rollout(facts: &Facts<'_>, now: Time) -> Decision {
-    let settings = facts.settings;
+fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
+    let rollout = &facts.rollout;
     let open_ended = [
-        (facts.standing == Standing::Unrollable, Hold::Unrollable),
-        (facts.paused, Hold::Paused),
-        // Its replacements decide for themselves.
-        (facts.standing != Standing::Current, Hold::OldTemplate),
-        (settings.suspend, Hold::Suspended),
+        (rollout.standing == Standing::Unrollable, Hold::Unrollable),
+        (rollout.paused, Hold::Paused),
+        // The pod's replacements decide for themselves.
+        (rollout.standing != Standing::Current, Hold::OldTemplate),
+        (facts.settings.suspend, Hold::Suspended),
         // Another pod would get the same outdated files.
-        (facts.inherited_live_checksum && facts.difference.undelivered.is_some(), Hold::Immutable),
+        (rollout.inherited_live_checksum && facts.work.undelivered.is_some(), Hold::Immutable),
     ];
     if let Some((_, hold)) = open_ended.into_iter().find(|(applies, _)| *applies) {
-        return Decision::Hold(hold, None);
+        return Some(hold.open_ended());
     }
-    let timed = [
-        (facts.last_rollout.zip(loop_backoff(facts.streak)).map(|(last, wait)| last + wait), Hold::RestartLoop),
-        (facts.last_rollout.map(|last| last + settings.min_interval), Hold::MinInterval),
-        (facts.tried.map(|tried| tried.at + undo_backoff(tried.count)), Hold::Undone),
-    ];
-    let latest = timed.into_iter().filter_map(|(until, hold)| Some((until?, hold))).max_by_key(|(until, _)| *until);
-    let latest = latest.filter(|(until, _)| now < *until);
-    let earliest = latest.map_or(now, |(until, _)| until);
-    let start = settings.window.as_ref().map_or(earliest, |window| window.next_open(earliest));
-    match latest {
-        Some((_, Hold::MinInterval)) | None if start > earliest => Decision::Hold(Hold::Window, Some(start)),
-        Some((_, hold)) => Decision::Hold(hold, Some(start)),
-        None => Decision::Roll,
+
+    let wait = longest_wait(facts).filter(|(until, _)| now < *until);
+    let earliest = wait.map_or(now, |(until, _)| until);
+    let start = facts.settings.window.as_ref().map_or(earliest, |window| window.next_open(earliest));
+    match wait {
+        Some((_, Hold::MinInterval)) | None if start > earliest => Some(Hold::Window.until(start)),
+        Some((_, hold)) => Some(hold.until(start)),
+        None => None,
     }
+}
+
+/// Of the waits that earlier rollouts cause, the one that ends last.
+fn longest_wait(facts: &Facts<'_>) -> Option<(Time, Hold)> {
+    let mut waits = Vec::new();
+    if let Some(last) = facts.rollout.last {
+        waits.extend(loop_backoff(facts.rollout.streak).map(|wait| (last + wait, Hold::RestartLoop)));
+        waits.push((last + facts.settings.min_interval, Hold::MinInterval));
+    }
+    if let Some(tried) = facts.rollout.tried {
+        waits.push((tried.at + undo_backoff(tried.count), Hold::Undone));
+    }
+    waits.into_iter().max_by_key(|(until, _)| *until)
 }
 
 fn loop_backoff(streak: u32) -> Option<Duration> {
@@ -155,10 +195,6 @@ pub fn stagger(replicas: u32, rank: f64) -> Duration {
 }
 
 impl Hold {
-    pub fn name(self) -> &'static str {
-        Self::NAMED.iter().find(|(hold, _)| *hold == self).map_or("", |(_, name)| name)
-    }
-
     /// Each hold, with its name in metrics.
     pub const NAMED: [(Self, &str); 16] = [
         (Self::Debounce, "debounce"),
@@ -178,4 +214,22 @@ impl Hold {
         (Self::Report, "report"),
         (Self::Files, "files"),
     ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED.iter().find(|(hold, _)| *hold == self).map_or("", |(_, name)| name)
+    }
+
+    fn until(self, time: Time) -> Held {
+        Held { hold: self, until: Some(time) }
+    }
+
+    fn open_ended(self) -> Held {
+        Held { hold: self, until: None }
+    }
+}
+
+impl Decision {
+    pub fn is_held_by(&self, hold: Hold) -> bool {
+        self.holds.iter().any(|held| held.hold == hold)
+    }
 }

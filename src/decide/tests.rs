@@ -5,29 +5,35 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    World,
-    input::{Live, Observation, Seen},
+    PodJudge, Step,
+    baseline::timeline::Sighting,
+    input::{Live, Observation, ObservedOrigin, OriginName},
     memory::Memory,
-    outcome::{Command, Failure, Patch},
+    outcome::{Command, Failure, Job, Patch},
     rule::{self, Hold},
-    step::Step,
+    work::Receiver,
 };
 use crate::{
-    decide::baseline::timeline::Sighting,
-    model::finding::{Finding, Severity},
+    argocd::profile::PROFILES,
     model::{
         clock::Time,
         digest::Digest,
+        finding::{Finding, Severity},
         notice::Reason,
         objects::{
             Annotations, Owner,
-            pod::{ContainerState, ContainerStatus, Pod, PodSpec, Run},
-            workload::{Workload, WorkloadKind},
+            pod::{ContainerStatus, Pod, PodSpec},
+            workload::{Workload, WorkloadKind, WorkloadName},
         },
         snapshot::Snapshot,
         source::Source,
     },
+    policy::containers::Reach,
 };
+
+fn controller(kind: &str) -> Owner {
+    Owner { api_version: "apps/v1".into(), kind: kind.into(), name: "app".into(), controller: true, ..Owner::default() }
+}
 
 pub fn source() -> Source {
     Source::config_map("config")
@@ -50,13 +56,11 @@ impl Fixture {
         Self { settings, native: true, env: true, ..Self::default() }
     }
 
-    pub fn owner() -> Observation {
-        Observation::Owner(Some(Owner {
-            api_version: "apps/v1".into(),
-            kind: "Deployment".into(),
-            name: "app".into(),
-            ..Owner::default()
-        }))
+    /// The pod's ReplicaSet, with the digest of its template.
+    pub fn origin(template: Digest) -> Observation {
+        let name = OriginName { kind: WorkloadKind::Deployment, name: "app".into() };
+        let (controller, template) = (Some(controller("Deployment")), Some(template));
+        Observation::Origin(ObservedOrigin { name, controller, template, read_for: None })
     }
 
     fn spec(&self) -> PodSpec {
@@ -85,26 +89,24 @@ impl Fixture {
         pod.metadata.annotations = self.stamps();
         pod.metadata.creation_timestamp = Some(created);
         pod.metadata.deletion_timestamp = terminating.then_some(created);
-        let state =
-            ContainerState { running: started.map(|_| Run { started_at: started, exit_code: 0 }), terminated: None };
-        pod.status.container_statuses.push(ContainerStatus { name: "app".into(), state });
+        pod.metadata.owner_references.push(controller("ReplicaSet"));
+        pod.metadata.labels.insert("pod-template-hash".into(), String::new());
+        pod.status.start_time = Some(created);
+        pod.status.init_container_statuses.push(ContainerStatus::running("reroll", created));
+        pod.status.container_statuses.extend(started.map(|started| ContainerStatus::running("app", started)));
         Observation::Pod(Some(Box::new(pod)))
     }
 
-    /// `digests` are those of the workload's template and of the pod's.
-    pub fn workload(&self, generation: i64, replicas: u32, digests: (Digest, Digest)) -> Observation {
+    pub fn workload(&self, generation: i64, replicas: u32, template: Digest) -> Observation {
         let mut workload = Workload::default();
         workload.metadata.annotations.clone_from(&self.settings);
         workload.metadata.generation = generation;
         workload.spec.replicas = Some(replicas);
-        workload.spec.template.digest = digests.0;
+        workload.spec.template.digest = template;
         workload.spec.template.template.metadata.annotations = self.stamps();
         workload.spec.template.template.spec = self.spec();
-        Observation::Workload(Some(Box::new(Seen {
-            kind: WorkloadKind::Deployment,
-            workload,
-            pod_revision: Some(digests.1),
-        })))
+        let name = WorkloadName { kind: WorkloadKind::Deployment, name: "app".into() };
+        Observation::Workload(name, Some(Box::new(workload)))
     }
 }
 
@@ -114,7 +116,7 @@ fn at(seconds: u64) -> Time {
 }
 
 struct Sidecar {
-    world: World,
+    judge: PodJudge,
     fixture: Fixture,
 }
 
@@ -124,13 +126,15 @@ const QUICK: [(&str, &str); 3] =
 impl Sidecar {
     /// Its application starts at second 3.
     fn new(fixture: Fixture, memory: Memory) -> Self {
-        let mut world = World::new(memory, Duration::from_mins(10));
-        for observation in
-            [Fixture::owner(), fixture.pod(at(0), Some(at(3)), false), fixture.workload(1, 1, Default::default())]
-        {
-            world.observe(observation, at(1));
+        let mut judge = PodJudge::new(memory, &PROFILES, Duration::from_mins(10));
+        for observation in [
+            fixture.pod(at(0), Some(at(3)), false),
+            Fixture::origin(Digest::default()),
+            fixture.workload(1, 1, Digest::default()),
+        ] {
+            judge.observe(observation, at(1));
         }
-        Self { world, fixture }
+        Self { judge, fixture }
     }
 
     fn unread(fixture: Fixture) -> Self {
@@ -141,7 +145,7 @@ impl Sidecar {
     fn running(fixture: Fixture) -> Self {
         let mut sidecar = Self::unread(fixture);
         sidecar.see("1", 0, 1, Some(Time::EPOCH));
-        sidecar.world.step(at(4));
+        sidecar.judge.step(at(4));
         sidecar
     }
 
@@ -153,8 +157,8 @@ impl Sidecar {
         let keys = Some(Snapshot::of(&[("a", value)]));
         let sighting =
             Sighting { keys, version: edited.to_string(), edited: Some(at(edited)), created: Some(at(0)), blind_since };
-        self.world.observe(Observation::Source(source(), Live { sighting, ..Live::default() }), at(now));
-        self.world.step(at(now))
+        self.judge.observe(Observation::Source(source(), Live { sighting, ..Live::default() }), at(now));
+        self.judge.step(at(now))
     }
 
     fn edit(&mut self, value: &str, now: u64) -> Step {
@@ -163,14 +167,19 @@ impl Sidecar {
 
     /// Has `patch` land, and then be undone.
     fn land_and_undo(&mut self, patch: &Patch, now: u64) -> Step {
-        self.world.finish(Ok(()), at(now));
-        self.world.observe(self.fixture.workload(patch.generation + 2, 1, Default::default()), at(now));
-        self.world.step(at(now))
+        self.judge.finish(&Job::Roll, Ok(Reach::Unknown), at(now));
+        self.judge.observe(self.fixture.workload(patch.generation + 2, 1, Digest::default()), at(now));
+        self.judge.step(at(now))
     }
 }
 
+fn command(step: &Step) -> Option<&Command> {
+    step.orders.first().map(|order| &order.command)
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "it reads better around a call")]
 fn patch(step: Step) -> Patch {
-    if let Some(Command::Roll(patch)) = step.command { patch } else { panic!("no rollout: {step:?}") }
+    if let Some(Command::Roll(patch)) = command(&step) { patch.clone() } else { panic!("no rollout: {step:?}") }
 }
 
 fn said(step: &Step, reason: Reason) -> &str {
@@ -191,7 +200,7 @@ fn checksum_of(value: &str) -> String {
 #[test]
 fn constant_churn_delays_a_rollout_by_twelve_debounces() {
     let mut sidecar = Sidecar::with(&[("reroll/debounce", "5s")]);
-    assert_eq!((10..100).find(|now| sidecar.edit(&now.to_string(), *now).command.is_some()), Some(70));
+    assert_eq!((10..100).find(|now| sidecar.edit(&now.to_string(), *now).orders.len() == 1), Some(70));
 }
 
 #[test]
@@ -219,14 +228,14 @@ fn an_unsure_pod_is_stale_by_the_length_of_its_gap_the_edit_and_its_checksum() {
             read,
             Some(Time::EPOCH),
         );
-        assert_eq!(step.command.is_some(), stale, "read at {read}, edited at {edited}, {checksum:?}");
+        assert_eq!(step.orders.len() == 1, stale, "read at {read}, edited at {edited}, {checksum:?}");
     }
 }
 
 #[test]
 fn an_edit_of_another_key_while_the_sidecar_is_down_restarts_nothing() {
     let before = Sidecar::with(&[]);
-    let mut after = Sidecar::new(before.fixture, before.world.memory);
+    let mut after = Sidecar::new(before.fixture, before.judge.memory);
     assert_eq!(after.see("1", 50, 60, Some(Time::EPOCH)).stale_since, None);
 }
 
@@ -235,9 +244,9 @@ fn an_undone_rollout_is_tried_again_after_five_minutes_and_then_ten() {
     let mut sidecar = Sidecar::with(&[]);
     let first = patch(sidecar.edit("2", 10));
     let held = sidecar.land_and_undo(&first, 11);
-    assert_eq!((held.hold, held.wake), (Some(Hold::Undone), Some(at(310))));
+    assert_eq!((held.hold(), held.wake), (Some(Hold::Undone), Some(at(310))));
     assert!(said(&held, Reason::RolloutBlocked).contains("was undone"));
-    let second = patch(sidecar.world.step(at(310)));
+    let second = patch(sidecar.judge.step(at(310)));
     assert_eq!(sidecar.land_and_undo(&second, 311).wake, Some(at(910)));
     patch(sidecar.edit("3", 320));
 }
@@ -257,12 +266,12 @@ fn an_application_that_rewrites_its_config_at_each_start_gets_at_most_eight_roll
         let mut sidecar = Sidecar::running(Fixture { stamp: rebased, ..Fixture::new(&QUICK) });
         let mut step = sidecar.edit("2", 4);
         let mut now = at(4);
-        if step.hold.is_some() {
+        if step.hold().is_some() {
             assert!(said(&step, Reason::RestartLoop).contains("configmap/config changed: a"));
         }
-        while step.command.is_none() {
+        while step.orders.is_empty() {
             now = step.wake.unwrap();
-            step = sidecar.world.step(now);
+            step = sidecar.judge.step(now);
         }
         let Patch { checksum, last_change, .. } = patch(step);
         stamp = Some((checksum, last_change));
@@ -277,9 +286,9 @@ fn a_held_change_says_until_when_in_the_same_words_after_a_restart() {
     let mut before = Sidecar::with(&[("reroll/window", "01:00-02:00")]);
     let held = before.edit("2", 10);
     assert!(said(&held, Reason::ChangeDeferred).contains("until 1970-01-01T01:00:00Z"));
-    let mut after = Sidecar::new(before.fixture, before.world.memory);
+    let mut after = Sidecar::new(before.fixture, before.judge.memory);
     assert_eq!(after.see("2", 10, 50, Some(Time::EPOCH)).notices, held.notices);
-    patch(after.world.step(held.wake.unwrap()));
+    patch(after.judge.step(held.wake.unwrap()));
 }
 
 #[test]
@@ -292,19 +301,19 @@ fn a_last_change_from_the_far_future_holds_nothing() {
 fn a_patch_whose_reply_is_lost_is_announced_once_the_template_shows_it() {
     let mut sidecar = Sidecar::with(&[]);
     let Patch { checksum, last_change, .. } = patch(sidecar.edit("2", 10));
-    sidecar.world.finish(Err(Failure::Unanswered(String::new(), None)), at(20));
+    sidecar.judge.finish(&Job::Roll, Err(Failure::Unanswered(String::new(), None)), at(20));
     let landed = Fixture { stamp: Some((checksum, last_change)), ..sidecar.fixture.clone() };
-    sidecar.world.observe(landed.workload(2, 1, (Digest::of("new"), Digest::default())), at(21));
-    let step = sidecar.world.step(at(21));
+    sidecar.judge.observe(landed.workload(2, 1, Digest::of("new")), at(21));
+    let step = sidecar.judge.step(at(21));
     assert_eq!(
-        (said(&step, Reason::RolloutTriggered), &step.command),
-        ("configmap/config changed: a. Rolling the pods.", &None)
+        (said(&step, Reason::RolloutTriggered), command(&step)),
+        ("configmap/config changed: a. Rolling the pods.", None)
     );
 }
 
 #[test]
 fn with_no_last_good_settings_a_broken_restraint_holds_and_a_broken_debounce_does_not() {
-    assert_eq!(Sidecar::with(&[("reroll/window", "nightly")]).edit("2", 10).hold, Some(Hold::AnnotationInvalid));
+    assert_eq!(Sidecar::with(&[("reroll/window", "nightly")]).edit("2", 10).hold(), Some(Hold::AnnotationInvalid));
     patch(Sidecar::with(&[("reroll/debonce", "1s")]).edit("2", 10));
 }
 
@@ -320,14 +329,14 @@ fn one_replica_never_waits_and_of_two_hundred_few_go_in_the_first_second() {
 fn suspend_works_beside_a_broken_setting() {
     let mut sidecar = Sidecar::with(&[]);
     let broken = Fixture::new(&[QUICK[0], ("reroll/debounce", "1 s"), ("reroll/suspend", "true")]);
-    sidecar.world.observe(broken.workload(2, 1, Default::default()), at(5));
-    assert_eq!(sidecar.edit("2", 10).hold, Some(Hold::Suspended));
+    sidecar.judge.observe(broken.workload(2, 1, Digest::default()), at(5));
+    assert_eq!(sidecar.edit("2", 10).hold(), Some(Hold::Suspended));
 }
 
 #[test]
 fn churn_does_not_restart_a_replicas_wait_for_its_turn() {
     let mut sidecar = Sidecar::with(&[]);
-    sidecar.world.observe(sidecar.fixture.workload(2, 100_000, Default::default()), at(5));
+    sidecar.judge.observe(sidecar.fixture.workload(2, 100_000, Digest::default()), at(5));
     let turn = sidecar.edit("2", 10).wake.unwrap();
     assert!(turn > at(11));
     assert_eq!(sidecar.edit("3", 11).wake, Some(turn));
@@ -337,15 +346,15 @@ fn churn_does_not_restart_a_replicas_wait_for_its_turn() {
 fn a_revert_after_a_refused_reload_is_reloaded_too() {
     let settings = [&QUICK[..], &[("reroll/action", "http"), ("reroll/url", "http://localhost/")]].concat();
     let mut sidecar = Sidecar::running(Fixture { env: false, ..Fixture::new(&settings) });
-    assert!(sidecar.edit("2", 10).command.is_some());
-    sidecar.world.finish(Err(Failure::Refused("500".into())), at(11));
-    assert!(matches!(sidecar.edit("1", 20).command, Some(Command::Reload(_))));
-    sidecar.world.finish(Ok(()), at(21));
-    assert_eq!(sidecar.world.step(at(21)).stale_since, None);
+    assert!(sidecar.edit("2", 10).orders.len() == 1);
+    sidecar.judge.finish(&Job::Reload(Receiver::Default), Err(Failure::Refused("500".into())), at(11));
+    assert!(matches!(command(&sidecar.edit("1", 20)), Some(Command::Reload(..))));
+    sidecar.judge.finish(&Job::Reload(Receiver::Default), Ok(Reach::Unknown), at(21));
+    assert_eq!(sidecar.judge.step(at(21)).stale_since, None);
 }
 
 #[test]
-fn an_error_in_argocd_cm_that_was_mended_holds_when_it_returns() {
+fn an_error_in_argocd_cm_that_was_fixed_holds_when_it_returns() {
     let mut sidecar = Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-server"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let mut check = |broken: bool, now| {
@@ -356,9 +365,9 @@ fn an_error_in_argocd_cm_that_was_mended_holds_when_it_returns() {
         let live =
             Live { sighting: Sighting { keys: Some(Snapshot::default()), ..Sighting::default() }, ..Live::default() };
         for source in [&argocd_cm, &Source::secret("argocd-secret")] {
-            sidecar.world.observe(Observation::Source(source.clone(), live.clone()), at(now));
+            sidecar.judge.observe(Observation::Source(source.clone(), live.clone()), at(now));
         }
-        sidecar.world.observe(
+        sidecar.judge.observe(
             Observation::Checked {
                 source: argocd_cm.clone(),
                 version: String::new(),
@@ -375,11 +384,11 @@ fn an_error_in_argocd_cm_that_was_mended_holds_when_it_returns() {
 fn a_deleted_source_that_only_a_pattern_named_loses_its_watch() {
     let mut sidecar = Sidecar::with(&[("configmap.reloader.stakater.com/reload", "flags-.*")]);
     let flags = Source::config_map("flags-1");
-    sidecar.world.observe(Observation::Discovered(flags.clone()), at(5));
-    sidecar.world.observe(Observation::Source(flags.clone(), Live::default()), at(5));
+    sidecar.judge.observe(Observation::Discovered(flags.clone()), at(5));
+    sidecar.judge.observe(Observation::Source(flags.clone(), Live::default()), at(5));
     let watched = [10, 100].map(|now| {
-        sidecar.world.step(at(now));
-        sidecar.world.wanted().objects.contains_key(&flags)
+        sidecar.judge.step(at(now));
+        sidecar.judge.wanted().objects.contains_key(&flags)
     });
     assert_eq!(watched, [true, false]);
 }
@@ -391,12 +400,12 @@ fn a_projected_file_that_an_unwatched_source_hides_is_no_change() {
     let parts = json!([{"configMap": {"name": "config"}}, {"secret": {"name": "unwatched"}}]);
     pod.spec.volumes = serde_json::from_value(json!([{"name": "config", "projected": {"sources": parts}}])).unwrap();
     let mut sidecar = Sidecar::unread(fixture);
-    sidecar.world.observe(Observation::Pod(Some(pod)), at(1));
+    sidecar.judge.observe(Observation::Pod(Some(pod)), at(1));
     let files =
         Sighting { keys: Some(Snapshot::of(&[("a", "the Secret's")])), edited: Some(at(0)), ..Sighting::default() };
-    sidecar.world.observe(Observation::Volume("config".into(), files), at(1));
+    sidecar.judge.observe(Observation::Volume("config".into(), files), at(1));
     let step = sidecar.see("1", 0, 1, None);
-    assert!(step.settled && step.stale_since.is_none(), "{step:?}");
+    assert!(step.is_settled() && step.stale_since.is_none(), "{step:?}");
 }
 
 /// Pods keep their baseline file through an upgrade of the sidecar's image, so this file must open for ever.

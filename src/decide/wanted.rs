@@ -1,63 +1,73 @@
 //! What must be observed under the policy in force, and whether it all has been.
 
 use super::{
-    World,
     input::{Subject, Wanted, WantedFiles, WantedObject},
+    sources::KnownSources,
+    surroundings::Surroundings,
 };
 use crate::{
     model::objects::pod::Pod,
     policy::{Policy, keys::Keys, watched::Watched},
 };
 
-impl World {
-    pub fn wanted(&self) -> Wanted {
-        let mut wanted = Wanted::default();
-        let Some(in_force) = &self.in_force else { return wanted };
-        let policy = &in_force.policy;
-        for (source, watched) in &policy.sources {
-            if source.is_path() {
-                wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
-            } else {
-                let lint = policy.gate.as_ref().is_some_and(|gate| gate.source == *source);
-                wanted.objects.insert(source.clone(), WantedObject { yaml: watched.yaml.clone(), lint });
-            }
+/// `policy` is `None` until the settings have been read.
+pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
+    let mut wanted = Wanted {
+        origin: surroundings.wanted_origin(),
+        workload: surroundings.followed().cloned(),
+        ..Wanted::default()
+    };
+    let Some(policy) = policy else { return wanted };
+    for (source, watched) in &policy.sources {
+        if source.is_path() {
+            wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
+        } else {
+            let lint = policy.gate.as_ref().is_some_and(|gate| gate.source == *source);
+            wanted.objects.insert(source.clone(), WantedObject { yaml: watched.yaml.clone(), lint });
         }
-        for (volume, path) in self.pod.iter().flat_map(|pod| own_mounts(pod, policy)) {
+    }
+    for pattern in &policy.patterns {
+        wanted.patterns.entry(pattern.kind).or_default().push(pattern.clone());
+    }
+    if let Some(pod) = &surroundings.pod {
+        for (volume, path) in sidecar_mounts(pod, policy) {
             wanted.files.push(WantedFiles {
                 path: path.to_owned(),
                 volume: Some(volume.to_owned()),
                 watched: Watched { yaml: yaml_files(policy, volume), ..Watched::everything() },
             });
         }
-        for pattern in &policy.patterns {
-            wanted.patterns.entry(pattern.kind).or_default().push(pattern.clone());
-        }
-        wanted
+        let has_started = |container: &str| pod.starts().any(|(name, _)| name == container);
+        wanted.preparations = policy.watched_uses().any(|found| !has_started(&found.container));
     }
+    wanted
+}
 
-    /// Whether every source and volume has been read, or has failed to be.
-    pub(super) fn is_settled(&self, pod: &Pod, policy: &Policy) -> bool {
-        let failed = |subject| self.troubles.contains_key(&subject);
-        policy.sources.keys().all(|source| self.live.contains_key(source) || failed(Subject::Source(source.clone())))
-            && own_mounts(pod, policy)
-                .all(|(volume, _)| self.readable_volumes.contains(volume) || failed(Subject::Volume(volume.into())))
-    }
+/// Whether every source and volume has been read, or has failed to be.
+pub fn is_all_read(surroundings: &Surroundings, sources: &KnownSources, pod: &Pod, policy: &Policy) -> bool {
+    let volume_is_read = |volume: &str| {
+        surroundings.readable_volumes.contains(volume)
+            || surroundings.contacts.trouble(&Subject::Volume(volume.to_owned())).is_some()
+    };
+    policy.sources.keys().all(|source| sources.get(source).is_some() || sources.has_trouble(source))
+        && sidecar_mounts(pod, policy).all(|(volume, _)| volume_is_read(volume))
 }
 
 /// The watched volumes that the sidecar has mounted whole, with their paths.
-fn own_mounts<'a>(pod: &'a Pod, policy: &'a Policy) -> impl Iterator<Item = (&'a str, &'a str)> {
+fn sidecar_mounts<'a>(pod: &'a Pod, policy: &'a Policy) -> impl Iterator<Item = (&'a str, &'a str)> {
     policy.volumes().into_iter().filter_map(|volume| {
-        let mount =
-            pod.spec.sidecar()?.volume_mounts.iter().find(|mount| mount.name == volume && mount.is_whole_volume())?;
+        let mut mounts = pod.spec.sidecar()?.volume_mounts.iter();
+        let mount = mounts.find(|mount| mount.name == volume && mount.is_whole_volume())?;
         Some((volume, mount.mount_path.as_str()))
     })
 }
 
+/// The files of a volume that hold keys which are compared as YAML.
 fn yaml_files(policy: &Policy, volume: &str) -> Keys {
     let mut files = Keys::default();
-    for by in policy.uses.iter().filter(|by| by.mounted().is_some_and(|mounted| mounted.volume == volume)) {
-        let Some(watched) = policy.sources.get(&by.source) else { continue };
-        match &by.keys {
+    for found in policy.uses.iter().filter(|found| found.mounted().is_some_and(|mounted| mounted.volume == volume)) {
+        let Some(watched) = policy.sources.get(&found.source) else { continue };
+        match &found.keys {
             Some(keys) => files.extend(keys.iter().filter(|(key, _)| watched.yaml.matches(key)).map(|(_, file)| file)),
             None => files.extend(watched.yaml.patterns()),
         }

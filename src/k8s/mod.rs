@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod client;
+pub mod confirm;
 mod connection;
 mod error;
 pub mod events;

@@ -9,6 +9,9 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+/// How far a node's clock may be off the API server's, in either direction, without a change being missed.
+pub const MAX_SKEW: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Time(pub Timestamp);

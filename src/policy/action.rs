@@ -1,10 +1,7 @@
 //! What is done about a change.
 
-use std::{
-    fmt,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    str::FromStr,
-};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::{fmt, str::FromStr};
 
 use http::{Method, Uri};
 use rustix::process::Signal;

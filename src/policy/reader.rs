@@ -39,6 +39,7 @@ pub fn read(subject: &Subject<'_>, profiles: &Profiles) -> Parsed {
     let profile = reader.get(annotations::PROFILE, |name| profiles.find(name, subject.labels));
     let mut policy = Policy {
         uses: uses::find(subject.spec),
+        main_containers: subject.spec.containers.iter().map(|container| container.name.clone()).collect(),
         settings: Settings::read(&mut reader, subject.spec, peers.pause_period),
         ignore: reader.get(annotations::IGNORE, keys::parse).unwrap_or_default(),
         yaml: reader.get(annotations::YAML, keys::parse).unwrap_or_default(),

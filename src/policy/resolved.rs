@@ -23,6 +23,8 @@ pub struct Policy {
     pub patterns: Vec<Pattern>,
     /// All that the pod spec consumes, watched or not.
     pub uses: Vec<Use>,
+    /// The application's containers, without init containers and native sidecars.
+    pub main_containers: BTreeSet<String>,
     pub settings: Settings,
     /// If `reroll/action` is a reload: the containers that the pod spec shows it to reach.
     pub reach: Reach,

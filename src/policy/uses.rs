@@ -1,6 +1,6 @@
 //! What a pod spec consumes: which container gets which keys, and by which way.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use super::overrides::Definitions;
 use crate::model::{
@@ -50,6 +50,17 @@ pub enum Frozen {
     InitContainer,
     /// The sidecar cannot read the file, so it cannot tell when a reload would find the new content.
     Unseen,
+}
+
+impl fmt::Display for Frozen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Env => "a key that arrives by env",
+            Self::SubPath => "a key that is mounted with subPath",
+            Self::InitContainer => "a key that an init container reads",
+            Self::Unseen => "a file that the sidecar cannot read",
+        })
+    }
 }
 
 /// What is missing for a container to start.

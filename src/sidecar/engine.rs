@@ -7,9 +7,12 @@ use tokio::{
     task::{JoinError, JoinSet},
 };
 
-use super::{metrics::Metrics, observers::Observers, options::Options, ready::ReadyMark, store::Store};
+use super::{
+    act, metrics::Metrics, observers::Observers, options::Options, preparations, ready::ReadyMark, store::Store,
+};
 use crate::{
-    decide::{World, input::Observation},
+    argocd::profile::PROFILES,
+    decide::{PodJudge, input::Observation},
     k8s::{client::Api, events::Posting},
     model::{
         clock::Time,
@@ -17,10 +20,9 @@ use crate::{
         notice::Notice,
         objects::{
             Annotations, Owner,
-            pod::{Container, ContainerState, ContainerStatus, Pod, Run},
+            pod::{Container, ContainerStatus, Pod},
         },
     },
-    sidecar::act,
 };
 
 /// Decisions are in wall-clock time, which can jump, and timers are not.
@@ -40,50 +42,53 @@ impl Engine {
     pub async fn run(self) -> JoinError {
         let mut store = Store::new(&self.options.state_dir);
         let mut ready = ReadyMark::new(&self.options.state_dir);
-        let mut world = World::new(store.load(), self.options.progress_deadline);
+        let mut judge = PodJudge::new(store.load(), &PROFILES, self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
         let mut observers = Observers::new(self.api.clone(), sender, self.metrics.clone(), &self.options.pod);
         let mut commands = JoinSet::new();
         let mut told = BTreeSet::new();
         if let Some(settings) = &self.options.standalone {
-            world.observe(Observation::Owner(None), Time::now());
-            world.observe(Observation::Pod(Some(Box::new(stand_in_pod(settings, world.memory.born)))), Time::now());
+            judge.observe(Observation::Pod(Some(Box::new(stand_in_pod(settings, judge.memory.born)))), Time::now());
         }
         loop {
-            let mut step = world.step(Time::now());
-            observers.follow(world.wanted());
+            let mut step = judge.step(Time::now());
+            observers.follow(judge.wanted());
             // Before the command, so that a sidecar that dies right after a patch remembers it.
-            store.save(&world.memory);
-            if let Some(command) = step.command.take() {
-                tracing::debug!("acting");
-                commands.spawn(act::perform(command, self.api.clone(), self.options.pod.clone()));
+            store.save(&judge.memory);
+            for order in step.orders.drain(..) {
+                let job = order.command.job();
+                tracing::debug!(?job, "acting");
+                let outcome = act::perform(order, self.api.clone(), self.options.pod.clone());
+                commands.spawn(async { (job, outcome.await) });
             }
-            if step.settled {
+            if step.is_settled() {
                 ready.set();
             }
-            if world.knows_its_owner() {
+            if judge.knows_its_owner() {
                 step.notices.extend(self.faults.iter().cloned());
             }
-            told = self.tell(&step.notices, &told, world.event_target());
-            self.metrics.publish(&step, world.versions());
+            told = self.tell(&step.notices, &told, judge.event_target());
+            self.metrics.publish(&step, judge.versions());
             let nap = step.wake.map(|wake| wake.since(Time::now()).min(LONGEST_SLEEP));
+            // It holds every changed key, and the wait can be long.
+            drop(step);
             tokio::select! {
                 biased;
                 panic = observers.panicked() => return panic,
                 Some(outcome) = commands.join_next() => match outcome {
-                    Ok(outcome) => {
-                        tracing::debug!(?outcome, "acted");
-                        world.finish(outcome, Time::now());
+                    Ok((job, outcome)) => {
+                        tracing::debug!(?job, ?outcome, "acted");
+                        judge.finish(&job, outcome, Time::now());
                     }
                     Err(panic) => return panic,
                 },
-                Some(observation) = observations.recv() => world.observe(observation, Time::now()),
+                Some(observation) = observations.recv() => observe(&mut judge, observation),
                 () = tokio::time::sleep(nap.unwrap_or_default()), if nap.is_some() => {}
             }
             // The next decision should rest on all that is known by now.
             for _ in 0..observations.len() {
                 if let Ok(observation) = observations.try_recv() {
-                    world.observe(observation, Time::now());
+                    observe(&mut judge, observation);
                 }
             }
         }
@@ -91,13 +96,7 @@ impl Engine {
 
     /// Logs and posts the notices that the last step did not have. Returns those that it now has.
     fn tell(&self, notices: &[Notice], told: &BTreeSet<Digest>, about: Option<Owner>) -> BTreeSet<Digest> {
-        let pod = || Owner {
-            api_version: "v1".into(),
-            kind: "Pod".into(),
-            name: self.options.pod.clone(),
-            ..Owner::default()
-        };
-        let about = about.unwrap_or_else(pod);
+        let about = about.unwrap_or_else(|| Owner::pod(&self.options.pod, ""));
         let mut current = BTreeSet::new();
         for notice in notices.iter().filter(|notice| current.insert(notice.id) && !told.contains(&notice.id)) {
             let (reason, message) = (notice.reason.name(), &notice.message);
@@ -114,12 +113,21 @@ impl Engine {
     }
 }
 
+fn observe(judge: &mut PodJudge, observation: Observation) {
+    // A container can restart so quickly that no status shows it stopped, and nothing watches for its preparation.
+    if matches!(observation, Observation::Pod(_))
+        && let Some(preparation) = preparations::latest()
+    {
+        judge.observe(preparation, Time::now());
+    }
+    judge.observe(observation, Time::now());
+}
+
 /// With settings from flags, the program beside the sidecar is taken to have started when the sidecar first did.
 fn stand_in_pod(settings: &Annotations, started: Time) -> Pod {
     let mut pod = Pod::default();
     pod.metadata.annotations.clone_from(settings);
     pod.spec.containers.push(Container::default());
-    let state = ContainerState { running: Some(Run { started_at: Some(started), exit_code: 0 }), terminated: None };
-    pod.status.container_statuses.push(ContainerStatus { name: String::new(), state });
+    pod.status.container_statuses.push(ContainerStatus::running("", started));
     pod
 }

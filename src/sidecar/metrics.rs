@@ -8,7 +8,7 @@ use prometheus_client::{
 };
 
 use crate::{
-    decide::{input::Subject, rule::Hold, step::Step},
+    decide::{Step, input::Subject, rule::Hold},
     model::{clock::Time, notice::Reason},
 };
 
@@ -82,16 +82,16 @@ impl Metrics {
         };
     }
 
-    pub fn publish<'a>(&self, step: &Step, versions: impl Iterator<Item = (Subject, &'a str)>) {
-        if let Some(reason) = step.failed_again {
-            self.count(reason);
+    pub fn publish(&self, step: &Step, versions: Vec<(Subject, &str)>) {
+        for reason in &step.failed_again {
+            self.count(*reason);
         }
         self.stale.set(step.stale_since.is_some().into());
         self.stale_since.set(step.stale_since.map_or(0, Time::unix_seconds));
         for (hold, name) in Hold::NAMED {
-            self.held.get_or_create(&[("reason", name.to_owned())]).set((step.hold == Some(hold)).into());
+            self.held.get_or_create(&[("reason", name.to_owned())]).set((step.hold() == Some(hold)).into());
         }
-        for (subject, version) in versions.filter(|_| step.settled) {
+        for (subject, version) in versions.into_iter().filter(|_| step.is_settled()) {
             if let Ok(version) = version.parse() {
                 self.versions.get_or_create(&object(&subject)).set(version);
             }

@@ -7,6 +7,7 @@ mod gate;
 pub mod metrics;
 mod observers;
 mod options;
+mod preparations;
 pub mod ready;
 mod server;
 pub mod startup;

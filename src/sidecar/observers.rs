@@ -1,4 +1,4 @@
-//! Keeps one task running for each thing that the policy wants observed.
+//! Keeps one task running for each thing that the decision code wants observed.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
 };
 
-use super::{files, gate, metrics::Metrics};
+use super::{files, gate, metrics::Metrics, preparations};
 use crate::{
     decide::input::{Observation, Subject, Wanted},
     k8s::{
@@ -19,13 +19,16 @@ use crate::{
 };
 
 pub struct Observers {
+    /// `None` when the sidecar runs from flags.
     api: Option<Api>,
     reporter: Reporter,
     metrics: Metrics,
     tasks: JoinSet<()>,
+    /// What the tasks were started for.
     running: Wanted,
     watches: BTreeMap<Subject, AbortHandle>,
     files: Option<AbortHandle>,
+    preparations: Option<AbortHandle>,
 }
 
 impl Observers {
@@ -40,25 +43,49 @@ impl Observers {
             running: Wanted::default(),
             watches: BTreeMap::new(),
             files: None,
+            preparations: None,
         };
-        observers.start(Subject::Pod, |observer| k8s::owner::follow(observer, pod.to_owned()));
+        observers.start(Subject::Pod, |observer| k8s::owner::follow_pod(observer, pod.to_owned()));
         observers
     }
 
+    /// Stops the tasks that are no longer wanted as they are, and starts those that are missing.
     pub fn follow(&mut self, wanted: Wanted) {
-        let running = std::mem::take(&mut self.running);
-        self.watches.retain(|subject, task| {
-            let keep = match subject {
-                Subject::Source(source) => running.objects.get(source) == wanted.objects.get(source),
-                Subject::Names(kind) => running.patterns.get(kind) == wanted.patterns.get(kind),
-                _ => true,
-            };
-            if !keep {
-                task.abort();
-                self.metrics.forget(subject);
-            }
-            keep
-        });
+        self.stop_outdated_watches(&wanted);
+        self.start_watches(&wanted);
+        if self.running.files != wanted.files {
+            let task = (!wanted.files.is_empty()).then(|| files::follow(self.reporter.clone(), wanted.files.clone()));
+            replace(&mut self.files, task.map(|task| self.tasks.spawn(task)));
+        }
+        if self.running.preparations != wanted.preparations {
+            let task = wanted.preparations.then(|| preparations::follow(self.reporter.clone()));
+            replace(&mut self.preparations, task.map(|task| self.tasks.spawn(task)));
+        }
+        self.running = wanted;
+    }
+
+    fn stop_outdated_watches(&mut self, wanted: &Wanted) {
+        let running = &self.running;
+        let is_outdated = |subject: &Subject| match subject {
+            Subject::Origin => running.origin != wanted.origin,
+            Subject::Workload => running.workload != wanted.workload,
+            Subject::Source(source) => running.objects.get(source) != wanted.objects.get(source),
+            Subject::Names(kind) => running.patterns.get(kind) != wanted.patterns.get(kind),
+            Subject::Pod | Subject::Volume(_) => false,
+        };
+        for (subject, task) in self.watches.extract_if(.., |subject, _| is_outdated(subject)) {
+            task.abort();
+            self.metrics.forget(&subject);
+        }
+    }
+
+    fn start_watches(&mut self, wanted: &Wanted) {
+        if let Some(origin) = &wanted.origin {
+            self.start(Subject::Origin, |observer| k8s::owner::read_origin(observer, origin.clone()));
+        }
+        if let Some(workload) = &wanted.workload {
+            self.start(Subject::Workload, |observer| k8s::owner::follow_workload(observer, workload.clone()));
+        }
         for (source, object) in &wanted.objects {
             let subject = Subject::Source(source.clone());
             if object.lint {
@@ -70,23 +97,16 @@ impl Observers {
         for (kind, patterns) in &wanted.patterns {
             self.start(Subject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));
         }
-        if running.files != wanted.files {
-            self.files.take().inspect(AbortHandle::abort);
-            if !wanted.files.is_empty() {
-                self.files = Some(self.tasks.spawn(files::follow(self.reporter.clone(), wanted.files.clone())));
-            }
-        }
-        self.running = wanted;
     }
 
     fn start<F: Future<Output = ()> + Send + 'static>(&mut self, subject: Subject, task: impl FnOnce(Observer) -> F) {
-        if let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) {
+        let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) else { return };
+        // The origin is read and not watched, so its silence means nothing.
+        if subject != Subject::Origin {
             self.metrics.expect_contact(&subject);
-            self.watches.insert(
-                subject,
-                self.tasks.spawn(task(Observer { api: api.clone(), reporter: self.reporter.clone() })),
-            );
         }
+        let observer = Observer { api: api.clone(), reporter: self.reporter.clone() };
+        self.watches.insert(subject, self.tasks.spawn(task(observer)));
     }
 
     /// Returns only if a task panics.
@@ -97,5 +117,11 @@ impl Observers {
             }
         }
         std::future::pending().await
+    }
+}
+
+fn replace(slot: &mut Option<AbortHandle>, task: Option<AbortHandle>) {
+    if let Some(old) = std::mem::replace(slot, task) {
+        old.abort();
     }
 }

@@ -11,17 +11,15 @@ use serde::Deserialize;
 
 use crate::{
     decide::memory::{Memory, VERSION},
-    model::{
-        clock::Time,
-        digest::{Digest, Hasher},
-    },
+    model::clock::Time,
 };
 
 const BASELINE: &str = "baseline.json";
 
 pub struct Store {
     folder: PathBuf,
-    saved: Option<Digest>,
+    /// It shares its snapshots with the memory in use, so it is small and quick to compare.
+    saved: Option<Memory>,
     failing: bool,
 }
 
@@ -43,19 +41,16 @@ impl Store {
 
     /// Writes only if something differs from the last time.
     pub fn save(&mut self, memory: &Memory) {
-        let mut hasher = Hasher::default();
-        let digest = serde_json::to_writer(&mut hasher, memory).ok().map(|()| hasher.finish());
-        if digest == self.saved {
+        if self.saved.as_ref() == Some(memory) {
             return;
         }
         let result = self.write(memory);
-        match &result {
-            Ok(()) => self.saved = digest,
-            Err(error) if !self.failing => {
-                tracing::warn!("cannot write the baseline in {}: {error}", self.folder.display());
-            }
-            Err(_) => {}
+        if let Err(error) = &result
+            && !self.failing
+        {
+            tracing::warn!("cannot write the baseline in {}: {error}", self.folder.display());
         }
+        self.saved = result.is_ok().then(|| memory.clone());
         self.failing = result.is_err();
     }
 

@@ -27,15 +27,6 @@ use crate::model::finding::{Finding, Severity};
 /// The `key` of a finding about the ConfigMap's labels.
 pub const LABELS: &str = "metadata.labels";
 
-/// Lints in this process, with no bound on time or memory. [`super::worker`] has those bounds.
-pub fn check(input: &Input) -> Vec<Finding> {
-    let mut findings = check_labels(input);
-    for (key, value) in &input.data {
-        findings.extend(check_key(key, value, input.context(key)));
-    }
-    findings.finish()
-}
-
 /// The findings about the labels, to which those of each key are then added.
 pub fn check_labels(input: &Input) -> Findings {
     let mut report = Report::new(LABELS);

@@ -11,6 +11,15 @@ const KNOWN_TYPES: &str = "resource.customizations.knownTypeFields.example.com_R
 const OLDER: &str = "resource.customizations";
 const EXCLUSIONS: &str = "resource.exclusions";
 
+/// What the worker does, in this process.
+fn check(input: &Input) -> Vec<Finding> {
+    let mut findings = check_labels(input);
+    for (key, value) in &input.data {
+        findings.extend(check_key(key, value, input.context(key)));
+    }
+    findings.finish()
+}
+
 fn lint_all(data: &[(&str, &str)]) -> Vec<Finding> {
     check(&Input::labelled(data.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()))
 }

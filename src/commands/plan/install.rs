@@ -1,20 +1,22 @@
 //! The sources and workloads in one set of manifests.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
 
 use crate::{
+    argocd::{lint, worker},
     commands::workload::Workload,
     manifest::{self, Document, Error, Object},
     model::{
-        digest::Digest,
+        finding::Finding,
         snapshot::{Entry, Snapshot},
         source::{Source, SourceKind},
     },
     policy::{keys::Keys, peers::Marks},
-    yaml,
 };
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,8 +35,10 @@ pub struct Install<'a> {
 
 /// A ConfigMap or Secret.
 pub struct Content<'a> {
-    pub manifest: &'a Value,
-    pub values: BTreeMap<&'a str, Vec<u8>>,
+    object: Object<'a>,
+    values: BTreeMap<&'a str, Vec<u8>>,
+    /// Several workloads have the same gate, and one check serves them all.
+    findings: OnceCell<Vec<Finding>>,
 }
 
 /// One workload, before or after, with the sources in its namespace.
@@ -116,28 +120,33 @@ impl<'a> Content<'a> {
                 values.insert(key.as_str(), bytes);
             }
         }
-        Ok(Self { manifest: object.value, values })
+        Ok(Self { object: object.clone(), values, findings: OnceCell::new() })
     }
 
     pub fn snapshot(&self, as_yaml: &Keys) -> Snapshot {
-        let entry = |(key, value): (&&str, &Vec<u8>)| {
-            let meaning = as_yaml.matches(key).then(|| yaml::meaning(value)).flatten().map(Digest::of);
-            ((*key).to_owned(), Entry { bytes: Digest::of(value), meaning })
-        };
-        self.values.iter().map(entry).collect()
+        self.values.iter().map(|(key, value)| (key, Entry::of(value, as_yaml.matches(key)))).collect()
     }
 
     pub fn marks(&self) -> Marks {
-        Marks::of(&strings(&self.manifest["metadata"]["annotations"]))
+        Marks::of(&self.object.strings(&["metadata", "annotations"]))
+    }
+
+    pub fn is_immutable(&self) -> bool {
+        self.object.value["immutable"] == true
+    }
+
+    /// What the sidecar's gate would find in it.
+    pub fn findings(&self) -> Result<Vec<Finding>, Error> {
+        if self.findings.get().is_none() {
+            let checked = worker::check_all_blocking(vec![lint::Input::from_manifest(&self.object)]);
+            let findings = checked.map_err(|cause| self.object.error(&[], cause.to_string()))?.concat();
+            self.findings.get_or_init(|| findings);
+        }
+        Ok(self.findings.get().cloned().unwrap_or_default())
     }
 }
 
 /// Go's decoder skips line breaks, which `base64` puts in every 76 characters.
 fn decode(text: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
-}
-
-pub fn strings(map: &Value) -> BTreeMap<String, String> {
-    let entries = map.as_object().into_iter().flatten();
-    entries.map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default().to_owned())).collect()
 }

@@ -1,53 +1,23 @@
-//! What going from one set of manifests to another would restart. No I/O.
+//! What going from one set of manifests to another would restart.
 //!
 //! The pods are taken to run the old config, and the sidecar's own rule then judges the new.
 
-mod faults;
 mod install;
 mod judge;
+mod outcome;
+mod rehearsal;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
-
-use self::install::Install;
+use self::{
+    install::Install,
+    outcome::{Entry, Outcome, Plan},
+};
 use crate::{
     manifest::{Document, Error},
-    model::{clock::Time, source::Source},
+    model::clock::Time,
 };
-
-#[derive(Debug, Default, Serialize)]
-pub struct Plan {
-    /// Only those to which something happens, or of which there is something to say.
-    pub workloads: Vec<Entry>,
-    pub unaffected: usize,
-}
-
-/// Holds the names of keys, and never a Secret's value.
-#[derive(Debug, Serialize)]
-pub struct Entry {
-    pub namespace: Option<String>,
-    pub workload: String,
-    pub outcome: Outcome,
-    /// Why it is held, as the metric `reroll_held` names it.
-    pub held: Option<&'static str>,
-    pub keys: BTreeMap<Source, BTreeSet<String>>,
-    pub notes: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Restart,
-    TemplateChanged,
-    Reload,
-    Held,
-    Report,
-    Created,
-    Removed,
-    Nothing,
-}
 
 /// `now` is when the new manifests are applied, which matters for `reroll/window`.
 pub fn plan(old: &[Document], new: &[Document], now: Time) -> Result<Plan, Error> {
@@ -64,7 +34,7 @@ pub fn plan(old: &[Document], new: &[Document], now: Time) -> Result<Plan, Error
             notes: Vec::new(),
         };
         match (old.side(id), new.side(id)) {
-            (Some(old), Some(new)) => judge::judge(&old, &new, now, &mut entry),
+            (Some(old), Some(new)) => judge::judge(&old, &new, now, &mut entry)?,
             (Some(_), None) => entry.outcome = Outcome::Removed,
             (None, _) => entry.outcome = Outcome::Created,
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Entry, Outcome, Plan};
+use super::outcome::{Entry, Outcome, Plan};
 
 impl Outcome {
     /// What it says of one workload, and its word in the summary.

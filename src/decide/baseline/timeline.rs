@@ -4,6 +4,11 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+pub use super::reading::Gap;
+use super::{
+    reading::Reading,
+    span::{Arrival, ReadTime, Span},
+};
 use crate::model::{
     clock::Time,
     snapshot::{Entry, Snapshot},
@@ -14,78 +19,26 @@ const PAST_READINGS: usize = 8;
 const PAST_KEYS: usize = 4096;
 const SPARE_GAPS: usize = 4;
 
-/// The time within which a program read its config.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Span {
-    pub from: Time,
-    pub to: Time,
-}
-
-impl Span {
-    fn overlaps(self, other: Self) -> bool {
-        self.from < other.to && other.from < self.to
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
-    /// The widest time in which it may have been live. Neighbours overlap where the time of an edit is not exact.
-    pub from: Time,
-    pub until: Option<Time>,
-    /// `None` while the source did not exist.
-    pub keys: Option<Snapshot>,
-}
-
-impl Reading {
-    fn fits(&self, span: Span) -> bool {
-        self.from < span.to && self.until.is_none_or(|until| span.from < until)
-    }
-
-    /// A key on which the two differ is from then on unlike any value, and unlike being absent.
-    fn absorb(&mut self, later: Self) {
-        self.until = later.until.max(self.until);
-        let (ours, theirs) = (self.keys.take().unwrap_or_default(), later.keys.unwrap_or_default());
-        let merge = |key| match (ours.get(key), theirs.get(key)) {
-            (Some(a), Some(b)) if a.bytes == b.bytes => (key, a),
-            (Some(a), Some(b)) if a.meaning == b.meaning => (key, Entry { meaning: a.meaning, ..Entry::unknown() }),
-            _ => (key, Entry::unknown()),
-        };
-        self.keys = Some(ours.keys().chain(theirs.keys()).map(merge).collect());
-    }
-}
-
-/// A time in which states may have come and gone unseen.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gap {
-    pub span: Span,
-    /// The last edit that the source showed at the end of the gap.
-    pub edited: Option<Time>,
-    /// Whether that edit was the source's creation.
-    pub created: bool,
-}
-
-impl Gap {
-    pub fn is_first(&self) -> bool {
-        self.span.from == Time::EPOCH
-    }
-}
-
 /// One look at a source or volume.
 #[derive(Clone, Debug, Default)]
 pub struct Sighting {
+    /// `None` if it does not exist.
     pub keys: Option<Snapshot>,
     /// Differs whenever anything was written.
     pub version: String,
+    /// When a key was last written, as far as the source itself tells.
     pub edited: Option<Time>,
     pub created: Option<Time>,
     /// Set if the observer was not looking since then. A new observer gives [`Time::EPOCH`].
     pub blind_since: Option<Time>,
 }
 
+/// The states of one source or volume in order, and the times in which it was not watched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
     readings: Vec<Reading>,
     gaps: Vec<Gap>,
+    /// Of the latest sighting.
     version: String,
     /// When the latest reading was last known to hold.
     seen: Time,
@@ -97,27 +50,33 @@ impl Timeline {
     }
 
     pub fn ever_existed(&self) -> bool {
-        self.readings.iter().any(|reading| reading.keys.is_some())
+        self.states().next().is_some()
     }
 
     pub fn ever_held(&self, key: &str, entry: Entry) -> bool {
-        self.readings
-            .iter()
-            .any(|reading| Entry::same(reading.keys.as_ref().and_then(|keys| keys.get(key)), Some(entry), false))
+        self.states().any(|keys| Entry::same(keys.get(key), Some(entry), false))
     }
 
     /// Every key that any reading has, with repeats.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.readings.iter().filter_map(|reading| reading.keys.as_ref()).flat_map(Snapshot::keys)
+        self.states().flat_map(Snapshot::keys)
     }
 
-    /// The states that a program may have read in `span`, given that it could start only with a `viable` one.
-    pub fn fitting(&self, span: Span, viable: impl Fn(Option<&Snapshot>) -> bool) -> Vec<Option<&Snapshot>> {
-        let viable = || self.readings.iter().filter(|reading| viable(reading.keys.as_ref()));
-        let mut fitting: Vec<&Reading> = viable().filter(|reading| reading.fits(span)).collect();
+    fn states(&self) -> impl Iterator<Item = &Snapshot> {
+        self.readings.iter().filter_map(|reading| reading.keys.as_ref())
+    }
+
+    fn past(&self) -> &[Reading] {
+        self.readings.split_last().map_or(&[], |(_, past)| past)
+    }
+
+    /// The states that a container may have got, given that it could start only with a `viable` one.
+    pub fn fitting(&self, read: ReadTime, viable: impl Fn(Option<&Snapshot>) -> bool) -> Vec<Option<&Snapshot>> {
+        let viable: Vec<&Reading> = self.readings.iter().filter(|reading| viable(reading.keys.as_ref())).collect();
+        let mut fitting: Vec<&Reading> = viable.iter().copied().filter(|reading| reading.fits(read)).collect();
         if fitting.is_empty() {
-            // It did start, so the next viable state came sooner than the clocks say.
-            fitting.extend(viable().find(|reading| reading.from >= span.to));
+            // The container did start, so the next viable state came sooner than the clocks say.
+            fitting.extend(viable.iter().find(|reading| reading.until.is_none_or(|until| until > read.span.from)));
         }
         fitting.into_iter().map(|reading| reading.keys.as_ref()).collect()
     }
@@ -126,39 +85,43 @@ impl Timeline {
         self.gaps.iter().filter(move |gap| gap.span.overlaps(span))
     }
 
-    pub fn record(&mut self, sighting: Sighting, now: Time) {
-        let Sighting { keys, version, edited, created, blind_since } = sighting;
-        let blind_since = match self.readings.last() {
-            None => Some(Time::EPOCH),
-            Some(_) => blind_since
-                .filter(|_| version != self.version)
-                .map(|since| if since == Time::EPOCH { self.seen } else { since }),
-        };
+    /// Adds a sighting. `skew` is how far the clock behind [`Sighting::edited`] may be off the sidecar's.
+    pub fn record(&mut self, sighting: Sighting, skew: Duration, now: Time) {
+        let blind_since = self.blind_since(&sighting);
         if let Some(from) = blind_since {
-            self.gaps.push(Gap {
-                span: Span { from, to: now },
-                edited,
-                created: edited.is_some() && edited == created,
-            });
+            let created = sighting.edited.is_some() && sighting.edited == sighting.created;
+            self.gaps.push(Gap { span: Span { from, to: now }, edited: sighting.edited, created, forgotten: false });
         }
-        (self.version, self.seen) = (version, now);
+        self.version.clone_from(&sighting.version);
+        self.seen = now;
+
         let Some(last) = self.readings.last_mut() else {
-            return self.readings.push(Reading { from: Time::EPOCH, until: None, keys });
+            self.readings.push(Reading { from: Time::EPOCH, until: None, keys: sighting.keys, arrival: None });
+            return;
         };
-        if last.keys.as_ref().zip(keys.as_ref()).map_or(last.keys == keys, |(old, new)| old.same_bytes(new)) {
-            // The meanings may be new.
-            last.keys = keys;
+        if have_the_same_bytes(last.keys.as_ref(), sighting.keys.as_ref()) {
+            // Some keys may have been read as YAML for the first time.
+            last.keys = sighting.keys;
             return;
         }
-        // The server notes when a key is written, but not when one is removed.
-        let written = has_news(keys.as_ref(), last.keys.as_ref(), true) || last.keys.is_none();
-        let removed = has_news(last.keys.as_ref(), keys.as_ref(), false) || keys.is_none();
-        let edited = edited.map(|edited| edited.min(now));
-        let from = edited.filter(|_| written).or(blind_since).unwrap_or(now).max(last.from);
-        // Only after a gap is another machine's clock better than our own for the end of a state.
-        let ended = edited.filter(|_| blind_since.is_some() && !removed).map(|edited| edited + Duration::from_secs(1));
-        last.until = Some(ended.map_or(now, |ended| ended.clamp(blind_since.unwrap_or(now).min(now), now)));
-        self.readings.push(Reading { from, until: None, keys });
+        let change = match blind_since {
+            Some(since) => date_an_unseen_change(last, &sighting, Span { from: since.min(now), to: now }, skew),
+            None => date_a_watched_change(last, &sighting, now),
+        };
+        let arrival = Arrival::new(now, &sighting.version).filter(|_| blind_since.is_none());
+        last.until = Some(change.to);
+        let from = change.from.max(last.from);
+        self.readings.push(Reading { from, until: None, keys: sighting.keys, arrival });
+    }
+
+    /// Since when writes may have gone unseen. An unchanged version shows that none did.
+    fn blind_since(&self, sighting: &Sighting) -> Option<Time> {
+        match sighting.blind_since {
+            _ if self.readings.is_empty() => Some(Time::EPOCH),
+            _ if sighting.version == self.version => None,
+            Some(since) if since == Time::EPOCH => Some(self.seen),
+            since => since,
+        }
     }
 
     /// Notes that the observer was still looking at `time`.
@@ -167,61 +130,116 @@ impl Timeline {
     }
 
     /// Takes keys that no reading has as having been there all along.
-    pub fn adopt_new_keys(&mut self, keys: Option<&Snapshot>) {
-        let known: BTreeSet<String> = self.keys().map(str::to_owned).collect();
-        let Some(keys) = keys else { return };
+    pub fn adopt_new_keys(&mut self, keys: &Snapshot) {
+        let known: BTreeSet<&str> = self.keys().collect();
+        let new: Vec<(&str, Entry)> = keys.iter().filter(|(key, _)| !known.contains(key)).collect();
         for past in self.readings.iter_mut().filter_map(|reading| reading.keys.as_mut()) {
-            *past = past.iter().chain(keys.iter().filter(|(key, _)| !known.contains(*key))).collect();
+            *past = past.iter().chain(new.iter().copied()).collect();
         }
     }
 
-    /// Bounds the history by merging the oldest neighbours that none of `needed` tells apart.
-    pub fn prune(&mut self, needed: &[Span]) {
-        loop {
-            let past = self.readings.split_last().map_or(&[][..], |(_, past)| past);
-            let keys: usize = past.iter().filter_map(|reading| reading.keys.as_ref()).map(Snapshot::len).sum();
-            let alike = |[a, b]: &[Reading; 2]| needed.iter().all(|span| a.fits(*span) == b.fits(*span));
-            let too_many = past.len() > PAST_READINGS || keys > PAST_KEYS;
-            let Some(index) = past.array_windows().position(alike).filter(|_| too_many) else { break };
-            let later = self.readings.remove(index + 1);
-            let merged = &mut self.readings[index];
-            merged.absorb(later);
-            // Where keys come and go for ever, even their names must be forgotten. A gap keeps the doubt.
-            if let Some((keys, to)) = merged.keys.as_mut().zip(merged.until)
-                && keys.iter().filter(|(_, entry)| entry.is_unknown()).count() > PAST_KEYS
-            {
-                *keys = keys.iter().filter(|(_, entry)| !entry.is_unknown()).collect();
-                self.gaps.push(Gap { span: Span { from: merged.from, to }, edited: Some(to), created: false });
-            }
+    /// Bounds the history by merging the oldest neighbours that none of the `needed` times tells apart.
+    pub fn prune(&mut self, needed: &[ReadTime]) {
+        let are_alike = |[a, b]: &[Reading; 2]| needed.iter().all(|read| a.fits(*read) == b.fits(*read));
+        while self.is_too_long() {
+            let Some(index) = self.past().array_windows().position(are_alike) else { break };
+            self.merge_with_the_next(index);
         }
         self.merge_spare_gaps(needed);
     }
 
-    fn merge_spare_gaps(&mut self, needed: &[Span]) {
-        let is_needed = |span: Span| needed.iter().any(|needed| span.overlaps(*needed));
+    fn is_too_long(&self) -> bool {
+        let keys: usize = self.past().iter().filter_map(|reading| reading.keys.as_ref()).map(Snapshot::len).sum();
+        self.past().len() > PAST_READINGS || keys > PAST_KEYS
+    }
+
+    fn merge_with_the_next(&mut self, index: usize) {
+        let later = self.readings.remove(index + 1);
+        let merged = &mut self.readings[index];
+        merged.absorb(later);
+        // Where keys come and go for ever, even their names must be forgotten. A gap keeps the doubt.
+        let (Some(keys), Some(until)) = (&mut merged.keys, merged.until) else { return };
+        if keys.iter().filter(|(_, entry)| entry.is_unknown()).count() > PAST_KEYS {
+            *keys = keys.iter().filter(|(_, entry)| !entry.is_unknown()).collect();
+            self.gaps.push(Gap::forgotten(Span { from: merged.from, to: until }));
+        }
+    }
+
+    /// Merges the oldest gaps beyond a few, as long as none of the `needed` times lies in what they span.
+    fn merge_spare_gaps(&mut self, needed: &[ReadTime]) {
         self.gaps.sort_by_key(|gap| gap.span.to);
-        let mut excess = self.gaps.len().saturating_sub(SPARE_GAPS);
-        self.gaps.dedup_by(|later, earlier| {
-            let span = Span { from: earlier.span.from.min(later.span.from), to: later.span.to };
-            let merge = excess > 0 && !is_needed(span);
-            if merge {
-                *earlier = Gap { span, edited: Some(span.to), created: false };
-                excess -= 1;
+        let mut index = 0;
+        while self.gaps.len() > SPARE_GAPS && index + 1 < self.gaps.len() {
+            let (earlier, later) = (self.gaps[index].span, self.gaps[index + 1].span);
+            let both = Span { from: earlier.from.min(later.from), to: later.to };
+            if needed.iter().any(|read| read.span.overlaps(both)) {
+                index += 1;
+            } else {
+                self.gaps.splice(index..index + 2, [Gap::forgotten(both)]);
             }
-            merge
-        });
+        }
+    }
+
+    /// About how many bytes the readings before the latest take.
+    pub fn past_weight(&self) -> usize {
+        self.past().iter().map(Reading::weight).sum()
+    }
+
+    /// Replaces the oldest past reading that `may_go` by a gap. False if there is none.
+    pub fn forget_a_past_reading(&mut self, may_go: impl Fn(&Reading) -> bool) -> bool {
+        let Some(index) = self.past().iter().position(may_go) else { return false };
+        let Reading { from, until, .. } = self.readings.remove(index);
+        self.gaps.push(Gap::forgotten(Span { from, to: until.unwrap_or(self.seen) }));
+        true
     }
 }
 
-/// Whether `a` has a key that `b` lacks or, with `by_value`, holds differently.
-fn has_news(a: Option<&Snapshot>, b: Option<&Snapshot>, by_value: bool) -> bool {
-    let mut entries = a.into_iter().flat_map(Snapshot::iter);
-    entries.any(|(key, entry)| b.and_then(|b| b.get(key)).is_none_or(|other| by_value && other.bytes != entry.bytes))
+/// The time within which a change happened that a watch delivered. The watch may have lagged.
+fn date_a_watched_change(last: &Reading, sighting: &Sighting, now: Time) -> Span {
+    let edited = sighting.edited.filter(|_| writes_a_key(last.keys.as_ref(), sighting.keys.as_ref()));
+    Span { from: edited.map_or(now, |edited| edited.min(now)), to: now }
+}
+
+/// The time within which a change happened during `gap`.
+///
+/// The API server notes when a key is written, but not when one is removed.
+fn date_an_unseen_change(last: &Reading, sighting: &Sighting, gap: Span, skew: Duration) -> Span {
+    let (before, after) = (last.keys.as_ref(), sighting.keys.as_ref());
+    let mut change = gap;
+    if let Some(edited) = sighting.edited {
+        if writes_a_key(before, after) {
+            change.from = (edited - skew).min(gap.to);
+        }
+        if !removes_a_key(before, after) {
+            change.to = (edited + Gap::ROUNDING + skew).clamp(gap.from, gap.to);
+        }
+    }
+    change
+}
+
+fn have_the_same_bytes(before: Option<&Snapshot>, after: Option<&Snapshot>) -> bool {
+    match (before, after) {
+        (Some(before), Some(after)) => before.same_bytes(after),
+        _ => before.is_none() && after.is_none(),
+    }
+}
+
+/// Creating the source counts too.
+fn writes_a_key(before: Option<&Snapshot>, after: Option<&Snapshot>) -> bool {
+    let (Some(before), Some(after)) = (before, after) else { return before.is_none() };
+    after.iter().any(|(key, entry)| !Entry::same(before.get(key), Some(entry), false))
+}
+
+/// Deleting the source counts too.
+fn removes_a_key(before: Option<&Snapshot>, after: Option<&Snapshot>) -> bool {
+    let (Some(before), Some(after)) = (before, after) else { return after.is_none() };
+    before.keys().any(|key| after.get(key).is_none())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::clock::MAX_SKEW;
 
     fn at(seconds: u64) -> Time {
         Time::EPOCH + Duration::from_secs(seconds)
@@ -230,11 +248,15 @@ mod tests {
     fn edit(timeline: &mut Timeline, value: &str, edited: u64, seen: u64, blind_since: Option<u64>) {
         let keys = Some(Snapshot::of(&[("k", value), ("still", "1")]));
         let (version, blind_since) = (edited.to_string(), blind_since.map(at));
-        timeline.record(Sighting { keys, version, edited: Some(at(edited)), created: None, blind_since }, at(seen));
+        timeline.record(
+            Sighting { keys, version, edited: Some(at(edited)), created: None, blind_since },
+            Duration::ZERO,
+            at(seen),
+        );
     }
 
-    fn second(start: u64) -> Span {
-        Span { from: at(start), to: at(start + 1) }
+    fn second(start: u64) -> ReadTime {
+        Span { from: at(start), to: at(start + 1) }.into()
     }
 
     fn values(timeline: &Timeline, start: u64) -> String {
@@ -259,7 +281,7 @@ mod tests {
         edit(&mut timeline, "a", 1, 10, None);
         edit(&mut timeline, "b", 20, 90, Some(12));
         assert_eq!([15, 50].map(|start| values(&timeline, start)), ["a", "b"]);
-        assert_eq!([11, 15].map(|start| timeline.gaps_in(second(start)).count()), [0, 1]);
+        assert_eq!([11, 15].map(|start| timeline.gaps_in(second(start).span).count()), [0, 1]);
     }
 
     #[test]
@@ -267,11 +289,11 @@ mod tests {
         let mut timeline = Timeline::default();
         for time in 0..100 {
             let keys = (0..100).map(|key| (format!("{time}.{key}"), Entry::of(b"", false))).collect();
-            timeline.record(Sighting { keys: Some(keys), ..Sighting::default() }, at(time));
+            timeline.record(Sighting { keys: Some(keys), ..Sighting::default() }, Duration::ZERO, at(time));
             timeline.prune(&[]);
         }
         assert!(timeline.keys().count() <= PAST_KEYS + 200);
-        assert!(timeline.gaps_in(second(20)).any(|gap| gap.edited.is_some()));
+        assert!(timeline.gaps_in(second(20).span).any(|gap| gap.edited.is_some()));
     }
 
     #[test]
@@ -289,6 +311,28 @@ mod tests {
             (merged.get("k"), merged.get("still")),
             (Some(Entry::unknown()), timeline.latest().unwrap().get("still"))
         );
-        assert_eq!(timeline.gaps_in(second(500)).count(), 0);
+        assert_eq!(timeline.gaps_in(second(500).span).count(), 0);
+    }
+
+    #[test]
+    fn after_a_gap_the_clock_of_the_api_server_is_trusted_only_within_the_skew() {
+        let mut timeline = Timeline::default();
+        edit(&mut timeline, "a", 1, 10, None);
+        let keys = Some(Snapshot::of(&[("k", "b"), ("still", "1")]));
+        let sighting = Sighting { keys, edited: Some(at(50)), blind_since: Some(at(12)), ..Sighting::default() };
+        timeline.record(sighting, MAX_SKEW, at(90));
+        assert_eq!([39, 40, 60, 61].map(|start| values(&timeline, start)), ["a", "ab", "ab", "b"]);
+    }
+
+    #[test]
+    fn to_save_memory_a_state_that_no_start_needs_goes_first_and_leaves_a_doubt() {
+        let mut timeline = Timeline::default();
+        for (value, time) in [("a", 10), ("b", 20), ("c", 30)] {
+            edit(&mut timeline, value, time, time, None);
+        }
+        assert!(timeline.forget_a_past_reading(|reading| !reading.fits(second(15))));
+        assert!(!timeline.forget_a_past_reading(|reading| !reading.fits(second(15))));
+        assert_eq!(values(&timeline, 15), "a");
+        assert_eq!([15, 25].map(|start| timeline.gaps_in(second(start).span).any(|gap| gap.forgotten)), [false, true]);
     }
 }

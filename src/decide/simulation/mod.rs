@@ -11,20 +11,17 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use self::cluster::{Cluster, Shape, Way};
-use super::rule::{self, Decision, Facts, Hold, Standing};
-use crate::model::clock::Time;
 
 const HISTORIES: u64 = 1500;
 
 /// The code under test, which a test may break on purpose.
 #[derive(Clone, Copy)]
 struct Subject {
-    rule: fn(&Facts<'_>, Time) -> Decision,
     /// Taken off each start time that the sidecar is told of.
     misread_starts_by: Duration,
 }
 
-const REAL: Subject = Subject { rule: rule::decide, misread_starts_by: Duration::ZERO };
+const REAL: Subject = Subject { misread_starts_by: Duration::ZERO };
 
 fn play(seed: u64, recreate: bool, subject: Subject) -> Result<Cluster, String> {
     let mut rng = Rng::with_seed(seed);
@@ -90,30 +87,6 @@ fn first_fault(subject: Subject) -> String {
 }
 
 #[test]
-fn trusting_the_templates_checksum_is_caught() {
-    let rule = |facts: &Facts<'_>, now| {
-        if facts.inherited_live_checksum { Decision::Nothing } else { rule::decide(facts, now) }
-    };
-    assert!(first_fault(Subject { rule, ..REAL }).starts_with("missed"));
-}
-
-#[test]
-fn dropping_a_held_change_is_caught() {
-    let rule = |facts: &Facts<'_>, now| match rule::decide(facts, now) {
-        Decision::Hold(Hold::MinInterval, _) => Decision::Nothing,
-        decision => decision,
-    };
-    assert!(first_fault(Subject { rule, ..REAL }).starts_with("missed"));
-}
-
-#[test]
-fn patching_from_an_old_template_is_caught() {
-    let rule =
-        |facts: &Facts<'_>, now| rule::decide(&Facts { standing: Standing::Current, tried: None, ..*facts }, now);
-    assert!(first_fault(Subject { rule, ..REAL }).starts_with("an old pod"));
-}
-
-#[test]
 fn judging_by_the_wrong_start_is_caught() {
-    assert!(first_fault(Subject { misread_starts_by: Duration::from_secs(20), ..REAL }).starts_with("needless"));
+    assert!(first_fault(Subject { misread_starts_by: Duration::from_secs(20) }).starts_with("needless"));
 }

@@ -6,15 +6,17 @@ use fastrand::Rng;
 
 use super::cluster::{Config, Server, TICK, Template, Way, whole_second};
 use crate::{
+    argocd::profile::PROFILES,
     decide::{
-        World,
+        PodJudge,
         baseline::timeline::Sighting,
         input::{Live, Observation, Subject, Trouble},
         memory::Memory,
-        outcome::{Command, Failure, Patch},
+        outcome::{Command, Failure, Job, Patch},
         tests::{Fixture, source},
     },
     model::{clock::Time, digest::Digest, snapshot::Snapshot},
+    policy::containers::Reach,
 };
 
 const fn seconds(count: u64) -> Duration {
@@ -52,7 +54,7 @@ pub struct SimPod {
     next_start: Time,
     /// The config in the volume, and when it was written there.
     files: (usize, Time),
-    sidecar: Option<World>,
+    sidecar: Option<PodJudge>,
     sidecar_start: Time,
     saved: Option<String>,
     released: bool,
@@ -217,13 +219,17 @@ impl SimPod {
             stirred = true;
         }
         let step = self.sidecar.as_mut().filter(|_| stirred)?.step(now);
-        self.released |= step.settled;
+        self.released |= step.is_settled();
         self.wake = step.wake;
-        step.command.map(|command| if let Command::Roll(patch) = command { patch } else { panic!("{command:?}") })
+        step.orders
+            .into_iter()
+            .next()
+            .map(|order| order.command)
+            .map(|command| if let Command::Roll(patch) = command { patch } else { panic!("{command:?}") })
     }
 
     pub fn reply(&mut self, outcome: Result<(), Failure>, now: Time) {
-        self.sidecar.as_mut().unwrap().finish(outcome, now);
+        self.sidecar.as_mut().unwrap().finish(&Job::Roll, outcome.map(|()| Reach::Unknown), now);
         self.wake = Some(now);
     }
 
@@ -246,6 +252,9 @@ impl SimPod {
             self.run =
                 Some(Run { started: now, got, observed: self.is_caught_up() && self.heard_config == config.version });
             self.runs.extend(self.run);
+            if let Some(sidecar) = &mut self.sidecar {
+                sidecar.observe(Observation::Prepared(resolved), now);
+            }
             self.notes.push(format!("starts with {got:?}"));
         }
     }
@@ -258,9 +267,7 @@ impl SimPod {
             self.first_reading = (server.now, server.config().version);
             Memory::new(self.name.to_string(), server.now)
         };
-        let mut world = World::new(memory, Duration::from_mins(10));
-        world.rule = server.subject.rule;
-        world.observe(Fixture::owner(), server.now);
+        let world = PodJudge::new(memory, &PROFILES, Duration::from_mins(10));
         self.sidecar = Some(world);
     }
 
@@ -289,10 +296,12 @@ impl SimPod {
         let status = (self.run.map(|run| whole_second(run.started)), self.gone.is_some());
         if self.sent.pod.replace(status) != Some(status) {
             let started = status.0.map(|started| started - server.subject.misread_starts_by);
-            self.queues[0].push_back((due(), fixture(&self.template).pod(self.created, started, status.1)));
+            let due = due();
+            self.queues[0].push_back((due, fixture(&self.template).pod(self.created, started, status.1)));
+            self.queues[0].push_back((due, Fixture::origin(digest(&self.template))));
         }
         if std::mem::replace(&mut self.sent.generation, server.generation) != server.generation {
-            let digests = (digest(&server.template), digest(&self.template));
+            let digests = digest(&server.template);
             self.queues[1]
                 .push_back((due(), fixture(&server.template).workload(server.generation, server.replicas, digests)));
         }

@@ -42,6 +42,13 @@ pub struct Owner {
     pub controller: bool,
 }
 
+impl Owner {
+    /// A pod, as what an Event is about.
+    pub fn pod(name: &str, uid: &str) -> Self {
+        Self { api_version: "v1".into(), kind: "Pod".into(), name: name.into(), uid: uid.into(), controller: false }
+    }
+}
+
 /// Rendered manifests often leave a list or map as `null`, which Kubernetes reads as empty.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())

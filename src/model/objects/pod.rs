@@ -227,6 +227,8 @@ pub struct Projected {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
+    /// When the kubelet took the pod on, by the node's clock.
+    pub start_time: Option<Time>,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
@@ -243,10 +245,23 @@ pub struct Condition {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: String,
     pub state: ContainerState,
+    pub last_state: ContainerState,
+}
+
+impl ContainerStatus {
+    pub fn running(name: &str, started: Time) -> Self {
+        let running = Some(Run { started_at: Some(started), ..Run::default() });
+        Self { name: name.to_owned(), state: ContainerState { running, terminated: None }, ..Self::default() }
+    }
+
+    /// The current run and the one before, as far as there are any.
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        [&self.state.running, &self.state.terminated, &self.last_state.terminated].into_iter().flatten()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -260,6 +275,7 @@ pub struct ContainerState {
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
     pub started_at: Option<Time>,
+    pub finished_at: Option<Time>,
     pub exit_code: i32,
 }
 
@@ -272,14 +288,23 @@ impl Pod {
         self.status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True")
     }
 
+    pub fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    /// When the container last started, whether or not it still runs.
+    pub fn latest_start(&self, container: &str) -> Option<Time> {
+        let status = self.container_statuses().find(|status| status.name == container)?;
+        status.state.running.as_ref().or(status.state.terminated.as_ref())?.started_at
+    }
+
     /// When each container that holds config got it: those that run, and init containers that have done their work.
     /// Any other reads the config afresh at its next start.
     pub fn starts(&self) -> impl Iterator<Item = (&str, Time)> {
-        let statuses = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
-        statuses.filter(|status| status.name != SIDECAR).filter_map(|status| {
-            let done =
-                status.state.terminated.as_ref().filter(|run| run.exit_code == 0 && self.spec.runs_once(&status.name));
-            Some((status.name.as_str(), status.state.running.as_ref().or(done)?.started_at?))
+        self.container_statuses().filter(|status| status.name != SIDECAR).filter_map(|status| {
+            let has_done_its_work = |run: &&Run| run.exit_code == 0 && self.spec.runs_once(&status.name);
+            let run = status.state.running.as_ref().or(status.state.terminated.as_ref().filter(has_done_its_work))?;
+            Some((status.name.as_str(), run.started_at?))
         })
     }
 }

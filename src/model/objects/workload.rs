@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    meta::Meta,
+    meta::{Meta, Owner},
     pod::{Condition, Template},
 };
 use crate::model::digest::{Digest, Hasher};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WorkloadKind {
     Deployment,
     StatefulSet,
@@ -52,6 +52,20 @@ impl WorkloadKind {
     }
 }
 
+/// A workload in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadName {
+    pub kind: WorkloadKind,
+    pub name: String,
+}
+
+impl WorkloadName {
+    /// `None` if reroll cannot roll that owner.
+    pub fn of(owner: &Owner) -> Option<Self> {
+        Some(Self { kind: WorkloadKind::of(&owner.api_version, &owner.kind)?, name: owner.name.clone() })
+    }
+}
+
 /// As kubectl spells it.
 impl fmt::Display for WorkloadKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -75,6 +89,14 @@ pub struct WorkloadSpec {
     #[serde(alias = "updateStrategy")]
     pub strategy: Strategy,
     pub template: Revision,
+    pub ordinals: Ordinals,
+}
+
+/// How a StatefulSet numbers its pods.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Ordinals {
+    pub start: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -96,6 +118,7 @@ pub struct RollingUpdate {
 pub struct WorkloadStatus {
     pub observed_generation: i64,
     pub update_revision: String,
+    pub collision_count: u32,
     #[serde(alias = "updatedNumberScheduled")]
     pub updated_replicas: u32,
     #[serde(alias = "numberReady")]

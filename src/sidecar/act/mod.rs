@@ -4,18 +4,29 @@ mod http;
 mod signal;
 
 use crate::{
-    decide::outcome::{Command, Failure},
-    k8s::{client::Api, patch},
-    policy::action::Reload,
+    decide::{
+        outcome::{Command, Failure, Order, Outcome},
+        work::Receiver,
+    },
+    k8s::{client::Api, confirm::confirm, patch},
+    policy::{action::Reload, containers::Reach},
 };
 
 /// `api` is `None` when the sidecar runs from flags, where no decision needs it.
-pub async fn perform(command: Command, api: Option<Api>, pod: String) -> Result<(), Failure> {
-    match (command, api) {
-        (Command::Reload(Reload::Signal { signal, process }), _) => signal::send(signal, &process, None).map(drop),
-        (Command::Reload(Reload::Http(reload)), _) => http::send(&reload).await,
-        (Command::Roll(rollout), Some(api)) => patch::workload(&api, &rollout).await,
-        (Command::Sync(value), Some(api)) => patch::own_pod(&api, &pod, &value).await,
-        (Command::Roll(_) | Command::Sync(_), None) => Err(Failure::Refused("the sidecar runs without the API".into())),
+pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
+    let api = || api.as_ref().ok_or_else(|| Failure::Refused("the sidecar runs without the API".into()));
+    for expectation in &order.expects {
+        confirm(api()?, expectation).await?;
     }
+    let containers = match order.command {
+        Command::Locate(process) => signal::locate(&process),
+        Command::Reload(Receiver::Default, Reload::Signal { signal, process }) => signal::send(signal, &process, None)?,
+        Command::Reload(Receiver::Container(container), Reload::Signal { signal, process }) => {
+            signal::send(signal, &process, Some(&container))?
+        }
+        Command::Reload(_, Reload::Http(reload)) => http::send(&reload).await.map(|()| None)?,
+        Command::Roll(rollout) => patch::workload(api()?, &rollout).await.map(|()| None)?,
+        Command::Sync(value) => patch::own_pod(api()?, &pod, &value).await.map(|()| None)?,
+    };
+    Ok(containers.map_or(Reach::Unknown, Reach::Only))
 }

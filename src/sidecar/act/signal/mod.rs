@@ -24,7 +24,6 @@ struct Recipient {
 
 /// The containers in which the program's main processes run.
 /// `None` if there is no such process, or if the container of one cannot be told.
-#[expect(dead_code, reason = "the loop does not ask yet")]
 pub fn locate(process: &str) -> Option<BTreeSet<String>> {
     containers_of(&find(process)).filter(|containers| !containers.is_empty())
 }

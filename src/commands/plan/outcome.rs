@@ -1,0 +1,45 @@
+//! A plan as data. It is also what `--format json` prints.
+
+use serde::Serialize;
+
+use crate::decide::work::Changes;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Plan {
+    /// Only those to which something happens, or of which there is something to say.
+    pub workloads: Vec<Entry>,
+    pub unaffected: usize,
+}
+
+/// Holds the names of keys, and never a Secret's value.
+#[derive(Debug, Serialize)]
+pub struct Entry {
+    pub namespace: Option<String>,
+    pub workload: String,
+    pub outcome: Outcome,
+    /// Why it is held, as the metric `reroll_held` names it.
+    pub held: Option<&'static str>,
+    pub keys: Changes,
+    pub notes: Vec<String>,
+}
+
+impl Entry {
+    pub(super) fn note_if(&mut self, applies: bool, note: &str) {
+        if applies {
+            self.notes.push(note.to_owned());
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Restart,
+    TemplateChanged,
+    Reload,
+    Held,
+    Report,
+    Created,
+    Removed,
+    Nothing,
+}

@@ -1,0 +1,166 @@
+//! Plays a change of manifests to the sidecar's own decision code, as one pod would see it.
+//!
+//! The pod starts with the old sources. Then the new settings and the new sources arrive, and the files follow at once.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::install::{Content, Side};
+use crate::{
+    argocd::profile::PROFILES,
+    commands::{inject, workload::Workload},
+    decide::{
+        PodJudge,
+        assessment::Assessment,
+        baseline::timeline::Sighting,
+        input::{Live, Observation, Subject, Trouble},
+        memory::Memory,
+    },
+    manifest::Error,
+    model::{
+        clock::Time,
+        objects::{
+            self, Owner,
+            pod::{ContainerStatus, Pod},
+            workload::{WorkloadKind, WorkloadName},
+        },
+        snapshot::{Entry, Snapshot},
+        source::Source,
+    },
+    policy::{Policy, annotations::Problem},
+};
+
+const CREATED: Time = Time::EPOCH;
+const SECOND: Duration = Duration::from_secs(1);
+
+/// What the sidecar makes of the change.
+pub struct Rehearsal {
+    pub policy: Policy,
+    /// What is wrong with the new settings.
+    pub errors: Vec<Problem>,
+    pub was_suspended: bool,
+    pub assessment: Assessment,
+}
+
+/// `None` if the sidecar would decide nothing. `now` is when the decision is made, long after any debounce.
+pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehearsal>, Error> {
+    let (started, edited) = (CREATED + SECOND * 10, CREATED + SECOND * 1000);
+    let mut judge = PodJudge::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
+    show_settings(&mut judge, old.workload, new.workload, started);
+    let was_suspended = judge.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
+    show_settings(&mut judge, new.workload, new.workload, started);
+    for source in old.sources().chain(new.sources()) {
+        judge.observe(Observation::Discovered(source.clone()), CREATED);
+    }
+    let Some(in_force) = judge.in_force() else { return Ok(None) };
+    let (policy, errors) = (in_force.policy.clone(), in_force.errors.clone());
+
+    let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
+    for source in policy.sources.keys() {
+        let [was, is] = states(source, old.content(source), new.content(source), &policy)?;
+        before.insert(source, was);
+        after.insert(source, is);
+    }
+    show_sources(&mut judge, &before, &policy, new.workload, CREATED + SECOND);
+    show_sources(&mut judge, &after, &policy, new.workload, edited);
+    judge.step(edited);
+    let assessment = judge.step(now.max(edited + policy.settings.debounce)).assessment;
+    Ok(assessment.map(|assessment| Rehearsal { policy, errors, was_suspended, assessment }))
+}
+
+/// Shows a pod with the spec of `running`, under the settings of `annotated`.
+fn show_settings(judge: &mut PodJudge, annotated: &Workload<'_>, running: &Workload<'_>, started: Time) {
+    let mut pod = Pod { spec: running.spec.clone(), ..Pod::default() };
+    pod.metadata.namespace = running.object.namespace().map(str::to_owned);
+    pod.metadata.labels.clone_from(&annotated.labels);
+    pod.metadata.annotations.clone_from(&annotated.template_annotations);
+    pod.metadata.annotations.retain(|name, _| crate::policy::is_setting(name));
+    pod.status.start_time = Some(started);
+    let containers = running.spec.all_containers();
+    pod.status.container_statuses = containers.map(|it| ContainerStatus::running(&it.name, started)).collect();
+    if running.kind.is_none() {
+        return judge.observe(Observation::Pod(Some(Box::new(pod))), CREATED);
+    }
+
+    // The rule is the same for every kind. A StatefulSet is the simplest to show, as it owns its pods directly.
+    let name = WorkloadName { kind: WorkloadKind::StatefulSet, name: String::new() };
+    let metadata = objects::Meta { annotations: annotated.annotations.clone(), ..pod.metadata.clone() };
+    let mut workload = objects::workload::Workload { metadata, ..Default::default() };
+    workload.spec.paused = running.object.value["spec"]["paused"] == true;
+    workload.spec.template.template.metadata.annotations.clone_from(&pod.metadata.annotations);
+    workload.spec.template.template.spec = running.spec.clone();
+    let owner = Owner { api_version: "apps/v1".into(), kind: name.kind.kind().into(), ..Owner::default() };
+    pod.metadata.owner_references = vec![Owner { controller: true, ..owner }];
+    pod.metadata.labels.insert("controller-revision-hash".into(), workload.status.update_revision.clone());
+    judge.observe(Observation::Pod(Some(Box::new(pod))), CREATED);
+    judge.observe(Observation::Workload(name, Some(Box::new(workload))), CREATED);
+}
+
+/// A source before and after.
+///
+/// The pods run, so whatever they need and the old manifests lack comes from somewhere else. It is taken not to change.
+fn states(
+    source: &Source,
+    old: Option<&Content<'_>>,
+    new: Option<&Content<'_>>,
+    policy: &Policy,
+) -> Result<[Live; 2], Error> {
+    let is_needed = policy.uses_of(source).any(|by| !by.optional);
+    let old = if is_needed { old.or(new) } else { old };
+    let as_yaml = policy.sources.get(source).map(|watched| watched.yaml.clone()).unwrap_or_default();
+    let [mut before, mut after] = [old, new].map(|content| content.map(|content| content.snapshot(&as_yaml)));
+    if old.is_none() && new.is_none() {
+        (before, after) = (Some(Snapshot::default()), Some(Snapshot::default()));
+    }
+
+    let required = policy.uses_of(source).flat_map(|by| &by.required);
+    let lacking = required.filter(|key| before.as_ref().is_some_and(|keys| keys.get(key).is_none()));
+    let from_elsewhere: Vec<(&str, Entry)> = lacking.map(|key| (key.as_str(), Entry::of(b"", false))).collect();
+    let has_gate = policy.gate.as_ref().is_some_and(|gate| gate.source == *source);
+    let live = |version: &str, keys: Option<Snapshot>, content: Option<&Content<'_>>| {
+        let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());
+        let findings = content.filter(|_| has_gate).map(Content::findings).transpose()?;
+        Ok(Live {
+            sighting: Sighting { keys, version: version.to_owned(), ..Sighting::default() },
+            // A deleted source keeps its marks.
+            marks: new.or(old).map(Content::marks).unwrap_or_default(),
+            findings: has_gate.then(|| findings.unwrap_or_default()),
+            ..Live::default()
+        })
+    };
+    Ok([live("old", before, old)?, live("new", after, new)?])
+}
+
+fn show_sources(
+    judge: &mut PodJudge,
+    sources: &BTreeMap<&Source, Live>,
+    policy: &Policy,
+    workload: &Workload<'_>,
+    now: Time,
+) {
+    for (source, live) in sources {
+        judge.observe(Observation::Source((*source).clone(), live.clone()), now);
+        if let Some(findings) = live.findings.clone() {
+            let (source, version) = ((*source).clone(), live.sighting.version.clone());
+            judge.observe(Observation::Checked { source, version, findings: Ok(findings) }, now);
+        }
+    }
+    for volume in policy.volumes() {
+        let observation = if inject::sidecar_can_read(&workload.template()["spec"], volume) {
+            let files = Some(files_of(volume, sources, policy));
+            Observation::Volume(volume.to_owned(), Sighting { keys: files, edited: Some(now), ..Sighting::default() })
+        } else {
+            Observation::Trouble(Subject::Volume(volume.to_owned()), Trouble::Unreadable(String::new()))
+        };
+        judge.observe(observation, now);
+    }
+}
+
+/// What the kubelet would write into the volume. A later source of a projection wins.
+fn files_of(volume: &str, sources: &BTreeMap<&Source, Live>, policy: &Policy) -> Snapshot {
+    let mut files = Vec::new();
+    for by in policy.uses.iter().filter(|by| by.mounted().is_some_and(|mounted| mounted.volume == volume)) {
+        let keys = sources.get(&by.source).and_then(|live| live.sighting.keys.as_ref());
+        files.extend(keys.into_iter().flat_map(Snapshot::iter).filter_map(|(key, entry)| Some((by.file(key)?, entry))));
+    }
+    files.into_iter().collect()
+}

@@ -1,0 +1,168 @@
+//! From what is known to an assessment: compare, date the change, and apply the rule.
+
+use super::{
+    acting::Acting,
+    assessment::Assessment,
+    baseline::{Baseline, Inherited},
+    gate::GateVerdict,
+    in_force::{Fallback, InForce, PolicyKeeper},
+    memory::Memory,
+    missing::Missing,
+    outcome::Job,
+    pending::Pending,
+    reach::SeenReach,
+    rollouts,
+    rule::{self, Decision, Facts, Hold, RolloutFacts, Standing},
+    sources::{KnownSources, LiveDigests},
+    staleness::{self, PodView, SourceView},
+    surroundings::Surroundings,
+    wanted,
+    work::Work,
+};
+use crate::{
+    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod},
+    policy::{annotations::CHECKSUM, containers::Actions},
+};
+
+/// All that is known of one pod, once each of its sources has been read or has failed to be.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    pub pod: &'a Pod,
+    pub in_force: &'a InForce,
+    pub actions: Actions<'a>,
+    pub surroundings: &'a Surroundings,
+    pub sources: &'a KnownSources,
+    pub now: Time,
+}
+
+impl<'a> Known<'a> {
+    /// `None` while something has yet to be read.
+    pub fn gather(
+        surroundings: &'a Surroundings,
+        sources: &'a KnownSources,
+        policy: &'a PolicyKeeper,
+        reach: &'a SeenReach,
+        now: Time,
+    ) -> Option<Self> {
+        let (pod, in_force) = (surroundings.pod.as_ref()?, policy.in_force()?);
+        let actions = reach.actions(&in_force.policy);
+        let is_all_read = wanted::is_all_read(surroundings, sources, pod, &in_force.policy);
+        is_all_read.then_some(Self { pod, in_force, actions, surroundings, sources, now })
+    }
+
+    /// Also brings what `memory` holds of the pending change up to date.
+    pub fn assess(self, missing: Vec<Missing>, memory: &mut Memory, acting: &mut Acting) -> Assessment {
+        let policy = &self.in_force.policy;
+        let live = self.sources.digest(policy);
+        self.compare_the_inherited_checksum(&live, &mut memory.baseline);
+        let work = self.find_work(&memory.baseline);
+        if self.track_the_change(&work, &live, memory) {
+            acting.forget_failures();
+        }
+
+        let inherited_errors = memory.inherited_errors.as_ref();
+        let tried = memory.tried.as_ref().filter(|tried| tried.checksum == live.checksum);
+        let mut assessment = Assessment {
+            standing: self.standing(acting),
+            work,
+            pending: memory.pending.clone(),
+            missing,
+            gate: policy.gate.as_ref().map(|gate| GateVerdict::of(gate, self.sources, inherited_errors, self.now)),
+            decision: Decision::default(),
+            streak: memory.pending.as_ref().map_or(1, |pending| rollouts::streak(self.pod, pending.since)),
+            tries: tried.map_or(0, |tried| tried.count),
+        };
+        let is_terminating = self.pod.metadata.deletion_timestamp.is_some();
+        if let Some(pending) = memory.pending.as_ref().filter(|_| !is_terminating) {
+            let rollout = RolloutFacts {
+                standing: assessment.standing,
+                paused: self.surroundings.workload().is_some_and(|(_, workload)| workload.spec.paused),
+                inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
+                last: memory.last_rollout,
+                streak: assessment.streak,
+                tried,
+                is_failing: acting.is_failing(&Job::Roll),
+            };
+            let fault = self.fault(&assessment);
+            let facts = Facts { settings: &policy.settings, work: &assessment.work, pending, fault, rollout };
+            assessment.decision = rule::decide(&facts, self.now);
+        }
+        assessment
+    }
+
+    fn standing(self, acting: &Acting) -> Standing {
+        match self.surroundings.workload() {
+            Some((_, workload)) if acting.has_patched(&workload.metadata) => Standing::Unknown,
+            _ => self.surroundings.standing(),
+        }
+    }
+
+    fn inherited_checksum(&self) -> Option<&String> {
+        self.pod.metadata.annotations.get(CHECKSUM).filter(|checksum| checksum.starts_with(CHECKSUM_PREFIX))
+    }
+
+    /// Notes once, at the first complete reading, whether the pod was started for the config that is live.
+    fn compare_the_inherited_checksum(self, live: &LiveDigests, baseline: &mut Baseline) {
+        let InForce { policy, errors, .. } = self.in_force;
+        if baseline.inherited.is_some() || policy.sources.keys().any(|source| self.sources.get(source).is_none()) {
+            return;
+        }
+        // Sources that match a pattern turn up one by one, so no first checksum is complete.
+        let is_comparable = policy.patterns.is_empty() && errors.is_empty();
+        let matches = self.inherited_checksum().filter(|_| is_comparable).map(|inherited| *inherited == live.checksum);
+        baseline.inherited = Some(Inherited { compared: self.now, matches });
+    }
+
+    fn find_work(self, baseline: &Baseline) -> Work {
+        let policy = &self.in_force.policy;
+        let readable_volumes = &self.surroundings.readable_volumes;
+        let pod = PodView { pod: self.pod, policy, actions: self.actions, baseline, readable_volumes };
+        let mut work = Work::default();
+        for (source, watched) in &policy.sources {
+            let Some(timeline) = baseline.sources.get(source) else { continue };
+            let marks = baseline.marks.get(source).copied().unwrap_or_default();
+            let staleness = staleness::compare(pod, SourceView { source, timeline, marks, watched });
+            if self.sources.is_up_to_date(source, self.now) {
+                work.add(source, &staleness, self.actions);
+            } else if !staleness.differences.is_empty() {
+                work.unconfirmed.insert(source.clone());
+            }
+        }
+        work
+    }
+
+    /// Returns whether there has been a new edit that the pod has not got.
+    fn track_the_change(self, work: &Work, live: &LiveDigests, memory: &mut Memory) -> bool {
+        let fingerprint = live.fingerprint.keyed(&memory.baseline.salt);
+        let before = memory.pending.take();
+        let is_new = before.as_ref().is_none_or(|before| before.fingerprint != fingerprint);
+        if let Some(before) = before.as_ref().filter(|_| is_new) {
+            // A new edit rolls as usual, unless it is the very one that another replica has already tried.
+            memory.tried.take_if(|tried| tried.checksum != live.checksum || before.checksum == live.checksum);
+        }
+        if work.is_empty() {
+            return false;
+        }
+        let mut occurrence = Hasher::default();
+        for changed in work.changes.keys().filter_map(|source| self.sources.get(source)) {
+            occurrence.add(&changed.sighting.version);
+        }
+        let now = self.now;
+        let (checksum, occurrence) = (live.checksum.clone(), occurrence.add(&live.checksum).finish());
+        let edit = Pending { since: now, burst: now, edited: now, fingerprint, checksum, occurrence };
+        memory.pending = Some(edit.following(before, self.in_force.policy.settings.debounce));
+        is_new
+    }
+
+    /// The gravest reason for which nothing may be done at all.
+    fn fault(self, assessment: &Assessment) -> Option<Hold> {
+        if self.in_force.fallback == Fallback::Hold {
+            return Some(Hold::AnnotationInvalid);
+        }
+        if assessment.missing.iter().any(|missing| missing.holds) {
+            return Some(Hold::SourceMissing);
+        }
+        let gate = assessment.gate.as_ref().and_then(GateVerdict::hold);
+        gate.or(self.surroundings.is_out_of_touch(self.now).then_some(Hold::Unreachable))
+    }
+}

@@ -1,0 +1,172 @@
+//! The baseline: the history of each source and volume, and when each container read them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    reading::Reading,
+    span::{ReadTime, Span},
+    starts::{Start, Starts},
+    timeline::{Sighting, Timeline},
+};
+use crate::{
+    model::{
+        clock::{MAX_SKEW, Time},
+        snapshot::Snapshot,
+        source::Source,
+    },
+    policy::{MAX_SOURCES, peers::Marks},
+};
+
+/// How many bytes the history of all sources may take, apart from their latest states.
+const SOURCE_HISTORY_BYTES: usize = 4 << 20;
+const VOLUME_HISTORY_BYTES: usize = 2 << 20;
+
+/// All that it takes to tell what each container of one pod got.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    /// Keys every stored digest, so that none is a plain hash of a value.
+    pub salt: String,
+    pub sources: BTreeMap<Source, Timeline>,
+    /// Reloader's marks on each source, as last seen.
+    #[serde(default)]
+    pub marks: BTreeMap<Source, Marks>,
+    /// The files that the kubelet put in each volume.
+    pub volumes: BTreeMap<String, Timeline>,
+    #[serde(default = "Starts::migrating")]
+    pub starts: Starts,
+    /// By container.
+    #[serde(default)]
+    reloads: BTreeMap<String, Reloads>,
+    /// The first release kept these two for the whole pod. They stand for each container that is not in `reloads`.
+    reloaded: Option<Span>,
+    half_reloaded: Option<Span>,
+    pub inherited: Option<Inherited>,
+}
+
+/// The reloads in place of one container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reloads {
+    /// The last one that succeeded.
+    pub succeeded: Option<Span>,
+    /// Those since then that failed, but may have reached the program.
+    pub failed: Option<Span>,
+}
+
+/// How the checksum on the pod compared with the first complete reading.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    pub compared: Time,
+    /// `None` if the pod had no checksum.
+    pub matches: Option<bool>,
+}
+
+impl Baseline {
+    pub fn new(salt: String) -> Self {
+        Self { salt, ..Self::default() }
+    }
+
+    pub fn record_source(&mut self, source: &Source, sighting: &Sighting, marks: Marks, now: Time) {
+        let (sighting, needed) = (self.salted(sighting), self.needed());
+        let timeline = self.sources.entry(source.clone()).or_default();
+        // A path's history has only the files that were watched. Those that wider globs add are no change if they are old.
+        let is_old = |written| !needed.is_empty() && needed.iter().all(|read| written < read.span.from);
+        if source.is_path()
+            && sighting.blind_since.is_some()
+            && sighting.edited.is_some_and(is_old)
+            && let Some(keys) = &sighting.keys
+        {
+            timeline.adopt_new_keys(keys);
+        }
+        timeline.record(sighting, if source.is_path() { Duration::ZERO } else { MAX_SKEW }, now);
+        timeline.prune(&needed);
+        shrink(&mut self.sources, SOURCE_HISTORY_BYTES, &needed);
+        if marks == Marks::default() {
+            self.marks.remove(source);
+        } else {
+            self.marks.insert(source.clone(), marks);
+        }
+    }
+
+    pub fn record_volume(&mut self, volume: &str, sighting: &Sighting, now: Time) {
+        let (sighting, needed) = (self.salted(sighting), self.needed());
+        let timeline = self.volumes.entry(volume.to_owned()).or_default();
+        timeline.record(sighting, Duration::ZERO, now);
+        timeline.prune(&needed);
+        shrink(&mut self.volumes, VOLUME_HISTORY_BYTES, &needed);
+    }
+
+    /// The history of a source that is not read now is kept in case it comes back, but only within bounds.
+    pub fn forget_idle_sources(&mut self, is_watched: impl Fn(&Source) -> bool, is_read: impl Fn(&Source) -> bool) {
+        let idle_weight = |sources: &BTreeMap<Source, Timeline>| -> usize {
+            let idle = sources.iter().filter(|(source, _)| !is_read(source));
+            idle.filter_map(|(_, timeline)| timeline.latest()).map(Snapshot::weight).sum()
+        };
+        if self.sources.len() > 2 * MAX_SOURCES || idle_weight(&self.sources) > SOURCE_HISTORY_BYTES {
+            self.sources.retain(|source, _| is_watched(source));
+        }
+        if idle_weight(&self.sources) > SOURCE_HISTORY_BYTES {
+            self.sources.retain(|source, _| is_read(source));
+        }
+        self.marks.retain(|source, _| self.sources.contains_key(source));
+    }
+
+    /// The reloads that count for this run of the container.
+    pub fn reloads_since(&self, container: &str, start: Start) -> Reloads {
+        let all = self.reloads_of(container);
+        Reloads {
+            succeeded: all.succeeded.filter(|span| start.started <= span.from),
+            failed: all.failed.filter(|span| start.started <= span.to),
+        }
+    }
+
+    fn reloads_of(&self, container: &str) -> Reloads {
+        let of_the_whole_pod = Reloads { succeeded: self.reloaded, failed: self.half_reloaded };
+        self.reloads.get(container).copied().unwrap_or(of_the_whole_pod)
+    }
+
+    pub fn note_reload(&mut self, container: &str, span: Span) {
+        self.reloads.insert(container.to_owned(), Reloads { succeeded: Some(span), failed: None });
+    }
+
+    /// A program that refuses a config may have loaded some of it all the same.
+    pub fn note_failed_reload(&mut self, container: &str, span: Span) {
+        let mut reloads = self.reloads_of(container);
+        reloads.failed.get_or_insert(span).to = span.to;
+        self.reloads.insert(container.to_owned(), reloads);
+    }
+
+    /// The end of the latest time in which a container read its config.
+    pub fn last_read(&self) -> Option<Time> {
+        self.needed().iter().map(|read| read.span.to).max()
+    }
+
+    fn salted(&self, sighting: &Sighting) -> Sighting {
+        let keys = sighting.keys.as_ref().map(|keys| keys.keyed(&self.salt));
+        Sighting { keys, version: sighting.version.clone(), ..*sighting }
+    }
+
+    /// The times at which running containers read their config. The history must keep those apart.
+    fn needed(&self) -> Vec<ReadTime> {
+        let mut needed = Vec::new();
+        for (container, start) in self.starts.iter() {
+            needed.extend([start.by_the_kubelet(), start.by_the_program(), start.second().into()]);
+            let Reloads { succeeded, failed } = self.reloads_since(container, start);
+            needed.extend([succeeded, failed].into_iter().flatten().map(ReadTime::from));
+        }
+        needed
+    }
+}
+
+/// Forgets past readings until the rest takes at most `limit` bytes. Those that no container needs go first.
+fn shrink<K>(timelines: &mut BTreeMap<K, Timeline>, limit: usize, needed: &[ReadTime]) {
+    let is_spare = |reading: &Reading| !needed.iter().any(|read| reading.fits(*read));
+    while timelines.values().map(Timeline::past_weight).sum::<usize>() > limit {
+        let mut heaviest_first: Vec<&mut Timeline> = timelines.values_mut().collect();
+        heaviest_first.sort_by_key(|timeline| std::cmp::Reverse(timeline.past_weight()));
+        if !heaviest_first.iter_mut().any(|timeline| timeline.forget_a_past_reading(is_spare)) {
+            heaviest_first.iter_mut().any(|timeline| timeline.forget_a_past_reading(|_| true));
+        }
+    }
+}

@@ -1,0 +1,354 @@
+//! The decisions for one pod: it takes observations and outcomes, and says at each step what to do and to tell.
+
+use std::time::Duration;
+
+use super::{
+    acting::{Acting, Sent},
+    alarm::Alarm,
+    assess::Known,
+    assessment::Assessment,
+    baseline::span::Span,
+    gate,
+    in_force::{InForce, PolicyKeeper},
+    input::{Live, Observation, Subject, Wanted},
+    memory::Memory,
+    missing::MissingTracker,
+    notices::{self, Names, Situation},
+    orders::Dispatch,
+    outcome::{Command, Failure, Job, Order, Outcome},
+    progress::Progress,
+    reach::SeenReach,
+    rollouts::{self, Attempt},
+    sources::KnownSources,
+    step::Step,
+    surroundings::{Ownership, Surroundings},
+    wanted,
+    work::Receiver,
+};
+use crate::{
+    model::{clock::Time, finding::Finding, last_change::LastChange, notice::Notice, objects::Owner, source::Source},
+    policy::{
+        action::Reload,
+        annotations::{CHECKSUM, LAST_CHANGE},
+        profile::Profiles,
+    },
+};
+
+/// A rollout time further ahead than this was not written by a working clock, and would hold rollouts until then.
+const FAR_FUTURE: Duration = Duration::from_mins(1);
+
+/// Judges one pod. It only routes between its parts, and each part has one job.
+pub struct PodJudge {
+    /// What must outlive a restart of the sidecar.
+    pub memory: Memory,
+    surroundings: Surroundings,
+    sources: KnownSources,
+    policy: PolicyKeeper,
+    missing: MissingTracker,
+    reach: SeenReach,
+    acting: Acting,
+    progress: Progress,
+    /// What happened once since the last step. The next step begins with it.
+    news: Step,
+}
+
+impl PodJudge {
+    /// `progress_deadline` is how long the rollout of a StatefulSet or DaemonSet may stand still.
+    pub fn new(memory: Memory, profiles: &'static Profiles, progress_deadline: Duration) -> Self {
+        Self {
+            surroundings: Surroundings::new(memory.workload.clone()),
+            sources: KnownSources::default(),
+            policy: PolicyKeeper::new(profiles, memory.baseline.sources.keys().cloned().collect()),
+            missing: MissingTracker::default(),
+            reach: SeenReach::default(),
+            acting: Acting::new(&memory.baseline.salt),
+            progress: Progress::new(progress_deadline),
+            news: Step::default(),
+            memory,
+        }
+    }
+
+    pub fn observe(&mut self, observation: Observation, now: Time) {
+        match observation {
+            Observation::Pod(pod) => {
+                if let Some(pod) = &pod {
+                    self.memory.baseline.starts.note_pod(pod, now);
+                }
+                self.surroundings.observe_pod(pod.map(|pod| *pod), now);
+                self.read_settings();
+            }
+            Observation::Origin(origin) => {
+                self.surroundings.observe_origin(origin, now);
+                self.read_settings();
+            }
+            Observation::Workload(name, workload) => {
+                self.surroundings.observe_workload(&name, workload, now);
+                self.read_settings();
+                self.note_the_templates_rollout(now);
+            }
+            Observation::Prepared(time) => self.memory.baseline.starts.note_preparation(time),
+            Observation::Source(source, live) => self.observe_source(source, live, now),
+            Observation::Checked { source, version, findings } => self.note_check(&source, &version, findings),
+            Observation::Volume(volume, sighting) => {
+                self.memory.baseline.record_volume(&volume, &sighting, now);
+                self.surroundings.observe_volume(volume, now);
+            }
+            Observation::Discovered(source) => {
+                self.sources.note_existence(&source);
+                self.policy.discover(source);
+            }
+            Observation::Trouble(subject @ (Subject::Source(_) | Subject::Names(_)), trouble) => {
+                self.sources.fail(subject, trouble);
+                self.forget_what_is_not_watched();
+            }
+            Observation::Trouble(subject, trouble) => {
+                self.surroundings.fail(subject, trouble);
+                self.read_settings();
+            }
+            Observation::Recovered(subject) => self.sources.contacts.recover(&subject),
+        }
+    }
+
+    fn read_settings(&mut self) {
+        self.memory.workload = self.surroundings.followed().cloned();
+        self.policy.read(&self.surroundings, &mut self.memory.good_settings);
+        self.forget_what_is_not_watched();
+    }
+
+    fn forget_what_is_not_watched(&mut self) {
+        let Some(InForce { policy, .. }) = self.policy.in_force() else { return };
+        self.sources.keep_only(policy);
+        self.surroundings.keep_only_volumes(&policy.volumes());
+        // Right after a restart of the sidecar, a source that has not been read yet is not idle.
+        let is_watched = |source: &Source| policy.sources.contains_key(source);
+        let is_read = |source: &Source| self.sources.get(source).is_some() || !self.sources.has_trouble(source);
+        self.memory.baseline.forget_idle_sources(is_watched, |source| is_watched(source) && is_read(source));
+    }
+
+    fn observe_source(&mut self, source: Source, live: Live, now: Time) {
+        // A report may have been on its way when the source left the policy.
+        if !self.policy.in_force().is_some_and(|in_force| in_force.policy.sources.contains_key(&source)) {
+            return;
+        }
+        self.memory.baseline.record_source(&source, &live.sighting, live.marks, now);
+        if live.immutable {
+            self.memory.immutable.insert(source.clone());
+        }
+        self.sources.observe(source, live, now);
+    }
+
+    fn note_check(&mut self, source: &Source, version: &str, findings: Result<Vec<Finding>, String>) {
+        match findings {
+            Ok(findings) => {
+                let live = self.sources.note_findings(source, version, findings);
+                if let (Some(live), Some(pod)) = (live, &self.surroundings.pod) {
+                    gate::note_inherited_errors(&mut self.memory.inherited_errors, live, pod);
+                }
+            }
+            Err(cause) => self.news.notices.push(notices::unchecked(source, &cause)),
+        }
+    }
+
+    /// Remembers a rollout that the template shows, whichever replica started it.
+    fn note_the_templates_rollout(&mut self, now: Time) {
+        let Some((_, workload)) = self.surroundings.workload() else { return };
+        let annotations = &workload.template().metadata.annotations;
+        let change = LastChange::of(annotations).filter(|change| change.time <= now + FAR_FUTURE);
+        if let (Some(change), Some(checksum)) = (change, annotations.get(CHECKSUM)) {
+            let inherited = self.surroundings.pod.as_ref().and_then(rollouts::inherited);
+            self.memory.note_rollout(change.time, checksum.clone(), inherited);
+        }
+        let landed = self.memory.attempt.take_if(|ours| annotations.get(LAST_CHANGE) == Some(&ours.last_change));
+        self.news.notices.extend(landed.as_ref().map(notices::actions::rolled));
+    }
+
+    /// Takes the outcome of an order that a step gave.
+    pub fn finish(&mut self, job: &Job, outcome: Outcome, now: Time) {
+        let names = Names::of(&self.surroundings);
+        let told = |acting: &Acting| acting.setback(job).and_then(|setback| notices::actions::failed(setback, &names));
+        let told_before = told(&self.acting);
+        let Some(sent) = self.acting.finish(job, &outcome, now) else { return };
+        let repeated = told(&self.acting).filter(|notice| told_before.is_some_and(|before| before.id == notice.id));
+        if outcome.as_ref().is_err_and(|failure| *failure != Failure::Outdated) {
+            self.news.failed_again.extend(repeated.map(|notice| notice.reason));
+        }
+
+        match (&sent.command, outcome) {
+            (Command::Roll(patch), Ok(_)) => {
+                let inherited = self.surroundings.pod.as_ref().and_then(rollouts::inherited);
+                self.memory.note_rollout(sent.at, patch.checksum.clone(), inherited);
+                self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::actions::rolled));
+            }
+            (Command::Reload(receiver, reload), outcome) => self.finish_reload(&sent, receiver, reload, outcome, now),
+            (Command::Locate(process), Ok(reach)) => self.reach.note_look(process, reach),
+            _ => {}
+        }
+    }
+
+    /// A reload moves the baseline only of the containers that it reached.
+    fn finish_reload(&mut self, sent: &Sent, receiver: &Receiver, reload: &Reload, outcome: Outcome, now: Time) {
+        let span = Span { from: sent.at, to: now + Duration::from_nanos(1) };
+        match (reload, outcome) {
+            (_, Ok(reach)) => {
+                for container in sent.containers.iter().filter(|container| reach.includes(container)) {
+                    self.memory.baseline.note_reload(container, span);
+                }
+                if let (Receiver::Default, Reload::Signal { process, .. }) = (receiver, reload) {
+                    self.reach.note_signal(process, reach);
+                }
+                self.news.notices.push(notices::actions::reloaded(sent, receiver, reload));
+            }
+            (Reload::Http(_), Err(Failure::Refused(_) | Failure::Unanswered(..))) => {
+                for container in &sent.containers {
+                    self.memory.baseline.note_failed_reload(container, span);
+                }
+            }
+            (_, Err(_)) => {}
+        }
+    }
+
+    /// Decides on all that has been observed by `now`.
+    pub fn step(&mut self, now: Time) -> Step {
+        let mut step = std::mem::take(&mut self.news);
+        let mut alarm = Alarm::new(now);
+        let names = Names::of(&self.surroundings);
+        let troubles = self.surroundings.contacts.troubles().chain(self.sources.contacts.troubles());
+        step.notices.extend(troubles.filter_map(|(subject, trouble)| notices::trouble(subject, trouble, &names)));
+        if let Some(in_force) = self.policy.in_force() {
+            step.notices.extend(notices::about_the_settings(in_force, self.surroundings.standing()));
+        }
+        if let Some(assessment) = self.assess(now) {
+            for until in assessment.decision.holds.iter().filter_map(|held| held.until) {
+                alarm.wake_by(until);
+            }
+            self.vouch(&mut alarm);
+            step.orders = self.dispatch(&assessment, &mut alarm);
+            step.notices.extend(self.explain(&assessment, &names, &mut alarm));
+            step.assessment = Some(assessment);
+        }
+        self.forget_deleted_sources(now);
+        step.stale_since = self.memory.pending.as_ref().map(|pending| pending.since);
+        step.wake = alarm.wake;
+        step
+    }
+
+    /// `None` until the pod, its settings and all its sources have been read.
+    fn assess(&mut self, now: Time) -> Option<Assessment> {
+        let known = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, now)?;
+        let missing = self.missing.find(&known.in_force.policy, &self.sources, &self.memory.baseline);
+        Some(known.assess(missing, &mut self.memory, &mut self.acting))
+    }
+
+    /// Records that the latest start was observed, so that a later restart of the sidecar casts no doubt on it.
+    fn vouch(&mut self, alarm: &mut Alarm) {
+        let baseline = &mut self.memory.baseline;
+        let Some(time) = baseline.last_read().filter(|time| alarm.is_due(*time)) else { return };
+        for (source, timeline) in &mut baseline.sources {
+            if self.sources.get(source).is_some() && !self.sources.has_trouble(source) {
+                timeline.vouch(time);
+            }
+        }
+        for (volume, timeline) in &mut baseline.volumes {
+            if self.surroundings.readable_volumes.contains(volume) {
+                timeline.vouch(time);
+            }
+        }
+    }
+
+    fn dispatch(&mut self, assessment: &Assessment, alarm: &mut Alarm) -> Vec<Order> {
+        // Which containers need a rollout depends on where the signal arrives, so nothing is done before that is known.
+        if self.acting.is_in_flight(&Job::Locate) {
+            return Vec::new();
+        }
+        let look = self.process_to_locate(assessment);
+        let Some(known) = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, alarm.now) else {
+            return Vec::new();
+        };
+        let dispatch = Dispatch { known, assessment };
+        if let (Some(process), Some(pending)) = (look, &assessment.pending) {
+            let command = Command::Locate(process);
+            self.acting.send(dispatch.sent(command.clone(), pending));
+            return vec![Order { command, expects: Vec::new() }];
+        }
+        let orders = dispatch.orders(&mut self.acting, alarm);
+        for order in &orders {
+            if let Command::Roll(patch) = &order.command {
+                let message = notices::changes::rollout(&assessment.work);
+                self.memory.attempt = Some(Attempt { last_change: patch.last_change.clone(), message });
+            }
+        }
+        orders
+    }
+
+    fn process_to_locate(&mut self, assessment: &Assessment) -> Option<String> {
+        let (pod, in_force) = (self.surroundings.pod.as_ref()?, self.policy.in_force()?);
+        self.reach.take_a_look(&in_force.policy, pod, assessment.pending.as_ref()?.fingerprint)
+    }
+
+    fn explain(&mut self, assessment: &Assessment, names: &Names, alarm: &mut Alarm) -> Vec<Notice> {
+        let (Some(pod), Some(in_force)) = (&self.surroundings.pod, self.policy.in_force()) else { return Vec::new() };
+        let is_terminating = pod.metadata.deletion_timestamp.is_some();
+        let workload = self.surroundings.workload().filter(|_| !is_terminating);
+        let stall = workload.and_then(|owner| Some((self.progress.check(pod, owner, assessment, alarm)?, owner.1)));
+        let situation = Situation {
+            names,
+            in_force,
+            assessment,
+            stall,
+            immutable: &self.memory.immutable,
+            is_terminating,
+            reach_is_unknown: self.reach.is_unknowable(&in_force.policy),
+        };
+        let mut notices = notices::about(&situation, alarm);
+        notices.extend(self.acting.setbacks().filter_map(|setback| notices::actions::failed(setback, names)));
+        notices
+    }
+
+    /// Frees the watch and the history of each source that only a name pattern brought in, and that is long gone.
+    fn forget_deleted_sources(&mut self, now: Time) {
+        if self.memory.pending.is_some() {
+            return;
+        }
+        let gone = self.policy.forget_discovered(|source| self.sources.is_long_gone(source, now));
+        if !gone.is_empty() {
+            self.read_settings();
+            let is_kept = |source: &Source| !gone.contains(source) || self.sources.get(source).is_some();
+            self.memory.baseline.sources.retain(|source, _| is_kept(source));
+        }
+    }
+
+    /// What must be observed now.
+    pub fn wanted(&self) -> Wanted {
+        wanted::wanted(&self.surroundings, self.policy.in_force().map(|in_force| &in_force.policy))
+    }
+
+    /// `None` until the settings have been read.
+    pub fn in_force(&self) -> Option<&InForce> {
+        self.policy.in_force()
+    }
+
+    pub fn knows_its_owner(&self) -> bool {
+        !matches!(self.surroundings.ownership(), Ownership::Unknown)
+    }
+
+    /// What Events are about: the workload, or else the pod.
+    pub fn event_target(&self) -> Option<Owner> {
+        self.surroundings.event_target()
+    }
+
+    /// The resource version of each object that the last step judged.
+    pub fn versions(&self) -> Vec<(Subject, &str)> {
+        let mut versions = Vec::new();
+        versions.extend(self.surroundings.pod.iter().map(|pod| (Subject::Pod, &*pod.metadata.resource_version)));
+        let workload = self.surroundings.workload();
+        versions.extend(workload.map(|(_, workload)| (Subject::Workload, &*workload.metadata.resource_version)));
+        let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
+        for (source, live) in self.sources.iter() {
+            let awaits_its_check = live.findings.is_none() && gate.is_some_and(|gate| gate.source == *source);
+            if !source.is_path() && !awaits_its_check {
+                versions.push((Subject::Source(source.clone()), &live.sighting.version));
+            }
+        }
+        versions
+    }
+}

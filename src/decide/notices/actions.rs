@@ -1,0 +1,45 @@
+//! Notices about a command that succeeded or failed.
+
+use super::{names::Names, problems};
+use crate::{
+    decide::{
+        acting::{Sent, Setback},
+        outcome::{Command, Failure},
+        rollouts::Attempt,
+        work::Receiver,
+    },
+    model::notice::{Notice, Reason},
+    policy::{action::Reload, annotations::FAST_SYNC},
+};
+
+pub fn rolled(attempt: &Attempt) -> Notice {
+    Notice::new(Reason::RolloutTriggered, &attempt.last_change, &attempt.message)
+}
+
+pub fn reloaded(sent: &Sent, receiver: &Receiver, reload: &Reload) -> Notice {
+    let message = format!("{}. Reloaded in place by {}.", sent.changes, receiver.describe(reload));
+    match receiver {
+        Receiver::Default => Notice::new(Reason::Reloaded, sent.occurrence, &message),
+        Receiver::Container(name) => Notice::new(Reason::Reloaded, format!("{name} {}", sent.occurrence), &message),
+    }
+}
+
+/// `None` for a failure that is part of the normal course.
+pub fn failed(Setback { sent, failure }: &Setback, names: &Names) -> Option<Notice> {
+    let (reason, what) = match &sent.command {
+        Command::Roll(_) => (Reason::RolloutFailed, "the patch".to_owned()),
+        Command::Reload(receiver, reload) => (Reason::ReloadFailed, receiver.describe(reload)),
+        Command::Sync(_) => (Reason::ReloadFailed, format!("the pod patch for {FAST_SYNC}")),
+        Command::Locate(_) => return None,
+    };
+    let (kind, cause) = match failure {
+        Failure::Outdated => return None,
+        Failure::Denied(access) => return Some(problems::denied(access, names)),
+        Failure::Refused(cause) => ("refused", cause),
+        Failure::Unanswered(cause, _) | Failure::Unconfirmed(cause) => ("unanswered", cause),
+    };
+    let cause = cause.trim_end_matches('.');
+    let message =
+        format!("{}, but {what} failed: {cause}. reroll keeps trying until the cause is fixed.", sent.changes);
+    Some(Notice::new(reason, format!("{what} {kind} {}", sent.occurrence), &message))
+}

@@ -1,0 +1,107 @@
+//! Notices that say why a change waits, and how to go on.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::{changes, names::Names};
+use crate::{
+    decide::{
+        alarm::Alarm,
+        assessment::Assessment,
+        pending::Pending,
+        rule::{Held, Hold},
+    },
+    model::{
+        notice::{Notice, Reason},
+        source::Source,
+    },
+    policy::annotations::{ACTION, IGNORE, MIN_INTERVAL, SUSPEND, WINDOW},
+};
+
+/// Well past the time in which the kubelet refreshes a volume.
+const FILES_OVERDUE: Duration = Duration::from_mins(3);
+
+/// A change that waits.
+pub struct HeldChange<'a> {
+    pub assessment: &'a Assessment,
+    pub pending: &'a Pending,
+    pub debounce: Duration,
+    /// Sources that were immutable at some time.
+    pub immutable: &'a BTreeSet<Source>,
+    pub names: &'a Names,
+}
+
+impl HeldChange<'_> {
+    /// `None` if the hold passes by itself, or its cause has a notice of its own.
+    pub fn explain(&self, held: Held, alarm: &mut Alarm) -> Option<Notice> {
+        let notice = match held.hold {
+            Hold::Unrollable => self.unrollable(),
+            Hold::Immutable => {
+                let source = self.assessment.work.undelivered.as_ref()?;
+                let is_certain = self.immutable.contains(source) || alarm.is_due(self.pending.edited + FILES_OVERDUE);
+                is_certain.then(|| self.kubelet_cache(source))?
+            }
+            other => {
+                let (reason, advice) = self.advice(held, alarm)?;
+                let occurrence = format!("{other:?} {} {}", self.assessment.tries, self.pending.occurrence);
+                let changes = changes::describe(&self.assessment.work.changes);
+                Notice::new(reason, occurrence, &format!("{changes}. {advice}"))
+            }
+        };
+        Some(Notice { hold: Some(held.hold.name()), ..notice })
+    }
+
+    fn advice(&self, Held { hold, until }: Held, alarm: &mut Alarm) -> Option<(Reason, String)> {
+        let Names { workload, kubectl, .. } = self.names;
+        let until = until.map(|until| until.to_string()).unwrap_or_default();
+        Some(match hold {
+            Hold::MinInterval => (Reason::ChangeDeferred, format!("Held until {until}, by {MIN_INTERVAL}.")),
+            Hold::Window => (Reason::ChangeDeferred, format!("Held until {until}, when {WINDOW} opens.")),
+            Hold::Suspended => (Reason::ChangeDeferred, format!("Held until {SUSPEND} is removed.")),
+            Hold::Report => (Reason::ChangeDetected, "Nothing is restarted, since the action is report.".to_owned()),
+            Hold::RestartLoop => {
+                let advice = format!(
+                    "This would be rollout {} in quick succession, so it waits until {until}. \
+                     If the application writes this itself, name it in {IGNORE}.",
+                    self.assessment.streak
+                );
+                (Reason::RestartLoop, advice)
+            }
+            Hold::Undone => {
+                let advice = format!(
+                    "The rollout for it was undone, so the pods still run the old config. reroll tries again at {until}. \
+                     Revert the config, or roll now with: {kubectl} rollout restart {workload}"
+                );
+                (Reason::RolloutBlocked, advice)
+            }
+            Hold::Paused => {
+                (Reason::RolloutBlocked, format!("{workload} is paused. To go on: {kubectl} rollout resume {workload}"))
+            }
+            Hold::Files if alarm.is_due(self.pending.edited + self.debounce + FILES_OVERDUE) => {
+                let advice = "The kubelet has not updated the mounted files. If the source is or was immutable, \
+                    only a new name and new pods get its new content.";
+                (Reason::ReloadFailed, advice.to_owned())
+            }
+            _ => return None,
+        })
+    }
+
+    fn unrollable(&self) -> Notice {
+        let message = format!(
+            "{}. reroll cannot roll {}: it rolls only Deployments, StatefulSets and DaemonSets. \
+             Replace the pod, or set {ACTION} to signal or http.",
+            changes::describe(&self.assessment.work.changes),
+            self.names.workload
+        );
+        Notice::new(Reason::RolloutBlocked, "unrollable", &message)
+    }
+
+    pub fn kubelet_cache(&self, source: &Source) -> Notice {
+        let Names { workload, kubectl, .. } = self.names;
+        let message = format!(
+            "New pods may not get what {source} holds now. After an immutable source is recreated, the kubelet's cache \
+             serves the old content until no pod on that node uses it. Give the source a new name, or stop all its pods \
+             at once, as with: {kubectl} scale {workload} --replicas=0"
+        );
+        Notice::new(Reason::RolloutBlocked, format!("cache {}", self.pending.checksum), &message)
+    }
+}

@@ -1,0 +1,15 @@
+//! The words of notices: what happened, to what, and what to do. They name sources and keys, never values.
+
+pub mod actions;
+pub mod changes;
+mod holds;
+mod names;
+mod problems;
+mod stalls;
+mod standing;
+
+pub use self::{
+    names::Names,
+    problems::{trouble, unchecked},
+    standing::{Situation, about, about_the_settings},
+};

@@ -1,0 +1,95 @@
+//! Notices about what is wrong with the settings, the sources or the sidecar's permissions.
+
+use super::names::Names;
+use crate::{
+    decide::{
+        gate::{GateFinding, GateVerdict},
+        in_force::{Fallback, InForce},
+        input::{Access, Subject, Trouble},
+        missing::Missing,
+    },
+    model::{
+        finding::Finding,
+        notice::{Notice, Reason},
+        source::Source,
+    },
+    policy::annotations::Problem,
+};
+
+/// One cause gives at most this many notices.
+pub const MAX_NOTICES: usize = 10;
+
+pub fn setting_error(problem: &Problem, in_force: &InForce) -> Notice {
+    let meanwhile = match in_force.fallback {
+        Fallback::LastGood => " The last good settings stay in force.",
+        Fallback::Hold => " Changes are held until it is fixed.",
+        Fallback::Defaults => " Its default applies until it is fixed.",
+    };
+    setting(problem, meanwhile, in_force)
+}
+
+pub fn setting_warning(problem: &Problem, in_force: &InForce) -> Notice {
+    setting(problem, "", in_force)
+}
+
+fn setting(problem: &Problem, meanwhile: &str, in_force: &InForce) -> Notice {
+    let full_stop = if problem.cause.ends_with('?') { "" } else { "." };
+    let occurrence = format!("{problem} {}", in_force.written);
+    Notice::new(Reason::AnnotationInvalid, occurrence, &format!("{problem}{full_stop}{meanwhile}"))
+}
+
+pub fn missing(Missing { source, key, holds, occurrence }: &Missing) -> Notice {
+    let what = match key {
+        None => format!("{source} does not exist"),
+        Some(key) => format!("{source} lacks the key {key}, which the pod needs to start"),
+    };
+    let advice = if *holds {
+        "Changes are held until it is there. Create it, or stop watching it"
+    } else {
+        "Check the name. Its creation will count as a change"
+    };
+    Notice::new(Reason::SourceMissing, format!("{what} {occurrence}"), &format!("{what}. {advice}."))
+}
+
+pub fn denied(access: &Access, names: &Names) -> Notice {
+    let Access { group, resource, name, verbs } = access;
+    let (object, resource_names) = match name {
+        Some(name) => (format!("{}/{name}", resource.trim_end_matches('s')), format!(", resourceNames: [{name:?}]")),
+        None => ((*resource).to_owned(), String::new()),
+    };
+    let verb = verbs.rsplit(' ').next().unwrap_or(verbs);
+    let rule = format!("{{apiGroups: [{group:?}], resources: [{resource}]{resource_names}, verbs: [{verbs}]}}");
+    let message = format!(
+        "cannot {verb} {object}: forbidden. Add the rule {rule} to Role {}, or run reroll inject again.",
+        names.role
+    );
+    Notice::once(Reason::AccessDenied, &message)
+}
+
+/// `None` for trouble that passes by itself, or that reroll works around.
+pub fn trouble(subject: &Subject, trouble: &Trouble, names: &Names) -> Option<Notice> {
+    match (subject, trouble) {
+        (_, Trouble::Denied(access)) => Some(denied(access, names)),
+        (Subject::Source(source), Trouble::Unreadable(cause)) => {
+            Some(Notice::once(Reason::AccessDenied, &format!("cannot read {source}: {cause}.")))
+        }
+        // An unreadable volume is judged through the API instead.
+        _ => None,
+    }
+}
+
+pub fn unchecked(source: &Source, cause: &str) -> Notice {
+    let message = format!("Restarts are held, since {source} could not be checked: {cause}. reroll keeps trying.");
+    Notice::once(Reason::SidecarFault, &message)
+}
+
+pub fn gate(verdict: &GateVerdict) -> impl Iterator<Item = Notice> {
+    verdict.findings.iter().take(MAX_NOTICES).map(|GateFinding { finding, holds, occurrence }| {
+        let Finding { key, line, cause, effect, fix, .. } = finding;
+        let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
+        let (reason, opening) =
+            if *holds { (Reason::ConfigInvalid, "Restarts are held. ") } else { (Reason::ConfigSuspect, "") };
+        let message = format!("{opening}{}: {key}{place}: {cause}. Effect: {effect}. Fix: {fix}.", verdict.source);
+        Notice::new(reason, occurrence, &message)
+    })
+}

@@ -1,0 +1,49 @@
+//! Notices about a rollout that does not go on.
+
+use super::names::Names;
+use crate::{
+    decide::{progress::Stall, rule::Hold},
+    model::{
+        notice::{Notice, Reason},
+        objects::workload::Workload,
+    },
+};
+
+pub fn explain(stall: Stall, workload: &Workload, names: &Names) -> Notice {
+    let Names { workload: name, kubectl, pod, .. } = names;
+    let template = workload.spec.template.digest;
+    let blocked = |tag: &str, message: String| Notice {
+        hold: Some(Hold::OldTemplate.name()),
+        ..Notice::new(Reason::RolloutBlocked, format!("{tag} {template}"), &message)
+    };
+    match stall {
+        Stall::OnDelete => {
+            let message = format!(
+                "{name} updates OnDelete, so its pods keep the old config. \
+                 Delete each in turn, beginning with: {kubectl} delete pod {pod}"
+            );
+            blocked("on delete", message)
+        }
+        Stall::Partition(partition) => {
+            let patch = r#"'{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}'"#;
+            let message = format!(
+                "{name} has partition {partition}, so the pods below it keep the old config. \
+                 To go on: {kubectl} patch {name} -p {patch}"
+            );
+            blocked("partition", message)
+        }
+        Stall::UnreadyPod => blocked(
+            pod,
+            format!("{name} replaces no pod while {pod} is not Ready. To go on: {kubectl} delete pod {pod}"),
+        ),
+        Stall::NoProgress => {
+            let (updated, ready) = (workload.status.updated_replicas, workload.status.ready_replicas);
+            let message = format!(
+                "The rollout of {name} has stopped making progress: {updated} of {} pods are updated and {ready} are \
+                 Ready. See why with: {kubectl} get pods. Fix the config, or go back with: {kubectl} rollout undo {name}",
+                workload.replicas()
+            );
+            Notice::new(Reason::RolloutFailed, template, &message)
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Which notices hold in a situation. The same situation always gives the same notices.
+
+use std::collections::BTreeSet;
+
+use super::{
+    holds::HeldChange,
+    names::Names,
+    problems::{self, MAX_NOTICES},
+    stalls,
+};
+use crate::{
+    decide::{alarm::Alarm, assessment::Assessment, in_force::InForce, progress::Stall, rule::Standing},
+    model::{
+        notice::{Notice, Reason},
+        objects::workload::Workload,
+        source::Source,
+    },
+    policy::{
+        Policy,
+        annotations::{AUTO, CONTAINERS, WATCH},
+    },
+};
+
+/// All that notices are made from.
+pub struct Situation<'a> {
+    pub names: &'a Names,
+    pub in_force: &'a InForce,
+    pub assessment: &'a Assessment,
+    pub stall: Option<(Stall, &'a Workload)>,
+    /// Sources that were immutable at some time.
+    pub immutable: &'a BTreeSet<Source>,
+    pub is_terminating: bool,
+    /// The reload in `reroll/action` is taken to reach every container, since nothing shows which it does.
+    pub reach_is_unknown: bool,
+}
+
+pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
+    let Situation { names, in_force, assessment, immutable, .. } = *situation;
+    let policy = &in_force.policy;
+    let mut notices = Vec::new();
+    // An old pod's sources may have been removed on purpose, along with its template.
+    let speaks_for_the_workload = !matches!(assessment.standing, Standing::Old | Standing::Detached);
+    if speaks_for_the_workload && !situation.is_terminating {
+        notices.push(watching(policy));
+        notices.extend(assessment.missing.iter().map(problems::missing));
+        notices.extend(assessment.gate.iter().flat_map(problems::gate));
+        let unknown_reach = policy.reach_warning().filter(|_| situation.reach_is_unknown);
+        notices.extend(unknown_reach.map(|problem| problems::setting_warning(&problem, in_force)));
+    }
+    if let Some(pending) = &assessment.pending {
+        let change = HeldChange { assessment, pending, debounce: policy.settings.debounce, immutable, names };
+        notices.extend(assessment.decision.holds.iter().filter_map(|held| change.explain(*held, alarm)));
+        if assessment.decision.roll {
+            let is_cached = |source: &&Source| immutable.contains(source) && policy.uses_of(source).next().is_some();
+            notices.extend(assessment.work.changes.keys().find(is_cached).map(|source| change.kubelet_cache(source)));
+        }
+    }
+    notices.extend(situation.stall.map(|(stall, workload)| stalls::explain(stall, workload, names)));
+    notices
+}
+
+/// These need no source to have been read.
+pub fn about_the_settings(in_force: &InForce, standing: Standing) -> Vec<Notice> {
+    // `reroll/containers` may rightly name a container that only the current template has.
+    let errors = in_force.errors.iter().filter(|error| error.annotation != CONTAINERS || standing != Standing::Old);
+    let errors = errors.map(|error| problems::setting_error(error, in_force));
+    let warnings = in_force.warnings.iter().map(|warning| problems::setting_warning(warning, in_force));
+    errors.chain(warnings).take(MAX_NOTICES).collect()
+}
+
+fn watching(policy: &Policy) -> Notice {
+    let mut sources = Vec::new();
+    for (source, watched) in &policy.sources {
+        if !policy.patterns.iter().any(|pattern| pattern.matches(source)) {
+            sources.push(format!("{source} ({watched})"));
+        }
+    }
+    sources.extend(policy.patterns.iter().map(|pattern| Source::new(pattern.kind, pattern.regex.as_str()).to_string()));
+    let own_actions = policy.settings.containers.iter().map(|(container, action)| format!("{action} for {container}"));
+    let actions: Vec<String> = std::iter::once(policy.settings.action.to_string()).chain(own_actions).collect();
+    let message = if sources.is_empty() {
+        format!("Watching nothing. Name sources in {WATCH}, or set {AUTO} to \"true\".")
+    } else {
+        format!("Watching {}. Action: {}.", sources.join("; "), actions.join("; "))
+    };
+    Notice::once(Reason::Watching, &message)
+}

@@ -1,0 +1,112 @@
+//! What is known of the sources now. Nothing here depends on a pod, so one copy can serve many.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    contacts::Contacts,
+    input::{Live, Subject, Trouble},
+};
+use crate::{
+    model::{
+        checksum::checksum,
+        clock::Time,
+        digest::{Digest, Hasher},
+        finding::Finding,
+        source::Source,
+    },
+    policy::Policy,
+};
+
+const LONG_GONE: Duration = Duration::from_mins(1);
+
+/// The latest state of each source that can be read, and the state of its watch.
+#[derive(Default)]
+pub struct KnownSources {
+    live: BTreeMap<Source, Live>,
+    /// Since when each source is known not to exist.
+    absent_since: BTreeMap<Source, Time>,
+    pub contacts: Contacts,
+}
+
+/// The relevant keys of one policy, as they are live.
+pub struct LiveDigests {
+    /// The value for `reroll/checksum`.
+    pub checksum: String,
+    /// Unlike the checksum it covers paths, and it must be keyed before it is stored.
+    pub fingerprint: Digest,
+}
+
+impl KnownSources {
+    pub fn get(&self, source: &Source) -> Option<&Live> {
+        self.live.get(source)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Source, &Live)> {
+        self.live.iter()
+    }
+
+    pub fn observe(&mut self, source: Source, live: Live, now: Time) {
+        self.contacts.hear(Subject::Source(source.clone()), now);
+        if live.sighting.keys.is_some() {
+            self.absent_since.remove(&source);
+        } else {
+            self.absent_since.entry(source.clone()).or_insert(now);
+        }
+        self.live.insert(source, live);
+    }
+
+    /// Notes that a list of names showed the source, whatever its own watch last said.
+    pub fn note_existence(&mut self, source: &Source) {
+        self.absent_since.remove(source);
+    }
+
+    pub fn fail(&mut self, subject: Subject, trouble: Trouble) {
+        if let (Subject::Source(source), Trouble::Denied(_) | Trouble::Unreadable(_)) = (&subject, &trouble) {
+            self.live.remove(source);
+        }
+        self.contacts.fail(subject, trouble);
+    }
+
+    /// Keeps a verdict only if it is about the version that is live. Returns the source in that case.
+    pub fn note_findings(&mut self, source: &Source, version: &str, findings: Vec<Finding>) -> Option<&Live> {
+        let live = self.live.get_mut(source).filter(|live| live.sighting.version == version)?;
+        live.findings = Some(findings);
+        Some(live)
+    }
+
+    /// Forgets all that `policy` does not watch.
+    pub fn keep_only(&mut self, policy: &Policy) {
+        self.live.retain(|source, _| policy.sources.contains_key(source));
+        self.absent_since.retain(|source, _| policy.sources.contains_key(source));
+        self.contacts.retain(|subject| match subject {
+            Subject::Source(source) => policy.sources.contains_key(source),
+            Subject::Names(kind) => policy.patterns.iter().any(|pattern| pattern.kind == *kind),
+            _ => false,
+        });
+    }
+
+    pub fn has_trouble(&self, source: &Source) -> bool {
+        self.contacts.trouble(&Subject::Source(source.clone())).is_some()
+    }
+
+    /// Whether its latest state is known, and is sure to be the live one.
+    pub fn is_up_to_date(&self, source: &Source, now: Time) -> bool {
+        self.live.contains_key(source) && !self.contacts.is_out_of_touch(&Subject::Source(source.clone()), now)
+    }
+
+    pub fn is_long_gone(&self, source: &Source, now: Time) -> bool {
+        self.absent_since.get(source).is_some_and(|since| now >= *since + LONG_GONE)
+    }
+
+    pub fn digest(&self, policy: &Policy) -> LiveDigests {
+        let (mut shares, mut fingerprint) = (Vec::new(), Hasher::default());
+        for (source, watched) in &policy.sources {
+            let Some(live) = self.live.get(source) else { continue };
+            let Some(keys) = &live.sighting.keys else { continue };
+            let digest = keys.digest(|key| watched.is_relevant(key, live.marks));
+            fingerprint.add(source.to_string()).add(digest);
+            shares.push((source, live.uid.as_str(), digest));
+        }
+        LiveDigests { checksum: checksum(shares), fingerprint: fingerprint.finish() }
+    }
+}

@@ -1,0 +1,148 @@
+//! Compares what each consumer of a source got with what the source holds now.
+
+use std::collections::BTreeSet;
+
+use super::{
+    consumer::{Consumer, Files, PodView, SourceView},
+    doubt,
+};
+use crate::{
+    model::{
+        snapshot::{Entry, Snapshot},
+        source::Source,
+    },
+    policy::uses::{Frozen, Use},
+};
+
+/// How the containers of one pod stand with one source.
+#[derive(Debug, Default)]
+pub struct Staleness<'a> {
+    pub differences: Vec<Difference<'a>>,
+    /// Containers that a reload would not bring up to date yet, since the kubelet has not refreshed their files.
+    pub lagging: BTreeSet<&'a str>,
+    /// The kubelet gave the pod files that were already outdated, and still serves them.
+    pub undelivered: bool,
+}
+
+/// One key of which one container has another value than the live one.
+#[derive(Clone, Copy, Debug)]
+pub struct Difference<'a> {
+    pub container: &'a str,
+    /// `None` if the container may have missed a change, and it is not known to which key.
+    pub key: Option<&'a str>,
+    /// Set if no reload can deliver it.
+    pub frozen: Option<Frozen>,
+}
+
+/// How one consumer stands with one key.
+#[derive(Default)]
+struct KeyState {
+    has_changed: bool,
+    frozen: Option<Frozen>,
+    /// Its file does not hold the live value.
+    file_lags: bool,
+    /// The source held the live value already when the container got an older file.
+    is_undelivered: bool,
+}
+
+pub fn compare<'a>(pod: PodView<'a>, source: SourceView<'a>) -> Staleness<'a> {
+    let consumers = pod.consumers(source);
+    let mut keys: BTreeSet<&str> = source.timeline.keys().collect();
+    keys.extend(consumers.iter().flat_map(keys_in_files));
+    keys.retain(|key| source.watched.is_relevant(key, source.marks));
+
+    let mut staleness = Staleness::default();
+    for consumer in &consumers {
+        let container = consumer.container;
+        for key in keys.iter().copied().filter(|key| pod.takes(consumer, source, key)) {
+            let state = compare_key(pod, source, consumer, key);
+            if !(state.has_changed || state.file_lags) || is_overridden(pod, consumer, key) {
+                continue;
+            }
+            if state.has_changed {
+                staleness.differences.push(Difference { container, key: Some(key), frozen: state.frozen });
+            }
+            if state.file_lags && consumer.frozen.is_none() {
+                staleness.lagging.insert(container);
+            }
+            staleness.undelivered |= state.is_undelivered;
+        }
+        if doubt::may_have_missed_a_change(pod, source, consumer) {
+            staleness.differences.push(Difference { container, key: None, frozen: consumer.frozen });
+        }
+    }
+    staleness
+}
+
+fn compare_key(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>, key: &str) -> KeyState {
+    let live = source.timeline.latest().and_then(|keys| keys.get(key));
+    let as_yaml = source.watched.yaml.matches(key);
+    let differs = |state: Option<&Snapshot>, name| !Entry::same(state.and_then(|keys| keys.get(name)), live, as_yaml);
+    let source_has_changed = consumer.states.iter().any(|state| differs(*state, key));
+
+    let Some((files, file)) = file_of(pod, consumer, key) else {
+        // Without a file to go by, nobody can tell when a reload would find the new value in a volume.
+        let frozen = consumer.by.map(|_| consumer.frozen.unwrap_or(Frozen::Unseen));
+        return KeyState { has_changed: source_has_changed, frozen, ..KeyState::default() };
+    };
+    let has_changed = match &files.when_read {
+        Some(states) => states.iter().any(|state| differs(*state, file)),
+        None => source_has_changed,
+    };
+    let file_lags = differs(files.now, file);
+    let is_undelivered = has_changed && file_lags && !source_has_changed;
+    KeyState { has_changed, frozen: consumer.frozen, file_lags, is_undelivered }
+}
+
+/// The file that shows what the consumer got for the key, if there is one.
+fn file_of<'c, 'a>(pod: PodView<'_>, consumer: &'c Consumer<'a>, key: &'c str) -> Option<(&'c Files<'a>, &'c str)> {
+    let (by, files) = (consumer.by?, consumer.files.as_ref()?);
+    let file = by.file(key)?;
+    (!is_contested(pod, by, key, file)).then_some((files, file))
+}
+
+/// Whether the file may come from another source of the same projected volume.
+fn is_contested(pod: PodView<'_>, by: &Use, key: &str, file: &str) -> bool {
+    let Some(mounted) = by.mounted().filter(|mounted| mounted.shared) else { return false };
+    let shares_the_volume = |other: &&Use| {
+        other.source != by.source && other.mounted().is_some_and(|theirs| theirs.volume == mounted.volume)
+    };
+    // The keys of a source that is not watched are unknown. Only content that this source never had gives them away.
+    let has_foreign_content = || {
+        let content = pod.baseline.volumes.get(&mounted.volume).and_then(|volume| volume.latest()?.get(file));
+        match (content, pod.baseline.sources.get(&by.source)) {
+            (Some(content), Some(own)) => !own.ever_held(key, content),
+            _ => false,
+        }
+    };
+    pod.policy.uses.iter().filter(shares_the_volume).any(|other| {
+        match (&other.keys, pod.baseline.sources.get(&other.source)) {
+            (Some(files), _) => files.values().any(|theirs| theirs == file),
+            (None, Some(theirs)) => theirs.latest().is_some_and(|keys| keys.get(file).is_some()),
+            (None, None) => has_foreign_content(),
+        }
+    })
+}
+
+/// Whether something later in the container's spec hid the key when the container read it, and still does.
+fn is_overridden(pod: PodView<'_>, consumer: &Consumer<'_>, key: &str) -> bool {
+    let Some(by) = consumer.by else { return false };
+    let surely_has = |source: &Source, key: &str| {
+        let timeline = pod.baseline.sources.get(source).filter(|_| pod.policy.sources.contains_key(source));
+        let Some(timeline) = timeline else { return false };
+        let mut then_and_now = timeline.fitting(consumer.read, |_| true).into_iter().chain([timeline.latest()]);
+        then_and_now.all(|state| state.and_then(|keys| keys.get(key)).is_some_and(|entry| !entry.is_unknown()))
+    };
+    by.definitions.hide(&by.source, key, &surely_has)
+}
+
+/// Keys that only the files show, since the source had lost them before the sidecar first read it.
+fn keys_in_files<'a>(consumer: &Consumer<'a>) -> Vec<&'a str> {
+    let (Some(by), Some(files)) = (consumer.by, &consumer.files) else { return Vec::new() };
+    match &by.keys {
+        Some(keys) => keys.keys().map(String::as_str).collect(),
+        // In a projection, a file may be another source's.
+        None if by.mounted().is_some_and(|mounted| mounted.shared) => Vec::new(),
+        None => files.when_read.iter().flatten().flatten().flat_map(|state| state.keys()).collect(),
+    }
+}

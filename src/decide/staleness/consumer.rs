@@ -1,0 +1,194 @@
+//! Consumers: who got a source, in which way, and in which of its states.
+
+use std::{collections::BTreeSet, path::Path, time::Duration};
+
+use crate::{
+    decide::baseline::{Baseline, span::ReadTime, starts::Start, timeline::Timeline},
+    model::{objects::pod::Pod, snapshot::Snapshot, source::Source},
+    policy::{
+        Policy,
+        action::Action,
+        containers::{Actions, Reach},
+        peers::Marks,
+        uses::{Frozen, Use},
+        watched::Watched,
+    },
+};
+
+/// How far a volume's files can be behind their source.
+const VOLUME_LAG: Duration = Duration::from_mins(2);
+
+/// What is known of one pod.
+#[derive(Clone, Copy)]
+pub struct PodView<'a> {
+    pub pod: &'a Pod,
+    pub policy: &'a Policy,
+    pub actions: Actions<'a>,
+    pub baseline: &'a Baseline,
+    /// The volumes whose files the sidecar can read now.
+    pub readable_volumes: &'a BTreeSet<String>,
+}
+
+/// What is known of one source, and which of its keys matter.
+#[derive(Clone, Copy)]
+pub struct SourceView<'a> {
+    pub source: &'a Source,
+    pub timeline: &'a Timeline,
+    pub marks: Marks,
+    pub watched: &'a Watched,
+}
+
+/// The states that a container may have got. `None` is a source or folder that did not exist.
+pub type States<'a> = Vec<Option<&'a Snapshot>>;
+
+/// One running container that got one source in one way.
+pub struct Consumer<'a> {
+    pub container: &'a str,
+    /// `None` if the pod spec does not show it: the program reads the API, or a path.
+    pub by: Option<&'a Use>,
+    /// Set if no reload can deliver its keys.
+    pub frozen: Option<Frozen>,
+    pub read: ReadTime,
+    /// What the source held at that time.
+    pub states: States<'a>,
+    /// Set if it got the source through a volume that the sidecar can read.
+    pub files: Option<Files<'a>>,
+}
+
+/// What a consumer's volume held. That is better evidence than the source, since files follow their source late.
+pub struct Files<'a> {
+    pub now: Option<&'a Snapshot>,
+    /// When the container read them. `None` if they have been written since then while the sidecar was not looking.
+    pub when_read: Option<States<'a>>,
+    /// False if they were written, unseen, as late as the time at which the container read them.
+    pub is_sure: bool,
+}
+
+impl<'a> PodView<'a> {
+    pub(super) fn consumers(self, source: SourceView<'a>) -> Vec<Consumer<'a>> {
+        let mut consumers = Vec::new();
+        for (container, start) in self.baseline.starts.iter() {
+            if *self.actions.of(container) == Action::Nothing {
+                continue;
+            }
+            for by in self.policy.uses_of(source.source).filter(|by| by.container == container) {
+                consumers.push(self.declared_consumer(source, by, start));
+            }
+            if self.may_read_it_itself(container, source.source) {
+                consumers.push(self.undeclared_consumer(source, container, start));
+            }
+        }
+        consumers
+    }
+
+    /// Whether the container's program is taken to read the source in a way that the pod spec does not show.
+    fn may_read_it_itself(self, container: &str, source: &Source) -> bool {
+        if self.pod.spec.runs_once(container) {
+            return false;
+        }
+        if self.actions.own.contains_key(container) {
+            return !source.is_path() || self.can_see(container, Path::new(&source.name));
+        }
+        // Whoever sets a reload for a source means that it is the reloaded program which reads it.
+        match (self.actions.default.reload(), self.actions.reach) {
+            (Some(_), Reach::Only(reached)) => reached.contains(container),
+            _ => self.policy.main_containers.contains(container),
+        }
+    }
+
+    fn can_see(self, container: &str, path: &Path) -> bool {
+        let containers = self.pod.spec.all_containers().filter(|found| found.name == container);
+        containers.flat_map(|found| &found.volume_mounts).any(|mount| path.starts_with(&mount.mount_path))
+    }
+
+    fn declared_consumer(self, source: SourceView<'a>, by: &'a Use, start: Start) -> Consumer<'a> {
+        let volume = by.mounted().filter(|mounted| self.readable_volumes.contains(&mounted.volume));
+        let volume = volume.and_then(|mounted| self.baseline.volumes.get(&mounted.volume));
+        let frozen = by.frozen().or(volume.is_none().then_some(Frozen::Unseen));
+        let reads = Reads::of(self.baseline, &by.container, start, frozen);
+
+        let is_bound_once = by.mounted().is_some_and(|mounted| mounted.sub_path);
+        let read_the_files = reads.last_or(if is_bound_once { start.by_the_kubelet() } else { start.by_the_program() });
+        let files = volume.map(|volume| Files::of(volume, read_the_files, reads));
+
+        let files_are_unknown = by.mounted().is_some() && files.as_ref().is_none_or(|files| !files.is_sure);
+        let at_the_start = start.by_the_kubelet();
+        let read = reads.last_or(if files_are_unknown {
+            start.reaching_back_to(at_the_start.span.from.min(start.started - VOLUME_LAG))
+        } else {
+            at_the_start
+        });
+        let mut states = source.timeline.fitting(read, |state| by.lacks(state).is_none());
+        states.extend(reads.half_loaded(source.timeline));
+        Consumer { container: &by.container, by: Some(by), frozen, read, states, files }
+    }
+
+    fn undeclared_consumer(self, source: SourceView<'a>, container: &'a str, start: Start) -> Consumer<'a> {
+        let reads = Reads::of(self.baseline, container, start, None);
+        let is_path = source.source.is_path();
+        let read = reads.last_or(if is_path { start.second().into() } else { start.by_the_program() });
+        let mut states = source.timeline.fitting(read, |_| true);
+        if is_path && *self.actions.of(container) == Action::Rollout {
+            // An init container often writes the file in the same second as the start. Take the newest state, or every
+            // new pod would look stale.
+            states = Vec::from_iter(states.pop());
+        }
+        states.extend(reads.half_loaded(source.timeline));
+        Consumer { container, by: None, frozen: None, read, states, files: None }
+    }
+
+    /// Whether the consumer gets this key. It also takes a glob, to ask about keys that may once have existed.
+    pub(super) fn takes(self, consumer: &Consumer<'_>, source: SourceView<'_>, key: &str) -> bool {
+        if let Some(by) = consumer.by {
+            return by.covers(key);
+        }
+        let mut uses = self.policy.uses_of(source.source).filter(|by| by.covers(key));
+        if !source.watched.is_named(key, source.marks) {
+            return uses.next().is_none();
+        }
+        // That another container has the key by its spec does not show that this one has no use for it. The name is
+        // explained only by this container's own spec, or by a mount for which someone has set up a reload.
+        let is_reloaded = |by: &Use| by.frozen().is_none() && self.actions.of(&by.container).reload().is_some();
+        !uses.any(|by| by.container == consumer.container || is_reloaded(by))
+    }
+}
+
+/// The reloads that have moved one consumer's baseline since its start.
+#[derive(Clone, Copy)]
+struct Reads {
+    last_reload: Option<ReadTime>,
+    failed_reloads: Option<ReadTime>,
+}
+
+impl Reads {
+    fn of(baseline: &Baseline, container: &str, start: Start, frozen: Option<Frozen>) -> Self {
+        if frozen.is_some() {
+            return Self { last_reload: None, failed_reloads: None };
+        }
+        let reloads = baseline.reloads_since(container, start);
+        Self { last_reload: reloads.succeeded.map(ReadTime::from), failed_reloads: reloads.failed.map(ReadTime::from) }
+    }
+
+    fn last_or(self, at_the_start: ReadTime) -> ReadTime {
+        self.last_reload.unwrap_or(at_the_start)
+    }
+
+    /// The states of which the program may have loaded a part.
+    fn half_loaded(self, timeline: &Timeline) -> States<'_> {
+        self.failed_reloads.map(|read| timeline.fitting(read, |_| true)).unwrap_or_default()
+    }
+}
+
+impl<'a> Files<'a> {
+    fn of(volume: &'a Timeline, read: ReadTime, reads: Reads) -> Self {
+        let was_written_unseen_from = |time| {
+            volume.gaps_in(read.span).any(|gap| gap.forgotten || gap.edited.is_none_or(|written| written >= time))
+        };
+        let when_read = (!was_written_unseen_from(read.span.to)).then(|| {
+            let mut states = volume.fitting(read, |_| true);
+            states.extend(reads.half_loaded(volume));
+            states
+        });
+        Self { now: volume.latest(), when_read, is_sure: !was_written_unseen_from(read.span.from) }
+    }
+}

@@ -1,0 +1,80 @@
+//! The rule for a container that read its config while the sidecar was not looking.
+//!
+//! All that the source then tells is when it was last edited. Anything ambiguous counts as a change.
+
+use std::time::Duration;
+
+use super::consumer::{Consumer, PodView, SourceView};
+use crate::{
+    decide::baseline::timeline::Gap,
+    model::{
+        clock::MAX_SKEW,
+        objects::pod::{PodSpec, SIDECAR},
+    },
+};
+
+/// A first reading up to this long after a container's start comes from a sidecar that simply started second.
+const SHORT_GAP: Duration = Duration::from_secs(15);
+
+pub fn may_have_missed_a_change(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
+    if consumer.files.as_ref().is_some_and(|files| files.is_sure) {
+        return false;
+    }
+    let mut gaps = source.timeline.gaps_in(consumer.read.span);
+    gaps.any(|gap| casts_doubt(gap, pod, source, consumer)) && takes_relevant_keys(pod, source, consumer)
+}
+
+/// Also counts keys that the source lacks now, since one may have been removed unseen.
+fn takes_relevant_keys(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
+    match consumer.by.and_then(|by| by.keys.as_ref()) {
+        Some(keys) => keys.keys().any(|key| source.watched.is_relevant(key, source.marks)),
+        None => source.watched.patterns(source.marks).any(|pattern| pod.takes(consumer, source, &pattern)),
+    }
+}
+
+fn casts_doubt(gap: &Gap, pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
+    let read_by = consumer.read.span.to;
+    if gap.forgotten {
+        return true;
+    }
+    if source.source.is_path() {
+        return gap.edited.is_some_and(|written| written >= read_by);
+    }
+    let was_edited = was_edited_since_the_read(gap, pod, consumer);
+    if !gap.is_first() {
+        return was_edited;
+    }
+
+    // Before the sidecar's first look, the checksum on the pod is a second witness.
+    let inherited = pod.baseline.inherited.filter(|inherited| gap.span.to <= inherited.compared);
+    let checksum_matches = inherited.and_then(|inherited| inherited.matches);
+    let first_look_was_late_by = gap.span.to.since(read_by);
+    if first_look_was_late_by.is_zero() && waits_for_the_sidecar(&pod.pod.spec, consumer.container) {
+        false
+    } else if first_look_was_late_by <= SHORT_GAP {
+        was_edited && checksum_matches != Some(true)
+    } else {
+        was_edited || checksum_matches == Some(false)
+    }
+}
+
+fn was_edited_since_the_read(gap: &Gap, pod: PodView<'_>, consumer: &Consumer<'_>) -> bool {
+    let Some(edited) = gap.edited else { return false };
+    // Both of these times are by the API server's clock, so they compare exactly.
+    if edited <= pod.pod.created() {
+        return false;
+    }
+    // A container does not start without a source that it needs, so it got the one that was created for it.
+    let needs_the_source = consumer.by.is_some_and(|by| !by.optional);
+    if gap.created && needs_the_source && edited < consumer.read.span.to {
+        return false;
+    }
+    edited + Gap::ROUNDING + MAX_SKEW > consumer.read.span.from
+}
+
+/// Whether the container starts only after the hook of a native sidecar has returned.
+fn waits_for_the_sidecar(spec: &PodSpec, container: &str) -> bool {
+    let is_native = spec.init_containers.iter().any(|init| init.name == SIDECAR);
+    let mut from_the_sidecar_on = spec.all_containers().skip_while(|other| other.name != SIDECAR);
+    is_native && from_the_sidecar_on.any(|other| other.name == container)
+}

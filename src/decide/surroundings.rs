@@ -1,0 +1,244 @@
+//! What was observed of one pod: the pod itself, its chain of owners, and its volumes.
+
+use std::collections::BTreeSet;
+
+use super::{
+    contacts::Contacts,
+    input::{ObservedOrigin, OriginName, Subject, Trouble, WantedOrigin, WorkloadRevision},
+    rule::Standing,
+};
+use crate::model::{
+    clock::Time,
+    objects::{
+        Owner,
+        pod::Pod,
+        workload::{Workload, WorkloadKind, WorkloadName},
+    },
+};
+
+/// The label that ties a pod of a StatefulSet or DaemonSet to the template that it was made from.
+const REVISION_LABEL: &str = "controller-revision-hash";
+
+/// The latest state of the objects around one pod.
+#[derive(Default)]
+pub struct Surroundings {
+    pub pod: Option<Pod>,
+    origin: Option<ObservedOrigin>,
+    /// The workload that owns the pod, or else the last one that did.
+    followed: Option<WorkloadName>,
+    workload: WorkloadState,
+    /// The volumes whose files the sidecar can read now.
+    pub readable_volumes: BTreeSet<String>,
+    pub contacts: Contacts,
+}
+
+#[derive(Default)]
+enum WorkloadState {
+    #[default]
+    Unread,
+    Absent,
+    Present(Box<Workload>),
+}
+
+/// The top of the pod's chain of controllers.
+pub enum Ownership<'a> {
+    /// The pod or its ReplicaSet has not been read yet.
+    Unknown,
+    Bare,
+    By(&'a Owner),
+}
+
+impl Surroundings {
+    /// `followed` is the workload that an earlier run of the sidecar knew.
+    pub fn new(followed: Option<WorkloadName>) -> Self {
+        Self { followed, ..Self::default() }
+    }
+
+    pub fn observe_pod(&mut self, pod: Option<Pod>, now: Time) {
+        self.contacts.hear(Subject::Pod, now);
+        self.pod = pod;
+        if self.origin.as_ref().map(|origin| &origin.name) != self.origin_name().as_ref() {
+            self.origin = None;
+        }
+        self.follow_the_owner();
+    }
+
+    pub fn observe_origin(&mut self, origin: ObservedOrigin, now: Time) {
+        // A report may have been on its way when the pod changed hands.
+        if self.origin_name().as_ref() == Some(&origin.name) {
+            self.contacts.hear(Subject::Origin, now);
+            self.origin = Some(origin);
+            self.follow_the_owner();
+        }
+    }
+
+    pub fn observe_workload(&mut self, name: &WorkloadName, workload: Option<Box<Workload>>, now: Time) {
+        if self.followed.as_ref() == Some(name) {
+            self.contacts.hear(Subject::Workload, now);
+            self.workload = workload.map_or(WorkloadState::Absent, WorkloadState::Present);
+        }
+    }
+
+    pub fn observe_volume(&mut self, volume: String, now: Time) {
+        self.contacts.hear(Subject::Volume(volume.clone()), now);
+        self.readable_volumes.insert(volume);
+    }
+
+    pub fn fail(&mut self, subject: Subject, trouble: Trouble) {
+        if let Subject::Volume(volume) = &subject {
+            self.readable_volumes.remove(volume);
+        }
+        self.contacts.fail(subject, trouble);
+    }
+
+    pub fn keep_only_volumes(&mut self, volumes: &BTreeSet<&str>) {
+        self.readable_volumes.retain(|volume| volumes.contains(volume.as_str()));
+        self.contacts.retain(|subject| !matches!(subject, Subject::Volume(name) if !volumes.contains(name.as_str())));
+    }
+
+    fn follow_the_owner(&mut self) {
+        let Ownership::By(owner) = self.ownership() else { return };
+        let name = WorkloadName::of(owner);
+        // A ReplicaSet on top is between two Deployments, for all that can be known. Any other owner is final.
+        let is_orphan = name.is_none() && self.origin.is_some();
+        if !is_orphan && name != self.followed {
+            self.followed = name;
+            self.workload = WorkloadState::Unread;
+            self.contacts.retain(|subject| *subject != Subject::Workload);
+        }
+    }
+
+    pub fn ownership(&self) -> Ownership<'_> {
+        let Some(pod) = &self.pod else { return Ownership::Unknown };
+        let Some(controller) = pod.metadata.controller() else { return Ownership::Bare };
+        if self.origin_name().is_none_or(|name| name.kind != WorkloadKind::Deployment) {
+            return Ownership::By(controller);
+        }
+        match &self.origin {
+            Some(replica_set) => Ownership::By(replica_set.controller.as_ref().unwrap_or(controller)),
+            None => Ownership::Unknown,
+        }
+    }
+
+    pub fn followed(&self) -> Option<&WorkloadName> {
+        self.followed.as_ref()
+    }
+
+    /// The followed workload, if it exists. It may no longer own the pod.
+    pub fn workload(&self) -> Option<(WorkloadKind, &Workload)> {
+        match (&self.followed, &self.workload) {
+            (Some(name), WorkloadState::Present(workload)) => Some((name.kind, workload)),
+            _ => None,
+        }
+    }
+
+    /// Whether the pod's workload is known to be gone, or can no longer be read after it has let go of the pod.
+    pub fn has_lost_its_workload(&self) -> bool {
+        let is_denied = matches!(self.contacts.trouble(&Subject::Workload), Some(Trouble::Denied(_)));
+        matches!(self.workload, WorkloadState::Absent) || (is_denied && self.owning_workload().is_none())
+    }
+
+    /// The pod's owner, if it is of a kind that can be rolled.
+    fn owning_workload(&self) -> Option<&Owner> {
+        match self.ownership() {
+            Ownership::By(owner) if WorkloadName::of(owner).is_some() => Some(owner),
+            _ => None,
+        }
+    }
+
+    fn is_owned_by(&self, workload: &Workload) -> bool {
+        self.owning_workload().is_some_and(|owner| owner.uid == workload.metadata.uid)
+    }
+
+    /// Whether the pod may have been deleted, or its settings changed, without the sidecar hearing of it.
+    pub fn is_out_of_touch(&self, now: Time) -> bool {
+        let workload_is_unread = self.followed.is_some() && matches!(self.workload, WorkloadState::Unread);
+        workload_is_unread || [Subject::Pod, Subject::Workload].iter().any(|it| self.contacts.is_out_of_touch(it, now))
+    }
+
+    /// How the pod relates to its workload.
+    pub fn standing(&self) -> Standing {
+        if self.followed.is_none() {
+            return Standing::Unrollable;
+        }
+        let (Some(pod), Some((kind, workload))) = (&self.pod, self.workload()) else { return Standing::Unknown };
+        if workload.metadata.deletion_timestamp.is_some() {
+            return Standing::Unknown;
+        }
+        if !self.is_owned_by(workload) {
+            return Standing::Detached;
+        }
+        match self.has_the_current_template(pod, kind, workload) {
+            Some(true) => Standing::Current,
+            Some(false) => Standing::Old,
+            None => Standing::Unknown,
+        }
+    }
+
+    fn has_the_current_template(&self, pod: &Pod, kind: WorkloadKind, workload: &Workload) -> Option<bool> {
+        let status = &workload.status;
+        let status_is_current = status.observed_generation >= workload.metadata.generation;
+        if kind == WorkloadKind::StatefulSet {
+            return status_is_current.then(|| pod.metadata.labels.get(REVISION_LABEL) == Some(&status.update_revision));
+        }
+        if let Some(template) = self.origin.as_ref()?.template {
+            return Some(template == workload.spec.template.digest);
+        }
+        // A DaemonSet that adopts pods keeps their ControllerRevision under its old name, where it cannot be found.
+        let all_are_updated = status_is_current && status.updated_replicas >= workload.replicas();
+        (kind == WorkloadKind::DaemonSet && all_are_updated).then_some(true)
+    }
+
+    /// The ReplicaSet or ControllerRevision that holds the template that the pod was made from.
+    fn origin_name(&self) -> Option<OriginName> {
+        let pod = &self.pod.as_ref()?.metadata;
+        let controller = pod.controller().filter(|owner| owner.api_version == "apps/v1")?;
+        match controller.kind.as_str() {
+            // Only a Deployment's ReplicaSets give their pods this label.
+            "ReplicaSet" if pod.labels.contains_key("pod-template-hash") => {
+                Some(OriginName { kind: WorkloadKind::Deployment, name: controller.name.clone() })
+            }
+            "DaemonSet" => {
+                let name = format!("{}-{}", controller.name, pod.labels.get(REVISION_LABEL)?);
+                Some(OriginName { kind: WorkloadKind::DaemonSet, name })
+            }
+            _ => None,
+        }
+    }
+
+    /// The Role allows no watch of the origin, so it is read again whenever something suggests that it has changed.
+    pub fn wanted_origin(&self) -> Option<WantedOrigin> {
+        let name = self.origin_name()?;
+        let revision = self.workload().map(|(_, workload)| WorkloadRevision::of(workload));
+        let Some(origin) = &self.origin else { return Some(WantedOrigin { name, read_for: None, repeat: false }) };
+
+        let has_a_working_owner = match self.workload() {
+            Some((_, workload)) => self.is_owned_by(workload) && workload.metadata.deletion_timestamp.is_none(),
+            None => self.owning_workload().is_some() && !self.has_lost_its_workload(),
+        };
+        let may_be_adopted = !has_a_working_owner || self.contacts.trouble(&Subject::Workload).is_some_and(is_denial);
+        if name.kind == WorkloadKind::Deployment && may_be_adopted {
+            return Some(WantedOrigin { name, read_for: revision, repeat: true });
+        }
+
+        // An upgraded API server adds new defaults to both templates, so a difference counts only after a new reading.
+        // A collision is the one sign on a Deployment that a ReplicaSet was taken out of it.
+        let current = revision.as_ref()?;
+        let is_in_doubt = origin.template != Some(current.template) || current.collisions > 0;
+        (is_in_doubt && origin.read_for != revision).then_some(WantedOrigin { name, read_for: revision, repeat: false })
+    }
+
+    /// What Events are about: the workload, or else the pod.
+    pub fn event_target(&self) -> Option<Owner> {
+        if let Some(owner) = self.owning_workload() {
+            let uid = self.workload().map_or(&owner.uid, |(_, workload)| &workload.metadata.uid);
+            return Some(Owner { uid: uid.clone(), ..owner.clone() });
+        }
+        let pod = &self.pod.as_ref()?.metadata;
+        Some(Owner::pod(&pod.name, &pod.uid))
+    }
+}
+
+fn is_denial(trouble: &Trouble) -> bool {
+    matches!(trouble, Trouble::Denied(_))
+}
