@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::harness::{App, Folder, Pod, Spec, ensure, json, until};
+use crate::harness::{App, Folder, Pod, Spec, Value, config_map, ensure, json, until};
 
 /// The application reads `/data/app/cert`, and is signalled. `config` is watched so that the sidecar posts Events.
 fn watching(folder: &Folder, paths: &str) -> Spec {
@@ -119,4 +119,30 @@ fn paths_past_a_limit_are_refused_and_the_others_keep_working() {
         until("the edit is delivered", || ensure(pod.readings()?.len() >= readings, "it is not"));
     }
     assert_eq!(app.pod().restarts("reroll"), 0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_volume_past_the_limit_is_judged_through_the_api_while_paths_are_at_theirs() {
+    let folder = Folder::new();
+    fill(&folder, "many-1", 10_000);
+    fill(&folder, "many-2", 10_000);
+    // Long names fill the volumes' limit with far fewer files for the kubelet to write.
+    let keys: Value = (0..2000).map(|number| (format!("{number:0200}"), "1")).collect();
+    let watch = "/data/many-1; /data/many-2; big";
+    let mut spec = Spec::shaped("deployment").folder(&folder).annotate("reroll/watch", watch);
+    for volume in ["first", "second", "third"] {
+        spec = spec.mount(&format!("/{volume}"), &json!({"name": volume, "configMap": {"name": "big"}}));
+    }
+    let app = spec.source(config_map("big", &keys)).deploy();
+    let pod = app.pod();
+    until("the third volume is refused", || {
+        let log = pod.logs("reroll")?;
+        ensure(log.contains("not reading volume third") && log.contains("1 MiB"), log)
+    });
+    app.expect_rollouts(0);
+    assert_eq!(app.pod().restarts("reroll"), 0);
+
+    app.patch("configmap/big", &json!({"data": {format!("{:0200}", 0): "2"}}));
+    app.expect_one_event("RolloutTriggered", &["configmap/big"]);
 }
