@@ -255,6 +255,44 @@ fn a_mistyped_setting_leaves_the_old_ones_in_force_and_a_missing_sidecar_is_note
 }
 
 #[test]
+fn suspend_holds_beside_a_broken_setting_as_it_does_in_the_sidecar() {
+    let mut new = install(&json!({"reroll/auto": "true", "reroll/suspend": "true", "reroll/debounce": "1 s"}));
+    new.new_password();
+    let plan = String::from_utf8(run(&auto().raw(), &new.raw(), &[]).stdout).unwrap();
+    assert!(plan.starts_with("deployment/app is held (suspended)"), "{plan}");
+}
+
+#[test]
+fn a_reload_serves_only_the_container_that_it_reaches() {
+    let plan = |containers: &str| {
+        let settings =
+            json!({"reroll/action": "http", "reroll/url": "http://localhost:1", "reroll/containers": containers});
+        let mut install = install(&settings);
+        install.workload["metadata"]["annotations"]["reroll/watch"] = "files".into();
+        let pod = &mut install.workload["spec"]["template"]["spec"];
+        pod["containers"].as_array_mut().unwrap().push(json!({"name": "web", "ports": [{"containerPort": 1}]}));
+        install.plan(|new| new.set("b", "2"))
+    };
+    let out_of_reach = plan("");
+    assert!(out_of_reach.starts_with("deployment/app restarts"), "{out_of_reach}");
+    assert!(out_of_reach.contains("does not reach the container app"), "{out_of_reach}");
+    let own = plan("app: {action: http, url: 'http://localhost:2/r', method: PUT}");
+    assert!(
+        own.contains("reloads in place") && own.contains("PUT to http://localhost:2/r in the container app"),
+        "{own}"
+    );
+    assert!(!own.contains("localhost:1"), "{own}");
+}
+
+#[test]
+fn a_key_that_a_later_variable_overrides_restarts_nothing() {
+    let mut install = auto();
+    let variables = install.workload.pointer_mut("/spec/template/spec/containers/0/env").unwrap();
+    variables.as_array_mut().unwrap().push(json!({"name": "P", "value": "fixed"}));
+    assert_eq!(install.verdict(Install::new_password), NOTHING);
+}
+
+#[test]
 fn new_and_removed_workloads_are_listed() {
     let plan = auto().plan(|new| new.workload["metadata"]["name"] = "next".into());
     assert_eq!(

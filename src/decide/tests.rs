@@ -7,9 +7,9 @@ use serde_json::json;
 use super::{
     PodJudge, Step,
     baseline::timeline::Sighting,
-    input::{Live, Observation, ObservedOrigin, OriginName},
+    input::{Access, Live, Observation, ObservedOrigin, OriginName, Subject, Trouble},
     memory::Memory,
-    outcome::{Command, Failure, Job, Patch},
+    outcome::{Command, Expectation, Failure, Job, Patch},
     rule::{self, Hold},
     work::Receiver,
 };
@@ -122,6 +122,8 @@ struct Sidecar {
 
 const QUICK: [(&str, &str); 3] =
     [("reroll/watch", "config: a"), ("reroll/debounce", "0s"), ("reroll/min-interval", "0s")];
+
+const HTTP: [(&str, &str); 2] = [("reroll/action", "http"), ("reroll/url", "http://localhost/")];
 
 impl Sidecar {
     /// Its application starts at second 3.
@@ -344,7 +346,7 @@ fn churn_does_not_restart_a_replicas_wait_for_its_turn() {
 
 #[test]
 fn a_revert_after_a_refused_reload_is_reloaded_too() {
-    let settings = [&QUICK[..], &[("reroll/action", "http"), ("reroll/url", "http://localhost/")]].concat();
+    let settings = [&QUICK[..], &HTTP[..]].concat();
     let mut sidecar = Sidecar::running(Fixture { env: false, ..Fixture::new(&settings) });
     assert!(sidecar.edit("2", 10).orders.len() == 1);
     sidecar.judge.finish(&Job::Reload(Receiver::Default), Err(Failure::Refused("500".into())), at(11));
@@ -419,4 +421,66 @@ fn a_version_1_baseline_still_knows_what_the_pod_started_with() {
     };
     assert_eq!(reopened().see("1", 50, 600, Some(Time::EPOCH)).stale_since, None);
     assert_eq!(reopened().see("3", 50, 600, Some(Time::EPOCH)).stale_since, Some(at(10)));
+}
+
+#[test]
+fn an_upgrade_keeps_the_reload_that_the_first_release_recorded_for_the_whole_pod() {
+    let mut stored: serde_json::Value =
+        serde_json::from_str(include_str!("../../tests/data/baseline-v1.json")).unwrap();
+    stored["baseline"]["reloaded"] = json!({"from": at(20), "to": at(21)});
+    let fixture = Fixture { env: false, ..Fixture::new(&[&QUICK[..], &HTTP[..]].concat()) };
+    let mut upgraded = Sidecar::new(fixture, serde_json::from_value(stored).unwrap());
+    let step = upgraded.see("2", 10, 600, Some(Time::EPOCH));
+    assert_eq!((step.stale_since, step.orders), (None, vec![]));
+    assert!(matches!(command(&upgraded.edit("3", 700)), Some(Command::Reload(..))));
+}
+
+#[test]
+fn an_upgrade_casts_no_new_doubt_on_a_start_that_the_first_release_judged() {
+    // The edit came at second 10. The container started at second 30, and nothing shows when it was prepared.
+    let is_stale = |stored: &str| {
+        let fixture = Fixture::new(&QUICK);
+        let mut judge = PodJudge::new(serde_json::from_str(stored).unwrap(), &PROFILES, Duration::MAX);
+        let pod = fixture.pod(at(0), Some(at(30)), false);
+        for observation in [pod, Fixture::origin(Digest::default()), fixture.workload(1, 1, Digest::default())] {
+            judge.observe(observation, at(600));
+        }
+        Sidecar { judge, fixture }.see("2", 10, 600, Some(Time::EPOCH)).stale_since.is_some()
+    };
+    let released = include_str!("../../tests/data/baseline-v1.json");
+    let starts = r#""starts": {"containers": {}, "preparations": [], "is_migrating": false}, "salt""#;
+    assert_eq!([is_stale(released), is_stale(&released.replacen(r#""salt""#, starts, 1))], [false, true]);
+}
+
+#[test]
+fn a_change_stays_known_while_its_source_is_denied_even_after_a_restart() {
+    let deny = |sidecar: &mut Sidecar, now| {
+        let access = Access { group: "", resource: "configmaps", name: None, verbs: "watch" };
+        sidecar.judge.observe(Observation::Trouble(Subject::Source(source()), Trouble::Denied(access)), at(now));
+        let step = sidecar.judge.step(at(now));
+        assert_eq!((step.stale_since, step.hold()), (Some(at(10)), Some(Hold::Unreachable)));
+    };
+    let mut before = Sidecar::with(&[("reroll/suspend", "true")]);
+    before.edit("2", 10);
+    deny(&mut before, 20);
+    let mut after = Sidecar::new(Fixture::new(&QUICK), before.judge.memory);
+    deny(&mut after, 30);
+    patch(after.see("2", 10, 40, Some(Time::EPOCH)));
+}
+
+#[test]
+fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
+    let mut sidecar = Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-repo-server"), QUICK[0], QUICK[1]]));
+    let argocd_cm = Source::config_map("argocd-cm");
+    let sighting = Sighting { keys: Some(Snapshot::default()), version: "2".into(), ..Sighting::default() };
+    sidecar.judge.observe(Observation::Source(argocd_cm.clone(), Live { sighting, ..Live::default() }), at(1));
+    sidecar.see("1", 0, 1, Some(Time::EPOCH));
+    sidecar.edit("2", 10);
+    let mut check = |version: &str| {
+        let checked = Observation::Checked { source: argocd_cm.clone(), version: version.into(), findings: Ok(vec![]) };
+        sidecar.judge.observe(checked, at(11));
+        sidecar.judge.step(at(11))
+    };
+    assert_eq!(check("1").hold(), Some(Hold::Unreachable));
+    assert_eq!(check("2").orders[0].expects, [Expectation::Version(argocd_cm, "2".into())]);
 }

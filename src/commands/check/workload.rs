@@ -104,7 +104,15 @@ fn problems(workload: &Workload<'_>, parsed: &Parsed) -> Vec<Diagnostic> {
             "replace it, or remove it",
         )
     };
-    parsed.errors.iter().map(error).chain(parsed.warnings.iter().map(warning)).take(MAX_PER_RULE).collect()
+    let unknown_reach = parsed.policy.reach_warning().map(|problem| {
+        at_annotation(workload, &problem.annotation, Severity::Warning).saying(
+            problem.cause,
+            "a container may keep its old config, or be restarted when a reload was meant",
+            "set reroll/containers",
+        )
+    });
+    let warnings = parsed.warnings.iter().map(warning).chain(unknown_reach);
+    parsed.errors.iter().map(error).chain(warnings).take(MAX_PER_RULE).collect()
 }
 
 /// Why the settings would have no effect. If they are not `all_valid`, the other findings explain an empty policy.

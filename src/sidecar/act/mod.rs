@@ -14,6 +14,8 @@ use crate::{
 
 /// `api` is `None` when the sidecar runs from flags, where no decision needs it.
 pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
+    // A sidecar that runs from flags knows of no containers. The program that it signals is all there is.
+    let knows_containers = api.is_some();
     let api = || api.as_ref().ok_or_else(|| Failure::Refused("the sidecar runs without the API".into()));
     for expectation in &order.expects {
         confirm(api()?, expectation).await?;
@@ -28,5 +30,5 @@ pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
         Command::Roll(rollout) => patch::workload(api()?, &rollout).await.map(|()| None)?,
         Command::Sync(value) => patch::own_pod(api()?, &pod, &value).await.map(|()| None)?,
     };
-    Ok(containers.map_or(Reach::Unknown, Reach::Only))
+    Ok(containers.filter(|_| knows_containers).map_or(Reach::Unknown, Reach::Only))
 }
