@@ -26,8 +26,8 @@ fn delete(app: &App, names: &[String]) {
     }
 }
 
-fn ten_thousand_keys(value: &str) -> Value {
-    (0..10_000).map(|number| (format!("key-{number:05}"), value)).collect()
+fn ten_thousand_keys() -> Value {
+    (0..10_000).map(|number| (format!("key-{number:05}"), "0")).collect()
 }
 
 /// Those of `names` that the sidecar has digests of.
@@ -68,9 +68,10 @@ fn many_large_sources_can_be_edited_in_turn_and_all_at_once() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn four_sources_of_ten_thousand_keys_can_be_edited_twice() {
     let names = names(4);
-    let app = watching(&names, &ten_thousand_keys("0")).deploy();
+    let app = watching(&names, &ten_thousand_keys()).deploy();
     for value in ["1", "2"] {
-        edit(&app, &names, &ten_thousand_keys(value));
+        // One key is enough for a whole new set of digests, and costs the API server far less than all.
+        edit(&app, &names, &json!({"key-00000": value}));
         expect_stale_and_never_killed(&app, &names);
     }
     app.annotate("reroll/suspend", None);
@@ -82,7 +83,7 @@ fn four_sources_of_ten_thousand_keys_can_be_edited_twice() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn sources_past_the_limit_on_keys_are_refused_until_they_fit_and_the_others_keep_working() {
     let names = names(12);
-    let app = watching(&names, &ten_thousand_keys("0")).prepare();
+    let app = watching(&names, &ten_thousand_keys()).prepare();
     app.install();
     app.expect_running("1");
     let is_refused = |name: &String, events: &[Value]| {

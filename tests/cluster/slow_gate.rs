@@ -16,6 +16,11 @@ fn child_of(parent: Pid) -> Option<Pid> {
     Pid::from_raw(pids.find(is_child)?)
 }
 
+fn bytes_read_by(process: Pid) -> Option<usize> {
+    let counters = fs::read_to_string(format!("/proc/{}/io", process.as_raw_nonzero())).ok()?;
+    counters.lines().find_map(|line| line.strip_prefix("rchar: "))?.parse().ok()
+}
+
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_fatal_edit_during_a_slow_check_of_a_clean_version_is_held() {
@@ -31,9 +36,14 @@ fn a_fatal_edit_during_a_slow_check_of_a_clean_version_is_held() {
     // Lua takes seconds to compile this. Stopping the child makes the check as slow on any machine.
     let slow = format!("return a{}", " or a".repeat(190_000));
     app.patch("configmap/argocd-cm", &json!({"data": {HEALTH: slow}}));
-    let child = until("the check is under way", || child_of(sidecar).ok_or("there is no child".into()));
+    let child = until("the child has read the slow value", || {
+        let child = child_of(sidecar).ok_or("there is no child")?;
+        ensure(bytes_read_by(child) > Some(slow.len()), "it has not").map(|()| child)
+    });
     kill_process(child, Signal::STOP).unwrap();
-    app.patch("configmap/argocd-cm", &json!({"data": {HEALTH: "return {}", EXCLUSIONS: "- kinds: [Lease"}}));
+    // This version is large too, so that an outdated verdict would have time to start a rollout while it is read.
+    let quick = format!("return {{}} -- {}", "x".repeat(900_000));
+    app.patch("configmap/argocd-cm", &json!({"data": {HEALTH: quick, EXCLUSIONS: "- kinds: [Lease"}}));
 
     app.expect_event("ConfigInvalid", &[EXCLUSIONS]);
     until("the first child is gone", || ensure(test_kill_process(child).is_err(), "it is not"));
