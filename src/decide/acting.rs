@@ -149,6 +149,8 @@ impl Effort {
         self.is_failing |= *failure != Failure::Outdated;
         let is_worth_telling = match failure {
             Failure::Outdated => false,
+            // A program that has only just started is given its time, however long the change has waited for it.
+            Failure::Unanswered(_, Some(_)) if matches!(sent.command, Command::Reload(..)) => false,
             Failure::Unanswered(..) | Failure::Unconfirmed(_) => now >= self.wanted_since + PATIENCE,
             Failure::Denied(_) | Failure::Refused(_) => true,
         };

@@ -47,7 +47,7 @@ impl Contacts {
         match self.troubles.get(subject) {
             None => false,
             Some(Trouble::Unreachable) => self.heard.get(subject).is_none_or(|heard| now >= *heard + FRESH),
-            Some(Trouble::Denied(_) | Trouble::Unreadable(_)) => true,
+            Some(_) => true,
         }
     }
 }

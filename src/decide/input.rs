@@ -122,6 +122,8 @@ pub enum Trouble {
     /// Says what cannot be done, and which rule would allow it.
     Denied(Access),
     Unreadable(String),
+    /// Names the limit that a volume has passed.
+    VolumeTooLarge(String),
     /// Expected to pass.
     Unreachable,
 }

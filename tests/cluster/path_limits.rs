@@ -140,11 +140,7 @@ fn a_volume_past_the_limit_is_judged_through_the_api_while_paths_are_at_theirs()
         spec = spec.mount(&format!("/{volume}"), &json!({"name": volume, "configMap": {"name": "big"}}));
     }
     let app = with_cpu(spec).source(config_map("big", &keys)).deploy();
-    let pod = app.pod();
-    until("the third volume is refused", || {
-        let log = pod.logs("reroll")?;
-        ensure(log.contains("not reading volume third") && log.contains("1 MiB"), log)
-    });
+    app.expect_one_event("AccessDenied", &["the volume third", "1 MiB"]);
     app.expect_rollouts(0);
     assert_eq!(app.pod().restarts("reroll"), 0);
 

@@ -73,6 +73,14 @@ pub fn trouble(subject: &Subject, trouble: &Trouble, names: &Names) -> Option<No
         (Subject::Source(source), Trouble::Unreadable(cause)) => {
             Some(Notice::once(Reason::AccessDenied, &format!("cannot read {source}: {cause}.")))
         }
+        (Subject::Volume(volume), Trouble::VolumeTooLarge(limit)) => {
+            let message = format!(
+                "cannot read the volume {volume}: {limit}. Its changes are still seen through the API, but they cannot \
+                 be reloaded in place and need a rollout. Mount fewer keys, or make sure that Role {} allows patch.",
+                names.role
+            );
+            Some(Notice::once(Reason::AccessDenied, &message))
+        }
         // An unreadable volume is judged through the API instead.
         _ => None,
     }

@@ -43,8 +43,6 @@ pub struct Place {
     /// Of the last reading. `None` before the first, and after a failure.
     version: Option<String>,
     interruptions: u32,
-    /// The last look was refused at a limit.
-    was_too_large: bool,
 }
 
 /// What a place may use of the limits that it shares with the others.
@@ -65,7 +63,6 @@ impl Place {
             size: Size::default(),
             version: None,
             interruptions: 0,
-            was_too_large: false,
         }
     }
 
@@ -134,7 +131,6 @@ impl Place {
         let keys = digest(listing, self.inbox.filter.yaml())?;
         let blind_since = self.version.is_none().then_some(Time::EPOCH);
         (self.size, self.version) = (size, Some(version.clone()));
-        self.was_too_large = false;
         Ok(Sighting { keys, version, edited, blind_since, ..Sighting::default() })
     }
 
@@ -151,19 +147,14 @@ impl Place {
 
     fn trouble_of(&mut self, error: &ReadError) -> Observation {
         self.version = None;
-        let is_too_large = matches!(error, ReadError::TooLarge(_));
-        match (&self.volume, error) {
-            // A path's trouble becomes an Event. A volume's does not, since the API can stand in for it.
-            (Some(volume), ReadError::TooLarge(limit)) if !self.was_too_large => tracing::warn!(
-                "not reading volume {volume}: {limit}. Its changes are seen through the API, and need a rollout."
-            ),
-            _ => tracing::debug!("cannot read {}: {error}", self.source),
+        tracing::debug!("cannot read {}: {error}", self.source);
+        let unreadable = || Trouble::Unreadable(error.to_string());
+        match (self.volume.clone(), error) {
+            (Some(volume), ReadError::TooLarge(limit)) => {
+                Observation::Trouble(Subject::Volume(volume), Trouble::VolumeTooLarge(limit.to_string()))
+            }
+            (Some(volume), _) => Observation::Trouble(Subject::Volume(volume), unreadable()),
+            (None, _) => Observation::Trouble(Subject::Source(self.source.clone()), unreadable()),
         }
-        self.was_too_large = is_too_large;
-        let subject = match &self.volume {
-            Some(volume) => Subject::Volume(volume.clone()),
-            None => Subject::Source(self.source.clone()),
-        };
-        Observation::Trouble(subject, Trouble::Unreadable(error.to_string()))
     }
 }
