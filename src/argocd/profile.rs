@@ -20,7 +20,7 @@ mod tests {
     use super::*;
     use crate::{
         model::source::Source,
-        policy::{Subject, peers::Marks, read},
+        policy::{PolicyInput, peers::Marks, read},
     };
 
     const PARAMS_CM: &str = "argocd-cmd-params-cm";
@@ -37,7 +37,7 @@ mod tests {
             {"secretRef": {"name": "argocd-repo-server-mtls"}},
         ]}]});
         let parsed = read(
-            &Subject {
+            &PolicyInput {
                 namespace: None,
                 labels: &BTreeMap::new(),
                 workload: &[("reroll/profile".to_owned(), "argocd-application-controller".to_owned())].into(),

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     argocd::profile::PROFILES,
-    commands::inject::{self, Form, Options},
+    commands::inject::{self, Form, InjectOptions},
     manifest,
     policy::annotations::not_one_of,
 };
@@ -56,7 +56,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> ExitCode {
-    let options = Options {
+    let options = InjectOptions {
         image: args.image,
         profile: args.profile.filter(|_| !args.remove),
         form: args.sidecar,

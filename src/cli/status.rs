@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use crate::commands::status::{self, Name, Query, Status, WorkloadName};
+use crate::commands::status::{self, Name, Query, Status, WorkloadArgument};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -20,7 +20,7 @@ Exit codes:
 pub struct Args {
     /// Show one workload, such as deployment/app [default: every workload that uses reroll]
     #[arg(value_name = "KIND/NAME", conflicts_with = "all_namespaces")]
-    workload: Option<WorkloadName>,
+    workload: Option<WorkloadArgument>,
     /// The namespace to look in [default: the context's namespace]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<Name>,

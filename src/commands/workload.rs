@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::{
     manifest::{Error, Object},
     model::objects::{Annotations, pod::PodSpec, workload::WorkloadKind},
-    policy::{self, Subject, annotations::Problem},
+    policy::{self, PolicyInput, annotations::Problem},
 };
 
 /// Where the kinds that reroll can roll keep their pod template.
@@ -16,7 +16,7 @@ const LABELS: &[&str] = &["metadata", "labels"];
 
 /// A workload in a manifest, for `inject`, `check` and `plan`.
 #[derive(Clone, Debug)]
-pub struct Workload<'a> {
+pub struct WorkloadManifest<'a> {
     pub object: Object<'a>,
     /// `None` if reroll cannot roll it. Its sidecar then reads only the pod's own annotations.
     pub kind: Option<WorkloadKind>,
@@ -38,7 +38,7 @@ fn owner_path(kind: Option<WorkloadKind>, template_path: &'static [&'static str]
     if kind.is_some() { &[] } else { template_path }
 }
 
-impl<'a> Workload<'a> {
+impl<'a> WorkloadManifest<'a> {
     /// `None` if the object makes no pods. Labels and annotations that are not strings are an error.
     pub fn read(object: &Object<'a>) -> Result<Option<Self>, Error> {
         let Some(template_path) = object.template_path() else { return Ok(None) };
@@ -83,8 +83,8 @@ impl<'a> Workload<'a> {
     }
 
     /// What its sidecar will read.
-    pub fn subject(&self) -> Subject<'_> {
-        Subject {
+    pub fn subject(&self) -> PolicyInput<'_> {
+        PolicyInput {
             namespace: self.object.namespace(),
             labels: &self.labels,
             workload: &self.annotations,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{input::Live, rule::Hold, sources::KnownSources};
+use super::{input::ObservedSource, rule::Hold, sources::KnownSources};
 use crate::{
     model::{
         clock::{MAX_SKEW, Time},
@@ -65,7 +65,7 @@ impl GateVerdict {
 }
 
 /// Updates the errors that the pod started with, after a check of `live`.
-pub(super) fn note_inherited_errors(inherited: &mut Option<BTreeSet<String>>, live: &Live, pod: &Pod) {
+pub(super) fn note_inherited_errors(inherited: &mut Option<BTreeSet<String>>, live: &ObservedSource, pod: &Pod) {
     let findings = live.findings.iter().flatten();
     let errors: BTreeSet<String> =
         findings.filter(|finding| finding.severity == Severity::Error).map(Finding::identity).collect();
@@ -77,7 +77,7 @@ pub(super) fn note_inherited_errors(inherited: &mut Option<BTreeSet<String>>, li
     }
 }
 
-fn was_edited_since_the_start(live: &Live, pod: &Pod) -> bool {
+fn was_edited_since_the_start(live: &ObservedSource, pod: &Pod) -> bool {
     let starts = pod.starts().filter(|(container, _)| !pod.spec.runs_once(container));
     let (Some(started), Some(edited)) = (starts.map(|(_, started)| started).min(), live.sighting.edited) else {
         return false;

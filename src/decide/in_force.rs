@@ -89,7 +89,10 @@ impl PolicyKeeper {
     ) -> InForce {
         let read = |WrittenSettings(workload, template): &WrittenSettings| {
             let namespace = owner.namespace.as_deref();
-            policy::read(&policy::Subject { namespace, labels: &owner.labels, workload, template, spec }, self.profiles)
+            policy::read(
+                &policy::PolicyInput { namespace, labels: &owner.labels, workload, template, spec },
+                self.profiles,
+            )
         };
         let Parsed { mut policy, errors, warnings } = read(&written);
         let digest = written.digest();

@@ -32,7 +32,7 @@ pub enum Observation {
     Workload(WorkloadName, Option<Box<Workload>>),
     /// The kubelet prepared one of the pod's containers at this time.
     Prepared(Time),
-    Source(Source, Live),
+    Source(Source, ObservedSource),
     /// What the gate found in that version of the source, or why it could not check.
     Checked {
         source: Source,
@@ -42,8 +42,8 @@ pub enum Observation {
     Volume(String, Sighting),
     /// A name that matches one of Reloader's patterns.
     Discovered(Source),
-    Trouble(Subject, Trouble),
-    Recovered(Subject),
+    Trouble(WatchSubject, Trouble),
+    Recovered(WatchSubject),
 }
 
 /// The object that holds the template that a pod was made from: a ReplicaSet, or a DaemonSet's ControllerRevision.
@@ -81,7 +81,7 @@ impl WorkloadRevision {
 
 /// A source as it is now. Its digests are plain, and never leave memory.
 #[derive(Clone, Debug, Default)]
-pub struct Live {
+pub struct ObservedSource {
     pub sighting: Sighting,
     /// Of the object, or of the last one before a deletion.
     pub uid: String,
@@ -93,7 +93,7 @@ pub struct Live {
 
 /// What one observer follows.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject {
+pub enum WatchSubject {
     Pod,
     Origin,
     Workload,
@@ -103,7 +103,7 @@ pub enum Subject {
     Names(SourceKind),
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for WatchSubject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Pod => f.write_str("pod"),

@@ -10,7 +10,7 @@ use super::{
     baseline::span::Span,
     gate,
     in_force::{InForce, PolicyKeeper},
-    input::{Live, Observation, Subject, Wanted},
+    input::{Observation, ObservedSource, Wanted, WatchSubject},
     memory::Memory,
     missing::MissingTracker,
     notices::{self, Names, Situation},
@@ -97,7 +97,7 @@ impl PodJudge {
                 self.sources.note_existence(&source);
                 self.policy.discover(source);
             }
-            Observation::Trouble(subject @ (Subject::Source(_) | Subject::Names(_)), trouble) => {
+            Observation::Trouble(subject @ (WatchSubject::Source(_) | WatchSubject::Names(_)), trouble) => {
                 self.sources.fail(subject, trouble);
                 self.forget_what_is_not_watched();
             }
@@ -125,7 +125,7 @@ impl PodJudge {
         self.memory.baseline.forget_idle_sources(is_watched, |source| is_watched(source) && is_read(source));
     }
 
-    fn observe_source(&mut self, source: Source, live: Live, now: Time) {
+    fn observe_source(&mut self, source: Source, live: ObservedSource, now: Time) {
         // A report may have been on its way when the source left the policy.
         if !self.policy.in_force().is_some_and(|in_force| in_force.policy.sources.contains_key(&source)) {
             return;
@@ -337,16 +337,16 @@ impl PodJudge {
     }
 
     /// The resource version of each object that the last step judged.
-    pub fn versions(&self) -> Vec<(Subject, &str)> {
+    pub fn versions(&self) -> Vec<(WatchSubject, &str)> {
         let mut versions = Vec::new();
-        versions.extend(self.surroundings.pod.iter().map(|pod| (Subject::Pod, &*pod.metadata.resource_version)));
+        versions.extend(self.surroundings.pod.iter().map(|pod| (WatchSubject::Pod, &*pod.metadata.resource_version)));
         let workload = self.surroundings.workload();
-        versions.extend(workload.map(|(_, workload)| (Subject::Workload, &*workload.metadata.resource_version)));
+        versions.extend(workload.map(|(_, workload)| (WatchSubject::Workload, &*workload.metadata.resource_version)));
         let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
         for (source, live) in self.sources.iter() {
             let awaits_its_check = live.findings.is_none() && gate.is_some_and(|gate| gate.source == *source);
             if !source.is_path() && !awaits_its_check {
-                versions.push((Subject::Source(source.clone()), &live.sighting.version));
+                versions.push((WatchSubject::Source(source.clone()), &live.sighting.version));
             }
         }
         versions

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     contacts::Contacts,
-    input::{Live, Subject, Trouble},
+    input::{ObservedSource, Trouble, WatchSubject},
 };
 use crate::{
     model::{
@@ -22,7 +22,7 @@ const LONG_GONE: Duration = Duration::from_mins(1);
 /// The latest state of each source that can be read, and the state of its watch.
 #[derive(Default)]
 pub struct KnownSources {
-    live: BTreeMap<Source, Live>,
+    live: BTreeMap<Source, ObservedSource>,
     /// Since when each source is known not to exist.
     absent_since: BTreeMap<Source, Time>,
     pub contacts: Contacts,
@@ -37,16 +37,16 @@ pub struct LiveDigests {
 }
 
 impl KnownSources {
-    pub fn get(&self, source: &Source) -> Option<&Live> {
+    pub fn get(&self, source: &Source) -> Option<&ObservedSource> {
         self.live.get(source)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&Source, &Live)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&Source, &ObservedSource)> {
         self.live.iter()
     }
 
-    pub fn observe(&mut self, source: Source, live: Live, now: Time) {
-        self.contacts.hear(Subject::Source(source.clone()), now);
+    pub fn observe(&mut self, source: Source, live: ObservedSource, now: Time) {
+        self.contacts.hear(WatchSubject::Source(source.clone()), now);
         if live.sighting.keys.is_some() {
             self.absent_since.remove(&source);
         } else {
@@ -60,15 +60,15 @@ impl KnownSources {
         self.absent_since.remove(source);
     }
 
-    pub fn fail(&mut self, subject: Subject, trouble: Trouble) {
-        if let (Subject::Source(source), Trouble::Denied(_) | Trouble::Unreadable(_)) = (&subject, &trouble) {
+    pub fn fail(&mut self, subject: WatchSubject, trouble: Trouble) {
+        if let (WatchSubject::Source(source), Trouble::Denied(_) | Trouble::Unreadable(_)) = (&subject, &trouble) {
             self.live.remove(source);
         }
         self.contacts.fail(subject, trouble);
     }
 
     /// Keeps a verdict only if it is about the version that is live. Returns the source in that case.
-    pub fn note_findings(&mut self, source: &Source, version: &str, findings: Vec<Finding>) -> Option<&Live> {
+    pub fn note_findings(&mut self, source: &Source, version: &str, findings: Vec<Finding>) -> Option<&ObservedSource> {
         let live = self.live.get_mut(source).filter(|live| live.sighting.version == version)?;
         live.findings = Some(findings);
         Some(live)
@@ -79,19 +79,19 @@ impl KnownSources {
         self.live.retain(|source, _| policy.sources.contains_key(source));
         self.absent_since.retain(|source, _| policy.sources.contains_key(source));
         self.contacts.retain(|subject| match subject {
-            Subject::Source(source) => policy.sources.contains_key(source),
-            Subject::Names(kind) => policy.patterns.iter().any(|pattern| pattern.kind == *kind),
+            WatchSubject::Source(source) => policy.sources.contains_key(source),
+            WatchSubject::Names(kind) => policy.patterns.iter().any(|pattern| pattern.kind == *kind),
             _ => false,
         });
     }
 
     pub fn has_trouble(&self, source: &Source) -> bool {
-        self.contacts.trouble(&Subject::Source(source.clone())).is_some()
+        self.contacts.trouble(&WatchSubject::Source(source.clone())).is_some()
     }
 
     /// Whether its latest state is known, and is sure to be the live one.
     pub fn is_up_to_date(&self, source: &Source, now: Time) -> bool {
-        self.live.contains_key(source) && !self.contacts.is_out_of_touch(&Subject::Source(source.clone()), now)
+        self.live.contains_key(source) && !self.contacts.is_out_of_touch(&WatchSubject::Source(source.clone()), now)
     }
 
     pub fn is_long_gone(&self, source: &Source, now: Time) -> bool {

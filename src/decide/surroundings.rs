@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     contacts::Contacts,
-    input::{ObservedOrigin, OriginName, Subject, Trouble, WantedOrigin, WorkloadRevision},
+    input::{ObservedOrigin, OriginName, Trouble, WantedOrigin, WatchSubject, WorkloadRevision},
     rule::Standing,
 };
 use crate::model::{
@@ -55,7 +55,7 @@ impl Surroundings {
     }
 
     pub fn observe_pod(&mut self, pod: Option<Pod>, now: Time) {
-        self.contacts.hear(Subject::Pod, now);
+        self.contacts.hear(WatchSubject::Pod, now);
         self.pod = pod;
         if self.origin.as_ref().map(|origin| &origin.name) != self.origin_name().as_ref() {
             self.origin = None;
@@ -66,7 +66,7 @@ impl Surroundings {
     pub fn observe_origin(&mut self, origin: ObservedOrigin, now: Time) {
         // A report may have been on its way when the pod changed hands.
         if self.origin_name().as_ref() == Some(&origin.name) {
-            self.contacts.hear(Subject::Origin, now);
+            self.contacts.hear(WatchSubject::Origin, now);
             self.origin = Some(origin);
             self.follow_the_owner();
         }
@@ -74,18 +74,18 @@ impl Surroundings {
 
     pub fn observe_workload(&mut self, name: &WorkloadName, workload: Option<Box<Workload>>, now: Time) {
         if self.followed.as_ref() == Some(name) {
-            self.contacts.hear(Subject::Workload, now);
+            self.contacts.hear(WatchSubject::Workload, now);
             self.workload = workload.map_or(WorkloadState::Absent, WorkloadState::Present);
         }
     }
 
     pub fn observe_volume(&mut self, volume: String, now: Time) {
-        self.contacts.hear(Subject::Volume(volume.clone()), now);
+        self.contacts.hear(WatchSubject::Volume(volume.clone()), now);
         self.readable_volumes.insert(volume);
     }
 
-    pub fn fail(&mut self, subject: Subject, trouble: Trouble) {
-        if let Subject::Volume(volume) = &subject {
+    pub fn fail(&mut self, subject: WatchSubject, trouble: Trouble) {
+        if let WatchSubject::Volume(volume) = &subject {
             self.readable_volumes.remove(volume);
         }
         self.contacts.fail(subject, trouble);
@@ -93,7 +93,8 @@ impl Surroundings {
 
     pub fn keep_only_volumes(&mut self, volumes: &BTreeSet<&str>) {
         self.readable_volumes.retain(|volume| volumes.contains(volume.as_str()));
-        self.contacts.retain(|subject| !matches!(subject, Subject::Volume(name) if !volumes.contains(name.as_str())));
+        self.contacts
+            .retain(|subject| !matches!(subject, WatchSubject::Volume(name) if !volumes.contains(name.as_str())));
     }
 
     fn follow_the_owner(&mut self) {
@@ -104,7 +105,7 @@ impl Surroundings {
         if !is_orphan && name != self.followed {
             self.followed = name;
             self.workload = WorkloadState::Unread;
-            self.contacts.retain(|subject| *subject != Subject::Workload);
+            self.contacts.retain(|subject| *subject != WatchSubject::Workload);
         }
     }
 
@@ -134,7 +135,7 @@ impl Surroundings {
 
     /// Whether the pod's workload is known to be gone, or can no longer be read after it has let go of the pod.
     pub fn has_lost_its_workload(&self) -> bool {
-        let is_denied = matches!(self.contacts.trouble(&Subject::Workload), Some(Trouble::Denied(_)));
+        let is_denied = matches!(self.contacts.trouble(&WatchSubject::Workload), Some(Trouble::Denied(_)));
         matches!(self.workload, WorkloadState::Absent) || (is_denied && self.owning_workload().is_none())
     }
 
@@ -153,7 +154,8 @@ impl Surroundings {
     /// Whether the pod may have been deleted, or its settings changed, without the sidecar hearing of it.
     pub fn is_out_of_touch(&self, now: Time) -> bool {
         let workload_is_unread = self.followed.is_some() && matches!(self.workload, WorkloadState::Unread);
-        workload_is_unread || [Subject::Pod, Subject::Workload].iter().any(|it| self.contacts.is_out_of_touch(it, now))
+        workload_is_unread
+            || [WatchSubject::Pod, WatchSubject::Workload].iter().any(|it| self.contacts.is_out_of_touch(it, now))
     }
 
     /// How the pod relates to its workload.
@@ -216,7 +218,8 @@ impl Surroundings {
             Some((_, workload)) => self.is_owned_by(workload) && workload.metadata.deletion_timestamp.is_none(),
             None => self.owning_workload().is_some() && !self.has_lost_its_workload(),
         };
-        let may_be_adopted = !has_a_working_owner || self.contacts.trouble(&Subject::Workload).is_some_and(is_denial);
+        let may_be_adopted =
+            !has_a_working_owner || self.contacts.trouble(&WatchSubject::Workload).is_some_and(is_denial);
         if name.kind == WorkloadKind::Deployment && may_be_adopted {
             return Some(WantedOrigin { name, read_for: revision, repeat: true });
         }

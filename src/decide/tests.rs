@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{
     PodJudge, Step,
     baseline::timeline::Sighting,
-    input::{Access, Live, Observation, ObservedOrigin, OriginName, Subject, Trouble},
+    input::{Access, Observation, ObservedOrigin, ObservedSource, OriginName, Trouble, WatchSubject},
     memory::Memory,
     outcome::{Command, Expectation, Failure, Job, Patch},
     rule::{self, Hold},
@@ -159,7 +159,8 @@ impl Sidecar {
         let keys = Some(Snapshot::of(&[("a", value)]));
         let sighting =
             Sighting { keys, version: edited.to_string(), edited: Some(at(edited)), created: Some(at(0)), blind_since };
-        self.judge.observe(Observation::Source(source(), Live { sighting, ..Live::default() }), at(now));
+        self.judge
+            .observe(Observation::Source(source(), ObservedSource { sighting, ..ObservedSource::default() }), at(now));
         self.judge.step(at(now))
     }
 
@@ -364,8 +365,10 @@ fn an_error_in_argocd_cm_that_was_fixed_holds_when_it_returns() {
             severity: Severity::Error,
             ..crate::argocd::lint::unchecked("resource.exclusions", "")
         });
-        let live =
-            Live { sighting: Sighting { keys: Some(Snapshot::default()), ..Sighting::default() }, ..Live::default() };
+        let live = ObservedSource {
+            sighting: Sighting { keys: Some(Snapshot::default()), ..Sighting::default() },
+            ..ObservedSource::default()
+        };
         for source in [&argocd_cm, &Source::secret("argocd-secret")] {
             sidecar.judge.observe(Observation::Source(source.clone(), live.clone()), at(now));
         }
@@ -387,7 +390,7 @@ fn a_deleted_source_that_only_a_pattern_named_loses_its_watch() {
     let mut sidecar = Sidecar::with(&[("configmap.reloader.stakater.com/reload", "flags-.*")]);
     let flags = Source::config_map("flags-1");
     sidecar.judge.observe(Observation::Discovered(flags.clone()), at(5));
-    sidecar.judge.observe(Observation::Source(flags.clone(), Live::default()), at(5));
+    sidecar.judge.observe(Observation::Source(flags.clone(), ObservedSource::default()), at(5));
     let watched = [10, 100].map(|now| {
         sidecar.judge.step(at(now));
         sidecar.judge.wanted().objects.contains_key(&flags)
@@ -456,7 +459,7 @@ fn an_upgrade_casts_no_new_doubt_on_a_start_that_the_first_release_judged() {
 fn a_change_stays_known_while_its_source_is_denied_even_after_a_restart() {
     let deny = |sidecar: &mut Sidecar, now| {
         let access = Access { group: "", resource: "configmaps", name: None, verbs: "watch" };
-        sidecar.judge.observe(Observation::Trouble(Subject::Source(source()), Trouble::Denied(access)), at(now));
+        sidecar.judge.observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Denied(access)), at(now));
         let step = sidecar.judge.step(at(now));
         assert_eq!((step.stale_since, step.hold()), (Some(at(10)), Some(Hold::Unreachable)));
     };
@@ -473,7 +476,10 @@ fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
     let mut sidecar = Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-repo-server"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let sighting = Sighting { keys: Some(Snapshot::default()), version: "2".into(), ..Sighting::default() };
-    sidecar.judge.observe(Observation::Source(argocd_cm.clone(), Live { sighting, ..Live::default() }), at(1));
+    sidecar.judge.observe(
+        Observation::Source(argocd_cm.clone(), ObservedSource { sighting, ..ObservedSource::default() }),
+        at(1),
+    );
     sidecar.see("1", 0, 1, Some(Time::EPOCH));
     sidecar.edit("2", 10);
     let mut check = |version: &str| {

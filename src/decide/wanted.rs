@@ -1,7 +1,7 @@
 //! What must be observed under the policy in force, and whether it all has been.
 
 use super::{
-    input::{Subject, Wanted, WantedFiles, WantedObject},
+    input::{Wanted, WantedFiles, WantedObject, WatchSubject},
     sources::KnownSources,
     surroundings::Surroundings,
 };
@@ -47,7 +47,7 @@ pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
 pub fn is_all_read(surroundings: &Surroundings, sources: &KnownSources, pod: &Pod, policy: &Policy) -> bool {
     let volume_is_read = |volume: &str| {
         surroundings.readable_volumes.contains(volume)
-            || surroundings.contacts.trouble(&Subject::Volume(volume.to_owned())).is_some()
+            || surroundings.contacts.trouble(&WatchSubject::Volume(volume.to_owned())).is_some()
     };
     policy.sources.keys().all(|source| sources.get(source).is_some() || sources.has_trouble(source))
         && sidecar_mounts(pod, policy).all(|(volume, _)| volume_is_read(volume))

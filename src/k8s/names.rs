@@ -12,7 +12,7 @@ use super::{
     stream::{self, Event, List},
 };
 use crate::{
-    decide::input::{Access, Observation, Subject},
+    decide::input::{Access, Observation, WatchSubject},
     model::{
         backoff::Backoff,
         source::{Source, SourceKind},
@@ -53,7 +53,7 @@ pub async fn follow(observer: Observer, kind: SourceKind, patterns: Vec<Pattern>
         if matches!(error, Error::TooLong) {
             finder.page_size = SMALL_PAGE;
         }
-        finder.observer.back_off(&Subject::Names(kind), &finder.access, &error, &mut backoff).await;
+        finder.observer.back_off(&WatchSubject::Names(kind), &finder.access, &error, &mut backoff).await;
     }
 }
 
@@ -75,8 +75,8 @@ impl Finder {
         };
         loop {
             let mut events = api.open(requests.watch_metadata(&stream::params(), &version), Priority::Normal).await?;
-            reporter.report(Observation::Recovered(Subject::Names(self.kind))).await;
-            (reporter.on_contact)(&Subject::Names(self.kind));
+            reporter.report(Observation::Recovered(WatchSubject::Names(self.kind))).await;
+            (reporter.on_contact)(&WatchSubject::Names(self.kind));
             while let Some((event, latest)) = stream::next_event(&mut events, |json| decode(json)).await? {
                 version = latest;
                 if let Event::Changed(named) = event {

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use super::{client::Api, error::Error};
 use crate::{
-    decide::input::{Access, Observation, Subject, Trouble},
+    decide::input::{Access, Observation, Trouble, WatchSubject},
     model::backoff::Backoff,
 };
 
@@ -16,7 +16,7 @@ use crate::{
 pub struct Reporter {
     pub observations: mpsc::Sender<Observation>,
     /// Called whenever a watch hears from the API server, also when nothing has changed.
-    pub on_contact: Arc<dyn Fn(&Subject) + Send + Sync>,
+    pub on_contact: Arc<dyn Fn(&WatchSubject) + Send + Sync>,
 }
 
 impl Reporter {
@@ -35,7 +35,7 @@ pub struct Observer {
 
 impl Observer {
     /// Reports a failure, and waits until the next try is due.
-    pub(super) async fn back_off(&self, subject: &Subject, access: &Access, error: &Error, backoff: &mut Backoff) {
+    pub(super) async fn back_off(&self, subject: &WatchSubject, access: &Access, error: &Error, backoff: &mut Backoff) {
         let wait = backoff.next_wait().max(error.retry_after().unwrap_or_default());
         // Whatever answers for a Secret could put its values in the message.
         let said = match error {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{client::Api, error::Error, observer::Observer, watch::Watch};
 use crate::{
-    decide::input::{Access, Observation, ObservedOrigin, Subject, WantedOrigin},
+    decide::input::{Access, Observation, ObservedOrigin, WantedOrigin, WatchSubject},
     model::{
         backoff::Backoff,
         objects::{
@@ -23,7 +23,7 @@ use crate::{
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 pub async fn follow_pod(observer: Observer, name: String) {
-    let mut watch = Watch::new(&observer, Subject::Pod, "", "pods", &name);
+    let mut watch = Watch::new(&observer, WatchSubject::Pod, "", "pods", &name);
     let mut was_found = false;
     loop {
         let pod = watch.next::<Box<Pod>>().await.object;
@@ -36,7 +36,7 @@ pub async fn follow_pod(observer: Observer, name: String) {
 }
 
 pub async fn follow_workload(observer: Observer, name: WorkloadName) {
-    let mut watch = Watch::new(&observer, Subject::Workload, "apps", name.kind.resource(), &name.name);
+    let mut watch = Watch::new(&observer, WatchSubject::Workload, "apps", name.kind.resource(), &name.name);
     loop {
         let workload = watch.next().await.object;
         observer.reporter.report(Observation::Workload(name.clone(), workload)).await;
@@ -63,7 +63,7 @@ pub async fn read_origin(observer: Observer, wanted: WantedOrigin) {
                 }
                 tokio::time::sleep(backoff.next_wait().min(LONGEST_POLL)).await;
             }
-            Err(error) => observer.back_off(&Subject::Origin, &access, &error, &mut backoff).await,
+            Err(error) => observer.back_off(&WatchSubject::Origin, &access, &error, &mut backoff).await,
         }
     }
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     decide::{
         baseline::timeline::Sighting,
-        input::{Live, Observation, Subject, Trouble},
+        input::{Observation, ObservedSource, Trouble, WatchSubject},
     },
     model::{clock::Time, source::Source},
     policy::keys::Keys,
@@ -41,7 +41,7 @@ pub struct SourceWatch<'a> {
     share: Share,
     refusal: Option<Refusal>,
     /// What to report if the source is deleted. It keeps the marks, which decide whether the deletion counts.
-    deleted: Live,
+    deleted: ObservedSource,
 }
 
 /// The live version did not fit in the budget.
@@ -53,20 +53,32 @@ struct Refusal {
 }
 
 enum Reading<T> {
-    Digested(Box<Live>, T),
+    Digested(Box<ObservedSource>, T),
     TooLarge(Size, Exceeded),
 }
 
 impl<'a> SourceWatch<'a> {
     /// `None` for a path, which the API does not have.
     pub fn new(observer: &'a Observer, source: &'a Source, yaml: &'a Keys, priority: Priority) -> Option<Self> {
-        let watch = Watch::new(observer, Subject::Source(source.clone()), "", source.kind.resource()?, &source.name);
+        let watch =
+            Watch::new(observer, WatchSubject::Source(source.clone()), "", source.kind.resource()?, &source.name);
         let watch = watch.with_priority(priority);
-        Some(Self { observer, source, yaml, watch, share: BUDGET.share(), refusal: None, deleted: Live::default() })
+        Some(Self {
+            observer,
+            source,
+            yaml,
+            watch,
+            share: BUDGET.share(),
+            refusal: None,
+            deleted: ObservedSource::default(),
+        })
     }
 
     /// Waits for the next version that fits. Unless the source is absent, it comes with what `extract` takes from it.
-    pub async fn next<T>(&mut self, extract: impl Fn(&SourceObject<'_>) -> Result<T, Error>) -> (Live, Option<T>) {
+    pub async fn next<T>(
+        &mut self,
+        extract: impl Fn(&SourceObject<'_>) -> Result<T, Error>,
+    ) -> (ObservedSource, Option<T>) {
         loop {
             let update = self.next_update(&extract).await;
             let blind_since = self.refusal.take().map(|refusal| refusal.since).or(update.blind_since);
@@ -74,17 +86,17 @@ impl<'a> SourceWatch<'a> {
                 Some(Reading::Digested(live, extracted)) => (*live, Some(extracted)),
                 Some(Reading::TooLarge(size, limit)) => {
                     self.refusal = Some(Refusal { size, since: blind_since.unwrap_or_else(Time::now) });
-                    let subject = Subject::Source(self.source.clone());
+                    let subject = WatchSubject::Source(self.source.clone());
                     self.observer.reporter.report(Observation::Trouble(subject, too_large(size, limit))).await;
                     continue;
                 }
                 None => {
                     self.share.release();
                     let sighting = Sighting { version: update.version, ..Sighting::default() };
-                    (Live { sighting, ..self.deleted.clone() }, None)
+                    (ObservedSource { sighting, ..self.deleted.clone() }, None)
                 }
             };
-            self.deleted = Live { uid: live.uid.clone(), marks: live.marks, ..Live::default() };
+            self.deleted = ObservedSource { uid: live.uid.clone(), marks: live.marks, ..ObservedSource::default() };
             live.sighting.blind_since = blind_since;
             return (live, extracted);
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{budget::Size, error::Error, string_map::StringMap};
 use crate::{
-    decide::{baseline::timeline::Sighting, input::Live},
+    decide::{baseline::timeline::Sighting, input::ObservedSource},
     model::{
         clock::Time,
         objects::Annotations,
@@ -77,14 +77,14 @@ impl SourceObject<'_> {
     }
 
     /// `yaml` picks the keys that are also compared as YAML.
-    pub fn digest(&self, kind: SourceKind, yaml: &Keys) -> Result<Live, Error> {
+    pub fn digest(&self, kind: SourceKind, yaml: &Keys) -> Result<ObservedSource, Error> {
         let meta = &self.metadata;
         // With no managers at all, nothing is known of edits. The creation would pass for the latest.
         let created = meta.creation_timestamp.filter(|_| !meta.managed_fields.is_empty());
         let writes = meta.managed_fields.iter().filter(|manager| manager.wrote_keys());
         let edited = writes.filter_map(|manager| manager.time).chain(created).max();
         let keys = Some(self.snapshot(kind, yaml)?);
-        Ok(Live {
+        Ok(ObservedSource {
             sighting: Sighting { keys, version: meta.resource_version.clone(), edited, created, blind_since: None },
             uid: meta.uid.clone(),
             marks: self.marks()?,
@@ -142,7 +142,7 @@ mod tests {
     use super::*;
     use crate::k8s::error::decode;
 
-    fn digest(kind: SourceKind, json: &str) -> Result<Live, Error> {
+    fn digest(kind: SourceKind, json: &str) -> Result<ObservedSource, Error> {
         decode::<SourceObject<'_>>(json.as_bytes())?.digest(kind, &Keys::default())
     }
 

@@ -16,7 +16,7 @@ use super::{
     stream::{self, Event, List},
 };
 use crate::{
-    decide::input::{Access, Subject},
+    decide::input::{Access, WatchSubject},
     model::{backoff::Backoff, clock::Time},
 };
 
@@ -37,7 +37,7 @@ pub struct Update<T> {
 
 pub struct Watch<'a> {
     observer: &'a Observer,
-    subject: Subject,
+    subject: WatchSubject,
     access: Access,
     selector: String,
     priority: Priority,
@@ -55,14 +55,14 @@ enum State {
 impl<'a> Watch<'a> {
     pub fn new(
         observer: &'a Observer,
-        subject: Subject,
+        subject: WatchSubject,
         group: &'static str,
         resource: &'static str,
         name: &str,
     ) -> Self {
         let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         // Pods have generated names, which no Role can list.
-        let granted_name = (subject != Subject::Pod).then(|| name.to_owned());
+        let granted_name = (subject != WatchSubject::Pod).then(|| name.to_owned());
         Self {
             observer,
             subject,

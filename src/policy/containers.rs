@@ -90,7 +90,7 @@ impl<'a> Actions<'a> {
     rename_all = "camelCase",
     expecting = "a mapping such as {action: signal, process: nginx}"
 )]
-struct Entry {
+struct ContainerEntry {
     action: String,
     process: Option<String>,
     signal: Option<String>,
@@ -107,7 +107,7 @@ pub fn parse(text: &str, spec: &PodSpec) -> Result<BTreeMap<String, Action>, Str
     // Read into a map, a container that is listed twice would silently lose its first entry.
     let invalid = |cause| format!("{cause}. Write one line for each container, such as nginx: {{action: none}}");
     serde_yaml::from_str::<serde_yaml::Value>(text).map_err(invalid)?;
-    let entries: Option<BTreeMap<String, Entry>> = serde_yaml::from_str(text).map_err(invalid)?;
+    let entries: Option<BTreeMap<String, ContainerEntry>> = serde_yaml::from_str(text).map_err(invalid)?;
 
     let names = spec.all_containers().map(|container| container.name.as_str());
     let names: Vec<&str> = names.filter(|name| *name != SIDECAR).collect();
@@ -125,7 +125,7 @@ pub fn parse(text: &str, spec: &PodSpec) -> Result<BTreeMap<String, Action>, Str
     Ok(actions)
 }
 
-impl Entry {
+impl ContainerEntry {
     fn into_action(self) -> Result<Action, String> {
         let word = self.action.to_ascii_lowercase();
         let action = match word.as_str() {

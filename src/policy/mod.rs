@@ -6,6 +6,7 @@ pub mod action;
 pub mod annotations;
 pub mod containers;
 pub mod duration;
+mod input;
 pub mod keys;
 pub mod overrides;
 pub mod peers;
@@ -14,7 +15,6 @@ mod reader;
 mod resolved;
 pub mod rights;
 pub mod settings;
-mod subject;
 #[cfg(test)]
 mod tests;
 pub mod uses;
@@ -22,8 +22,8 @@ pub mod watched;
 pub mod window;
 
 pub use self::{
+    input::PolicyInput,
     keys::MAX_SOURCES,
     reader::{Parsed, is_setting, read},
     resolved::Policy,
-    subject::Subject,
 };

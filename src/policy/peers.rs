@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{annotations::Problem, duration, subject::Subject};
+use super::{annotations::Problem, duration, input::PolicyInput};
 use crate::model::{
     objects::Annotations,
     source::{Source, SourceKind, is_object_name},
@@ -20,7 +20,7 @@ const MAX_PATTERNS: usize = 32;
 
 /// What a source's own annotations must say for a rule to apply.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Condition {
+pub enum MarkCondition {
     Always,
     UnlessIgnored,
     IfMatched,
@@ -44,11 +44,11 @@ impl Marks {
         Self { ignored: is_set("ignore"), matched: is_set("match") }
     }
 
-    pub fn meet(self, condition: Condition) -> bool {
+    pub fn meet(self, condition: MarkCondition) -> bool {
         match condition {
-            Condition::Always => true,
-            Condition::UnlessIgnored => !self.ignored,
-            Condition::IfMatched => self.matched && !self.ignored,
+            MarkCondition::Always => true,
+            MarkCondition::UnlessIgnored => !self.ignored,
+            MarkCondition::IfMatched => self.matched && !self.ignored,
         }
     }
 }
@@ -75,7 +75,7 @@ impl PartialEq for Pattern {
 #[derive(Default)]
 pub struct Peers {
     /// Reloader: kinds of which every source that the pod uses counts, with all its keys.
-    pub follow: Vec<(SourceKind, Condition)>,
+    pub follow: Vec<(SourceKind, MarkCondition)>,
     /// Reloader: sources that count whether the pod uses them or not.
     pub named: Vec<Source>,
     pub patterns: Vec<Pattern>,
@@ -93,7 +93,7 @@ pub fn is_setting(name: &str) -> bool {
     (name.contains(RELOADER) || name.starts_with(WAVE)) && !written.iter().any(|end| name.ends_with(end))
 }
 
-pub fn read(subject: &Subject<'_>) -> Peers {
+pub fn read(subject: &PolicyInput<'_>) -> Peers {
     let mut peers = Peers::default();
     for (kind, word) in KINDS {
         peers.read_reloader(subject, kind, word);
@@ -130,7 +130,7 @@ impl Peers {
         self.warnings.push(Problem::new(name, cause));
     }
 
-    fn read_reloader(&mut self, subject: &Subject<'_>, kind: SourceKind, word: &str) {
+    fn read_reloader(&mut self, subject: &PolicyInput<'_>, kind: SourceKind, word: &str) {
         let names = reloader_names(word);
         let on_workload = names.iter().any(|name| subject.workload.contains_key(name));
         let annotations = if on_workload { subject.workload } else { subject.template };
@@ -138,9 +138,9 @@ impl Peers {
         let value = |name: &str| annotations.get(name).map_or("", String::as_str);
         let is_true = |name: &str| matches!(value(name), "1" | "t" | "T" | "true" | "True" | "TRUE");
         if is_true(auto) || is_true(typed_auto) {
-            self.follow.push((kind, Condition::UnlessIgnored));
+            self.follow.push((kind, MarkCondition::UnlessIgnored));
         } else if value(search) == "true" {
-            self.follow.push((kind, Condition::IfMatched));
+            self.follow.push((kind, MarkCondition::IfMatched));
         }
         for item in list(annotations, reload) {
             if is_object_name(item) {
@@ -169,7 +169,7 @@ impl Peers {
         self.excluded.extend(excluded.map(|name| Source::new(kind, name)));
     }
 
-    fn read_wave_extras(&mut self, subject: &Subject<'_>, kind: SourceKind, annotation: &str) {
+    fn read_wave_extras(&mut self, subject: &PolicyInput<'_>, kind: SourceKind, annotation: &str) {
         for item in list(subject.workload, annotation) {
             match item.split_once('/').map_or((subject.namespace, item), |(namespace, name)| (Some(namespace), name)) {
                 (namespace, _) if namespace != subject.namespace => {
@@ -181,7 +181,7 @@ impl Peers {
         }
     }
 
-    fn report_the_rest(&mut self, subject: &Subject<'_>) {
+    fn report_the_rest(&mut self, subject: &PolicyInput<'_>) {
         let mut known = vec![PAUSE_PERIOD.to_owned(), WAVE_ENABLED.to_owned()];
         for (_, word) in KINDS {
             known.extend(reloader_names(word));

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use super::{
     annotations::{self, Problem, Reader},
     containers::Reach,
+    input::PolicyInput,
     keys::{self, Entries, Keys, MAX_SOURCES},
-    peers::{self, Condition, Peers},
+    peers::{self, MarkCondition, Peers},
     profile::{InstalledProfile, Profiles},
     resolved::Policy,
     settings::Settings,
-    subject::Subject,
     uses,
     watched::Rule,
 };
@@ -31,7 +31,7 @@ pub fn is_setting(name: &str) -> bool {
     annotations::is_setting(name) || peers::is_setting(name)
 }
 
-pub fn read(subject: &Subject<'_>, profiles: &Profiles) -> Parsed {
+pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
     let mut reader = Reader::new(subject.workload, subject.template);
     let peers = peers::read(subject);
     let watch = reader.get(annotations::WATCH, keys::parse).unwrap_or_default();
@@ -106,7 +106,7 @@ fn add_peers(policy: &mut Policy, peers: &Peers, follow_spec: bool) {
     let ours: BTreeSet<Source> = policy.sources.keys().cloned().collect();
     let mut rules: Vec<(Source, Rule)> = Vec::new();
     for source in &peers.named {
-        rules.push((source.clone(), Rule::named(Keys::all()).on(Condition::UnlessIgnored)));
+        rules.push((source.clone(), Rule::named(Keys::all()).on(MarkCondition::UnlessIgnored)));
     }
     if follow_spec {
         let used: BTreeSet<&Source> = policy.uses.iter().map(|found| &found.source).collect();

@@ -7,7 +7,7 @@ use super::{
     annotations::{ACTION, CONTAINERS, Problem},
     containers::{Actions, Reach},
     keys::{Entries, Keys, MAX_SOURCES},
-    peers::{Condition, Pattern},
+    peers::{MarkCondition, Pattern},
     profile::Gate,
     settings::Settings,
     uses::Use,
@@ -113,7 +113,7 @@ impl Policy {
             if self.sources.len() >= MAX_SOURCES {
                 return false;
             }
-            self.add(source.clone(), Rule::named(Keys::all()).on(Condition::UnlessIgnored), false);
+            self.add(source.clone(), Rule::named(Keys::all()).on(MarkCondition::UnlessIgnored), false);
         }
         true
     }

@@ -43,7 +43,7 @@ fn spec() -> Value {
 
 fn parse_with(workload: &[(&str, &str)], template: &[(&str, &str)], spec: Value) -> Parsed {
     read(
-        &Subject {
+        &PolicyInput {
             namespace: Some("here"),
             labels: &annotations(&[("app.kubernetes.io/component", "application-controller")]),
             workload: &annotations(workload),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{
     keys::Keys,
-    peers::{Condition, Marks},
+    peers::{MarkCondition, Marks},
 };
 
 /// One reason to watch some keys of a source.
@@ -12,7 +12,7 @@ use super::{
 pub struct Rule {
     pub keys: Keys,
     pub except: Keys,
-    pub condition: Condition,
+    pub condition: MarkCondition,
     /// A person or a profile named these keys, so a program may read them in a way that the pod spec does not show.
     pub named: bool,
 }
@@ -25,11 +25,11 @@ impl Rule {
 
     /// For keys that were found in the pod spec.
     pub fn found(keys: Keys) -> Self {
-        Self { keys, except: Keys::default(), condition: Condition::Always, named: false }
+        Self { keys, except: Keys::default(), condition: MarkCondition::Always, named: false }
     }
 
     #[must_use]
-    pub fn on(self, condition: Condition) -> Self {
+    pub fn on(self, condition: MarkCondition) -> Self {
         Self { condition, ..self }
     }
 
@@ -88,7 +88,7 @@ impl fmt::Display for Watched {
         if !except.is_empty() {
             write!(f, " except {except}")?;
         }
-        if self.rules.iter().all(|rule| rule.condition == Condition::IfMatched) {
+        if self.rules.iter().all(|rule| rule.condition == MarkCondition::IfMatched) {
             f.write_str(" if marked for Reloader's search")?;
         }
         Ok(())

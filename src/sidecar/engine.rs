@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use super::{
-    act, metrics::Metrics, observers::Observers, options::Options, preparations, ready::ReadyMark, store::Store,
+    act, metrics::Metrics, observers::Observers, options::SidecarOptions, preparations, ready::ReadyMark, store::Store,
 };
 use crate::{
     argocd::profile::PROFILES,
@@ -29,7 +29,7 @@ use crate::{
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 
 pub struct Engine {
-    pub options: Arc<Options>,
+    pub options: Arc<SidecarOptions>,
     pub api: Option<Api>,
     pub metrics: Metrics,
     pub events: mpsc::Sender<Posting>,

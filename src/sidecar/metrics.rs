@@ -8,7 +8,7 @@ use prometheus_client::{
 };
 
 use crate::{
-    decide::{Step, input::Subject, rule::Hold},
+    decide::{Step, input::WatchSubject, rule::Hold},
     model::{clock::Time, notice::Reason},
 };
 
@@ -26,7 +26,7 @@ pub struct Metrics {
     versions: Family<Label, Gauge>,
 }
 
-fn object(subject: &Subject) -> Label {
+fn object(subject: &WatchSubject) -> Label {
     [("object", subject.to_string())]
 }
 
@@ -59,16 +59,16 @@ impl Metrics {
         Arc::new(registry)
     }
 
-    pub fn note_contact(&self, subject: &Subject, time: Time) {
+    pub fn note_contact(&self, subject: &WatchSubject, time: Time) {
         self.contact.get_or_create(&object(subject)).set(time.unix_seconds());
     }
 
     /// Lists a watch before its first contact, so that one which never gets through shows as silent.
-    pub fn expect_contact(&self, subject: &Subject) {
+    pub fn expect_contact(&self, subject: &WatchSubject) {
         self.contact.get_or_create(&object(subject)).inc_by(0);
     }
 
-    pub fn forget(&self, subject: &Subject) {
+    pub fn forget(&self, subject: &WatchSubject) {
         self.contact.remove(&object(subject));
         self.versions.remove(&object(subject));
     }
@@ -82,7 +82,7 @@ impl Metrics {
         };
     }
 
-    pub fn publish(&self, step: &Step, versions: Vec<(Subject, &str)>) {
+    pub fn publish(&self, step: &Step, versions: Vec<(WatchSubject, &str)>) {
         for reason in &step.failed_again {
             self.count(*reason);
         }

@@ -25,7 +25,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub use self::options::Options;
+pub use self::options::SidecarOptions;
 use self::{engine::Engine, metrics::Metrics, supervisor::supervise};
 use crate::{
     k8s::{client::Api, events},
@@ -43,7 +43,7 @@ const LAST_EVENTS: Duration = Duration::from_millis(500);
 const EVENT_QUEUE: usize = 256;
 
 /// Returns on SIGTERM or SIGINT.
-pub async fn run(options: Options) -> io::Result<()> {
+pub async fn run(options: SidecarOptions) -> io::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     let metrics = Metrics::default();
@@ -65,7 +65,7 @@ pub async fn run(options: Options) -> io::Result<()> {
 }
 
 /// Never returns. The task that posts Events goes in `poster`, so that it can finish after this is dropped.
-async fn work(options: Arc<Options>, api: Option<Api>, metrics: Metrics, poster: &mut JoinSet<()>) {
+async fn work(options: Arc<SidecarOptions>, api: Option<Api>, metrics: Metrics, poster: &mut JoinSet<()>) {
     let (events, queue) = mpsc::channel(EVENT_QUEUE);
     if let Some(api) = &api {
         poster.spawn(events::post_all(api.clone(), options.pod.clone(), queue));

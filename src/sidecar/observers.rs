@@ -9,7 +9,7 @@ use tokio::{
 
 use super::{files, gate, metrics::Metrics, preparations};
 use crate::{
-    decide::input::{Observation, Subject, Wanted},
+    decide::input::{Observation, Wanted, WatchSubject},
     k8s::{
         self,
         client::Api,
@@ -26,7 +26,7 @@ pub struct Observers {
     tasks: JoinSet<()>,
     /// What the tasks were started for.
     running: Wanted,
-    watches: BTreeMap<Subject, AbortHandle>,
+    watches: BTreeMap<WatchSubject, AbortHandle>,
     files: Option<AbortHandle>,
     preparations: Option<AbortHandle>,
 }
@@ -34,7 +34,7 @@ pub struct Observers {
 impl Observers {
     pub fn new(api: Option<Api>, observations: mpsc::Sender<Observation>, metrics: Metrics, pod: &str) -> Self {
         let contacts = metrics.clone();
-        let on_contact = Arc::new(move |subject: &Subject| contacts.note_contact(subject, Time::now()));
+        let on_contact = Arc::new(move |subject: &WatchSubject| contacts.note_contact(subject, Time::now()));
         let mut observers = Self {
             api,
             reporter: Reporter { observations, on_contact },
@@ -45,7 +45,7 @@ impl Observers {
             files: None,
             preparations: None,
         };
-        observers.start(Subject::Pod, |observer| k8s::owner::follow_pod(observer, pod.to_owned()));
+        observers.start(WatchSubject::Pod, |observer| k8s::owner::follow_pod(observer, pod.to_owned()));
         observers
     }
 
@@ -66,12 +66,12 @@ impl Observers {
 
     fn stop_outdated_watches(&mut self, wanted: &Wanted) {
         let running = &self.running;
-        let is_outdated = |subject: &Subject| match subject {
-            Subject::Origin => running.origin != wanted.origin,
-            Subject::Workload => running.workload != wanted.workload,
-            Subject::Source(source) => running.objects.get(source) != wanted.objects.get(source),
-            Subject::Names(kind) => running.patterns.get(kind) != wanted.patterns.get(kind),
-            Subject::Pod | Subject::Volume(_) => false,
+        let is_outdated = |subject: &WatchSubject| match subject {
+            WatchSubject::Origin => running.origin != wanted.origin,
+            WatchSubject::Workload => running.workload != wanted.workload,
+            WatchSubject::Source(source) => running.objects.get(source) != wanted.objects.get(source),
+            WatchSubject::Names(kind) => running.patterns.get(kind) != wanted.patterns.get(kind),
+            WatchSubject::Pod | WatchSubject::Volume(_) => false,
         };
         for (subject, task) in self.watches.extract_if(.., |subject, _| is_outdated(subject)) {
             task.abort();
@@ -81,13 +81,13 @@ impl Observers {
 
     fn start_watches(&mut self, wanted: &Wanted) {
         if let Some(origin) = &wanted.origin {
-            self.start(Subject::Origin, |observer| k8s::owner::read_origin(observer, origin.clone()));
+            self.start(WatchSubject::Origin, |observer| k8s::owner::read_origin(observer, origin.clone()));
         }
         if let Some(workload) = &wanted.workload {
-            self.start(Subject::Workload, |observer| k8s::owner::follow_workload(observer, workload.clone()));
+            self.start(WatchSubject::Workload, |observer| k8s::owner::follow_workload(observer, workload.clone()));
         }
         for (source, object) in &wanted.objects {
-            let subject = Subject::Source(source.clone());
+            let subject = WatchSubject::Source(source.clone());
             if object.lint {
                 self.start(subject, |observer| gate::follow(observer, source.clone(), object.yaml.clone()));
             } else {
@@ -95,14 +95,18 @@ impl Observers {
             }
         }
         for (kind, patterns) in &wanted.patterns {
-            self.start(Subject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));
+            self.start(WatchSubject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));
         }
     }
 
-    fn start<F: Future<Output = ()> + Send + 'static>(&mut self, subject: Subject, task: impl FnOnce(Observer) -> F) {
+    fn start<F: Future<Output = ()> + Send + 'static>(
+        &mut self,
+        subject: WatchSubject,
+        task: impl FnOnce(Observer) -> F,
+    ) {
         let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) else { return };
         // The origin is read and not watched, so its silence means nothing.
-        if subject != Subject::Origin {
+        if subject != WatchSubject::Origin {
             self.metrics.expect_contact(&subject);
         }
         let observer = Observer { api: api.clone(), reporter: self.reporter.clone() };

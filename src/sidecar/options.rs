@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use crate::model::objects::Annotations;
 
-pub struct Options {
+pub struct SidecarOptions {
     pub pod: String,
     pub namespace: Option<String>,
     pub state_dir: PathBuf,

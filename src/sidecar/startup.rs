@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, env, fs, io, path::PathBuf, time::Duration};
 
-use super::{METRICS_PORT, Options};
+use super::{METRICS_PORT, SidecarOptions};
 use crate::{
     argocd::profile::PROFILES,
     model::{
@@ -46,12 +46,12 @@ pub fn is_in_a_pod() -> bool {
 
 impl Flags {
     /// Never fails in a pod, since a sidecar that exits makes its pod NotReady. There a mistake is reported instead.
-    pub fn into_options(mut self) -> Result<Options, UsageError> {
+    pub fn into_options(mut self) -> Result<SidecarOptions, UsageError> {
         let standalone = self.take_standalone_settings()?;
         if standalone.is_none() && self.pod.is_none() && !is_in_a_pod() {
             return Err(UsageError::NotInAPod);
         }
-        Ok(Options {
+        Ok(SidecarOptions {
             pod: self.pod.unwrap_or_else(host_name),
             namespace: self.namespace.or_else(namespace_of_token),
             state_dir: self.state_dir,
@@ -81,7 +81,7 @@ impl Flags {
 
 /// Without the API, the sidecar can only watch paths, and cannot start a rollout.
 fn check_standalone(settings: &Annotations) -> Result<(), UsageError> {
-    let subject = policy::Subject {
+    let subject = policy::PolicyInput {
         namespace: None,
         labels: &BTreeMap::new(),
         workload: settings,
@@ -111,7 +111,7 @@ fn namespace_of_token() -> Option<String> {
 }
 
 /// Runs the sidecar on this thread, until SIGTERM or SIGINT.
-pub fn run_until_stopped(options: Options) -> io::Result<()> {
+pub fn run_until_stopped(options: SidecarOptions) -> io::Result<()> {
     // Their Events need the API server, and a fault may be the very thing that keeps the sidecar from it.
     for fault in &options.faults {
         tracing::error!("{fault}");

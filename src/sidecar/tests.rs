@@ -38,7 +38,7 @@ fn server_that_causes_a_panic(events: mpsc::UnboundedSender<Value>) -> Api {
 #[tokio::test(start_paused = true)]
 async fn after_a_panic_in_a_watch_the_sidecar_watches_again_and_posts_an_event() {
     let folder = tempfile::tempdir().unwrap();
-    let options = Options {
+    let options = SidecarOptions {
         pod: "web-0".into(),
         namespace: None,
         state_dir: folder.path().to_owned(),

@@ -1,6 +1,6 @@
 //! Values that Argo CD reads with Go's `strconv.ParseBool`.
 
-use super::report::{Report, STOPS_CONTROLLER, quote};
+use super::report::{KeyReport, STOPS_CONTROLLER, quote};
 
 pub fn parse(text: &str) -> Option<bool> {
     match text {
@@ -10,7 +10,7 @@ pub fn parse(text: &str) -> Option<bool> {
     }
 }
 
-pub fn check(value: &str, report: &mut Report) {
+pub fn check(value: &str, report: &mut KeyReport) {
     if parse(value).is_none() {
         let fix = "write \"true\" or \"false\", with no space or line break around it";
         report.fail(STOPS_CONTROLLER, None, format!("{} is not a boolean", quote(value)), fix);

@@ -6,7 +6,7 @@ use super::{
     jq,
     keys::CUSTOMIZATIONS,
     known_types, lua,
-    report::{Failure, Report, STOPS_CONTROLLER, choose, quote},
+    report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
     shape::{self, Shape, TEXTS},
 };
 use crate::{
@@ -36,11 +36,12 @@ const OVERRIDES: Shape = Shape::Map(&Shape::Record(&[
 ]));
 
 const NO_HEALTH: &str = "the health check of this kind fails, and a sync in waves waits for it forever";
-const NO_ACTIONS: Failure = Failure { severity: Severity::Warning, effect: "the actions of this kind fail when used" };
+const NO_ACTIONS: Consequence =
+    Consequence { severity: Severity::Warning, effect: "the actions of this kind fail when used" };
 const NO_COMPARISON: &str = "every application gets a ComparisonError, with or without a restart";
 const NO_IGNORED_UPDATES: &str = "Argo CD ignores no updates, and reconciles on each of them";
 
-pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
+pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
     if key == CUSTOMIZATIONS {
         return all_in_one(value, report);
     }
@@ -69,7 +70,7 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
     }
 }
 
-fn all_in_one(value: &str, report: &mut Report) {
+fn all_in_one(value: &str, report: &mut KeyReport) {
     let Some(overrides) = shape::decode(value, &OVERRIDES, STOPS_CONTROLLER, report) else { return };
     for entry in overrides.entries() {
         // Argo CD's decoder dereferences a nil pointer on this.
@@ -88,7 +89,7 @@ fn all_in_one(value: &str, report: &mut Report) {
         }
         let field = |name| shape::field(&entry.value, name);
         let open_libs = field("health.lua.useOpenLibs").is_some_and(|flag| flag.kind == Kind::Bool(true));
-        let mut inside = |name, check: &dyn Fn(&str, &mut Report)| {
+        let mut inside = |name, check: &dyn Fn(&str, &mut KeyReport)| {
             if let Some(holder) = field(name) {
                 report.inside(holder, check);
             }
@@ -104,7 +105,7 @@ fn all_in_one(value: &str, report: &mut Report) {
     }
 }
 
-fn health(script: &str, may_open_libs: bool, report: &mut Report) {
+fn health(script: &str, may_open_libs: bool, report: &mut KeyReport) {
     lua::check(script, NO_HEALTH, report);
     // A note, as only running the script would tell whether the call is reached.
     if !may_open_libs && let Some((line, library)) = lua::closed_library(script) {
@@ -113,7 +114,7 @@ fn health(script: &str, may_open_libs: bool, report: &mut Report) {
     }
 }
 
-fn actions(value: &str, report: &mut Report) {
+fn actions(value: &str, report: &mut KeyReport) {
     let Some(actions) = shape::decode(value, &ACTIONS, NO_ACTIONS, report) else { return };
     let definitions = shape::items(&actions, "definitions").iter().filter_map(|item| shape::field(item, "action.lua"));
     for script in shape::field(&actions, "discovery.lua").into_iter().chain(definitions) {
@@ -121,7 +122,7 @@ fn actions(value: &str, report: &mut Report) {
     }
 }
 
-fn ignores(value: &str, effect_of_bad_jq: &str, report: &mut Report) {
+fn ignores(value: &str, effect_of_bad_jq: &str, report: &mut KeyReport) {
     let Some(ignores) = shape::decode(value, &IGNORES, STOPS_CONTROLLER, report) else { return };
     for expression in shape::items(&ignores, "jqPathExpressions") {
         if expression.kind == Kind::Null {
@@ -134,7 +135,7 @@ fn ignores(value: &str, effect_of_bad_jq: &str, report: &mut Report) {
     }
 }
 
-fn json_pointer(pointer: &Node, report: &mut Report) {
+fn json_pointer(pointer: &Node, report: &mut KeyReport) {
     if let Some(text) = pointer.as_str().filter(|text| !text.starts_with('/')) {
         report.warn(
             Some(pointer.line),

@@ -5,7 +5,7 @@ use jaq_core::load::{
     lex::{Tok, Token},
 };
 
-use super::report::{Report, likely, quote};
+use super::report::{KeyReport, likely, quote};
 use crate::yaml::MAX_DEPTH;
 
 /// The parser recurses on most kinds of token, and has no guard of its own.
@@ -26,7 +26,7 @@ const WORDS: &str = "and as break catch def elif else end false foreach if label
     toboolean todate todateiso8601 tojson tonumber tostream tostring transpose trim trimstr trunc truncate_stream \
     type unique unique_by until utf8bytelength values walk while with_entries y0 y1 yn";
 
-pub fn check(expression: &str, effect: &str, report: &mut Report) {
+pub fn check(expression: &str, effect: &str, report: &mut KeyReport) {
     if is_too_complex(expression) {
         return report.unchecked(None, "the jq expression is too long or too deep");
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use super::{
-    report::{Report, likely, quote},
+    report::{KeyReport, likely, quote},
     shape,
 };
 use crate::{model::finding::Severity, yaml::Node};
@@ -63,7 +63,7 @@ static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
 });
 
 /// Checks one item of the list. `group` is the API group of the kind that the field belongs to.
-pub fn check(item: &Node, group: Option<&str>, report: &mut Report) {
+pub fn check(item: &Node, group: Option<&str>, report: &mut KeyReport) {
     const IGNORED: &str = "Argo CD ignores the item";
     let is_custom = group.is_some_and(|group| group.contains('.') && !group.ends_with(".k8s.io"));
     // A misspelt name has had its own warning.

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use mlua::{Lua, LuaOptions, StdLib};
 use regex::Regex;
 
-use super::report::{Report, quote};
+use super::report::{KeyReport, quote};
 
-pub fn check(script: &str, effect: &str, report: &mut Report) {
+pub fn check(script: &str, effect: &str, report: &mut KeyReport) {
     let mut outcome = compile(script);
     if outcome.is_err() {
         outcome = compile(&respell(script));

@@ -21,7 +21,7 @@ pub use self::{
     input::{Context, Input},
     keys::PART_OF,
 };
-use self::{keys::CUSTOMIZATIONS, report::Report};
+use self::{keys::CUSTOMIZATIONS, report::KeyReport};
 use crate::model::finding::{Finding, Severity};
 
 /// The `key` of a finding about the ConfigMap's labels.
@@ -29,7 +29,7 @@ pub const LABELS: &str = "metadata.labels";
 
 /// The findings about the labels, to which those of each key are then added.
 pub fn check_labels(input: &Input) -> Findings {
-    let mut report = Report::new(LABELS);
+    let mut report = KeyReport::new(LABELS);
     if input.labels.get(PART_OF).is_none_or(|value| value != "argocd") {
         report.add(
             Severity::Error,
@@ -44,7 +44,7 @@ pub fn check_labels(input: &Input) -> Findings {
 
 /// The findings about one key and its value.
 pub fn check_key(key: &str, value: &str, context: Context) -> Vec<Finding> {
-    let mut report = Report::new(key);
+    let mut report = KeyReport::new(key);
     if key.starts_with(CUSTOMIZATIONS) {
         customizations::check(key, value, context, &mut report);
     } else {

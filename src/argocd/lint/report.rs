@@ -10,16 +10,16 @@ use crate::{
 
 /// What becomes of Argo CD when it cannot read a value.
 #[derive(Clone, Copy)]
-pub struct Failure {
+pub struct Consequence {
     pub severity: Severity,
     pub effect: &'static str,
 }
 
-pub const STOPS_CONTROLLER: Failure =
-    Failure { severity: Severity::Error, effect: "an application controller that restarts now fails at start-up" };
+pub const STOPS_CONTROLLER: Consequence =
+    Consequence { severity: Severity::Error, effect: "an application controller that restarts now fails at start-up" };
 
 /// The findings of one key so far.
-pub struct Report {
+pub struct KeyReport {
     key: String,
     findings: Findings,
     /// The strings, outermost first, that hold the text now being read.
@@ -28,7 +28,7 @@ pub struct Report {
     pub dex_only: bool,
 }
 
-impl Report {
+impl KeyReport {
     pub fn new(key: &str) -> Self {
         Self { key: key.to_owned(), findings: Findings::default(), holders: Vec::new(), dex_only: false }
     }
@@ -66,7 +66,7 @@ impl Report {
         }]);
     }
 
-    pub fn fail(&mut self, failure: Failure, line: Option<usize>, cause: impl Display, fix: impl Display) {
+    pub fn fail(&mut self, failure: Consequence, line: Option<usize>, cause: impl Display, fix: impl Display) {
         self.add(failure.severity, line, cause, failure.effect, fix);
     }
 

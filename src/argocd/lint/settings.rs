@@ -4,7 +4,7 @@ use super::{
     boolean,
     input::Context,
     keys::CUSTOMIZATIONS,
-    report::{Failure, Report, STOPS_CONTROLLER, choose, quote},
+    report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
     shape::{self, Shape, TEXTS},
 };
 use crate::{
@@ -27,12 +27,13 @@ const OPTIONS: Shape = Shape::Record(&[
 ]);
 const ANY_MAP: Shape = Shape::Map(&Shape::Any);
 
-const NO_CACHE: Failure = Failure {
+const NO_CACHE: Consequence = Consequence {
     severity: Severity::Error,
     effect: "an application controller that restarts now can build no cluster cache, and syncs nothing",
 };
-const NO_SSO: Failure = Failure { severity: Severity::Warning, effect: "Argo CD runs with single sign-on turned off" };
-const STOPS_DEX: Failure = Failure { severity: Severity::Error, effect: "the server and dex exit" };
+const NO_SSO: Consequence =
+    Consequence { severity: Severity::Warning, effect: "Argo CD runs with single sign-on turned off" };
+const STOPS_DEX: Consequence = Consequence { severity: Severity::Error, effect: "the server and dex exit" };
 
 /// The connectors to which Argo CD adds a redirect URI, and which therefore need a `config`.
 const REDIRECTING: [&str; 11] = [
@@ -49,7 +50,7 @@ const REDIRECTING: [&str; 11] = [
     "oauth",
 ];
 
-pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
+pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
     match key {
         EXCLUSIONS => filters(value, "Argo CD excludes every resource, and so manages none", report),
         INCLUSIONS => filters(value, "Argo CD includes every resource", report),
@@ -65,7 +66,7 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut Report) {
     }
 }
 
-fn filters(value: &str, effect_of_matching_all: &str, report: &mut Report) {
+fn filters(value: &str, effect_of_matching_all: &str, report: &mut KeyReport) {
     shape::check_items(value, &FILTER, STOPS_CONTROLLER, report, &|filter, report| {
         if FILTER_FIELDS.iter().all(|(name, _)| shape::items(filter, name).is_empty()) {
             let cause = "an item with no apiGroups, kinds or clusters matches everything";
@@ -74,7 +75,7 @@ fn filters(value: &str, effect_of_matching_all: &str, report: &mut Report) {
     });
 }
 
-fn compare_options(value: &str, report: &mut Report) {
+fn compare_options(value: &str, report: &mut KeyReport) {
     let Some(options) = shape::decode(value, &OPTIONS, STOPS_CONTROLLER, report) else { return };
     let Some(status) = shape::field(&options, "ignoreResourceStatusField") else { return };
     let mode = status.as_str();
@@ -90,7 +91,7 @@ fn compare_options(value: &str, report: &mut Report) {
 }
 
 /// Argo CD ignores a `dex.config` that does not parse, but exits if it parses and lacks a required part.
-fn dex(value: &str, context: Context, report: &mut Report) {
+fn dex(value: &str, context: Context, report: &mut KeyReport) {
     let Some(config) = shape::decode(value, &ANY_MAP, NO_SSO, report) else { return };
     if config.entries().is_empty() {
         return;
@@ -107,7 +108,7 @@ fn dex(value: &str, context: Context, report: &mut Report) {
     }
 }
 
-fn dex_connector(connector: &Node, failure: Failure, report: &mut Report) {
+fn dex_connector(connector: &Node, failure: Consequence, report: &mut KeyReport) {
     let has_config = matches!(connector.get(&["config"]), Some(Node { kind: Kind::Map(_), .. }));
     let line = Some(connector.line);
     match connector.get(&["type"]).and_then(Node::as_str) {
@@ -120,7 +121,7 @@ fn dex_connector(connector: &Node, failure: Failure, report: &mut Report) {
 }
 
 /// Most unknown keys belong to parts of Argo CD that are not linted, so only a near miss is reported.
-fn misspelt_key(key: &str, report: &mut Report) {
+fn misspelt_key(key: &str, report: &mut KeyReport) {
     let head = key.match_indices('.').nth(1).map_or(key, |(end, _)| &key[..end]);
     let known = [CUSTOMIZATIONS, EXCLUSIONS, INCLUSIONS, COMPARE_OPTIONS, IGNORE_UPDATES, RESPECT_RBAC];
     let near = known.into_iter().filter(|name| name.len().abs_diff(head.len()) <= 2);

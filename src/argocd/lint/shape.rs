@@ -1,6 +1,6 @@
 //! Decodes YAML into a Go type's shape, as lax as sigs.k8s.io/yaml and no laxer.
 
-use super::report::{Failure, Report, choose, quote};
+use super::report::{Consequence, KeyReport, choose, quote};
 use crate::yaml::{self, Cause, Entry, FirstDocument, Kind, Node};
 
 /// The Go type that Argo CD decodes a value into. Null fits every shape, as it does in Go.
@@ -22,7 +22,7 @@ const WHOLE_VALUE: &str = "the value";
 const ITEM_OF_THE_VALUE: &str = "an item of the value";
 
 /// The tree of `text`, if Argo CD can read it. Whatever keeps it from doing so is reported as `failure`.
-pub fn decode(text: &str, shape: &Shape, failure: Failure, report: &mut Report) -> Option<Node> {
+pub fn decode(text: &str, shape: &Shape, failure: Consequence, report: &mut KeyReport) -> Option<Node> {
     let document = yaml::parse_first(text);
     if !check_syntax(&document, failure, report) {
         return None;
@@ -37,14 +37,14 @@ pub fn decode(text: &str, shape: &Shape, failure: Failure, report: &mut Report) 
 pub fn check_items(
     text: &str,
     shape: &'static Shape,
-    failure: Failure,
-    report: &mut Report,
-    rule: &dyn Fn(&Node, &mut Report),
+    failure: Consequence,
+    report: &mut KeyReport,
+    rule: &dyn Fn(&Node, &mut KeyReport),
 ) {
     // Only the end of the text tells which of these findings count.
     struct Drafts {
-        of_shapes: Report,
-        of_rule: Report,
+        of_shapes: KeyReport,
+        of_rule: KeyReport,
         all_fit: bool,
     }
     let start = || Drafts { of_shapes: report.draft(), of_rule: report.draft(), all_fit: true };
@@ -63,7 +63,7 @@ pub fn check_items(
 }
 
 /// Reports what is wrong with the YAML itself. Returns false if Argo CD is sure to refuse it.
-fn check_syntax(document: &FirstDocument, failure: Failure, report: &mut Report) -> bool {
+fn check_syntax(document: &FirstDocument, failure: Consequence, report: &mut KeyReport) -> bool {
     match &document.rest {
         Ok(None) => {}
         Ok(Some(line)) => report.warn(
@@ -103,14 +103,14 @@ fn names_field(key: &str, name: &str) -> bool {
 }
 
 struct Decoder<'a> {
-    failure: Failure,
-    report: &'a mut Report,
+    failure: Consequence,
+    report: &'a mut KeyReport,
     fits: bool,
 }
 
 impl Decoder<'_> {
     /// Reports each place where `node` does not fit `shape`. Returns whether it fits.
-    fn check(node: &Node, shape: &Shape, place: &str, failure: Failure, report: &mut Report) -> bool {
+    fn check(node: &Node, shape: &Shape, place: &str, failure: Consequence, report: &mut KeyReport) -> bool {
         let mut decoder = Decoder { failure, report, fits: true };
         decoder.visit(node, shape, place);
         decoder.fits

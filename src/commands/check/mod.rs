@@ -7,7 +7,7 @@ mod mapping;
 mod outcome;
 mod workload;
 
-use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::Outcome};
+use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult};
 use crate::{
     argocd::{lint::Input, worker},
     manifest::{self, Document, Object},
@@ -57,7 +57,7 @@ impl<'a> Config<'a> {
 }
 
 /// Checks every object of the input.
-pub fn examine(documents: &[Document]) -> Result<Outcome, Error> {
+pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
     if documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
     }
@@ -69,7 +69,7 @@ pub fn examine(documents: &[Document]) -> Result<Outcome, Error> {
     // Every argocd-cm is linted in one call, so that one time limit covers the whole input.
     let mut findings = worker::check_all_blocking(lint_inputs)?.into_iter();
 
-    let mut outcome = Outcome::default();
+    let mut outcome = CheckResult::default();
     for object in manifest::objects(documents) {
         let mut found = Vec::new();
         if let Some(config) = Config::find(&object) {

@@ -9,14 +9,14 @@ use crate::model::finding::Severity;
 
 /// What was found, and how much was checked.
 #[derive(Default)]
-pub struct Outcome {
+pub struct CheckResult {
     pub diagnostics: Vec<Diagnostic>,
     /// How many argocd-cm were checked, in a ConfigMap or in a chart's values.
     pub configs: usize,
     pub workloads: usize,
 }
 
-impl Outcome {
+impl CheckResult {
     fn count(&self, severity: Severity) -> usize {
         self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity).count()
     }
@@ -37,7 +37,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for CheckResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for diagnostic in &self.diagnostics {
             diagnostic.fmt(f)?;

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     argocd::profile::PROFILES,
-    commands::workload::{ANNOTATIONS, TEMPLATE, Workload, settings_at},
+    commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at},
     manifest::Object,
     model::finding::Severity,
     policy::{
@@ -33,7 +33,7 @@ pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
     if !template_path.is_empty() {
         found.extend(mapping::refused_values(object, &[template_path, ANNOTATIONS].concat(), policy::is_setting));
     }
-    let workload = match Workload::read_leniently(object) {
+    let workload = match WorkloadManifest::read_leniently(object) {
         Ok(Some(workload)) => workload,
         // Reloader also has annotations for ConfigMaps and Secrets, so only reroll's own are a mistake here.
         Ok(None) => return own_setting.map(|name| vec![without_a_template(object, name)]),
@@ -73,7 +73,7 @@ fn malformed_spec(object: &Object<'_>, template_path: &[&str]) -> Diagnostic {
 }
 
 /// A setting on a Job or a similar owner. It belongs on the pod template.
-fn misplaced_setting(workload: &Workload<'_>) -> Option<Diagnostic> {
+fn misplaced_setting(workload: &WorkloadManifest<'_>) -> Option<Diagnostic> {
     let is_a_pod = workload.template_path.is_empty();
     if workload.kind.is_some() || is_a_pod {
         return None;
@@ -89,7 +89,7 @@ fn misplaced_setting(workload: &Workload<'_>) -> Option<Diagnostic> {
 }
 
 /// What the policy found wrong with single annotations.
-fn problems(workload: &Workload<'_>, parsed: &Parsed) -> Vec<Diagnostic> {
+fn problems(workload: &WorkloadManifest<'_>, parsed: &Parsed) -> Vec<Diagnostic> {
     let error = |problem: &Problem| {
         at_annotation(workload, &problem.annotation, Severity::Error).saying(
             &problem.cause,
@@ -116,7 +116,7 @@ fn problems(workload: &Workload<'_>, parsed: &Parsed) -> Vec<Diagnostic> {
 }
 
 /// Why the settings would have no effect. If they are not `all_valid`, the other findings explain an empty policy.
-fn without_effect(workload: &Workload<'_>, name: &str, parsed: &Parsed, all_valid: bool) -> Option<Diagnostic> {
+fn without_effect(workload: &WorkloadManifest<'_>, name: &str, parsed: &Parsed, all_valid: bool) -> Option<Diagnostic> {
     let (cause, fix) = if workload.spec.sidecar().is_none() {
         ("the workload is annotated, but has no container named reroll", "run the manifest through reroll inject")
     } else if all_valid && parsed.policy.watches_nothing() {
@@ -133,6 +133,6 @@ fn without_effect(workload: &Workload<'_>, name: &str, parsed: &Parsed, all_vali
     Some(at_annotation(workload, name, Severity::Warning).saying(cause, effect, fix))
 }
 
-fn at_annotation(workload: &Workload<'_>, name: &str, severity: Severity) -> Diagnostic {
+fn at_annotation(workload: &WorkloadManifest<'_>, name: &str, severity: Severity) -> Diagnostic {
     Diagnostic::at(&workload.object, &workload.annotation_path(name), severity)
 }

@@ -26,6 +26,6 @@ mod user;
 
 pub use self::{
     file_modes::sidecar_can_read,
-    options::{Form, Options},
+    options::{Form, InjectOptions},
     run::inject,
 };

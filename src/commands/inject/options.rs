@@ -2,7 +2,7 @@
 
 /// Where an option is `None`, a sidecar that is already there keeps its current setting.
 #[derive(Debug, Default)]
-pub struct Options {
+pub struct InjectOptions {
     pub image: Option<String>,
     pub profile: Option<&'static str>,
     pub form: Option<Form>,

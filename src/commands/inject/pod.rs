@@ -7,7 +7,7 @@ use super::{
     layout::{STATE_VOLUME, TOKEN_VOLUME},
     messages::Warnings,
     metrics,
-    options::{Form, Options},
+    options::{Form, InjectOptions},
     paths,
     record::{Record, Sharing},
     sidecar::Sidecar,
@@ -17,7 +17,7 @@ use super::{
     user::User,
 };
 use crate::{
-    commands::workload::Workload,
+    commands::workload::WorkloadManifest,
     manifest::Error,
     model::objects::pod::SIDECAR,
     policy::annotations::{PROFILE, WRITTEN},
@@ -28,7 +28,7 @@ const SHARE_PROCESSES: &str = "shareProcessNamespace";
 pub fn add(
     value: &mut Value,
     target: &Target<'_>,
-    options: &Options,
+    options: &InjectOptions,
     user: User,
     tokens: &[TokenFile<'_>],
     mut record: Record,
@@ -53,7 +53,7 @@ pub fn add(
     Ok(())
 }
 
-pub fn remove(value: &mut Value, workload: &Workload<'_>, record: Record) {
+pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, record: Record) {
     if workload.spec.sidecar().is_none() {
         return;
     }

@@ -3,7 +3,7 @@
 //! It is kept in an environment variable of the sidecar, which survives `kubectl get` and is removed with the sidecar.
 
 use super::edit;
-use crate::{commands::workload::Workload, model::objects::pod::SIDECAR};
+use crate::{commands::workload::WorkloadManifest, model::objects::pod::SIDECAR};
 
 pub const VARIABLE: &str = "REROLL_INJECTED";
 
@@ -32,7 +32,7 @@ pub enum Sharing {
 }
 
 impl Record {
-    pub fn read(workload: &Workload<'_>) -> Self {
+    pub fn read(workload: &WorkloadManifest<'_>) -> Self {
         let sidecar = edit::container(&workload.template()["spec"], SIDECAR);
         let text = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)?["value"].as_str());
         let has = |word: &str| text.unwrap_or_default().split(',').any(|found| found == word);

@@ -8,7 +8,7 @@ use super::{
     advice, file_modes,
     generated::Generated,
     messages::Warnings,
-    options::Options,
+    options::InjectOptions,
     output::{self, Edit},
     pod, rbac,
     record::Record,
@@ -17,19 +17,19 @@ use super::{
     tokens, user,
 };
 use crate::{
-    commands::workload::Workload,
+    commands::workload::WorkloadManifest,
     manifest::{self, Document, Error, Object},
     policy::rights::{self, Verb},
 };
 
-pub struct Outcome {
+pub struct Injected {
     /// The manifests to print.
     pub text: String,
     pub warnings: Vec<String>,
 }
 
 /// If any object is invalid, this returns the errors of all objects, and no manifests.
-pub fn inject(documents: &[Document], options: &Options) -> Result<Outcome, Vec<Error>> {
+pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injected, Vec<Error>> {
     let objects: Vec<Object<'_>> = manifest::objects(documents).collect();
     let profiled = select::for_profile(&objects, options.profile).map_err(|error| vec![error])?;
     let mut run = Run { options, profiled, generated: Generated::find(&objects), warnings: Warnings::default() };
@@ -48,11 +48,11 @@ pub fn inject(documents: &[Document], options: &Options) -> Result<Outcome, Vec<
         run.warnings.add("the input holds no manifests. If it was piped from a command, check whether that failed");
     }
     run.generated.place(&mut edits);
-    Ok(Outcome { text: output::write(documents, edits), warnings: run.warnings.into_messages() })
+    Ok(Injected { text: output::write(documents, edits), warnings: run.warnings.into_messages() })
 }
 
 struct Run<'a> {
-    options: &'a Options,
+    options: &'a InjectOptions,
     /// The indexes of the objects that `--profile` applies to.
     profiled: BTreeSet<usize>,
     generated: Generated<'a>,
@@ -74,7 +74,7 @@ impl Run<'_> {
         if !may_get_sidecar && !select::has_sidecar(object) {
             return Ok(None);
         }
-        let Some(mut workload) = Workload::read(object).map_err(|error| vec![error])? else { return Ok(None) };
+        let Some(mut workload) = WorkloadManifest::read(object).map_err(|error| vec![error])? else { return Ok(None) };
         let mut record = Record::read(&workload);
         let mut value = object.value.clone();
         self.generated.mark_outdated(index);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::edit;
 use crate::{
     argocd::profile::PROFILES,
-    commands::workload::{Workload, settings_at},
+    commands::workload::{WorkloadManifest, settings_at},
     manifest::{Error, Object},
     model::objects::{pod::SIDECAR, workload::WorkloadKind},
     policy::annotations::PROFILE,
@@ -60,7 +60,7 @@ fn runs(object: &Object<'_>, wanted: &str) -> bool {
 }
 
 /// Annotates the workload, unless it already names a profile. Returns whether it added the annotation.
-pub fn add_profile(profile: &str, workload: &mut Workload<'_>, value: &mut Value) -> bool {
+pub fn add_profile(profile: &str, workload: &mut WorkloadManifest<'_>, value: &mut Value) -> bool {
     if workload.annotations.contains_key(PROFILE) || workload.template_annotations.contains_key(PROFILE) {
         return false;
     }

@@ -7,7 +7,7 @@ use super::{
     layout::{BINARY, SERVICE_ACCOUNT_PATH, SOURCES_PATH, STATE_VOLUME, TOKEN_VOLUME},
     metrics,
     mounts::AppMount,
-    options::{Form, Options},
+    options::{Form, InjectOptions},
     record::{self, Record},
     target::Target,
     user::User,
@@ -35,7 +35,7 @@ const FLAGS: [&str; 9] = [
 
 pub struct Sidecar<'a> {
     pub target: &'a Target<'a>,
-    pub options: &'a Options,
+    pub options: &'a InjectOptions,
     pub form: Form,
     pub user: User,
     pub record: Record,

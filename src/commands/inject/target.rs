@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::messages::{Warnings, about};
 use crate::{
     argocd::profile::PROFILES,
-    commands::workload::Workload,
+    commands::workload::WorkloadManifest,
     manifest::Error,
     policy::{
         self, Policy,
@@ -16,13 +16,13 @@ use crate::{
 };
 
 pub struct Target<'a> {
-    pub workload: Workload<'a>,
+    pub workload: WorkloadManifest<'a>,
     pub policy: Policy,
 }
 
 impl<'a> Target<'a> {
     /// Fails with one error for each invalid annotation.
-    pub fn read(workload: Workload<'a>, warnings: &mut Warnings) -> Result<Self, Vec<Error>> {
+    pub fn read(workload: WorkloadManifest<'a>, warnings: &mut Warnings) -> Result<Self, Vec<Error>> {
         let parsed = policy::read(&workload.subject(), &PROFILES);
         if !parsed.errors.is_empty() {
             return Err(parsed.errors.iter().map(|problem| workload.locate(problem)).collect());

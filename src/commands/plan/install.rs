@@ -9,7 +9,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
     argocd::{lint, worker},
-    commands::workload::Workload,
+    commands::workload::WorkloadManifest,
     manifest::{self, Document, Error, Object},
     model::{
         finding::Finding,
@@ -28,7 +28,7 @@ pub struct Id {
 
 #[derive(Default)]
 pub struct Install<'a> {
-    pub workloads: BTreeMap<Id, Workload<'a>>,
+    pub workloads: BTreeMap<Id, WorkloadManifest<'a>>,
     /// By namespace.
     sources: BTreeMap<String, BTreeMap<Source, Content<'a>>>,
 }
@@ -43,7 +43,7 @@ pub struct Content<'a> {
 
 /// One workload, before or after, with the sources in its namespace.
 pub struct Side<'a> {
-    pub workload: &'a Workload<'a>,
+    pub workload: &'a WorkloadManifest<'a>,
     /// Those of its namespace, then those that name none.
     sources: Vec<&'a BTreeMap<Source, Content<'a>>>,
 }
@@ -65,7 +65,7 @@ impl<'a> Install<'a> {
             if let Some(kind) = source_kind(&object) {
                 let content = Content::read(&object, kind)?;
                 install.sources.entry(namespace).or_default().insert(Source::new(kind, name), content);
-            } else if let Some(workload) = Workload::read(&object)?
+            } else if let Some(workload) = WorkloadManifest::read(&object)?
                 && (workload.kind.is_some() || (workload.spec.sidecar().is_some() && !object.is_made_by_a_controller()))
             {
                 install.workloads.insert(Id { namespace, title: object.title() }, workload);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     install::Side,
-    outcome::{Entry, Outcome},
+    outcome::{Effect, WorkloadPlan},
     rehearsal::{Rehearsal, rehearse},
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Fills in the outcome, the keys and the notes of `entry`.
-pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut Entry) -> Result<(), Error> {
+pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan) -> Result<(), Error> {
     let Some(rehearsal) = rehearse(old, new, now)? else { return Ok(()) };
     let assessment = &rehearsal.assessment;
     let faults = describe_faults(assessment);
@@ -38,14 +38,14 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut Entry) -> Re
         entry.notes.push("its pod template changed too".to_owned());
         hold(entry, Held { hold: Hold::Paused, until: None });
     } else if has_a_new_template {
-        entry.outcome = Outcome::TemplateChanged;
+        entry.outcome = Effect::TemplateChanged;
         entry.note_if(!faults.is_empty(), "reroll cannot hold this restart");
     } else if !entry.keys.is_empty() {
         describe_decision(assessment, entry);
         let note = "it has no sidecar in these manifests; this holds only if reroll inject runs later";
         entry.note_if(new.workload.spec.sidecar().is_none(), note);
     }
-    if matches!(entry.outcome, Outcome::Restart | Outcome::TemplateChanged) {
+    if matches!(entry.outcome, Effect::Restart | Effect::TemplateChanged) {
         entry.notes.extend(pods_left_behind(&spec["updateStrategy"]));
     }
     Ok(())
@@ -98,13 +98,13 @@ fn describe_faults(assessment: &Assessment) -> Vec<String> {
     faults
 }
 
-fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut Entry) {
+fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut WorkloadPlan) {
     // The sidecar reloads what it can while a rollout is held. It is that rollout which a reviewer should see.
     match decision.holds.first() {
-        _ if decision.roll => entry.outcome = Outcome::Restart,
+        _ if decision.roll => entry.outcome = Effect::Restart,
         Some(held) if held.hold != Hold::Report => hold(entry, *held),
-        _ if !decision.reloads.is_empty() => entry.outcome = Outcome::Reload,
-        _ => entry.outcome = Outcome::Report,
+        _ if !decision.reloads.is_empty() => entry.outcome = Effect::Reload,
+        _ => entry.outcome = Effect::Report,
     }
     match &work.rollout {
         Some(RolloutCause::Frozen(frozen)) => entry.notes.push(format!("{frozen} cannot be reloaded in place")),
@@ -113,14 +113,14 @@ fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut
         }
         Some(RolloutCause::Chosen) | None => {}
     }
-    let opening = if entry.outcome == Outcome::Held { "the other keys are reloaded meanwhile, " } else { "" };
+    let opening = if entry.outcome == Effect::Held { "the other keys are reloaded meanwhile, " } else { "" };
     for (receiver, work) in work.reloads.iter().filter(|(receiver, _)| decision.reloads.contains(receiver)) {
         entry.notes.push(format!("{opening}by {}", receiver.describe(&work.reload)));
     }
 }
 
-fn hold(entry: &mut Entry, Held { hold, until }: Held) {
-    entry.outcome = Outcome::Held;
+fn hold(entry: &mut WorkloadPlan, Held { hold, until }: Held) {
+    entry.outcome = Effect::Held;
     entry.held = Some(hold.name());
     entry.notes.extend(match (hold, until) {
         (Hold::Window, Some(until)) => Some(format!("reroll/window next opens at {until}")),

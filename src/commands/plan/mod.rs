@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::{
     install::Install,
-    outcome::{Entry, Outcome, Plan},
+    outcome::{Effect, Plan, WorkloadPlan},
 };
 use crate::{
     manifest::{Document, Error},
@@ -25,20 +25,20 @@ pub fn plan(old: &[Document], new: &[Document], now: Time) -> Result<Plan, Error
     let (old, new) = (Install::read(old, namespace)?, Install::read(new, namespace)?);
     let mut plan = Plan::default();
     for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
-        let mut entry = Entry {
+        let mut entry = WorkloadPlan {
             namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
             workload: id.title.clone(),
-            outcome: Outcome::Nothing,
+            outcome: Effect::Nothing,
             held: None,
             keys: BTreeMap::new(),
             notes: Vec::new(),
         };
         match (old.side(id), new.side(id)) {
             (Some(old), Some(new)) => judge::judge(&old, &new, now, &mut entry)?,
-            (Some(_), None) => entry.outcome = Outcome::Removed,
-            (None, _) => entry.outcome = Outcome::Created,
+            (Some(_), None) => entry.outcome = Effect::Removed,
+            (None, _) => entry.outcome = Effect::Created,
         }
-        if entry.outcome == Outcome::Nothing && entry.notes.is_empty() {
+        if entry.outcome == Effect::Nothing && entry.notes.is_empty() {
             plan.unaffected += 1;
         } else {
             plan.workloads.push(entry);

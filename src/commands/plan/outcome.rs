@@ -7,23 +7,23 @@ use crate::decide::work::Changes;
 #[derive(Debug, Default, Serialize)]
 pub struct Plan {
     /// Only those to which something happens, or of which there is something to say.
-    pub workloads: Vec<Entry>,
+    pub workloads: Vec<WorkloadPlan>,
     pub unaffected: usize,
 }
 
 /// Holds the names of keys, and never a Secret's value.
 #[derive(Debug, Serialize)]
-pub struct Entry {
+pub struct WorkloadPlan {
     pub namespace: Option<String>,
     pub workload: String,
-    pub outcome: Outcome,
+    pub outcome: Effect,
     /// Why it is held, as the metric `reroll_held` names it.
     pub held: Option<&'static str>,
     pub keys: Changes,
     pub notes: Vec<String>,
 }
 
-impl Entry {
+impl WorkloadPlan {
     pub(super) fn note_if(&mut self, applies: bool, note: &str) {
         if applies {
             self.notes.push(note.to_owned());
@@ -33,7 +33,7 @@ impl Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Effect {
     Restart,
     TemplateChanged,
     Reload,

@@ -7,12 +7,12 @@ use std::{collections::BTreeMap, time::Duration};
 use super::install::{Content, Side};
 use crate::{
     argocd::profile::PROFILES,
-    commands::{inject, workload::Workload},
+    commands::{inject, workload::WorkloadManifest},
     decide::{
         PodJudge,
         assessment::Assessment,
         baseline::timeline::Sighting,
-        input::{Live, Observation, Subject, Trouble},
+        input::{Observation, ObservedSource, Trouble, WatchSubject},
         memory::Memory,
     },
     manifest::Error,
@@ -68,7 +68,12 @@ pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehe
 }
 
 /// Shows a pod with the spec of `running`, under the settings of `annotated`.
-fn show_settings(judge: &mut PodJudge, annotated: &Workload<'_>, running: &Workload<'_>, started: Time) {
+fn show_settings(
+    judge: &mut PodJudge,
+    annotated: &WorkloadManifest<'_>,
+    running: &WorkloadManifest<'_>,
+    started: Time,
+) {
     let mut pod = Pod { spec: running.spec.clone(), ..Pod::default() };
     pod.metadata.namespace = running.object.namespace().map(str::to_owned);
     pod.metadata.labels.clone_from(&annotated.labels);
@@ -103,7 +108,7 @@ fn states(
     old: Option<&Content<'_>>,
     new: Option<&Content<'_>>,
     policy: &Policy,
-) -> Result<[Live; 2], Error> {
+) -> Result<[ObservedSource; 2], Error> {
     let is_needed = policy.uses_of(source).any(|by| !by.optional);
     let old = if is_needed { old.or(new) } else { old };
     let as_yaml = policy.sources.get(source).map(|watched| watched.yaml.clone()).unwrap_or_default();
@@ -119,12 +124,12 @@ fn states(
     let live = |version: &str, keys: Option<Snapshot>, content: Option<&Content<'_>>| {
         let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());
         let findings = content.filter(|_| has_gate).map(Content::findings).transpose()?;
-        Ok(Live {
+        Ok(ObservedSource {
             sighting: Sighting { keys, version: version.to_owned(), ..Sighting::default() },
             // A deleted source keeps its marks.
             marks: new.or(old).map(Content::marks).unwrap_or_default(),
             findings: has_gate.then(|| findings.unwrap_or_default()),
-            ..Live::default()
+            ..ObservedSource::default()
         })
     };
     Ok([live("old", before, old)?, live("new", after, new)?])
@@ -132,9 +137,9 @@ fn states(
 
 fn show_sources(
     judge: &mut PodJudge,
-    sources: &BTreeMap<&Source, Live>,
+    sources: &BTreeMap<&Source, ObservedSource>,
     policy: &Policy,
-    workload: &Workload<'_>,
+    workload: &WorkloadManifest<'_>,
     now: Time,
 ) {
     for (source, live) in sources {
@@ -149,14 +154,14 @@ fn show_sources(
             let files = Some(files_of(volume, sources, policy));
             Observation::Volume(volume.to_owned(), Sighting { keys: files, edited: Some(now), ..Sighting::default() })
         } else {
-            Observation::Trouble(Subject::Volume(volume.to_owned()), Trouble::Unreadable(String::new()))
+            Observation::Trouble(WatchSubject::Volume(volume.to_owned()), Trouble::Unreadable(String::new()))
         };
         judge.observe(observation, now);
     }
 }
 
 /// What the kubelet would write into the volume. A later source of a projection wins.
-fn files_of(volume: &str, sources: &BTreeMap<&Source, Live>, policy: &Policy) -> Snapshot {
+fn files_of(volume: &str, sources: &BTreeMap<&Source, ObservedSource>, policy: &Policy) -> Snapshot {
     let mut files = Vec::new();
     for by in policy.uses.iter().filter(|by| by.mounted().is_some_and(|mounted| mounted.volume == volume)) {
         let keys = sources.get(&by.source).and_then(|live| live.sighting.keys.as_ref());

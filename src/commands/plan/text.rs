@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::outcome::{Entry, Outcome, Plan};
+use super::outcome::{Effect, Plan, WorkloadPlan};
 
-impl Outcome {
+impl Effect {
     /// What it says of one workload, and its word in the summary.
     fn words(self) -> (&'static str, &'static str) {
         match self {
@@ -20,7 +20,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for WorkloadPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let namespace = self.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
         let reason = self.held.map(|reason| format!(" ({reason})")).unwrap_or_default();
@@ -38,11 +38,11 @@ impl fmt::Display for Plan {
         let (mut counts, mut unaffected) = (Vec::new(), self.unaffected);
         for group in self.workloads.chunk_by(|a, b| a.outcome == b.outcome) {
             match group[0].outcome {
-                Outcome::Nothing => unaffected += group.len(),
+                Effect::Nothing => unaffected += group.len(),
                 outcome => counts.push(format!("{} {}", group.len(), outcome.words().1)),
             }
         }
-        counts.push(format!("{unaffected} {}", Outcome::Nothing.words().1));
+        counts.push(format!("{unaffected} {}", Effect::Nothing.words().1));
         writeln!(f, "Workloads: {}.", counts.join(", "))
     }
 }

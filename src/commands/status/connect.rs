@@ -6,13 +6,13 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use super::{
     answer::Answer,
-    scope::{Name, Scope, WorkloadName},
+    scope::{Name, Scope, WorkloadArgument},
 };
 use crate::k8s::client::Api;
 
 /// What the user asked for on the command line.
 pub struct Query {
-    pub workload: Option<WorkloadName>,
+    pub workload: Option<WorkloadArgument>,
     pub namespace: Option<Name>,
     pub all_namespaces: bool,
     pub context: Option<String>,

@@ -5,7 +5,7 @@ use super::{
     workload::LiveWorkload,
 };
 
-pub struct Facts {
+pub struct WorkloadFacts {
     pub workload: LiveWorkload,
     /// All of the workload's pods, also those that are terminating or have ended.
     pub pods: Answer<Vec<LivePod>>,

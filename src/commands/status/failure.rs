@@ -39,7 +39,7 @@ pub enum FailureReason {
 
 /// One thing that is wrong with a rollout.
 #[derive(Debug, Serialize)]
-pub struct Failure {
+pub struct RolloutFailure {
     pub reason: FailureReason,
     /// The pods that have this problem. Empty if it is the workload's own.
     pub pods: Vec<String>,

@@ -11,11 +11,11 @@ use serde_json::Value;
 use super::{
     answer::Answer,
     events::Event,
-    facts::Facts,
+    facts::WorkloadFacts,
     metrics::SidecarMetrics,
     permissions::{self, Permission},
     pods::LivePod,
-    scope::{Name, Scope, WorkloadName},
+    scope::{Name, Scope, WorkloadArgument},
     workload::LiveWorkload,
 };
 use crate::{
@@ -28,7 +28,7 @@ const PAGE_SIZE: u32 = 50;
 const REQUESTS_AT_ONCE: usize = 16;
 
 pub struct Gathered {
-    pub workloads: Vec<Facts>,
+    pub workloads: Vec<WorkloadFacts>,
     /// Why some kinds of workload could not be listed.
     pub unlisted: Vec<String>,
 }
@@ -47,7 +47,7 @@ pub async fn gather(api: &Api, scope: &Scope) -> Answer<Gathered> {
     Ok(Gathered { workloads, unlisted })
 }
 
-async fn gather_facts(api: &Api, workload: LiveWorkload) -> Answer<Facts> {
+async fn gather_facts(api: &Api, workload: LiveWorkload) -> Answer<WorkloadFacts> {
     let namespace = workload.namespace().parse::<Name>().map_err(|error| error.to_string())?;
     let (pods, events, missing_permissions) = tokio::join!(
         list_pods(api, &namespace, &workload),
@@ -55,7 +55,7 @@ async fn gather_facts(api: &Api, workload: LiveWorkload) -> Answer<Facts> {
         find_missing_permissions(api, &namespace, &workload)
     );
     let sidecars = ask_sidecars(api, &namespace, pods.as_deref().unwrap_or_default()).await;
-    Ok(Facts { workload, pods, sidecars, events, missing_permissions })
+    Ok(WorkloadFacts { workload, pods, sidecars, events, missing_permissions })
 }
 
 fn collection(root: &str, namespace: Option<&Name>, resource: &str) -> Request {
@@ -75,7 +75,11 @@ fn explain(error: &api::Error, attempt: &str) -> String {
     }
 }
 
-async fn get_workload(api: &Api, namespace: &Name, WorkloadName { kind, name }: &WorkloadName) -> Answer<LiveWorkload> {
+async fn get_workload(
+    api: &Api,
+    namespace: &Name,
+    WorkloadArgument { kind, name }: &WorkloadArgument,
+) -> Answer<LiveWorkload> {
     let workloads = collection("/apis/apps/v1", Some(namespace), kind.resource());
     let attempt = format!("get {kind}/{name} in namespace {namespace}");
     let json = api.call(workloads.get(&name.to_string(), &GetParams::default())).await;

@@ -24,6 +24,6 @@ mod workload;
 pub use self::{
     connect::Query,
     run::{Status, status},
-    scope::{Name, WorkloadName},
+    scope::{Name, WorkloadArgument},
     text::printable,
 };

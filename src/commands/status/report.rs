@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use serde::Serialize;
 
 use super::{
-    answer::Answer, events::Event, facts::Facts, failure::Failure, holds, metrics::SidecarMetrics,
+    answer::Answer, events::Event, facts::WorkloadFacts, failure::RolloutFailure, holds, metrics::SidecarMetrics,
     permissions::Permission, rollout::Rollout, workload::LiveWorkload,
 };
 use crate::{
@@ -32,7 +32,7 @@ pub struct Report {
     pub watches: Vec<Watch>,
     pub last_change: Option<LastChange>,
     pub pods: Vec<PodGroup>,
-    pub failures: Vec<Failure>,
+    pub failures: Vec<RolloutFailure>,
     pub invalid_annotations: Vec<String>,
     pub unsupported_annotations: Vec<String>,
     pub service_account: String,
@@ -92,7 +92,7 @@ pub struct Warning {
 }
 
 impl Report {
-    pub fn new(facts: Facts, now: Time) -> Self {
+    pub fn new(facts: WorkloadFacts, now: Time) -> Self {
         let workload = facts.workload;
         let mut unchecked = BTreeMap::new();
         let pods = or_unchecked(facts.pods, "pods", &mut unchecked);
@@ -179,7 +179,7 @@ fn container_actions(workload: &LiveWorkload, policy: &Policy) -> Vec<ContainerA
 }
 
 /// The state of one pod, as a group of one.
-fn judge(name: String, metrics: Answer<SidecarMetrics>, events: &[Event], failures: &[Failure]) -> PodGroup {
+fn judge(name: String, metrics: Answer<SidecarMetrics>, events: &[Event], failures: &[RolloutFailure]) -> PodGroup {
     let is_failing = failures.iter().any(|failure| failure.pods.contains(&name));
     let pod = PodGroup { names: vec![name], state: State::Unknown, since: None, hold: None, detail: None };
     match metrics {

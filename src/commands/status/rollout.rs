@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     events::Event,
-    failure::{self, Failure, FailureReason, PodProblem},
+    failure::{self, FailureReason, PodProblem, RolloutFailure},
     pods::{LivePod, LivePodSpec},
     workload::LiveWorkload,
 };
@@ -34,7 +34,7 @@ pub struct Rollout<'a> {
 
 impl Rollout<'_> {
     /// Empty if the rollout is complete, or still has a chance to complete without help.
-    pub fn failures(&self) -> Vec<Failure> {
+    pub fn failures(&self) -> Vec<RolloutFailure> {
         let object = &self.workload.object;
         // Until its controller has seen a change, the workload's status describes the previous rollout.
         if object.status.observed_generation < object.metadata.generation {
@@ -50,9 +50,9 @@ impl Rollout<'_> {
     }
 
     /// A controller that cannot store the new revision, for example because of a quota, never reports the change as seen.
-    fn unobserved_change(&self) -> Option<Failure> {
+    fn unobserved_change(&self) -> Option<RolloutFailure> {
         let is_overdue = self.now >= self.last_activity()? + self.deadline();
-        is_overdue.then(|| Failure {
+        is_overdue.then(|| RolloutFailure {
             reason: FailureReason::Stalled,
             pods: Vec::new(),
             detail: "the rollout has not begun: Kubernetes has not processed the latest change".to_owned(),
@@ -64,9 +64,9 @@ impl Rollout<'_> {
     }
 
     /// Pods with the same problem share one entry.
-    fn pod_failures(&self) -> Vec<Failure> {
+    fn pod_failures(&self) -> Vec<RolloutFailure> {
         let (current_revision, deadline) = (self.current_revision(), self.deadline());
-        let mut failures: Vec<Failure> = Vec::new();
+        let mut failures: Vec<RolloutFailure> = Vec::new();
         for pod in self.active_pods() {
             let is_current = current_revision.is_some() && pod.revision() == current_revision;
             if !is_current && self.replaces_unhealthy_old_pods() {
@@ -78,7 +78,12 @@ impl Rollout<'_> {
                 same.pods.push(name);
             } else {
                 let advice = self.advice_for_pod(&name, &problem, is_current);
-                failures.push(Failure { reason: problem.reason, pods: vec![name], detail: problem.detail, advice });
+                failures.push(RolloutFailure {
+                    reason: problem.reason,
+                    pods: vec![name],
+                    detail: problem.detail,
+                    advice,
+                });
             }
         }
         failures
@@ -127,7 +132,7 @@ impl Rollout<'_> {
         text.and_then(|text| duration::parse(text).ok()).unwrap_or(DEFAULT_DEADLINE)
     }
 
-    fn creation_failure(&self) -> Option<Failure> {
+    fn creation_failure(&self) -> Option<RolloutFailure> {
         // A terminating pod still counts against a quota, so its replacement is often refused for a while.
         if self.pods.iter().any(|pod| pod.metadata.deletion_timestamp.is_some()) {
             return None;
@@ -136,7 +141,7 @@ impl Rollout<'_> {
             WorkloadKind::Deployment => &self.condition("ReplicaFailure", "True")?.message,
             WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => &self.failed_create_event()?.message,
         };
-        Some(Failure {
+        Some(RolloutFailure {
             reason: FailureReason::CannotCreate,
             pods: Vec::new(),
             detail: format!("Kubernetes cannot create a pod: {cause:.500}"),
@@ -161,7 +166,7 @@ impl Rollout<'_> {
         some_are_missing || (some_are_old && self.updates_by_itself())
     }
 
-    fn stall(&self) -> Option<Failure> {
+    fn stall(&self) -> Option<RolloutFailure> {
         let object = &self.workload.object;
         let is_stalled = match self.workload.kind {
             WorkloadKind::Deployment => {
@@ -176,7 +181,7 @@ impl Rollout<'_> {
         };
         let (updated, ready, wanted) =
             (object.status.updated_replicas, object.status.ready_replicas, object.replicas());
-        is_stalled.then(|| Failure {
+        is_stalled.then(|| RolloutFailure {
             reason: FailureReason::Stalled,
             pods: Vec::new(),
             detail: format!(

@@ -31,12 +31,12 @@ impl fmt::Display for Name {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct WorkloadName {
+pub struct WorkloadArgument {
     pub kind: WorkloadKind,
     pub name: Name,
 }
 
-impl FromStr for WorkloadName {
+impl FromStr for WorkloadArgument {
     type Err = Error;
 
     /// Takes the kind in each of kubectl's spellings.
@@ -57,7 +57,7 @@ impl FromStr for WorkloadName {
 pub enum Scope {
     Cluster,
     Namespace(Name),
-    Workload(Name, WorkloadName),
+    Workload(Name, WorkloadArgument),
 }
 
 impl fmt::Display for Scope {
@@ -76,10 +76,10 @@ mod tests {
     #[test]
     fn kinds_are_read_as_kubectl_spells_them() {
         for text in ["sts/db", "StatefulSet/db", "statefulsets.apps/db"] {
-            assert_eq!(text.parse(), Ok(WorkloadName { kind: WorkloadKind::StatefulSet, name: Name("db".into()) }));
+            assert_eq!(text.parse(), Ok(WorkloadArgument { kind: WorkloadKind::StatefulSet, name: Name("db".into()) }));
         }
         for text in ["db", "job/db", "/db"] {
-            assert_eq!(text.parse::<WorkloadName>(), Err(Error::Workload(text.into())));
+            assert_eq!(text.parse::<WorkloadArgument>(), Err(Error::Workload(text.into())));
         }
     }
 
@@ -87,7 +87,7 @@ mod tests {
     fn no_name_can_alter_a_url() {
         for text in ["", ".", "..", "a/b", "a/../../secrets", "a?watch=1", "a#b", "a%2Fb", "a b", "a:1", "a\n"] {
             assert_eq!(text.parse::<Name>(), Err(Error::Name(text.into())));
-            assert_eq!(format!("deploy/{text}").parse::<WorkloadName>(), Err(Error::Name(text.into())));
+            assert_eq!(format!("deploy/{text}").parse::<WorkloadArgument>(), Err(Error::Name(text.into())));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Renders a report for people.
 
 use super::{
-    failure::Failure,
+    failure::RolloutFailure,
     report::{PodGroup, Report, State},
 };
 
@@ -98,7 +98,7 @@ fn pods(group: &PodGroup) -> Vec<String> {
     lines
 }
 
-fn failure(failure: &Failure) -> Vec<String> {
+fn failure(failure: &RolloutFailure) -> Vec<String> {
     let mut lines = if failure.pods.is_empty() {
         vec![failure.detail.clone()]
     } else {

@@ -58,7 +58,7 @@ impl LiveWorkload {
 
     pub fn policy(&self) -> policy::Parsed {
         let (own, template) = (self.metadata(), self.object.template());
-        let subject = policy::Subject {
+        let subject = policy::PolicyInput {
             namespace: own.namespace.as_deref(),
             labels: &own.labels,
             workload: &own.annotations,

@@ -5,7 +5,7 @@ use crate::{
     decide::{
         gate::{GateFinding, GateVerdict},
         in_force::{Fallback, InForce},
-        input::{Access, Subject, Trouble},
+        input::{Access, Trouble, WatchSubject},
         missing::Missing,
     },
     model::{
@@ -67,13 +67,13 @@ pub fn denied(access: &Access, names: &Names) -> Notice {
 }
 
 /// `None` for trouble that passes by itself, or that reroll works around.
-pub fn trouble(subject: &Subject, trouble: &Trouble, names: &Names) -> Option<Notice> {
+pub fn trouble(subject: &WatchSubject, trouble: &Trouble, names: &Names) -> Option<Notice> {
     match (subject, trouble) {
         (_, Trouble::Denied(access)) => Some(denied(access, names)),
-        (Subject::Source(source), Trouble::Unreadable(cause)) => {
+        (WatchSubject::Source(source), Trouble::Unreadable(cause)) => {
             Some(Notice::once(Reason::AccessDenied, &format!("cannot read {source}: {cause}.")))
         }
-        (Subject::Volume(volume), Trouble::VolumeTooLarge(limit)) => {
+        (WatchSubject::Volume(volume), Trouble::VolumeTooLarge(limit)) => {
             let message = format!(
                 "cannot read the volume {volume}: {limit}. Its changes are still seen through the API, but they cannot \
                  be reloaded in place and need a rollout. Mount fewer keys, or make sure that Role {} allows patch.",

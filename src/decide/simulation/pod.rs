@@ -10,7 +10,7 @@ use crate::{
     decide::{
         PodJudge,
         baseline::timeline::Sighting,
-        input::{Live, Observation, Subject, Trouble},
+        input::{Observation, ObservedSource, Trouble, WatchSubject},
         memory::Memory,
         outcome::{Command, Failure, Job, Patch},
         tests::{Fixture, source},
@@ -132,7 +132,7 @@ impl SimPod {
     pub fn break_watch(&mut self, now: Time) {
         if self.sidecar.is_some() && self.outage.is_none() && self.queues[2].is_empty() && self.sent.config.is_some() {
             self.outage = Some((now, now + TICK * self.rng.u32(1..160)));
-            self.queues[2].push_back((now, Observation::Trouble(Subject::Source(source()), Trouble::Unreachable)));
+            self.queues[2].push_back((now, Observation::Trouble(WatchSubject::Source(source()), Trouble::Unreachable)));
         }
     }
 
@@ -314,7 +314,8 @@ impl SimPod {
             }
         };
         for config in unsent {
-            let live = Live { sighting: Sighting { blind_since, ..sighting(config) }, ..Live::default() };
+            let live =
+                ObservedSource { sighting: Sighting { blind_since, ..sighting(config) }, ..ObservedSource::default() };
             self.queues[2]
                 .push_back((if blind_since.is_some() { now } else { due() }, Observation::Source(source(), live)));
         }

@@ -11,7 +11,7 @@ use super::filter::{Filter, is_internal};
 
 /// From least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Work {
+pub enum DueWork {
     /// Look at the metadata, and read the files only if it differs.
     List,
     /// A watched file was touched. Timestamps are too coarse to show every write, so read the files in any case.
@@ -26,7 +26,7 @@ pub struct Inbox {
 }
 
 struct State {
-    due: Option<Work>,
+    due: Option<DueWork>,
     /// Where the path's links last led.
     real_path: PathBuf,
 }
@@ -36,12 +36,12 @@ impl Inbox {
         Self { state: Mutex::new(State { due: None, real_path: path.clone() }), path, filter }
     }
 
-    pub fn add(&self, work: Work) {
+    pub fn add(&self, work: DueWork) {
         let mut state = self.state();
         state.due = state.due.max(Some(work));
     }
 
-    pub fn take(&self) -> Option<Work> {
+    pub fn take(&self) -> Option<DueWork> {
         self.state().due.take()
     }
 
@@ -53,34 +53,34 @@ impl Inbox {
         self.state().real_path.clone()
     }
 
-    pub fn work_for(&self, event: &Event) -> Option<Work> {
+    pub fn work_for(&self, event: &Event) -> Option<DueWork> {
         if event.need_rescan() {
-            return Some(Work::List);
+            return Some(DueWork::List);
         }
         let is_write = matches!(event.kind, EventKind::Modify(ModifyKind::Data(_)));
         event.paths.iter().filter_map(|touched| self.work_for_path(touched, is_write)).max()
     }
 
-    fn work_for_path(&self, touched: &Path, is_write: bool) -> Option<Work> {
+    fn work_for_path(&self, touched: &Path, is_write: bool) -> Option<DueWork> {
         if touched == self.path {
-            return Some(Work::Read);
+            return Some(DueWork::Read);
         }
         match touched.strip_prefix(&self.path) {
             Ok(name) => self.work_for_entry(name, is_write),
-            Err(_) => self.is_on_the_way(touched).then_some(Work::List),
+            Err(_) => self.is_on_the_way(touched).then_some(DueWork::List),
         }
     }
 
-    fn work_for_entry(&self, name: &Path, is_write: bool) -> Option<Work> {
+    fn work_for_entry(&self, name: &Path, is_write: bool) -> Option<DueWork> {
         let key = name.to_string_lossy();
         if name.iter().any(is_internal) {
-            return Some(Work::List);
+            return Some(DueWork::List);
         }
         if self.filter.wants_file(&key) {
-            return Some(Work::Read);
+            return Some(DueWork::Read);
         }
         // The event does not say whether the entry is a link to a folder.
-        (!is_write && self.filter.wants_folder(&key)).then_some(Work::List)
+        (!is_write && self.filter.wants_folder(&key)).then_some(DueWork::List)
     }
 
     /// Any step of the way to the path may appear, or be swapped for another.
@@ -106,14 +106,14 @@ mod tests {
         let (write, create) =
             (EventKind::Modify(ModifyKind::Data(DataChange::Any)), EventKind::Create(CreateKind::Any));
         let cases = [
-            (write, "/data/tls/sub/a.crt", Some(Work::Read)),
+            (write, "/data/tls/sub/a.crt", Some(DueWork::Read)),
             (write, "/data/tls/app.log", None),
             (write, "/data/tls/old/a.crt", None),
             (create, "/data/tls/old", None),
-            (create, "/data/tls/sub", Some(Work::List)),
-            (create, "/data/tls/..data", Some(Work::List)),
-            (create, "/data/..data", Some(Work::List)),
-            (create, "/data", Some(Work::List)),
+            (create, "/data/tls/sub", Some(DueWork::List)),
+            (create, "/data/tls/..data", Some(DueWork::List)),
+            (create, "/data/..data", Some(DueWork::List)),
+            (create, "/data", Some(DueWork::List)),
             (create, "/data/other/..data", None),
             (write, "/data/other/a.crt", None),
         ];

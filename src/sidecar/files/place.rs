@@ -10,7 +10,7 @@ use super::{
     digest::digest,
     error::ReadError,
     filter::Filter,
-    inbox::{Inbox, Work},
+    inbox::{DueWork, Inbox},
     limits::Size,
     listing::{self, Listing},
     watches::Watches,
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     decide::{
         baseline::timeline::Sighting,
-        input::{Live, Observation, Subject, Trouble, WantedFiles},
+        input::{Observation, ObservedSource, Trouble, WantedFiles, WatchSubject},
     },
     model::{
         clock::Time,
@@ -76,9 +76,9 @@ impl Place {
     }
 
     /// `None` if there is nothing new to report.
-    pub fn look(&mut self, work: Work, room: Room, watches: &mut Watches) -> Option<Observation> {
+    pub fn look(&mut self, work: DueWork, room: Room, watches: &mut Watches) -> Option<Observation> {
         let sighting = match self.watch_and_list(room, watches) {
-            Ok(listing) if work == Work::List && self.version.as_ref() == Some(&listing.version) => {
+            Ok(listing) if work == DueWork::List && self.version.as_ref() == Some(&listing.version) => {
                 self.interruptions = 0;
                 return None;
             }
@@ -142,7 +142,7 @@ impl Place {
         if sighting.blind_since.is_none() {
             sighting.edited = None;
         }
-        Observation::Source(self.source.clone(), Live { sighting, ..Live::default() })
+        Observation::Source(self.source.clone(), ObservedSource { sighting, ..ObservedSource::default() })
     }
 
     fn trouble_of(&mut self, error: &ReadError) -> Observation {
@@ -151,10 +151,10 @@ impl Place {
         let unreadable = || Trouble::Unreadable(error.to_string());
         match (self.volume.clone(), error) {
             (Some(volume), ReadError::TooLarge(limit)) => {
-                Observation::Trouble(Subject::Volume(volume), Trouble::VolumeTooLarge(limit.to_string()))
+                Observation::Trouble(WatchSubject::Volume(volume), Trouble::VolumeTooLarge(limit.to_string()))
             }
-            (Some(volume), _) => Observation::Trouble(Subject::Volume(volume), unreadable()),
-            (None, _) => Observation::Trouble(Subject::Source(self.source.clone()), unreadable()),
+            (Some(volume), _) => Observation::Trouble(WatchSubject::Volume(volume), unreadable()),
+            (None, _) => Observation::Trouble(WatchSubject::Source(self.source.clone()), unreadable()),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::{
-    inbox::Work,
+    inbox::DueWork,
     limits::Size,
     place::{Place, Room},
     watches::Watches,
@@ -39,7 +39,7 @@ impl Places {
     pub fn schedule_poll(&mut self) {
         self.watches.retry();
         for place in &self.all {
-            place.inbox.add(Work::List);
+            place.inbox.add(DueWork::List);
         }
     }
 
@@ -52,7 +52,7 @@ impl Places {
             let place = &mut self.all[index];
             observations.extend(place.look(work, room, &mut self.watches));
             if place.needs_another_try() {
-                place.inbox.add(Work::Read);
+                place.inbox.add(DueWork::Read);
                 self.work_is_due.notify_one();
             }
         }

@@ -11,7 +11,7 @@ use std::{
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
-use super::inbox::{Inbox, Work};
+use super::inbox::{DueWork, Inbox};
 
 pub struct Watches {
     /// One for the whole sidecar, since a node allows each user few of them. `None` while it has none left.
@@ -46,7 +46,7 @@ impl Watches {
         let (inboxes, work_is_due) = (self.inboxes.clone(), Arc::clone(&self.work_is_due));
         let handler = move |event: notify::Result<Event>| {
             for inbox in &inboxes {
-                if let Some(work) = event.as_ref().map_or(Some(Work::List), |event| inbox.work_for(event)) {
+                if let Some(work) = event.as_ref().map_or(Some(DueWork::List), |event| inbox.work_for(event)) {
                     inbox.add(work);
                     work_is_due.notify_one();
                 }

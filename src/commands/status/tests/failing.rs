@@ -184,7 +184,7 @@ fn the_report_gives_the_reason_and_what_to_do() {
     let mut crashing = waiting("CrashLoopBackOff");
     crashing["lastState"] = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
     let pods = Ok(vec![pod(unready("p0", NOW - 60, crashing))]);
-    let facts = Facts { workload: live(&workload(Deployment, 1)), pods, ..facts(&[Ok(CURRENT)]) };
+    let facts = WorkloadFacts { workload: live(&workload(Deployment, 1)), pods, ..facts(&[Ok(CURRENT)]) };
     let words = [
         "1 failing: p0",
         "p0: container app keeps exiting, last with code 137 (OOMKilled)",

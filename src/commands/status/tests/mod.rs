@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     events::Event,
-    facts::Facts,
+    facts::WorkloadFacts,
     metrics::SidecarMetrics,
     permissions,
     pods::LivePod,
@@ -41,11 +41,11 @@ fn pod(value: Value) -> LivePod {
 }
 
 /// One pod for each metrics page, or for each reason that there is none.
-fn facts(pages: &[Result<&str, &str>]) -> Facts {
+fn facts(pages: &[Result<&str, &str>]) -> WorkloadFacts {
     let asked = |(index, page): (usize, &Result<&str, &str>)| {
         (format!("p{index}"), page.map_err(str::to_owned).and_then(SidecarMetrics::parse))
     };
-    Facts {
+    WorkloadFacts {
         workload: watching(),
         pods: Ok(Vec::new()),
         sidecars: pages.iter().enumerate().map(asked).collect(),
@@ -72,7 +72,7 @@ fn event_with(annotations: &Value, severity: &str, reason: &str, seconds: i64, m
 }
 
 #[track_caller]
-fn expect(facts: Facts, state: State, words: &[&str]) -> String {
+fn expect(facts: WorkloadFacts, state: State, words: &[&str]) -> String {
     let report = Report::new(facts, at(10_000));
     let text = text::render(&report);
     assert_eq!(report.state, state, "{text}");
@@ -107,7 +107,10 @@ fn each_container_that_gets_config_is_shown_with_its_action() {
         for index in 0..3 {
             spec["containers"][index]["volumeMounts"] = json!([{"name": "config", "mountPath": "/config"}]);
         }
-        Facts { workload: LiveWorkload::read(WorkloadKind::Deployment, workload).unwrap(), ..facts(&[Ok(CURRENT)]) }
+        WorkloadFacts {
+            workload: LiveWorkload::read(WorkloadKind::Deployment, workload).unwrap(),
+            ..facts(&[Ok(CURRENT)])
+        }
     };
     let lines =
         ["container nginx: signal (SIGHUP to nginx)\n", "container worker: rollout\n", "container shipper: none\n"];
@@ -119,7 +122,7 @@ fn each_container_that_gets_config_is_shown_with_its_action() {
 #[test]
 fn a_hold_takes_its_detail_from_the_event_that_names_it() {
     let events = vec![hold_event("suspended", 9001, "a changed."), hold_event("window", 9002, "Not reroll/suspend.")];
-    let facts = Facts { events: Ok(events), ..facts(&[Ok(CURRENT), Ok(SUSPENDED)]) };
+    let facts = WorkloadFacts { events: Ok(events), ..facts(&[Ok(CURRENT), Ok(SUSPENDED)]) };
     let text =
         expect(facts, State::Held, &["1 held (suspended) since 1970-01-01T02:30:00Z: p1", "a changed", "1 current"]);
     assert!(!text.contains("Not reroll/suspend"), "{text}");
@@ -129,7 +132,7 @@ fn a_hold_takes_its_detail_from_the_event_that_names_it() {
 fn an_event_that_names_no_hold_explains_one_only_if_its_reason_is_unambiguous() {
     let events = vec![event("Normal", "ChangeDeferred", 9001, "a waits"), event("Normal", "ChangeDetected", 9001, "b")];
     let report = SUSPENDED.replace("suspended", "report");
-    let facts = Facts { events: Ok(events), ..facts(&[Ok(SUSPENDED), Ok(&report)]) };
+    let facts = WorkloadFacts { events: Ok(events), ..facts(&[Ok(SUSPENDED), Ok(&report)]) };
     let details: Vec<_> = Report::new(facts, at(10_000)).pods.into_iter().filter_map(|pods| pods.detail).collect();
     assert_eq!(details, ["held until reroll/suspend is removed", "b"]);
 }
@@ -137,14 +140,15 @@ fn an_event_that_names_no_hold_explains_one_only_if_its_reason_is_unambiguous() 
 #[test]
 fn an_event_about_an_earlier_change_does_not_explain_this_hold() {
     let events = Ok(vec![hold_event("suspended", 8000, "old changed")]);
-    let text = expect(Facts { events, ..facts(&[Ok(SUSPENDED)]) }, State::Held, &["until reroll/suspend is removed"]);
+    let text =
+        expect(WorkloadFacts { events, ..facts(&[Ok(SUSPENDED)]) }, State::Held, &["until reroll/suspend is removed"]);
     assert!(!text.contains("old changed"), "{text}");
 }
 
 #[test]
 fn a_pod_that_cannot_be_asked_is_unknown_and_events_stand_in() {
     let events = Ok(vec![event("Normal", "ChangeDeferred", 9001, "a is held")]);
-    let facts = Facts { events, ..facts(&[Ok(CURRENT), Err("no route")]) };
+    let facts = WorkloadFacts { events, ..facts(&[Ok(CURRENT), Err("no route")]) };
     expect(facts, State::Unknown, &["1 unknown: p1", "no route", "ChangeDeferred: a is held"]);
 }
 
@@ -157,8 +161,12 @@ fn neither_a_strangers_page_nor_a_blind_sidecar_counts_as_current() {
 
 #[test]
 fn what_could_not_be_checked_is_said_and_not_passed() {
-    let facts =
-        Facts { pods: Err("x".into()), events: Err("y".into()), missing_permissions: Err("z".into()), ..facts(&[]) };
+    let facts = WorkloadFacts {
+        pods: Err("x".into()),
+        events: Err("y".into()),
+        missing_permissions: Err("z".into()),
+        ..facts(&[])
+    };
     let text = expect(facts, State::Unknown, &["pods: x", "events: y", "permissions: z"]);
     assert!(!text.contains("has all"), "{text}");
 }
@@ -166,10 +174,14 @@ fn what_could_not_be_checked_is_said_and_not_passed() {
 #[test]
 fn a_bad_annotation_or_a_missing_sidecar_is_broken() {
     let workload = deployment(&json!({"reroll/wach": "config"}), &["app", "reroll"]);
-    expect(Facts { workload, ..facts(&[Ok(CURRENT)]) }, State::Broken, &["did you mean \"reroll/watch\""]);
+    expect(WorkloadFacts { workload, ..facts(&[Ok(CURRENT)]) }, State::Broken, &["did you mean \"reroll/watch\""]);
     let workload = deployment(&json!({"configmap.reloader.stakater.com/reload": "flags-.*"}), &["app"]);
-    expect(Facts { workload, ..facts(&[]) }, State::Broken, &["missing. Add it", "configmaps matching", "flags-.*"]);
-    expect(Facts { workload: deployment(&json!({}), &["app"]), ..facts(&[]) }, State::Unwatched, &["nothing"]);
+    expect(
+        WorkloadFacts { workload, ..facts(&[]) },
+        State::Broken,
+        &["missing. Add it", "configmaps matching", "flags-.*"],
+    );
+    expect(WorkloadFacts { workload: deployment(&json!({}), &["app"]), ..facts(&[]) }, State::Unwatched, &["nothing"]);
 }
 
 #[test]
@@ -180,13 +192,13 @@ fn missing_permissions_are_grouped_by_object() {
         "may not get, list, patch, watch deployments/app\n",
         "may not create events\n",
     ];
-    expect(Facts { missing_permissions, ..facts(&[Ok(CURRENT)]) }, State::Broken, &lines);
+    expect(WorkloadFacts { missing_permissions, ..facts(&[Ok(CURRENT)]) }, State::Broken, &lines);
 }
 
 #[test]
 fn only_recent_warnings_are_shown_and_without_control_characters() {
     let events = vec![event("Warning", "RolloutFailed", 9999, "\u{1b}[2Jnew"), event("Warning", "RestartLoop", 1, "")];
-    let text = expect(Facts { events: Ok(events), ..facts(&[Ok(CURRENT)]) }, State::Current, &["[2Jnew"]);
+    let text = expect(WorkloadFacts { events: Ok(events), ..facts(&[Ok(CURRENT)]) }, State::Current, &["[2Jnew"]);
     assert!(!text.contains('\u{1b}') && !text.contains("RestartLoop"), "{text}");
 }
 
