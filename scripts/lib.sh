@@ -10,20 +10,20 @@ die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
 need_cargo() {
-  have cargo || die "cargo is missing. Install Rust 1.95 or later, with rustup for one, and run this again."
+  have cargo || die "cargo is missing. Install Rust 1.95 or later, for example with rustup, and run this again."
   have cc || apt_install gcc libc6-dev
 }
 
 need_cluster_host() {
   [[ $(uname -s) == Linux ]] ||
-    die "the test cluster needs Linux. Use a Linux VM; plain 'cargo test' runs here and leaves the cluster tests out."
+    die "the test cluster needs Linux. Use a Linux VM. Or run 'cargo test', which skips the cluster tests."
   ((EUID == 0)) ||
-    die "the test cluster needs root. Run 'sudo -E env \"PATH=\$PATH\" $0', or plain 'cargo test' for the other tests."
+    die "the test cluster needs root. Run 'sudo -E env \"PATH=\$PATH\" $0'. Or run 'cargo test', which skips the cluster tests."
 }
 
 apt_update() {
   have apt-get || die "apt is missing. Install the equivalents of these Debian packages and run this again: $*"
-  ((EUID == 0)) || die "installing needs root. Run 'sudo apt-get install $*' and then this again."
+  ((EUID == 0)) || die "installing needs root. Run 'sudo apt-get install $*', and then run this again."
   [[ -n ${apt_is_fresh:-} ]] || apt-get update -qq >&2
   apt_is_fresh=1
 }
@@ -56,7 +56,7 @@ apt_unpack() {
 conda_install() {
   local prefix=$1
   shift
-  have micromamba || die "micromamba is missing, and is needed for: $*. Install it as its manual says and run this again."
+  have micromamba || die "micromamba is missing. Install it, and run this again. It is needed to install: $*"
   say "installing from conda-forge into $prefix: $*"
   local log
   log=$(micromamba create -y -p "$prefix" -c conda-forge "$@" 2>&1) || die "micromamba failed:"$'\n'"$(tail <<<"$log")"

@@ -1,5 +1,5 @@
-# Lets Prometheus through Argo CD's own NetworkPolicies to the sidecars' port.
-# Apply it only beside those policies: alone, it would shut every other port of these pods.
+# Opens the sidecars' metrics port for Prometheus. Argo CD's own NetworkPolicies block it.
+# Apply this only together with those policies. Without them, it would block every other port of these Pods.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

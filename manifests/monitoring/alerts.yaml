@@ -1,4 +1,4 @@
-# For the Prometheus Operator. Without it, what is under `spec` is a plain rule file.
+# For the Prometheus Operator. If you do not use it, copy what is under `spec` into a Prometheus rule file.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -7,7 +7,7 @@ spec:
   groups:
   - name: reroll
     rules:
-    # Not for a hold that the workload's owner asked for, nor for a loop, which has its own alert.
+    # Holds that the workload's owner asked for do not count. A restart loop has its own alert.
     - alert: RerollStaleTooLong
       expr: |
         (time() - reroll_stale_since_seconds > 900) and reroll_stale == 1
@@ -18,7 +18,7 @@ spec:
       annotations:
         summary: "{{ $labels.namespace }}/{{ $labels.pod }} has run old config for over 15 minutes"
         description: reroll status, or the workload's Events, say what holds the change.
-    # A healthy watch has contact at least every 80 seconds.
+    # A healthy watch hears from the API server at least every 80 seconds.
     - alert: RerollWatchSilent
       expr: time() - reroll_watch_last_contact_seconds > 300
       for: 5m
@@ -27,7 +27,7 @@ spec:
       annotations:
         summary: "{{ $labels.namespace }}/{{ $labels.pod }} cannot see changes to {{ $labels.object }}"
         description: Look for an AccessDenied Event, then at the log of the container reroll.
-    # Each pod of a loop is short-lived and each hold is brief, so this looks back, over the whole namespace.
+    # In a loop, each Pod and each hold lasts only a short time. So this looks at the last 15 minutes of the whole namespace.
     - alert: RerollRestartLoop
       expr: max by (namespace) (max_over_time(reroll_held{reason="restart_loop"}[15m])) == 1
       labels:

@@ -1,4 +1,4 @@
-# For the Prometheus Operator. The port's name picks out the sidecars, so pods need no label.
+# For the Prometheus Operator. It finds the sidecars by the name of their port, so Pods need no label.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

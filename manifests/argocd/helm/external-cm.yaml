@@ -1,5 +1,5 @@
-# argocd-cm is yours to apply, so the chart puts no checksum/cm on the pods and reroll alone decides.
-# The chart's default exclusions and ignoreResourceUpdates go with it: start from the argocd-cm that it renders.
+# Use these values if you apply argocd-cm yourself. The chart then restarts no Pod for an edit of it, and reroll decides.
+# You also lose the chart's default exclusions and ignoreResourceUpdates, so start from the argocd-cm that the chart renders.
 configs:
   cm:
     create: false

@@ -6,7 +6,7 @@ metadata:
     argocd.argoproj.io/hook: PreSync
 spec:
   backoffLimit: 0
-  # A pod that cannot start fails the sync, and does not hang it.
+  # Without a deadline, a Pod that cannot start would make the sync wait for ever.
   activeDeadlineSeconds: 300
   template:
     spec:

@@ -1,5 +1,5 @@
-# Has an Argo CD that manages itself refuse a fatal argocd-cm before applying it.
-# A hook cannot read what is about to be synced, so your kustomization hands it the file:
+# For an Argo CD that manages itself. If argocd-cm has a fatal error, this hook fails the sync before it is applied.
+# A hook cannot read what is about to be synced, so give it the file in your kustomization:
 #
 #   configMapGenerator:
 #   - name: reroll-check

@@ -1,4 +1,4 @@
-{{- /* Helm merges maps by itself, and replaces lists. So each of our lists takes in the user's. */ -}}
+{{- /* Helm merges maps, but replaces lists. So add the user's items to each of reroll's lists. */ -}}
 {{- $ours := .Files.Get "reroll.yaml" | fromYaml }}
 {{- if dig "reroll" "presync" false .Values.AsMap }}
   {{- $hook := .Files.Get "presync.yaml" | fromYaml }}
