@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::staleness::{Difference, Staleness};
 use crate::{
-    model::source::Source,
+    model::{key_names::KeyNames, source::Source},
     policy::{
         action::{Action, Reload},
         containers::Actions,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The keys that changed, by source. No keys means that the pod is unsure what it started with.
-pub type Changes = BTreeMap<Source, BTreeSet<String>>;
+pub type Changes = BTreeMap<Source, KeyNames>;
 
 /// Whom a reload is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +52,20 @@ pub enum RolloutCause {
     OutOfReach(String),
 }
 
+impl RolloutCause {
+    fn of(difference: &Difference<'_>, actions: Actions<'_>) -> Self {
+        let container = difference.container;
+        let is_out_of_reach = actions.is_out_of_reach(container);
+        let reload_was_meant = is_out_of_reach || actions.of(container).reload().is_some();
+        match difference.frozen {
+            Some(frozen) if reload_was_meant => Self::Frozen(frozen),
+            None if is_out_of_reach => Self::OutOfReach(container.to_owned()),
+            _ => Self::Chosen,
+        }
+    }
+}
+
+/// One reload, and the changes that it delivers.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ReloadWork {
     pub reload: Reload,
@@ -83,8 +97,24 @@ impl Work {
 
     /// Adds what has changed in a source that is known to be up to date.
     pub(super) fn add(&mut self, source: &Source, staleness: &Staleness<'_>, actions: Actions<'_>) {
+        let mut by_receiver: BTreeMap<Receiver, (&Reload, BTreeSet<&str>)> = BTreeMap::new();
         for difference in &staleness.differences {
-            self.add_difference(source, difference, actions);
+            match Receiver::of(difference.container, actions).filter(|_| difference.frozen.is_none()) {
+                Some((receiver, reload)) => {
+                    by_receiver.entry(receiver).or_insert((reload, BTreeSet::new())).1.extend(difference.key);
+                }
+                None if *actions.of(difference.container) == Action::Report => self.report = true,
+                None if self.rollout.is_none() => self.rollout = Some(RolloutCause::of(difference, actions)),
+                None => {}
+            }
+        }
+        for (receiver, (reload, keys)) in by_receiver {
+            let new = || ReloadWork { reload: reload.clone(), changes: Changes::new() };
+            self.reloads.entry(receiver).or_insert_with(new).changes.insert(source.clone(), keys.into());
+        }
+        if !staleness.differences.is_empty() {
+            let keys: BTreeSet<&str> = staleness.differences.iter().filter_map(|difference| difference.key).collect();
+            self.changes.insert(source.clone(), keys.into());
         }
         let lagging = staleness.lagging.iter().filter_map(|container| Receiver::of(container, actions));
         self.lagging.extend(lagging.map(|(receiver, _)| receiver));
@@ -92,32 +122,4 @@ impl Work {
             self.undelivered = Some(source.clone());
         }
     }
-
-    fn add_difference(&mut self, source: &Source, difference: &Difference<'_>, actions: Actions<'_>) {
-        let Difference { container, key, frozen } = *difference;
-        note(&mut self.changes, source, key);
-        match (Receiver::of(container, actions), frozen) {
-            (Some((receiver, reload)), None) => {
-                let new = || ReloadWork { reload: reload.clone(), changes: Changes::new() };
-                note(&mut self.reloads.entry(receiver).or_insert_with(new).changes, source, key);
-            }
-            (Some(_), Some(frozen)) => self.need_rollout(|| RolloutCause::Frozen(frozen)),
-            (None, _) if *actions.of(container) == Action::Report => self.report = true,
-            (None, Some(frozen)) if actions.is_out_of_reach(container) => {
-                self.need_rollout(|| RolloutCause::Frozen(frozen));
-            }
-            (None, None) if actions.is_out_of_reach(container) => {
-                self.need_rollout(|| RolloutCause::OutOfReach(container.to_owned()));
-            }
-            (None, _) => self.need_rollout(|| RolloutCause::Chosen),
-        }
-    }
-
-    fn need_rollout(&mut self, cause: impl FnOnce() -> RolloutCause) {
-        self.rollout.get_or_insert_with(cause);
-    }
-}
-
-fn note(changes: &mut Changes, source: &Source, key: Option<&str>) {
-    changes.entry(source.clone()).or_default().extend(key.map(str::to_owned));
 }

@@ -5,6 +5,7 @@ pub mod checksum;
 pub mod clock;
 pub mod digest;
 pub mod finding;
+pub mod key_names;
 pub mod last_change;
 pub mod notice;
 pub mod objects;

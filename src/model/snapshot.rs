@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::digest::{Digest, Hasher};
+use super::{
+    digest::{Digest, Hasher},
+    key_names::KeyNames,
+};
 use crate::yaml;
 
 /// What is kept of one value.
@@ -42,90 +45,78 @@ impl Entry {
 }
 
 /// The keys of a source, or the files of a volume. It never changes, and clones share their memory.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Snapshot(Arc<Table>);
-
+///
 /// A map would take four times the room, and a source can have tens of thousands of keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    names: KeyNames,
+    values: Arc<Values>,
+}
+
+/// By the index of the key's name.
 #[derive(Debug, Default, PartialEq, Eq)]
-struct Table {
-    /// All key names, in order, with nothing between them.
-    names: String,
-    rows: Vec<Row>,
-    /// By the index of the row. Few keys have one.
+struct Values {
+    bytes: Vec<Digest>,
+    /// Few keys have one.
     meanings: BTreeMap<usize, Digest>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-struct Row {
-    /// Where the key's name lies in [`Table::names`].
-    name: (u32, u32),
-    bytes: Digest,
-}
-
-impl Table {
-    fn name(&self, row: &Row) -> &str {
-        self.names.get(row.name.0 as usize..row.name.1 as usize).unwrap_or_default()
+impl Values {
+    fn of(entries: impl ExactSizeIterator<Item = Entry>) -> Arc<Self> {
+        let mut values = Self { bytes: Vec::with_capacity(entries.len()), meanings: BTreeMap::new() };
+        for (index, entry) in entries.enumerate() {
+            values.bytes.push(entry.bytes);
+            values.meanings.extend(entry.meaning.map(|meaning| (index, meaning)));
+        }
+        Arc::new(values)
     }
 
     fn entry(&self, index: usize) -> Entry {
-        Entry { bytes: self.rows[index].bytes, meaning: self.meanings.get(&index).copied() }
+        Entry { bytes: self.bytes[index], meaning: self.meanings.get(&index).copied() }
     }
 }
 
 impl Snapshot {
-    /// `entries` must be in the order of their keys, with no key twice.
-    fn from_sorted<K: AsRef<str>>(entries: impl IntoIterator<Item = (K, Entry)>) -> Self {
-        let entries = entries.into_iter();
-        let mut table = Table { rows: Vec::with_capacity(entries.size_hint().0), ..Table::default() };
-        let end_of = |names: &str| u32::try_from(names.len()).unwrap_or(u32::MAX);
-        for (key, entry) in entries {
-            let start = end_of(&table.names);
-            table.names.push_str(key.as_ref());
-            if let Some(meaning) = entry.meaning {
-                table.meanings.insert(table.rows.len(), meaning);
-            }
-            table.rows.push(Row { name: (start, end_of(&table.names)), bytes: entry.bytes });
-        }
-        table.names.shrink_to_fit();
-        table.rows.shrink_to_fit();
-        Self(Arc::new(table))
-    }
-
     pub fn get(&self, key: &str) -> Option<Entry> {
-        let index = self.0.rows.binary_search_by(|row| self.0.name(row).cmp(key)).ok()?;
-        Some(self.0.entry(index))
+        Some(self.values.entry(self.names.index_of(key)?))
     }
 
     /// In the order of the keys.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, Entry)> {
-        self.0.rows.iter().enumerate().map(|(index, row)| (self.0.name(row), self.0.entry(index)))
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, Entry)> {
+        self.names.iter().enumerate().map(|(index, name)| (name, self.values.entry(index)))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.rows.iter().map(|row| self.0.name(row))
+        self.names.iter()
     }
 
     pub fn len(&self) -> usize {
-        self.0.rows.len()
+        self.values.bytes.len()
     }
 
-    /// About how many bytes of memory it takes.
+    /// About how many bytes of memory it takes, if it shares none.
     pub fn weight(&self) -> usize {
         const BYTES_PER_MEANING: usize = 80;
-        self.0.names.len() + self.len() * size_of::<Row>() + self.0.meanings.len() * BYTES_PER_MEANING
+        self.names.weight() + self.len() * size_of::<Digest>() + self.values.meanings.len() * BYTES_PER_MEANING
     }
 
     /// The form that may be stored: it holds no plain hash.
     pub fn keyed(&self, key: &str) -> Self {
-        Self::from_sorted(self.iter().map(|(name, entry)| {
-            let meaning = entry.meaning.map(|meaning| meaning.keyed(key));
-            (name, Entry { bytes: entry.bytes.keyed(key), meaning })
-        }))
+        let keyed =
+            |entry: Entry| Entry { bytes: entry.bytes.keyed(key), meaning: entry.meaning.map(|it| it.keyed(key)) };
+        Self { names: self.names.clone(), values: Values::of(self.iter().map(|(_, entry)| keyed(entry))) }
+    }
+
+    /// Most edits leave the names of the keys as they are. The two versions then need only one copy of those.
+    pub fn share_names_with(&mut self, other: &Self) {
+        if self.names == other.names {
+            self.names = other.names.clone();
+        }
     }
 
     /// Whether both have the same keys with the same values, whichever of those were read as YAML.
     pub fn same_bytes(&self, other: &Self) -> bool {
-        self.0.names == other.0.names && self.0.rows == other.0.rows
+        self.names == other.names && self.values.bytes == other.values.bytes
     }
 
     /// One digest of the keys that `relevant` picks.
@@ -142,10 +133,13 @@ impl Snapshot {
 impl<K: AsRef<str>> FromIterator<(K, Entry)> for Snapshot {
     fn from_iter<I: IntoIterator<Item = (K, Entry)>>(entries: I) -> Self {
         let mut entries: Vec<(K, Entry)> = entries.into_iter().collect();
-        entries.reverse();
-        entries.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
-        entries.dedup_by(|a, b| a.0.as_ref() == b.0.as_ref());
-        Self::from_sorted(entries)
+        if !entries.is_sorted_by(|a, b| a.0.as_ref() < b.0.as_ref()) {
+            entries.reverse();
+            entries.sort_by(|a, b| a.0.as_ref().cmp(b.0.as_ref()));
+            entries.dedup_by(|a, b| a.0.as_ref() == b.0.as_ref());
+        }
+        let names = KeyNames::from_sorted(entries.iter().map(|(key, _)| key.as_ref()));
+        Self { names, values: Values::of(entries.iter().map(|(_, entry)| *entry)) }
     }
 }
 
@@ -157,7 +151,7 @@ impl Serialize for Snapshot {
 
 impl<'de> Deserialize<'de> for Snapshot {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        BTreeMap::<Box<str>, Entry>::deserialize(deserializer).map(Self::from_sorted)
+        BTreeMap::<Box<str>, Entry>::deserialize(deserializer).map(Self::from_iter)
     }
 }
 

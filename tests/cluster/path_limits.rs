@@ -83,11 +83,6 @@ fn fill(folder: &Folder, name: &str, count: usize) {
     }
 }
 
-/// With its usual request of 1m, the sidecar would get almost no time for so many files while other tests run.
-fn with_cpu(spec: Spec) -> Spec {
-    spec.sidecar(json!({"resources": {"requests": {"cpu": "250m"}}}))
-}
-
 /// Each level has two links to the next, so 30 folders can be reached in a billion ways.
 fn build_maze(folder: &Folder) {
     for level in 0..30 {
@@ -109,7 +104,7 @@ fn paths_past_a_limit_are_refused_and_the_others_keep_working() {
         fill(&folder, name, count);
     }
     let paths = "/data/app; /data/flood: *.crt; /data/maze; /data/many-1; /data/many-2; /data/many-3";
-    let app = with_cpu(watching(&folder, paths)).prepare();
+    let app = watching(&folder, paths).with_cpu().prepare();
     app.install();
     app.expect_event("AccessDenied", &["/data/flood", "100,000 entries"]);
     app.expect_event("AccessDenied", &["/data/maze", "10,000 folders"]);
@@ -139,7 +134,7 @@ fn a_volume_past_the_limit_is_judged_through_the_api_while_paths_are_at_theirs()
     for volume in ["first", "second", "third"] {
         spec = spec.mount(&format!("/{volume}"), &json!({"name": volume, "configMap": {"name": "big"}}));
     }
-    let app = with_cpu(spec).source(config_map("big", &keys)).deploy();
+    let app = spec.with_cpu().source(config_map("big", &keys)).deploy();
     app.expect_one_event("AccessDenied", &["the volume third", "1 MiB"]);
     app.expect_rollouts(0);
     assert_eq!(app.pod().restarts("reroll"), 0);

@@ -30,6 +30,7 @@ fn a_fatal_edit_during_a_slow_check_of_a_clean_version_is_held() {
         .without_annotation("reroll/watch")
         .annotate("reroll/profile", "argocd-application-controller")
         .source(source)
+        .with_cpu()
         .deploy();
     let sidecar = app.pod().pid("reroll");
 

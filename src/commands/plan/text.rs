@@ -26,7 +26,7 @@ impl fmt::Display for WorkloadPlan {
         let reason = self.held.map(|reason| format!(" ({reason})")).unwrap_or_default();
         writeln!(f, "{}{namespace} {}{reason}", self.workload, self.outcome.words().0)?;
         for (source, keys) in &self.keys {
-            writeln!(f, "  {source}: {}", keys.iter().map(String::as_str).collect::<Vec<_>>().join(", "))?;
+            writeln!(f, "  {source}: {}", keys.iter().collect::<Vec<_>>().join(", "))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "  note: {note}"))
     }

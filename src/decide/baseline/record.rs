@@ -22,6 +22,8 @@ use crate::{
 /// How many bytes the history of all sources may take, apart from their latest states.
 const SOURCE_HISTORY_BYTES: usize = 4 << 20;
 const VOLUME_HISTORY_BYTES: usize = 2 << 20;
+/// How much of each may be states that no known start needs. They serve a start that the pod's status has yet to show.
+const SPARE_HISTORY_BYTES: usize = 512 << 10;
 
 /// All that it takes to tell what each container of one pod got.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -159,14 +161,18 @@ impl Baseline {
     }
 }
 
-/// Forgets past readings until the rest takes at most `limit` bytes. Those that no container needs go first.
+/// Forgets past readings until they take at most `limit` bytes, and those that no container needs much less.
 fn shrink<K>(timelines: &mut BTreeMap<K, Timeline>, limit: usize, needed: &[ReadTime]) {
-    let is_spare = |reading: &Reading| !needed.iter().any(|read| reading.fits(*read));
-    while timelines.values().map(Timeline::past_weight).sum::<usize>() > limit {
-        let mut heaviest_first: Vec<&mut Timeline> = timelines.values_mut().collect();
-        heaviest_first.sort_by_key(|timeline| std::cmp::Reverse(timeline.past_weight()));
-        if !heaviest_first.iter_mut().any(|timeline| timeline.forget_a_past_reading(is_spare)) {
-            heaviest_first.iter_mut().any(|timeline| timeline.forget_a_past_reading(|_| true));
+    forget_beyond(timelines, SPARE_HISTORY_BYTES, &|reading| !needed.iter().any(|read| reading.fits(*read)));
+    forget_beyond(timelines, limit, &|_| true);
+}
+
+/// Of the past readings that `may_go`, the largest timeline loses its oldest until they fit in `limit` bytes.
+fn forget_beyond<K>(timelines: &mut BTreeMap<K, Timeline>, limit: usize, may_go: &dyn Fn(&Reading) -> bool) {
+    while timelines.values().map(|timeline| timeline.past_weight(may_go)).sum::<usize>() > limit {
+        let largest = timelines.values_mut().max_by_key(|timeline| timeline.past_weight(may_go));
+        if !largest.is_some_and(|timeline| timeline.forget_a_past_reading(may_go)) {
+            break;
         }
     }
 }

@@ -110,6 +110,9 @@ impl Timeline {
         };
         let arrival = Arrival::new(now, &sighting.version).filter(|_| blind_since.is_none());
         last.until = Some(change.to);
+        if let (Some(before), Some(after)) = (&mut last.keys, &sighting.keys) {
+            before.share_names_with(after);
+        }
         let from = change.from.max(last.from);
         self.readings.push(Reading { from, until: None, keys: sighting.keys, arrival });
     }
@@ -180,9 +183,9 @@ impl Timeline {
         }
     }
 
-    /// About how many bytes the readings before the latest take.
-    pub fn past_weight(&self) -> usize {
-        self.past().iter().map(Reading::weight).sum()
+    /// About how many bytes the past readings take that `counts` picks.
+    pub fn past_weight(&self, counts: impl Fn(&Reading) -> bool) -> usize {
+        self.past().iter().filter(|reading| counts(reading)).map(Reading::weight).sum()
     }
 
     /// Replaces the oldest past reading that `may_go` by a gap. False if there is none.

@@ -30,7 +30,7 @@ pub fn describe(changes: &Changes) -> String {
         if keys.is_empty() {
             format!("{source} may have changed since the pod started")
         } else {
-            format!("{source} changed: {}", first_few(keys.iter().cloned()).join(", "))
+            format!("{source} changed: {}", first_few(keys.iter().map(str::to_owned)).join(", "))
         }
     });
     first_few(each).join("; ")

@@ -182,6 +182,11 @@ impl Spec {
         self.sidecar(json!({"env": [{"name": name, "value": value}]}))
     }
 
+    /// With its usual request of 1m, a sidecar with much to read gets almost no time while other tests run.
+    pub fn with_cpu(self) -> Self {
+        self.sidecar(json!({"resources": {"requests": {"cpu": "250m"}}}))
+    }
+
     pub fn without_sidecar(self) -> Self {
         Self { form: Form::Absent, ..self }
     }
