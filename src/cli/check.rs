@@ -11,7 +11,18 @@ use crate::{commands::check, manifest};
 const FOUND_PROBLEMS: u8 = 1;
 const COULD_NOT_READ: u8 = 2;
 
+const EXAMPLES: &str = "\
+Examples:
+  reroll check argocd-cm.yaml
+  kustomize build . | reroll check --strict -
+
+Exit codes:
+  0  There are no errors
+  1  There are errors, or there are warnings and you passed --strict
+  2  The input is empty or could not be read, or the check could not start";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Exit with code 1 for warnings too, not only for errors
     #[arg(long)]

@@ -33,7 +33,7 @@ enum Command {
     Check(check::Args),
     /// Show which workloads a change to your manifests would restart, and why
     Plan(plan::Args),
-    /// Show what reroll watches in a cluster, which changes are held, and what is broken
+    /// Show what reroll watches in a cluster, which changes are held, and what is failing or broken
     Status(status::Args),
     /// Print a tab completion script
     Completions {

@@ -15,16 +15,25 @@ use crate::{
 
 const COULD_NOT_READ: u8 = 2;
 
+const EXAMPLE: &str = "\
+Example:
+  reroll plan <(kustomize build main) <(kustomize build branch)
+
+Exit codes:
+  0  The plan was printed, whatever it says
+  2  An input is empty or could not be read";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
 pub struct Args {
-    /// The rendered manifests that are running; - is standard input
+    /// The rendered manifests that are running now. Use - for standard input
     old: PathBuf,
-    /// The rendered manifests that would replace them; - is standard input
+    /// The rendered manifests that would replace them. Use - for standard input
     new: PathBuf,
     /// How to print the plan
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// When they would be applied, for reroll/window, such as 2030-01-31T22:00:00Z [default: now]
+    /// When you would apply the change, such as 2030-01-31T22:00:00Z. It matters only for reroll/window [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<jiff::Timestamp>,
 }

@@ -35,7 +35,7 @@ pub struct Args {
     /// Port for /metrics and /healthz. 0 turns them off [default: 9736 in a pod, otherwise 0]
     #[arg(long, env = "REROLL_METRICS_PORT", value_name = "PORT")]
     metrics_port: Option<u16>,
-    /// Report a StatefulSet or DaemonSet rollout that has made no progress for this long
+    /// Report a StatefulSet or DaemonSet rollout as failed if it makes no progress for this long
     #[arg(long, env = "REROLL_PROGRESS_DEADLINE", default_value = "10m", value_parser = duration::parse, value_name = "DURATION")]
     progress_deadline: Duration,
     /// Format of log lines
