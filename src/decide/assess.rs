@@ -141,6 +141,9 @@ impl<'a> Known<'a> {
             memory.tried.take_if(|tried| tried.checksum != live.checksum || before.checksum == live.checksum);
         }
         if work.is_empty() {
+            if before.is_some() {
+                memory.baseline.caught_up = Some(self.now);
+            }
             return false;
         }
         let mut occurrence = Hasher::default();

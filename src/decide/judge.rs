@@ -54,7 +54,8 @@ pub struct PodJudge {
 
 impl PodJudge {
     /// `progress_deadline` is how long the rollout of a StatefulSet or DaemonSet may stand still.
-    pub fn new(memory: Memory, profiles: &'static Profiles, progress_deadline: Duration) -> Self {
+    pub fn new(mut memory: Memory, profiles: &'static Profiles, progress_deadline: Duration) -> Self {
+        memory.migrate();
         Self {
             surroundings: Surroundings::new(memory.workload.clone()),
             sources: KnownSources::default(),
@@ -260,7 +261,7 @@ impl PodJudge {
         if self.acting.is_in_flight(&Job::Locate) {
             return Vec::new();
         }
-        let look = self.process_to_locate(assessment);
+        let look = self.process_to_locate(assessment, alarm);
         let Some(known) = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, alarm.now) else {
             return Vec::new();
         };
@@ -268,7 +269,7 @@ impl PodJudge {
         if let (Some(process), Some(pending)) = (look, &assessment.pending) {
             let command = Command::Locate(process);
             self.acting.send(dispatch.sent(command.clone(), pending));
-            return vec![Order { command, expects: Vec::new() }];
+            return vec![Order { command, expects: Vec::new(), spares: Vec::new() }];
         }
         let orders = dispatch.orders(&mut self.acting, alarm);
         for order in &orders {
@@ -280,9 +281,11 @@ impl PodJudge {
         orders
     }
 
-    fn process_to_locate(&mut self, assessment: &Assessment) -> Option<String> {
+    fn process_to_locate(&mut self, assessment: &Assessment, alarm: &mut Alarm) -> Option<String> {
         let (pod, in_force) = (self.surroundings.pod.as_ref()?, self.policy.in_force()?);
-        self.reach.take_a_look(&in_force.policy, pod, assessment.pending.as_ref()?.fingerprint)
+        let signal = Job::Reload(Receiver::Default);
+        let retry = Some(self.acting.tries(&signal)).filter(|_| self.acting.is_due(&signal, Duration::ZERO, alarm));
+        self.reach.take_a_look(&in_force.policy, pod, assessment.pending.as_ref()?.fingerprint, retry)
     }
 
     fn explain(&mut self, assessment: &Assessment, names: &Names, alarm: &mut Alarm) -> Vec<Notice> {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    baseline::Baseline,
+    baseline::{Baseline, timeline::Timeline},
     pending::Pending,
     rollouts::{Attempt, Tried},
     written::WrittenSettings,
@@ -41,6 +41,13 @@ pub struct Memory {
 impl Memory {
     pub fn new(salt: String, now: Time) -> Self {
         Self { version: VERSION, born: now, baseline: Baseline::new(salt), ..Self::default() }
+    }
+
+    /// A pod that the first release found up to date is up to date, even where this one would have judged it otherwise.
+    pub(super) fn migrate(&mut self) {
+        if self.baseline.starts.is_migrating() && self.pending.is_none() {
+            self.baseline.caught_up = self.baseline.sources.values().map(Timeline::seen).max();
+        }
     }
 
     /// Remembers a rollout by any replica. `inherited` is the time of the one that this pod came from.

@@ -39,7 +39,7 @@ impl Dispatch<'_> {
             }
             if let Some(command) = self.command(job, pending) {
                 acting.send(self.sent(command.clone(), pending));
-                orders.push(Order { command, expects: self.expectations(job) });
+                orders.push(Order { command, expects: self.expectations(job), spares: self.spared_containers(job) });
             }
         }
         orders
@@ -105,6 +105,13 @@ impl Dispatch<'_> {
         }
         let changes = changes::describe(changes);
         Sent { command, at: self.known.now, occurrence: pending.occurrence, changes, containers }
+    }
+
+    fn spared_containers(&self, job: &Job) -> Vec<String> {
+        match job {
+            Job::Reload(Receiver::Default) => self.known.actions.own.keys().cloned().collect(),
+            _ => Vec::new(),
+        }
     }
 
     fn expectations(&self, job: &Job) -> Vec<Expectation> {

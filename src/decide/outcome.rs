@@ -17,6 +17,8 @@ use crate::{
 pub struct Order {
     pub command: Command,
     pub expects: Vec<Expectation>,
+    /// The containers that a signal must not reach, since they have an action of their own.
+    pub spares: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

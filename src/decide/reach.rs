@@ -14,8 +14,8 @@ use crate::{
 pub struct SeenReach {
     /// The process, and the containers in which it runs.
     found: Option<(String, Reach)>,
-    /// The fingerprint of the change for which the sidecar last looked.
-    looked_for: Option<Digest>,
+    /// The fingerprint of the change for which the sidecar last looked, and how many signals had failed by then.
+    looked_for: Option<(Digest, u32)>,
     /// A signal was delivered, and its container could not be told.
     is_hidden: bool,
 }
@@ -31,10 +31,19 @@ impl SeenReach {
         }
     }
 
-    /// The process to look for before anything is done about this change. Each change gets one look.
-    pub fn take_a_look(&mut self, policy: &Policy, pod: &Pod, fingerprint: Digest) -> Option<String> {
+    /// The process to look for before anything is done about this change.
+    ///
+    /// Each change gets one look. So does each `retry` of the signal that is due, since the process may be back by then.
+    pub fn take_a_look(&mut self, policy: &Policy, pod: &Pod, change: Digest, retry: Option<u32>) -> Option<String> {
         let process = signalled_process(policy).filter(|_| pod.spec.long_running_containers().count() > 1)?;
-        (self.looked_for.replace(fingerprint) != Some(fingerprint)).then(|| process.to_owned())
+        let has_looked = self.looked_for.is_some_and(|(last_change, last_retry)| {
+            last_change == change && retry.is_none_or(|retry| retry <= last_retry)
+        });
+        if has_looked {
+            return None;
+        }
+        self.looked_for = Some((change, retry.unwrap_or(0)));
+        Some(process.to_owned())
     }
 
     pub fn note_look(&mut self, process: &str, reach: Reach) {

@@ -490,3 +490,27 @@ fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
     assert_eq!(check("1").hold(), Some(Hold::Unreachable));
     assert_eq!(check("2").orders[0].expects, [Expectation::Version(argocd_cm, "2".into())]);
 }
+
+#[test]
+fn an_upgrade_does_not_make_a_second_container_stale_for_what_the_first_release_let_pass() {
+    // The edit came at second 10, and `app` restarted onto it. `other` has run since second 3.
+    let is_stale = |was_pending: bool| {
+        let mut memory: Memory = serde_json::from_str(include_str!("../../tests/data/baseline-v1.json")).unwrap();
+        memory.pending.take_if(|_| !was_pending);
+        let fixture = Fixture::new(&QUICK);
+        let Observation::Pod(Some(mut pod)) = fixture.pod(at(0), Some(at(30)), false) else { unreachable!() };
+        pod.spec.containers.push(serde_json::from_value(json!({"name": "other"})).unwrap());
+        pod.status.container_statuses.push(ContainerStatus::running("other", at(3)));
+        let Observation::Workload(name, Some(mut workload)) = fixture.workload(1, 1, Digest::default()) else {
+            unreachable!()
+        };
+        workload.spec.template.template.spec = pod.spec.clone();
+        let mut judge = PodJudge::new(memory, &PROFILES, Duration::MAX);
+        let workload = Observation::Workload(name, Some(workload));
+        for observation in [Observation::Pod(Some(pod)), Fixture::origin(Digest::default()), workload] {
+            judge.observe(observation, at(600));
+        }
+        Sidecar { judge, fixture }.see("2", 10, 600, Some(Time::EPOCH)).stale_since.is_some()
+    };
+    assert_eq!([is_stale(false), is_stale(true)], [false, true]);
+}

@@ -104,10 +104,11 @@ pub fn parse(text: &str, spec: &PodSpec) -> Result<BTreeMap<String, Action>, Str
     if text.len() > MAX_BYTES {
         return Err(format!("it is longer than {MAX_BYTES} bytes"));
     }
-    // Read into a map, a container that is listed twice would silently lose its first entry.
     let invalid = |cause| format!("{cause}. Write one line for each container, such as nginx: {{action: none}}");
-    serde_yaml::from_str::<serde_yaml::Value>(text).map_err(invalid)?;
     let entries: Option<BTreeMap<String, ContainerEntry>> = serde_yaml::from_str(text).map_err(invalid)?;
+    // Only this reading finds a container that is listed twice. It comes second, since it would expand any nest of
+    // aliases, and the first has refused those.
+    serde_yaml::from_str::<serde_yaml::Value>(text).map_err(invalid)?;
 
     let names = spec.all_containers().map(|container| container.name.as_str());
     let names: Vec<&str> = names.filter(|name| *name != SIDECAR).collect();
@@ -203,6 +204,7 @@ mod tests {
             ("nginx: {action: http, url: \"http://localhost\", method: \"PUT /x\"}", "use POST"),
             ("nginx: {action: http, url: \"http://localhost\", tokenFile: token}", "absolute path"),
             ("nginx: {action: none, proces: x}", "unknown field `proces`"),
+            ("nginx: &a [x, x]\nshipper: &b [*a, *a]\nnginx: [*b, *b]", "expected a mapping"),
             ("nginx: signal", "expected a mapping such as"),
             ("nginx: {action: none}\nnginx: {action: rollout}", "duplicate"),
             ("init: {action: signal, process: x}", "init container cannot be reloaded"),

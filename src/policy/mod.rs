@@ -9,6 +9,7 @@ pub mod duration;
 mod input;
 pub mod keys;
 pub mod overrides;
+pub mod paths;
 pub mod peers;
 pub mod profile;
 mod reader;

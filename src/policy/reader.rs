@@ -7,6 +7,7 @@ use super::{
     containers::Reach,
     input::PolicyInput,
     keys::{self, Entries, Keys, MAX_SOURCES},
+    paths,
     peers::{self, MarkCondition, Peers},
     profile::{InstalledProfile, Profiles},
     resolved::Policy,
@@ -67,6 +68,8 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
         policy.sources.clear();
         policy.gate = None;
     }
+    let watched_paths = policy.sources.keys().filter(|source| source.is_path());
+    policy.path_mounts = watched_paths.flat_map(|path| paths::mounts_of(path, subject.spec)).collect();
     Parsed { policy, errors: reader.errors, warnings: peers.warnings }
 }
 

@@ -7,6 +7,7 @@ use super::{
     annotations::{ACTION, CONTAINERS, Problem},
     containers::{Actions, Reach},
     keys::{Entries, Keys, MAX_SOURCES},
+    paths::PathMount,
     peers::{MarkCondition, Pattern},
     profile::Gate,
     settings::Settings,
@@ -23,6 +24,8 @@ pub struct Policy {
     pub patterns: Vec<Pattern>,
     /// All that the pod spec consumes, watched or not.
     pub uses: Vec<Use>,
+    /// The containers that can see each watched path.
+    pub path_mounts: Vec<PathMount>,
     /// The application's containers, without init containers and native sidecars.
     pub main_containers: BTreeSet<String>,
     pub settings: Settings,
@@ -48,6 +51,11 @@ impl Policy {
             .filter(|found| self.sources.contains_key(&found.source) || self.matches_a_pattern(&found.source))
     }
 
+    /// The containers that surely read some watched path.
+    fn path_readers(&self) -> impl Iterator<Item = &str> {
+        self.path_mounts.iter().filter(|mount| mount.read_only).map(|mount| mount.container.as_str())
+    }
+
     pub fn watches_nothing(&self) -> bool {
         self.sources.is_empty() && self.patterns.is_empty()
     }
@@ -70,7 +78,8 @@ impl Policy {
         // The sidecar finds out where a signal arrives, and then rolls for the other containers.
         let signal_may_miss_some =
             matches!(actions.default.reload(), Some(Reload::Signal { .. })) && self.reach_warning().is_some();
-        is_set_to_roll || self.watched_uses().any(needs_restart) || signal_may_miss_some
+        let misses_a_path_reader = self.path_readers().any(|container| actions.is_out_of_reach(container));
+        is_set_to_roll || misses_a_path_reader || self.watched_uses().any(needs_restart) || signal_may_miss_some
     }
 
     /// Set if several containers rely on the reload in `reroll/action`, and the pod spec does not show which it reaches.
@@ -78,6 +87,7 @@ impl Policy {
         let reload = self.settings.action.reload().filter(|_| self.reach == Reach::Unknown)?;
         let reloadable = self.watched_uses().filter(|found| found.frozen().is_none());
         let mut containers: BTreeSet<&str> = reloadable.map(|found| found.container.as_str()).collect();
+        containers.extend(self.path_readers());
         containers.retain(|container| !self.settings.containers.contains_key(*container));
         if containers.len() < 2 {
             return None;
@@ -95,7 +105,7 @@ impl Policy {
         let only_paths =
             self.patterns.is_empty() && !self.sources.is_empty() && self.sources.keys().all(Source::is_path);
         let one_reload = self.settings.action.reload().is_some() && self.settings.containers.is_empty();
-        !(only_paths && one_reload)
+        !(only_paths && one_reload) || self.may_roll()
     }
 
     /// The volumes that the sidecar should mount, to see the files that the pod really got.

@@ -209,3 +209,82 @@ fn a_watched_key_is_rolled_out_though_another_container_that_has_it_is_down() {
     app.set("a", "2");
     app.wait_for_rollouts(1);
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn the_default_signal_spares_a_listed_container_that_runs_the_same_program() {
+    let spec = signalling_ash(reloadable()).another_container("twin", "ash");
+    let app = spec.annotate("reroll/containers", "twin: {action: none}").deploy();
+    app.set("a", "2");
+    app.pod().expect_readings("app", &["1", "2"]);
+    app.expect_rollouts(0);
+    assert_eq!(app.pod().readings_of("twin").unwrap(), ["1"]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn removing_a_reload_from_the_settings_restarts_nothing_for_what_it_delivered() {
+    let app = reloadable()
+        .annotate("reroll/watch", "config: a")
+        .another_container("other", "sh")
+        .annotate("reroll/containers", "app: {action: signal, process: ash}")
+        .deploy();
+    app.set("a", "2");
+    app.pod().expect_readings("app", &["1", "2"]);
+    app.expect_rollouts(0);
+    app.annotate("reroll/containers", None);
+    app.expect_rollouts(0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_signalled_program_that_starts_late_is_not_reloaded_for_another_containers_change() {
+    let folder = Folder::new();
+    folder.write("application", APPLICATION);
+    folder.write("start", "until [ -f /data/go ]; do sleep 1; done; exec /bin/ash /data/application");
+    let spec = signalling_ash(reloadable()).folder(&folder).container(json!({"command": ["sh", "/data/start"]}));
+    let app = spec.another_container("second", "sh").deploy();
+    app.set_in("second", "a", "2");
+    app.expect_stale();
+    folder.write("go", "");
+    app.expect_rollouts(1);
+    assert!(app.events("Reloaded").is_empty());
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_file_that_two_projected_sources_have_is_reloaded_whichever_provides_it() {
+    let sources = json!([{"configMap": {"name": "defaults"}}, {"configMap": {"name": "config"}}]);
+    let spec = Spec::shaped("deployment").auto().annotate("reroll/fast-sync", "true").signalled();
+    let app = spec
+        .source(config_map("defaults", &json!({"a": "0"})))
+        .mount("/config", &json!({"name": "config", "projected": {"sources": sources}}))
+        .deploy();
+    app.set("a", "2");
+    app.pod().expect_readings("app", &["1", "2"]);
+    app.unset("a");
+    app.pod().expect_readings("app", &["1", "2", "0"]);
+    app.expect_rollouts(0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_nest_of_aliases_in_the_annotation_is_refused_and_the_sidecar_lives() {
+    let app = Spec::new().deploy();
+    let nest = format!("a: &a [{}]\nb: [{}]", ["1"; 1000].join(","), ["*a"; 1000].join(","));
+    app.annotate("reroll/containers", nest.as_str());
+    app.expect_event("AnnotationInvalid", &["reroll/containers", "expected a mapping"]);
+    assert_eq!(app.pod().restarts("reroll"), 0);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_container_that_is_added_along_with_its_action_is_no_mistake() {
+    let app = Spec::shaped("statefulset_volume").deploy();
+    let shipper = json!({"containers": [{"name": "shipper", "image": "busybox:test"}]});
+    let annotations = json!({"reroll/containers": "shipper: {action: none}"});
+    let patch = json!({"metadata": {"annotations": annotations}, "spec": {"template": {"spec": shipper}}});
+    app.kubectl(&["patch", "statefulset/app", "-p", &patch.to_string()], &[]);
+    app.expect_event("Watching", &["none for shipper"]);
+    assert!(app.events("AnnotationInvalid").is_empty());
+}

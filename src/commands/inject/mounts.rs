@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{edit, layout, target::Target};
-use crate::model::objects::pod::{Container, SIDECAR, VolumeMount};
+use crate::model::objects::pod::{Container, VolumeMount, deepest_mount};
 
 /// One volume mount of one of the application's containers.
 #[derive(Clone, Copy)]
@@ -18,26 +18,15 @@ pub struct AppMount<'a> {
 impl<'a> AppMount<'a> {
     /// The deepest mount at or above `path` in any container. In a tie the first main container wins.
     pub fn holding(target: &'a Target<'_>, path: &str) -> Option<Self> {
-        let spec = &target.workload.spec;
-        let containers = spec.containers.iter().chain(&spec.init_containers);
-        Self::deepest(target, containers.filter(|container| container.name != SIDECAR), path)
+        let (container, mount) = target.workload.spec.mount_holding(path)?;
+        Some(Self { container, mount, pod_spec: target.pod_spec() })
     }
 
     /// The deepest mount at or above `path` in the container of that name.
     pub fn holding_in(target: &'a Target<'_>, container: &str, path: &str) -> Option<Self> {
-        Self::deepest(target, target.workload.spec.all_containers().filter(|found| found.name == container), path)
-    }
-
-    fn deepest(target: &'a Target<'_>, containers: impl Iterator<Item = &'a Container>, path: &str) -> Option<Self> {
-        let mut deepest: Option<Self> = None;
-        for container in containers {
-            for mount in container.volume_mounts.iter().filter(|mount| holds(mount, path)) {
-                if deepest.is_none_or(|found| depth(mount) > depth(found.mount)) {
-                    deepest = Some(Self { container, mount, pod_spec: target.pod_spec() });
-                }
-            }
-        }
-        deepest
+        let named = target.workload.spec.all_containers().filter(|found| found.name == container);
+        let (container, mount) = deepest_mount(named, path)?;
+        Some(Self { container, mount, pod_spec: target.pod_spec() })
     }
 
     /// Whether both put the same files at the same path.
@@ -50,7 +39,7 @@ impl<'a> AppMount<'a> {
 
     /// Whether one of the two is at or below the other.
     pub fn overlaps(&self, other: &Self) -> bool {
-        holds(self.mount, &other.mount.mount_path) || holds(other.mount, &self.mount.mount_path)
+        self.mount.holds(&other.mount.mount_path) || other.mount.holds(&self.mount.mount_path)
     }
 
     /// The volume's entry in the pod spec. Null for a StatefulSet's claim template, which has none.
@@ -95,12 +84,4 @@ impl<'a> AppMount<'a> {
         let mounts = edit::items(&edit::container(self.pod_spec, &self.container.name)?["volumeMounts"]);
         mounts.iter().find(|mount| mount["mountPath"] == self.mount.mount_path)?["mountPropagation"].as_str()
     }
-}
-
-pub fn holds(mount: &VolumeMount, path: &str) -> bool {
-    !mount.mount_path.is_empty() && Path::new(path).starts_with(&mount.mount_path)
-}
-
-fn depth(mount: &VolumeMount) -> usize {
-    Path::new(&mount.mount_path).components().count()
 }

@@ -2,11 +2,7 @@
 
 use std::path::Path;
 
-use super::{
-    messages::Warnings,
-    mounts::{self, AppMount},
-    target::Target,
-};
+use super::{messages::Warnings, mounts::AppMount, target::Target};
 use crate::{manifest::Error, policy::annotations::WATCH};
 
 /// The paths that the policy watches.
@@ -45,7 +41,7 @@ fn watchable_mount<'a>(target: &'a Target<'_>, path: &str) -> Result<AppMount<'a
 fn warn_of_volumes_below(target: &Target<'_>, path: &str, holder: AppMount<'_>, warnings: &mut Warnings) {
     for other in &holder.container.volume_mounts {
         let is_below = other != holder.mount && Path::new(&other.mount_path).starts_with(path);
-        if is_below && !watched(target).any(|path| mounts::holds(other, path)) {
+        if is_below && !watched(target).any(|path| other.holds(path)) {
             let cause = format!("{} is another volume, which {path} does not cover; list it too", other.mount_path);
             warnings.add(target.about_setting(WATCH, cause));
         }

@@ -1,6 +1,6 @@
 //! The containers that the sidecar will send signals to.
 
-use super::{mounts, paths, target::Target};
+use super::{paths, target::Target};
 use crate::{
     model::objects::pod::Container,
     policy::{
@@ -55,7 +55,7 @@ fn candidates<'a>(target: &'a Target<'_>) -> Vec<&'a str> {
 }
 
 fn gets_watched_config(target: &Target<'_>, container: &Container) -> bool {
-    let mounts_path = |path| container.volume_mounts.iter().any(|mount| mounts::holds(mount, path));
+    let mounts_path = |path| container.volume_mounts.iter().any(|mount| mount.holds(path));
     target.policy.watched_uses().any(|found| found.container == container.name)
         || paths::watched(target).any(mounts_path)
 }

@@ -45,6 +45,9 @@ pub struct Baseline {
     reloaded: Option<Span>,
     half_reloaded: Option<Span>,
     pub inherited: Option<Inherited>,
+    /// When the pod last went from stale to up to date.
+    #[serde(default)]
+    pub caught_up: Option<Time>,
 }
 
 /// The reloads in place of one container.
@@ -139,6 +142,10 @@ impl Baseline {
         self.reloads.insert(container.to_owned(), reloads);
     }
 
+    pub fn last_up_to_date(&self) -> Option<ReadTime> {
+        self.caught_up.map(|time| Span::instant(time).into())
+    }
+
     /// The end of the latest time in which a container read its config.
     pub fn last_read(&self) -> Option<Time> {
         self.needed().iter().map(|read| read.span.to).max()
@@ -151,7 +158,7 @@ impl Baseline {
 
     /// The times at which running containers read their config. The history must keep those apart.
     fn needed(&self) -> Vec<ReadTime> {
-        let mut needed = Vec::new();
+        let mut needed = Vec::from_iter(self.last_up_to_date());
         for (container, start) in self.starts.iter() {
             needed.extend([start.by_the_kubelet(), start.by_the_program(), start.second().into()]);
             let Reloads { succeeded, failed } = self.reloads_since(container, start);

@@ -17,6 +17,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn instant(time: Time) -> Self {
+        Self { from: time, to: time + Duration::from_nanos(1) }
+    }
+
     pub fn overlaps(self, other: Self) -> bool {
         self.from < other.to && other.from < self.to
     }

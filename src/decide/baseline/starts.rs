@@ -47,6 +47,10 @@ impl Starts {
         Self { is_migrating: true, ..Self::default() }
     }
 
+    pub fn is_migrating(&self) -> bool {
+        self.is_migrating
+    }
+
     /// Each container that holds config, with its start.
     pub fn iter(&self) -> impl Iterator<Item = (&str, Start)> {
         self.containers.iter().map(|(container, start)| (container.as_str(), *start))

@@ -127,6 +127,10 @@ impl Timeline {
         }
     }
 
+    pub fn seen(&self) -> Time {
+        self.seen
+    }
+
     /// Notes that the observer was still looking at `time`.
     pub fn vouch(&mut self, time: Time) {
         self.seen = self.seen.max(time);

@@ -62,7 +62,8 @@ pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
 /// These need no source to have been read.
 pub fn about_the_settings(in_force: &InForce, standing: Standing) -> Vec<Notice> {
     // `reroll/containers` may rightly name a container that only the current template has.
-    let errors = in_force.errors.iter().filter(|error| error.annotation != CONTAINERS || standing != Standing::Old);
+    let has_every_container = matches!(standing, Standing::Current | Standing::Unrollable);
+    let errors = in_force.errors.iter().filter(|error| error.annotation != CONTAINERS || has_every_container);
     let errors = errors.map(|error| problems::setting_error(error, in_force));
     let warnings = in_force.warnings.iter().map(|warning| problems::setting_warning(warning, in_force));
     errors.chain(warnings).take(MAX_NOTICES).collect()

@@ -5,13 +5,11 @@ use std::collections::BTreeSet;
 use super::{
     consumer::{Consumer, Files, PodView, SourceView},
     doubt,
+    hidden::{is_contested, is_overridden, is_taken_over},
 };
 use crate::{
-    model::{
-        snapshot::{Entry, Snapshot},
-        source::Source,
-    },
-    policy::uses::{Frozen, Use},
+    model::snapshot::{Entry, Snapshot},
+    policy::uses::Frozen,
 };
 
 /// How the containers of one pod stand with one source.
@@ -56,7 +54,8 @@ pub fn compare<'a>(pod: PodView<'a>, source: SourceView<'a>) -> Staleness<'a> {
         let container = consumer.container;
         for key in keys.iter().copied().filter(|key| pod.takes(consumer, source, key)) {
             let state = compare_key(pod, source, consumer, key);
-            if !(state.has_changed || state.file_lags) || is_overridden(pod, consumer, key) {
+            let is_current = !state.has_changed && !state.file_lags;
+            if is_current || is_overridden(pod, consumer, key) || is_taken_over(pod, consumer, key) {
                 continue;
             }
             if state.has_changed {
@@ -99,41 +98,6 @@ fn file_of<'c, 'a>(pod: PodView<'_>, consumer: &'c Consumer<'a>, key: &'c str) -
     let (by, files) = (consumer.by?, consumer.files.as_ref()?);
     let file = by.file(key)?;
     (!is_contested(pod, by, key, file)).then_some((files, file))
-}
-
-/// Whether the file may come from another source of the same projected volume.
-fn is_contested(pod: PodView<'_>, by: &Use, key: &str, file: &str) -> bool {
-    let Some(mounted) = by.mounted().filter(|mounted| mounted.shared) else { return false };
-    let shares_the_volume = |other: &&Use| {
-        other.source != by.source && other.mounted().is_some_and(|theirs| theirs.volume == mounted.volume)
-    };
-    // The keys of a source that is not watched are unknown. Only content that this source never had gives them away.
-    let has_foreign_content = || {
-        let content = pod.baseline.volumes.get(&mounted.volume).and_then(|volume| volume.latest()?.get(file));
-        match (content, pod.baseline.sources.get(&by.source)) {
-            (Some(content), Some(own)) => !own.ever_held(key, content),
-            _ => false,
-        }
-    };
-    pod.policy.uses.iter().filter(shares_the_volume).any(|other| {
-        match (&other.keys, pod.baseline.sources.get(&other.source)) {
-            (Some(files), _) => files.values().any(|theirs| theirs == file),
-            (None, Some(theirs)) => theirs.latest().is_some_and(|keys| keys.get(file).is_some()),
-            (None, None) => has_foreign_content(),
-        }
-    })
-}
-
-/// Whether something later in the container's spec hid the key when the container read it, and still does.
-fn is_overridden(pod: PodView<'_>, consumer: &Consumer<'_>, key: &str) -> bool {
-    let Some(by) = consumer.by else { return false };
-    let surely_has = |source: &Source, key: &str| {
-        let timeline = pod.baseline.sources.get(source).filter(|_| pod.policy.sources.contains_key(source));
-        let Some(timeline) = timeline else { return false };
-        let mut then_and_now = timeline.fitting(consumer.read, |_| true).into_iter().chain([timeline.latest()]);
-        then_and_now.all(|state| state.and_then(|keys| keys.get(key)).is_some_and(|entry| !entry.is_unknown()))
-    };
-    by.definitions.hide(&by.source, key, &surely_has)
 }
 
 /// Keys that only the files show, since the source had lost them before the sidecar first read it.

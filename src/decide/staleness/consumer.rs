@@ -1,6 +1,6 @@
 //! Consumers: who got a source, in which way, and in which of its states.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
     decide::baseline::{Baseline, span::ReadTime, starts::Start, timeline::Timeline},
@@ -46,6 +46,10 @@ pub struct Consumer<'a> {
     pub container: &'a str,
     /// `None` if the pod spec does not show it: the program reads the API, or a path.
     pub by: Option<&'a Use>,
+    /// For a consumer without `by`: whether it stands for the keys that the spec gives to other containers, or for the rest.
+    pub takes_others_keys: bool,
+    /// Its `states` are known exactly, even if the sidecar was not looking around that time.
+    pub is_exact: bool,
     /// Set if no reload can deliver its keys.
     pub frozen: Option<Frozen>,
     pub read: ReadTime,
@@ -76,6 +80,9 @@ impl<'a> PodView<'a> {
             }
             if self.may_read_it_itself(container, source.source) {
                 consumers.push(self.undeclared_consumer(source, container, start));
+                if self.policy.uses_of(source.source).any(|by| by.container != container) {
+                    consumers.push(self.consumer_of_others_keys(source, container, start));
+                }
             }
         }
         consumers
@@ -83,22 +90,24 @@ impl<'a> PodView<'a> {
 
     /// Whether the container's program is taken to read the source in a way that the pod spec does not show.
     fn may_read_it_itself(self, container: &str, source: &Source) -> bool {
-        if self.pod.spec.runs_once(container) {
-            return false;
+        let mounts = || self.policy.path_mounts.iter().filter(|mount| mount.path == *source);
+        match mounts().find(|mount| mount.container == container) {
+            Some(mount) => mount.read_only || self.is_a_reader(container),
+            // A container without the volume counts only if no reader has it, as when the path is an init container's input.
+            None => self.is_a_reader(container) && !mounts().any(|mount| self.is_a_reader(&mount.container)),
         }
+    }
+
+    /// Whether the container is one of those on whose behalf sources are named.
+    fn is_a_reader(self, container: &str) -> bool {
         if self.actions.own.contains_key(container) {
-            return !source.is_path() || self.can_see(container, Path::new(&source.name));
+            return !self.pod.spec.runs_once(container);
         }
         // Whoever sets a reload for a source means that it is the reloaded program which reads it.
         match (self.actions.default.reload(), self.actions.reach) {
             (Some(_), Reach::Only(reached)) => reached.contains(container),
             _ => self.policy.main_containers.contains(container),
         }
-    }
-
-    fn can_see(self, container: &str, path: &Path) -> bool {
-        let containers = self.pod.spec.all_containers().filter(|found| found.name == container);
-        containers.flat_map(|found| &found.volume_mounts).any(|mount| path.starts_with(&mount.mount_path))
     }
 
     fn declared_consumer(self, source: SourceView<'a>, by: &'a Use, start: Start) -> Consumer<'a> {
@@ -120,7 +129,16 @@ impl<'a> PodView<'a> {
         });
         let mut states = source.timeline.fitting(read, |state| by.lacks(state).is_none());
         states.extend(reads.half_loaded(source.timeline));
-        Consumer { container: &by.container, by: Some(by), frozen, read, states, files }
+        Consumer {
+            container: &by.container,
+            by: Some(by),
+            takes_others_keys: false,
+            is_exact: false,
+            frozen,
+            read,
+            states,
+            files,
+        }
     }
 
     fn undeclared_consumer(self, source: SourceView<'a>, container: &'a str, start: Start) -> Consumer<'a> {
@@ -134,7 +152,30 @@ impl<'a> PodView<'a> {
             states = Vec::from_iter(states.pop());
         }
         states.extend(reads.half_loaded(source.timeline));
-        Consumer { container, by: None, frozen: None, read, states, files: None }
+        Consumer {
+            container,
+            by: None,
+            takes_others_keys: false,
+            is_exact: false,
+            frozen: None,
+            read,
+            states,
+            files: None,
+        }
+    }
+
+    /// The same container, for named keys that the spec gives to others.
+    ///
+    /// Whether it counts for those depends on the settings. So it is judged only from the last time at which the pod
+    /// was up to date, or a change of settings, or an upgrade, would make it stale for changes long delivered.
+    fn consumer_of_others_keys(self, source: SourceView<'a>, container: &'a str, start: Start) -> Consumer<'a> {
+        let consumer = Consumer { takes_others_keys: true, ..self.undeclared_consumer(source, container, start) };
+        match self.baseline.last_up_to_date().filter(|since| since.span.from >= consumer.read.span.to) {
+            Some(read) => {
+                Consumer { is_exact: true, read, states: source.timeline.fitting(read, |_| true), ..consumer }
+            }
+            None => consumer,
+        }
     }
 
     /// Whether the consumer gets this key. It also takes a glob, to ask about keys that may once have existed.
@@ -142,14 +183,17 @@ impl<'a> PodView<'a> {
         if let Some(by) = consumer.by {
             return by.covers(key);
         }
-        let mut uses = self.policy.uses_of(source.source).filter(|by| by.covers(key));
-        if !source.watched.is_named(key, source.marks) {
-            return uses.next().is_none();
+        let mut uses = self.policy.uses_of(source.source).filter(|by| by.covers(key)).peekable();
+        let is_in_the_spec = uses.peek().is_some();
+        if !consumer.takes_others_keys {
+            return !is_in_the_spec;
         }
         // That another container has the key by its spec does not show that this one has no use for it. The name is
-        // explained only by this container's own spec, or by a mount for which someone has set up a reload.
+        // explained only by this container's own spec, or by a mount for which someone has set up a reload, or by a report.
         let is_reloaded = |by: &Use| by.frozen().is_none() && self.actions.of(&by.container).reload().is_some();
-        !uses.any(|by| by.container == consumer.container || is_reloaded(by))
+        let is_reported = |by: &Use| self.actions.own.get(&by.container) == Some(&Action::Report);
+        let is_explained = uses.any(|by| by.container == consumer.container || is_reloaded(by) || is_reported(by));
+        is_in_the_spec && source.watched.is_named(key, source.marks) && !is_explained
     }
 }
 

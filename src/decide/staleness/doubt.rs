@@ -17,7 +17,7 @@ use crate::{
 const SHORT_GAP: Duration = Duration::from_secs(15);
 
 pub fn may_have_missed_a_change(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
-    if consumer.files.as_ref().is_some_and(|files| files.is_sure) {
+    if consumer.is_exact || consumer.files.as_ref().is_some_and(|files| files.is_sure) {
         return false;
     }
     let mut gaps = source.timeline.gaps_in(consumer.read.span);

@@ -1,5 +1,7 @@
 //! Pods and pod specs.
 
+use std::{cmp::Reverse, path::Path};
+
 use serde::Deserialize;
 
 use super::meta::{Meta, or_default, or_default_if_wrong};
@@ -52,9 +54,25 @@ impl PodSpec {
         self.all_containers().filter(|container| container.name != SIDECAR && !self.runs_once(&container.name))
     }
 
+    /// The application's deepest mount above `path`. Of equals, the first of the main containers' wins.
+    pub fn mount_holding(&self, path: &str) -> Option<(&Container, &VolumeMount)> {
+        let containers = self.containers.iter().chain(&self.init_containers);
+        deepest_mount(containers.filter(|container| container.name != SIDECAR), path)
+    }
+
     pub fn sidecar(&self) -> Option<&Container> {
         self.all_containers().find(|container| container.name == SIDECAR)
     }
+}
+
+/// The deepest mount above `path` in any of the containers. Of equals, the first wins.
+pub fn deepest_mount<'a>(
+    containers: impl Iterator<Item = &'a Container>,
+    path: &str,
+) -> Option<(&'a Container, &'a VolumeMount)> {
+    let mounts = containers.flat_map(|container| container.volume_mounts.iter().map(move |mount| (container, mount)));
+    let above = mounts.filter(|(_, mount)| mount.holds(path));
+    above.min_by_key(|(_, mount)| Reverse(Path::new(&mount.mount_path).components().count()))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -187,9 +205,21 @@ pub struct VolumeMount {
     pub sub_path: String,
     #[serde(deserialize_with = "or_default")]
     pub sub_path_expr: String,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub read_only: bool,
 }
 
 impl VolumeMount {
+    pub fn holds(&self, path: &str) -> bool {
+        !self.mount_path.is_empty() && Path::new(path).starts_with(&self.mount_path)
+    }
+
+    /// Whether the two can show the same files.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (ours, theirs) = (Path::new(&self.sub_path), Path::new(&other.sub_path));
+        self.name == other.name && (ours.starts_with(theirs) || theirs.starts_with(ours))
+    }
+
     pub fn is_whole_volume(&self) -> bool {
         self.sub_path.is_empty() && self.sub_path_expr.is_empty()
     }

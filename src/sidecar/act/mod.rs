@@ -22,9 +22,12 @@ pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
     }
     let containers = match order.command {
         Command::Locate(process) => signal::locate(&process),
-        Command::Reload(Receiver::Default, Reload::Signal { signal, process }) => signal::send(signal, &process, None)?,
-        Command::Reload(Receiver::Container(container), Reload::Signal { signal, process }) => {
-            signal::send(signal, &process, Some(&container))?
+        Command::Reload(receiver, Reload::Signal { signal, process }) => {
+            let only_in = match &receiver {
+                Receiver::Container(container) => Some(container.as_str()),
+                Receiver::Default => None,
+            };
+            signal::send(signal, &process, only_in, &order.spares)?
         }
         Command::Reload(_, Reload::Http(reload)) => http::send(&reload).await.map(|()| None)?,
         Command::Roll(rollout) => patch::workload(api()?, &rollout).await.map(|()| None)?,

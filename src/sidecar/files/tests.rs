@@ -145,7 +145,7 @@ fn start(wanted: Vec<WantedFiles>) -> (Places, Vec<Observation>) {
 
 fn refusals(wanted: Vec<WantedFiles>) -> Vec<Option<String>> {
     let refusal = |observation| match observation {
-        Observation::Trouble(_, Trouble::Unreadable(cause)) => Some(cause),
+        Observation::Trouble(_, Trouble::Unreadable(cause) | Trouble::VolumeTooLarge(cause)) => Some(cause),
         _ => None,
     };
     start(wanted).1.into_iter().map(refusal).collect()
@@ -160,7 +160,7 @@ fn paths_share_one_limit_and_volumes_another() {
         let refusal = Some(ReadError::TooLarge(limit).to_string());
         assert_eq!(
             refusals([vec![as_path; 3], vec![as_volume; 3]].concat()),
-            [None, None, refusal.clone(), None, None, refusal]
+            [None, None, refusal, None, None, Some(limit.to_string())]
         );
     }
 }

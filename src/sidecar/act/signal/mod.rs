@@ -28,15 +28,19 @@ pub fn locate(process: &str) -> Option<BTreeSet<String>> {
     containers_of(&find(process)).filter(|containers| !containers.is_empty())
 }
 
-/// Signals the program's main processes, except those known to run outside the container `only_in`.
+/// Signals the program's main processes, except those known to run outside the container `only_in`, or in one of `spares`.
 /// Returns the containers that it reached, or `None` if they cannot be told.
 ///
 /// A failure that comes with a time to wait is no fault: the program is starting, and can be signalled after that time.
-pub fn send(signal: NamedSignal, process: &str, only_in: Option<&str>) -> Result<Option<BTreeSet<String>>, Failure> {
+pub fn send(
+    signal: NamedSignal,
+    process: &str,
+    only_in: Option<&str>,
+    spares: &[String],
+) -> Result<Option<BTreeSet<String>>, Failure> {
     let mut recipients = find(process);
-    if let Some(wanted) = only_in {
-        recipients.retain(|recipient| recipient.container.as_ref().is_none_or(|container| container == wanted));
-    }
+    let is_meant = |container: &String| only_in.is_none_or(|only| only == container) && !spares.contains(container);
+    recipients.retain(|recipient| recipient.container.as_ref().is_none_or(is_meant));
     if recipients.is_empty() {
         let place = only_in.map(|container| format!(" in container {container}")).unwrap_or_default();
         let advice = "check the name, and that the pod has shareProcessNamespace: true";
