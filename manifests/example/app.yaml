@@ -38,7 +38,7 @@ spec:
       containers:
       - name: app
         image: busybox:1
-        command: [sh, -c, 'trap exit TERM; echo "$GREETING"; sleep 365d & wait']
+        command: [sh, -c, 'trap "exit 0" TERM; echo "$GREETING"; sleep 365d & wait']
         env:
         - name: GREETING
           valueFrom:

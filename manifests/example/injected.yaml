@@ -103,7 +103,7 @@ spec:
         command:
         - sh
         - -c
-        - trap exit TERM; echo "$GREETING"; sleep 365d & wait
+        - trap "exit 0" TERM; echo "$GREETING"; sleep 365d & wait
         env:
         - name: GREETING
           valueFrom:
