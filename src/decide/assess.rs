@@ -54,6 +54,7 @@ impl<'a> Known<'a> {
     pub fn assess(self, missing: Vec<Missing>, memory: &mut Memory, acting: &mut Acting) -> Assessment {
         let policy = &self.in_force.policy;
         let live = self.sources.digest(policy);
+        memory.note_assessment(self.now);
         self.compare_the_inherited_checksum(&live, &mut memory.baseline);
         let work = self.find_work(&memory.baseline);
         if self.track_the_change(&work, &live, memory) {

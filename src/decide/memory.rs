@@ -2,7 +2,7 @@
 //!
 //! A field that is added to this format needs a default, so that the files of earlier releases still open.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,9 @@ use super::{
 use crate::model::{clock::Time, objects::workload::WorkloadName, source::Source};
 
 pub const VERSION: u32 = 1;
+
+/// The longest time for which the hook of a native sidecar holds the containers after it.
+pub const LONGEST_HOOK: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
@@ -48,6 +51,11 @@ impl Memory {
         if self.baseline.starts.is_migrating() && self.pending.is_none() {
             self.baseline.caught_up = self.baseline.sources.values().map(Timeline::seen).max();
         }
+    }
+
+    /// The hook ends with the first assessment, which does not wait for a source that fails to be read.
+    pub(super) fn note_assessment(&mut self, now: Time) {
+        self.baseline.hook_ended.get_or_insert(now.min(self.born + LONGEST_HOOK));
     }
 
     /// Remembers a rollout by any replica. `inherited` is the time of the one that this pod came from.

@@ -488,7 +488,21 @@ fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
         sidecar.judge.step(at(11))
     };
     assert_eq!(check("1").hold(), Some(Hold::Unreachable));
-    assert_eq!(check("2").orders[0].expects, [Expectation::Version(argocd_cm, "2".into())]);
+    assert!(check("2").orders[0].expects.contains(&Expectation::Version(argocd_cm, "2".into())));
+}
+
+#[test]
+fn a_first_reading_after_the_hook_has_ended_does_not_vouch_for_a_slow_start() {
+    let is_stale = |hook_ends_early: bool| {
+        let mut sidecar = Sidecar::unread(Fixture::new(&QUICK));
+        if hook_ends_early {
+            sidecar.judge.observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Unreachable), at(1));
+            assert!(sidecar.judge.step(at(1)).is_settled());
+        }
+        sidecar.see("2", 2, 3, Some(Time::EPOCH)).stale_since.is_some()
+    };
+    assert!(is_stale(true));
+    assert!(!is_stale(false));
 }
 
 #[test]

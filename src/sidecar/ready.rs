@@ -13,7 +13,7 @@ use std::{
 const MARK: &str = "ready";
 const DRAFT: &str = "ready.new";
 /// With the kubelet's own delay, the application then starts within 10 s of the sidecar.
-const LONGEST_WAIT: Duration = Duration::from_secs(8);
+const LONGEST_WAIT: Duration = crate::decide::memory::LONGEST_HOOK;
 const POLL: Duration = Duration::from_millis(10);
 
 /// The sidecar's side. The mark counts from [`Self::set`] until this value is dropped.

@@ -48,6 +48,9 @@ pub struct Baseline {
     /// When the pod last went from stale to up to date.
     #[serde(default)]
     pub caught_up: Option<Time>,
+    /// Until then, the hook of a native sidecar held the containers after it.
+    #[serde(default)]
+    pub hook_ended: Option<Time>,
 }
 
 /// The reloads in place of one container.

@@ -3,8 +3,17 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use crate::{
-    decide::baseline::{Baseline, span::ReadTime, starts::Start, timeline::Timeline},
-    model::{objects::pod::Pod, snapshot::Snapshot, source::Source},
+    decide::baseline::{
+        Baseline,
+        span::ReadTime,
+        starts::Start,
+        timeline::{Gap, Timeline},
+    },
+    model::{
+        objects::pod::{Pod, SIDECAR},
+        snapshot::Snapshot,
+        source::Source,
+    },
     policy::{
         Policy,
         action::Action,
@@ -118,7 +127,8 @@ impl<'a> PodView<'a> {
 
         let is_bound_once = by.mounted().is_some_and(|mounted| mounted.sub_path);
         let read_the_files = reads.last_or(if is_bound_once { start.by_the_kubelet() } else { start.by_the_program() });
-        let files = volume.map(|volume| Files::of(volume, read_the_files, reads));
+        let was_held = |gap: &Gap| self.was_held_through(gap, &by.container, read_the_files);
+        let files = volume.map(|volume| Files::of(volume, read_the_files, reads, was_held));
 
         let files_are_unknown = by.mounted().is_some() && files.as_ref().is_none_or(|files| !files.is_sure);
         let at_the_start = start.by_the_kubelet();
@@ -178,6 +188,18 @@ impl<'a> PodView<'a> {
         }
     }
 
+    /// Whether the hook of a native sidecar kept the container from reading anything before the end of the gap.
+    ///
+    /// A start after the gap does not show that. A slow runtime starts a container long after its `env` was resolved.
+    pub(super) fn was_held_through(self, gap: &Gap, container: &str, read: ReadTime) -> bool {
+        let spec = &self.pod.spec;
+        let is_native = spec.init_containers.iter().any(|init| init.name == SIDECAR);
+        let mut from_the_sidecar_on = spec.all_containers().skip_while(|other| other.name != SIDECAR);
+        let waits_for_the_hook = is_native && from_the_sidecar_on.any(|other| other.name == container);
+        let hook_outlasted_the_gap = self.baseline.hook_ended.is_some_and(|ended| gap.span.to <= ended);
+        waits_for_the_hook && gap.is_first() && hook_outlasted_the_gap && gap.span.to <= read.span.to
+    }
+
     /// Whether the consumer gets this key. It also takes a glob, to ask about keys that may once have existed.
     pub(super) fn takes(self, consumer: &Consumer<'_>, source: SourceView<'_>, key: &str) -> bool {
         if let Some(by) = consumer.by {
@@ -224,9 +246,11 @@ impl Reads {
 }
 
 impl<'a> Files<'a> {
-    fn of(volume: &'a Timeline, read: ReadTime, reads: Reads) -> Self {
+    /// `was_held` tells the gaps in which the container cannot have read anything.
+    fn of(volume: &'a Timeline, read: ReadTime, reads: Reads, was_held: impl Fn(&Gap) -> bool) -> Self {
         let was_written_unseen_from = |time| {
-            volume.gaps_in(read.span).any(|gap| gap.forgotten || gap.edited.is_none_or(|written| written >= time))
+            let mut gaps = volume.gaps_in(read.span).filter(|gap| !was_held(gap));
+            gaps.any(|gap| gap.forgotten || gap.edited.is_none_or(|written| written >= time))
         };
         let when_read = (!was_written_unseen_from(read.span.to)).then(|| {
             let mut states = volume.fitting(read, |_| true);

@@ -5,13 +5,7 @@
 use std::time::Duration;
 
 use super::consumer::{Consumer, PodView, SourceView};
-use crate::{
-    decide::baseline::timeline::Gap,
-    model::{
-        clock::MAX_SKEW,
-        objects::pod::{PodSpec, SIDECAR},
-    },
-};
+use crate::{decide::baseline::timeline::Gap, model::clock::MAX_SKEW};
 
 /// A first reading up to this long after a container's start comes from a sidecar that simply started second.
 const SHORT_GAP: Duration = Duration::from_secs(15);
@@ -49,7 +43,7 @@ fn casts_doubt(gap: &Gap, pod: PodView<'_>, source: SourceView<'_>, consumer: &C
     let inherited = pod.baseline.inherited.filter(|inherited| gap.span.to <= inherited.compared);
     let checksum_matches = inherited.and_then(|inherited| inherited.matches);
     let first_look_was_late_by = gap.span.to.since(read_by);
-    if first_look_was_late_by.is_zero() && waits_for_the_sidecar(&pod.pod.spec, consumer.container) {
+    if pod.was_held_through(gap, consumer.container, consumer.read) {
         false
     } else if first_look_was_late_by <= SHORT_GAP {
         was_edited && checksum_matches != Some(true)
@@ -70,11 +64,4 @@ fn was_edited_since_the_read(gap: &Gap, pod: PodView<'_>, consumer: &Consumer<'_
         return false;
     }
     edited + Gap::ROUNDING + MAX_SKEW > consumer.read.span.from
-}
-
-/// Whether the container starts only after the hook of a native sidecar has returned.
-fn waits_for_the_sidecar(spec: &PodSpec, container: &str) -> bool {
-    let is_native = spec.init_containers.iter().any(|init| init.name == SIDECAR);
-    let mut from_the_sidecar_on = spec.all_containers().skip_while(|other| other.name != SIDECAR);
-    is_native && from_the_sidecar_on.any(|other| other.name == container)
 }
