@@ -126,6 +126,11 @@ impl Dispatch<'_> {
                 expectations.push(Expectation::Settings(name.clone(), WrittenSettings::of(workload).digest()));
             }
         }
+        // Nothing on the workload shows that it has let go of the pod, so the patch cannot test for that.
+        let pod = &self.known.pod.metadata;
+        if let (Job::Roll, Some(controller)) = (job, pod.controller()) {
+            expectations.push(Expectation::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
+        }
         if let Some(gate) = &self.assessment.gate {
             let exists = self.known.sources.get(&gate.source).is_some_and(|live| live.sighting.keys.is_some());
             let checked = gate.version.clone().filter(|_| exists);

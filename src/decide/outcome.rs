@@ -58,6 +58,8 @@ pub enum Expectation {
     Settings(WorkloadName, Digest),
     /// The source has this resource version.
     Version(Source, String),
+    /// The pod of this name still has the controller with this UID.
+    Controller { pod: String, uid: String },
 }
 
 /// The two annotations that start a rollout, and the spec that they are meant for.

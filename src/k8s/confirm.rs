@@ -27,6 +27,7 @@ pub async fn confirm(api: &Api, expectation: &Expectation) -> Result<(), Failure
             let object = match expectation {
                 Expectation::Settings(workload, _) => format!("{}/{}", workload.kind, workload.name),
                 Expectation::Version(source, _) => source.to_string(),
+                Expectation::Controller { pod, .. } => format!("pod/{pod}"),
             };
             Err(Failure::Unconfirmed(format!("{object} could not be read first: {error}")))
         }
@@ -45,6 +46,10 @@ async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, Error> {
             let Some(resource) = source.kind.resource() else { return Ok(true) };
             let object: MetadataOnly = api.call(api.resource("", resource).get_metadata(&source.name, &params)).await?;
             Ok(object.metadata.resource_version == *version)
+        }
+        Expectation::Controller { pod, uid } => {
+            let object: MetadataOnly = api.call(api.resource("", "pods").get_metadata(pod, &params)).await?;
+            Ok(object.metadata.controller().is_some_and(|controller| controller.uid == *uid))
         }
     }
 }

@@ -1,0 +1,122 @@
+//! Carries out the judge's orders on the simulated cluster.
+
+use std::rc::Rc;
+
+use super::{
+    network::Object,
+    objects::{self, Manifest},
+    oracle::{self, Justified, Violation},
+    pod::Pod,
+    scenario::{MAIN_APP, SourceId},
+    server::{Server, Stamp, Template},
+    told::Told,
+    watch::some_access,
+};
+use crate::{
+    decide::{
+        outcome::{Command, Expectation, Failure, Order, Outcome, Patch},
+        work::Receiver,
+        written::WrittenSettings,
+    },
+    policy::{action::Reload, containers::Reach},
+};
+
+/// How often each thing really happened.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub rollouts: u64,
+    pub reloads: u64,
+    pub failed_reloads: u64,
+    /// Orders that were dropped because what they expected no longer held, or could not be read.
+    pub unconfirmed: u64,
+    pub justified: Justified,
+}
+
+pub struct Effects<'a> {
+    pub server: &'a mut Server,
+    pub manifest: &'a Manifest,
+    pub pod: &'a mut Pod,
+    pub told: &'a mut Told,
+    pub counts: &'a mut Counts,
+}
+
+impl Effects<'_> {
+    pub fn perform(&mut self, order: &Order) -> Result<Outcome, Violation> {
+        if let Err(failure) = order.expects.iter().try_for_each(|expectation| self.confirm(expectation)) {
+            self.counts.unconfirmed += 1;
+            return Ok(Err(failure));
+        }
+        match &order.command {
+            Command::Roll(patch) => self.patch(patch),
+            Command::Reload(receiver, reload) => self.reload(receiver, reload),
+            Command::Locate(_) if self.pod.kubelet.is_running(MAIN_APP) => Ok(Ok(only(MAIN_APP))),
+            Command::Locate(_) | Command::Sync(_) => Ok(Ok(Reach::Unknown)),
+        }
+    }
+
+    /// Asks the server itself, so a frozen or lagging watch does not matter.
+    fn confirm(&self, expectation: &Expectation) -> Result<(), Failure> {
+        let (object, is_met) = match expectation {
+            Expectation::Settings(name, digest) => {
+                let workload = self.server.workload_named(&name.name).map(|state| self.manifest.workload(state));
+                (Object::Workload, workload.is_some_and(|workload| WrittenSettings::of(&workload).digest() == *digest))
+            }
+            Expectation::Version(source, version) => {
+                let id = SourceId::by_name(&source.name);
+                (Object::Source(id), self.server.sources[&id].last().unwrap().version.to_string() == *version)
+            }
+            Expectation::Controller { uid, .. } => {
+                let controller = objects::controller_of(self.pod, self.pod.state(), self.server);
+                (Object::Pod, controller.is_some_and(|controller| controller.uid == *uid))
+            }
+        };
+        if !self.pod.network.can_get(object) {
+            return Err(Failure::Unconfirmed(format!("{object:?} could not be read")));
+        }
+        if is_met { Ok(()) } else { Err(Failure::Outdated) }
+    }
+
+    fn patch(&mut self, patch: &Patch) -> Result<Outcome, Violation> {
+        if !self.server.scenario.may_patch {
+            return Ok(Err(Failure::Denied(some_access())));
+        }
+        let passes_its_tests = self.server.workload_named(&patch.name).is_some_and(|workload| {
+            workload.identity.uid.to_string() == patch.uid && workload.generation == patch.generation
+        });
+        if !passes_its_tests {
+            return Ok(Err(Failure::Outdated));
+        }
+        oracle::check_a_patch(self.pod, self.server)?;
+
+        let (checksum, last_change) = (patch.checksum.clone(), patch.last_change.clone());
+        let stamp = Some(Stamp { checksum, last_change, made_for: self.told.revisions() });
+        self.server.set_template(Rc::new(Template { id: self.server.next_number(), stamp }));
+        self.counts.rollouts += 1;
+        let reply_is_lost = self.pod.rng.u8(..8) == 0;
+        Ok(if reply_is_lost { Err(Failure::Unanswered("the reply was lost".into(), None)) } else { Ok(Reach::Unknown) })
+    }
+
+    fn reload(&mut self, receiver: &Receiver, reload: &Reload) -> Result<Outcome, Violation> {
+        let app = oracle::app_of(receiver, &self.server.scenario);
+        let is_signal = matches!(reload, Reload::Signal { .. });
+        let is_refused = self.server.now < self.pod.refuses_reloads_until;
+        if !self.pod.kubelet.is_running(app.name) || (is_signal && is_refused) {
+            self.counts.failed_reloads += 1;
+            return Ok(Err(Failure::Unanswered("the program is not there".into(), None)));
+        }
+        oracle::check_a_reload(self.pod, self.told, self.server)?;
+
+        self.pod.kubelet.reload(app, !is_refused, self.server);
+        if is_refused {
+            self.counts.failed_reloads += 1;
+            return Ok(Err(Failure::Refused("500".into())));
+        }
+        self.counts.reloads += 1;
+        // Only a signal shows where it arrived.
+        Ok(Ok(if is_signal { only(app.name) } else { Reach::Unknown }))
+    }
+}
+
+fn only(container: &str) -> Reach {
+    Reach::Only([container.to_owned()].into())
+}
