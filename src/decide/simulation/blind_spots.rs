@@ -50,7 +50,11 @@ fn was_reverted_to_the_checksum(witness: Witness<'_>, input: Input) -> bool {
     let Witness { server, told, pod, run, .. } = witness;
     let source = input.source();
     let (Some(readings), Some(stamp)) = (told.sources.get(&source), &pod.template.stamp) else { return false };
-    let relevant = |revision| server.data(source, revision).map(|data| RELEVANT_KEYS.map(|key| data.get(key)));
+    // The checksum covers only the keys that some container takes.
+    let is_taken = |key| server.scenario.inputs().any(|input| input.source() == source && input.takes(key));
+    let relevant = |revision| {
+        server.data(source, revision).map(|data| RELEVANT_KEYS.map(|key| data.get(key).filter(|_| is_taken(key))))
+    };
     let was_missed_briefly =
         readings.first_look > run.prepared && readings.first_look <= run.started + SHORT_GAP + seconds(1);
     was_missed_briefly

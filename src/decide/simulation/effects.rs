@@ -101,6 +101,10 @@ impl Effects<'_> {
         let is_signal = matches!(reload, Reload::Signal { .. });
         let is_refused = self.server.now < self.pod.refuses_reloads_until;
         if !self.pod.kubelet.is_running(app.name) || (is_signal && is_refused) {
+            // A caller that gets no answer cannot tell that the program is gone.
+            if let Some(run) = self.pod.kubelet.runs.iter_mut().rfind(|run| run.container == app.name) {
+                run.has_failed_a_reload |= !is_signal;
+            }
             self.counts.failed_reloads += 1;
             return Ok(Err(Failure::Unanswered("the program is not there".into(), None)));
         }

@@ -70,6 +70,14 @@ impl Input {
         }
     }
 
+    pub fn takes(self, key: &str) -> bool {
+        match self {
+            Self::Env(_, its_key) => key == its_key,
+            Self::SubPath(_) => key == "a",
+            _ => true,
+        }
+    }
+
     pub fn is_mounted(self) -> bool {
         matches!(self, Self::Volume(_) | Self::SubPath(_))
     }
@@ -130,12 +138,7 @@ impl App {
     pub fn config<'a>(&self, data_of: impl Fn(Input) -> Option<&'a Data>) -> Config {
         let mut config = Config::new();
         for input in self.inputs.iter().copied() {
-            let keys = match input {
-                Input::Env(_, key) => &[key][..],
-                Input::SubPath(_) => &["a"],
-                _ => &RELEVANT_KEYS,
-            };
-            for key in keys {
+            for key in RELEVANT_KEYS.iter().filter(|key| input.takes(key)) {
                 if let Some(value) = data_of(input).and_then(|data| data.get(key)) {
                     config.insert((input.place(), *key), (input.source(), *value));
                 }
