@@ -14,7 +14,10 @@ use super::{
     work::Receiver,
     written::WrittenSettings,
 };
-use crate::model::{last_change::LastChange, objects::workload::WorkloadKind};
+use crate::{
+    model::{last_change::LastChange, objects::workload::WorkloadKind},
+    policy::containers::Reach,
+};
 
 /// Files that have not followed by then never will, as when their source is immutable.
 const MAX_TOUCHES: u32 = 10;
@@ -108,10 +111,12 @@ impl Dispatch<'_> {
     }
 
     fn spared_containers(&self, job: &Job) -> Vec<String> {
-        match job {
-            Job::Reload(Receiver::Default) => self.known.actions.own.keys().cloned().collect(),
-            _ => Vec::new(),
-        }
+        let (actions, work) = (self.known.actions, self.assessment.work.reloads.get(&Receiver::Default));
+        let Some(work) = work.filter(|_| *job == Job::Reload(Receiver::Default)) else { return Vec::new() };
+        // While the process has not been found, it may turn up in a container that needs no reload.
+        let is_up_to_date = |name: &String| *actions.reach == Reach::Unknown && !work.containers.contains(name);
+        let running = self.known.pod.spec.long_running_containers().map(|container| container.name.clone());
+        running.filter(|name| actions.own.contains_key(name) || is_up_to_date(name)).collect()
     }
 
     fn expectations(&self, job: &Job) -> Vec<Expectation> {

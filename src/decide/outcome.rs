@@ -17,7 +17,7 @@ use crate::{
 pub struct Order {
     pub command: Command,
     pub expects: Vec<Expectation>,
-    /// The containers that a signal must not reach, since they have an action of their own.
+    /// The containers that a signal must not reach, since they have an action of their own or need no reload.
     pub spares: Vec<String>,
 }
 

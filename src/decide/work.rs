@@ -70,6 +70,8 @@ impl RolloutCause {
 pub struct ReloadWork {
     pub reload: Reload,
     pub changes: Changes,
+    /// Those that are stale.
+    pub containers: BTreeSet<String>,
 }
 
 /// All that is needed to bring one pod up to date.
@@ -97,24 +99,25 @@ impl Work {
 
     /// Adds what has changed in a source that is known to be up to date.
     pub(super) fn add(&mut self, source: &Source, staleness: &Staleness<'_>, actions: Actions<'_>) {
-        let mut by_receiver: BTreeMap<Receiver, (&Reload, BTreeSet<&str>)> = BTreeMap::new();
+        let mut by_receiver: BTreeMap<Receiver, (&Reload, Vec<&Difference<'_>>)> = BTreeMap::new();
         for difference in &staleness.differences {
             match Receiver::of(difference.container, actions).filter(|_| difference.frozen.is_none()) {
                 Some((receiver, reload)) => {
-                    by_receiver.entry(receiver).or_insert((reload, BTreeSet::new())).1.extend(difference.key);
+                    by_receiver.entry(receiver).or_insert((reload, Vec::new())).1.push(difference);
                 }
                 None if *actions.of(difference.container) == Action::Report => self.report = true,
                 None if self.rollout.is_none() => self.rollout = Some(RolloutCause::of(difference, actions)),
                 None => {}
             }
         }
-        for (receiver, (reload, keys)) in by_receiver {
-            let new = || ReloadWork { reload: reload.clone(), changes: Changes::new() };
-            self.reloads.entry(receiver).or_insert_with(new).changes.insert(source.clone(), keys.into());
+        for (receiver, (reload, differences)) in by_receiver {
+            let new = || ReloadWork { reload: reload.clone(), changes: Changes::new(), containers: BTreeSet::new() };
+            let work = self.reloads.entry(receiver).or_insert_with(new);
+            work.containers.extend(differences.iter().map(|difference| difference.container.to_owned()));
+            work.changes.insert(source.clone(), keys_of(differences));
         }
         if !staleness.differences.is_empty() {
-            let keys: BTreeSet<&str> = staleness.differences.iter().filter_map(|difference| difference.key).collect();
-            self.changes.insert(source.clone(), keys.into());
+            self.changes.insert(source.clone(), keys_of(&staleness.differences));
         }
         let lagging = staleness.lagging.iter().filter_map(|container| Receiver::of(container, actions));
         self.lagging.extend(lagging.map(|(receiver, _)| receiver));
@@ -122,4 +125,8 @@ impl Work {
             self.undelivered = Some(source.clone());
         }
     }
+}
+
+fn keys_of<'a>(differences: impl IntoIterator<Item = &'a Difference<'a>>) -> KeyNames {
+    differences.into_iter().filter_map(|difference| difference.key).collect::<BTreeSet<_>>().into()
 }
