@@ -2,4 +2,6 @@
 
 pub mod lint;
 pub mod profile;
+#[allow(dead_code, reason = "its callers follow")]
+pub mod references;
 pub mod worker;

@@ -16,6 +16,7 @@ mod meaning;
 mod node;
 mod parse;
 mod scalar;
+mod scalars;
 #[cfg(test)]
 mod strategies;
 
@@ -28,3 +29,4 @@ pub use node::{Entry, Kind, Node};
 #[cfg(test)]
 pub use parse::parse;
 pub use parse::{FirstDocument, fold_items, parse_first, parse_within};
+pub use scalars::fold_values;

@@ -12,7 +12,7 @@ use super::node::{Kind, Node};
 use super::scalar::{CORE_TAG, resolve};
 
 /// Each place that needs respelling costs another pass over the text.
-const MAX_PASSES: usize = 16;
+pub(super) const MAX_PASSES: usize = 16;
 
 /// A text's first document, which is all that sigs.k8s.io/yaml reads.
 pub struct FirstDocument {
