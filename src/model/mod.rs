@@ -11,3 +11,4 @@ pub mod notice;
 pub mod objects;
 pub mod snapshot;
 pub mod source;
+pub mod wording;

@@ -1,12 +1,15 @@
 //! What reroll tells its users, as data. A notice becomes a log line and an Event.
 
-use crate::model::digest::{Digest, Hasher};
+use crate::model::{
+    digest::{Digest, Hasher},
+    wording,
+};
 
 /// The annotation on an Event that carries [`Notice::hold`].
 pub const HOLD_ANNOTATION: &str = "reroll/hold";
 
 /// The API server's limit for an Event's note.
-const MAX_MESSAGE_BYTES: usize = 1024;
+pub const MAX_MESSAGE_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
@@ -65,8 +68,7 @@ impl Notice {
         let mut message = message.replace(char::is_control, " ");
         if message.len() > MAX_MESSAGE_BYTES {
             // The cause comes first and the cure last, so the middle gives way.
-            let (head, tail) = (message.floor_char_boundary(600), message.ceil_char_boundary(message.len() - 400));
-            message.replace_range(head..tail, " … ");
+            message = format!("{} … {}", wording::head(&message, 600), wording::tail(&message, 400));
         }
         Self { reason, id: Hasher::default().add(reason.name()).add(occurrence).finish(), message, hold: None }
     }
@@ -83,10 +85,16 @@ mod tests {
 
     #[test]
     fn a_long_message_keeps_its_cause_and_its_cure_on_one_line() {
-        let message = Notice::once(Reason::Watching, &format!("cause\n{}cure", "é".repeat(2000))).message;
-        assert!(
-            message.len() <= MAX_MESSAGE_BYTES && message.starts_with("cause é") && message.ends_with("écure"),
-            "{message}"
-        );
+        let message = Notice::once(Reason::Watching, &format!("cause\n{}cure", "répété ".repeat(2000))).message;
+        assert!(message.len() <= MAX_MESSAGE_BYTES, "{message}");
+        let mut words: Vec<&str> = message.split(' ').collect();
+        words.dedup();
+        assert_eq!(words, ["cause", "répété", "…", "répété", "cure"]);
+    }
+
+    #[test]
+    fn a_word_that_cannot_fit_is_left_out_whole() {
+        let message = Notice::once(Reason::Watching, &format!("cause {} cure", "é".repeat(2000))).message;
+        assert_eq!(message, "cause … cure");
     }
 }

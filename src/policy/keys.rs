@@ -38,6 +38,14 @@ impl Keys {
         self.names.contains(key) || self.globs.iter().any(|glob| glob.matches(key))
     }
 
+    /// Whether one of its globs may match a key that `pattern` matches. It goes by how the two begin.
+    pub fn may_overlap(&self, pattern: &str) -> bool {
+        let fixed_start = |glob: &str| glob.split(['*', '?']).next().unwrap_or_default().to_owned();
+        let theirs = fixed_start(pattern);
+        let mut ours = self.globs.iter().map(|glob| fixed_start(&glob.pattern()));
+        ours.any(|ours| theirs.starts_with(&ours) || (ours.starts_with(&theirs) && theirs != pattern))
+    }
+
     pub fn patterns(&self) -> impl Iterator<Item = String> {
         self.globs.iter().map(WildMatch::pattern).chain(self.names.iter().cloned())
     }

@@ -6,6 +6,7 @@ use super::{
     keys::Keys,
     peers::{MarkCondition, Marks},
 };
+use crate::model::wording;
 
 /// One reason to watch some keys of a source.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,23 +75,47 @@ impl Watched {
         let rules = self.rules.iter().filter(move |rule| marks.meet(rule.condition));
         rules.flat_map(|rule| rule.keys.patterns()).filter(|pattern| !self.ignored.matches(pattern))
     }
+
+    /// Which keys count, for people. Each list takes about `room` bytes, and with no room it only counts its keys.
+    pub fn describe(&self, room: usize) -> String {
+        let (keys, except) = self.without_what_cancels_out();
+        if keys.is_empty() {
+            return "only to check it before a restart".to_owned();
+        }
+        let mut text = describe_keys(&keys, room);
+        if !except.is_empty() {
+            text.extend([" except ", &describe_keys(&except, room)]);
+        }
+        if self.rules.iter().all(|rule| rule.condition == MarkCondition::IfMatched) {
+            text.push_str(" if marked for Reloader's search");
+        }
+        text
+    }
+
+    /// The patterns that are not excepted as a whole, and the exceptions that narrow one of those.
+    fn without_what_cancels_out(&self) -> (Keys, Keys) {
+        let (mut keys, mut except) = (Keys::default(), Keys::default());
+        for rule in &self.rules {
+            let kept = rule.keys.patterns().filter(|key| !rule.except.matches(key) && !self.ignored.matches(key));
+            let kept: Keys = kept.collect();
+            let exceptions = rule.except.patterns().chain(self.ignored.patterns());
+            except.extend(exceptions.filter(|exception| kept.may_overlap(exception)));
+            keys.extend(kept.patterns());
+        }
+        (keys, except)
+    }
+}
+
+fn describe_keys(keys: &Keys, room: usize) -> String {
+    match keys.patterns().count() {
+        _ if keys.is_all() => "*".to_owned(),
+        count if room == 0 && count > 1 => format!("{count} keys"),
+        _ => wording::list(keys.patterns(), ", ", room),
+    }
 }
 
 impl fmt::Display for Watched {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Keys = self.rules.iter().flat_map(|rule| rule.keys.patterns()).collect();
-        let except: Keys =
-            self.rules.iter().flat_map(|rule| rule.except.patterns()).chain(self.ignored.patterns()).collect();
-        if keys.is_empty() {
-            return f.write_str("only to check it before a restart");
-        }
-        write!(f, "{keys}")?;
-        if !except.is_empty() {
-            write!(f, " except {except}")?;
-        }
-        if self.rules.iter().all(|rule| rule.condition == MarkCondition::IfMatched) {
-            f.write_str(" if marked for Reloader's search")?;
-        }
-        Ok(())
+        f.write_str(&self.describe(usize::MAX))
     }
 }

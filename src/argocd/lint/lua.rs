@@ -6,6 +6,7 @@ use mlua::{Lua, LuaOptions, StdLib};
 use regex::Regex;
 
 use super::report::{KeyReport, quote};
+use crate::model::wording::shortened;
 
 pub fn check(script: &str, effect: &str, report: &mut KeyReport) {
     let mut outcome = compile(script);
@@ -62,7 +63,7 @@ fn dissect(message: &str) -> (Option<usize>, String) {
         None => problem.to_owned(),
     };
     // A label's name can be of any length.
-    cause.truncate(cause.floor_char_boundary(120));
+    cause = shortened(&cause, 120);
     match token {
         Some("<eof>") => cause.push_str(" at the end"),
         Some(token) => cause.extend([" near ", &quote(token.trim_matches('\''))]),

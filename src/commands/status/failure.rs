@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::pods::{ContainerHealth, LivePod, StateDetails};
-use crate::model::clock::Time;
+use crate::model::{clock::Time, wording::shortened};
 
 /// The kubelet's reasons for a container that it has tried and failed to start.
 const START_ERRORS: [&str; 7] = [
@@ -78,7 +78,7 @@ fn has_completed(init_container: &ContainerHealth) -> bool {
 
 fn start_error(container: &ContainerHealth) -> Option<String> {
     let waiting = container.state.waiting.as_ref().filter(|waiting| START_ERRORS.contains(&waiting.reason.as_str()))?;
-    Some(format!("container {} cannot start: {}: {:.300}", container.name, waiting.reason, waiting.message))
+    Some(format!("container {} cannot start: {}: {}", container.name, waiting.reason, shortened(&waiting.message, 300)))
 }
 
 /// A container in a crash loop goes round three states, and must count as crashing in each of them.
@@ -125,7 +125,7 @@ fn why_never_ready(pod: &LivePod, deadline: Duration, now: Time) -> Option<Strin
     let summary = format!("not Ready within {}s of being created", deadline.as_secs());
     let unscheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status == "False");
     Some(match unscheduled.or(ready) {
-        Some(cause) if !cause.message.is_empty() => format!("{summary}: {:.300}", cause.message),
+        Some(cause) if !cause.message.is_empty() => format!("{summary}: {}", shortened(&cause.message, 300)),
         _ => summary,
     })
 }

@@ -20,7 +20,10 @@ use super::{
 };
 use crate::{
     k8s::client::{self as api, Api},
-    model::objects::{or_default, workload::WorkloadKind},
+    model::{
+        objects::{or_default, workload::WorkloadKind},
+        wording::shortened,
+    },
 };
 
 /// Keeps a page of large workloads under the limit on a reply.
@@ -69,7 +72,7 @@ fn explain(error: &api::Error, attempt: &str) -> String {
         _ if error.is(StatusCode::FORBIDDEN) => format!("you may not {attempt}"),
         _ if error.is(StatusCode::UNAUTHORIZED) => "the API server refuses your credentials; log in again".into(),
         api::Error::Status(status) if !status.message.is_empty() => {
-            format!("cannot {attempt}: {:.300}", status.message)
+            format!("cannot {attempt}: {}", shortened(&status.message, 300))
         }
         _ => format!("cannot {attempt}: {error}"),
     }

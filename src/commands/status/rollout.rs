@@ -16,6 +16,7 @@ use crate::{
         clock::Time,
         last_change::{LAST_CHANGE, LastChange},
         objects::{pod::Condition, workload::WorkloadKind},
+        wording::shortened,
     },
     policy::duration,
 };
@@ -144,7 +145,7 @@ impl Rollout<'_> {
         Some(RolloutFailure {
             reason: FailureReason::CannotCreate,
             pods: Vec::new(),
-            detail: format!("Kubernetes cannot create a pod: {cause:.500}"),
+            detail: format!("Kubernetes cannot create a pod: {}", shortened(cause, 500)),
             advice: vec!["Fix the cause, such as a quota or an admission rule. Kubernetes keeps trying".to_owned()],
         })
     }

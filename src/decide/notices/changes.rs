@@ -2,10 +2,13 @@
 
 use crate::{
     decide::work::{Changes, RolloutCause, Work},
+    model::wording,
     policy::{annotations::CONTAINERS, uses::Frozen},
 };
 
 const MAX_ITEMS: usize = 10;
+/// In bytes.
+const ROOM_FOR_CHANGES: usize = 560;
 
 /// The first few of `items`, and a count of the rest.
 fn first_few(mut items: impl Iterator<Item = String>) -> Vec<String> {
@@ -25,15 +28,17 @@ pub fn keys(changes: &Changes) -> Vec<String> {
     }))
 }
 
+/// It leaves room in a notice for what is done about the change.
 pub fn describe(changes: &Changes) -> String {
+    let room_for_keys = ROOM_FOR_CHANGES / changes.len().max(1) / 2;
     let each = changes.iter().map(|(source, keys)| {
         if keys.is_empty() {
             format!("{source} may have changed since the pod started")
         } else {
-            format!("{source} changed: {}", first_few(keys.iter().map(str::to_owned)).join(", "))
+            format!("{source} changed: {}", wording::list(keys.iter(), ", ", room_for_keys))
         }
     });
-    first_few(each).join("; ")
+    wording::list(each, "; ", ROOM_FOR_CHANGES)
 }
 
 /// The message of `RolloutTriggered`.
@@ -49,4 +54,24 @@ pub fn rollout(work: &Work) -> String {
         ),
     };
     format!("{}. Rolling the pods{why}.", describe(&work.changes))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::model::source::Source;
+
+    #[test]
+    fn many_long_keys_are_counted_and_leave_room_for_the_advice() {
+        let keys: Vec<String> =
+            (0..50).map(|n| format!("resource.customizations.health.example.com_Kind{n:02}")).collect();
+        let keys: BTreeSet<&str> = keys.iter().map(String::as_str).collect();
+        for sources in 1..40 {
+            let changes = (0..sources).map(|n| (Source::config_map(format!("c{n}")), keys.clone().into())).collect();
+            let text = describe(&changes);
+            assert!(text.len() < 600 && text.contains("_Kind00, ") && text.ends_with(" more"), "{text}");
+        }
+    }
 }

@@ -7,6 +7,7 @@ mod names;
 mod problems;
 mod stalls;
 mod standing;
+mod watching;
 
 pub use self::{
     names::Names,

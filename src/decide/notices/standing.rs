@@ -7,18 +7,12 @@ use super::{
     names::Names,
     problems::{self, MAX_NOTICES},
     stalls,
+    watching::watching,
 };
 use crate::{
     decide::{alarm::Alarm, assessment::Assessment, in_force::InForce, progress::Stall, rule::Standing},
-    model::{
-        notice::{Notice, Reason},
-        objects::workload::Workload,
-        source::Source,
-    },
-    policy::{
-        Policy,
-        annotations::{AUTO, CONTAINERS, WATCH},
-    },
+    model::{notice::Notice, objects::workload::Workload, source::Source},
+    policy::annotations::CONTAINERS,
 };
 
 /// All that notices are made from.
@@ -67,22 +61,4 @@ pub fn about_the_settings(in_force: &InForce, standing: Standing) -> Vec<Notice>
     let errors = errors.map(|error| problems::setting_error(error, in_force));
     let warnings = in_force.warnings.iter().map(|warning| problems::setting_warning(warning, in_force));
     errors.chain(warnings).take(MAX_NOTICES).collect()
-}
-
-fn watching(policy: &Policy) -> Notice {
-    let mut sources = Vec::new();
-    for (source, watched) in &policy.sources {
-        if !policy.patterns.iter().any(|pattern| pattern.matches(source)) {
-            sources.push(format!("{source} ({watched})"));
-        }
-    }
-    sources.extend(policy.patterns.iter().map(|pattern| Source::new(pattern.kind, pattern.regex.as_str()).to_string()));
-    let own_actions = policy.settings.containers.iter().map(|(container, action)| format!("{action} for {container}"));
-    let actions: Vec<String> = std::iter::once(policy.settings.action.to_string()).chain(own_actions).collect();
-    let message = if sources.is_empty() {
-        format!("Watching nothing. Name sources in {WATCH}, or set {AUTO} to \"true\".")
-    } else {
-        format!("Watching {}. Action: {}.", sources.join("; "), actions.join("; "))
-    };
-    Notice::once(Reason::Watching, &message)
 }
