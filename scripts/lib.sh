@@ -21,6 +21,17 @@ need_cluster_host() {
     die "the test cluster needs root. Run 'sudo -E env \"PATH=\$PATH\" $0'. Or run 'cargo test', which skips the cluster tests."
 }
 
+# need_program NAME FILE: NAME is the flag or variable that gave FILE.
+need_program() {
+  [[ -f $2 && -x $2 ]] || die "$1: $2 is not a program. Give the path of its binary."
+}
+
+need_argocd_source() {
+  [[ -f ${ARGOCD_SOURCE:-}/manifests/install.yaml ]] ||
+    die "ARGOCD_SOURCE is '${ARGOCD_SOURCE:-}', which has no manifests/install.yaml. Set it to a checkout of argoproj/argo-cd."
+  ARGOCD_SOURCE=$(realpath "$ARGOCD_SOURCE")
+}
+
 apt_update() {
   have apt-get || die "apt is missing. Install the equivalents of these Debian packages and run this again: $*"
   ((EUID == 0)) || die "installing needs root. Run 'sudo apt-get install $*', and then run this again."

@@ -45,6 +45,7 @@ mod owners;
 mod path_limits;
 mod paths;
 mod pod_lifecycle;
+mod real_argocd;
 mod reloads;
 mod rollouts;
 mod secrecy;

@@ -98,6 +98,8 @@ pub fn path(namespace: &str, object: &str) -> String {
         "deployment" | "statefulset" | "daemonset" | "replicaset" | "controllerrevision" => "apis/apps/v1",
         "job" | "cronjob" => "apis/batch/v1",
         "role" | "rolebinding" | "clusterrole" | "clusterrolebinding" => "apis/rbac.authorization.k8s.io/v1",
+        "application" | "applicationset" | "appproject" => "apis/argoproj.io/v1alpha1",
+        "widget" => "apis/example.com/v1",
         "networkpolicy" => "apis/networking.k8s.io/v1",
         _ if kind.starts_with("validating") || kind.starts_with("mutating") => "apis/admissionregistration.k8s.io/v1",
         _ => "api/v1",

@@ -18,6 +18,7 @@ mod namespace;
 mod pod;
 pub mod programs;
 mod proxy;
+pub mod real_argocd;
 mod skew;
 mod spec;
 mod wait;
