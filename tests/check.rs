@@ -111,7 +111,7 @@ fn argo_cds_keys_under_another_name_are_warned_of() {
 #[test]
 fn chart_values_are_read_as_the_chart_renders_them() {
     let values = "configs:\n  cm:\n    create: true\n    annotations: {a: b}\n    resource.exclusions: ~\n    \
-                  resource.customizations.useOpenLibs.A: true\n    resource.customizations.useOpenLibs.B: ''\n";
+                  resource.customizations.useOpenLibs.Pod: true\n    resource.customizations.useOpenLibs.Node: ''\n";
     assert_eq!(codes(values), [0, 0]);
     assert_eq!(findings(&format!("{values}    resource.respectRBAC:\n")), ["8 error resource.respectRBAC"]);
     let unquoted = format!("{values}    resource.inclusions:\n    - kinds: [Pod]\n");

@@ -5,14 +5,12 @@ use super::{
     input::Context,
     jq,
     keys::CUSTOMIZATIONS,
-    known_types, lua,
+    known_types, lua, pointer,
     report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
     shape::{self, Shape, TEXTS},
+    target::Target,
 };
-use crate::{
-    model::finding::Severity,
-    yaml::{Kind, Node},
-};
+use crate::{model::finding::Severity, yaml::Kind};
 
 const TYPES: [&str; 6] =
     ["health", "useOpenLibs", "actions", "ignoreDifferences", "ignoreResourceUpdates", "knownTypeFields"];
@@ -50,20 +48,25 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
         let fix = format!("write {CUSTOMIZATIONS}.TYPE.TARGET, where TARGET is Kind, group_Kind or all");
         return report.warn(None, "the key lacks a type or a target", "Argo CD ignores it", fix);
     };
-    if target.is_empty() || target.matches('_').count() > 1 {
+    let is_malformed = target.is_empty() || target.matches('_').count() > 1;
+    if is_malformed {
         let cause = if target.is_empty() { "the target is empty" } else { "the target has more than one underscore" };
         report.fail(STOPS_CONTROLLER, None, cause, "end the key in Kind, group_Kind or all, with no API version");
+    }
+    let target = Target::of_key(target);
+    if !is_malformed && TYPES.contains(&kind) {
+        target.check_name(report);
+        target.check_for(kind, report);
     }
     match kind {
         "health" => health(value, context.may_open_libs, report),
         "useOpenLibs" => boolean::check(value, report),
         "actions" => actions(value, report),
-        "ignoreDifferences" => ignores(value, NO_COMPARISON, report),
-        "ignoreResourceUpdates" => ignores(value, NO_IGNORED_UPDATES, report),
+        "ignoreDifferences" => ignored_differences(value, target, report),
+        "ignoreResourceUpdates" => ignored_updates(value, target, report),
         "knownTypeFields" => {
-            let group = target.split_once('_').map(|(group, _)| group);
             shape::check_items(value, &KNOWN_TYPE_FIELD, STOPS_CONTROLLER, report, &|item, report| {
-                known_types::check(item, group, report);
+                known_types::check(item, target.name.group, report);
             });
         }
         _ => report.fail(STOPS_CONTROLLER, None, format!("unknown type {}", quote(kind)), choose(kind, &TYPES)),
@@ -88,6 +91,11 @@ fn all_in_one(value: &str, report: &mut KeyReport) {
             report.warn(Some(entry.line), cause, "Argo CD uses only the last", "join the two");
         }
         let field = |name| shape::field(&entry.value, name);
+        let target = Target::of_entry(&entry.key, entry.line);
+        target.check_name(report);
+        for name in ["health.lua", "actions", "knownTypeFields"].into_iter().filter(|name| field(name).is_some()) {
+            target.check_for(name.trim_end_matches(".lua"), report);
+        }
         let open_libs = field("health.lua.useOpenLibs").is_some_and(|flag| flag.kind == Kind::Bool(true));
         let mut inside = |name, check: &dyn Fn(&str, &mut KeyReport)| {
             if let Some(holder) = field(name) {
@@ -96,11 +104,10 @@ fn all_in_one(value: &str, report: &mut KeyReport) {
         };
         inside("health.lua", &|text, report| health(text, open_libs, report));
         inside("actions", &actions);
-        inside("ignoreDifferences", &|text, report| ignores(text, NO_COMPARISON, report));
-        inside("ignoreResourceUpdates", &|text, report| ignores(text, NO_IGNORED_UPDATES, report));
-        let group = entry.key.split_once('/').map(|(group, _)| group);
+        inside("ignoreDifferences", &|text, report| ignored_differences(text, target, report));
+        inside("ignoreResourceUpdates", &|text, report| ignored_updates(text, target, report));
         for item in shape::items(&entry.value, "knownTypeFields") {
-            known_types::check(item, group, report);
+            known_types::check(item, target.name.group, report);
         }
     }
 }
@@ -122,8 +129,26 @@ fn actions(value: &str, report: &mut KeyReport) {
     }
 }
 
-fn ignores(value: &str, effect_of_bad_jq: &str, report: &mut KeyReport) {
-    let Some(ignores) = shape::decode(value, &IGNORES, STOPS_CONTROLLER, report) else { return };
+fn ignored_differences(value: &str, target: Target<'_>, report: &mut KeyReport) {
+    if let Some(line) = ignores(value, target, NO_COMPARISON, report) {
+        target.check_for_managers(line, report);
+    }
+}
+
+fn ignored_updates(value: &str, target: Target<'_>, report: &mut KeyReport) {
+    if let Some(line) = ignores(value, target, NO_IGNORED_UPDATES, report) {
+        report.warn(
+            Some(line),
+            "managedFieldsManagers is not read in ignoreResourceUpdates",
+            "Argo CD does not ignore the updates of these managers",
+            "name the fields in jsonPointers or jqPathExpressions",
+        );
+    }
+}
+
+/// Checks the paths to ignore. Returns the line of the first field manager, if the value names one.
+fn ignores(value: &str, target: Target<'_>, effect_of_bad_jq: &str, report: &mut KeyReport) -> Option<usize> {
+    let ignores = shape::decode(value, &IGNORES, STOPS_CONTROLLER, report)?;
     for expression in shape::items(&ignores, "jqPathExpressions") {
         if expression.kind == Kind::Null {
             report.warn(Some(expression.line), "invalid jq: it is empty", effect_of_bad_jq, "remove the item");
@@ -131,17 +156,7 @@ fn ignores(value: &str, effect_of_bad_jq: &str, report: &mut KeyReport) {
         report.inside(expression, |expression, report| jq::check(expression, effect_of_bad_jq, report));
     }
     for pointer in shape::items(&ignores, "jsonPointers") {
-        json_pointer(pointer, report);
+        pointer::check(pointer, target.name, report);
     }
-}
-
-fn json_pointer(pointer: &Node, report: &mut KeyReport) {
-    if let Some(text) = pointer.as_str().filter(|text| !text.starts_with('/')) {
-        report.warn(
-            Some(pointer.line),
-            format!("the JSON pointer {} does not start with a slash", quote(text)),
-            "Argo CD does not ignore the field",
-            "write it like /spec/replicas",
-        );
-    }
+    shape::items(&ignores, "managedFieldsManagers").first().map(|manager| manager.line)
 }

@@ -63,9 +63,9 @@ static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
 });
 
 /// Checks one item of the list. `group` is the API group of the kind that the field belongs to.
-pub fn check(item: &Node, group: Option<&str>, report: &mut KeyReport) {
+pub fn check(item: &Node, group: &str, report: &mut KeyReport) {
     const IGNORED: &str = "Argo CD ignores the item";
-    let is_custom = group.is_some_and(|group| group.contains('.') && !group.ends_with(".k8s.io"));
+    let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
     // A misspelt name has had its own warning.
     let is_sparse = item.entries().len() < 2;
     for name in ["field", "type"].into_iter().filter(|name| is_sparse && shape::field(item, name).is_none()) {

@@ -4,17 +4,23 @@
 
 mod boolean;
 mod customizations;
+mod filter;
 mod findings;
 mod input;
 mod jq;
 mod keys;
+mod kinds;
 mod known_types;
 mod lua;
+mod pointer;
 mod report;
 mod settings;
 mod shape;
+mod target;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_matching;
 
 pub use self::{
     findings::{Findings, unchecked},

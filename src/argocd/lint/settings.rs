@@ -1,7 +1,7 @@
 //! The rules for every key but `resource.customizations*`.
 
 use super::{
-    boolean,
+    boolean, filter,
     input::Context,
     keys::CUSTOMIZATIONS,
     report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
@@ -72,6 +72,7 @@ fn filters(value: &str, effect_of_matching_all: &str, report: &mut KeyReport) {
             let cause = "an item with no apiGroups, kinds or clusters matches everything";
             report.warn(Some(filter.line), cause, effect_of_matching_all, "correct the item's fields, or remove it");
         }
+        filter::check(filter, report);
     });
 }
 

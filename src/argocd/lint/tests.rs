@@ -24,7 +24,7 @@ fn lint_all(data: &[(&str, &str)]) -> Vec<Finding> {
     check(&Input::labelled(data.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()))
 }
 
-fn lint(key: &str, value: &str) -> Vec<Finding> {
+pub fn lint(key: &str, value: &str) -> Vec<Finding> {
     lint_all(&[(key, value), ("url", "https://argocd.example.com")])
 }
 
@@ -85,7 +85,7 @@ fn what_argo_cd_reads_laxly_gives_no_finding() {
             (EXCLUSIONS, "- &a {kinds: [1, on, .inf, ~], clusters: ~}\n- <<: *a"),
             (DIFFERENCES, "managedFieldsManagers: [\"it\\'s\"]"),
             (OLDER, "'*.example.com/*':\n  health.lua: |\n    return {}"),
-            (OLDER, "Pod: {knownTypeFields: [{field: 1, type: core/Quantity}]}\nJob: {}"),
+            (OLDER, "Pod: {knownTypeFields: [{field: 1, type: core/Quantity}]}\nbatch/Job: {}"),
             ("dex.config", "connectors: []"),
             ("dex.config", ""),
         ],
@@ -137,7 +137,7 @@ fn findings_about_items_count_only_if_the_whole_list_can_be_read() {
     let [cause] = &causes("- {}\n- kinds: A\n- [")[..] else { panic!("expected one finding") };
     assert!(cause.starts_with("invalid YAML"));
     // The escape in the second item makes the parser start again.
-    assert_eq!(causes("- kind: [A]\n- kinds: [\"it\\'s\"]").len(), 2);
+    assert_eq!(causes("- kind: [A]\n- clusters: [\"*it\\'s\"]").len(), 2);
 }
 
 #[test]
