@@ -141,7 +141,7 @@ impl Controller {
         given.map(|peer| Self::start(peer, tuning == Tuning::Thorough)).collect()
     }
 
-    fn start(contender: Contender, thorough: bool) -> Self {
+    pub fn start(contender: Contender, thorough: bool) -> Self {
         let webhook = thorough && contender == Contender::Wave;
         let arguments = match contender {
             Contender::Reloader => {

@@ -5,6 +5,7 @@
 #[path = "../../tests/cluster/harness/mod.rs"]
 mod harness;
 
+mod argocd;
 mod audit;
 mod contender;
 mod footprint;
@@ -40,6 +41,9 @@ pub struct Options {
     /// configmap-reload's binary, to compare reloads in place with
     #[arg(long, value_name = "FILE")]
     configmap_reload: Option<PathBuf>,
+    /// Argo CD's binary, for the row argocd. It also needs a checkout of the same version in `ARGOCD_SOURCE`
+    #[arg(long, value_name = "FILE", required_if_eq("rows", "argocd"))]
+    argocd: Option<PathBuf>,
     /// Do a fraction of the work: shows that the rows run, and gives no figures worth keeping
     #[arg(long)]
     quick: bool,
@@ -67,6 +71,7 @@ enum Row {
     Sources,
     Scale,
     Scenarios,
+    Argocd,
     Replicas,
     Unrelated,
 }
@@ -74,6 +79,10 @@ enum Row {
 impl Options {
     fn size<T>(&self, full: T, quick: T) -> T {
         if self.quick { quick } else { full }
+    }
+
+    fn wants(&self, row: Row) -> bool {
+        if self.rows.is_empty() { row != Row::Argocd || self.argocd.is_some() } else { self.rows.contains(&row) }
     }
 
     fn architecture() -> &'static str {
@@ -107,6 +116,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Sources => sources::measure(options),
         Row::Scale => load::scale(options),
         Row::Scenarios => scenarios::measure(options),
+        Row::Argocd => argocd::measure(options),
         Row::Replicas => replicas::measure(options),
         Row::Unrelated => footprint::unrelated(options),
     }
@@ -122,7 +132,7 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let (setting, mut outcomes, mut code) = (table::setting(&options), Vec::new(), ExitCode::SUCCESS);
-    for row in Row::value_variants().iter().filter(|row| options.rows.is_empty() || options.rows.contains(row)) {
+    for row in Row::value_variants().iter().filter(|row| options.wants(**row)) {
         let (name, began) = (format!("{row:?}").to_lowercase(), Instant::now());
         // A row that fails must not cost the others. The thread's name also names its namespaces.
         let measured = thread::scope(|scope| {
