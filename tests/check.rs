@@ -69,7 +69,7 @@ fn json_output_holds_the_same_facts() {
         "key": "resource.respectRBAC", "cause": "unknown mode \"Strict\"", "fix": "write \"strict\"",
         "effect": "an application controller that restarts now can build no cluster cache, and syncs nothing",
     });
-    let checked = json!({"argocdCm": 1, "workloads": 0});
+    let checked = json!({"argocdCm": 1, "otherSources": 0, "workloads": 0});
     let expected = json!({"findings": [finding], "errors": 1, "warnings": 0, "notes": 0, "checked": checked});
     assert_eq!(serde_json::from_str::<Value>(&run.stdout).unwrap(), expected);
 }
@@ -214,7 +214,8 @@ fn shared_stock_installs_pass_strictly() {
     for name in ["namespace-install.yaml", "chart-rendered.yaml"] {
         let run =
             reroll(&["check", "--strict", &format!("{}/../shared/argocd/{name}", env!("CARGO_MANIFEST_DIR"))], "");
-        let expected = "checked 1 argocd-cm and 0 annotated workloads: 0 errors, 0 warnings, 0 notes\n";
+        let expected =
+            "checked 1 argocd-cm, 3 other Argo CD sources and 0 annotated workloads: 0 errors, 0 warnings, 0 notes\n";
         assert_eq!((run.code, run.stdout.as_str()), (Some(0), expected), "{name}");
     }
 }

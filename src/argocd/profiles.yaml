@@ -3,7 +3,16 @@ name: argocd
 title: Argo CD
 componentLabel: app.kubernetes.io/component
 namedByAll: argocd-cmd-params-cm
-gate: argocd-cm
+image: argocd
+mainSource: argocd-cm
+
+# What is checked before a restart, for the components that it can stop.
+gates:
+- {source: argocd-cm, stops: [application-controller, server, dex-server], required: true}
+- {source: argocd-cmd-params-cm, byEnv: true}
+- {source: argocd-rbac-cm, stops: [server]}
+- {source: secret/argocd-secret, stops: [server, dex-server], required: true}
+- {source: secret/argocd-server-tls, stops: [server, dex-server]}
 
 components:
 - name: argocd-application-controller
@@ -31,7 +40,6 @@ components:
 
 - name: argocd-server
   component: server
-  topics: [dex]
   readOnce:
   # It reloads most of single sign-on itself, but not the HTTP client that verifies tokens.
   - source: argocd-cm
@@ -54,7 +62,6 @@ components:
 
 - name: argocd-dex-server
   component: dex-server
-  topics: [dex]
 
 - name: argocd-commit-server
   component: commit-server

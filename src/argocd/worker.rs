@@ -35,9 +35,9 @@ const READY: &str = "ready\n";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot start the child that checks argocd-cm: {0}")]
+    #[error("cannot start the child that checks Argo CD's settings: {0}")]
     Start(#[from] io::Error),
-    #[error("the child that checks argocd-cm did not get ready")]
+    #[error("the child that checks Argo CD's settings did not get ready")]
     NotReady,
 }
 
@@ -57,7 +57,7 @@ struct Job {
     value: String,
 }
 
-/// Lints one argocd-cm. A value past the child's limits gets a warning that it was not checked.
+/// Lints one source. A value past the child's limits gets a warning that it was not checked.
 pub async fn check(input: Input) -> Result<Vec<Finding>, Error> {
     let mut findings = check_with(&mut child_command()?, vec![input]).await?;
     Ok(findings.pop().unwrap_or_default())
@@ -82,7 +82,7 @@ fn child_command() -> io::Result<Command> {
 
 async fn check_with(command: &mut Command, inputs: Vec<Input>) -> Result<Vec<Vec<Finding>>, Error> {
     let deadline = Instant::now() + TOTAL_TIMEOUT;
-    let mut findings: Vec<Findings> = inputs.iter().map(lint::check_labels).collect();
+    let mut findings: Vec<Findings> = inputs.iter().map(lint::check_whole).collect();
     let mut idle_worker = None;
     for Job { input, header, value } in shortest_first(inputs) {
         if Instant::now() >= deadline {
@@ -114,7 +114,9 @@ fn shortest_first(inputs: Vec<Input>) -> Vec<Job> {
     for (index, input) in inputs.into_iter().enumerate() {
         let contexts: Vec<Context> = input.data.keys().map(|key| input.context(key)).collect();
         for ((key, value), context) in input.data.into_iter().zip(contexts) {
-            jobs.push(Job { input: index, header: Header { key, context, length: value.len() }, value });
+            if lint::checks_alone(input.config, &key) {
+                jobs.push(Job { input: index, header: Header { key, context, length: value.len() }, value });
+            }
         }
     }
     jobs.sort_by_key(|job| job.value.len());

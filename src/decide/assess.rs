@@ -20,7 +20,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod},
+    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod, source::Source},
     policy::{annotations::CHECKSUM, containers::Actions},
 };
 
@@ -61,7 +61,7 @@ impl<'a> Known<'a> {
             acting.forget_failures();
         }
 
-        let inherited_errors = memory.inherited_errors.as_ref();
+        let inherited_errors = &memory.inherited_errors;
         let tried = memory.tried.as_ref().filter(|tried| tried.checksum == live.checksum);
         let mut assessment = Assessment {
             standing: self.standing(acting),
@@ -105,7 +105,8 @@ impl<'a> Known<'a> {
     /// Notes once, at the first complete reading, whether the pod was started for the config that is live.
     fn compare_the_inherited_checksum(self, live: &LiveDigests, baseline: &mut Baseline) {
         let InForce { policy, errors, .. } = self.in_force;
-        if baseline.inherited.is_some() || policy.sources.keys().any(|source| self.sources.get(source).is_none()) {
+        let is_unread = |source: &Source| policy.watches_keys_of(source) && self.sources.get(source).is_none();
+        if baseline.inherited.is_some() || policy.sources.keys().any(is_unread) {
             return;
         }
         // Sources that match a pattern turn up one by one, so no first checksum is complete.

@@ -1,6 +1,8 @@
 //! The gate: no restart into a config that the program cannot start with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
 
 use super::{input::ObservedSource, rule::Hold, sources::KnownSources};
 use crate::{
@@ -9,23 +11,26 @@ use crate::{
         digest::{Digest, Hasher},
         finding::{Finding, Severity},
         objects::pod::Pod,
-        source::Source,
+        premise::Premise,
+        source::{Source, SourceKind},
     },
-    policy::profile::Gate,
+    policy::gate::{Circumstances, Gate, GatedSource},
 };
 
 /// The state of the gate for one pod.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct GateVerdict {
-    pub source: Source,
-    /// The version of the source that was checked. `None` while the live one has not been.
-    pub version: Option<String>,
+    /// The version that was checked, of each source that exists.
+    pub versions: Vec<(Source, String)>,
+    /// Set while the live version of some source has not been checked.
+    is_incomplete: bool,
     /// Errors and warnings that concern the pod. Those that hold restarts come first.
     pub findings: Vec<GateFinding>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct GateFinding {
+    pub source: Source,
     pub finding: Finding,
     /// False for a warning, and for an error that the pod evidently runs with.
     pub holds: bool,
@@ -34,22 +39,35 @@ pub struct GateFinding {
 }
 
 impl GateVerdict {
-    pub(super) fn of(gate: &Gate, sources: &KnownSources, inherited: Option<&BTreeSet<String>>, now: Time) -> Self {
-        let mut verdict = Self { source: gate.source.clone(), version: None, findings: Vec::new() };
-        let Some(live) = sources.get(&gate.source).filter(|_| sources.is_up_to_date(&gate.source, now)) else {
-            return verdict;
-        };
-        let Some(findings) = &live.findings else { return verdict };
-        verdict.version = Some(live.sighting.version.clone());
-        for finding in findings.iter().filter(|finding| finding.severity != Severity::Note && gate.concerns(finding)) {
-            let is_inherited = inherited.is_some_and(|errors| errors.contains(&finding.identity()));
-            let entry = live.sighting.keys.as_ref().and_then(|keys| keys.get(&finding.key));
-            let value = entry.map(|entry| entry.bytes.keyed(&live.uid)).unwrap_or_default();
-            verdict.findings.push(GateFinding {
-                finding: finding.clone(),
-                holds: finding.severity == Severity::Error && !is_inherited,
-                occurrence: Hasher::default().add(finding.identity()).add(value).finish(),
-            });
+    pub(super) fn of(gate: &Gate, sources: &KnownSources, inherited: &InheritedErrors, now: Time) -> Self {
+        let view = GateView { gate, sources };
+        let mut verdict = Self::default();
+        for gated in &gate.sources {
+            let source = &gated.source;
+            // The Role may be from before this source was checked. What restarted then must restart now.
+            if !gated.is_main && sources.is_refused(source) {
+                continue;
+            }
+            let live = sources.get(source).filter(|_| sources.is_up_to_date(source, now));
+            let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else {
+                verdict.is_incomplete = true;
+                continue;
+            };
+            if live.sighting.keys.is_some() {
+                verdict.versions.push((source.clone(), live.sighting.version.clone()));
+            }
+            for finding in findings.iter().filter(|finding| finding.severity != Severity::Note) {
+                let is_inherited = inherited.of(gated).is_some_and(|errors| errors.contains(&finding.identity()));
+                let must_be_new = gate.premises(finding).is_some_and(|premises| premises.contains(&Premise::New));
+                if view.concerns(source, finding) == Some(true) && !(is_inherited && must_be_new) {
+                    verdict.findings.push(GateFinding {
+                        source: source.clone(),
+                        finding: finding.clone(),
+                        holds: finding.severity == Severity::Error && !is_inherited,
+                        occurrence: occurrence(source, live, finding),
+                    });
+                }
+            }
         }
         verdict.findings.sort_by_key(|found| !found.holds);
         verdict
@@ -57,23 +75,82 @@ impl GateVerdict {
 
     /// Why the gate is shut, if it is.
     pub(super) fn hold(&self) -> Option<Hold> {
-        if self.version.is_none() {
-            return Some(Hold::Unreachable);
+        if self.findings.iter().any(|found| found.holds) {
+            return Some(Hold::ConfigInvalid);
         }
-        self.findings.iter().any(|found| found.holds).then_some(Hold::ConfigInvalid)
+        self.is_incomplete.then_some(Hold::Unreachable)
     }
 }
 
-/// Updates the errors that the pod started with, after a check of `live`.
-pub(super) fn note_inherited_errors(inherited: &mut Option<BTreeSet<String>>, live: &ObservedSource, pod: &Pod) {
-    let findings = live.findings.iter().flatten();
-    let errors: BTreeSet<String> =
-        findings.filter(|finding| finding.severity == Severity::Error).map(Finding::identity).collect();
-    match inherited {
-        // An error that was fixed is new when it returns: the pod may have started only once it was gone.
-        Some(inherited) => inherited.retain(|error| errors.contains(error)),
-        None if was_edited_since_the_start(live, pod) => *inherited = Some(BTreeSet::new()),
-        None => *inherited = Some(errors),
+/// It becomes part of an Event's name. Anyone could test guesses against that, so a Secret's value stays out.
+fn occurrence(source: &Source, live: &ObservedSource, finding: &Finding) -> Digest {
+    let mut hasher = Hasher::default();
+    hasher.add(finding.identity());
+    if source.kind == SourceKind::Secret {
+        return hasher.add(source.to_string()).add(&live.sighting.version).finish();
+    }
+    let entry = live.sighting.keys.as_ref().and_then(|keys| keys.get(&finding.key));
+    hasher.add(entry.map(|entry| entry.bytes.keyed(&live.uid)).unwrap_or_default()).finish()
+}
+
+/// A gate, with what is known of its sources now.
+#[derive(Clone, Copy)]
+struct GateView<'a> {
+    gate: &'a Gate,
+    sources: &'a KnownSources,
+}
+
+impl GateView<'_> {
+    /// Whether a finding in `source` affects the pod. `None` if that depends on a source that is not known.
+    fn concerns(self, source: &Source, finding: &Finding) -> Option<bool> {
+        let Some(premises) = self.gate.premises(finding) else { return Some(false) };
+        let answers: Vec<_> = premises.iter().map(|premise| self.gate.meets(premise, source, &self)).collect();
+        if answers.contains(&Some(false)) { Some(false) } else { (!answers.contains(&None)).then_some(true) }
+    }
+}
+
+impl Circumstances for GateView<'_> {
+    fn has_key(&self, stock: &Source, key: &str) -> Option<bool> {
+        let live = self.sources.get(&self.gate.by_stock_name(stock)?.source)?;
+        Some(live.sighting.keys.as_ref().is_some_and(|keys| keys.get(key).is_some()))
+    }
+}
+
+/// The errors that each of the gate's sources already had when the pod started. These are fields of the baseline file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct InheritedErrors {
+    #[serde(rename = "inherited_errors")]
+    main: Option<BTreeSet<String>>,
+    #[serde(rename = "other_inherited_errors", default, skip_serializing_if = "BTreeMap::is_empty")]
+    others: BTreeMap<Source, Option<BTreeSet<String>>>,
+}
+
+impl InheritedErrors {
+    /// `None` until the source has been checked once.
+    fn of(&self, gated: &GatedSource) -> Option<&BTreeSet<String>> {
+        if gated.is_main { self.main.as_ref() } else { self.others.get(&gated.source)?.as_ref() }
+    }
+
+    /// Brings them up to date after a source was read or checked.
+    pub(super) fn update(&mut self, gate: &Gate, sources: &KnownSources, pod: &Pod) {
+        let view = GateView { gate, sources };
+        for gated in &gate.sources {
+            let Some(live) = sources.get(&gated.source) else { continue };
+            let Some(findings) = &live.findings else { continue };
+            // Running with an error proves nothing while another source keeps the program from meeting it.
+            let is_met = |finding: &&Finding| view.concerns(&gated.source, finding) != Some(false);
+            let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).filter(is_met);
+            let errors: BTreeSet<String> = errors.map(Finding::identity).collect();
+            let own = if gated.is_main { &mut self.main } else { self.others.entry(gated.source.clone()).or_default() };
+            match own {
+                // An error that was fixed is new when it returns: the pod may have started only once it was gone.
+                Some(inherited) => inherited.retain(|error| errors.contains(error)),
+                // A pod is often made a moment before its sources, so wait for the first content.
+                None if live.sighting.keys.is_none() => {}
+                None if was_edited_since_the_start(live, pod) => *own = Some(BTreeSet::new()),
+                None => *own = Some(errors),
+            }
+        }
     }
 }
 

@@ -163,8 +163,8 @@ pub struct WantedOrigin {
 pub struct WantedObject {
     /// The keys to compare as YAML.
     pub yaml: Keys,
-    /// Whether the gate must check it.
-    pub lint: bool,
+    /// Set if the gate must check it: its name in a stock install.
+    pub lint: Option<Source>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

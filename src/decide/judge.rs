@@ -8,7 +8,6 @@ use super::{
     assess::Known,
     assessment::Assessment,
     baseline::span::Span,
-    gate,
     in_force::{InForce, PolicyKeeper},
     input::{Observation, ObservedSource, Wanted, WatchSubject},
     memory::Memory,
@@ -136,17 +135,23 @@ impl PodJudge {
             self.memory.immutable.insert(source.clone());
         }
         self.sources.observe(source, live, now);
+        self.note_inherited_errors();
     }
 
     fn note_check(&mut self, source: &Source, version: &str, findings: Result<Vec<Finding>, String>) {
         match findings {
             Ok(findings) => {
-                let live = self.sources.note_findings(source, version, findings);
-                if let (Some(live), Some(pod)) = (live, &self.surroundings.pod) {
-                    gate::note_inherited_errors(&mut self.memory.inherited_errors, live, pod);
-                }
+                self.sources.note_findings(source, version, findings);
+                self.note_inherited_errors();
             }
             Err(cause) => self.news.notices.push(notices::unchecked(source, &cause)),
+        }
+    }
+
+    fn note_inherited_errors(&mut self) {
+        let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
+        if let (Some(gate), Some(pod)) = (gate, &self.surroundings.pod) {
+            self.memory.inherited_errors.update(gate, &self.sources, pod);
         }
     }
 
@@ -347,7 +352,7 @@ impl PodJudge {
         versions.extend(workload.map(|(_, workload)| (WatchSubject::Workload, &*workload.metadata.resource_version)));
         let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
         for (source, live) in self.sources.iter() {
-            let awaits_its_check = live.findings.is_none() && gate.is_some_and(|gate| gate.source == *source);
+            let awaits_its_check = live.findings.is_none() && gate.is_some_and(|gate| gate.get(source).is_some());
             if !source.is_path() && !awaits_its_check {
                 versions.push((WatchSubject::Source(source.clone()), &live.sighting.version));
             }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     baseline::{Baseline, timeline::Timeline},
+    gate::InheritedErrors,
     pending::Pending,
     rollouts::{Attempt, Tried},
     written::WrittenSettings,
@@ -32,8 +33,8 @@ pub struct Memory {
     pub last_rollout: Option<Time>,
     /// The last settings without an error.
     pub good_settings: Option<WrittenSettings>,
-    /// The errors that the gate's source already had when the pod started.
-    pub inherited_errors: Option<BTreeSet<String>>,
+    #[serde(flatten)]
+    pub inherited_errors: InheritedErrors,
     /// Sources that were immutable at some time. The kubelet stops following those.
     pub immutable: BTreeSet<Source>,
     /// The workload that owns the pod, or else the last one that did.

@@ -136,11 +136,8 @@ impl Dispatch<'_> {
         if let (Job::Roll, Some(controller)) = (job, pod.controller()) {
             expectations.push(Expectation::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
         }
-        if let Some(gate) = &self.assessment.gate {
-            let exists = self.known.sources.get(&gate.source).is_some_and(|live| live.sighting.keys.is_some());
-            let checked = gate.version.clone().filter(|_| exists);
-            expectations.extend(checked.map(|version| Expectation::Version(gate.source.clone(), version)));
-        }
+        let checked = self.assessment.gate.iter().flat_map(|gate| &gate.versions);
+        expectations.extend(checked.map(|(source, version)| Expectation::Version(source.clone(), version.clone())));
         expectations
     }
 }

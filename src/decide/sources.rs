@@ -12,6 +12,7 @@ use crate::{
         clock::Time,
         digest::{Digest, Hasher},
         finding::Finding,
+        snapshot::Snapshot,
         source::Source,
     },
     policy::Policy,
@@ -67,11 +68,11 @@ impl KnownSources {
         self.contacts.fail(subject, trouble);
     }
 
-    /// Keeps a verdict only if it is about the version that is live. Returns the source in that case.
-    pub fn note_findings(&mut self, source: &Source, version: &str, findings: Vec<Finding>) -> Option<&ObservedSource> {
-        let live = self.live.get_mut(source).filter(|live| live.sighting.version == version)?;
-        live.findings = Some(findings);
-        Some(live)
+    /// Keeps a verdict only if it is about the version that is live.
+    pub fn note_findings(&mut self, source: &Source, version: &str, findings: Vec<Finding>) {
+        if let Some(live) = self.live.get_mut(source).filter(|live| live.sighting.version == version) {
+            live.findings = Some(findings);
+        }
     }
 
     /// Forgets all that `policy` does not watch.
@@ -89,6 +90,12 @@ impl KnownSources {
         self.contacts.trouble(&WatchSubject::Source(source.clone())).is_some()
     }
 
+    /// Whether reading it failed in a way that does not pass by itself.
+    pub fn is_refused(&self, source: &Source) -> bool {
+        let trouble = self.contacts.trouble(&WatchSubject::Source(source.clone()));
+        matches!(trouble, Some(Trouble::Denied(_) | Trouble::Unreadable(_)))
+    }
+
     /// Whether its latest state is known, and is sure to be the live one.
     pub fn is_up_to_date(&self, source: &Source, now: Time) -> bool {
         self.live.contains_key(source) && !self.contacts.is_out_of_touch(&WatchSubject::Source(source.clone()), now)
@@ -100,12 +107,17 @@ impl KnownSources {
 
     pub fn digest(&self, policy: &Policy) -> LiveDigests {
         let (mut shares, mut fingerprint) = (Vec::new(), Hasher::default());
-        for (source, watched) in &policy.sources {
+        for (source, watched) in policy.sources.iter().filter(|(_, watched)| !watched.is_only_checked()) {
             let Some(live) = self.live.get(source) else { continue };
             let Some(keys) = &live.sighting.keys else { continue };
             let digest = keys.digest(|key| watched.is_relevant(key, live.marks));
             fingerprint.add(source.to_string()).add(digest);
             shares.push((source, live.uid.as_str(), digest));
+        }
+        // The checksums that are on workloads already have this share, and must stay the same.
+        if let Some(main) = policy.main_source.as_ref().filter(|main| !policy.watches_keys_of(main)) {
+            shares.push((main, "", Snapshot::default().digest(|_| false)));
+            shares.sort_by_key(|(source, ..)| *source);
         }
         LiveDigests { checksum: checksum(shares), fingerprint: fingerprint.finish() }
     }

@@ -22,7 +22,7 @@ pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
         if source.is_path() {
             wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
         } else {
-            let lint = policy.gate.as_ref().is_some_and(|gate| gate.source == *source);
+            let lint = policy.gate.as_ref().and_then(|gate| gate.get(source)).map(|gated| gated.stock.clone());
             wanted.objects.insert(source.clone(), WantedObject { yaml: watched.yaml.clone(), lint });
         }
     }

@@ -98,6 +98,16 @@ impl SourceObject<'_> {
         select(self.data, |_| true)
     }
 
+    /// The values of a Secret's keys that `wanted` picks, as text.
+    pub fn secret_data(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
+        let mut data = select(self.data, wanted)?;
+        for value in data.values_mut() {
+            let bytes = STANDARD.decode(value.as_bytes()).map_err(|_| Error::Decode(0))?;
+            *value = String::from_utf8_lossy(&bytes).into_owned();
+        }
+        Ok(data)
+    }
+
     /// A copy of the labels whose names `wanted` picks.
     pub fn labels(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
         select(self.metadata.labels, wanted)

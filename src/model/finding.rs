@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::premise::Affected;
+
 /// Only an error holds restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,8 +27,8 @@ pub struct Finding {
     /// What the program will do.
     pub effect: String,
     pub fix: String,
-    /// Set if only the programs that read this part of the config are affected. A profile lists the topics it reads.
-    pub topic: Option<String>,
+    /// The components that it affects. Empty for every component that has the source checked.
+    pub affects: Vec<Affected>,
 }
 
 impl Finding {

@@ -9,6 +9,7 @@ pub mod key_names;
 pub mod last_change;
 pub mod notice;
 pub mod objects;
+pub mod premise;
 pub mod snapshot;
 pub mod source;
 pub mod wording;

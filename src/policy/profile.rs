@@ -8,11 +8,13 @@ use serde::Deserialize;
 
 use super::{
     annotations::not_one_of,
+    gate::{Gate, GatedSource},
     keys::{Entries, Keys},
+    launch::Launch,
     uses::Use,
     watched::Rule,
 };
-use crate::model::{finding::Finding, source::Source};
+use crate::model::{objects::pod::PodSpec, source::Source};
 
 /// The profiles of one program's components.
 #[derive(Debug, Default, Deserialize)]
@@ -25,8 +27,11 @@ pub struct Profiles {
     pub component_label: String,
     /// A ConfigMap that every component's pod spec names. Its name there shows how kustomize has renamed the others.
     pub named_by_all: String,
-    /// The ConfigMap that is checked before any restart.
-    pub gate: String,
+    /// The name of the program's image, without registry and tag.
+    pub image: String,
+    /// The ConfigMap with the program's settings.
+    main_source: String,
+    gates: Vec<GateRow>,
     pub components: Vec<Profile>,
     /// Keys that never count just because a pod spec consumes them.
     never: Vec<SourceKeys>,
@@ -41,9 +46,6 @@ pub struct Profile {
     pub name: String,
     /// The value of [`Profiles::component_label`] on its workload.
     pub component: String,
-    /// The [`Finding::topic`]s that affect it.
-    #[serde(default)]
-    topics: Vec<String>,
     /// What it reads through the API and then keeps. A pod spec does not show that.
     #[serde(default)]
     read_once: Vec<SourceKeys>,
@@ -58,23 +60,26 @@ struct SourceKeys {
     except: Vec<String>,
 }
 
-/// A source that must pass a check before any restart.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Gate {
-    pub source: Source,
-    topics: Vec<String>,
-}
-
-impl Gate {
-    /// Whether the finding affects this component.
-    pub fn concerns(&self, finding: &Finding) -> bool {
-        finding.topic.as_ref().is_none_or(|topic| self.topics.contains(topic))
-    }
+/// A source that must pass a check before some components restart.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct GateRow {
+    source: Source,
+    /// The components that read it through the API, and that it can keep from starting.
+    #[serde(default)]
+    stops: Vec<String>,
+    /// It can stop each component whose pod spec takes variables from it.
+    #[serde(default)]
+    by_env: bool,
+    /// Its absence stops them too.
+    #[serde(default)]
+    required: bool,
 }
 
 /// A profile, with its sources under the names that one install gives them.
 pub struct InstalledProfile {
     pub gate: Gate,
+    pub main_source: Source,
     pub read_once: Vec<(Source, Rule)>,
     pub never: Entries,
     pub yaml: Entries,
@@ -101,7 +106,7 @@ impl Profiles {
     }
 
     /// Names the profile's sources as the install that `uses` comes from does.
-    pub fn install(&self, profile: &Profile, uses: &[Use]) -> InstalledProfile {
+    pub fn install(&self, profile: &Profile, spec: &PodSpec, uses: &[Use]) -> InstalledProfile {
         // kustomize's namePrefix and nameSuffix also rename the references in the pod spec, so they can be read there.
         let names_in_spec = || uses.iter().map(|found| found.source.name.as_str());
         let affixes = names_in_spec().find_map(|name| without_hash(name).split_once(&self.named_by_all));
@@ -115,8 +120,20 @@ impl Profiles {
             |rows: &[SourceKeys]| rows.iter().map(|row| (rename(&row.source), Keys::from_iter(&row.keys))).collect();
         let rule =
             |row: &SourceKeys| Rule { except: Keys::from_iter(&row.except), ..Rule::named(Keys::from_iter(&row.keys)) };
+        let (main_source, launch) = (Source::config_map(&self.main_source), Launch::of(spec, &self.image));
+        let can_stop = |row: &&GateRow| {
+            row.stops.contains(&profile.component) || (row.by_env && launch.reads(&rename(&row.source)))
+        };
+        let gated = |row: &GateRow| GatedSource {
+            source: rename(&row.source),
+            stock: row.source.clone(),
+            is_required: row.required,
+            is_main: row.source == main_source,
+        };
+        let sources = self.gates.iter().filter(can_stop).map(gated).collect();
         InstalledProfile {
-            gate: Gate { source: rename(&Source::config_map(&self.gate)), topics: profile.topics.clone() },
+            gate: Gate { sources, component: profile.component.clone(), launch },
+            main_source: rename(&main_source),
             read_once: profile.read_once.iter().map(|row| (rename(&row.source), rule(row))).collect(),
             never: entries(&self.never),
             yaml: entries(&self.yaml),

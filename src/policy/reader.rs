@@ -49,7 +49,7 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
     if let Some(reload) = policy.settings.action.reload() {
         policy.reach = Reach::guess(reload, subject.spec);
     }
-    match profile.map(|profile| profiles.install(profile, &policy.uses)) {
+    match profile.map(|profile| profiles.install(profile, subject.spec, &policy.uses)) {
         Some(profile) => add_profile(&mut policy, profile),
         None if auto == Some(true) => add_consumed(&mut policy, |source| !watch.contains_key(source), &Entries::new()),
         None => {}
@@ -59,6 +59,7 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
         policy.add(source.clone(), Rule::named(keys), !consumed && !source.is_path());
     }
     add_peers(&mut policy, &peers, auto.is_none() && profile.is_none());
+    policy.add_gated_sources();
     if policy.sources.len() > MAX_SOURCES {
         let cause = format!(
             "the pod has {} sources, and the limit is {MAX_SOURCES}; leave some out with reroll/ignore",
@@ -95,8 +96,8 @@ fn add_profile(policy: &mut Policy, profile: InstalledProfile) {
     for (source, keys) in profile.yaml {
         policy.yaml.entry(source).or_default().extend(keys.patterns());
     }
-    policy.gate = Some(profile.gate.clone());
-    policy.add(profile.gate.source, Rule::named(Keys::default()), true);
+    policy.gate = Some(profile.gate);
+    policy.main_source = Some(profile.main_source);
     add_consumed(policy, |_| true, &profile.never);
     for (source, rule) in profile.read_once {
         policy.add(source, rule, true);

@@ -6,10 +6,10 @@ use super::{
     action::{Action, Reload},
     annotations::{ACTION, CONTAINERS, Problem},
     containers::{Actions, Reach},
+    gate::Gate,
     keys::{Entries, Keys, MAX_SOURCES},
     paths::PathMount,
     peers::{MarkCondition, Pattern},
-    profile::Gate,
     settings::Settings,
     uses::Use,
     watched::{Rule, Watched},
@@ -31,8 +31,10 @@ pub struct Policy {
     pub settings: Settings,
     /// If `reroll/action` is a reload: the containers that the pod spec shows it to reach.
     pub reach: Reach,
-    /// Set if a source must be valid before a restart. That source is always among `sources`.
+    /// Set if some sources must be valid before a restart. They are always among `sources`.
     pub gate: Option<Gate>,
+    /// With a profile: the source that the checksum names even if none of its keys is watched.
+    pub main_source: Option<Source>,
     pub(super) ignore: Entries,
     pub(super) yaml: Entries,
     /// Sources that no pattern may bring in.
@@ -44,11 +46,14 @@ impl Policy {
         self.uses.iter().filter(move |found| found.source == *source)
     }
 
+    /// False for a source that is not followed, or only so that the gate can check it.
+    pub fn watches_keys_of(&self, source: &Source) -> bool {
+        self.sources.get(source).is_some_and(|watched| !watched.is_only_checked())
+    }
+
     /// The uses of sources that are watched.
     pub fn watched_uses(&self) -> impl Iterator<Item = &Use> {
-        self.uses
-            .iter()
-            .filter(|found| self.sources.contains_key(&found.source) || self.matches_a_pattern(&found.source))
+        self.uses.iter().filter(|found| self.watches_keys_of(&found.source) || self.matches_a_pattern(&found.source))
     }
 
     /// The containers that surely read some watched path.
@@ -119,8 +124,8 @@ impl Policy {
 
     /// Adds `source` if its name matches a pattern. False if it matches and there is no room for it.
     pub fn adopt(&mut self, source: &Source) -> bool {
-        if self.matches_a_pattern(source) && !self.sources.contains_key(source) {
-            if self.sources.len() >= MAX_SOURCES {
+        if self.matches_a_pattern(source) && self.sources.get(source).is_none_or(Watched::is_only_checked) {
+            if self.sources.len() >= MAX_SOURCES && !self.sources.contains_key(source) {
                 return false;
             }
             self.add(source.clone(), Rule::named(Keys::all()).on(MarkCondition::UnlessIgnored), false);
@@ -128,10 +133,17 @@ impl Policy {
         true
     }
 
+    /// Follows the gate's sources, also those that are ignored. That makes none of their keys count as a change.
+    pub(super) fn add_gated_sources(&mut self) {
+        for gated in self.gate.iter().flat_map(|gate| &gate.sources) {
+            self.sources.entry(gated.source.clone()).or_default().expected |= gated.is_required;
+        }
+    }
+
     /// Watches `source` by `rule`, unless it is ignored as a whole. See [`Watched::expected`] for `expected`.
     pub(super) fn add(&mut self, source: Source, rule: Rule, expected: bool) {
         let ignored = self.ignore.get(&source).cloned().unwrap_or_default();
-        if ignored.is_all() && self.gate.as_ref().is_none_or(|gate| gate.source != source) {
+        if ignored.is_all() {
             return;
         }
         let yaml = self.yaml.get(&source).cloned().unwrap_or_default();

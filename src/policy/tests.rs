@@ -159,7 +159,7 @@ fn a_profile_adds_what_is_read_once_and_drops_what_is_read_live() {
             "resource.customizations.actions.a_B",
             "accounts.x",
         ];
-        let watched = &policy.sources[&policy.gate.unwrap().source];
+        let watched = &policy.sources[&policy.main_source.unwrap()];
         assert_eq!(keys.map(|key| watched.is_relevant(key, Marks::default())), [true, true, false, false]);
     }
 }
@@ -168,7 +168,7 @@ fn a_profile_adds_what_is_read_once_and_drops_what_is_read_live() {
 fn a_profile_follows_kustomizes_affixes_but_not_a_generators_hash() {
     let gate = |params: &str| {
         let spec = json!({"containers": [{"name": "app", "envFrom": [{"configMapRef": {"name": params}}]}]});
-        parse_with(&[("reroll/profile", "argocd-server")], &[], spec).policy.gate.unwrap().source.name
+        parse_with(&[("reroll/profile", "argocd-server")], &[], spec).policy.gate.unwrap().sources.remove(0).source.name
     };
     assert_eq!(gate("p-argocd-cmd-params-cm-blue"), "p-argocd-cm-blue");
     assert_eq!(gate("argocd-cmd-params-cm-7h2k9bc5mt"), "argocd-cm");

@@ -55,6 +55,11 @@ impl Watched {
         Self { rules: vec![Rule::named(Keys::all())], ..Self::default() }
     }
 
+    /// Whether it is followed only for the gate, so that no change to it counts.
+    pub fn is_only_checked(&self) -> bool {
+        self.rules.is_empty()
+    }
+
     pub fn is_relevant(&self, key: &str, marks: Marks) -> bool {
         self.rules.iter().any(|rule| rule.picks(key, marks)) && !self.ignores(key)
     }

@@ -1,8 +1,10 @@
-//! Follows argocd-cm, and has its live version checked.
+//! Follows one of the gate's sources, and has its live version checked.
 //!
 //! The watch goes on during a check. A new version ends that check, whose verdict would no longer count.
 
 use std::future::pending;
+
+use tokio::sync::Mutex;
 
 use crate::{
     argocd::{lint, worker},
@@ -18,6 +20,9 @@ use crate::{
     policy::keys::Keys,
 };
 
+/// The sidecar's memory limit has room for one child at a time.
+static ONE_CHECK: Mutex<()> = Mutex::const_new(());
+
 /// A version that has been reported, and has no verdict yet. Until it has one, the gate is shut.
 struct Unchecked {
     version: String,
@@ -25,13 +30,13 @@ struct Unchecked {
 }
 
 /// Reports every version of a source, and then the findings of each one that stays live long enough.
-pub async fn follow(observer: Observer, source: Source, yaml: Keys) {
+pub async fn follow(observer: Observer, source: Source, config: lint::Config, yaml: Keys) {
     let Some(mut watch) = SourceWatch::new(&observer, &source, &yaml, Priority::Urgent) else { return };
     let mut unchecked = None;
     loop {
         let next = tokio::select! {
             biased;
-            next = watch.next(lint_input) => Some(next),
+            next = watch.next(|object| lint_input(config, object)) => Some(next),
             () = check_fails(&observer.reporter, &source, unchecked.take()) => None,
         };
         let Some((mut live, input)) = next else {
@@ -47,14 +52,17 @@ pub async fn follow(observer: Observer, source: Source, yaml: Keys) {
     }
 }
 
-fn lint_input(object: &SourceObject<'_>) -> Result<lint::Input, Error> {
-    Ok(lint::Input { data: object.data()?, labels: object.labels(|name| name == lint::PART_OF)? })
+fn lint_input(config: lint::Config, object: &SourceObject<'_>) -> Result<lint::Input, Error> {
+    let data = if config.is_secret() { object.secret_data(lint::reads_secret_key)? } else { object.data()? };
+    Ok(lint::Input { config, data, labels: object.labels(|name| name == lint::PART_OF)? })
 }
 
 /// Checks a version, if there is one, and reports the verdict. Returns only if the check could not be made.
 async fn check_fails(reporter: &Reporter, source: &Source, unchecked: Option<Unchecked>) {
     if let Some(Unchecked { version, input }) = unchecked {
+        let turn = ONE_CHECK.lock().await;
         let findings = worker::check(input).await.map_err(|error| error.to_string());
+        drop(turn);
         let failed = findings.is_err();
         reporter.report(Observation::Checked { source: source.clone(), version, findings }).await;
         if failed {

@@ -9,6 +9,7 @@ use tokio::{
 
 use super::{files, gate, metrics::Metrics, preparations};
 use crate::{
+    argocd::lint::Config,
     decide::input::{Observation, Wanted, WatchSubject},
     k8s::{
         self,
@@ -88,8 +89,8 @@ impl Observers {
         }
         for (source, object) in &wanted.objects {
             let subject = WatchSubject::Source(source.clone());
-            if object.lint {
-                self.start(subject, |observer| gate::follow(observer, source.clone(), object.yaml.clone()));
+            if let Some(config) = object.lint.as_ref().and_then(Config::of) {
+                self.start(subject, |observer| gate::follow(observer, source.clone(), config, object.yaml.clone()));
             } else {
                 self.start(subject, |observer| k8s::source::follow(observer, source.clone(), object.yaml.clone()));
             }

@@ -36,7 +36,7 @@ spec:
       - name: controller
         image: busybox:test
         env:
-        - name: LOG_LEVEL
+        - name: ARGOCD_APPLICATION_CONTROLLER_LOGLEVEL
           valueFrom: {configMapKeyRef: {name: argocd-cmd-params-cm, key: controller.log.level, optional: true}}
 ---
 apiVersion: v1
@@ -59,5 +59,5 @@ spec:
       - name: server
         image: busybox:test
         env:
-        - name: INSECURE
+        - name: ARGOCD_SERVER_INSECURE
           valueFrom: {configMapKeyRef: {name: argocd-cmd-params-cm, key: server.insecure, optional: true}}

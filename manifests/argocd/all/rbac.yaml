@@ -11,7 +11,6 @@ rules:
   resources:
   - configmaps
   resourceNames:
-  - argocd-cm
   - argocd-cmd-params-cm
   verbs:
   - get
@@ -100,6 +99,8 @@ rules:
   - secrets
   resourceNames:
   - argocd-dex-server-tls
+  - argocd-secret
+  - argocd-server-tls
   verbs:
   - get
   - list
@@ -163,7 +164,6 @@ rules:
   resources:
   - configmaps
   resourceNames:
-  - argocd-cm
   - argocd-cmd-params-cm
   verbs:
   - get
@@ -318,6 +318,7 @@ rules:
   resourceNames:
   - argocd-cm
   - argocd-cmd-params-cm
+  - argocd-rbac-cm
   verbs:
   - get
   - list
@@ -332,6 +333,7 @@ rules:
   - argocd-repo-server-mtls
   - argocd-repo-server-tls
   - argocd-secret
+  - argocd-server-tls
   verbs:
   - get
   - list

@@ -675,6 +675,7 @@ extraObjects:
     resourceNames:
     - argocd-cm
     - argocd-cmd-params-cm
+    - argocd-rbac-cm
     verbs:
     - get
     - list
@@ -688,6 +689,7 @@ extraObjects:
     - '{{ get (include "argo-cd.redisPasswordSecretRef" . | fromYaml) "name" }}'
     - argocd-repo-server-tls
     - argocd-secret
+    - argocd-server-tls
     - '{{ default (include "argo-cd.redis.fullname" .) .Values.externalRedis.existingSecret }}'
     verbs:
     - get
@@ -833,7 +835,6 @@ extraObjects:
     resources:
     - configmaps
     resourceNames:
-    - argocd-cm
     - argocd-cmd-params-cm
     verbs:
     - get
@@ -912,7 +913,6 @@ extraObjects:
     resources:
     - configmaps
     resourceNames:
-    - argocd-cm
     - argocd-cmd-params-cm
     verbs:
     - get
@@ -1003,6 +1003,8 @@ extraObjects:
     - secrets
     resourceNames:
     - argocd-dex-server-tls
+    - argocd-secret
+    - argocd-server-tls
     verbs:
     - get
     - list

@@ -2,6 +2,8 @@
 
 use super::report::{KeyReport, STOPS_CONTROLLER, quote};
 
+pub const FIX: &str = "write \"true\" or \"false\", with no space or line break around it";
+
 pub fn parse(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
@@ -12,7 +14,6 @@ pub fn parse(text: &str) -> Option<bool> {
 
 pub fn check(value: &str, report: &mut KeyReport) {
     if parse(value).is_none() {
-        let fix = "write \"true\" or \"false\", with no space or line break around it";
-        report.fail(STOPS_CONTROLLER, None, format!("{} is not a boolean", quote(value)), fix);
+        report.fail(STOPS_CONTROLLER, None, format!("{} is not a boolean", quote(value)), FIX);
     }
 }

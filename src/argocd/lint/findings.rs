@@ -4,11 +4,8 @@ use std::fmt;
 
 use crate::model::finding::{Finding, Severity};
 
-/// The most findings that one ConfigMap gives.
+/// The most findings that one source gives.
 pub const MAX_FINDINGS: usize = 100;
-
-/// The topic of findings that stop only the server and dex.
-pub const DEX: &str = "dex";
 
 /// For a value that is past one of reroll's limits, and may or may not be past Argo CD's.
 pub fn unchecked(key: &str, cause: impl fmt::Display) -> Finding {
@@ -19,13 +16,8 @@ pub fn unchecked(key: &str, cause: impl fmt::Display) -> Finding {
         cause: format!("not checked: {cause}"),
         effect: "reroll cannot tell whether Argo CD accepts this value".to_owned(),
         fix: "simplify the value".to_owned(),
-        topic: None,
+        affects: Vec::new(),
     }
-}
-
-/// Errors that stop everything come first, so that no bound drops them in favour of others.
-fn rank(finding: &Finding) -> (Severity, bool) {
-    (finding.severity, finding.topic.is_some())
 }
 
 /// Gathers findings in order of severity, then key and line, and keeps only the first [`MAX_FINDINGS`].
@@ -36,13 +28,26 @@ impl Findings {
     /// Adds each finding in its place, unless the same one is there already.
     pub fn extend(&mut self, findings: impl IntoIterator<Item = Finding>) {
         for finding in findings {
-            let order = (rank(&finding), &finding.key, finding.line);
-            let place = self.0.partition_point(|other| (rank(other), &other.key, other.line) <= order);
+            let order = (finding.severity, &finding.key, finding.line);
+            let place = self.0.partition_point(|other| (other.severity, &other.key, other.line) <= order);
             if self.0[..place].last() != Some(&finding) {
                 self.0.insert(place, finding);
-                self.0.truncate(MAX_FINDINGS);
+                self.drop_one_if_full();
             }
         }
+    }
+
+    /// Drops the last finding, unless it is the only error for its components. Others must not crowd that out.
+    fn drop_one_if_full(&mut self) {
+        if self.0.len() <= MAX_FINDINGS {
+            return;
+        }
+        let is_spare = |index: &usize| {
+            let finding = &self.0[*index];
+            finding.severity != Severity::Error || self.0[..*index].iter().any(|other| other.affects == finding.affects)
+        };
+        let last_spare = (0..self.0.len()).rev().find(is_spare);
+        self.0.remove(last_spare.unwrap_or(MAX_FINDINGS));
     }
 
     pub fn finish(self) -> Vec<Finding> {

@@ -2,9 +2,15 @@
 
 use std::fmt::Display;
 
-use super::findings::{self, DEX, Findings};
+use super::{
+    component::{self, CONTROLLER},
+    findings::{self, Findings},
+};
 use crate::{
-    model::finding::{Finding, Severity},
+    model::{
+        finding::{Finding, Severity},
+        premise::Affected,
+    },
     yaml::Node,
 };
 
@@ -24,13 +30,13 @@ pub struct KeyReport {
     findings: Findings,
     /// The strings, outermost first, that hold the text now being read.
     holders: Vec<Node>,
-    /// Whether errors stop only the server and dex.
-    pub dex_only: bool,
+    /// Whom the findings from now on affect. While it is empty, an error stops the application controller.
+    pub affects: Vec<Affected>,
 }
 
 impl KeyReport {
     pub fn new(key: &str) -> Self {
-        Self { key: key.to_owned(), findings: Findings::default(), holders: Vec::new(), dex_only: false }
+        Self { key: key.to_owned(), findings: Findings::default(), holders: Vec::new(), affects: Vec::new() }
     }
 
     pub fn into_findings(self) -> Findings {
@@ -39,7 +45,7 @@ impl KeyReport {
 
     /// An empty report about the same text, for findings that may yet be discarded.
     pub fn draft(&self) -> Self {
-        Self { holders: self.holders.clone(), dex_only: self.dex_only, ..Self::new(&self.key) }
+        Self { holders: self.holders.clone(), affects: self.affects.clone(), ..Self::new(&self.key) }
     }
 
     /// Takes over the findings of a [`Self::draft`].
@@ -55,6 +61,7 @@ impl KeyReport {
         effect: &str,
         fix: impl Display,
     ) {
+        let stops_controller = severity == Severity::Error && self.affects.is_empty();
         self.findings.extend([Finding {
             severity,
             key: self.key.clone(),
@@ -62,12 +69,20 @@ impl KeyReport {
             cause: cause.to_string(),
             effect: effect.to_owned(),
             fix: fix.to_string(),
-            topic: (self.dex_only && severity == Severity::Error).then(|| DEX.to_owned()),
+            affects: if stops_controller { component::affected(&[CONTROLLER], &[]) } else { self.affects.clone() },
         }]);
     }
 
     pub fn fail(&mut self, failure: Consequence, line: Option<usize>, cause: impl Display, fix: impl Display) {
         self.add(failure.severity, line, cause, failure.effect, fix);
+    }
+
+    /// An error with which these components fail at start-up.
+    pub fn stop(&mut self, stopped: Vec<Affected>, line: Option<usize>, cause: impl Display, fix: impl Display) {
+        let effect = component::fail_at_start(&stopped);
+        let before = std::mem::replace(&mut self.affects, stopped);
+        self.add(Severity::Error, line, cause, &effect, fix);
+        self.affects = before;
     }
 
     pub fn warn(&mut self, line: Option<usize>, cause: impl Display, effect: &str, fix: impl Display) {

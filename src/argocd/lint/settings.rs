@@ -1,7 +1,9 @@
 //! The rules for every key but `resource.customizations*`.
 
 use super::{
-    boolean, filter,
+    boolean,
+    component::{DEX, SERVER, affected},
+    filter,
     input::Context,
     keys::CUSTOMIZATIONS,
     report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
@@ -97,7 +99,7 @@ fn dex(value: &str, context: Context, report: &mut KeyReport) {
     if config.entries().is_empty() {
         return;
     }
-    report.dex_only = true;
+    report.affects = affected(&[SERVER, DEX], &[]);
     // With no `url`, Argo CD does not look at dex at all.
     let failure = if context.has_url { STOPS_DEX } else { NO_SSO };
     let Some(Node { kind: Kind::List(connectors), .. }) = config.get(&["connectors"]) else {

@@ -1,9 +1,6 @@
 use proptest::prelude::*;
 
-use super::{
-    findings::{DEX, MAX_FINDINGS},
-    *,
-};
+use super::{findings::MAX_FINDINGS, *};
 
 const DIFFERENCES: &str = "resource.customizations.ignoreDifferences.all";
 const HEALTH: &str = "resource.customizations.health.example.com_Runner";
@@ -12,9 +9,9 @@ const OLDER: &str = "resource.customizations";
 const EXCLUSIONS: &str = "resource.exclusions";
 
 /// What the worker does, in this process.
-fn check(input: &Input) -> Vec<Finding> {
-    let mut findings = check_labels(input);
-    for (key, value) in &input.data {
+pub(super) fn check(input: &Input) -> Vec<Finding> {
+    let mut findings = check_whole(input);
+    for (key, value) in input.data.iter().filter(|(key, _)| checks_alone(input.config, key)) {
         findings.extend(check_key(key, value, input.context(key)));
     }
     findings.finish()
@@ -166,7 +163,11 @@ fn a_mistake_that_moves_keeps_its_cause() {
 fn a_dex_config_without_its_parts_stops_only_the_server_and_dex() {
     for value in ["logger: {}", "connectors: [{id: a}]", "connectors: [{type: github}]"] {
         let findings = lint("dex.config", value);
-        assert_eq!((findings[0].severity, findings[0].topic.as_deref()), (Severity::Error, Some(DEX)), "{value}");
+        assert_eq!(
+            (findings[0].severity, &findings[0].affects),
+            (Severity::Error, &component::affected(&[SERVER, DEX], &[])),
+            "{value}"
+        );
         assert_eq!(lint_all(&[("dex.config", value)])[0].severity, Severity::Warning, "dex is off with no url");
     }
 }

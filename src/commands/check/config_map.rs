@@ -1,33 +1,62 @@
-//! argocd-cm as a manifest.
+//! Argo CD's ConfigMaps and Secrets as manifests.
 
-use super::{diagnostic::Diagnostic, mapping};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use super::{
+    diagnostic::{Diagnostic, MAX_PER_RULE},
+    mapping,
+};
 use crate::{
-    argocd::lint,
+    argocd::lint::{self, Config},
     manifest::Object,
     model::finding::{Finding, Severity},
 };
 
-const NAME: &str = "argocd-cm";
-
-/// By its name or, where kustomize has changed that, by the label that both stock installs give it.
-pub fn is_argocd_cm(object: &Object<'_>) -> bool {
-    let label = &object.value["metadata"]["labels"]["app.kubernetes.io/name"];
-    object.kind == "ConfigMap"
-        && object.name().is_some_and(|name| name == NAME || (label == NAME && name.contains(NAME)))
+/// Which of Argo CD's sources the object is.
+///
+/// That goes by its name or, where kustomize has changed that, by the label that both stock installs give it.
+pub fn config_of(object: &Object<'_>) -> Option<Config> {
+    let (name, label) = (object.name()?, &object.value["metadata"]["labels"]["app.kubernetes.io/name"]);
+    Config::ALL.into_iter().find(|config| {
+        let (kind, stock) = (if config.is_secret() { "Secret" } else { "ConfigMap" }, config.name());
+        object.kind == kind && (name == stock || (label == stock && name.contains(stock)))
+    })
 }
 
 /// Places the lint's findings in the file, and adds what the API server would refuse.
-pub fn diagnose(object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
-    let mut found = mapping::refused_values(object, &["data"], |_| true);
-    found.extend(mapping::refused_keys(object, &["data"]));
-    found.extend(mapping::repeated_keys(object, &["data"]));
+pub fn diagnose(config: Config, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for field in std::iter::once("data").chain(config.is_secret().then_some("stringData")) {
+        found.extend(mapping::refused_values(object, &[field], |_| true));
+        found.extend(mapping::refused_keys(object, &[field]));
+        found.extend(mapping::repeated_keys(object, &[field]));
+    }
+    if config.is_secret() {
+        found.extend(not_base64(object));
+    }
     found.extend(findings.into_iter().map(|finding| place(object, finding)));
     found
 }
 
+/// A warning and no error, since a tool may yet replace the value, as SOPS and secret plugins do.
+fn not_base64(object: &Object<'_>) -> Vec<Diagnostic> {
+    let is_refused = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_err();
+    let refused = object.strings(&["data"]).into_iter().filter(|(_, text)| is_refused(text));
+    let diagnostic = |(key, _): (String, String)| {
+        Diagnostic::at(object, &["data", &key], Severity::Warning).saying(
+            "the value is not base64, and was not checked",
+            mapping::REFUSED,
+            "put plain text in stringData",
+        )
+    };
+    refused.take(MAX_PER_RULE).map(diagnostic).collect()
+}
+
 fn place(object: &Object<'_>, finding: Finding) -> Diagnostic {
     if finding.key != lint::LABELS {
-        return Diagnostic::of_finding(object, &["data"], finding);
+        // As in the API server, a Secret's `stringData` wins.
+        let field = if object.value["stringData"].get(&finding.key).is_some() { "stringData" } else { "data" };
+        return Diagnostic::of_finding(object, &[field], finding);
     }
     let fix = format!("{}; if this file is a patch, check the output of kustomize build instead", finding.fix);
     let placed = Diagnostic::at(object, &["metadata", "labels"], finding.severity);
@@ -42,7 +71,7 @@ pub fn misnamed(object: &Object<'_>) -> Option<Diagnostic> {
             .any(|start| key.starts_with(start))
     };
     let has_argo_keys = object.value["data"].as_object()?.keys().any(is_argo_key);
-    (object.kind == "ConfigMap" && has_argo_keys && !is_argocd_cm(object)).then(|| {
+    (object.kind == "ConfigMap" && has_argo_keys && config_of(object).is_none()).then(|| {
         Diagnostic::at(object, &["metadata", "name"], Severity::Warning).saying(
             "the ConfigMap has keys of argocd-cm, but another name",
             "Argo CD does not read it, and it was not checked",

@@ -1,15 +1,20 @@
 //! `reroll check`: the sidecar's own checks, ahead of time.
 
 mod chart;
+mod chart_pods;
 mod config_map;
 mod diagnostic;
 mod mapping;
 mod outcome;
+mod premises;
 mod workload;
 
-use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult};
+use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests};
 use crate::{
-    argocd::{lint::Input, worker},
+    argocd::{
+        lint::{Config, Input},
+        worker,
+    },
     manifest::{self, Document, Object},
     model::finding::{Finding, Severity},
 };
@@ -26,31 +31,41 @@ pub enum Error {
     Lint(#[from] worker::Error),
 }
 
-/// The forms in which an object can hold argocd-cm.
-enum Config<'a> {
-    ConfigMap,
+/// The forms in which an object can hold one of Argo CD's sources.
+enum Form<'a> {
+    Manifest(Config),
     Chart(ChartValues<'a>),
 }
 
-impl<'a> Config<'a> {
-    fn find(object: &Object<'a>) -> Option<Self> {
-        if config_map::is_argocd_cm(object) {
-            Some(Self::ConfigMap)
-        } else {
-            ChartValues::find(object).map(Self::Chart)
+impl<'a> Form<'a> {
+    fn find(object: &Object<'a>) -> Vec<Self> {
+        match config_map::config_of(object) {
+            Some(config) => vec![Self::Manifest(config)],
+            None => ChartValues::find(object).into_iter().map(Self::Chart).collect(),
+        }
+    }
+
+    fn config(&self) -> Config {
+        match self {
+            Self::Manifest(config) => *config,
+            Self::Chart(values) => values.config,
         }
     }
 
     fn lint_input(&self, object: &Object<'_>) -> Input {
         match self {
-            Self::ConfigMap => Input::from_manifest(object),
+            Self::Manifest(config) => Input::from_manifest(*config, object),
             Self::Chart(values) => values.lint_input(),
         }
     }
 
-    fn diagnose(&self, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+    fn diagnose(&self, object: &Object<'_>, findings: Vec<Finding>, manifests: &Manifests<'_>) -> Vec<Diagnostic> {
         match self {
-            Self::ConfigMap => config_map::diagnose(object, findings),
+            Self::Manifest(config) => {
+                let evidence = manifests.around(object);
+                let weighed = findings.into_iter().filter_map(|finding| premises::weigh(finding, &evidence));
+                config_map::diagnose(*config, object, weighed.collect())
+            }
             Self::Chart(values) => values.diagnose(object, findings),
         }
     }
@@ -61,20 +76,24 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
     if documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
     }
-    let mut lint_inputs = Vec::new();
+    let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     for object in manifest::objects(documents) {
         object.check_kind()?;
-        lint_inputs.extend(Config::find(&object).map(|config| config.lint_input(&object)));
+        lint_inputs.extend(Form::find(&object).iter().map(|form| form.lint_input(&object)));
+        manifests.add(&object);
     }
-    // Every argocd-cm is linted in one call, so that one time limit covers the whole input.
+    // Every source is linted in one call, so that one time limit covers the whole input.
     let mut findings = worker::check_all_blocking(lint_inputs)?.into_iter();
 
     let mut outcome = CheckResult::default();
     for object in manifest::objects(documents) {
         let mut found = Vec::new();
-        if let Some(config) = Config::find(&object) {
-            outcome.configs += 1;
-            found.extend(config.diagnose(&object, findings.next().unwrap_or_default()));
+        for form in Form::find(&object) {
+            match form.config() {
+                Config::Settings => outcome.configs += 1,
+                _ => outcome.other_sources += 1,
+            }
+            found.extend(form.diagnose(&object, findings.next().unwrap_or_default(), &manifests));
         }
         if let Some(diagnostics) = workload::check(&object) {
             outcome.workloads += 1;
@@ -85,7 +104,7 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
         found.sort_by_key(|diagnostic| diagnostic.line);
         outcome.diagnostics.extend(found);
     }
-    if outcome.configs + outcome.workloads == 0 {
+    if outcome.configs + outcome.other_sources + outcome.workloads == 0 {
         outcome.diagnostics.extend(documents.first().map(nothing_to_check));
     }
     Ok(outcome)
@@ -98,7 +117,8 @@ fn nothing_to_check(first: &Document) -> Diagnostic {
         severity: Severity::Warning,
         object: None,
         key: None,
-        cause: "found no argocd-cm, no configs.cm and no annotated workload in the input".to_owned(),
+        cause: "found no ConfigMap or Secret of Argo CD, no values of its chart and no annotated workload in the input"
+            .to_owned(),
         effect: "nothing was checked".to_owned(),
         fix: "pass rendered manifests, or the values of the argo-cd chart".to_owned(),
     }

@@ -13,6 +13,8 @@ pub struct CheckResult {
     pub diagnostics: Vec<Diagnostic>,
     /// How many argocd-cm were checked, in a ConfigMap or in a chart's values.
     pub configs: usize,
+    /// How many of Argo CD's other ConfigMaps and Secrets were.
+    pub other_sources: usize,
     pub workloads: usize,
 }
 
@@ -32,7 +34,7 @@ impl CheckResult {
             "errors": self.count(Severity::Error),
             "warnings": self.count(Severity::Warning),
             "notes": self.count(Severity::Note),
-            "checked": {"argocdCm": self.configs, "workloads": self.workloads},
+            "checked": {"argocdCm": self.configs, "otherSources": self.other_sources, "workloads": self.workloads},
         })
     }
 }
@@ -46,6 +48,10 @@ impl fmt::Display for CheckResult {
         let totals = [Severity::Error, Severity::Warning, Severity::Note]
             .map(|severity| counted(self.count(severity), &severity.to_string()));
         let workloads = counted(self.workloads, "annotated workload");
-        writeln!(f, "checked {} argocd-cm and {workloads}: {}", self.configs, totals.join(", "))
+        let others = match self.other_sources {
+            0 => String::new(),
+            count => format!(", {}", counted(count, "other Argo CD source")),
+        };
+        writeln!(f, "checked {} argocd-cm{others} and {workloads}: {}", self.configs, totals.join(", "))
     }
 }

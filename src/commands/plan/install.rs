@@ -136,9 +136,9 @@ impl<'a> Content<'a> {
     }
 
     /// What the sidecar's gate would find in it.
-    pub fn findings(&self) -> Result<Vec<Finding>, Error> {
+    pub fn findings(&self, config: lint::Config) -> Result<Vec<Finding>, Error> {
         if self.findings.get().is_none() {
-            let checked = worker::check_all_blocking(vec![lint::Input::from_manifest(&self.object)]);
+            let checked = worker::check_all_blocking(vec![lint::Input::from_manifest(config, &self.object)]);
             let findings = checked.map_err(|cause| self.object.error(&[], cause.to_string()))?.concat();
             self.findings.get_or_init(|| findings);
         }

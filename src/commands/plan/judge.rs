@@ -10,6 +10,7 @@ use super::{
 use crate::{
     decide::{
         assessment::Assessment,
+        gate::GateFinding,
         missing::Missing,
         rule::{Held, Hold},
         work::RolloutCause,
@@ -91,9 +92,9 @@ fn describe_faults(assessment: &Assessment) -> Vec<String> {
         });
     }
     let Some(gate) = &assessment.gate else { return faults };
-    for error in gate.findings.iter().filter(|found| found.holds).map(|found| &found.finding) {
+    for GateFinding { source, finding: error, .. } in gate.findings.iter().filter(|found| found.holds) {
         let line = error.line.map(|line| format!(", line {line}")).unwrap_or_default();
-        faults.push(format!("{} has a new error: {}{line}: {}", gate.source, error.key, error.cause));
+        faults.push(format!("{source} has a new error: {}{line}: {}", error.key, error.cause));
     }
     faults
 }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::install::{Content, Side};
 use crate::{
-    argocd::profile::PROFILES,
+    argocd::{lint::Config, profile::PROFILES},
     commands::{inject, workload::WorkloadManifest},
     decide::{
         PodJudge,
@@ -31,6 +31,7 @@ use crate::{
 
 const CREATED: Time = Time::EPOCH;
 const SECOND: Duration = Duration::from_secs(1);
+const EDITED_AFTER: Duration = Duration::from_secs(1000);
 
 /// What the sidecar makes of the change.
 pub struct Rehearsal {
@@ -43,7 +44,7 @@ pub struct Rehearsal {
 
 /// `None` if the sidecar would decide nothing. `now` is when the decision is made, long after any debounce.
 pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehearsal>, Error> {
-    let (started, edited) = (CREATED + SECOND * 10, CREATED + SECOND * 1000);
+    let (started, edited) = (CREATED + SECOND * 10, CREATED + EDITED_AFTER);
     let mut judge = PodJudge::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
     show_settings(&mut judge, old.workload, new.workload, started);
     let was_suspended = judge.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
@@ -120,15 +121,17 @@ fn states(
     let required = policy.uses_of(source).flat_map(|by| &by.required);
     let lacking = required.filter(|key| before.as_ref().is_some_and(|keys| keys.get(key).is_none()));
     let from_elsewhere: Vec<(&str, Entry)> = lacking.map(|key| (key.as_str(), Entry::of(b"", false))).collect();
-    let has_gate = policy.gate.as_ref().is_some_and(|gate| gate.source == *source);
+    let config = policy.gate.as_ref().and_then(|gate| gate.get(source)).and_then(|gated| Config::of(&gated.stock));
     let live = |version: &str, keys: Option<Snapshot>, content: Option<&Content<'_>>| {
         let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());
-        let findings = content.filter(|_| has_gate).map(Content::findings).transpose()?;
+        let findings = content.zip(config).map(|(content, config)| content.findings(config)).transpose()?;
+        // A source that only the new manifests have was made after the pod's start, so its errors are new.
+        let edited = old.is_none().then_some(CREATED + EDITED_AFTER).filter(|_| content.is_some());
         Ok(ObservedSource {
-            sighting: Sighting { keys, version: version.to_owned(), ..Sighting::default() },
+            sighting: Sighting { keys, version: version.to_owned(), edited, ..Sighting::default() },
             // A deleted source keeps its marks.
             marks: new.or(old).map(Content::marks).unwrap_or_default(),
-            findings: has_gate.then(|| findings.unwrap_or_default()),
+            findings: config.map(|_| findings.unwrap_or_default()),
             ..ObservedSource::default()
         })
     };

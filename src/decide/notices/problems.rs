@@ -92,12 +92,12 @@ pub fn unchecked(source: &Source, cause: &str) -> Notice {
 }
 
 pub fn gate(verdict: &GateVerdict) -> impl Iterator<Item = Notice> {
-    verdict.findings.iter().take(MAX_NOTICES).map(|GateFinding { finding, holds, occurrence }| {
+    verdict.findings.iter().take(MAX_NOTICES).map(|GateFinding { source, finding, holds, occurrence }| {
         let Finding { key, line, cause, effect, fix, .. } = finding;
         let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
         let (reason, opening) =
             if *holds { (Reason::ConfigInvalid, "Restarts are held. ") } else { (Reason::ConfigSuspect, "") };
-        let message = format!("{opening}{}: {key}{place}: {cause}. Effect: {effect}. Fix: {fix}.", verdict.source);
+        let message = format!("{opening}{source}: {key}{place}: {cause}. Effect: {effect}. Fix: {fix}.");
         Notice::new(reason, occurrence, &message)
     })
 }

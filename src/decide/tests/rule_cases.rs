@@ -160,7 +160,8 @@ fn a_revert_after_a_refused_reload_is_reloaded_too() {
 
 #[test]
 fn an_error_in_argocd_cm_that_was_fixed_holds_when_it_returns() {
-    let mut sidecar = Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-server"), QUICK[0], QUICK[1]]));
+    let mut sidecar =
+        Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-application-controller"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let mut check = |broken: bool, now| {
         let findings = broken.then(|| Finding {
@@ -171,9 +172,7 @@ fn an_error_in_argocd_cm_that_was_fixed_holds_when_it_returns() {
             sighting: Sighting { keys: Some(Snapshot::default()), ..Sighting::default() },
             ..ObservedSource::default()
         };
-        for source in [&argocd_cm, &Source::secret("argocd-secret")] {
-            sidecar.judge.observe(Observation::Source(source.clone(), live.clone()), at(now));
-        }
+        sidecar.judge.observe(Observation::Source(argocd_cm.clone(), live), at(now));
         sidecar.judge.observe(
             Observation::Checked {
                 source: argocd_cm.clone(),
@@ -233,7 +232,8 @@ fn a_change_stays_known_while_its_source_is_denied_even_after_a_restart() {
 
 #[test]
 fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
-    let mut sidecar = Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-repo-server"), QUICK[0], QUICK[1]]));
+    let mut sidecar =
+        Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-application-controller"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let sighting = Sighting { keys: Some(Snapshot::default()), version: "2".into(), ..Sighting::default() };
     sidecar.judge.observe(

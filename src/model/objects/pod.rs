@@ -85,6 +85,8 @@ pub struct Container {
     #[serde(deserialize_with = "or_default_if_wrong")]
     pub command: Vec<String>,
     #[serde(deserialize_with = "or_default_if_wrong")]
+    pub args: Vec<String>,
+    #[serde(deserialize_with = "or_default_if_wrong")]
     pub ports: Vec<Port>,
     #[serde(deserialize_with = "or_default")]
     pub env: Vec<EnvVar>,
@@ -104,6 +106,11 @@ impl Container {
     pub fn image_name(&self) -> &str {
         let last_part = self.image.rsplit('/').next().unwrap_or_default();
         last_part.split([':', '@']).next().unwrap_or_default()
+    }
+
+    pub fn image_tag(&self) -> Option<&str> {
+        let last_part = self.image.split('@').next()?.rsplit('/').next()?;
+        Some(last_part.split_once(':')?.1)
     }
 
     pub fn declares_port(&self, port: u16) -> bool {

@@ -31,11 +31,13 @@ fn native_an_error_holds_the_restart_until_it_is_fixed() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn native_an_error_holds_a_restart_that_another_source_caused() {
     let argo_cd = ArgoCd::alone("server", "dex.config", "connectors: []");
-    argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(BROKEN)));
+    argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, "accounts.ci.enabled", Some("yes")));
     argo_cd.set("configmap/argocd-cmd-params-cm", "server.insecure", Some("true"));
-    argo_cd.namespace.expect_event("ConfigInvalid", &[EXCLUSIONS]);
+    argo_cd.namespace.expect_event("ConfigInvalid", &["accounts.ci.enabled"]);
     expect_held(&argo_cd);
-    argo_cd.expect_restarts(&["server"], || argo_cd.set(ARGOCD_CM, EXCLUSIONS, None));
+    // This error stops only the controller.
+    argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(BROKEN));
+    argo_cd.expect_restarts(&["server"], || argo_cd.set(ARGOCD_CM, "accounts.ci.enabled", None));
 }
 
 #[test]

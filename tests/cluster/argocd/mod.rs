@@ -182,7 +182,7 @@ impl ArgoCd {
     /// An error until the sidecar has caught up with the API server.
     fn is_stale(&self, workload: &str, pod: &Pod) -> Result<bool, String> {
         let metrics = pod.metrics()?;
-        ensure(metrics.judged().any(|(object, _)| object.ends_with("argocd-cm")), "argocd-cm has not been read")?;
+        ensure(metrics.judged().any(|(object, _)| object.ends_with("-cm")), "no ConfigMap has been read")?;
         for (object, judged) in metrics.judged().filter(|(object, _)| *object != "pod") {
             let object = if object == "workload" { workload } else { object };
             if let Ok(live) = api::try_get(&self.namespace.path(object)) {

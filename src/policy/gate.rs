@@ -1,0 +1,63 @@
+//! Which sources must pass a check before one component restarts, and which findings concern it.
+
+use super::launch::Launch;
+use crate::model::{finding::Finding, premise::Premise, source::Source};
+
+/// The sources that can keep one component from starting.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gate {
+    pub sources: Vec<GatedSource>,
+    pub(super) component: String,
+    pub(super) launch: Launch,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct GatedSource {
+    pub source: Source,
+    /// Its name in a stock install, which tells the check what it is.
+    pub stock: Source,
+    /// The component does not start without it.
+    pub is_required: bool,
+    /// Every Role lets the sidecar read the main source. An older Role may not grant the others.
+    pub is_main: bool,
+}
+
+/// What is known of the world beyond the pod spec. `None` is not known.
+pub trait Circumstances {
+    /// Whether the source of this stock name has the key.
+    fn has_key(&self, stock: &Source, key: &str) -> Option<bool>;
+}
+
+impl Gate {
+    pub fn get(&self, source: &Source) -> Option<&GatedSource> {
+        self.sources.iter().find(|gated| gated.source == *source)
+    }
+
+    pub fn by_stock_name(&self, stock: &Source) -> Option<&GatedSource> {
+        self.sources.iter().find(|gated| gated.stock == *stock)
+    }
+
+    /// The premises under which a finding affects this component. `None` if it never does.
+    pub fn premises<'a>(&self, finding: &'a Finding) -> Option<&'a [Premise]> {
+        if finding.affects.is_empty() {
+            return Some(&[]);
+        }
+        let own = finding.affects.iter().find(|affected| affected.component == self.component)?;
+        Some(&own.premises)
+    }
+
+    /// Whether a premise of a finding in `source` is true of this pod. `None` if that is not known.
+    pub fn meets(&self, premise: &Premise, source: &Source, known: &impl Circumstances) -> Option<bool> {
+        let answers = |other: &Source, keys: &[String]| -> Option<Vec<bool>> {
+            keys.iter().map(|key| known.has_key(other, key)).collect()
+        };
+        match premise {
+            Premise::Setting(setting) => Some(self.launch.follows(source, setting)),
+            Premise::Since(version) => Some(self.launch.is_at_least(*version)),
+            Premise::Has(other, keys) => Some(answers(other, keys)?.contains(&true)),
+            Premise::Lacks(other, keys) => Some(answers(other, keys)?.contains(&false)),
+            // The caller knows what the pod started with.
+            Premise::New => Some(true),
+        }
+    }
+}
