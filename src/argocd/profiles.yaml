@@ -14,6 +14,19 @@ gates:
 - {source: secret/argocd-secret, stops: [server, dex-server], required: true}
 - {source: secret/argocd-server-tls, stops: [server, dex-server]}
 
+references:
+  defaultSecret: secret/argocd-secret
+  label: [app.kubernetes.io/part-of, argocd]
+
+# The labels are those of upstream's manifests, of the chart, and of the chart's redis-ha.
+dependency:
+  title: Redis
+  source: secret/argocd-redis
+  labels:
+    app.kubernetes.io/name: [argocd-redis, argocd-redis-ha, argocd-redis-ha-haproxy]
+    app.kubernetes.io/component: [redis]
+    app: [redis-ha, redis-ha-haproxy]
+
 components:
 - name: argocd-application-controller
   component: application-controller
@@ -46,6 +59,25 @@ components:
     keys: [exec.shells, webhook.*, oidc.*, dex.config]
   - source: secret/argocd-secret
     keys: [webhook.azuredevops.*]
+  resolvesOnce:
+  # It reloads an extension when the text changes, but not when a Secret does.
+  - source: argocd-cm
+    keys: [oidc.config, dex.config, extension.config*]
+  - source: secret/argocd-secret
+    keys: [webhook.azuredevops.*]
+  generates:
+  - {source: secret/argocd-secret, key: server.secretkey}
+  - source: secret/argocd-secret
+    key: admin.password
+    orEmpty: true
+    unless:
+    - {source: argocd-cm, key: admin.enabled, values: ["false", "False", "FALSE", "f", "F", "0"]}
+  - source: secret/argocd-secret
+    key: tls.crt
+    unless: &needs-no-certificate
+    - {source: argocd-cmd-params-cm, key: server.insecure, values: ["true", "True", "TRUE"]}
+    - {source: secret/argocd-server-tls, key: tls.crt}
+  - {source: secret/argocd-secret, key: tls.key, unless: *needs-no-certificate}
 
 # The plugins' argocd-cmp-cm is mounted, so the pod spec shows it.
 - name: argocd-repo-server
@@ -55,7 +87,12 @@ components:
   component: applicationset-controller
   readOnce:
   - source: secret/argocd-secret
-    keys: [webhook.github.secret, webhook.gitlab.secret, webhook.azuredevops.*]
+    keys: &webhook-keys [webhook.github.secret, webhook.gitlab.secret, webhook.azuredevops.*]
+  resolvesOnce:
+  - {source: secret/argocd-secret, keys: *webhook-keys}
+  # If it starts before the server has written this key, it never listens for webhooks.
+  awaits:
+  - {source: secret/argocd-secret, keys: [server.secretkey]}
 
 - name: argocd-notifications-controller
   component: notifications-controller

@@ -6,16 +6,13 @@
 use std::fmt;
 
 use crate::{
-    model::source::{SourceKind, is_object_name},
+    model::{
+        digest::Digest,
+        key_reference::{KeyReference, MAX_REFERENCES},
+        source::{SourceKind, is_object_name},
+    },
     yaml,
 };
-
-/// The Secret in which a reference without a name is looked up.
-pub const DEFAULT_SECRET: &str = "argocd-secret";
-/// Argo CD looks into another Secret only if that has this label and value.
-pub const REQUIRED_LABEL: (&str, &str) = ("app.kubernetes.io/part-of", "argocd");
-/// One setting gives at most this many references.
-pub const MAX_REFERENCES: usize = 256;
 
 /// The keys of argocd-secret whose whole value may be a reference.
 const WEBHOOK_KEYS: [&str; 8] = [
@@ -32,7 +29,7 @@ const WEBHOOK_KEYS: [&str; 8] = [
 /// One reference, as it is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reference {
-    /// `None` for [`DEFAULT_SECRET`].
+    /// `None` for argocd-secret.
     pub secret: Option<String>,
     pub key: String,
     /// Where the setting first has it, counted from 1.
@@ -68,6 +65,7 @@ pub fn is_resolved(kind: SourceKind, key: &str) -> bool {
 }
 
 /// The references in one key of argocd-cm or of argocd-secret, each once and in order.
+/// It stops at one past [`MAX_REFERENCES`], so that the caller can tell that there are too many.
 ///
 /// In argocd-secret, a password that begins with `$` looks like a reference. Do not show the key of one that does
 /// not resolve.
@@ -79,11 +77,18 @@ pub fn in_setting(kind: SourceKind, key: &str, value: &str) -> Vec<Reference> {
         return Vec::from_iter(Reference::parse(value));
     }
     yaml::fold_values(value, Vec::new, |found: &mut Vec<Reference>, text, line| {
-        let Some(new) = Reference::parse(text).filter(|_| found.len() < MAX_REFERENCES) else { return };
+        let Some(new) = Reference::parse(text).filter(|_| found.len() <= MAX_REFERENCES) else { return };
         if !found.iter().any(|known| known.secret == new.secret && known.key == new.key) {
             found.push(Reference { line, ..new });
         }
     })
+}
+
+/// The same, with only what it takes to follow them.
+pub fn for_following(kind: SourceKind, key: &str, value: &str) -> Vec<KeyReference> {
+    let reduce =
+        |found: Reference| KeyReference { setting: key.to_owned(), secret: found.secret, key: Digest::of(found.key) };
+    in_setting(kind, key, value).into_iter().map(reduce).collect()
 }
 
 /// Whether Kubernetes accepts `key` in a Secret.
@@ -126,7 +131,7 @@ mod tests {
     #[test]
     fn huge_and_deep_settings_give_a_bounded_answer() {
         let many: Vec<String> = (0..5000).map(|n| format!("- $k{n}\n")).collect();
-        assert_eq!(found(SourceKind::ConfigMap, "dex.config", &many.concat()).len(), MAX_REFERENCES);
+        assert_eq!(found(SourceKind::ConfigMap, "dex.config", &many.concat()).len(), MAX_REFERENCES + 1);
         assert!(found(SourceKind::ConfigMap, "dex.config", &format!("{}$a", "[".repeat(100_000))).is_empty());
     }
 }

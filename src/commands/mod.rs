@@ -4,5 +4,6 @@ pub mod check;
 pub mod complete;
 pub mod inject;
 pub mod plan;
+mod references;
 pub mod status;
 mod workload;

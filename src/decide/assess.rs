@@ -4,8 +4,10 @@ use super::{
     acting::Acting,
     assessment::Assessment,
     baseline::{Baseline, Inherited},
+    dependency::{self, Awaited},
     gate::GateVerdict,
     in_force::{Fallback, InForce, PolicyKeeper},
+    input::{Trouble, WatchSubject},
     memory::Memory,
     missing::Missing,
     outcome::Job,
@@ -20,8 +22,8 @@ use super::{
     work::Work,
 };
 use crate::{
-    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod, source::Source},
-    policy::{annotations::CHECKSUM, containers::Actions},
+    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod},
+    policy::{annotations::CHECKSUM, containers::Actions, references::References},
 };
 
 /// All that is known of one pod, once each of its sources has been read or has failed to be.
@@ -65,6 +67,7 @@ impl<'a> Known<'a> {
         let tried = memory.tried.as_ref().filter(|tried| tried.checksum == live.checksum);
         let mut assessment = Assessment {
             standing: self.standing(acting),
+            awaited: self.awaited(&work, &memory.baseline),
             work,
             pending: memory.pending.clone(),
             missing,
@@ -79,6 +82,7 @@ impl<'a> Known<'a> {
                 standing: assessment.standing,
                 paused: self.surroundings.workload().is_some_and(|(_, workload)| workload.spec.paused),
                 inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
+                awaited: assessment.awaited.as_ref(),
                 last: memory.last_rollout,
                 streak: assessment.streak,
                 tried,
@@ -98,6 +102,16 @@ impl<'a> Known<'a> {
         }
     }
 
+    /// A sidecar that may not list pods cannot tell, and holds nothing.
+    fn awaited(self, work: &Work, baseline: &Baseline) -> Option<Awaited> {
+        let source = &self.in_force.policy.dependency.as_ref()?.source;
+        if matches!(self.sources.contacts.trouble(&WatchSubject::Dependency), Some(Trouble::Denied(_))) {
+            return None;
+        }
+        let pods = self.sources.dependency_pods.as_deref();
+        dependency::awaited(pods, baseline.sources.get(source)?, work.changes.get(source)?)
+    }
+
     fn inherited_checksum(&self) -> Option<&String> {
         self.pod.metadata.annotations.get(CHECKSUM).filter(|checksum| checksum.starts_with(CHECKSUM_PREFIX))
     }
@@ -105,14 +119,27 @@ impl<'a> Known<'a> {
     /// Notes once, at the first complete reading, whether the pod was started for the config that is live.
     fn compare_the_inherited_checksum(self, live: &LiveDigests, baseline: &mut Baseline) {
         let InForce { policy, errors, .. } = self.in_force;
-        let is_unread = |source: &Source| policy.watches_keys_of(source) && self.sources.get(source).is_none();
-        if baseline.inherited.is_some() || policy.sources.keys().any(is_unread) {
+        let mut listed = policy.sources.iter().filter(|(_, watched)| !watched.rules.is_empty());
+        if baseline.inherited.is_some() || listed.any(|(source, _)| self.sources.get(source).is_none()) {
             return;
         }
         // Sources that match a pattern turn up one by one, so no first checksum is complete.
         let is_comparable = policy.patterns.is_empty() && errors.is_empty();
-        let matches = self.inherited_checksum().filter(|_| is_comparable).map(|inherited| *inherited == live.checksum);
+        let matches = match self.inherited_checksum().filter(|_| is_comparable) {
+            Some(inherited) if *inherited == live.checksum => Some(true),
+            Some(inherited) if !self.may_differ_by_references(inherited) => Some(false),
+            _ => None,
+        };
         baseline.inherited = Some(Inherited { compared: self.now, matches });
+    }
+
+    /// The first release left references out of the checksum, and so does a sidecar that cannot read their Secrets.
+    fn may_differ_by_references(self, checksum: &str) -> bool {
+        let mut policy = self.in_force.policy.clone();
+        let mut referred = policy.sources.iter().filter(|(_, watched)| watched.is_only_referred_to);
+        let is_all_read = referred.all(|(source, _)| self.sources.get(source).is_some());
+        policy.follow(&References::new());
+        !is_all_read || self.sources.digest(&policy).checksum == checksum
     }
 
     fn find_work(self, baseline: &Baseline) -> Work {

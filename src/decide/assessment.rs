@@ -1,6 +1,7 @@
 //! What one step concluded about a pod. Commands, notices and `reroll plan` are all made from this.
 
 use super::{
+    dependency::Awaited,
     gate::GateVerdict,
     missing::Missing,
     pending::Pending,
@@ -17,6 +18,8 @@ pub struct Assessment {
     pub missing: Vec<Missing>,
     /// `None` if the policy has no gate.
     pub gate: Option<GateVerdict>,
+    /// Set if a rollout must wait for the policy's dependency.
+    pub awaited: Option<Awaited>,
     pub decision: Decision,
     /// The place that a rollout now would have in a run of quick ones, from 1.
     pub streak: u32,

@@ -10,10 +10,16 @@ use super::{
 use crate::{
     model::{
         digest::Digest,
+        key_reference::{KeyReference, MAX_REFERENCES},
         objects::{Meta, pod::PodSpec},
         source::Source,
     },
-    policy::{self, MAX_SOURCES, Parsed, Policy, annotations::Problem, profile::Profiles},
+    policy::{
+        self, MAX_SOURCES, Parsed, Policy,
+        annotations::{PROFILE, Problem},
+        profile::Profiles,
+        references::References,
+    },
 };
 
 /// The policy that applies now, and what is wrong with the settings as they are written.
@@ -35,17 +41,18 @@ pub enum Fallback {
     Hold,
 }
 
-/// Keeps the policy in force up to date, with the sources that Reloader's name patterns have found.
+/// Keeps the policy in force up to date, with the sources that Reloader's name patterns and references bring in.
 pub struct PolicyKeeper {
     profiles: &'static Profiles,
     in_force: Option<InForce>,
     discovered: BTreeSet<Source>,
+    references: References,
 }
 
 impl PolicyKeeper {
     /// `known` are the sources that an earlier run of the sidecar watched.
     pub fn new(profiles: &'static Profiles, known: BTreeSet<Source>) -> Self {
-        Self { profiles, in_force: None, discovered: known }
+        Self { profiles, in_force: None, discovered: known, references: References::new() }
     }
 
     /// `None` until the settings have been read once.
@@ -77,7 +84,20 @@ impl PolicyKeeper {
         for source in used.into_iter().chain(self.discovered.clone()) {
             adopt(&mut in_force, &mut self.discovered, source);
         }
+        follow(&mut in_force, &self.references);
         self.in_force = Some(in_force);
+    }
+
+    /// Follows the references that `holder` has now. Returns whether they differ from those that it had.
+    pub fn note_references(&mut self, holder: &Source, held: Vec<KeyReference>) -> bool {
+        if self.references.get(holder).map_or(&[][..], Vec::as_slice) == held {
+            return false;
+        }
+        self.references.insert(holder.clone(), held);
+        if let Some(in_force) = &mut self.in_force {
+            follow(in_force, &self.references);
+        }
+        true
     }
 
     fn resolve(
@@ -122,6 +142,18 @@ impl PolicyKeeper {
     /// Forgets the discovered sources that are `gone`, and returns them. They leave the policy at the next reading.
     pub fn forget_discovered(&mut self, gone: impl Fn(&Source) -> bool) -> Vec<Source> {
         self.discovered.extract_if(.., |source| gone(source)).collect()
+    }
+}
+
+fn follow(in_force: &mut InForce, references: &References) {
+    let cause = format!(
+        "the settings have more than {MAX_REFERENCES} references, or bring the sources to more than {MAX_SOURCES}. \
+         The rest are not watched; keep the values in fewer Secrets and keys"
+    );
+    let too_many = Problem::new(PROFILE, cause);
+    in_force.warnings.retain(|warning| *warning != too_many);
+    if !in_force.policy.follow(references) {
+        in_force.warnings.push(too_many);
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use super::baseline::timeline::Sighting;
+use super::{baseline::timeline::Sighting, dependency::DependencyPod};
 use crate::{
     model::{
         clock::Time,
         digest::Digest,
         finding::Finding,
+        key_reference::KeyReference,
         objects::{
             Owner,
             pod::Pod,
@@ -16,6 +17,7 @@ use crate::{
         source::{Source, SourceKind},
     },
     policy::{
+        dependency::Dependency,
         keys::Keys,
         peers::{Marks, Pattern},
         watched::Watched,
@@ -42,6 +44,8 @@ pub enum Observation {
     Volume(String, Sighting),
     /// A name that matches one of Reloader's patterns.
     Discovered(Source),
+    /// All pods of the server that shares a password with this one.
+    Dependency(Vec<DependencyPod>),
     Trouble(WatchSubject, Trouble),
     Recovered(WatchSubject),
 }
@@ -87,6 +91,8 @@ pub struct ObservedSource {
     pub uid: String,
     pub marks: Marks,
     pub immutable: bool,
+    /// Those in the keys that [`WantedObject::referring`] picks.
+    pub references: Vec<KeyReference>,
     /// What the gate found, once it has checked this state.
     pub findings: Option<Vec<Finding>>,
 }
@@ -101,6 +107,7 @@ pub enum WatchSubject {
     Volume(String),
     /// The names of all sources of a kind.
     Names(SourceKind),
+    Dependency,
 }
 
 impl fmt::Display for WatchSubject {
@@ -109,6 +116,7 @@ impl fmt::Display for WatchSubject {
             Self::Pod => f.write_str("pod"),
             Self::Origin => f.write_str("origin"),
             Self::Workload => f.write_str("workload"),
+            Self::Dependency => f.write_str("dependency"),
             Self::Source(source) => source.fmt(f),
             Self::Volume(volume) => write!(f, "volume/{volume}"),
             Self::Names(kind) => Source::new(*kind, "*").fmt(f),
@@ -147,6 +155,8 @@ pub struct Wanted {
     pub objects: BTreeMap<Source, WantedObject>,
     pub files: Vec<WantedFiles>,
     pub patterns: BTreeMap<SourceKind, Vec<Pattern>>,
+    /// Set while a restart may have to wait for it.
+    pub dependency: Option<Dependency>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -163,6 +173,10 @@ pub struct WantedOrigin {
 pub struct WantedObject {
     /// The keys to compare as YAML.
     pub yaml: Keys,
+    /// The keys in which to look for references.
+    pub referring: Keys,
+    /// Without this label and value it is reported as absent.
+    pub label: Option<(String, String)>,
     /// Set if the gate must check it: its name in a stock install.
     pub lint: Option<Source>,
 }

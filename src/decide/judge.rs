@@ -18,6 +18,7 @@ use super::{
     progress::Progress,
     reach::SeenReach,
     rollouts::{self, Attempt},
+    rule::Standing,
     sources::KnownSources,
     step::Step,
     surroundings::{Ownership, Surroundings},
@@ -29,6 +30,7 @@ use crate::{
     policy::{
         action::Reload,
         annotations::{CHECKSUM, LAST_CHANGE},
+        dependency::Dependency,
         profile::Profiles,
     },
 };
@@ -47,6 +49,8 @@ pub struct PodJudge {
     reach: SeenReach,
     acting: Acting,
     progress: Progress,
+    /// Set while a restart may have to wait for it.
+    dependency: Option<Dependency>,
     /// What happened once since the last step. The next step begins with it.
     news: Step,
 }
@@ -63,6 +67,7 @@ impl PodJudge {
             reach: SeenReach::default(),
             acting: Acting::new(&memory.baseline.salt),
             progress: Progress::new(progress_deadline),
+            dependency: None,
             news: Step::default(),
             memory,
         }
@@ -97,7 +102,11 @@ impl PodJudge {
                 self.sources.note_existence(&source);
                 self.policy.discover(source);
             }
-            Observation::Trouble(subject @ (WatchSubject::Source(_) | WatchSubject::Names(_)), trouble) => {
+            Observation::Dependency(pods) => self.sources.observe_dependency(Some(pods)),
+            Observation::Trouble(
+                subject @ (WatchSubject::Source(_) | WatchSubject::Names(_) | WatchSubject::Dependency),
+                trouble,
+            ) => {
                 self.sources.fail(subject, trouble);
                 self.forget_what_is_not_watched();
             }
@@ -125,12 +134,19 @@ impl PodJudge {
         self.memory.baseline.forget_idle_sources(is_watched, |source| is_watched(source) && is_read(source));
     }
 
-    fn observe_source(&mut self, source: Source, live: ObservedSource, now: Time) {
+    fn observe_source(&mut self, source: Source, mut live: ObservedSource, now: Time) {
         // A report may have been on its way when the source left the policy.
         if !self.policy.in_force().is_some_and(|in_force| in_force.policy.sources.contains_key(&source)) {
             return;
         }
+        let is_first_reading = !self.memory.baseline.sources.contains_key(&source);
         self.memory.baseline.record_source(&source, &live.sighting, live.marks, now);
+        if self.policy.note_references(&source, std::mem::take(&mut live.references)) {
+            self.forget_what_is_not_watched();
+        }
+        if let Some(in_force) = self.policy.in_force() {
+            self.memory.baseline.note_unlisted_keys(&in_force.policy, is_first_reading, now);
+        }
         if live.immutable {
             self.memory.immutable.insert(source.clone());
         }
@@ -228,6 +244,7 @@ impl PodJudge {
                 alarm.wake_by(until);
             }
             self.vouch(&mut alarm);
+            self.note_whether_the_dependency_matters(&assessment);
             step.orders = self.dispatch(&assessment, &mut alarm);
             step.notices.extend(self.explain(&assessment, &names, &mut alarm));
             step.assessment = Some(assessment);
@@ -243,6 +260,16 @@ impl PodJudge {
         let known = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, now)?;
         let missing = self.missing.find(&known.in_force.policy, &self.sources, &self.memory.baseline);
         Some(known.assess(missing, &mut self.memory, &mut self.acting))
+    }
+
+    fn note_whether_the_dependency_matters(&mut self, assessment: &Assessment) {
+        let dependency = self.policy.in_force().and_then(|in_force| in_force.policy.dependency.as_ref());
+        let is_to_roll = assessment.work.rollout.is_some() && assessment.standing != Standing::Old;
+        self.dependency =
+            dependency.filter(|it| is_to_roll && assessment.work.changes.contains_key(&it.source)).cloned();
+        if self.dependency.is_none() {
+            self.sources.observe_dependency(None);
+        }
     }
 
     /// Records that the latest start was observed, so that a later restart of the sidecar casts no doubt on it.
@@ -327,7 +354,8 @@ impl PodJudge {
 
     /// What must be observed now.
     pub fn wanted(&self) -> Wanted {
-        wanted::wanted(&self.surroundings, self.policy.in_force().map(|in_force| &in_force.policy))
+        let wanted = wanted::wanted(&self.surroundings, self.policy.in_force().map(|in_force| &in_force.policy));
+        Wanted { dependency: self.dependency.clone(), ..wanted }
     }
 
     /// `None` until the settings have been read.

@@ -17,8 +17,10 @@ pub struct Missing {
     pub source: Source,
     /// `None` if the whole source is missing.
     pub key: Option<String>,
-    /// False for a source that never existed. The pod evidently runs without it.
+    /// False for a source that never existed, or that only a reference names. A pod starts without it.
     pub holds: bool,
+    /// Nothing but a reference names it. It may also have lost the label that the program looks for.
+    pub is_referred_to: bool,
     /// The same in every replica, and different when the same thing goes missing again.
     pub occurrence: String,
 }
@@ -35,7 +37,13 @@ impl MissingTracker {
         for (source, watched) in &policy.sources {
             let Some(live) = sources.get(source) else { continue };
             let keys = live.sighting.keys.as_ref();
-            let missing = |key, holds, occurrence| Missing { source: source.clone(), key, holds, occurrence };
+            let missing = |key, holds, occurrence| Missing {
+                source: source.clone(),
+                key,
+                holds,
+                is_referred_to: watched.is_only_referred_to,
+                occurrence,
+            };
             match policy.uses_of(source).find_map(|by| by.lacks(keys)) {
                 Some(Lack::Source) => found.push(missing(None, true, live.uid.clone())),
                 Some(Lack::Key(key)) => {
@@ -46,6 +54,11 @@ impl MissingTracker {
                 None if keys.is_none() && (watched.expected || source.is_path()) => {
                     let existed = baseline.sources.get(source).is_some_and(Timeline::ever_existed);
                     found.push(missing(None, existed, live.uid.clone()));
+                }
+                // A name that never existed may be part of a password that only looks like a reference.
+                None if keys.is_none() && watched.is_only_referred_to => {
+                    let existed = baseline.sources.get(source).is_some_and(Timeline::ever_existed);
+                    found.extend(existed.then(|| missing(None, false, live.uid.clone())));
                 }
                 None => {}
             }

@@ -8,7 +8,7 @@
 //! | `in_force` | Which settings apply? |
 //! | `baseline`, `staleness` | What did each container get, and how does that differ from what is live? |
 //! | `work`, `pending` | What would deliver the difference, and since when has it waited? |
-//! | `missing`, `gate` | Would a restart go wrong? |
+//! | `missing`, `gate`, `dependency` | Would a restart go wrong? |
 //! | `assess`, `rule` | Act now, or hold? |
 //! | `orders`, `acting`, `progress` | What is under way, and is it getting anywhere? |
 //! | `notices` | What should people be told? |
@@ -19,6 +19,7 @@ mod assess;
 pub mod assessment;
 pub mod baseline;
 mod contacts;
+pub mod dependency;
 pub mod gate;
 mod in_force;
 pub mod input;

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::{
+    dependency::Awaited,
     pending::Pending,
     rollouts::Tried,
     work::{Receiver, Work},
@@ -34,6 +35,8 @@ pub struct RolloutFacts<'a> {
     pub paused: bool,
     /// This pod was itself started for the live checksum.
     pub inherited_live_checksum: bool,
+    /// Set if a server that the pod depends on may not have the new password yet.
+    pub awaited: Option<&'a Awaited>,
     pub last: Option<Time>,
     /// The place that a rollout now would have in a run of quick ones, from 1.
     pub streak: u32,
@@ -92,6 +95,7 @@ pub enum Hold {
     Unrollable,
     Report,
     Files,
+    Dependency,
 }
 
 pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
@@ -151,6 +155,7 @@ fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
         (facts.settings.suspend, Hold::Suspended),
         // Another pod would get the same outdated files.
         (rollout.inherited_live_checksum && facts.work.undelivered.is_some(), Hold::Immutable),
+        (rollout.awaited.is_some(), Hold::Dependency),
     ];
     if let Some((_, hold)) = open_ended.into_iter().find(|(applies, _)| *applies) {
         return Some(hold.open_ended());
@@ -196,7 +201,7 @@ pub fn stagger(replicas: u32, rank: f64) -> Duration {
 
 impl Hold {
     /// Each hold, with its name in metrics.
-    pub const NAMED: [(Self, &str); 16] = [
+    pub const NAMED: [(Self, &str); 17] = [
         (Self::Debounce, "debounce"),
         (Self::MinInterval, "min_interval"),
         (Self::Window, "window"),
@@ -213,6 +218,7 @@ impl Hold {
         (Self::Unrollable, "unrollable"),
         (Self::Report, "report"),
         (Self::Files, "files"),
+        (Self::Dependency, "dependency"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     contacts::Contacts,
+    dependency::DependencyPod,
     input::{ObservedSource, Trouble, WatchSubject},
 };
 use crate::{
@@ -27,6 +28,8 @@ pub struct KnownSources {
     /// Since when each source is known not to exist.
     absent_since: BTreeMap<Source, Time>,
     pub contacts: Contacts,
+    /// The pods of the policy's dependency, from when they are listed until they no longer matter.
+    pub dependency_pods: Option<Vec<DependencyPod>>,
 }
 
 /// The relevant keys of one policy, as they are live.
@@ -82,8 +85,14 @@ impl KnownSources {
         self.contacts.retain(|subject| match subject {
             WatchSubject::Source(source) => policy.sources.contains_key(source),
             WatchSubject::Names(kind) => policy.patterns.iter().any(|pattern| pattern.kind == *kind),
+            WatchSubject::Dependency => policy.dependency.is_some(),
             _ => false,
         });
+    }
+
+    pub fn observe_dependency(&mut self, pods: Option<Vec<DependencyPod>>) {
+        self.contacts.recover(&WatchSubject::Dependency);
+        self.dependency_pods = pods;
     }
 
     pub fn has_trouble(&self, source: &Source) -> bool {
@@ -110,8 +119,13 @@ impl KnownSources {
         for (source, watched) in policy.sources.iter().filter(|(_, watched)| !watched.is_only_checked()) {
             let Some(live) = self.live.get(source) else { continue };
             let Some(keys) = &live.sighting.keys else { continue };
-            let digest = keys.digest(|key| watched.is_relevant(key, live.marks));
+            let digest = keys.digest(|key| watched.is_relevant(key, live.marks) || watched.is_referred_to(key));
             fingerprint.add(source.to_string()).add(digest);
+            // The program writes these itself, so they stay out of the checksum. Their loss is an edit all the same.
+            for generated in &watched.generated {
+                let is_set = keys.get(&generated.key).is_some_and(|entry| entry.bytes != Digest::of(""));
+                fingerprint.add([u8::from(is_set)]);
+            }
             shares.push((source, live.uid.as_str(), digest));
         }
         // The checksums that are on workloads already have this share, and must stay the same.

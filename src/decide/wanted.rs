@@ -23,7 +23,8 @@ pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
             wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
         } else {
             let lint = policy.gate.as_ref().and_then(|gate| gate.get(source)).map(|gated| gated.stock.clone());
-            wanted.objects.insert(source.clone(), WantedObject { yaml: watched.yaml.clone(), lint });
+            let (referring, label) = (policy.referring_keys(source), policy.required_label(source).cloned());
+            wanted.objects.insert(source.clone(), WantedObject { yaml: watched.yaml.clone(), referring, label, lint });
         }
     }
     for pattern in &policy.patterns {

@@ -4,6 +4,7 @@ pub mod budget;
 pub mod client;
 pub mod confirm;
 mod connection;
+pub mod dependency;
 mod error;
 pub mod events;
 pub mod incoming;

@@ -13,10 +13,13 @@ use super::{
 use crate::{
     decide::{
         baseline::timeline::Sighting,
-        input::{Observation, ObservedSource, Trouble, WatchSubject},
+        input::{Observation, ObservedSource, Trouble, WantedObject, WatchSubject},
     },
-    model::{clock::Time, source::Source},
-    policy::keys::Keys,
+    model::{
+        clock::Time,
+        key_reference::FindReferences,
+        source::{Source, SourceKind},
+    },
 };
 
 /// For all of the pod's ConfigMaps and Secrets.
@@ -24,9 +27,30 @@ static BUDGET: LazyLock<Budget> = LazyLock::new(Budget::default);
 /// A source up to this size is not counted, so that large ones can never crowd out an ordinary one.
 const ALWAYS_FITS: Size = Size { keys: 64, name_bytes: 2 << 10 };
 
-/// Reports every version of a source. `yaml` picks the keys that are also compared as YAML.
-pub async fn follow(observer: Observer, source: Source, yaml: Keys) {
-    let Some(mut watch) = SourceWatch::new(&observer, &source, &yaml, Priority::Normal) else { return };
+/// What to take from each version of a source.
+pub struct Digesting {
+    pub wanted: WantedObject,
+    pub find_references: FindReferences,
+}
+
+impl Digesting {
+    fn digest(&self, object: &SourceObject<'_>, kind: SourceKind) -> Result<ObservedSource, Error> {
+        let mut live = object.digest(kind, &self.wanted.yaml)?;
+        if !self.wanted.referring.is_empty() {
+            live.references = object.references(kind, &self.wanted.referring, self.find_references)?;
+        }
+        if let Some((name, value)) = &self.wanted.label
+            && object.labels(|label| label == name)?.get(name) != Some(value)
+        {
+            live.sighting.keys = None;
+        }
+        Ok(live)
+    }
+}
+
+/// Reports every version of a source.
+pub async fn follow(observer: Observer, source: Source, digesting: Digesting) {
+    let Some(mut watch) = SourceWatch::new(&observer, &source, &digesting, Priority::Normal) else { return };
     loop {
         let (live, _) = watch.next(|_| Ok(())).await;
         observer.reporter.report(Observation::Source(source.clone(), live)).await;
@@ -36,7 +60,7 @@ pub async fn follow(observer: Observer, source: Source, yaml: Keys) {
 pub struct SourceWatch<'a> {
     observer: &'a Observer,
     source: &'a Source,
-    yaml: &'a Keys,
+    digesting: &'a Digesting,
     watch: Watch<'a>,
     share: Share,
     refusal: Option<Refusal>,
@@ -59,14 +83,19 @@ enum Reading<T> {
 
 impl<'a> SourceWatch<'a> {
     /// `None` for a path, which the API does not have.
-    pub fn new(observer: &'a Observer, source: &'a Source, yaml: &'a Keys, priority: Priority) -> Option<Self> {
+    pub fn new(
+        observer: &'a Observer,
+        source: &'a Source,
+        digesting: &'a Digesting,
+        priority: Priority,
+    ) -> Option<Self> {
         let watch =
             Watch::new(observer, WatchSubject::Source(source.clone()), "", source.kind.resource()?, &source.name);
         let watch = watch.with_priority(priority);
         Some(Self {
             observer,
             source,
-            yaml,
+            digesting,
             watch,
             share: BUDGET.share(),
             refusal: None,
@@ -109,7 +138,7 @@ impl<'a> SourceWatch<'a> {
 
     /// A refused source is read again when it changes, and also when the others have made room for it.
     async fn next_update<T>(&mut self, extract: impl Fn(&SourceObject<'_>) -> Result<T, Error>) -> Update<Reading<T>> {
-        let (kind, yaml) = (self.source.kind, self.yaml);
+        let (kind, digesting) = (self.source.kind, self.digesting);
         let refused_size = self.refusal.map(|refusal| refusal.size);
         let room = self.share.room_for(refused_size.unwrap_or_default());
         let mut read = |json: &[u8]| {
@@ -117,7 +146,7 @@ impl<'a> SourceWatch<'a> {
             let size = object.size()?;
             let is_small = size.keys <= ALWAYS_FITS.keys && size.name_bytes <= ALWAYS_FITS.name_bytes;
             match self.share.resize(if is_small { Size::default() } else { size }) {
-                Ok(()) => Ok(Reading::Digested(Box::new(object.digest(kind, yaml)?), extract(&object)?)),
+                Ok(()) => Ok(Reading::Digested(Box::new(digesting.digest(&object, kind)?), extract(&object)?)),
                 Err(limit) => Ok(Reading::TooLarge(size, limit)),
             }
         };

@@ -10,6 +10,7 @@ use crate::{
     decide::{baseline::timeline::Sighting, input::ObservedSource},
     model::{
         clock::Time,
+        key_reference::{FindReferences, KeyReference, MAX_REFERENCES},
         objects::Annotations,
         snapshot::{Entry, Snapshot},
         source::SourceKind,
@@ -89,8 +90,33 @@ impl SourceObject<'_> {
             uid: meta.uid.clone(),
             marks: self.marks()?,
             immutable: self.immutable,
+            references: Vec::new(),
             findings: None,
         })
+    }
+
+    /// The references in the keys that `referring` picks, up to one past the limit.
+    pub fn references(
+        &self,
+        kind: SourceKind,
+        referring: &Keys,
+        find: FindReferences,
+    ) -> Result<Vec<KeyReference>, Error> {
+        let mut found = Vec::new();
+        self.data.for_each(|key, value| {
+            if referring.matches(&key) && found.len() <= MAX_REFERENCES {
+                let text = value.decode()?;
+                if kind == SourceKind::Secret {
+                    let bytes = STANDARD.decode(text.as_bytes()).map_err(|_| Error::Decode(0))?;
+                    found.extend(find(kind, &key, &String::from_utf8_lossy(&bytes)));
+                } else {
+                    found.extend(find(kind, &key, &text));
+                }
+            }
+            Ok(())
+        })?;
+        found.truncate(MAX_REFERENCES + 1);
+        Ok(found)
     }
 
     /// A copy of a ConfigMap's `data`.

@@ -6,6 +6,7 @@ pub mod clock;
 pub mod digest;
 pub mod finding;
 pub mod key_names;
+pub mod key_reference;
 pub mod last_change;
 pub mod notice;
 pub mod objects;

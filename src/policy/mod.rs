@@ -5,8 +5,10 @@
 pub mod action;
 pub mod annotations;
 pub mod containers;
+pub mod dependency;
 pub mod duration;
 pub mod gate;
+pub mod generated;
 mod input;
 pub mod keys;
 pub mod launch;
@@ -15,6 +17,7 @@ pub mod paths;
 pub mod peers;
 pub mod profile;
 mod reader;
+pub mod references;
 mod resolved;
 pub mod rights;
 pub mod settings;

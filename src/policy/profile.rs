@@ -8,9 +8,12 @@ use serde::Deserialize;
 
 use super::{
     annotations::not_one_of,
+    dependency::Dependency,
     gate::{Gate, GatedSource},
+    generated::GeneratedKey,
     keys::{Entries, Keys},
     launch::Launch,
+    references::Referring,
     uses::Use,
     watched::Rule,
 };
@@ -32,6 +35,10 @@ pub struct Profiles {
     /// The ConfigMap with the program's settings.
     main_source: String,
     gates: Vec<GateRow>,
+    /// How the program resolves references to Secrets.
+    references: Option<ReferenceRules>,
+    /// It applies to each component whose pod spec uses its source.
+    dependency: Option<Dependency>,
     pub components: Vec<Profile>,
     /// Keys that never count just because a pod spec consumes them.
     never: Vec<SourceKeys>,
@@ -49,6 +56,23 @@ pub struct Profile {
     /// What it reads through the API and then keeps. A pod spec does not show that.
     #[serde(default)]
     read_once: Vec<SourceKeys>,
+    /// The settings whose references to Secrets it resolves and then keeps.
+    #[serde(default)]
+    resolves_once: Vec<SourceKeys>,
+    /// What it writes when it starts without it.
+    #[serde(default)]
+    generates: Vec<GeneratedKey>,
+    /// Keys that another component generates. If it starts without one, it reads nothing from that source.
+    #[serde(default)]
+    awaits: Vec<SourceKeys>,
+}
+
+/// See [`Referring`].
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct ReferenceRules {
+    default_secret: Source,
+    label: (String, String),
 }
 
 #[derive(Debug, Deserialize)]
@@ -81,6 +105,10 @@ pub struct InstalledProfile {
     pub gate: Gate,
     pub main_source: Source,
     pub read_once: Vec<(Source, Rule)>,
+    pub referring: Option<Referring>,
+    pub generates: Vec<GeneratedKey>,
+    pub awaits: Entries,
+    pub dependency: Option<Dependency>,
     pub never: Entries,
     pub yaml: Entries,
 }
@@ -131,10 +159,23 @@ impl Profiles {
             is_main: row.source == main_source,
         };
         let sources = self.gates.iter().filter(can_stop).map(gated).collect();
+        let referring = self.references.as_ref().map(|rules| Referring {
+            settings: entries(&profile.resolves_once),
+            default_secret: rename(&rules.default_secret),
+            label: rules.label.clone(),
+        });
+        let mut dependency = self.dependency.clone();
+        if let Some(dependency) = &mut dependency {
+            dependency.source = rename(&dependency.source);
+        }
         InstalledProfile {
             gate: Gate { sources, component: profile.component.clone(), launch },
             main_source: rename(&main_source),
             read_once: profile.read_once.iter().map(|row| (rename(&row.source), rule(row))).collect(),
+            referring,
+            generates: profile.generates.iter().map(|generated| generated.renamed(rename)).collect(),
+            awaits: entries(&profile.awaits),
+            dependency: dependency.filter(|dependency| uses.iter().any(|found| found.source == dependency.source)),
             never: entries(&self.never),
             yaml: entries(&self.yaml),
         }

@@ -102,6 +102,18 @@ fn add_profile(policy: &mut Policy, profile: InstalledProfile) {
     for (source, rule) in profile.read_once {
         policy.add(source, rule, true);
     }
+    for generated in profile.generates {
+        if let Some(watched) = policy.sources.get_mut(&generated.source) {
+            watched.generated.extend((!watched.ignores(&generated.key)).then_some(generated));
+        }
+    }
+    for (source, keys) in profile.awaits {
+        if let Some(watched) = policy.sources.get_mut(&source) {
+            watched.awaited.extend(keys.patterns());
+        }
+    }
+    policy.referring = profile.referring;
+    policy.dependency = profile.dependency;
 }
 
 /// Our own annotations win: a source that they chose keeps its keys. `follow_spec` is false if `reroll/auto` or a

@@ -6,10 +6,13 @@ use super::{
     action::{Action, Reload},
     annotations::{ACTION, CONTAINERS, Problem},
     containers::{Actions, Reach},
+    dependency::Dependency,
     gate::Gate,
+    generated::GeneratedKey,
     keys::{Entries, Keys, MAX_SOURCES},
     paths::PathMount,
     peers::{MarkCondition, Pattern},
+    references::Referring,
     settings::Settings,
     uses::Use,
     watched::{Rule, Watched},
@@ -35,6 +38,10 @@ pub struct Policy {
     pub gate: Option<Gate>,
     /// With a profile: the source that the checksum names even if none of its keys is watched.
     pub main_source: Option<Source>,
+    /// Set if a restart for a new password must wait for a server.
+    pub dependency: Option<Dependency>,
+    /// The Secrets that these settings refer to join `sources` through [`Policy::follow`].
+    pub(super) referring: Option<Referring>,
     pub(super) ignore: Entries,
     pub(super) yaml: Entries,
     /// Sources that no pattern may bring in.
@@ -59,6 +66,10 @@ impl Policy {
     /// The containers that surely read some watched path.
     fn path_readers(&self) -> impl Iterator<Item = &str> {
         self.path_mounts.iter().filter(|mount| mount.read_only).map(|mount| mount.container.as_str())
+    }
+
+    pub fn generated_keys(&self) -> impl Iterator<Item = &GeneratedKey> {
+        self.sources.values().flat_map(|watched| &watched.generated)
     }
 
     pub fn watches_nothing(&self) -> bool {
@@ -124,7 +135,7 @@ impl Policy {
 
     /// Adds `source` if its name matches a pattern. False if it matches and there is no room for it.
     pub fn adopt(&mut self, source: &Source) -> bool {
-        if self.matches_a_pattern(source) && self.sources.get(source).is_none_or(Watched::is_only_checked) {
+        if self.matches_a_pattern(source) && self.sources.get(source).is_none_or(|watched| watched.rules.is_empty()) {
             if self.sources.len() >= MAX_SOURCES && !self.sources.contains_key(source) {
                 return false;
             }
@@ -150,5 +161,6 @@ impl Policy {
         let watched = self.sources.entry(source).or_insert_with(|| Watched { ignored, yaml, ..Watched::default() });
         watched.rules.push(rule);
         watched.expected |= expected;
+        watched.is_only_referred_to = false;
     }
 }

@@ -1,12 +1,16 @@
 //! Which keys of one source matter.
 
-use std::fmt;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::{
+    generated::GeneratedKey,
     keys::Keys,
     peers::{MarkCondition, Marks},
 };
-use crate::model::wording;
+use crate::model::{digest::Digest, wording};
 
 /// One reason to watch some keys of a source.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +52,14 @@ pub struct Watched {
     pub yaml: Keys,
     /// The program reads it through the API, or nobody said how. So its loss is taken as a fault, and not as a change.
     pub expected: bool,
+    /// The keys that settings refer to, by the digests of their names, each with such a setting.
+    pub referred: BTreeMap<Digest, String>,
+    /// The keys whose loss counts.
+    pub generated: Vec<GeneratedKey>,
+    /// The keys whose first write counts, if the program started without them.
+    pub awaited: Vec<String>,
+    /// Nothing but a reference brought it in.
+    pub is_only_referred_to: bool,
 }
 
 impl Watched {
@@ -57,11 +69,15 @@ impl Watched {
 
     /// Whether it is followed only for the gate, so that no change to it counts.
     pub fn is_only_checked(&self) -> bool {
-        self.rules.is_empty()
+        self.rules.is_empty() && self.referred.is_empty()
     }
 
     pub fn is_relevant(&self, key: &str, marks: Marks) -> bool {
         self.rules.iter().any(|rule| rule.picks(key, marks)) && !self.ignores(key)
+    }
+
+    pub fn is_referred_to(&self, key: &str) -> bool {
+        !self.referred.is_empty() && self.referred.contains_key(&Digest::of(key)) && !self.ignores(key)
     }
 
     /// The keys of a path are file names. To ignore a folder is to ignore all that is below it.
@@ -83,9 +99,22 @@ impl Watched {
 
     /// Which keys count, for people. Each list takes about `room` bytes, and with no room it only counts its keys.
     pub fn describe(&self, room: usize) -> String {
+        let settings: BTreeSet<&String> = self.referred.values().collect();
+        let generated = self.generated.iter().map(|generated| &generated.key);
+        let others = [
+            ("the keys named in", wording::list(settings, ", ", room)),
+            ("the loss of", wording::list(generated, ", ", room)),
+            ("the first write of", wording::list(&self.awaited, ", ", room)),
+        ];
+        let mut parts = Vec::from_iter(self.describe_rules(room));
+        parts.extend(others.iter().filter(|(_, keys)| !keys.is_empty()).map(|(what, keys)| format!("{what} {keys}")));
+        if parts.is_empty() { "only to check it before a restart".to_owned() } else { parts.join(", and ") }
+    }
+
+    fn describe_rules(&self, room: usize) -> Option<String> {
         let (keys, except) = self.without_what_cancels_out();
         if keys.is_empty() {
-            return "only to check it before a restart".to_owned();
+            return None;
         }
         let mut text = describe_keys(&keys, room);
         if !except.is_empty() {
@@ -94,7 +123,7 @@ impl Watched {
         if self.rules.iter().all(|rule| rule.condition == MarkCondition::IfMatched) {
             text.push_str(" if marked for Reloader's search");
         }
-        text
+        Some(text)
     }
 
     /// The patterns that are not excepted as a whole, and the exceptions that narrow one of those.

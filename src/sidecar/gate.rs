@@ -13,11 +13,10 @@ use crate::{
         client::Error,
         incoming::Priority,
         observer::{Observer, Reporter},
-        source::SourceWatch,
+        source::{Digesting, SourceWatch},
         source_object::SourceObject,
     },
     model::source::Source,
-    policy::keys::Keys,
 };
 
 /// The sidecar's memory limit has room for one child at a time.
@@ -30,8 +29,8 @@ struct Unchecked {
 }
 
 /// Reports every version of a source, and then the findings of each one that stays live long enough.
-pub async fn follow(observer: Observer, source: Source, config: lint::Config, yaml: Keys) {
-    let Some(mut watch) = SourceWatch::new(&observer, &source, &yaml, Priority::Urgent) else { return };
+pub async fn follow(observer: Observer, source: Source, config: lint::Config, digesting: Digesting) {
+    let Some(mut watch) = SourceWatch::new(&observer, &source, &digesting, Priority::Urgent) else { return };
     let mut unchecked = None;
     loop {
         let next = tokio::select! {

@@ -9,12 +9,13 @@ use tokio::{
 
 use super::{files, gate, metrics::Metrics, preparations};
 use crate::{
-    argocd::lint::Config,
+    argocd::{lint::Config, references},
     decide::input::{Observation, Wanted, WatchSubject},
     k8s::{
         self,
         client::Api,
         observer::{Observer, Reporter},
+        source::Digesting,
     },
     model::clock::Time,
 };
@@ -72,6 +73,7 @@ impl Observers {
             WatchSubject::Workload => running.workload != wanted.workload,
             WatchSubject::Source(source) => running.objects.get(source) != wanted.objects.get(source),
             WatchSubject::Names(kind) => running.patterns.get(kind) != wanted.patterns.get(kind),
+            WatchSubject::Dependency => running.dependency != wanted.dependency,
             WatchSubject::Pod | WatchSubject::Volume(_) => false,
         };
         for (subject, task) in self.watches.extract_if(.., |subject, _| is_outdated(subject)) {
@@ -89,11 +91,15 @@ impl Observers {
         }
         for (source, object) in &wanted.objects {
             let subject = WatchSubject::Source(source.clone());
+            let digesting = || Digesting { wanted: object.clone(), find_references: references::for_following };
             if let Some(config) = object.lint.as_ref().and_then(Config::of) {
-                self.start(subject, |observer| gate::follow(observer, source.clone(), config, object.yaml.clone()));
+                self.start(subject, |observer| gate::follow(observer, source.clone(), config, digesting()));
             } else {
-                self.start(subject, |observer| k8s::source::follow(observer, source.clone(), object.yaml.clone()));
+                self.start(subject, |observer| k8s::source::follow(observer, source.clone(), digesting()));
             }
+        }
+        if let Some(dependency) = &wanted.dependency {
+            self.start(WatchSubject::Dependency, |observer| k8s::dependency::poll(observer, dependency.clone()));
         }
         for (kind, patterns) in &wanted.patterns {
             self.start(WatchSubject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));
@@ -106,8 +112,8 @@ impl Observers {
         task: impl FnOnce(Observer) -> F,
     ) {
         let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) else { return };
-        // The origin is read and not watched, so its silence means nothing.
-        if subject != WatchSubject::Origin {
+        // These are read and not watched, so their silence means nothing.
+        if !matches!(subject, WatchSubject::Origin | WatchSubject::Dependency) {
             self.metrics.expect_contact(&subject);
         }
         let observer = Observer { api: api.clone(), reporter: self.reporter.clone() };

@@ -17,7 +17,7 @@ use super::{
     tokens, user,
 };
 use crate::{
-    commands::workload::WorkloadManifest,
+    commands::{references::references_in, workload::WorkloadManifest},
     manifest::{self, Document, Error, Object},
     policy::rights::{self, Verb},
 };
@@ -32,7 +32,13 @@ pub struct Injected {
 pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injected, Vec<Error>> {
     let objects: Vec<Object<'_>> = manifest::objects(documents).collect();
     let profiled = select::for_profile(&objects, options.profile).map_err(|error| vec![error])?;
-    let mut run = Run { options, profiled, generated: Generated::find(&objects), warnings: Warnings::default() };
+    let mut run = Run {
+        options,
+        objects: &objects,
+        profiled,
+        generated: Generated::find(&objects),
+        warnings: Warnings::default(),
+    };
     let mut edits = Vec::new();
     let mut errors = Vec::new();
     for (index, object) in objects.iter().enumerate() {
@@ -53,6 +59,7 @@ pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injecte
 
 struct Run<'a> {
     options: &'a InjectOptions,
+    objects: &'a [Object<'a>],
     /// The indexes of the objects that `--profile` applies to.
     profiled: BTreeSet<usize>,
     generated: Generated<'a>,
@@ -88,7 +95,13 @@ impl Run<'_> {
             record.admission_policy |= was_added || workload.spec.sidecar().is_none();
         }
         record.admission_policy = self.options.admission_policy.unwrap_or(record.admission_policy);
-        let target = Target::read(workload, &mut self.warnings)?;
+        let mut target = Target::read(workload, &mut self.warnings)?;
+        let references = references_in(self.objects, object.namespace(), &target.policy);
+        if !target.policy.follow(&references) {
+            self.warnings.add(target.about_object(
+                "its settings refer to more keys or Secrets than the sidecar can watch; keep the values in fewer",
+            ));
+        }
         if target.wants_sidecar() {
             self.add_sidecar(index, &target, record, &mut value).map_err(|error| vec![error])?;
         } else {

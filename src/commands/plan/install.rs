@@ -9,14 +9,15 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
     argocd::{lint, worker},
-    commands::workload::WorkloadManifest,
+    commands::{references::references_of, workload::WorkloadManifest},
     manifest::{self, Document, Error, Object},
     model::{
         finding::Finding,
+        key_reference::KeyReference,
         snapshot::{Entry, Snapshot},
         source::{Source, SourceKind},
     },
-    policy::{keys::Keys, peers::Marks},
+    policy::{Policy, keys::Keys, peers::Marks},
 };
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +45,8 @@ pub struct Content<'a> {
 /// One workload, before or after, with the sources in its namespace.
 pub struct Side<'a> {
     pub workload: &'a WorkloadManifest<'a>,
+    /// All workloads of its namespace.
+    pub neighbours: Vec<&'a WorkloadManifest<'a>>,
     /// Those of its namespace, then those that name none.
     sources: Vec<&'a BTreeMap<Source, Content<'a>>>,
 }
@@ -76,7 +79,12 @@ impl<'a> Install<'a> {
 
     pub fn side(&self, id: &Id) -> Option<Side<'_>> {
         let sources = [&id.namespace, ""].into_iter().filter_map(|namespace| self.sources.get(namespace)).collect();
-        Some(Side { workload: self.workloads.get(id)?, sources })
+        let neighbours = self.workloads.iter().filter(|(other, _)| other.namespace == id.namespace);
+        Some(Side {
+            workload: self.workloads.get(id)?,
+            neighbours: neighbours.map(|(_, workload)| workload).collect(),
+            sources,
+        })
     }
 }
 
@@ -125,6 +133,14 @@ impl<'a> Content<'a> {
 
     pub fn snapshot(&self, as_yaml: &Keys) -> Snapshot {
         self.values.iter().map(|(key, value)| (key, Entry::of(value, as_yaml.matches(key)))).collect()
+    }
+
+    pub fn references(&self, source: &Source, policy: &Policy) -> Vec<KeyReference> {
+        references_of(self.object.value, source, policy)
+    }
+
+    pub fn has_label(&self, (name, value): &(String, String)) -> bool {
+        self.object.value["metadata"]["labels"][name] == *value
     }
 
     pub fn marks(&self) -> Marks {

@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::{
+    dependency,
     install::Side,
     outcome::{Effect, WorkloadPlan},
     rehearsal::{Rehearsal, rehearse},
+    template,
 };
 use crate::{
     decide::{
@@ -17,7 +19,7 @@ use crate::{
     },
     manifest::Error,
     model::clock::Time,
-    policy::annotations::{CONTAINERS, WRITTEN},
+    policy::annotations::CONTAINERS,
 };
 
 /// Fills in the outcome, the keys and the notes of `entry`.
@@ -31,8 +33,7 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
     entry.notes.extend(faults.iter().cloned());
 
     let spec = &new.workload.object.value["spec"];
-    let has_a_new_template =
-        new.workload.kind.is_some() && essence(old.workload.template()) != essence(new.workload.template());
+    let has_a_new_template = template::has_changed(old.workload, new.workload);
     if spec["replicas"] == 0 {
         entry.note_if(!entry.keys.is_empty(), "it is scaled to zero");
     } else if has_a_new_template && spec["paused"] == true {
@@ -43,6 +44,7 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
         entry.note_if(!faults.is_empty(), "reroll cannot hold this restart");
     } else if !entry.keys.is_empty() {
         describe_decision(assessment, entry);
+        entry.notes.extend(dependency::note(&rehearsal.policy, assessment));
         let note = "it has no sidecar in these manifests; this holds only if reroll inject runs later";
         entry.note_if(new.workload.spec.sidecar().is_none(), note);
     }
@@ -138,21 +140,4 @@ fn pods_left_behind(strategy: &Value) -> Option<String> {
     }
     let partition = strategy["rollingUpdate"]["partition"].as_u64().filter(|partition| *partition > 0)?;
     Some(format!("the pods below its partition of {partition} keep the old config"))
-}
-
-/// A template without what is empty, which the API server drops, and without reroll's own marks, which an apply keeps.
-fn essence(value: &Value) -> Value {
-    match value {
-        Value::Object(fields) => {
-            let mut kept = serde_json::Map::new();
-            for (name, value) in fields.iter().filter(|(name, _)| !WRITTEN.contains(&name.as_str())) {
-                kept.insert(name.clone(), essence(value));
-            }
-            kept.retain(|_, value| !value.is_null());
-            if kept.is_empty() { Value::Null } else { kept.into() }
-        }
-        Value::Array(items) if items.is_empty() => Value::Null,
-        Value::Array(items) => items.iter().map(essence).collect(),
-        scalar => scalar.clone(),
-    }
 }

@@ -2,10 +2,12 @@
 //!
 //! The pods are taken to run the old config, and the sidecar's own rule then judges the new.
 
+mod dependency;
 mod install;
 mod judge;
 mod outcome;
 mod rehearsal;
+mod template;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -4,7 +4,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::install::{Content, Side};
+use super::{
+    dependency,
+    install::{Content, Side},
+};
 use crate::{
     argocd::{lint::Config, profile::PROFILES},
     commands::{inject, workload::WorkloadManifest},
@@ -26,7 +29,7 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::Source,
     },
-    policy::{Policy, annotations::Problem},
+    policy::{Policy, annotations::Problem, references::References},
 };
 
 const CREATED: Time = Time::EPOCH;
@@ -53,7 +56,8 @@ pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehe
         judge.observe(Observation::Discovered(source.clone()), CREATED);
     }
     let Some(in_force) = judge.in_force() else { return Ok(None) };
-    let (policy, errors) = (in_force.policy.clone(), in_force.errors.clone());
+    let (mut policy, errors) = (in_force.policy.clone(), in_force.errors.clone());
+    policy.follow(&references_of_either(old, new, &policy));
 
     let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
     for source in policy.sources.keys() {
@@ -64,8 +68,24 @@ pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehe
     show_sources(&mut judge, &before, &policy, new.workload, CREATED + SECOND);
     show_sources(&mut judge, &after, &policy, new.workload, edited);
     judge.step(edited);
+    judge.observe(Observation::Dependency(dependency::pods_left_running(old, new, &policy, started)), edited);
     let assessment = judge.step(now.max(edited + policy.settings.debounce)).assessment;
     Ok(assessment.map(|assessment| Rehearsal { policy, errors, was_suspended, assessment }))
+}
+
+/// The sidecar follows the old references and then the new ones, so it may ask for the Secrets of both.
+fn references_of_either(old: &Side<'_>, new: &Side<'_>, policy: &Policy) -> References {
+    let held_by = |source: &Source| {
+        let contents = [old, new].into_iter().filter_map(|side| side.content(source));
+        let mut held = Vec::new();
+        for reference in contents.flat_map(|content| content.references(source, policy)) {
+            if !held.contains(&reference) {
+                held.push(reference);
+            }
+        }
+        (source.clone(), held)
+    };
+    policy.sources.keys().map(held_by).collect()
 }
 
 /// Shows a pod with the spec of `running`, under the settings of `annotated`.
@@ -118,9 +138,16 @@ fn states(
         (before, after) = (Some(Snapshot::default()), Some(Snapshot::default()));
     }
 
+    for (keys, content) in [(&mut before, old), (&mut after, new)] {
+        keys.take_if(|_| {
+            content.zip(policy.required_label(source)).is_some_and(|(content, label)| !content.has_label(label))
+        });
+    }
+
     let required = policy.uses_of(source).flat_map(|by| &by.required);
     let lacking = required.filter(|key| before.as_ref().is_some_and(|keys| keys.get(key).is_none()));
-    let from_elsewhere: Vec<(&str, Entry)> = lacking.map(|key| (key.as_str(), Entry::of(b"", false))).collect();
+    let mut from_elsewhere: Vec<(&str, Entry)> = lacking.map(|key| (key.as_str(), Entry::of(b"", false))).collect();
+    from_elsewhere.extend(written_by_the_program(source, before.as_ref(), policy));
     let config = policy.gate.as_ref().and_then(|gate| gate.get(source)).and_then(|gated| Config::of(&gated.stock));
     let live = |version: &str, keys: Option<Snapshot>, content: Option<&Content<'_>>| {
         let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());
@@ -129,6 +156,7 @@ fn states(
         let edited = old.is_none().then_some(CREATED + EDITED_AFTER).filter(|_| content.is_some());
         Ok(ObservedSource {
             sighting: Sighting { keys, version: version.to_owned(), edited, ..Sighting::default() },
+            references: content.map(|content| content.references(source, policy)).unwrap_or_default(),
             // A deleted source keeps its marks.
             marks: new.or(old).map(Content::marks).unwrap_or_default(),
             findings: config.map(|_| findings.unwrap_or_default()),
@@ -138,6 +166,14 @@ fn states(
     Ok([live("old", before, old)?, live("new", after, new)?])
 }
 
+/// The generated keys that the old manifests leave to the program. It is taken to have written them.
+fn written_by_the_program<'a>(source: &Source, before: Option<&Snapshot>, policy: &'a Policy) -> Vec<(&'a str, Entry)> {
+    let Some(watched) = policy.sources.get(source) else { return Vec::new() };
+    let keys = watched.generated.iter().map(|generated| &generated.key).chain(&watched.awaited);
+    let left_out = keys.filter(|key| before.is_some_and(|keys| keys.get(key).is_none()));
+    left_out.map(|key| (key.as_str(), Entry::of(b"generated", false))).collect()
+}
+
 fn show_sources(
     judge: &mut PodJudge,
     sources: &BTreeMap<&Source, ObservedSource>,
@@ -145,7 +181,9 @@ fn show_sources(
     workload: &WorkloadManifest<'_>,
     now: Time,
 ) {
-    for (source, live) in sources {
+    // The judge takes no report of a Secret until it has seen a reference to it.
+    let (referring, others): (Vec<_>, Vec<_>) = sources.iter().partition(|(_, live)| !live.references.is_empty());
+    for (source, live) in referring.into_iter().chain(others) {
         judge.observe(Observation::Source((*source).clone(), live.clone()), now);
         if let Some(findings) = live.findings.clone() {
             let (source, version) = ((*source).clone(), live.sighting.version.clone());

@@ -19,11 +19,14 @@ use super::{
     workload::LiveWorkload,
 };
 use crate::{
+    commands::references::references_of,
     k8s::client::{self as api, Api},
     model::{
         objects::{or_default, workload::WorkloadKind},
+        source::SourceKind,
         wording::shortened,
     },
+    policy::references::References,
 };
 
 /// Keeps a page of large workloads under the limit on a reply.
@@ -50,8 +53,9 @@ pub async fn gather(api: &Api, scope: &Scope) -> Answer<Gathered> {
     Ok(Gathered { workloads, unlisted })
 }
 
-async fn gather_facts(api: &Api, workload: LiveWorkload) -> Answer<WorkloadFacts> {
+async fn gather_facts(api: &Api, mut workload: LiveWorkload) -> Answer<WorkloadFacts> {
     let namespace = workload.namespace().parse::<Name>().map_err(|error| error.to_string())?;
+    workload.references = find_references(api, &namespace, &workload).await;
     let (pods, events, missing_permissions) = tokio::join!(
         list_pods(api, &namespace, &workload),
         list_events(api, &namespace, &workload),
@@ -164,6 +168,21 @@ async fn send_all(
         }
     }
     replies
+}
+
+async fn find_references(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<References> {
+    let (policy, mut found) = (workload.policy().policy, References::new());
+    let config_maps = policy.sources.keys().filter(|source| source.kind == SourceKind::ConfigMap);
+    for source in config_maps.filter(|source| !policy.referring_keys(source).is_empty()) {
+        let request = collection("/api/v1", Some(namespace), "configmaps").get(&source.name, &GetParams::default());
+        let references = match api.call(request).await {
+            Ok(object) => references_of(&object, source, &policy),
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Vec::new(),
+            Err(error) => return Err(explain(&error, &format!("get {source}"))),
+        };
+        found.insert(source.clone(), references);
+    }
+    Ok(found)
 }
 
 async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<Vec<LivePod>> {

@@ -58,6 +58,7 @@ fn meaning(hold: Hold) -> &'static str {
         Hold::Immutable => "the kubelet still serves the old content of an immutable source",
         Hold::Unrollable => "reroll cannot roll this pod's owner",
         Hold::Report => "nothing is restarted, because the action is report",
+        Hold::Dependency => "waiting until Redis has restarted with the new password",
         Hold::Files => "waiting for the kubelet to update the mounted files; reroll/fast-sync makes that faster",
     }
 }

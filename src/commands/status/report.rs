@@ -98,6 +98,9 @@ impl Report {
         let pods = or_unchecked(facts.pods, "pods", &mut unchecked);
         let mut events = or_unchecked(facts.events, "events", &mut unchecked);
         let missing_permissions = or_unchecked(facts.missing_permissions, "permissions", &mut unchecked);
+        if let Err(cause) = &workload.references {
+            unchecked.insert("references", cause.clone());
+        }
 
         events.sort_by_key(|event| Reverse(event.last_timestamp));
         let failures = Rollout { workload: &workload, pods: &pods, events: &events, now }.failures();

@@ -5,13 +5,14 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::answer::Answer;
 use crate::{
     argocd::profile::PROFILES,
     model::objects::{
         Meta,
         workload::{Workload, WorkloadKind},
     },
-    policy,
+    policy::{self, references::References},
 };
 
 pub struct LiveWorkload {
@@ -20,11 +21,13 @@ pub struct LiveWorkload {
     pub object: Workload,
     /// The whole object, for the fields that only `status` reads.
     pub json: Value,
+    /// Those that its ConfigMaps hold. `status` reads no Secret.
+    pub references: Answer<References>,
 }
 
 impl LiveWorkload {
     pub fn read(kind: WorkloadKind, json: Value) -> serde_json::Result<Self> {
-        Ok(Self { kind, object: Workload::deserialize(&json)?, json })
+        Ok(Self { kind, object: Workload::deserialize(&json)?, json, references: Ok(References::new()) })
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -65,7 +68,11 @@ impl LiveWorkload {
             template: &template.metadata.annotations,
             spec: &template.spec,
         };
-        policy::read(&subject, &PROFILES)
+        let mut parsed = policy::read(&subject, &PROFILES);
+        if let Ok(references) = &self.references {
+            parsed.policy.follow(references);
+        }
+        parsed
     }
 
     /// A label selector for the workload's pods. It leaves out `matchExpressions`, so it may select other pods too.

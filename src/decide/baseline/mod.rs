@@ -5,5 +5,6 @@ mod record;
 pub mod span;
 pub mod starts;
 pub mod timeline;
+mod unlisted;
 
 pub use self::record::{Baseline, Inherited};

@@ -9,6 +9,7 @@ use super::{
     span::{ReadTime, Span},
     starts::{Start, Starts},
     timeline::{Sighting, Timeline},
+    unlisted::Unlisted,
 };
 use crate::{
     model::{
@@ -16,7 +17,7 @@ use crate::{
         snapshot::Snapshot,
         source::Source,
     },
-    policy::{MAX_SOURCES, peers::Marks},
+    policy::{MAX_SOURCES, Policy, peers::Marks},
 };
 
 /// How many bytes the history of all sources may take, apart from their latest states.
@@ -51,6 +52,8 @@ pub struct Baseline {
     /// Until then, the hook of a native sidecar held the containers after it.
     #[serde(default)]
     pub hook_ended: Option<Time>,
+    #[serde(default, skip_serializing_if = "Unlisted::is_empty")]
+    pub unlisted: Unlisted,
 }
 
 /// The reloads in place of one container.
@@ -76,7 +79,10 @@ impl Baseline {
     }
 
     pub fn record_source(&mut self, source: &Source, sighting: &Sighting, marks: Marks, now: Time) {
-        let (sighting, needed) = (self.salted(sighting), self.needed());
+        let (sighting, mut needed) = (self.salted(sighting), self.needed());
+        if !source.is_path() {
+            needed.extend(self.unlisted.times().into_iter().map(|time| ReadTime::from(Span::instant(time))));
+        }
         let timeline = self.sources.entry(source.clone()).or_default();
         // A path's history has only the files that were watched. Those that wider globs add are no change if they are old.
         let is_old = |written| !needed.is_empty() && needed.iter().all(|read| written < read.span.from);
@@ -95,6 +101,12 @@ impl Baseline {
         } else {
             self.marks.insert(source.clone(), marks);
         }
+    }
+
+    /// Call it after each reading of a source. What a source's first reading brings in has counted all along.
+    pub fn note_unlisted_keys(&mut self, policy: &Policy, is_first_reading: bool, now: Time) {
+        self.unlisted.note_counted(&self.salt, policy, if is_first_reading { Time::EPOCH } else { now });
+        self.unlisted.note_lacking(&self.salt, policy, &self.sources, now);
     }
 
     pub fn record_volume(&mut self, volume: &str, sighting: &Sighting, now: Time) {

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::model::{
     clock::Time,
+    key_names::KeyNames,
     snapshot::{Entry, Snapshot},
 };
 
@@ -60,6 +61,15 @@ impl Timeline {
     /// Every key that any reading has, with repeats.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.states().flat_map(Snapshot::keys)
+    }
+
+    /// The earliest time from which `keys` may have had their latest values. With no keys, any key counts.
+    pub fn last_change_of(&self, keys: &KeyNames) -> Time {
+        let entry = |reading: &Reading, key| reading.keys.as_ref().and_then(|state| state.get(key));
+        let differ = |[a, b]: &&[Reading; 2]| keys.is_empty() || keys.iter().any(|key| entry(a, key) != entry(b, key));
+        let change = self.readings.array_windows().rfind(differ).map(|[_, later]| later.from);
+        // A change before the first reading is known only by the time of the edit.
+        change.or(self.gaps.iter().find(|gap| gap.is_first()).and_then(|gap| gap.edited)).unwrap_or(Time::EPOCH)
     }
 
     fn states(&self) -> impl Iterator<Item = &Snapshot> {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{changes, names::Names};
+use super::{changes, dependency, names::Names};
 use crate::{
     decide::{
         alarm::Alarm,
@@ -14,7 +14,10 @@ use crate::{
         notice::{Notice, Reason},
         source::Source,
     },
-    policy::annotations::{ACTION, IGNORE, MIN_INTERVAL, SUSPEND, WINDOW},
+    policy::{
+        annotations::{ACTION, IGNORE, MIN_INTERVAL, SUSPEND, WINDOW},
+        dependency::Dependency,
+    },
 };
 
 /// Well past the time in which the kubelet refreshes a volume.
@@ -27,6 +30,7 @@ pub struct HeldChange<'a> {
     pub debounce: Duration,
     /// Sources that were immutable at some time.
     pub immutable: &'a BTreeSet<Source>,
+    pub dependency: Option<&'a Dependency>,
     pub names: &'a Names,
 }
 
@@ -75,6 +79,10 @@ impl HeldChange<'_> {
             }
             Hold::Paused => {
                 (Reason::RolloutBlocked, format!("{workload} is paused. To go on: {kubectl} rollout resume {workload}"))
+            }
+            Hold::Dependency => {
+                let (awaited, since) = (self.assessment.awaited.as_ref()?, self.pending.edited + self.debounce);
+                dependency::advice(self.dependency?, awaited, self.names, since, alarm)?
             }
             Hold::Files if alarm.is_due(self.pending.edited + self.debounce + FILES_OVERDUE) => {
                 let advice = "The kubelet has not updated the mounted files. If the source is or was immutable, \

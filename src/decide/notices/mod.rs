@@ -2,6 +2,7 @@
 
 pub mod actions;
 pub mod changes;
+mod dependency;
 mod holds;
 mod names;
 mod problems;

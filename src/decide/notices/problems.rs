@@ -38,13 +38,16 @@ fn setting(problem: &Problem, meanwhile: &str, in_force: &InForce) -> Notice {
     Notice::new(Reason::AnnotationInvalid, occurrence, &format!("{problem}{full_stop}{meanwhile}"))
 }
 
-pub fn missing(Missing { source, key, holds, occurrence }: &Missing) -> Notice {
+pub fn missing(Missing { source, key, holds, is_referred_to, occurrence }: &Missing) -> Notice {
     let what = match key {
+        None if *is_referred_to => format!("{source}, which a setting refers to, is gone or has lost its label"),
         None => format!("{source} does not exist"),
         Some(key) => format!("{source} lacks the key {key}, which the pod needs to start"),
     };
     let advice = if *holds {
         "Changes are held until it is there. Create it, or stop watching it"
+    } else if *is_referred_to {
+        "That restarts nothing, but a pod that starts now cannot resolve the reference. Bring it back"
     } else {
         "Check the name. Its creation will count as a change"
     };

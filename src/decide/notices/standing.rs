@@ -42,7 +42,8 @@ pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
         notices.extend(unknown_reach.map(|problem| problems::setting_warning(&problem, in_force)));
     }
     if let Some(pending) = &assessment.pending {
-        let change = HeldChange { assessment, pending, debounce: policy.settings.debounce, immutable, names };
+        let (debounce, dependency) = (policy.settings.debounce, policy.dependency.as_ref());
+        let change = HeldChange { assessment, pending, debounce, immutable, dependency, names };
         notices.extend(assessment.decision.holds.iter().filter_map(|held| change.explain(*held, alarm)));
         if assessment.decision.roll {
             let is_cached = |source: &&Source| immutable.contains(source) && policy.uses_of(source).next().is_some();

@@ -6,6 +6,7 @@ use super::{
     consumer::{Consumer, Files, PodView, SourceView},
     doubt,
     hidden::{is_contested, is_overridden, is_taken_over},
+    unlisted,
 };
 use crate::{
     model::snapshot::{Entry, Snapshot},
@@ -69,6 +70,8 @@ pub fn compare<'a>(pod: PodView<'a>, source: SourceView<'a>) -> Staleness<'a> {
         if doubt::may_have_missed_a_change(pod, source, consumer) {
             staleness.differences.push(Difference { container, key: None, frozen: consumer.frozen });
         }
+        let unlisted = unlisted::stale_keys(pod, source, consumer);
+        staleness.differences.extend(unlisted.into_iter().map(|key| Difference { container, key, frozen: None }));
     }
     staleness
 }

@@ -14,8 +14,12 @@ pub fn may_have_missed_a_change(pod: PodView<'_>, source: SourceView<'_>, consum
     if consumer.is_exact || consumer.files.as_ref().is_some_and(|files| files.is_sure) {
         return false;
     }
-    let mut gaps = source.timeline.gaps_in(consumer.read.span);
-    gaps.any(|gap| casts_doubt(gap, pod, source, consumer)) && takes_relevant_keys(pod, source, consumer)
+    has_a_doubtful_gap(pod, source, consumer) && takes_relevant_keys(pod, source, consumer)
+}
+
+/// Whether the source may have been edited, unseen, after the consumer read it.
+pub fn has_a_doubtful_gap(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
+    source.timeline.gaps_in(consumer.read.span).any(|gap| casts_doubt(gap, pod, source, consumer))
 }
 
 /// Also counts keys that the source lacks now, since one may have been removed unseen.

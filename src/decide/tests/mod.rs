@@ -1,5 +1,9 @@
 //! Observations in, commands and notices out, for cases that are too slow or too exact for a real cluster.
 
+mod component;
+mod dependency;
+mod generated;
+mod references;
 mod rule_cases;
 mod upgrades;
 

@@ -5,6 +5,7 @@ mod helm;
 mod installs;
 mod kustomize;
 mod restarts;
+mod secrets;
 
 use std::{collections::BTreeMap, fs, path::Path};
 

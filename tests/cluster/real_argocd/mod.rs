@@ -1,6 +1,7 @@
 //! reroll beside the real Argo CD. These tests need `ARGOCD_BINARY` and `ARGOCD_SOURCE`: see `scripts/test`.
 
 mod mutants;
+mod secrets;
 mod self_managed;
 mod test_bed;
 mod time_to_effect;

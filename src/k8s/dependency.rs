@@ -1,0 +1,51 @@
+//! Looks at the pods of the server that a restart waits for.
+
+use std::time::Duration;
+
+use kube::core::params::ListParams;
+
+use super::{client::Api, error::Error, observer::Observer, stream::List};
+use crate::{
+    decide::{
+        dependency::DependencyPod,
+        input::{Access, Observation, WatchSubject},
+    },
+    model::{backoff::Backoff, objects::pod::Pod},
+    policy::dependency::Dependency,
+};
+
+/// Once the server has the new password, its clients fail until they restart. So this is short.
+const POLL: Duration = Duration::from_secs(3);
+const PAGE: u32 = 10;
+
+/// Reports the pods again and again. It runs only while a new password waits to be delivered.
+pub async fn poll(observer: Observer, dependency: Dependency) {
+    let access = Access { group: "", resource: "pods", name: None, verbs: "list" };
+    let mut backoff = Backoff::default();
+    loop {
+        match list(&observer.api, &dependency).await {
+            Ok(pods) => {
+                observer.reporter.report(Observation::Dependency(pods)).await;
+                backoff = Backoff::default();
+                tokio::time::sleep(POLL).await;
+            }
+            Err(error) => observer.back_off(&WatchSubject::Dependency, &access, &error, &mut backoff).await,
+        }
+    }
+}
+
+async fn list(api: &Api, dependency: &Dependency) -> Result<Vec<DependencyPod>, Error> {
+    let mut found = Vec::new();
+    for selector in dependency.selectors() {
+        let mut params = ListParams::default().labels(&selector).limit(PAGE);
+        loop {
+            let page: List<Pod> = api.call(api.resource("", "pods").list(&params)).await?;
+            found.extend(page.items.iter().filter_map(|pod| DependencyPod::of(pod, &dependency.source)));
+            params.continue_token = page.metadata.next_page.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(found)
+}
