@@ -112,6 +112,8 @@ fn a_new_password_is_held_until_redis_restarts() {
     let held = plan(&old, &rotated(&old));
     assert_eq!((&held["outcome"], &held["held"]), (&json!("held"), &json!("dependency")));
     assert!(held["notes"].to_string().contains("restart deployment/argocd-redis"), "{held}");
+    let upgraded = plan(&old, &rotated(&old).replace("busybox:1", "busybox:2"));
+    assert!(upgraded["notes"].to_string().contains("reroll cannot hold this restart"), "{upgraded}");
 
     let keys = json!({"secret/argocd-redis": ["auth"]});
     expect_restart(&old, &rotated(&with_redis(&REDIS.replace("busybox:test", "busybox:newer"))), &keys);

@@ -52,5 +52,5 @@ pub fn note(policy: &Policy, assessment: &Assessment) -> Option<String> {
     let title = &policy.dependency.as_ref()?.title;
     let Some(Awaited::Behind { workloads, .. }) = &assessment.awaited else { return None };
     let workloads = workloads.iter().map(String::as_str).collect::<Vec<_>>().join(" and ");
-    Some(format!("{title} must get the new password first; restart {workloads} to let it go"))
+    Some(format!("{title} must get the new password first; restart {workloads}"))
 }

@@ -26,7 +26,8 @@ use crate::{
 pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan) -> Result<(), Error> {
     let Some(rehearsal) = rehearse(old, new, now)? else { return Ok(()) };
     let assessment = &rehearsal.assessment;
-    let faults = describe_faults(assessment);
+    let mut faults = describe_faults(assessment);
+    faults.extend(dependency::note(&rehearsal.policy, assessment));
     entry.keys.clone_from(&assessment.work.changes);
     entry.notes.extend(notes_on_settings(&rehearsal));
     entry.notes.extend(notes_on_sources(old, new, &rehearsal));
@@ -44,7 +45,6 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
         entry.note_if(!faults.is_empty(), "reroll cannot hold this restart");
     } else if !entry.keys.is_empty() {
         describe_decision(assessment, entry);
-        entry.notes.extend(dependency::note(&rehearsal.policy, assessment));
         let note = "it has no sidecar in these manifests; this holds only if reroll inject runs later";
         entry.note_if(new.workload.spec.sidecar().is_none(), note);
     }
