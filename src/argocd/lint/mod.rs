@@ -3,6 +3,7 @@
 //! An error holds restarts, so it is given only where Argo CD itself fails. Whatever is in doubt is a warning.
 
 mod boolean;
+mod cm_keys;
 mod component;
 mod config;
 mod customizations;
@@ -17,6 +18,7 @@ mod kinds;
 mod known_types;
 mod lua;
 pub mod params;
+pub mod placement;
 mod pointer;
 mod rbac;
 mod report;
@@ -24,11 +26,15 @@ mod secret;
 mod settings;
 mod shape;
 mod startup;
+mod structured;
 mod target;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]
 mod tests_of_matching;
+#[cfg(test)]
+mod tests_of_values;
+mod typed;
 
 use self::{
     component::{CONTROLLER, DEX, SERVER},
@@ -40,6 +46,7 @@ pub use self::{
     findings::{Findings, unchecked},
     input::{Context, Input},
     keys::PART_OF,
+    report::{choose, likely},
 };
 use crate::model::finding::{Finding, Severity};
 
@@ -53,12 +60,17 @@ pub fn reads_secret_key(key: &str) -> bool {
 
 /// The findings of the rules that take little memory and time on any input. Those of [`check_key`] are then added.
 pub fn check_whole(input: &Input) -> Findings {
-    match input.config {
+    let mut findings = match input.config {
         Config::Settings => check_labels(input),
         Config::Params => params::check(&input.data),
         Config::Rbac => Findings::default(),
         Config::Secret | Config::ServerTls => secret::check_together(input.config, &input.data),
+    };
+    if matches!(input.config, Config::Params | Config::Secret) {
+        let keys = input.data.keys().take(placement::MAX_KEYS);
+        findings.extend(keys.flat_map(|key| placement::check(input.config, key)));
     }
+    findings
 }
 
 /// Whether [`check_key`] has to see the key.
@@ -98,5 +110,9 @@ pub fn check_key(key: &str, value: &str, context: Context) -> Vec<Finding> {
         Config::Secret => secret::check(key, value, &mut report),
         Config::Params | Config::ServerTls => {}
     }
-    report.into_findings().finish()
+    let mut findings = report.into_findings();
+    if matches!(context.config, Config::Settings | Config::Rbac) {
+        findings.extend(placement::check(context.config, key));
+    }
+    findings.finish()
 }

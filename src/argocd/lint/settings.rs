@@ -5,9 +5,9 @@ use super::{
     component::{DEX, SERVER, affected},
     filter,
     input::Context,
-    keys::CUSTOMIZATIONS,
     report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
     shape::{self, Shape, TEXTS},
+    typed,
 };
 use crate::{
     model::finding::Severity,
@@ -61,10 +61,8 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
         RESPECT_RBAC if !matches!(value, "" | "normal" | "strict") => {
             report.fail(NO_CACHE, None, format!("unknown mode {}", quote(value)), choose(value, &["normal", "strict"]));
         }
-        IGNORE_UPDATES | RESPECT_RBAC => {}
         "dex.config" => dex(value, context, report),
-        "oidc.config" => drop(shape::decode(value, &ANY_MAP, NO_SSO, report)),
-        _ => misspelt_key(key, report),
+        _ => typed::check(key, value, report),
     }
 }
 
@@ -120,16 +118,5 @@ fn dex_connector(connector: &Node, failure: Consequence, report: &mut KeyReport)
             report.fail(failure, line, "a connector has no config", "indent its settings under \"config:\"");
         }
         Some(_) => {}
-    }
-}
-
-/// Most unknown keys belong to parts of Argo CD that are not linted, so only a near miss is reported.
-fn misspelt_key(key: &str, report: &mut KeyReport) {
-    let head = key.match_indices('.').nth(1).map_or(key, |(end, _)| &key[..end]);
-    let known = [CUSTOMIZATIONS, EXCLUSIONS, INCLUSIONS, COMPARE_OPTIONS, IGNORE_UPDATES, RESPECT_RBAC];
-    let near = known.into_iter().filter(|name| name.len().abs_diff(head.len()) <= 2);
-    let distances = near.map(|name| (strsim::osa_distance(&head.to_lowercase(), &name.to_lowercase()), name));
-    if let Some((0..=2, name)) = distances.min().filter(|(_, name)| *name != head) {
-        report.warn(None, "unknown key", "Argo CD ignores it", format!("write {name:?} for {}", quote(head)));
     }
 }

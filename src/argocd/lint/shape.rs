@@ -12,6 +12,8 @@ pub enum Shape {
     Flag,
     List(&'static Shape),
     Record(&'static [(&'static str, Shape)]),
+    /// A record that holds secrets. A slip can make one part of a field's name, so unknown names are not quoted.
+    Confidential(&'static [(&'static str, Shape)]),
     Map(&'static Shape),
     Any,
 }
@@ -134,9 +136,9 @@ impl Decoder<'_> {
                     self.visit(&entry.value, value, "an entry");
                 }
             }
-            (Shape::Record(fields), Kind::Map(entries)) => {
+            (Shape::Record(fields) | Shape::Confidential(fields), Kind::Map(entries)) => {
                 for entry in entries.iter() {
-                    self.visit_field(entry, fields);
+                    self.visit_field(entry, fields, matches!(shape, Shape::Confidential(_)));
                 }
             }
             (Shape::Any, _) => self.visit_any(node),
@@ -147,10 +149,14 @@ impl Decoder<'_> {
         }
     }
 
-    fn visit_field(&mut self, entry: &Entry, fields: &[(&str, Shape)]) {
+    fn visit_field(&mut self, entry: &Entry, fields: &[(&str, Shape)], is_confidential: bool) {
         let Some((name, shape)) = fields.iter().find(|(name, _)| names_field(&entry.key, name)) else {
             let names: Vec<&str> = fields.iter().map(|(name, _)| *name).collect();
-            let cause = format!("unknown field {}", quote(&entry.key));
+            let cause = if is_confidential {
+                "unknown field".to_owned()
+            } else {
+                format!("unknown field {}", quote(&entry.key))
+            };
             self.report.warn(Some(entry.line), cause, "Argo CD ignores it", choose(&entry.key, &names));
             return self.visit_any(&entry.value);
         };
@@ -183,7 +189,7 @@ impl Shape {
             Self::Text | Self::OnlyText => "a string",
             Self::Flag => "a boolean",
             Self::List(_) => "a list",
-            Self::Record(_) | Self::Map(_) | Self::Any => "a mapping",
+            Self::Record(_) | Self::Confidential(_) | Self::Map(_) | Self::Any => "a mapping",
         }
     }
 

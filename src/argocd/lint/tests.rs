@@ -76,7 +76,7 @@ fn what_argo_cd_reads_laxly_gives_no_finding() {
             ("resource.ignoreResourceUpdatesEnabled", ""),
             ("resource.respectRBAC", ""),
             ("resource.compareoptions", "IGNOREaggregatedRoles: yes\nignoreResourceStatusField: off"),
-            ("resource.links", "anything ["),
+            ("ui.bannercontent", "anything ["),
             (EXCLUSIONS, ""),
             (EXCLUSIONS, "# none"),
             (EXCLUSIONS, "- &a {kinds: [1, on, .inf, ~], clusters: ~}\n- <<: *a"),
@@ -176,7 +176,7 @@ fn a_dex_config_without_its_parts_stops_only_the_server_and_dex() {
 fn single_sign_on_settings_are_never_quoted() {
     for value in ["hunter2", "a: *hunter2", "hunter2: .inf", "a: !!int hunter2", "hunter2: [", "- hunter2"] {
         let findings = lint_all(&[("dex.config", value), ("oidc.config", value)]);
-        assert_eq!(findings.len(), 2);
+        assert!(["dex.config", "oidc.config"].iter().all(|key| findings.iter().any(|finding| finding.key == *key)));
         assert!(!format!("{findings:?}").contains("hunter2"));
     }
 }

@@ -22,7 +22,7 @@ fn pointer(target: &str, pointer: &str) -> Vec<Finding> {
 
 /// Asserts that there is one warning, and that its cause or its fix has `words`.
 #[track_caller]
-fn assert_warns(findings: &[Finding], words: &str) {
+pub fn assert_warns(findings: &[Finding], words: &str) {
     let [finding] = findings else { panic!("expected one warning with {words:?}: {findings:#?}") };
     assert_eq!(finding.severity, Severity::Warning, "{finding:#?}");
     assert!(finding.cause.contains(words) || finding.fix.contains(words), "expected {words:?}: {finding:#?}");

@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use super::{chart_pods::ChartPods, diagnostic::Diagnostic, mapping, premises};
 use crate::{
-    argocd::lint::{self, Config, Input},
+    argocd::{
+        chart_values::DEFAULTS_OF_CM,
+        lint::{self, Config, Input},
+    },
     manifest::Object,
     model::finding::{Finding, Severity},
 };
@@ -148,7 +151,7 @@ impl<'a> ChartValues<'a> {
 }
 
 /// Where the chart's values may be: a values file, the same under a subchart's name, or an object that installs it.
-fn places<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
+pub fn places<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
     match object.kind {
         "" => std::iter::once(vec![]).chain(object.node.entries().iter().map(|entry| vec![&*entry.key])).collect(),
         "HelmRelease" => vec![vec!["spec", "values"]],
@@ -157,9 +160,10 @@ fn places<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
     }
 }
 
-/// Helm drops a null only where it overrides one of the chart's defaults. Of the linted keys, these have one.
+/// Helm drops a null only where it overrides one of the chart's defaults.
 fn is_rendered(key: &str, value: &Value) -> bool {
-    let has_default = key == "resource.exclusions" || key.starts_with("resource.customizations.ignoreResourceUpdates.");
+    let has_default =
+        DEFAULTS_OF_CM.contains(&key) || key.starts_with("resource.customizations.ignoreResourceUpdates.");
     !(matches!(key, "create" | "annotations") || (value.is_null() && has_default))
 }
 

@@ -7,7 +7,7 @@ use super::{
     mapping,
 };
 use crate::{
-    argocd::lint::{self, Config},
+    argocd::lint::{self, Config, placement},
     manifest::Object,
     model::finding::{Finding, Severity},
 };
@@ -63,6 +63,14 @@ fn place(object: &Object<'_>, finding: Finding) -> Diagnostic {
     Diagnostic { key: Some(finding.key), ..placed }.saying(finding.cause, finding.effect, fix)
 }
 
+/// The misplaced keys in a ConfigMap or Secret of the install that has no other rules. `None` for any other object.
+pub fn misplaced_keys(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
+    let name = object.name().filter(|name| placement::OTHER_SOURCES.contains(&(object.kind, name)))?;
+    let entries = ["data", "stringData"].into_iter().filter_map(|field| object.value[field].as_object()).flatten();
+    let findings = entries.take(placement::MAX_KEYS).flat_map(|(key, _)| placement::check_among_free_keys(name, key));
+    Some(findings.take(MAX_PER_RULE).map(|finding| place(object, finding)).collect())
+}
+
 /// A warning for a ConfigMap that has the keys of argocd-cm under another name, and so is not checked.
 pub fn misnamed(object: &Object<'_>) -> Option<Diagnostic> {
     let is_argo_key = |key: &String| {
@@ -71,11 +79,12 @@ pub fn misnamed(object: &Object<'_>) -> Option<Diagnostic> {
             .any(|start| key.starts_with(start))
     };
     let has_argo_keys = object.value["data"].as_object()?.keys().any(is_argo_key);
-    (object.kind == "ConfigMap" && has_argo_keys && config_of(object).is_none()).then(|| {
-        Diagnostic::at(object, &["metadata", "name"], Severity::Warning).saying(
-            "the ConfigMap has keys of argocd-cm, but another name",
-            "Argo CD does not read it, and it was not checked",
-            "name it argocd-cm",
-        )
-    })
+    (object.kind == "ConfigMap" && has_argo_keys && config_of(object).is_none() && misplaced_keys(object).is_none())
+        .then(|| {
+            Diagnostic::at(object, &["metadata", "name"], Severity::Warning).saying(
+                "the ConfigMap has keys of argocd-cm, but another name",
+                "Argo CD does not read it, and it was not checked",
+                "name it argocd-cm",
+            )
+        })
 }

@@ -7,9 +7,11 @@ mod diagnostic;
 mod mapping;
 mod outcome;
 mod premises;
+mod secrets;
+mod unread;
 mod workload;
 
-use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests};
+use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests, secrets::Secrets};
 use crate::{
     argocd::{
         lint::{Config, Input},
@@ -52,6 +54,11 @@ impl<'a> Form<'a> {
         }
     }
 
+    /// The source's own, if the input shows it. A release may well be in another namespace than what it installs.
+    fn namespace(&self, object: &Object<'a>) -> Option<&'a str> {
+        object.namespace().filter(|_| matches!(self, Self::Manifest(_)))
+    }
+
     fn lint_input(&self, object: &Object<'_>) -> Input {
         match self {
             Self::Manifest(config) => Input::from_manifest(*config, object),
@@ -77,10 +84,12 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
         return Err(Error::Empty);
     }
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
+    let mut secrets = Secrets::default();
     for object in manifest::objects(documents) {
         object.check_kind()?;
         lint_inputs.extend(Form::find(&object).iter().map(|form| form.lint_input(&object)));
         manifests.add(&object);
+        secrets.add(&object);
     }
     // Every source is linted in one call, so that one time limit covers the whole input.
     let mut findings = worker::check_all_blocking(lint_inputs)?.into_iter();
@@ -88,12 +97,19 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
     let mut outcome = CheckResult::default();
     for object in manifest::objects(documents) {
         let mut found = Vec::new();
-        for form in Form::find(&object) {
+        let forms = Form::find(&object);
+        for form in &forms {
             match form.config() {
                 Config::Settings => outcome.configs += 1,
                 _ => outcome.other_sources += 1,
             }
-            found.extend(form.diagnose(&object, findings.next().unwrap_or_default(), &manifests));
+            let mut of_source = findings.next().unwrap_or_default();
+            of_source.extend(secrets.check(&form.lint_input(&object), form.namespace(&object)));
+            found.extend(form.diagnose(&object, of_source, &manifests));
+        }
+        if let Some(diagnostics) = unread::check(&object).or_else(|| config_map::misplaced_keys(&object)) {
+            outcome.other_sources += usize::from(forms.is_empty());
+            found.extend(diagnostics);
         }
         if let Some(diagnostics) = workload::check(&object) {
             outcome.workloads += 1;

@@ -2,6 +2,7 @@
 
 mod mutants;
 mod secrets;
+mod no_effect;
 mod self_managed;
 mod test_bed;
 mod time_to_effect;

@@ -10,7 +10,10 @@ mod values;
 use std::collections::BTreeMap;
 
 use self::combinations::Reading;
-pub use self::table::{keys, lookup};
+pub use self::{
+    table::{keys, lookup},
+    values::seconds,
+};
 use super::{findings::Findings, report::KeyReport};
 use crate::model::premise::{Affected, Premise};
 

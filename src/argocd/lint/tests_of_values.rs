@@ -1,0 +1,123 @@
+//! Values of the wrong type, and keys that are not read where they are.
+
+use super::{Config, placement, tests::lint, tests_of_matching::assert_warns};
+
+#[test]
+fn a_value_that_argo_cd_cannot_parse_is_warned_of() {
+    for (key, value, words) in [
+        ("timeout.reconciliation", "45sec", "not a duration"),
+        ("timeout.reconciliation", "180", "not a duration"),
+        ("timeout.reconciliation", "1d12h", "not a duration"),
+        ("timeout.reconciliation.jitter", "60s\n", "line break"),
+        ("timeout.hard.reconciliation", "-1s", "negative"),
+        ("users.session.duration", "1h30m", "one whole number"),
+        ("webhook.refresh.jitter", "500ms", "one whole number"),
+        ("exec.enabled", "True", "exactly \"true\""),
+        ("helm.enable", "yes", "exactly \"true\""),
+        ("cluster.inClusterEnabled", "False", "exactly \"false\""),
+        ("admin.enabled", "no", "not a boolean"),
+        ("webhook.maxPayloadSizeMB", "50Mi", "not a whole number"),
+        ("webhook.refresh.jitter.threshold", "-1", "less than 0"),
+        ("application.resourceTrackingMethod", "Label", "write \"label\""),
+        ("resource.customLabels", "tier, team", "\" team\""),
+        ("resource.includeEventLabelKeys", "team,env\n", "one line"),
+        ("exec.shells", "[bash]", "bracket"),
+        ("helm.valuesFileSchemes", "https, s3://", "\"s3://\""),
+        ("accounts.alice", "login, apikey", "write \"apiKey\""),
+        ("accounts.alice.smith", "login", "no dot"),
+        ("passwordPattern", "^(?=.*[0-9]).{8,}$", "(?="),
+        ("url", "cd.example.com", "https://"),
+        ("additionalUrls", "https://cd.example.com", "must be a list"),
+        ("resource.links", "- {url: a, titel: b}", "write \"title\""),
+        ("globalProjects", "projectName: a", "must be a list"),
+        ("globalProjects", "- labelSelector: {matchExpressions: [{key: a, operator: in}]}", "write \"In\""),
+        ("oidc.config", "clientID: 123456", "in quotes"),
+        ("oidc.config", "requestedScopes: openid", "must be a list"),
+        ("oidc.config", "requestedScope: [openid]", "write \"requestedScopes\""),
+        ("oidc.config", "userInfoCacheExpiration: 1d", "not a duration"),
+        ("extension.config", "name: a", "no list of extensions"),
+        ("extension.config.metrics", "extensions: []", "no list of services"),
+    ] {
+        assert_warns(&lint(key, value), words);
+    }
+}
+
+#[test]
+fn a_value_that_does_what_it_says_gives_no_finding() {
+    for (key, value) in [
+        ("timeout.reconciliation", "2d"),
+        ("timeout.reconciliation", "1h30m"),
+        ("timeout.reconciliation", "0"),
+        ("timeout.reconciliation", ""),
+        ("users.session.duration", "7d"),
+        ("exec.enabled", "False"),
+        ("cluster.inClusterEnabled", "yes"),
+        ("admin.enabled", "F"),
+        ("server.maxPodLogsToRender", "+20"),
+        ("application.resourceTrackingMethod", "annotation+label"),
+        ("resource.includeEventLabelKeys", "team, env*"),
+        ("helm.valuesFileSchemes", "https,\n secrets+gpg-import\n"),
+        ("accounts.alice", "apiKey, login\n"),
+        ("accounts.alice.enabled", "false"),
+        ("passwordPattern", r"^[(?!]\(?=.{8,32}$"),
+        ("oidc.config", "clientId: '1'\nallowedAudiences: [1]\nrefreshTokenThreshold: $threshold"),
+        ("extension.config.metrics", "services: [{url: 'http://a'}]"),
+    ] {
+        assert_eq!(lint(key, value), [], "{key}: {value}");
+    }
+}
+
+#[test]
+fn text_that_may_be_a_password_is_not_quoted() {
+    for (key, value) in [("accounts.alice", "hunter2"), ("oidc.config", "clientSecret:hunter2: a"), ("url", "hunter2")]
+    {
+        let findings = lint(key, value);
+        assert!(findings.len() == 1 && !format!("{findings:?}").contains("hunter2"), "{findings:?}");
+    }
+}
+
+#[test]
+fn a_key_of_another_source_is_sent_to_it() {
+    for (config, key, home) in [
+        (Config::Settings, "application.namespaces", "argocd-cmd-params-cm"),
+        (Config::Settings, "policy.team.csv", "argocd-rbac-cm"),
+        (Config::Settings, "accounts.alice.password", "argocd-secret"),
+        (Config::Settings, "service.slack", "argocd-notifications-cm"),
+        (Config::Params, "server.rbac.rollback.enforce.enable", "argocd-cm"),
+        (Config::Params, "resource.customizations.health.Pod", "argocd-cm"),
+        (Config::Rbac, "accounts.alice", "argocd-cm"),
+        (Config::Secret, "oidc.config", "argocd-cm"),
+    ] {
+        assert_warns(&placement::check(config, key), &format!("belongs in {home},"));
+    }
+    assert_warns(&lint("accounts.alice.password", "a"), "belongs in argocd-secret");
+}
+
+#[test]
+fn a_misspelt_or_retired_key_is_warned_of() {
+    for (config, key, words) in [
+        (Config::Settings, "kustomize.enabled", "\"kustomize.enable\""),
+        (Config::Settings, "ui.bannerContent", "\"ui.bannercontent\""),
+        (Config::Settings, "account.alice", "\"accounts.alice\""),
+        (Config::Settings, "resources.customizations.health.Pod", "\"resource.customizations.health.Pod\""),
+        (Config::Settings, "repositories", "no longer"),
+        (Config::Params, "server.loglevel", "\"server.log.level\""),
+        (Config::Rbac, "policy.csv.team", "\"policy.team.csv\""),
+    ] {
+        assert_warns(&placement::check(config, key), words);
+    }
+}
+
+#[test]
+fn a_key_that_may_be_the_users_own_or_a_newer_one_gives_no_finding() {
+    for (config, key) in [
+        (Config::Settings, "team.note"),
+        (Config::Settings, "uid"),
+        (Config::Params, "server.feature.of.the.future"),
+        (Config::Secret, "url"),
+        (Config::Secret, "service.token"),
+        (Config::Secret, "oidc.okta.clientSecret"),
+    ] {
+        assert_eq!(placement::check(config, key), [], "{key}");
+    }
+}
