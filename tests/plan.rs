@@ -202,6 +202,40 @@ fn only_a_new_error_in_argocd_cm_holds_and_only_whom_it_stops() {
 }
 
 #[test]
+fn a_plan_says_which_applications_would_be_refreshed() {
+    const HEALTH: &str = "resource.customizations.health.example.com_Widget";
+    let mut controller = argo_cd("argocd-application-controller");
+    controller.workload["spec"]["template"]["spec"] = json!({"containers": [{"name": "app"}]});
+    controller.creds["metadata"]["name"] = "argocd-secret".into();
+    let annotated = |name: &str, value: &str| {
+        let mut install = controller.clone();
+        install.workload["metadata"]["annotations"][name] = value.into();
+        install
+    };
+    let edit = |new: &mut Install| new.set(HEALTH, "return {}");
+    let refreshes = "refreshes Applications: those that manage example.com/Widget";
+
+    let plan = controller.plan(edit);
+    assert!(
+        plan.starts_with(&format!("deployment/app restarts\n  configmap/argocd-cm: {HEALTH}\n  {refreshes}\n")),
+        "{plan}"
+    );
+    assert!(!annotated("reroll/refresh", "false").plan(edit).contains("refresh"));
+    assert!(annotated("reroll/suspend", "true").plan(edit).contains("once it is no longer held"));
+
+    let mut refreshing = annotated("reroll/action", "refresh");
+    assert_eq!(refreshing.verdict(edit), "restarts", "a core install");
+    refreshing.creds["stringData"]["server.secretkey"] = "key".into();
+    assert_eq!(refreshing.verdict(edit), "refreshes Applications, and does not restart");
+
+    let plan = controller.plan_with(&["--format", "json"], |new| new.set("kustomize.buildOptions", "--enable-helm"));
+    let entry = &serde_json::from_str::<Value>(&plan).unwrap()["workloads"][0];
+    assert_eq!(entry["outcome"], "refresh");
+    assert_eq!(entry["refresh"]["applications"], "those that use Kustomize, with a hard refresh");
+    assert_eq!(entry["refresh"]["keys"], json!(["kustomize.buildOptions"]));
+}
+
+#[test]
 fn a_restart_into_a_broken_argocd_cm_that_reroll_cannot_hold_is_called_out() {
     let plan = argo_cd("argocd-application-controller").plan(|new| {
         new.set("resource.exclusions", "- [");

@@ -5,6 +5,7 @@
 #[path = "../../tests/cluster/harness/mod.rs"]
 mod harness;
 
+mod applications;
 mod argocd;
 mod audit;
 mod contender;
@@ -69,6 +70,7 @@ enum Row {
     Rewrite,
     Gate,
     Sources,
+    Applications,
     Scale,
     Scenarios,
     Argocd,
@@ -114,6 +116,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Rewrite => load::rewrite(options),
         Row::Gate => load::gate(options),
         Row::Sources => sources::measure(options),
+        Row::Applications => applications::measure(options),
         Row::Scale => load::scale(options),
         Row::Scenarios => scenarios::measure(options),
         Row::Argocd => argocd::measure(options),

@@ -7,11 +7,11 @@ spec:
   groups:
   - name: reroll
     rules:
-    # Holds that the workload's owner asked for do not count. A restart loop has its own alert.
+    # Holds that the workload's owner asked for do not count. A restart loop has its own alert, and a large refresh takes its time.
     - alert: RerollStaleTooLong
       expr: |
         (time() - reroll_stale_since_seconds > 900) and reroll_stale == 1
-        unless ignoring (reason) reroll_held{reason=~"window|suspended|paused|report|restart_loop"} == 1
+        unless ignoring (reason) reroll_held{reason=~"window|suspended|paused|report|restart_loop|refreshing"} == 1
       for: 1m
       labels:
         severity: warning

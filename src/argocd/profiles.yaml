@@ -50,6 +50,48 @@ components:
     - application.resourceTrackingMethod
     - installationID
     except: [resource.customizations.actions.*]
+  # src/argocd/refresh/scope.rs says which Applications each key concerns.
+  dependents:
+    group: argoproj.io
+    resource: applications
+    source: argocd-cm
+    keys:
+    - resource.customizations
+    - resource.customizations.health.*
+    - resource.customizations.useOpenLibs.*
+    - resource.customizations.ignoreDifferences.*
+    - resource.customizations.ignoreResourceUpdates.*
+    - resource.customizations.knownTypeFields.*
+    - resource.exclusions
+    - resource.inclusions
+    - resource.compareoptions
+    - resource.ignoreResourceUpdatesEnabled
+    - resource.customLabels
+    - resource.respectRBAC
+    - resource.sensitive.mask.annotations
+    - application.instanceLabelKey
+    - application.resourceTrackingMethod
+    - application.allowedNodeLabels
+    - installationID
+    - cluster.inClusterEnabled
+    - globalProjects
+    - kustomize.*
+    - helm.valuesFileSchemes
+    - helm.enable
+    - jsonnet.enable
+    # The controller rebuilds its caches for these.
+    pickedUp:
+    - resource.customizations
+    - resource.customizations.*
+    - resource.exclusions
+    - resource.inclusions
+    - resource.compareoptions
+    - resource.ignoreResourceUpdatesEnabled
+    - application.instanceLabelKey
+    - application.resourceTrackingMethod
+    - installationID
+    # Without this key it cannot parse its settings as a whole, and tells its caches of no change.
+    pickedUpIf: {source: secret/argocd-secret, key: server.secretkey}
 
 - name: argocd-server
   component: server

@@ -5,6 +5,7 @@ use super::{
     assessment::Assessment,
     baseline::{Baseline, Inherited},
     dependency::{self, Awaited},
+    dependents::goal::picked_up,
     gate::GateVerdict,
     in_force::{Fallback, InForce, PolicyKeeper},
     input::{Trouble, WatchSubject},
@@ -22,7 +23,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod},
+    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod, source::Source},
     policy::{annotations::CHECKSUM, containers::Actions, references::References},
 };
 
@@ -73,6 +74,7 @@ impl<'a> Known<'a> {
             missing,
             gate: policy.gate.as_ref().map(|gate| GateVerdict::of(gate, self.sources, inherited_errors, self.now)),
             decision: Decision::default(),
+            refresh: None,
             streak: memory.pending.as_ref().map_or(1, |pending| rollouts::streak(self.pod, pending.since)),
             tries: tried.map_or(0, |tried| tried.count),
         };
@@ -150,7 +152,10 @@ impl<'a> Known<'a> {
         for (source, watched) in &policy.sources {
             let Some(timeline) = baseline.sources.get(source) else { continue };
             let marks = baseline.marks.get(source).copied().unwrap_or_default();
-            let staleness = staleness::compare(pod, SourceView { source, timeline, marks, watched });
+            let mut staleness = staleness::compare(pod, SourceView { source, timeline, marks, watched });
+            if let Some(keys) = picked_up(policy, self.sources, source) {
+                staleness.spare_keys_read_live(keys);
+            }
             if self.sources.is_up_to_date(source, self.now) {
                 work.add(source, &staleness, self.actions);
             } else if !staleness.differences.is_empty() {
@@ -179,11 +184,19 @@ impl<'a> Known<'a> {
         for changed in work.changes.keys().filter_map(|source| self.sources.get(source)) {
             occurrence.add(&changed.sighting.version);
         }
-        let now = self.now;
         let (checksum, occurrence) = (live.checksum.clone(), occurrence.add(&live.checksum).finish());
-        let edit = Pending { since: now, burst: now, edited: now, fingerprint, checksum, occurrence };
+        let edit = Pending { checksum, occurrence, ..Pending::at(self.now, fingerprint) };
         memory.pending = Some(edit.following(before, self.in_force.policy.settings.debounce));
         is_new
+    }
+
+    /// Why the program should not be made to act on `source` now. Faults in other sources do not count.
+    pub fn fault_in(self, source: &Source, assessment: &Assessment) -> Option<Hold> {
+        if self.in_force.fallback == Fallback::Hold {
+            return Some(Hold::AnnotationInvalid);
+        }
+        let gate = assessment.gate.as_ref().and_then(|verdict| verdict.hold_for(source));
+        gate.or(self.surroundings.is_out_of_touch(self.now).then_some(Hold::Unreachable))
     }
 
     /// The gravest reason for which nothing may be done at all.

@@ -2,12 +2,15 @@
 
 use super::{
     dependency::Awaited,
+    dependents::ledger::KeySet,
     gate::GateVerdict,
     missing::Missing,
+    outcome::Failure,
     pending::Pending,
-    rule::{Decision, Standing},
+    rule::{Decision, Hold, Standing},
     work::Work,
 };
+use crate::model::{clock::Time, source::Source};
 
 #[derive(Debug)]
 pub struct Assessment {
@@ -25,4 +28,27 @@ pub struct Assessment {
     pub streak: u32,
     /// How many rollouts for this same change have left the pod in place.
     pub tries: u32,
+    /// `None` if the dependents have been refreshed for the live config, or there are none.
+    pub refresh: Option<OwedRefresh>,
+}
+
+/// A refresh of the dependents that has not been finished.
+#[derive(Debug)]
+pub struct OwedRefresh {
+    pub since: Time,
+    pub source: Source,
+    /// The changed keys for which it has not begun.
+    pub keys: KeySet,
+    /// Why it may not run now.
+    pub hold: Option<Hold>,
+    pub is_failing: bool,
+    /// Set if people should hear of it.
+    pub failure: Option<Failure>,
+}
+
+impl OwedRefresh {
+    /// Whether it ends by itself if nothing holds it. Without the permission it never does, and that has its own Event.
+    pub fn is_on_its_way(&self) -> bool {
+        !matches!(self.failure, Some(Failure::Denied(_)))
+    }
 }

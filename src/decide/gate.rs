@@ -80,6 +80,14 @@ impl GateVerdict {
         }
         self.is_incomplete.then_some(Hold::Unreachable)
     }
+
+    /// The same, by one source alone.
+    pub(super) fn hold_for(&self, source: &Source) -> Option<Hold> {
+        if self.findings.iter().any(|found| found.holds && found.source == *source) {
+            return Some(Hold::ConfigInvalid);
+        }
+        self.versions.iter().all(|(checked, _)| checked != source).then_some(Hold::Unreachable)
+    }
 }
 
 /// It becomes part of an Event's name. Anyone could test guesses against that, so a Secret's value stays out.

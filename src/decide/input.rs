@@ -2,7 +2,12 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use super::{baseline::timeline::Sighting, dependency::DependencyPod};
+pub use super::access::Access;
+use super::{
+    baseline::timeline::Sighting,
+    dependency::DependencyPod,
+    dependents::news::{Activity, RefreshNews, WantedRefresh},
+};
 use crate::{
     model::{
         clock::Time,
@@ -48,6 +53,8 @@ pub enum Observation {
     Dependency(Vec<DependencyPod>),
     Trouble(WatchSubject, Trouble),
     Recovered(WatchSubject),
+    Refresh(RefreshNews),
+    Activity(Activity),
 }
 
 /// The object that holds the template that a pod was made from: a ReplicaSet, or a DaemonSet's ControllerRevision.
@@ -136,15 +143,6 @@ pub enum Trouble {
     Unreachable,
 }
 
-/// One RBAC rule.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Access {
-    pub group: &'static str,
-    pub resource: &'static str,
-    pub name: Option<String>,
-    pub verbs: &'static str,
-}
-
 /// All that the observers should follow now.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Wanted {
@@ -157,6 +155,9 @@ pub struct Wanted {
     pub patterns: BTreeMap<SourceKind, Vec<Pattern>>,
     /// Set while a restart may have to wait for it.
     pub dependency: Option<Dependency>,
+    pub refresh: Option<WantedRefresh>,
+    /// Whether to report what the dependents are doing.
+    pub activity: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,6 +8,11 @@ use super::{
     assess::Known,
     assessment::Assessment,
     baseline::span::Span,
+    dependents::{
+        lull::{Lull, Wait},
+        news::RefreshNews,
+        refresher::Refresher,
+    },
     in_force::{InForce, PolicyKeeper},
     input::{Observation, ObservedSource, Wanted, WatchSubject},
     memory::Memory,
@@ -51,6 +56,8 @@ pub struct PodJudge {
     progress: Progress,
     /// Set while a restart may have to wait for it.
     dependency: Option<Dependency>,
+    refresher: Refresher,
+    lull: Lull,
     /// What happened once since the last step. The next step begins with it.
     news: Step,
 }
@@ -68,6 +75,8 @@ impl PodJudge {
             acting: Acting::new(&memory.baseline.salt),
             progress: Progress::new(progress_deadline),
             dependency: None,
+            refresher: Refresher::default(),
+            lull: Lull::default(),
             news: Step::default(),
             memory,
         }
@@ -115,7 +124,17 @@ impl PodJudge {
                 self.read_settings();
             }
             Observation::Recovered(subject) => self.sources.contacts.recover(&subject),
+            Observation::Refresh(news) => self.note_refresh(news, now),
+            Observation::Activity(activity) => self.lull.hear(activity),
         }
+    }
+
+    fn note_refresh(&mut self, news: RefreshNews, now: Time) {
+        if let Some(dependents) = self.policy.in_force().and_then(|in_force| in_force.policy.dependents.as_ref()) {
+            let names = Names::of(&self.surroundings);
+            self.news.notices.extend(notices::dependents::news(&news, &dependents.source, &names));
+        }
+        self.refresher.hear(news, &mut self.memory.ledger, now);
     }
 
     fn read_settings(&mut self) {
@@ -232,6 +251,7 @@ impl PodJudge {
     /// Decides on all that has been observed by `now`.
     pub fn step(&mut self, now: Time) -> Step {
         let mut step = std::mem::take(&mut self.news);
+        self.refresher.wanted = None;
         let mut alarm = Alarm::new(now);
         let names = Names::of(&self.surroundings);
         let troubles = self.surroundings.contacts.troubles().chain(self.sources.contacts.troubles());
@@ -239,7 +259,8 @@ impl PodJudge {
         if let Some(in_force) = self.policy.in_force() {
             step.notices.extend(notices::about_the_settings(in_force, self.surroundings.standing()));
         }
-        if let Some(assessment) = self.assess(now) {
+        if let Some(mut assessment) = self.assess(now) {
+            self.consider_the_dependents(&mut assessment, &mut alarm);
             for until in assessment.decision.holds.iter().filter_map(|held| held.until) {
                 alarm.wake_by(until);
             }
@@ -250,7 +271,9 @@ impl PodJudge {
             step.assessment = Some(assessment);
         }
         self.forget_deleted_sources(now);
-        step.stale_since = self.memory.pending.as_ref().map(|pending| pending.since);
+        let refresh = step.assessment.as_ref().and_then(|assessment| assessment.refresh.as_ref());
+        let unrefreshed_since = refresh.filter(|refresh| refresh.is_on_its_way()).map(|refresh| refresh.since);
+        step.stale_since = self.memory.pending.as_ref().map(|pending| pending.since).or(unrefreshed_since);
         step.wake = alarm.wake;
         step
     }
@@ -270,6 +293,22 @@ impl PodJudge {
         if self.dependency.is_none() {
             self.sources.observe_dependency(None);
         }
+    }
+
+    /// Adds the refresh that is owed, and lets the rollout wait for the dependents.
+    fn consider_the_dependents(&mut self, assessment: &mut Assessment, alarm: &mut Alarm) {
+        let Some(known) = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, alarm.now) else {
+            return;
+        };
+        assessment.refresh = self.refresher.step(known, assessment, &mut self.memory.ledger, alarm);
+        let policy = &known.in_force.policy;
+        if policy.dependents.is_none() {
+            self.lull = Lull::default();
+            return;
+        }
+        let is_refreshing = assessment.refresh.as_ref().is_some_and(|refresh| !refresh.is_failing);
+        let wait = Wait { is_refreshing, sync_timeout: policy.settings.sync_timeout };
+        self.lull.apply(&mut assessment.decision, wait, &mut self.memory.ready_since, alarm.now);
     }
 
     /// Records that the latest start was observed, so that a later restart of the sidecar casts no doubt on it.
@@ -336,6 +375,7 @@ impl PodJudge {
         };
         let mut notices = notices::about(&situation, alarm);
         notices.extend(self.acting.setbacks().filter_map(|setback| notices::actions::failed(setback, names)));
+        notices.extend(notices::dependents::standing(assessment, self.lull.activity.as_ref(), names));
         notices
     }
 
@@ -354,8 +394,13 @@ impl PodJudge {
 
     /// What must be observed now.
     pub fn wanted(&self) -> Wanted {
-        let wanted = wanted::wanted(&self.surroundings, self.policy.in_force().map(|in_force| &in_force.policy));
-        Wanted { dependency: self.dependency.clone(), ..wanted }
+        let watches = wanted::wanted(&self.surroundings, self.policy.in_force().map(|in_force| &in_force.policy));
+        Wanted {
+            dependency: self.dependency.clone(),
+            refresh: self.refresher.wanted.clone(),
+            activity: self.lull.is_wanted,
+            ..watches
+        }
     }
 
     /// `None` until the settings have been read.

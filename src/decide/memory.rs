@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     baseline::{Baseline, timeline::Timeline},
+    dependents::ledger::Ledger,
     gate::InheritedErrors,
     pending::Pending,
     rollouts::{Attempt, Tried},
@@ -40,6 +41,12 @@ pub struct Memory {
     /// The workload that owns the pod, or else the last one that did.
     #[serde(default)]
     pub workload: Option<WorkloadName>,
+    /// A copy of the record of refreshes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<Ledger>,
+    /// Since when the rollout has waited only for the dependents.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready_since: Option<Time>,
 }
 
 impl Memory {

@@ -10,9 +10,11 @@
 //! | `work`, `pending` | What would deliver the difference, and since when has it waited? |
 //! | `missing`, `gate`, `dependency` | Would a restart go wrong? |
 //! | `assess`, `rule` | Act now, or hold? |
+//! | `dependents` | What must be refreshed, and would a restart now cut into a sync? |
 //! | `orders`, `acting`, `progress` | What is under way, and is it getting anywhere? |
 //! | `notices` | What should people be told? |
 
+mod access;
 mod acting;
 mod alarm;
 mod assess;
@@ -20,6 +22,7 @@ pub mod assessment;
 pub mod baseline;
 mod contacts;
 pub mod dependency;
+pub mod dependents;
 pub mod gate;
 mod in_force;
 pub mod input;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{input::Access, work::Receiver};
+use super::{access::Access, work::Receiver};
 use crate::{
     model::{
         digest::Digest,

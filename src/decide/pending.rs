@@ -25,6 +25,11 @@ pub struct Pending {
 }
 
 impl Pending {
+    /// One edit, of which only the time and the fingerprint are known.
+    pub fn at(now: Time, fingerprint: Digest) -> Self {
+        Self { since: now, burst: now, edited: now, fingerprint, checksum: String::new(), occurrence: fingerprint }
+    }
+
     /// What is pending after this step, given what was pending `before` it.
     pub fn following(self, before: Option<Self>, debounce: Duration) -> Self {
         let Some(before) = before else { return self };

@@ -96,6 +96,8 @@ pub enum Hold {
     Report,
     Files,
     Dependency,
+    Refreshing,
+    Syncing,
 }
 
 pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
@@ -201,7 +203,7 @@ pub fn stagger(replicas: u32, rank: f64) -> Duration {
 
 impl Hold {
     /// Each hold, with its name in metrics.
-    pub const NAMED: [(Self, &str); 17] = [
+    pub const NAMED: [(Self, &str); 19] = [
         (Self::Debounce, "debounce"),
         (Self::MinInterval, "min_interval"),
         (Self::Window, "window"),
@@ -219,6 +221,8 @@ impl Hold {
         (Self::Report, "report"),
         (Self::Files, "files"),
         (Self::Dependency, "dependency"),
+        (Self::Refreshing, "refreshing"),
+        (Self::Syncing, "syncing"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -235,6 +239,11 @@ impl Hold {
 }
 
 impl Decision {
+    /// Whether the rollout goes now, or waits only for a good moment.
+    pub fn will_roll(&self) -> bool {
+        self.roll || self.is_held_by(Hold::Refreshing) || self.is_held_by(Hold::Syncing)
+    }
+
     pub fn is_held_by(&self, hold: Hold) -> bool {
         self.holds.iter().any(|held| held.hold == hold)
     }

@@ -28,6 +28,11 @@ impl Step {
 
     /// The most important reason for which a change waits.
     pub fn hold(&self) -> Option<Hold> {
-        Some(self.assessment.as_ref()?.decision.holds.first()?.hold)
+        let assessment = self.assessment.as_ref()?;
+        if assessment.pending.is_some() {
+            return Some(assessment.decision.holds.first()?.hold);
+        }
+        let refresh = assessment.refresh.as_ref().filter(|refresh| refresh.is_on_its_way())?;
+        Some(refresh.hold.unwrap_or(Hold::Refreshing))
     }
 }

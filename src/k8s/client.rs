@@ -46,7 +46,7 @@ impl Api {
         Ok(Self { client: connection::client(config, buffers)?, namespace })
     }
 
-    /// Builds requests for one resource in the namespace. `group` is empty or `apps`.
+    /// Builds requests for one resource in the namespace. `group` is empty, or one whose version is `v1`.
     pub fn resource(&self, group: &str, resource: &str) -> kube::core::Request {
         let root = if group.is_empty() { "/api/v1".to_owned() } else { format!("/apis/{group}/v1") };
         kube::core::Request::new(format!("{root}/namespaces/{}/{resource}", self.namespace))

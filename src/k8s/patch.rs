@@ -1,4 +1,4 @@
-//! The two patches that reroll sends.
+//! The patches that reroll sends to a workload and to its own pod.
 
 use http::{HeaderValue, header::CONTENT_TYPE};
 use kube::core::params::{Patch as Body, PatchParams};
@@ -9,11 +9,16 @@ use crate::{
         input::Access,
         outcome::{Failure, Patch},
     },
-    k8s::client::{Api, Error},
+    k8s::{client::Api, refusal::classify},
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
 };
 
 const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
+
+/// Names reroll as the field manager.
+pub fn params() -> PatchParams {
+    PatchParams { field_manager: Some("reroll".into()), ..PatchParams::default() }
+}
 
 pub async fn workload(api: &Api, patch: &Patch) -> Result<(), Failure> {
     let access =
@@ -59,25 +64,11 @@ async fn send(
     content_type: &'static str,
     body: &Value,
 ) -> Result<Value, Failure> {
-    let params = PatchParams { field_manager: Some("reroll".into()), ..PatchParams::default() };
     // kube builds a JSON patch only with one more crate. The request differs from a merge patch in this header alone.
     let request =
-        api.resource(access.group, access.resource).patch(name, &params, &Body::Merge(body)).map(|mut request| {
+        api.resource(access.group, access.resource).patch(name, &params(), &Body::Merge(body)).map(|mut request| {
             request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
             request
         });
     api.call(request).await.map_err(|error| classify(&error, access))
-}
-
-fn classify(error: &Error, access: Access) -> Failure {
-    let Error::Status(status) = error else { return Failure::Unanswered(error.to_string(), None) };
-    match status.code {
-        404 | 409 => Failure::Outdated,
-        // All that the server says of a failed `test`. A policy's refusal has the same code, and gives its reason.
-        422 if status.message.starts_with("the server rejected our request") => Failure::Outdated,
-        403 if status.message.contains("cannot patch resource") => Failure::Denied(access),
-        401 | 429 | 502..=504 => Failure::Unanswered(error.to_string(), status.retry_after),
-        _ if status.message.is_empty() => Failure::Unanswered(error.to_string(), status.retry_after),
-        _ => Failure::Refused(status.message.clone()),
-    }
 }

@@ -16,6 +16,7 @@ pub enum Reason {
     Watching,
     RolloutTriggered,
     Reloaded,
+    Refreshed,
     ChangeDeferred,
     ChangeDetected,
     SourceMissing,
@@ -27,11 +28,12 @@ pub enum Reason {
     RolloutFailed,
     RestartLoop,
     ReloadFailed,
+    RefreshFailed,
     SidecarFault,
 }
 
 impl Reason {
-    pub const WARNINGS: [Self; 10] = [
+    pub const WARNINGS: [Self; 11] = [
         Self::SourceMissing,
         Self::AccessDenied,
         Self::AnnotationInvalid,
@@ -41,6 +43,7 @@ impl Reason {
         Self::RolloutFailed,
         Self::RestartLoop,
         Self::ReloadFailed,
+        Self::RefreshFailed,
         Self::SidecarFault,
     ];
 

@@ -12,6 +12,8 @@ use crate::model::source::Source;
 pub enum Action {
     #[default]
     Rollout,
+    /// A rollout, except for the keys that the profile knows the program to take in by itself.
+    Refresh,
     Report,
     Reload(Reload),
     /// The container follows its config by itself. Only `reroll/containers` can set this, as `none`.
@@ -19,6 +21,11 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether it delivers changes by replacing the pods.
+    pub fn rolls(&self) -> bool {
+        matches!(self, Self::Rollout | Self::Refresh)
+    }
+
     pub fn reload(&self) -> Option<&Reload> {
         match self {
             Self::Reload(reload) => Some(reload),
@@ -53,6 +60,7 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Rollout => "rollout",
+            Self::Refresh => "refresh",
             Self::Report => "report",
             Self::Nothing => "none",
             Self::Reload(Reload::Signal { .. }) => "signal",

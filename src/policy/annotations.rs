@@ -21,6 +21,8 @@ pub const PROCESS: &str = "reroll/process";
 pub const URL: &str = "reroll/url";
 pub const FAST_SYNC: &str = "reroll/fast-sync";
 pub const CONTAINERS: &str = "reroll/containers";
+pub const REFRESH: &str = "reroll/refresh";
+pub const SYNC_TIMEOUT: &str = "reroll/sync-timeout";
 
 /// Written by reroll on the pod template.
 pub const CHECKSUM: &str = "reroll/checksum";
@@ -28,7 +30,7 @@ pub const LAST_CHANGE: &str = last_change::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 
-pub const SETTINGS: [&str; 15] = [
+pub const SETTINGS: [&str; 17] = [
     WATCH,
     AUTO,
     IGNORE,
@@ -44,6 +46,8 @@ pub const SETTINGS: [&str; 15] = [
     URL,
     FAST_SYNC,
     CONTAINERS,
+    REFRESH,
+    SYNC_TIMEOUT,
 ];
 pub const WRITTEN: [&str; 3] = [CHECKSUM, LAST_CHANGE, SYNC];
 

@@ -5,6 +5,7 @@ use std::{
     fmt,
 };
 
+use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use crate::model::source::{self, Source};
@@ -14,7 +15,8 @@ pub const MAX_SOURCES: usize = 128;
 const MAX_GLOB_LENGTH: usize = 253;
 const MAX_GLOBS: usize = 256;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Vec<String>")]
 pub struct Keys {
     /// Apart from the globs, so that thousands of names cost one look-up.
     names: BTreeSet<String>,
@@ -46,6 +48,12 @@ impl Keys {
         ours.any(|ours| theirs.starts_with(&ours) || (ours.starts_with(&theirs) && theirs != pattern))
     }
 
+    /// The name or the first glob that matches the key.
+    pub fn pattern_for(&self, key: &str) -> Option<String> {
+        let glob = || self.globs.iter().find(|glob| glob.matches(key)).map(WildMatch::pattern);
+        self.names.get(key).cloned().or_else(glob)
+    }
+
     pub fn patterns(&self) -> impl Iterator<Item = String> {
         self.globs.iter().map(WildMatch::pattern).chain(self.names.iter().cloned())
     }
@@ -69,6 +77,12 @@ impl<S: AsRef<str>> FromIterator<S> for Keys {
         let mut keys = Self::default();
         keys.extend(patterns);
         keys
+    }
+}
+
+impl From<Vec<String>> for Keys {
+    fn from(patterns: Vec<String>) -> Self {
+        Self::from_iter(patterns)
     }
 }
 

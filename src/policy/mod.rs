@@ -6,6 +6,7 @@ pub mod action;
 pub mod annotations;
 pub mod containers;
 pub mod dependency;
+pub mod dependents;
 pub mod duration;
 pub mod gate;
 pub mod generated;

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::{
     annotations::not_one_of,
     dependency::Dependency,
+    dependents::Dependents,
     gate::{Gate, GatedSource},
     generated::GeneratedKey,
     keys::{Entries, Keys},
@@ -65,6 +66,7 @@ pub struct Profile {
     /// Keys that another component generates. If it starts without one, it reads nothing from that source.
     #[serde(default)]
     awaits: Vec<SourceKeys>,
+    dependents: Option<Dependents>,
 }
 
 /// See [`Referring`].
@@ -111,6 +113,7 @@ pub struct InstalledProfile {
     pub dependency: Option<Dependency>,
     pub never: Entries,
     pub yaml: Entries,
+    pub dependents: Option<Dependents>,
 }
 
 impl Profiles {
@@ -178,6 +181,7 @@ impl Profiles {
             dependency: dependency.filter(|dependency| uses.iter().any(|found| found.source == dependency.source)),
             never: entries(&self.never),
             yaml: entries(&self.yaml),
+            dependents: profile.dependents.as_ref().map(|dependents| dependents.renamed(rename)),
         }
     }
 }

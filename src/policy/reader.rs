@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    action::Action,
     annotations::{self, Problem, Reader},
     containers::Reach,
     input::PolicyInput,
@@ -60,6 +61,10 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
     }
     add_peers(&mut policy, &peers, auto.is_none() && profile.is_none());
     policy.add_gated_sources();
+    if let Some(dependents) = policy.dependents.as_ref().filter(|_| policy.settings.action == Action::Refresh) {
+        // It is read only to see whether the key is there.
+        policy.sources.entry(dependents.picked_up_if.source.clone()).or_default();
+    }
     if policy.sources.len() > MAX_SOURCES {
         let cause = format!(
             "the pod has {} sources, and the limit is {MAX_SOURCES}; leave some out with reroll/ignore",
@@ -114,6 +119,7 @@ fn add_profile(policy: &mut Policy, profile: InstalledProfile) {
     }
     policy.referring = profile.referring;
     policy.dependency = profile.dependency;
+    policy.dependents = profile.dependents;
 }
 
 /// Our own annotations win: a source that they chose keeps its keys. `follow_spec` is false if `reroll/auto` or a

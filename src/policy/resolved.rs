@@ -7,6 +7,7 @@ use super::{
     annotations::{ACTION, CONTAINERS, Problem},
     containers::{Actions, Reach},
     dependency::Dependency,
+    dependents::Dependents,
     gate::Gate,
     generated::GeneratedKey,
     keys::{Entries, Keys, MAX_SOURCES},
@@ -42,6 +43,8 @@ pub struct Policy {
     pub dependency: Option<Dependency>,
     /// The Secrets that these settings refer to join `sources` through [`Policy::follow`].
     pub(super) referring: Option<Referring>,
+    /// Set if the profile knows of objects that depend on the config.
+    pub dependents: Option<Dependents>,
     pub(super) ignore: Entries,
     pub(super) yaml: Entries,
     /// Sources that no pattern may bring in.
@@ -81,13 +84,17 @@ impl Policy {
         Actions { default: &self.settings.action, reach: &self.reach, own: &self.settings.containers }
     }
 
+    /// The profile's dependents, if the settings let reroll refresh them.
+    pub fn refreshed_dependents(&self) -> Option<&Dependents> {
+        self.dependents.as_ref().filter(|_| self.settings.refresh && self.settings.action != Action::Report)
+    }
+
     /// Whether a change can lead to a rollout, which takes `patch` on the workload.
     pub fn may_roll(&self) -> bool {
         let actions = self.actions();
-        let is_set_to_roll =
-            *actions.default == Action::Rollout || actions.own.values().any(|own| *own == Action::Rollout);
+        let is_set_to_roll = actions.default.rolls() || actions.own.values().any(Action::rolls);
         let needs_restart = |found: &Use| match actions.of(&found.container) {
-            Action::Rollout => true,
+            Action::Rollout | Action::Refresh => true,
             Action::Reload(_) => found.frozen().is_some(),
             Action::Report | Action::Nothing => false,
         };

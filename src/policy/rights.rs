@@ -2,7 +2,11 @@
 
 use serde::Serialize;
 
-use super::{resolved::Policy, uses::Use};
+use super::{
+    dependents::{Dependents, LEDGER_LEASE},
+    resolved::Policy,
+    uses::Use,
+};
 use crate::model::{objects::workload::WorkloadKind, source::SourceKind};
 
 const READ: [Verb; 3] = [Verb::Get, Verb::List, Verb::Watch];
@@ -33,16 +37,20 @@ impl Verb {
 /// One rule of a Role.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Right {
-    pub group: &'static str,
-    pub resource: &'static str,
+    pub group: String,
+    pub resource: String,
     /// The objects that it is limited to. As in a Role, no names means every object in the namespace.
     pub names: Vec<String>,
     pub verbs: Vec<Verb>,
 }
 
 impl Right {
-    fn on_all(group: &'static str, resource: &'static str, verbs: &[Verb]) -> Self {
-        Self { group, resource, names: Vec::new(), verbs: verbs.to_vec() }
+    fn on_all(group: &str, resource: &str, verbs: &[Verb]) -> Self {
+        Self { group: group.to_owned(), resource: resource.to_owned(), names: Vec::new(), verbs: verbs.to_vec() }
+    }
+
+    fn only(self, names: Vec<String>) -> Self {
+        Self { names, ..self }
     }
 
     pub fn allows(&self, verb: Verb) -> bool {
@@ -67,7 +75,7 @@ pub fn needed(
     if let Some((kind, name)) = workload {
         let may_roll = policy.may_roll() || reloads_an_unreadable_volume(policy, can_read_volume);
         let verbs = read_and_patch_if(may_roll);
-        rights.push(Right { group: "apps", resource: kind.resource(), names: vec![name.to_owned()], verbs });
+        rights.push(Right::on_all("apps", kind.resource(), &verbs).only(vec![name.to_owned()]));
         if let Some(revisions) = kind.revision_resource() {
             rights.push(Right::on_all("apps", revisions, &[Verb::Get]));
         }
@@ -78,13 +86,29 @@ pub fn needed(
     rights
 }
 
+/// The rights to refresh the profile's dependents, and to wait for their syncs. Restarts work without them.
+pub fn on_dependents(policy: &Policy) -> Vec<Right> {
+    const LEASES: &str = "coordination.k8s.io";
+    let Some(Dependents { group, resource, .. }) = &policy.dependents else { return Vec::new() };
+    if policy.refreshed_dependents().is_some() {
+        return vec![
+            Right::on_all(group, resource, &[Verb::List, Verb::Patch]),
+            // A Role cannot limit `create` to a name.
+            Right::on_all(LEASES, "leases", &[Verb::Create]),
+            Right::on_all(LEASES, "leases", &[Verb::Get, Verb::Patch]).only(vec![LEDGER_LEASE.to_owned()]),
+        ];
+    }
+    let waits_for_syncs = policy.may_roll() && !policy.settings.sync_timeout.is_zero();
+    Vec::from_iter(waits_for_syncs.then(|| Right::on_all(group, resource, &[Verb::List])))
+}
+
 fn on_sources(policy: &Policy, kind: SourceKind) -> Vec<Right> {
     let Some(resource) = kind.resource() else { return Vec::new() };
     let mut rights = Vec::new();
     let sources = policy.sources.keys().filter(|source| source.kind == kind);
     let names: Vec<String> = sources.map(|source| source.name.clone()).collect();
     if !names.is_empty() {
-        rights.push(Right { group: "", resource, names, verbs: READ.to_vec() });
+        rights.push(Right::on_all("", resource, &READ).only(names));
     }
     // To match names against a pattern, the sidecar must see every object of the kind.
     if policy.patterns.iter().any(|pattern| pattern.kind == kind) {

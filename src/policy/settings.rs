@@ -21,6 +21,10 @@ pub struct Settings {
     pub window: Option<Window>,
     pub suspend: bool,
     pub fast_sync: bool,
+    /// Whether to refresh the profile's dependents.
+    pub refresh: bool,
+    /// The longest time for which a rollout waits for the dependents' running syncs.
+    pub sync_timeout: Duration,
 }
 
 impl Default for Settings {
@@ -33,6 +37,8 @@ impl Default for Settings {
             window: None,
             suspend: false,
             fast_sync: false,
+            refresh: true,
+            sync_timeout: Duration::from_mins(2),
         }
     }
 }
@@ -41,7 +47,7 @@ impl Settings {
     /// `pause_period` is Reloader's name for the minimum interval.
     pub fn read(reader: &mut Reader, spec: &PodSpec, pause_period: Option<Duration>) -> Self {
         let default = Self::default();
-        Self {
+        let settings = Self {
             action: read_action(reader).unwrap_or(default.action),
             containers: reader.get(names::CONTAINERS, |text| containers::parse(text, spec)).unwrap_or_default(),
             debounce: reader.get(names::DEBOUNCE, duration::parse).unwrap_or(default.debounce),
@@ -52,12 +58,35 @@ impl Settings {
             window: reader.get(names::WINDOW, str::parse),
             suspend: reader.get(names::SUSPEND, boolean).unwrap_or(default.suspend),
             fast_sync: reader.get(names::FAST_SYNC, boolean).unwrap_or(default.fast_sync),
+            refresh: reader.get(names::REFRESH, boolean).unwrap_or(default.refresh),
+            sync_timeout: reader.get(names::SYNC_TIMEOUT, duration::parse).unwrap_or(default.sync_timeout),
+        };
+        settings.check_the_refresh(reader);
+        settings
+    }
+
+    fn check_the_refresh(&self, reader: &mut Reader) {
+        let is_the_action = self.action == Action::Refresh;
+        if is_the_action && !self.refresh {
+            let cause = format!("it turns off what {}: refresh asks for; remove one of the two", names::ACTION);
+            reader.refuse(names::REFRESH, cause);
+        }
+        if reader.has(names::PROFILE) {
+            return;
+        }
+        if is_the_action {
+            reader.refuse(names::ACTION, format!("refresh needs {}, which says what to refresh", names::PROFILE));
+        }
+        for name in [names::REFRESH, names::SYNC_TIMEOUT] {
+            if reader.has(name) {
+                reader.refuse(name, format!("it has no effect without {}", names::PROFILE));
+            }
         }
     }
 }
 
 fn read_action(reader: &mut Reader) -> Option<Action> {
-    const ACTIONS: [&str; 4] = ["rollout", "signal", "http", "report"];
+    const ACTIONS: [&str; 5] = ["rollout", "signal", "http", "refresh", "report"];
     let signal = reader.get(names::SIGNAL, str::parse).unwrap_or_default();
     let process = reader.get(names::PROCESS, parse_process);
     let url = reader.get(names::URL, str::parse);
@@ -79,6 +108,7 @@ fn read_action(reader: &mut Reader) -> Option<Action> {
             "the name of the process to signal",
         ),
         "http" => (url.map(HttpReload::post).map(Reload::Http), names::URL, "the URL to POST to"),
+        "refresh" => return Some(Action::Refresh),
         "report" => return Some(Action::Report),
         _ => return Some(Action::Rollout),
     };

@@ -9,7 +9,11 @@ use tokio::{
 
 use super::{files, gate, metrics::Metrics, preparations};
 use crate::{
-    argocd::{lint::Config, references},
+    argocd::{
+        lint::Config,
+        references,
+        refresh::{activity, runner},
+    },
     decide::input::{Observation, Wanted, WatchSubject},
     k8s::{
         self,
@@ -23,6 +27,7 @@ use crate::{
 pub struct Observers {
     /// `None` when the sidecar runs from flags.
     api: Option<Api>,
+    pod: String,
     reporter: Reporter,
     metrics: Metrics,
     tasks: JoinSet<()>,
@@ -31,6 +36,8 @@ pub struct Observers {
     watches: BTreeMap<WatchSubject, AbortHandle>,
     files: Option<AbortHandle>,
     preparations: Option<AbortHandle>,
+    refresh: Option<AbortHandle>,
+    activity: Option<AbortHandle>,
 }
 
 impl Observers {
@@ -39,6 +46,7 @@ impl Observers {
         let on_contact = Arc::new(move |subject: &WatchSubject| contacts.note_contact(subject, Time::now()));
         let mut observers = Self {
             api,
+            pod: pod.to_owned(),
             reporter: Reporter { observations, on_contact },
             metrics,
             tasks: JoinSet::new(),
@@ -46,6 +54,8 @@ impl Observers {
             watches: BTreeMap::new(),
             files: None,
             preparations: None,
+            refresh: None,
+            activity: None,
         };
         observers.start(WatchSubject::Pod, |observer| k8s::owner::follow_pod(observer, pod.to_owned()));
         observers
@@ -63,7 +73,22 @@ impl Observers {
             let task = wanted.preparations.then(|| preparations::follow(self.reporter.clone()));
             replace(&mut self.preparations, task.map(|task| self.tasks.spawn(task)));
         }
+        self.follow_the_dependents(&wanted);
         self.running = wanted;
+    }
+
+    fn follow_the_dependents(&mut self, wanted: &Wanted) {
+        let Some(api) = &self.api else { return };
+        let observer = || Observer { api: api.clone(), reporter: self.reporter.clone() };
+        let both = self.running.refresh.as_ref().zip(wanted.refresh.as_ref());
+        if !both.is_some_and(|(running, wanted)| running.is_the_same_task(wanted)) {
+            let task = wanted.refresh.clone().map(|refresh| runner::run(observer(), refresh, self.pod.clone()));
+            replace(&mut self.refresh, task.map(|task| self.tasks.spawn(task)));
+        }
+        if self.running.activity != wanted.activity {
+            let task = wanted.activity.then(|| activity::follow(observer()));
+            replace(&mut self.activity, task.map(|task| self.tasks.spawn(task)));
+        }
     }
 
     fn stop_outdated_watches(&mut self, wanted: &Wanted) {

@@ -11,7 +11,6 @@ use crate::{
     model::finding::Severity,
     policy::{
         self, Parsed,
-        action::Action,
         annotations::{self, Problem},
     },
 };
@@ -124,7 +123,7 @@ fn without_effect(workload: &WorkloadManifest<'_>, name: &str, parsed: &Parsed, 
             "the annotations choose nothing to watch",
             "name a source in reroll/watch, or use one in the pod with reroll/auto",
         )
-    } else if all_valid && workload.kind.is_none() && parsed.policy.settings.action == Action::Rollout {
+    } else if all_valid && workload.kind.is_none() && parsed.policy.settings.action.rolls() {
         ("only a Deployment, StatefulSet or DaemonSet can be rolled", "set reroll/action to signal, http or report")
     } else {
         return None;

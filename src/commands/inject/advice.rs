@@ -83,7 +83,7 @@ pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
 
 /// The changes that only a rollout could deliver, and how to avoid that.
 fn what_needs_a_rollout(policy: &Policy) -> Option<&'static str> {
-    if policy.settings.action == Action::Rollout && policy.settings.containers.is_empty() {
+    if policy.settings.action.rolls() && policy.settings.containers.is_empty() {
         return Some("a change is only reported in an Event; set reroll/action to signal or http to reload in place");
     }
     policy.watched_uses().find_map(|found| match policy.actions().of(&found.container) {

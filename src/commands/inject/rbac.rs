@@ -7,7 +7,7 @@ use crate::policy::rights::{Right, Verb};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
-/// With `is_limited`, the admission policy applies to every `patch` that the Role grants.
+/// With `is_limited`, the admission policy applies to every `patch` on a workload or pod that the Role grants.
 pub fn role_and_binding(target: &Target<'_>, name: &str, rights: &[Right], is_limited: bool) -> [Value; 2] {
     let metadata = metadata::for_generated(name, target.workload.object.namespace());
     let api_version = format!("{GROUP}/v1");
@@ -32,7 +32,8 @@ pub fn service_account<'a>(target: &Target<'a>) -> &'a str {
 
 fn rule(right: &Right, is_limited: bool) -> Value {
     let mut verbs: Vec<&str> = right.verbs.iter().map(|verb| verb.name()).collect();
-    if is_limited && right.allows(Verb::Patch) {
+    let is_a_workload_or_pod = matches!(right.group.as_str(), "apps" | "");
+    if is_limited && is_a_workload_or_pod && right.allows(Verb::Patch) {
         verbs.push(LIMITED_VERB);
     }
     let mut rule = json!({"apiGroups": [right.group], "resources": [right.resource]});

@@ -128,7 +128,8 @@ impl Run<'_> {
 
         let object = &target.workload.object;
         let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
-        let rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);
+        let mut rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);
+        rights.extend(rights::on_dependents(&target.policy));
         if rights.is_empty() {
             return Ok(());
         }

@@ -5,13 +5,14 @@ use serde_json::Value;
 use super::{
     dependency,
     install::Side,
-    outcome::{Effect, WorkloadPlan},
+    outcome::{Effect, PlannedRefresh, WorkloadPlan},
     rehearsal::{Rehearsal, rehearse},
     template,
 };
 use crate::{
+    argocd::refresh::scope::Scope,
     decide::{
-        assessment::Assessment,
+        assessment::{Assessment, OwedRefresh},
         gate::GateFinding,
         missing::Missing,
         rule::{Held, Hold},
@@ -47,6 +48,9 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
         describe_decision(assessment, entry);
         let note = "it has no sidecar in these manifests; this holds only if reroll inject runs later";
         entry.note_if(new.workload.spec.sidecar().is_none(), note);
+    }
+    if let Some(refresh) = assessment.refresh.as_ref().filter(|_| spec["replicas"] != 0) {
+        describe_refresh(refresh, entry);
     }
     if matches!(entry.outcome, Effect::Restart | Effect::TemplateChanged) {
         entry.notes.extend(pods_left_behind(&spec["updateStrategy"]));
@@ -104,7 +108,7 @@ fn describe_faults(assessment: &Assessment) -> Vec<String> {
 fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut WorkloadPlan) {
     // The sidecar reloads what it can while a rollout is held. It is that rollout which a reviewer should see.
     match decision.holds.first() {
-        _ if decision.roll => entry.outcome = Effect::Restart,
+        _ if decision.will_roll() => entry.outcome = Effect::Restart,
         Some(held) if held.hold != Hold::Report => hold(entry, *held),
         _ if !decision.reloads.is_empty() => entry.outcome = Effect::Reload,
         _ => entry.outcome = Effect::Report,
@@ -119,6 +123,20 @@ fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut
     let opening = if entry.outcome == Effect::Held { "the other keys are reloaded meanwhile, " } else { "" };
     for (receiver, work) in work.reloads.iter().filter(|(receiver, _)| decision.reloads.contains(receiver)) {
         entry.notes.push(format!("{opening}by {}", receiver.describe(&work.reload)));
+    }
+}
+
+fn describe_refresh(refresh: &OwedRefresh, entry: &mut WorkloadPlan) {
+    entry.refresh = Some(PlannedRefresh {
+        applications: Scope::of(&refresh.keys).to_string(),
+        source: refresh.source.clone(),
+        keys: refresh.keys.clone(),
+        held: refresh.hold.map(Hold::name),
+    });
+    match (entry.outcome, refresh.hold) {
+        (Effect::Nothing, Some(reason)) => hold(entry, Held { hold: reason, until: None }),
+        (Effect::Nothing, None) => entry.outcome = Effect::Refresh,
+        _ => {}
     }
 }
 

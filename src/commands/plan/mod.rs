@@ -33,6 +33,7 @@ pub fn plan(old: &[Document], new: &[Document], now: Time) -> Result<Plan, Error
             outcome: Effect::Nothing,
             held: None,
             keys: BTreeMap::new(),
+            refresh: None,
             notes: Vec::new(),
         };
         match (old.side(id), new.side(id)) {

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::decide::work::Changes;
+use crate::{
+    decide::{dependents::ledger::KeySet, work::Changes},
+    model::source::Source,
+};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Plan {
@@ -20,7 +23,19 @@ pub struct WorkloadPlan {
     /// Why it is held, as the metric `reroll_held` names it.
     pub held: Option<&'static str>,
     pub keys: Changes,
+    pub refresh: Option<PlannedRefresh>,
     pub notes: Vec<String>,
+}
+
+/// The Argo CD Applications that would be refreshed. Only the cluster knows their names.
+#[derive(Debug, Serialize)]
+pub struct PlannedRefresh {
+    /// Such as "those that manage apps/Deployment".
+    pub applications: String,
+    pub source: Source,
+    pub keys: KeySet,
+    /// Why it is held, as the metric `reroll_held` names it.
+    pub held: Option<&'static str>,
 }
 
 impl WorkloadPlan {
@@ -37,6 +52,7 @@ pub enum Effect {
     Restart,
     TemplateChanged,
     Reload,
+    Refresh,
     Held,
     Report,
     Created,

@@ -66,6 +66,7 @@ pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehe
         after.insert(source, is);
     }
     show_sources(&mut judge, &before, &policy, new.workload, CREATED + SECOND);
+    judge.step(started + SECOND * 10);
     show_sources(&mut judge, &after, &policy, new.workload, edited);
     judge.step(edited);
     judge.observe(Observation::Dependency(dependency::pods_left_running(old, new, &policy, started)), edited);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::outcome::{Effect, Plan, WorkloadPlan};
+use super::outcome::{Effect, Plan, PlannedRefresh, WorkloadPlan};
 
 impl Effect {
     /// What it says of one workload, and its word in the summary.
@@ -11,6 +11,7 @@ impl Effect {
             Self::Restart => ("restarts", "restarted by reroll"),
             Self::TemplateChanged => ("restarts anyway, since its pod template changed", "restarted anyway"),
             Self::Reload => ("reloads in place", "reloaded"),
+            Self::Refresh => ("refreshes Applications, and does not restart", "only refreshing"),
             Self::Held => ("is held", "held"),
             Self::Report => ("only reports the change", "reported"),
             Self::Created => ("is new", "new"),
@@ -27,6 +28,13 @@ impl fmt::Display for WorkloadPlan {
         writeln!(f, "{}{namespace} {}{reason}", self.workload, self.outcome.words().0)?;
         for (source, keys) in &self.keys {
             writeln!(f, "  {source}: {}", keys.iter().collect::<Vec<_>>().join(", "))?;
+        }
+        if let Some(PlannedRefresh { applications, source, keys, held }) = &self.refresh {
+            if self.keys.is_empty() {
+                writeln!(f, "  {source}: {}", keys.iter().cloned().collect::<Vec<_>>().join(", "))?;
+            }
+            let when = if held.is_some() { " once it is no longer held" } else { "" };
+            writeln!(f, "  refreshes Applications{when}: {applications}")?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "  note: {note}"))
     }

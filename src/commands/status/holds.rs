@@ -59,6 +59,8 @@ fn meaning(hold: Hold) -> &'static str {
         Hold::Unrollable => "reroll cannot roll this pod's owner",
         Hold::Report => "nothing is restarted, because the action is report",
         Hold::Dependency => "waiting until Redis has restarted with the new password",
+        Hold::Refreshing => "the Applications that the change concerns are being refreshed",
+        Hold::Syncing => "waiting for running syncs to finish, for at most reroll/sync-timeout",
         Hold::Files => "waiting for the kubelet to update the mounted files; reroll/fast-sync makes that faster",
     }
 }

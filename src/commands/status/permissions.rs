@@ -14,8 +14,8 @@ use crate::{
 /// One verb on one object, or on all objects of a resource. It has the shape of a review's `resourceAttributes`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Permission {
-    pub group: &'static str,
-    pub resource: &'static str,
+    pub group: String,
+    pub resource: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub verb: Verb,
@@ -39,7 +39,12 @@ fn split(right: &Right) -> Vec<Permission> {
     let mut permissions = Vec::new();
     for name in names {
         for &verb in &right.verbs {
-            permissions.push(Permission { group: right.group, resource: right.resource, name: name.clone(), verb });
+            permissions.push(Permission {
+                group: right.group.clone(),
+                resource: right.resource.clone(),
+                name: name.clone(),
+                verb,
+            });
         }
     }
     permissions
@@ -50,7 +55,7 @@ impl Permission {
     pub fn object(&self) -> String {
         match &self.name {
             Some(name) => format!("{}/{name}", self.resource),
-            None => self.resource.to_owned(),
+            None => self.resource.clone(),
         }
     }
 

@@ -3,6 +3,7 @@
 pub mod actions;
 pub mod changes;
 mod dependency;
+pub mod dependents;
 mod holds;
 mod names;
 mod problems;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     model::snapshot::{Entry, Snapshot},
-    policy::uses::Frozen,
+    policy::{keys::Keys, uses::Frozen},
 };
 
 /// How the containers of one pod stand with one source.
@@ -21,6 +21,13 @@ pub struct Staleness<'a> {
     pub lagging: BTreeSet<&'a str>,
     /// The kubelet gave the pod files that were already outdated, and still serves them.
     pub undelivered: bool,
+}
+
+impl Staleness<'_> {
+    /// Drops the differences in `keys`, except where the pod spec hands the key to a container that keeps it.
+    pub fn spare_keys_read_live(&mut self, keys: &Keys) {
+        self.differences.retain(|found| found.frozen.is_some() || !found.key.is_some_and(|key| keys.matches(key)));
+    }
 }
 
 /// One key of which one container has another value than the live one.

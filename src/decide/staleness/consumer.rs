@@ -156,7 +156,7 @@ impl<'a> PodView<'a> {
         let is_path = source.source.is_path();
         let read = reads.last_or(if is_path { start.second().into() } else { start.by_the_program() });
         let mut states = source.timeline.fitting(read, |_| true);
-        if is_path && *self.actions.of(container) == Action::Rollout {
+        if is_path && self.actions.of(container).rolls() {
             // An init container often writes the file in the same second as the start. Take the newest state, or every
             // new pod would look stale.
             states = Vec::from_iter(states.pop());

@@ -4,6 +4,7 @@ mod gate;
 mod helm;
 mod installs;
 mod kustomize;
+mod refresh;
 mod restarts;
 mod secrets;
 
@@ -142,6 +143,7 @@ impl ArgoCd {
     fn rolled(&self) -> Vec<String> {
         let is_rollout = |entry: &Value| {
             entry["verb"] == "patch"
+                && entry["objectRef"]["apiGroup"] == "apps"
                 && entry["responseStatus"]["code"] == 200
                 && !text(&entry["requestURI"]).contains("dryRun")
         };

@@ -11,6 +11,7 @@
 
 pub mod api;
 mod app;
+mod applications;
 mod folder;
 pub mod http;
 mod manifest;
@@ -25,6 +26,7 @@ mod wait;
 mod webhook;
 
 pub use app::App;
+pub use applications::Applications;
 pub use folder::Folder;
 pub use manifest::{config_map, items, secret, text};
 pub use namespace::Namespace;

@@ -1,0 +1,8 @@
+//! Applications: refreshing those that a change of argocd-cm concerns, and telling whether any is syncing.
+
+pub mod activity;
+mod application;
+mod listing;
+mod record;
+pub mod runner;
+pub mod scope;

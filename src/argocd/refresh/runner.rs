@@ -1,0 +1,206 @@
+//! Works off the ledger: finds the Applications that each pass concerns, and asks for their refresh at a steady pace.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use http::StatusCode;
+use kube::core::params::Patch;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    application::{self, Depth, RefreshRequest},
+    listing::Listing,
+    record::Record,
+    scope::Scope,
+};
+use crate::{
+    decide::{
+        dependents::{
+            goal::RefreshGoal,
+            ledger::{Ledger, Pass},
+            news::{FinishedPass, RefreshNews, WantedRefresh},
+        },
+        input::Observation,
+        outcome::Failure,
+    },
+    k8s::{client::Error, observer::Observer, patch, refusal::classify},
+    model::{backoff::Backoff, clock::Time},
+};
+
+/// A normal refresh costs repo-server a look-up in its cache, and in Git. A hard one makes it render the manifests.
+const PAUSE_AFTER_NORMAL: Duration = Duration::from_millis(50);
+const PAUSE_AFTER_HARD: Duration = Duration::from_millis(500);
+
+/// How often progress is stored. After a crash, at most this much work is done again.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
+
+/// An internal error comes from etcd or from a webhook that is down. It may pass, or it may concern one namespace for good.
+const RETRIES: usize = 5;
+
+/// Returns once nothing is owed. It can be dropped at any time, and a later call goes on from the last checkpoint.
+pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
+    let mut runner = Runner {
+        record: Record::new(observer.api.clone(), wanted.owner, pod),
+        listing: Listing::new(observer.api.clone()),
+        observer,
+        goal: wanted.goal,
+        ledger: wanted.remembered,
+        last_checkpoint: Instant::now(),
+        last_refusal: None,
+    };
+    let mut backoff = Backoff::default();
+    while let Err(failure) = runner.catch_up().await {
+        let mut wait = backoff.next_wait();
+        if let Failure::Unanswered(_, Some(asked_for)) = failure {
+            wait = wait.max(asked_for);
+        }
+        // Losing a race against another shard is part of the normal course.
+        if failure != Failure::Outdated {
+            tracing::warn!(?failure, retry_in = ?wait, "cannot refresh Applications");
+            runner.report(RefreshNews::Failed(failure)).await;
+        }
+        sleep(wait).await;
+    }
+}
+
+struct Runner {
+    observer: Observer,
+    record: Record,
+    listing: Listing,
+    goal: RefreshGoal,
+    ledger: Ledger,
+    last_checkpoint: Instant,
+    /// Why an Application of the current pass could not be refreshed.
+    last_refusal: Option<String>,
+}
+
+impl Runner {
+    async fn catch_up(&mut self) -> Result<(), Failure> {
+        let stored = self.wait_for_our_turn().await?;
+        self.ledger.take_on(&self.goal);
+        if stored.as_ref() != Some(&self.ledger) || self.ledger.next_pass().is_some() {
+            self.checkpoint().await?;
+        }
+        while let Some(pass) = self.ledger.next_pass().cloned() {
+            self.work_off(&pass).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes over the stored ledger, and returns it, once no other shard is working on it.
+    async fn wait_for_our_turn(&mut self) -> Result<Option<Ledger>, Failure> {
+        loop {
+            let stored = self.record.read().await?;
+            if let Some(stored) = &stored {
+                self.ledger.clone_from(stored);
+                self.report(RefreshNews::Progress(stored.clone())).await;
+            }
+            if !self.record.is_held_by_another() {
+                return Ok(stored);
+            }
+            sleep(CHECKPOINT_INTERVAL / 2).await;
+        }
+    }
+
+    async fn work_off(&mut self, pass: &Pass) -> Result<(), Failure> {
+        let scope = Scope::of(&pass.keys);
+        for (name, request) in self.find_the_rest(&scope, pass.cursor.as_ref()).await? {
+            self.refresh(name, &request).await?;
+            self.checkpoint_if_due().await?;
+            sleep(if request.depth == Depth::Hard { PAUSE_AFTER_HARD } else { PAUSE_AFTER_NORMAL }).await;
+        }
+        // The Event comes before the checkpoint. If the pod dies in between, the next one gives the same Event again.
+        if let Some(pass) = self.ledger.finish_pass() {
+            let finished = describe(pass, &scope, self.last_refusal.take());
+            self.report(RefreshNews::Finished(finished)).await;
+        }
+        if let Some(refusal) = self.record.refusal.clone() {
+            self.report(RefreshNews::Unrecorded(refusal)).await;
+        }
+        self.checkpoint().await
+    }
+
+    /// The Applications in `scope` that come after `cursor`. The list ends first, as a slow pass would outlast it.
+    async fn find_the_rest(
+        &mut self,
+        scope: &Scope,
+        cursor: Option<&String>,
+    ) -> Result<BTreeMap<String, RefreshRequest>, Failure> {
+        let mut rest = BTreeMap::new();
+        self.listing.rewind();
+        loop {
+            let page = self.listing.next_page().await?;
+            for application in &page.applications {
+                let name = application.qualified_name();
+                if let Some(depth) = scope.depth_for(application).filter(|_| Some(&name) > cursor) {
+                    rest.insert(name, application.request(depth));
+                }
+            }
+            if page.is_last {
+                return Ok(rest);
+            }
+            self.checkpoint_if_due().await?;
+        }
+    }
+
+    /// A refusal that is about this one Application must not keep the others from their refresh.
+    async fn refresh(&mut self, qualified_name: String, request: &RefreshRequest) -> Result<(), Failure> {
+        let (namespace, name) = qualified_name.split_once('/').unwrap_or_default();
+        let mut sent = self.patch(namespace, name, request).await;
+        for _ in 0..RETRIES {
+            if !sent.as_ref().is_err_and(|error| error.is(StatusCode::INTERNAL_SERVER_ERROR)) {
+                break;
+            }
+            sleep(CHECKPOINT_INTERVAL).await;
+            self.checkpoint_if_due().await?;
+            sent = self.patch(namespace, name, request).await;
+        }
+        let refusal = match sent.map_err(|error| classify(&error, application::access())) {
+            Ok(()) => None,
+            // It was deleted.
+            Err(Failure::Outdated) => return Ok(()),
+            Err(Failure::Refused(cause)) => Some(cause),
+            Err(Failure::Denied(_)) if namespace != self.observer.api.namespace => {
+                Some("the controller's service account may not patch Applications in that namespace".to_owned())
+            }
+            Err(failure) => return Err(failure),
+        };
+        if let Some(cause) = &refusal {
+            self.last_refusal = Some(format!("{qualified_name}: {}", cause.trim_end_matches('.')));
+        }
+        self.ledger.note_progress(qualified_name, refusal.is_some());
+        Ok(())
+    }
+
+    async fn patch(&self, namespace: &str, name: &str, request: &RefreshRequest) -> Result<(), Error> {
+        let body = Patch::Merge(request.patch(Time::now()));
+        let request = application::requests(Some(namespace)).patch_metadata(name, &patch::params(), &body);
+        self.observer.api.bytes(request).await.map(drop)
+    }
+
+    async fn checkpoint_if_due(&mut self) -> Result<(), Failure> {
+        if self.last_checkpoint.elapsed() < CHECKPOINT_INTERVAL {
+            return Ok(());
+        }
+        self.checkpoint().await
+    }
+
+    async fn checkpoint(&mut self) -> Result<(), Failure> {
+        self.record.write(&self.ledger).await?;
+        self.last_checkpoint = Instant::now();
+        self.report(RefreshNews::Progress(self.ledger.clone())).await;
+        Ok(())
+    }
+
+    async fn report(&self, news: RefreshNews) {
+        self.observer.reporter.report(Observation::Refresh(news)).await;
+    }
+}
+
+fn describe(pass: Pass, scope: &Scope, last_refusal: Option<String>) -> FinishedPass {
+    let count = |count: u32| if count == 1 { "1 Application".to_owned() } else { format!("{count} Applications") };
+    let example = last_refusal.map(|refusal| format!(", such as {refusal}")).unwrap_or_default();
+    let refusals = (pass.refused > 0).then(|| {
+        format!("Could not refresh {}{example}. Fix the cause, and refresh them by hand.", count(pass.refused))
+    });
+    FinishedPass { summary: format!("Refreshed {}: {scope}.", count(pass.refreshed)), refusals, pass }
+}

@@ -1,0 +1,149 @@
+//! The record of which refreshes are owed. It is stored outside the pod, so that any replica can go on from it.
+//!
+//! A change gets one pass over the dependents at once. If the program is restarted for it, it gets a second pass after
+//! the restart, since the first one may have met outdated caches.
+//!
+//! A field that is added to this format needs a default, so that the records of earlier releases still open.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::goal::{MAX_NAME_BYTES, RefreshGoal, RestartState, Values};
+use crate::{
+    model::digest::{Digest, Hasher},
+    policy::peers::Marks,
+};
+
+const MAX_PASSES: usize = 4;
+
+pub type KeySet = BTreeSet<String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ledger {
+    /// The config whose refreshes are done, or are noted below.
+    values: Values,
+    /// Differs for each change that was taken on.
+    change: Digest,
+    /// The newest is last, and runs first. So a quick refresh never waits for a slow one.
+    passes: Vec<Pass>,
+    after_restart: KeySet,
+    /// If set, the restart that `after_restart` waits for has not begun while the workload has this template.
+    template: Option<Digest>,
+}
+
+/// One walk through the dependents that some keys concern, in the order of their names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pass {
+    pub keys: KeySet,
+    /// Both passes of a change share this, and so give one Event.
+    pub change: Digest,
+    /// The last dependent that was dealt with.
+    pub cursor: Option<String>,
+    pub refreshed: u32,
+    pub refused: u32,
+}
+
+impl Ledger {
+    /// For dependents that are taken to show `values` already. The pod was restarted for `restarted_for`.
+    pub fn new(values: Values, restarted_for: KeySet) -> Self {
+        Self { change: digest(&values, Digest::default()), values, after_restart: restarted_for, ..Self::default() }
+    }
+
+    /// The keys whose values differ from those that were taken on, or that only one side has.
+    pub fn changed_keys(&self, live: &Values) -> KeySet {
+        let keys = self.values.keys().chain(live.keys());
+        keys.filter(|key| self.values.get(*key) != live.get(*key)).cloned().collect()
+    }
+
+    /// Whether some dependent may not show `live` yet, leaving aside the pass after a restart.
+    pub fn owes(&self, live: &Values) -> bool {
+        self.values != *live || !self.passes.is_empty()
+    }
+
+    /// Notes the passes that `goal` calls for. Doing so again with the same goal changes nothing.
+    pub fn take_on(&mut self, goal: &RefreshGoal) {
+        let changed = self.changed_keys(&goal.values);
+        let mut due = changed.clone();
+        if self.is_restarted(goal.restart) {
+            due.append(&mut self.after_restart);
+        }
+        if !changed.is_empty() {
+            self.values.clone_from(&goal.values);
+            self.change = digest(&self.values, self.change);
+            self.await_a_restart(changed, goal);
+        }
+        if !due.is_empty() {
+            self.add_pass(due, goal);
+        }
+    }
+
+    fn is_restarted(&self, restart: RestartState) -> bool {
+        match restart {
+            RestartState::Outstanding => false,
+            RestartState::Done => true,
+            RestartState::RolledOut(template) => self.template != Some(template),
+        }
+    }
+
+    fn await_a_restart(&mut self, mut changed: KeySet, goal: &RefreshGoal) {
+        changed.retain(|key| goal.restarts_for.is_relevant(key, Marks::default()));
+        if changed.is_empty() {
+            return;
+        }
+        self.template = match goal.restart {
+            RestartState::Done => return,
+            RestartState::Outstanding => None,
+            RestartState::RolledOut(template) => Some(template),
+        };
+        self.after_restart.append(&mut changed);
+        shorten(&mut self.after_restart, goal);
+    }
+
+    fn add_pass(&mut self, mut keys: KeySet, goal: &RefreshGoal) {
+        for earlier in &mut self.passes {
+            earlier.keys.retain(|key| !keys.contains(key));
+        }
+        self.passes.retain(|earlier| !earlier.keys.is_empty());
+        if self.passes.len() >= MAX_PASSES {
+            keys.extend(self.passes.pop().into_iter().flat_map(|newest| newest.keys));
+        }
+        shorten(&mut keys, goal);
+        self.passes.push(Pass { keys, change: self.change, ..Pass::default() });
+    }
+
+    /// The pass to work on.
+    pub fn next_pass(&self) -> Option<&Pass> {
+        self.passes.last()
+    }
+
+    /// Moves the next pass on, past the dependent of this name.
+    pub fn note_progress(&mut self, name: String, was_refused: bool) {
+        let Some(pass) = self.passes.last_mut() else { return };
+        pass.cursor = Some(name);
+        let count = if was_refused { &mut pass.refused } else { &mut pass.refreshed };
+        *count = count.saturating_add(1);
+    }
+
+    /// Takes the next pass off the ledger, once it has reached the last dependent.
+    pub fn finish_pass(&mut self) -> Option<Pass> {
+        self.passes.pop()
+    }
+}
+
+fn digest(values: &Values, earlier: Digest) -> Digest {
+    let mut hasher = Hasher::default();
+    for (key, value) in values {
+        hasher.add(key).add(value);
+    }
+    hasher.add(earlier).finish()
+}
+
+/// Replaces too many keys by their globs, which concern the same dependents and more.
+fn shorten(keys: &mut KeySet, goal: &RefreshGoal) {
+    if keys.iter().map(String::len).sum::<usize>() > MAX_NAME_BYTES {
+        *keys = keys.iter().filter_map(|key| goal.keys.pattern_for(key)).collect();
+    }
+}

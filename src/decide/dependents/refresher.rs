@@ -1,0 +1,135 @@
+//! Decides when the refresh may run, and keeps what is known of how it is going.
+
+use std::time::Duration;
+
+use super::{
+    goal::{RefreshGoal, RestartState, Values},
+    ledger::{KeySet, Ledger},
+    news::{RefreshNews, WantedRefresh},
+};
+use crate::{
+    decide::{
+        alarm::Alarm,
+        assess::Known,
+        assessment::{Assessment, OwedRefresh},
+        outcome::Failure,
+        pending::Pending,
+        rollouts,
+        rule::{Hold, Standing},
+    },
+    model::{clock::Time, digest::Digest},
+};
+
+/// How long the API server may fail to answer before that is reported.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Refresher {
+    /// What the last step saw, and the edits that led to it.
+    values: Option<Values>,
+    edits: Option<Pending>,
+    owed_since: Option<Time>,
+    /// The latest failure, and since when there has been no progress.
+    failure: Option<(Failure, Time)>,
+    pub wanted: Option<WantedRefresh>,
+}
+
+impl Refresher {
+    /// `remembered` is the pod's own copy of the ledger.
+    pub fn hear(&mut self, news: RefreshNews, remembered: &mut Option<Ledger>, now: Time) {
+        match news {
+            RefreshNews::Progress(ledger) => {
+                // Reading the ledger again is no sign that the fault is over.
+                if remembered.as_ref() != Some(&ledger) {
+                    self.failure = None;
+                }
+                *remembered = Some(ledger);
+            }
+            RefreshNews::Failed(failure) => {
+                self.failure = Some((failure, self.failure.as_ref().map_or(now, |(_, since)| *since)));
+            }
+            RefreshNews::Finished(_) | RefreshNews::Unrecorded(_) => {}
+        }
+    }
+
+    /// Sets [`Self::wanted`] if the refresh may run, and returns the refresh that is still owed, if any.
+    pub fn step(
+        &mut self,
+        known: Known<'_>,
+        assessment: &Assessment,
+        remembered: &mut Option<Ledger>,
+        alarm: &mut Alarm,
+    ) -> Option<OwedRefresh> {
+        let goal = RefreshGoal::of(&known.in_force.policy, known.sources, restart_state(known, assessment))?;
+        let ledger = remembered.get_or_insert_with(|| Ledger::new(goal.values.clone(), restarted_for(known, &goal)));
+        self.note_edits(&goal.values, known);
+
+        let hold = self.hold(known, assessment, &goal, alarm);
+        let owed = if ledger.owes(&goal.values) {
+            let failure = self.failure.as_ref().filter(|(failure, since)| is_worth_telling(failure, *since, alarm));
+            Some(OwedRefresh {
+                since: *self.owed_since.get_or_insert(known.now),
+                source: goal.source.clone(),
+                keys: ledger.changed_keys(&goal.values),
+                hold,
+                is_failing: self.failure.is_some(),
+                failure: failure.map(|(failure, _)| failure.clone()),
+            })
+        } else {
+            (self.owed_since, self.failure) = (None, None);
+            None
+        };
+        if let (None, Some(owner)) = (hold, known.surroundings.event_target()) {
+            self.wanted = Some(WantedRefresh { goal, owner, remembered: ledger.clone() });
+        }
+        owed
+    }
+
+    /// What a sidecar finds at its start was edited earlier, and needs no debounce.
+    fn note_edits(&mut self, values: &Values, known: Known<'_>) {
+        if self.values.replace(values.clone()).is_none_or(|before| before == *values) {
+            return;
+        }
+        let now = known.now;
+        let edit = Pending::at(now, Digest::of(format!("{values:?}")));
+        self.edits = Some(edit.following(self.edits.take(), known.in_force.policy.settings.debounce));
+    }
+
+    /// As for a reload in place, `reroll/window` and `reroll/min-interval` do not apply.
+    fn hold(&self, known: Known<'_>, assessment: &Assessment, goal: &RefreshGoal, alarm: &mut Alarm) -> Option<Hold> {
+        let settings = &known.in_force.policy.settings;
+        if self.edits.as_ref().is_some_and(|edits| !alarm.is_due(edits.quiet_at(settings.debounce))) {
+            return Some(Hold::Debounce);
+        }
+        if assessment.standing == Standing::Detached || known.pod.metadata.deletion_timestamp.is_some() {
+            return Some(Hold::OldTemplate);
+        }
+        known.fault_in(&goal.source, assessment).or(settings.suspend.then_some(Hold::Suspended))
+    }
+}
+
+fn is_worth_telling(failure: &Failure, since: Time, alarm: &mut Alarm) -> bool {
+    matches!(failure, Failure::Denied(_) | Failure::Refused(_)) || alarm.is_due(since + PATIENCE)
+}
+
+fn restart_state(known: Known<'_>, assessment: &Assessment) -> RestartState {
+    if assessment.work.rollout.is_some() || !assessment.work.unconfirmed.is_empty() {
+        return RestartState::Outstanding;
+    }
+    let Some((_, workload)) = known.surroundings.workload() else { return RestartState::Done };
+    if assessment.standing != Standing::Current || workload.status.updated_replicas < workload.replicas() {
+        RestartState::Outstanding
+    } else if workload.replicas() > 1 {
+        RestartState::RolledOut(workload.spec.template.digest)
+    } else {
+        RestartState::Done
+    }
+}
+
+/// The keys that the pod's own rollout names. Without a stored ledger, they are all that is left of its predecessor's.
+fn restarted_for(known: Known<'_>, goal: &RefreshGoal) -> KeySet {
+    let named = rollouts::creator(known.pod).map(|change| change.keys).unwrap_or_default();
+    let prefix = format!("{}:", goal.source);
+    let keys = named.iter().filter_map(|entry| entry.strip_prefix(&prefix));
+    keys.filter(|key| goal.keys.matches(key) && !goal.restarts_for.ignores(key)).map(str::to_owned).collect()
+}

@@ -1,0 +1,199 @@
+//! The ledger and the wait for syncs, through random histories.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+use super::{
+    goal::{self, RefreshGoal, RestartState, Values},
+    ledger::{KeySet, Ledger},
+    lull::{Lull, REFRESH_GRACE, Wait},
+    news::Activity,
+};
+use crate::{
+    decide::{
+        outcome::Failure,
+        rule::{Decision, Held, Hold},
+    },
+    model::{
+        clock::Time,
+        digest::Digest,
+        snapshot::{Entry, Snapshot},
+        source::Source,
+    },
+    policy::{keys::Keys, watched::Watched},
+};
+
+const KEYS: usize = 6;
+const DEPENDENTS: usize = 4;
+
+fn config() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(10), failure_persistence: None, ..ProptestConfig::with_cases(500) }
+}
+
+fn goal(values: &Values, restart: RestartState) -> RefreshGoal {
+    let (source, keys) = (Source::config_map("settings"), Keys::from_iter(["key.*"]));
+    RefreshGoal { source, values: values.clone(), keys, restarts_for: Watched::everything(), restart }
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    Edit(usize, Option<u8>),
+    /// The runner gets this many steps, and then dies before or after a checkpoint.
+    Work(usize, bool),
+    Restart,
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        (0..KEYS, proptest::option::of(0..2_u8)).prop_map(|(key, value)| Event::Edit(key, value)),
+        (0..6_usize, any::<bool>()).prop_map(|(steps, is_saved)| Event::Work(steps, is_saved)),
+        Just(Event::Restart),
+    ]
+}
+
+/// A program whose caches keep the config that it started with, and dependents that show what their last refresh found.
+#[derive(Default)]
+struct World {
+    live: Values,
+    cached: Values,
+    stored: Ledger,
+    /// By dependent and key: the live and the cached value.
+    shown: BTreeMap<(usize, String), [Option<String>; 2]>,
+    refreshes: usize,
+}
+
+impl World {
+    fn play(&mut self, event: &Event) {
+        match event {
+            Event::Edit(key, Some(value)) => drop(self.live.insert(format!("key.{key}"), value.to_string())),
+            Event::Edit(key, None) => drop(self.live.remove(&format!("key.{key}"))),
+            Event::Work(steps, is_saved) => self.work(*steps, *is_saved),
+            Event::Restart => self.cached.clone_from(&self.live),
+        }
+    }
+
+    fn work(&mut self, steps: usize, is_saved: bool) {
+        let restart = if self.cached == self.live { RestartState::Done } else { RestartState::Outstanding };
+        self.stored.take_on(&goal(&self.live, restart));
+        let mut ledger = self.stored.clone();
+        for _ in 0..steps {
+            let Some(pass) = ledger.next_pass() else { break };
+            let next = pass.cursor.as_ref().map_or(0, |last| last.parse::<usize>().unwrap() + 1);
+            if next == DEPENDENTS {
+                ledger.finish_pass();
+                continue;
+            }
+            for key in &pass.keys {
+                self.shown.insert((next, key.clone()), [&self.live, &self.cached].map(|from| from.get(key).cloned()));
+            }
+            self.refreshes += 1;
+            ledger.note_progress(next.to_string(), false);
+        }
+        if is_saved {
+            self.stored = serde_json::from_str(&serde_json::to_string(&ledger).unwrap()).unwrap();
+        }
+    }
+}
+
+fn activity() -> impl Strategy<Value = Activity> {
+    let all =
+        [Activity::Idle, Activity::Refreshing, Activity::Syncing(String::new()), Activity::Unknown(Failure::Outdated)];
+    proptest::sample::select(all.to_vec())
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn every_dependent_ends_up_with_the_live_config_and_is_then_left_alone(events in vec(event(), 0..40)) {
+        let mut world = World::default();
+        for event in events.iter().chain(&[Event::Restart, Event::Work(100, true)]) {
+            world.play(event);
+        }
+        for (dependent, key) in (0..DEPENDENTS).flat_map(|it| (0..KEYS).map(move |key| (it, format!("key.{key}")))) {
+            let live = world.live.get(&key).cloned();
+            prop_assert_eq!(world.shown.get(&(dependent, key)).cloned().unwrap_or_default(), [live.clone(), live]);
+        }
+        let refreshes = world.refreshes;
+        world.play(&Event::Restart);
+        world.play(&Event::Work(100, true));
+        prop_assert_eq!(world.refreshes, refreshes);
+    }
+
+    #[test]
+    fn a_rollout_never_cuts_into_a_known_sync_before_the_timeout_and_never_waits_past_it(
+        seconds in vec((activity(), any::<bool>(), any::<bool>()), 40),
+    ) {
+        let (mut lull, mut ready_since) = (Lull::default(), None);
+        let sync_timeout = Duration::from_secs(20);
+        for (second, (activity, is_refreshing, is_edited)) in (0..).zip(seconds) {
+            let now = Time::EPOCH + Duration::from_secs(second);
+            let is_debouncing = is_edited && second > 0;
+            let holds = Vec::from_iter(is_debouncing.then_some(Held { hold: Hold::Debounce, until: None }));
+            let mut decision = Decision { roll: !is_debouncing, holds, ..Decision::default() };
+            lull.hear(activity.clone());
+            lull.apply(&mut decision, Wait { is_refreshing, sync_timeout }, &mut ready_since, now);
+
+            if now >= Time::EPOCH + sync_timeout {
+                prop_assert_eq!(decision.roll, !is_debouncing);
+            } else if matches!(activity, Activity::Syncing(_)) || (is_refreshing && now < Time::EPOCH + REFRESH_GRACE) {
+                prop_assert!(!decision.roll);
+            }
+        }
+    }
+}
+
+fn one(key: &str, value: &str) -> Values {
+    [(key.to_owned(), value.to_owned())].into()
+}
+
+#[test]
+fn with_several_replicas_the_second_pass_waits_for_a_new_template() {
+    let (old, new) = (RestartState::RolledOut(Digest::of("old")), RestartState::RolledOut(Digest::of("new")));
+    let (mut ledger, live) = (Ledger::default(), one("key.a", "1"));
+    ledger.take_on(&goal(&live, old));
+    let first = ledger.finish_pass().unwrap();
+    for restart in [old, RestartState::Outstanding] {
+        ledger.take_on(&goal(&live, restart));
+        assert_eq!(ledger.next_pass(), None);
+    }
+    ledger.take_on(&goal(&live, new));
+    assert_eq!(ledger.finish_pass(), Some(first));
+}
+
+#[test]
+fn a_later_change_goes_first_and_the_earlier_pass_keeps_its_place() {
+    let (mut ledger, mut live) = (Ledger::default(), one("key.slow", "1"));
+    ledger.take_on(&goal(&live, RestartState::Done));
+    ledger.note_progress("half".to_owned(), false);
+    live.append(&mut one("key.quick", "1"));
+    ledger.take_on(&goal(&live, RestartState::Done));
+    assert_eq!(ledger.finish_pass().unwrap().keys, KeySet::from(["key.quick".to_owned()]));
+    assert_eq!(ledger.finish_pass().unwrap().cursor.as_deref(), Some("half"));
+}
+
+#[test]
+fn the_ledger_fits_an_annotation_however_many_keys_come_and_go() {
+    let mut ledger = Ledger::default();
+    for (round, count) in [300, 12_000, 12_000].into_iter().chain([300; 20]).enumerate() {
+        let live: Snapshot = (0..count).map(|key| (format!("key.{round}.{key:>9}"), Entry::of(b"", false))).collect();
+        let values = goal::values(&live, &Keys::from_iter(["key.*"]), &Watched::everything());
+        assert!(!ledger.changed_keys(&values).is_empty());
+        ledger.take_on(&goal(&values, RestartState::Outstanding));
+        assert!(serde_json::to_string(&ledger).unwrap().len() < 64 << 10);
+    }
+}
+
+#[test]
+fn the_stored_form_of_a_ledger_still_opens() {
+    let change = Digest::of("change");
+    let stored = format!(
+        r#"{{"values":{{"key.a":"1"}},"change":"{change}","afterRestart":["key.b"],"template":null,
+            "passes":[{{"keys":["key.a"],"change":"{change}","cursor":"team/app","refreshed":7,"refused":0}}]}}"#
+    );
+    let mut ledger: Ledger = serde_json::from_str(&stored).unwrap();
+    ledger.take_on(&goal(&one("key.a", "1"), RestartState::Done));
+    assert_eq!(ledger.finish_pass().unwrap().keys, KeySet::from(["key.b".to_owned()]));
+    assert_eq!(ledger.finish_pass().unwrap().refreshed, 7);
+}
