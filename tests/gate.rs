@@ -77,7 +77,9 @@ impl Install {
     fn set(&mut self, source: &str, key: &str, value: Option<&str>) {
         let data = self.source(source)["data"].as_object_mut().unwrap();
         match value {
-            Some(value) if source.starts_with("secret/") => data.insert(key.into(), BASE64_STANDARD.encode(value).into()),
+            Some(value) if source.starts_with("secret/") => {
+                data.insert(key.into(), BASE64_STANDARD.encode(value).into())
+            }
             Some(value) => data.insert(key.into(), value.into()),
             None => data.remove(key),
         };
@@ -185,7 +187,9 @@ fn the_reported_cases_are_found_and_hold_the_server() {
 fn a_parameter_that_the_pod_overrides_or_does_not_take_holds_nothing() {
     let changes: [fn(&mut Value); 3] = [
         |container| container["args"] = json!(["--redis-compress", "none"]),
-        |container| container["env"].as_array_mut().unwrap().push(json!({"name": "REDIS_COMPRESSION", "value": "none"})),
+        |container| {
+            container["env"].as_array_mut().unwrap().push(json!({"name": "REDIS_COMPRESSION", "value": "none"}))
+        },
         |container| container["env"].as_array_mut().unwrap().retain(|it| it["name"] != "REDIS_COMPRESSION"),
     ];
     for change in changes {
@@ -304,7 +308,10 @@ fn a_parameter_of_the_wrong_type_gets_a_warning_that_the_default_applies() {
     };
     assert_eq!(severities("server.insecure", &["yes", "1", "TRUE", ""]), [1, 1, 0, 0]);
     assert_eq!(severities("controller.status.processors", &["1e+06", "-1", "20 ", "+20"]), [1, 1, 1, 0]);
-    assert_eq!(severities("controller.app.state.cache.expiration", &["60", "1d", "1h 2m", "1.5h3ms", "0"]), [1, 1, 1, 0, 0]);
+    assert_eq!(
+        severities("controller.app.state.cache.expiration", &["60", "1d", "1h 2m", "1.5h3ms", "0"]),
+        [1, 1, 1, 0, 0]
+    );
     assert_eq!(severities("reposerver.repo.cache.expiration", &["1.5d", "7d"]), [1, 0]);
     assert_eq!(severities("otlp.sample.ratio", &["50%", "2", ".5"]), [1, 1, 0]);
     assert_eq!(severities("otlp.headers", &["a=b==", "a=1,a=2", "a=1, b=2"]), [1, 1, 0]);
@@ -320,7 +327,10 @@ fn the_charts_values_are_checked_as_it_renders_them() {
         ("configs: {params: {redis.db: 1000000}}", &["warning redis.db"]),
         ("configs: {params: {create: false, server.log.level: x}}", &["note create"]),
         ("{configs: {cm: {}}, global: {logging: {level: verbose}}}", &["error level"]),
-        ("{configs: {params: {server.log.level: x}}, server: {extraArgs: [--loglevel=info]}}", &["warning server.log.level"]),
+        (
+            "{configs: {params: {server.log.level: x}}, server: {extraArgs: [--loglevel=info]}}",
+            &["warning server.log.level"],
+        ),
         ("configs: {params: {reposerver.disable.tls: true}}", &["warning reposerver.disable.tls"]),
         ("configs: {rbac: {policy.csv: 'g, a role:b'}}", &["error policy.csv"]),
         ("configs: {rbac: {create: true, scopes: [groups]}}", &["error scopes"]),
@@ -336,10 +346,11 @@ fn check_reads_every_file_of_a_mounted_folder() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join("..data")).unwrap();
     std::fs::write(folder.path().join("a.yaml"), "configs: {rbac: {scopes: a}}").unwrap();
-    std::fs::write(folder.path().join("b"), "configs: {params: {redis.compression: a}}").unwrap();
-    let run = reroll(&["check", "--dir", folder.path().to_str().unwrap()], "");
+    std::fs::write(folder.path().join("b.yml"), "configs: {params: {redis.compression: a}}").unwrap();
+    std::fs::write(folder.path().join("README"), "[").unwrap();
+    let run = reroll(&["check", folder.path().to_str().unwrap()], "");
     assert!(run.code == Some(1) && run.stdout.contains(": 2 errors"), "{run:?}");
-    let empty = reroll(&["check", "--dir", folder.path().join("..data").to_str().unwrap()], "configs: {cm: {}}");
+    let empty = reroll(&["check", folder.path().join("..data").to_str().unwrap()], "configs: {cm: {}}");
     assert!(empty.code == Some(2) && empty.stderr.contains("no files"), "{empty:?}");
 }
 

@@ -30,7 +30,7 @@ pub struct Args {
     /// How to print the findings
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// Manifest files, or values files of the argo-cd Helm chart. Use - for standard input
+    /// Manifest files, values files of the argo-cd Helm chart, or folders of them. Use - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }
@@ -42,8 +42,8 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    let documents = manifest::read(&args.files).map_err(check::Error::from);
-    let outcome = match documents.and_then(|documents| check::examine(&documents)) {
+    let documents = manifest::expand_folders(&args.files).and_then(|files| manifest::read(&files));
+    let outcome = match documents.map_err(check::Error::from).and_then(|documents| check::examine(&documents)) {
         Ok(outcome) => outcome,
         Err(error) => return give_up(error),
     };

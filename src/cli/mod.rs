@@ -29,7 +29,7 @@ enum Command {
     Wait(run::State),
     /// Add the sidecar and its permissions to the annotated workloads in a manifest
     Inject(inject::Args),
-    /// Find mistakes in argocd-cm and in reroll's annotations
+    /// Find mistakes in Argo CD's settings and in reroll's annotations
     Check(check::Args),
     /// Show which workloads a change to your manifests would restart, and why
     Plan(plan::Args),

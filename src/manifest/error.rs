@@ -7,6 +7,8 @@ pub enum Error {
     Read { file: String, source: std::io::Error },
     #[error("{file}: is a directory; name the files in it")]
     Directory { file: String },
+    #[error("{file}: the folder has no files that end in .yaml, .yml or .json")]
+    EmptyFolder { file: String },
     #[error("{file}: more than {limit_mib} MiB of manifests; pass fewer at a time")]
     TooLarge { file: String, limit_mib: u64 },
     #[error("{file}:{line}: {cause}")]

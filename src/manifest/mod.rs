@@ -10,7 +10,7 @@ mod tests;
 
 use std::path::Path;
 
-pub use self::{document::Document, error::Error, object::Object};
+pub use self::{document::Document, error::Error, input::expand_folders, object::Object};
 use crate::yaml::Budget;
 
 /// Reads the files in order. `-`, or no file at all, is standard input.

@@ -63,7 +63,7 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
     policy.add_gated_sources();
     if let Some(dependents) = policy.dependents.as_ref().filter(|_| policy.settings.action == Action::Refresh) {
         // It is read only to see whether the key is there.
-        policy.sources.entry(dependents.picked_up_if.source.clone()).or_default();
+        policy.observe(dependents.picked_up_if.source.clone());
     }
     if policy.sources.len() > MAX_SOURCES {
         let cause = format!(

@@ -153,9 +153,15 @@ impl Policy {
 
     /// Follows the gate's sources, also those that are ignored. That makes none of their keys count as a change.
     pub(super) fn add_gated_sources(&mut self) {
-        for gated in self.gate.iter().flat_map(|gate| &gate.sources) {
-            self.sources.entry(gated.source.clone()).or_default().expected |= gated.is_required;
+        for gated in self.gate.clone().into_iter().flat_map(|gate| gate.sources) {
+            self.observe(gated.source).expected |= gated.is_required;
         }
+    }
+
+    /// Has `source` read, whether or not a change to it causes anything.
+    pub(super) fn observe(&mut self, source: Source) -> &mut Watched {
+        let ignored = self.ignore.get(&source).cloned().unwrap_or_default();
+        self.sources.entry(source).or_insert_with(|| Watched { ignored, ..Watched::default() })
     }
 
     /// Watches `source` by `rule`, unless it is ignored as a whole. See [`Watched::expected`] for `expected`.

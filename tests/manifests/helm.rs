@@ -62,8 +62,10 @@ fn the_presync_hook_for_the_chart_is_current() {
     let annotations = json!({"argocd.argoproj.io/hook": "PreSync", "argocd.argoproj.io/sync-wave": "-1"});
     let metadata = json!({"name": "reroll-check", "namespace": NAMESPACE, "annotations": annotations});
     let next = to_yaml(&[json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})]);
-    let rendered = r#"{{ include (print .Template.BasePath "/argocd-configs/argocd-cm.yaml") . | quote }}"#;
-    let objects = [format!("{next}data:\n  argocd-cm.yaml: {rendered}\n"), to_yaml(&[job])];
+    let files = ["argocd-cm.yaml", "argocd-cmd-params-cm.yaml", "argocd-rbac-cm.yaml"].map(|file| {
+        format!("  {file}: {{{{ include (print .Template.BasePath \"/argocd-configs/{file}\") . | quote }}}}\n")
+    });
+    let objects = [format!("{next}data:\n{}", files.concat()), to_yaml(&[job])];
     assert_current("argocd/helm/presync.yaml", &to_yaml(&[json!({"extraObjects": objects})]));
 }
 

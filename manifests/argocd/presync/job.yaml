@@ -15,7 +15,7 @@ spec:
       containers:
       - name: check
         image: reroll:dev
-        args: [check, /next/argocd-cm.yaml]
+        args: [check, /next]
         terminationMessagePolicy: FallbackToLogsOnError
         resources:
           requests: {cpu: 10m, memory: 16Mi}

@@ -2,8 +2,8 @@
 //!
 //! An error holds restarts, so it is given only where Argo CD itself fails. Whatever is in doubt is a warning.
 
-mod cm_keys;
 pub mod boolean;
+mod cm_keys;
 mod component;
 mod config;
 mod customizations;

@@ -1,9 +1,10 @@
-//! The check of argocd-cm that comes before a restart.
+//! The check of Argo CD's settings that comes before a restart.
 
-use super::{ArgoCd, CONTROLLER, HEALTH};
-use crate::harness::{ensure, until};
+use super::{ArgoCd, CONTROLLER, HEALTH, small_install};
+use crate::harness::{config_map, ensure, json, until};
 
 const ARGOCD_CM: &str = "configmap/argocd-cm";
+const PARAMS_CM: &str = "configmap/argocd-cmd-params-cm";
 const EXCLUSIONS: &str = "resource.exclusions";
 const BROKEN: &str = "- kinds: [Event]\n- kinds: [Lease\n";
 const SOUND: &str = "- kinds: [Event]\n- kinds: [Lease]\n";
@@ -32,12 +33,60 @@ fn native_an_error_holds_the_restart_until_it_is_fixed() {
 fn native_an_error_holds_a_restart_that_another_source_caused() {
     let argo_cd = ArgoCd::alone("server", "dex.config", "connectors: []");
     argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, "accounts.ci.enabled", Some("yes")));
-    argo_cd.set("configmap/argocd-cmd-params-cm", "server.insecure", Some("true"));
+    argo_cd.set(PARAMS_CM, "server.insecure", Some("true"));
     argo_cd.namespace.expect_event("ConfigInvalid", &["accounts.ci.enabled"]);
     expect_held(&argo_cd);
     // This error stops only the controller.
     argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(BROKEN));
     argo_cd.expect_restarts(&["server"], || argo_cd.set(ARGOCD_CM, "accounts.ci.enabled", None));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn native_a_fatal_parameter_holds_only_the_component_that_takes_it() {
+    let argo_cd = ArgoCd::inject_and_start(small_install());
+    let both = json!({"data": {"controller.log.level": "verbose", "server.insecure": "true"}});
+    argo_cd.namespace.patch(PARAMS_CM, &both);
+    argo_cd.namespace.expect_one_event("ConfigInvalid", &["controller.log.level", "verbose"]);
+    argo_cd.namespace.wait_for_rollouts(1);
+    assert_eq!(argo_cd.rolled(), ["server"]);
+    argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(PARAMS_CM, "controller.log.level", Some("debug")));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn native_errors_in_the_policy_and_the_secret_hold_the_server_and_show_no_secret_value() {
+    const VALUE: &str = "a-value-that-must-not-show";
+    let argo_cd = ArgoCd::alone("server", "ui.bannercontent", "Hello");
+    argo_cd.namespace.apply(&config_map("argocd-rbac-cm", &json!({})));
+    argo_cd.expect_restarts(&[], || {
+        argo_cd.set("configmap/argocd-rbac-cm", "policy.csv", Some("g, auditors role:readonly"));
+        argo_cd.set("secret/argocd-secret", "admin.tokens", Some(VALUE));
+    });
+    argo_cd.set(PARAMS_CM, "server.insecure", Some("true"));
+    argo_cd.namespace.expect_event("ConfigInvalid", &["policy.csv", "line 1"]);
+    expect_held(&argo_cd);
+
+    argo_cd.set("configmap/argocd-rbac-cm", "policy.csv", Some("g, auditors, role:readonly"));
+    argo_cd.namespace.expect_event("ConfigInvalid", &["admin.tokens"]);
+    expect_held(&argo_cd);
+    let said = [argo_cd.namespace.get("event").to_string(), argo_cd.namespace.pods()[0].logs("reroll").unwrap()];
+    assert!(said.iter().all(|text| text.contains("admin.tokens") && !text.contains(VALUE)), "{said:?}");
+    argo_cd.expect_restarts(&["server"], || argo_cd.set("secret/argocd-secret", "admin.tokens", None));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn native_a_role_that_does_not_grant_a_checked_source_still_restarts() {
+    let argo_cd = ArgoCd::alone("server", "ui.bannercontent", "Hello");
+    let mut rules = argo_cd.namespace.get("role/server-reroll")["rules"].take();
+    for names in rules.as_array_mut().unwrap().iter_mut().filter_map(|rule| rule.get_mut("resourceNames")) {
+        names.as_array_mut().unwrap().retain(|name| name != "argocd-rbac-cm" && name != "argocd-server-tls");
+    }
+    argo_cd.namespace.patch("role/server-reroll", &json!({"rules": rules}));
+    argo_cd.namespace.delete(&format!("pod/{}", argo_cd.namespace.pods()[0].name()));
+    argo_cd.settle();
+    argo_cd.expect_restarts(&["server"], || argo_cd.set(PARAMS_CM, "server.insecure", Some("true")));
 }
 
 #[test]

@@ -66,11 +66,15 @@ fn upstream_the_values_join_the_users_own_and_give_what_inject_gives() {
 
 #[test]
 #[ignore = "needs the argo-cd chart's source"]
-fn upstream_the_charts_presync_hook_fails_only_for_a_fatal_argocd_cm() {
-    let hook =
-        |cm: Value| run_hook(&Chart::new().render("ns", &json!({"reroll": {"presync": true}, "configs": {"cm": cm}})));
+fn upstream_the_charts_presync_hook_fails_only_for_a_fatal_setting() {
+    let hook = |configs: Value| {
+        run_hook(&Chart::new().render("ns", &json!({"reroll": {"presync": true}, "configs": configs})))
+    };
     assert_eq!(hook(json!({})), Ok(()));
-    assert!(hook(json!({"resource.exclusions": "- kinds: ["})).unwrap_err().contains("resource.exclusions"));
+    assert_eq!(hook(json!({"rbac": {"create": false}})), Ok(()));
+    for (section, key) in [("cm", "resource.exclusions"), ("params", "controller.log.level"), ("rbac", "policy.csv")] {
+        assert!(hook(json!({section: {key: "- kinds: ["}})).unwrap_err().contains(key), "{key}");
+    }
 }
 
 #[test]

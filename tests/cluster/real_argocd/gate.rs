@@ -8,7 +8,7 @@ use std::time::Duration;
 use self::start_up_cases::{COMPONENTS, Case, SERVER_TLS, cases};
 use crate::harness::{
     Value, json,
-    real_argocd::{ARGOCD_CM, CONTROLLER, Edit, PARAMS_CM, Start, Trials},
+    real_argocd::{ARGOCD_CM, CONTROLLER, Edit, Install, PARAMS_CM, SERVER, Start, Trials},
     secret,
 };
 
@@ -130,4 +130,19 @@ fn upstream_no_parameter_that_the_table_calls_harmless_stops_a_program() {
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+#[ignore = "needs a cluster and Argo CD: run scripts/test upstream_"]
+fn upstream_a_fatal_parameter_leaves_the_controller_working_while_the_server_restarts() {
+    let argo_cd = Install::namespaced().start();
+    argo_cd.patch(PARAMS_CM, &json!({"data": {"controller.log.level": "verbose", "server.log.level": "debug"}}));
+    argo_cd.expect_event("ConfigInvalid", &["controller.log.level"]);
+    argo_cd.wait_for_rollouts(1);
+    argo_cd.widget_application("meanwhile").expect_synced();
+    assert_eq!(argo_cd.restarts(CONTROLLER), 0);
+
+    argo_cd.set(PARAMS_CM, "controller.log.level", Some("debug"));
+    argo_cd.expect_restarts(CONTROLLER, 1);
+    argo_cd.expect_restarts(SERVER, 1);
 }

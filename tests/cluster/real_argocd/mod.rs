@@ -2,8 +2,8 @@
 
 mod gate;
 mod mutants;
-mod secrets;
 mod no_effect;
+mod secrets;
 mod self_managed;
 mod test_bed;
 mod time_to_effect;

@@ -1,7 +1,10 @@
 //! A changed health check takes effect. Argo CD's periodic refresh is a day away, so it cannot be the cause.
 //! `scripts/bench argocd` measures how long each case takes.
 
-use crate::harness::real_argocd::{ARGOCD_CM, CONTROLLER, HEALTH, Install, RealArgoCd, SERVER, health_check};
+use crate::harness::{
+    json,
+    real_argocd::{ARGOCD_CM, CONTROLLER, HEALTH, Install, RealArgoCd, SERVER, health_check, widget},
+};
 
 /// Makes a test of `fn $test(install: Install)` for the core install and for the full one.
 macro_rules! on_both_installs {
@@ -102,4 +105,43 @@ fn the_action_refresh_carries_an_edit_and_a_removal_into_effect(install: Install
     // Without the key that the server writes, only a restart brings a check into the controller's cache.
     let has_server = !argo_cd.pods_of(SERVER).is_empty();
     argo_cd.expect_restarts(CONTROLLER, if has_server { 0 } else { 2 });
+}
+
+#[test]
+#[ignore = "needs a cluster and Argo CD: run scripts/test upstream_"]
+fn upstream_an_edit_reaches_every_shard_and_another_namespace() {
+    let argo_cd = start_with_check(Install::core().shards(2).with_other_namespace(), "Healthy");
+    let (namespace, server) = (&argo_cd.other_namespace.as_ref().unwrap().name, argo_cd.cluster_of_shard(1));
+    let elsewhere = json!({"metadata": {"namespace": namespace}, "spec": {"destination": {"server": server}}});
+    let applications = [argo_cd.widget_application("near"), argo_cd.widget_application_with("far", elsewhere)];
+    for application in &applications {
+        application.wait_until_left_alone();
+    }
+
+    argo_cd.set(ARGOCD_CM, HEALTH, Some(&health_check("Degraded")));
+    argo_cd.expect_restarts(CONTROLLER, 1);
+    for application in &applications {
+        application.expect_health("Degraded");
+        application.expect_health_in_tree("Degraded");
+    }
+    argo_cd.expect_one_event("Refreshed", &["2 Applications"]);
+}
+
+/// A normal refresh would be answered from repo-server's cache, and kustomize would never see the option.
+#[test]
+#[ignore = "needs a cluster and Argo CD: run scripts/test upstream_"]
+fn upstream_new_options_for_kustomize_are_rendered_with_no_restart() {
+    let argo_cd = Install::core().without_periodic_refresh().start();
+    let files =
+        [("built/kustomization.yaml", "resources: [widget.json]"), ("built/widget.json", &widget("built").to_string())];
+    argo_cd.repository.commit(&files);
+    let application = argo_cd.application("built", json!({}));
+    application.expect_synced();
+    application.wait_until_left_alone();
+
+    argo_cd.set(ARGOCD_CM, "kustomize.buildOptions", Some("--no-such-option"));
+    application.expect("kustomize has run with the option", |live| {
+        live["status"]["conditions"].to_string().contains("--no-such-option")
+    });
+    argo_cd.expect_restarts(CONTROLLER, 0);
 }
