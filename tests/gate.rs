@@ -188,7 +188,7 @@ fn a_parameter_that_the_pod_overrides_or_does_not_take_holds_nothing() {
     let changes: [fn(&mut Value); 3] = [
         |container| container["args"] = json!(["--redis-compress", "none"]),
         |container| {
-            container["env"].as_array_mut().unwrap().push(json!({"name": "REDIS_COMPRESSION", "value": "none"}))
+            container["env"].as_array_mut().unwrap().push(json!({"name": "REDIS_COMPRESSION", "value": "none"}));
         },
         |container| container["env"].as_array_mut().unwrap().retain(|it| it["name"] != "REDIS_COMPRESSION"),
     ];

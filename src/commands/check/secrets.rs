@@ -11,7 +11,7 @@ use super::{chart, config_map, diagnostic::MAX_PER_RULE};
 use crate::{
     argocd::{
         lint::{self, Config, Input, placement},
-        references::{self, DEFAULT_SECRET, REQUIRED_LABEL, Reference},
+        references::{self, Reference},
     },
     manifest::Object,
     model::{
@@ -20,6 +20,8 @@ use crate::{
     },
 };
 
+/// Argo CD looks into a Secret other than argocd-secret only if that has this label and value.
+const REQUIRED_LABEL: (&str, &str) = (lint::PART_OF, "argocd");
 /// Argo CD keeps the Secrets of clusters apart from all others.
 const CLUSTER_LABEL: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
 
@@ -65,7 +67,7 @@ impl<'a> Secrets<'a> {
             let values = object.at(&root);
             let secret = &values["configs"]["secret"];
             if let Some(extra) = secret["extra"].as_object().filter(|_| secret["createSecret"] != false) {
-                let rendered = self.known.entry(DEFAULT_SECRET).or_default().entry(None).or_default();
+                let rendered = self.known.entry(Config::Secret.name()).or_default().entry(None).or_default();
                 rendered.is_labelled = true;
                 rendered.keys.extend(extra.keys().map(String::as_str));
             }
@@ -115,7 +117,7 @@ impl<'a> Secrets<'a> {
     }
 
     fn problem(&self, reference: &Reference, namespace: Option<&str>) -> Option<Problem> {
-        let name = reference.secret.as_deref().unwrap_or(DEFAULT_SECRET);
+        let name = reference.secret.as_deref().unwrap_or(Config::Secret.name());
         let copies = self.known.get(name).filter(|_| !self.managed.contains(name))?;
         let in_reach: Vec<&Secret<'_>> = match namespace {
             Some(_) => [namespace, None].iter().filter_map(|namespace| copies.get(namespace)).collect(),

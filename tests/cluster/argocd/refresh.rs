@@ -216,7 +216,7 @@ fn native_shards_refresh_each_application_once_and_only_those_of_their_own_argo_
     assert_eq!((argo_cd.refreshing_pods().len(), argo_cd.namespace.events("Refreshed").len()), (2, 1));
 }
 
-/// As Argo CD's own ClusterRole does.
+/// As Argo CD's own cluster role does.
 fn grant_applications_everywhere(namespace: &Namespace) {
     let (api_version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": namespace.name}));
     let rule = json!({"apiGroups": ["argoproj.io"], "resources": ["applications"], "verbs": ["*"]});

@@ -183,7 +183,7 @@ fn break_a_line(value: &str, random: &mut Rng) -> String {
         0 => String::new(),
         1 => format!("{line}\n{line}"),
         2 => format!("  {line}"),
-        3 => line.replacen("  ", *random.choice(&["", "\t"]).unwrap(), 1),
+        3 => line.replacen("  ", random.choice(["", "\t"]).unwrap(), 1),
         4 => line.replacen("- ", "  ", 1),
         5 => line.replacen([',', ':'], "", 1),
         6 => line.rsplit_once(',').map_or_else(|| format!("- {line}"), |(start, _)| start.to_owned()),

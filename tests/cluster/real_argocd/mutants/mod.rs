@@ -119,7 +119,7 @@ fn number(variable: &str, default: u64) -> u64 {
 
 /// Goes past the test runner's capture, since the counts are wanted from a test that passes too.
 fn report(line: &str) {
-    writeln!(stderr(), "{line}").unwrap();
+    stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
 }
 
 #[test]
@@ -146,8 +146,8 @@ fn upstream_the_lint_has_no_false_error_among_mutated_settings() {
 
     let mut missed = BTreeMap::new();
     for component in COMPONENTS {
-        let seen: Vec<_> = passed.iter().copied().filter(|it| readers(&trials, it).contains(&component)).collect();
-        for group in share_starts(&seen) {
+        let visible: Vec<_> = passed.iter().copied().filter(|it| readers(&trials, it).contains(&component)).collect();
+        for group in share_starts(&visible) {
             for (mutant, failure) in missed_in(&trials, component, &group) {
                 report(&format!("missed: {mutant}\n  {failure}"));
                 missed.insert(mutant, failure);
