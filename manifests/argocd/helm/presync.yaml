@@ -11,6 +11,8 @@ extraObjects:
       argocd.argoproj.io/sync-wave: '-1'
   data:
     argocd-cm.yaml: {{ include (print .Template.BasePath "/argocd-configs/argocd-cm.yaml") . | quote }}
+    argocd-cmd-params-cm.yaml: {{ include (print .Template.BasePath "/argocd-configs/argocd-cmd-params-cm.yaml") . | quote }}
+    argocd-rbac-cm.yaml: {{ include (print .Template.BasePath "/argocd-configs/argocd-rbac-cm.yaml") . | quote }}
 - |
   apiVersion: batch/v1
   kind: Job
@@ -31,7 +33,7 @@ extraObjects:
           image: '{{ .Values.reroll.image }}'
           args:
           - check
-          - /next/argocd-cm.yaml
+          - /next
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests:
