@@ -92,7 +92,7 @@ fn what_the_api_server_would_refuse_is_an_error() {
 
 #[test]
 fn a_repeated_key_and_objects_that_run_together_are_warned_of() {
-    assert_eq!(findings(&argocd_cm("  url: a\n  url: b\n")), ["8 warning url"]);
+    assert_eq!(findings(&argocd_cm("  help.chatText: a\n  help.chatText: b\n")), ["8 warning help.chatText"]);
     assert_eq!(findings(&argocd_cm("").repeat(2)), ["8 warning kind"]);
 }
 

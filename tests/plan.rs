@@ -107,7 +107,7 @@ fn a_plan_names_the_keys_that_changed_and_no_value() {
                     Workloads: 1 restarted by reroll, 0 unaffected.\n";
     assert_eq!(auto().plan(change), expected);
     let keys = json!({"configmap/files": ["a", "b", "c"], "secret/creds": ["password"]});
-    let entry = json!({"namespace": null, "workload": "deployment/app", "outcome": "restart", "held": null, "keys": keys, "notes": []});
+    let entry = json!({"namespace": null, "workload": "deployment/app", "outcome": "restart", "held": null, "keys": keys, "refresh": null, "notes": []});
     let plan: Value = serde_json::from_str(&auto().plan_with(&["--format=json"], change)).unwrap();
     assert_eq!(plan, json!({"workloads": [entry], "unaffected": 0}));
 }

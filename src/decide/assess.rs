@@ -5,7 +5,7 @@ use super::{
     assessment::Assessment,
     baseline::{Baseline, Inherited},
     dependency::{self, Awaited},
-    dependents::goal::picked_up,
+    dependents::picked_up::picked_up,
     gate::GateVerdict,
     in_force::{Fallback, InForce, PolicyKeeper},
     input::{Trouble, WatchSubject},

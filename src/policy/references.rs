@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    keys::{Entries, Keys, MAX_SOURCES},
-    resolved::Policy,
+    keys::{Entries, MAX_SOURCES},
     watched::Watched,
 };
 use crate::model::{
@@ -25,49 +24,38 @@ pub struct Referring {
 /// The references that each source holds.
 pub type References = BTreeMap<Source, Vec<KeyReference>>;
 
-impl Policy {
-    /// The keys of `source` that may hold references.
-    pub fn referring_keys(&self, source: &Source) -> Keys {
-        let keys = self.referring.as_ref().and_then(|referring| referring.settings.get(source));
-        keys.cloned().unwrap_or_default()
-    }
+type Sources = BTreeMap<Source, Watched>;
 
-    /// The label without which `source` counts as absent. It applies to a Secret that only references bring in.
-    pub fn required_label(&self, source: &Source) -> Option<&(String, String)> {
-        let (referring, watched) = (self.referring.as_ref()?, self.sources.get(source)?);
-        watched.is_only_referred_to.then_some(&referring.label)
-    }
-
-    /// Watches the keys that `references` name, in place of those that earlier ones did. False if some find no room.
-    pub fn follow(&mut self, references: &References) -> bool {
-        self.sources.retain(|_, watched| !watched.is_only_referred_to);
-        for watched in self.sources.values_mut() {
+impl Referring {
+    /// Makes `sources` hold the keys that `references` name, less those in `ignore`. False if some find no room.
+    pub(super) fn follow(&self, references: &References, ignore: &Entries, sources: &mut Sources) -> bool {
+        sources.retain(|_, watched| !watched.is_only_referred_to);
+        for watched in sources.values_mut() {
             watched.referred.clear();
         }
         let mut all_fit = true;
         for (holder, held) in references {
             all_fit &= held.len() <= MAX_REFERENCES;
             for reference in held.iter().take(MAX_REFERENCES) {
-                all_fit &= self.follow_one(holder, reference);
+                all_fit &= self.follow_one(holder, reference, ignore, sources);
             }
         }
         all_fit
     }
 
-    fn follow_one(&mut self, holder: &Source, reference: &KeyReference) -> bool {
-        let Some(referring) = &self.referring else { return true };
-        let secret = reference.secret.as_ref().map_or_else(|| referring.default_secret.clone(), Source::secret);
+    fn follow_one(&self, holder: &Source, reference: &KeyReference, ignore: &Entries, sources: &mut Sources) -> bool {
+        let secret = reference.secret.as_ref().map_or_else(|| self.default_secret.clone(), Source::secret);
         let picks_the_setting =
             |entries: &Entries| entries.get(holder).is_some_and(|keys| keys.matches(&reference.setting));
-        let ignored = self.ignore.get(&secret).cloned().unwrap_or_default();
-        if !picks_the_setting(&referring.settings) || picks_the_setting(&self.ignore) || ignored.is_all() {
+        let ignored = ignore.get(&secret).cloned().unwrap_or_default();
+        if !picks_the_setting(&self.settings) || picks_the_setting(ignore) || ignored.is_all() {
             return true;
         }
-        if self.sources.len() >= MAX_SOURCES && !self.sources.contains_key(&secret) {
+        if sources.len() >= MAX_SOURCES && !sources.contains_key(&secret) {
             return false;
         }
         let new = || Watched { ignored, is_only_referred_to: true, ..Watched::default() };
-        self.sources.entry(secret).or_insert_with(new).referred.insert(reference.key, reference.setting.clone());
+        sources.entry(secret).or_insert_with(new).referred.insert(reference.key, reference.setting.clone());
         true
     }
 }

@@ -13,7 +13,7 @@ use super::{
     keys::{Entries, Keys, MAX_SOURCES},
     paths::PathMount,
     peers::{MarkCondition, Pattern},
-    references::Referring,
+    references::{References, Referring},
     settings::Settings,
     uses::Use,
     watched::{Rule, Watched},
@@ -149,6 +149,23 @@ impl Policy {
             self.add(source.clone(), Rule::named(Keys::all()).on(MarkCondition::UnlessIgnored), false);
         }
         true
+    }
+
+    /// The keys of `source` that may hold references.
+    pub fn referring_keys(&self, source: &Source) -> Keys {
+        let keys = self.referring.as_ref().and_then(|referring| referring.settings.get(source));
+        keys.cloned().unwrap_or_default()
+    }
+
+    /// The label without which `source` counts as absent. It applies to a Secret that only references bring in.
+    pub fn required_label(&self, source: &Source) -> Option<&(String, String)> {
+        let (referring, watched) = (self.referring.as_ref()?, self.sources.get(source)?);
+        watched.is_only_referred_to.then_some(&referring.label)
+    }
+
+    /// Watches the keys that `references` name, in place of those that earlier ones did. False if some find no room.
+    pub fn follow(&mut self, references: &References) -> bool {
+        self.referring.as_ref().is_none_or(|referring| referring.follow(references, &self.ignore, &mut self.sources))
     }
 
     /// Follows the gate's sources, also those that are ignored. That makes none of their keys count as a change.

@@ -22,7 +22,7 @@ fn lint_all(data: &[(&str, &str)]) -> Vec<Finding> {
 }
 
 pub fn lint(key: &str, value: &str) -> Vec<Finding> {
-    lint_all(&[(key, value), ("url", "https://argocd.example.com")])
+    lint_all(&[("url", "https://argocd.example.com"), (key, value)])
 }
 
 fn assert_gravest(expected: Option<Severity>, cases: &[(&str, &str)]) {

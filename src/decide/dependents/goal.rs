@@ -1,15 +1,14 @@
 //! What the dependents should have been refreshed for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    decide::sources::KnownSources,
     model::{
         digest::{Digest, Hasher},
         snapshot::Snapshot,
         source::Source,
     },
-    policy::{Policy, action::Action, dependents::Dependents, keys::Keys, watched::Watched},
+    policy::{keys::Keys, watched::Watched},
 };
 
 /// The ledger must fit in an annotation. Once the keys of one glob have more bytes than this, they are tracked as one.
@@ -28,6 +27,8 @@ pub struct RefreshGoal {
     /// The keys for which the program is restarted.
     pub restarts_for: Watched,
     pub restart: RestartState,
+    /// The keys that this pod runs with another value of. They can be as the ledger has them, if an edit was undone.
+    pub outdated: BTreeSet<String>,
 }
 
 /// What one pod can tell of restarts that are still to come.
@@ -39,29 +40,6 @@ pub enum RestartState {
     Done,
     /// All replicas have the template with this digest. Another one may be stale all the same, and not have patched yet.
     RolledOut(Digest),
-}
-
-impl RefreshGoal {
-    /// `None` if nothing is to be refreshed, or the source cannot be read or does not exist.
-    pub(in crate::decide) fn of(policy: &Policy, sources: &KnownSources, restart: RestartState) -> Option<Self> {
-        let Dependents { source, keys, .. } = policy.refreshed_dependents()?;
-        let mut restarts_for = policy.sources.get(source)?.clone();
-        let values = values(sources.get(source)?.sighting.keys.as_ref()?, keys, &restarts_for);
-        restarts_for.ignored.extend(picked_up(policy, sources, source).into_iter().flat_map(Keys::patterns));
-        Some(Self { source: source.clone(), values, keys: keys.clone(), restarts_for, restart })
-    }
-}
-
-/// The keys of `source` that need no restart under `reroll/action: refresh`.
-pub(in crate::decide) fn picked_up<'a>(
-    policy: &'a Policy,
-    sources: &KnownSources,
-    source: &Source,
-) -> Option<&'a Keys> {
-    let dependents = policy.dependents.as_ref().filter(|dependents| dependents.source == *source)?;
-    let condition = &dependents.picked_up_if;
-    let is_met = sources.get(&condition.source)?.sighting.keys.as_ref()?.get(&condition.key).is_some();
-    (is_met && policy.settings.action == Action::Refresh).then_some(&dependents.picked_up)
 }
 
 pub(super) fn values(live: &Snapshot, keys: &Keys, watched: &Watched) -> Values {

@@ -75,6 +75,9 @@ impl Ledger {
             self.change = digest(&self.values, self.change);
             self.await_a_restart(changed, goal);
         }
+        if goal.restart == RestartState::Outstanding {
+            self.await_a_restart(goal.outdated.clone(), goal);
+        }
         if !due.is_empty() {
             self.add_pass(due, goal);
         }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::{
-    goal::{RefreshGoal, RestartState, Values},
+    goal::{self, RefreshGoal, RestartState, Values},
     ledger::{KeySet, Ledger},
     news::{RefreshNews, WantedRefresh},
+    picked_up::picked_up,
 };
 use crate::{
     decide::{
@@ -18,6 +19,7 @@ use crate::{
         rule::{Hold, Standing},
     },
     model::{clock::Time, digest::Digest},
+    policy::{dependents::Dependents, keys::Keys},
 };
 
 /// How long the API server may fail to answer before that is reported.
@@ -60,7 +62,7 @@ impl Refresher {
         remembered: &mut Option<Ledger>,
         alarm: &mut Alarm,
     ) -> Option<OwedRefresh> {
-        let goal = RefreshGoal::of(&known.in_force.policy, known.sources, restart_state(known, assessment))?;
+        let goal = live_goal(known, assessment)?;
         let ledger = remembered.get_or_insert_with(|| Ledger::new(goal.values.clone(), restarted_for(known, &goal)));
         self.note_edits(&goal.values, known);
 
@@ -110,6 +112,24 @@ impl Refresher {
 
 fn is_worth_telling(failure: &Failure, since: Time, alarm: &mut Alarm) -> bool {
     matches!(failure, Failure::Denied(_) | Failure::Refused(_)) || alarm.is_due(since + PATIENCE)
+}
+
+/// `None` if nothing is to be refreshed, or the source cannot be read or does not exist.
+fn live_goal(known: Known<'_>, assessment: &Assessment) -> Option<RefreshGoal> {
+    let policy = &known.in_force.policy;
+    let Dependents { source, keys, .. } = policy.refreshed_dependents()?;
+    let mut restarts_for = policy.sources.get(source)?.clone();
+    let values = goal::values(known.sources.get(source)?.sighting.keys.as_ref()?, keys, &restarts_for);
+    restarts_for.ignored.extend(picked_up(policy, known.sources, source).into_iter().flat_map(Keys::patterns));
+    let stale_keys = assessment.work.changes.get(source).into_iter().flat_map(|names| names.iter());
+    Some(RefreshGoal {
+        source: source.clone(),
+        values,
+        keys: keys.clone(),
+        restarts_for,
+        restart: restart_state(known, assessment),
+        outdated: stale_keys.filter(|key| keys.matches(key)).map(str::to_owned).collect(),
+    })
 }
 
 fn restart_state(known: Known<'_>, assessment: &Assessment) -> RestartState {

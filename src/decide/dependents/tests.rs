@@ -28,12 +28,19 @@ const KEYS: usize = 6;
 const DEPENDENTS: usize = 4;
 
 fn config() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(10), failure_persistence: None, ..ProptestConfig::with_cases(500) }
+    ProptestConfig { rng_seed: RngSeed::Fixed(10), failure_persistence: None, ..ProptestConfig::with_cases(2000) }
 }
 
 fn goal(values: &Values, restart: RestartState) -> RefreshGoal {
     let (source, keys) = (Source::config_map("settings"), Keys::from_iter(["key.*"]));
-    RefreshGoal { source, values: values.clone(), keys, restarts_for: Watched::everything(), restart }
+    RefreshGoal {
+        source,
+        values: values.clone(),
+        keys,
+        restarts_for: Watched::everything(),
+        restart,
+        outdated: KeySet::new(),
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -75,7 +82,8 @@ impl World {
 
     fn work(&mut self, steps: usize, is_saved: bool) {
         let restart = if self.cached == self.live { RestartState::Done } else { RestartState::Outstanding };
-        self.stored.take_on(&goal(&self.live, restart));
+        let outdated = Ledger::new(self.cached.clone(), KeySet::new()).changed_keys(&self.live);
+        self.stored.take_on(&RefreshGoal { outdated, ..goal(&self.live, restart) });
         let mut ledger = self.stored.clone();
         for _ in 0..steps {
             let Some(pass) = ledger.next_pass() else { break };

@@ -160,8 +160,8 @@ fn a_revert_after_a_refused_reload_is_reloaded_too() {
 
 #[test]
 fn an_error_in_argocd_cm_that_was_fixed_holds_when_it_returns() {
-    let mut sidecar =
-        Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-application-controller"), QUICK[0], QUICK[1]]));
+    let profile = ("reroll/profile", "argocd-application-controller");
+    let mut sidecar = Sidecar::unread(Fixture::new(&[profile, ("reroll/sync-timeout", "0s"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let mut check = |broken: bool, now| {
         let findings = broken.then(|| Finding {
@@ -232,8 +232,8 @@ fn a_change_stays_known_while_its_source_is_denied_even_after_a_restart() {
 
 #[test]
 fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
-    let mut sidecar =
-        Sidecar::unread(Fixture::new(&[("reroll/profile", "argocd-application-controller"), QUICK[0], QUICK[1]]));
+    let profile = ("reroll/profile", "argocd-application-controller");
+    let mut sidecar = Sidecar::unread(Fixture::new(&[profile, ("reroll/sync-timeout", "0s"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let sighting = Sighting { keys: Some(Snapshot::default()), version: "2".into(), ..Sighting::default() };
     sidecar.judge.observe(
