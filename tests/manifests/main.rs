@@ -13,7 +13,7 @@ use std::{
     process::Command,
 };
 
-use programs::{REROLL, from_yaml, stdout, to_yaml};
+use programs::{REROLL, from_yaml, stdout};
 use serde_json::Value;
 
 const NOTICE: &str = "# Written by tests/manifests from the output of reroll inject. Do not edit.\n";
@@ -65,6 +65,11 @@ fn name(object: &Value) -> &str {
 fn added(workload: &Value, list: &str) -> Vec<Value> {
     let entries = workload["spec"]["template"]["spec"][list].as_array().unwrap().iter();
     entries.filter(|entry| entry["name"].as_str().unwrap().starts_with("reroll")).cloned().collect()
+}
+
+/// As the files in `manifests/` are written. It folds no line, which would break a template of Helm.
+fn to_yaml(objects: &[Value]) -> String {
+    objects.iter().map(|object| serde_yaml::to_string(object).unwrap()).collect::<Vec<_>>().join("---\n")
 }
 
 #[test]

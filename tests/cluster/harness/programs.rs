@@ -30,8 +30,9 @@ pub fn stdout(command: &mut Command, input: &str) -> String {
     stdout
 }
 
+/// `serde_yaml` would leave a string such as `no` bare, and Go reads that as a boolean.
 pub fn to_yaml(objects: &[Value]) -> String {
-    objects.iter().map(|object| serde_yaml::to_string(object).unwrap()).collect::<Vec<_>>().join("---\n")
+    objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect::<Vec<_>>().join("---\n")
 }
 
 pub fn from_yaml(yaml: &str) -> Vec<Value> {

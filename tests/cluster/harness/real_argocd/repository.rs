@@ -31,9 +31,7 @@ impl Repository {
 
     /// Makes these objects the content of `folder`.
     pub fn commit_objects(&self, folder: &str, objects: &[Value]) -> String {
-        // Each is written as JSON, since Argo CD would read the `no` in Redis's arguments as a boolean.
-        let documents: Vec<String> = objects.iter().map(|object| format!("---\n{object}\n")).collect();
-        self.commit(&[(&format!("{folder}/objects.yaml"), &documents.concat())])
+        self.commit(&[(&format!("{folder}/objects.yaml"), &programs::to_yaml(objects))])
     }
 
     pub(super) fn mount_in(&self, repo_server: &mut Value) {
