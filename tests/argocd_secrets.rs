@@ -17,13 +17,17 @@ const LABEL: &str = "labels: {app.kubernetes.io/part-of: argocd}";
 
 /// The server's entry, or `null` if it has none.
 fn plan(old: &str, new: &str) -> Value {
+    plan_for("deployment/argocd-server", old, new)
+}
+
+fn plan_for(workload: &str, old: &str, new: &str) -> Value {
     assert_ne!(old, new);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, old).unwrap();
     let printed = programs::stdout(Command::new(REROLL).arg("plan").arg(file.path()).args(["-", "--format=json"]), new);
     let plan: Value = serde_json::from_str(&printed).unwrap();
     let mut entries = plan["workloads"].as_array().unwrap().iter();
-    entries.find(|entry| entry["workload"] == "deployment/argocd-server").cloned().unwrap_or_default()
+    entries.find(|entry| entry["workload"] == workload).cloned().unwrap_or_default()
 }
 
 #[track_caller]
@@ -115,8 +119,30 @@ fn a_new_password_is_held_until_redis_restarts() {
     let upgraded = plan(&old, &rotated(&old).replace("busybox:1", "busybox:2"));
     assert!(upgraded["notes"].to_string().contains("reroll cannot hold this restart"), "{upgraded}");
 
+    let deleted = plan(&old, &old.replace("name: argocd-redis\nstringData", "name: other\nstringData"));
+    assert!(deleted["held"] == "source_missing" && !deleted.to_string().contains("password first"), "{deleted}");
+
     let keys = json!({"secret/argocd-redis": ["auth"]});
     expect_restart(&old, &rotated(&with_redis(&REDIS.replace("busybox:test", "busybox:newer"))), &keys);
     let watching = with_redis(&REDIS.replace("annotations: {}", "annotations: {reroll/watch: secret/argocd-redis}"));
     expect_restart(&watching, &rotated(&watching), &keys);
+}
+
+#[test]
+fn a_referred_secret_that_loses_its_label_is_noted() {
+    let entry = plan(&with_its_own_secret(LABEL, "a"), &with_its_own_secret("", "a"));
+    assert!(entry["notes"].to_string().contains("secret/sso is gone or has lost its label"), "{entry}");
+}
+
+#[test]
+fn the_action_refresh_spares_the_restart_where_the_install_has_a_server() {
+    let full = include_str!("data/argocd-small.yaml").replace(
+        "name: controller\n  labels",
+        "name: controller\n  annotations: {reroll/profile: argocd, reroll/action: refresh}\n  labels",
+    );
+    let core = full.replace("component: server", "component: other");
+    for (old, outcome) in [(full, "refresh"), (core, "restart")] {
+        let new = old.replacen(LABEL, &format!("{LABEL}\ndata: {{installationID: a}}"), 1);
+        assert_eq!(plan_for("statefulset/controller", &old, &new)["outcome"], outcome);
+    }
 }

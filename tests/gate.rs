@@ -316,6 +316,9 @@ fn a_parameter_of_the_wrong_type_gets_a_warning_that_the_default_applies() {
     assert_eq!(severities("otlp.sample.ratio", &["50%", "2", ".5"]), [1, 1, 0]);
     assert_eq!(severities("otlp.headers", &["a=b==", "a=1,a=2", "a=1, b=2"]), [1, 1, 0]);
     assert_eq!(severities("controller.sharding.algorithm", &["roundrobin", "round-robin"]), [1, 0]);
+    for key in ["server.metrics.listen.address", "reposerver.metrics.listen.address"] {
+        assert_eq!(severities(key, &["127.0.0.1", "0.0.0.0"]), [1, 0]);
+    }
 }
 
 #[test]
@@ -324,6 +327,29 @@ fn the_charts_values_are_checked_as_it_renders_them() {
         ("configs: {params: {controller.log.level: verbose}}", &["error controller.log.level"][..]),
         ("configs: {params: {server.insecure: true, server.tls.minversion: 1.3, redis.db: 1}}", &[]),
         ("configs: {params: {server.tls.minversion: 1.0}}", &["error server.tls.minversion"]),
+        ("{global: {logging: {level: verbose}}, repoServer: {}}", &["error level"]),
+        ("{global: {domain: 'a.example:x'}, repoServer: {}}", &["error domain"]),
+        ("{dex: {logLevel: verbose}, repoServer: {}}", &["error logLevel"]),
+        ("{dex: {logLevel: info}, configs: {params: {dexserver.log.level: verbose}}}", &[]),
+        ("configs: {cm: {resource.customizations.ignoreResourceUpdates.all: null}}", &[]),
+        (
+            "configs: {cm: {resource.customizations.ignoreResourceUpdates.Pod: null}}",
+            &["error resource.customizations.ignoreResourceUpdates.Pod"],
+        ),
+        ("configs: {params: {application.namespaces: [a, b]}}", &["warning application.namespaces"]),
+        ("configs: {params: {server.basehref: null}}", &["warning server.basehref"]),
+        ("configs: {params: {server.k8s.client.qps: 100}}", &["warning server.k8s.client.qps"]),
+        ("configs: {params: {server.k8s.client.qps: 0.4}}", &["warning server.k8s.client.qps"; 2]),
+        (
+            "{configs: {params: {server.k8s.client.qps: 0.4}}, server: {env: [{valueFrom: {configMapKeyRef: {key: server.k8s.client.qps}}}]}}",
+            &["error server.k8s.client.qps"],
+        ),
+        ("configs: {params: {server.dex.server.strict.tls: true}}", &["note server.dex.server.strict.tls"]),
+        ("configs: {cm: {repositories: '[]'}}", &["warning repositories"]),
+        ("{configs: {cm: {repositories: '[]'}}, global: {image: {tag: v2.14.5}}}", &[]),
+        ("configs: {rbac: {policy.csv: 'p, a, applications, get, *, Deny'}}", &["warning policy.csv"]),
+        ("configs: {rbac: {policy.csv: 'p, a, application, get, *, deny'}}", &["warning policy.csv"]),
+        ("configs: {rbac: {policy.csv: 'p, a, application*, get, *, deny'}}", &[]),
         ("configs: {params: {redis.db: 1000000}}", &["warning redis.db"]),
         ("configs: {params: {create: false, server.log.level: x}}", &["note create"]),
         ("{configs: {cm: {}}, global: {logging: {level: verbose}}}", &["error level"]),
@@ -339,6 +365,34 @@ fn the_charts_values_are_checked_as_it_renders_them() {
     ] {
         assert_eq!(brief(&findings(values)), expected, "{values}");
     }
+}
+
+#[test]
+fn values_are_found_in_every_form_of_an_application_and_only_for_this_chart() {
+    let application = |spec: &str| findings(&format!("kind: Application\nmetadata: {{name: a}}\nspec:\n{spec}"));
+    let as_text =
+        "  source:\n    chart: argo-cd\n    helm:\n      values: |\n        ---\n        dex:\n          logLevel: x\n";
+    let found = application(as_text);
+    assert_eq!((brief(&found), &found[0]["line"]), (vec!["error logLevel".to_owned()], &json!(10)));
+
+    let values = "helm: {valuesObject: {configs: {rbac: {scopes: a}}}}";
+    assert_eq!(
+        brief(&application(&format!("  sources: [{{ref: a}}, {{chart: argo-cd, {values}}}]"))),
+        ["error scopes"]
+    );
+    assert_eq!(brief(&application(&format!("  source: {{chart: argo-cd, {values}}}"))), ["error scopes"]);
+    let other = application(&format!("  source: {{chart: other, {values}}}"));
+    assert!(other.len() == 1 && other[0]["effect"] == "nothing was checked", "{other:?}");
+}
+
+#[test]
+fn a_value_that_a_tool_replaces_on_the_way_is_no_error() {
+    let release = "{kind: HelmRelease, spec: {values: {configs: {params: {server.log.level: '${LEVEL}'}}}}}";
+    assert_eq!(brief(&findings(release)), ["note server.log.level"]);
+    let with = |source, key, value| brief(&Install::new().with(source, key, value).check());
+    assert_eq!(with(ARGOCD_CM, "url", "<path:kv/argo#url>"), ["note url"]);
+    assert_eq!(with(SECRET, "admin.tokens", "ENC[AES256_GCM,data:a]"), ["note admin.tokens"]);
+    assert_eq!(with(PARAMS, "server.log.level", "${LEVEL}"), ["error server.log.level"]);
 }
 
 #[test]

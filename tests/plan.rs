@@ -221,7 +221,7 @@ fn a_plan_says_which_applications_would_be_refreshed() {
         "{plan}"
     );
     assert!(!annotated("reroll/refresh", "false").plan(edit).contains("refresh"));
-    assert!(annotated("reroll/suspend", "true").plan(edit).contains("once it is no longer held"));
+    assert!(annotated("reroll/suspend", "true").plan(edit).contains("once nothing holds the refresh"));
 
     let mut refreshing = annotated("reroll/action", "refresh");
     assert_eq!(refreshing.verdict(edit), "restarts", "a core install");

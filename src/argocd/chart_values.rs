@@ -1,5 +1,7 @@
 //! Which values the argo-cd Helm chart reads, and which it does not. As of chart 10.1.1.
 
+use serde_json::Value;
+
 /// A value that none of the chart's templates reads.
 pub struct Unread {
     /// The values that it may be under, with dots between their steps.
@@ -88,6 +90,14 @@ pub const DEFAULTS_OF_CM: &[&str] = &[
     "application.instanceLabelKey",
     "application.sync.impersonation.enabled",
     "exec.enabled",
+    "resource.customizations.ignoreResourceUpdates.ConfigMap",
+    "resource.customizations.ignoreResourceUpdates.Endpoints",
+    "resource.customizations.ignoreResourceUpdates.all",
+    "resource.customizations.ignoreResourceUpdates.apps_ReplicaSet",
+    "resource.customizations.ignoreResourceUpdates.argoproj.io_Application",
+    "resource.customizations.ignoreResourceUpdates.argoproj.io_Rollout",
+    "resource.customizations.ignoreResourceUpdates.autoscaling_HorizontalPodAutoscaler",
+    "resource.customizations.ignoreResourceUpdates.discovery.k8s.io_EndpointSlice",
     "resource.exclusions",
     "statusbadge.enabled",
     "timeout.hard.reconciliation",
@@ -117,20 +127,35 @@ pub const HALLMARKS: &[&str] = &[
     "server.additionalProjects",
 ];
 
+/// Parts of the names of parameters that Argo CD has long read, and that the chart's Pods do not take.
+const NOT_PASSED_ON: [&str; 5] =
+    [".k8s.client.", ".k8s.tcp.", ".k8s.tls.", "controller.metrics.application.", "controller.metrics.cluster."];
+
+/// Whether a Pod takes this key of `configs.params`, by the chart's templates or by a variable that `values` add.
+pub fn is_passed_on(key: &str, values: &Value) -> bool {
+    let sections = values.as_object().into_iter().flatten().map(|(_, section)| section);
+    let lists = sections.flat_map(|section| [&section["env"], &section["extraEnv"]]);
+    let mut variables = lists.filter_map(Value::as_array).flatten();
+    !NOT_PASSED_ON.iter().any(|part| key.contains(part))
+        || variables.any(|variable| variable["valueFrom"]["configMapKeyRef"]["key"] == key)
+}
+
 #[cfg(test)]
 mod tests {
     use std::{collections::BTreeSet, path::Path};
 
     use super::*;
 
-    /// Every `.Values.a.b` in the chart's templates, as `a.b`.
-    fn values_in_templates() -> BTreeSet<String> {
+    fn templates() -> String {
         let folder = Path::new(&std::env::var_os("ARGO_HELM_SOURCE").unwrap()).join("charts/argo-cd/templates");
         let files = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path());
-        let text: String =
-            files.filter(|path| path.is_file()).map(|path| std::fs::read_to_string(path).unwrap()).collect();
+        files.filter(|path| path.is_file()).map(|path| std::fs::read_to_string(path).unwrap()).collect()
+    }
+
+    /// Every `.Values.a.b` in the chart's templates, as `a.b`.
+    fn values_in_templates() -> BTreeSet<String> {
         let path = |rest: &str| rest.chars().take_while(|c| c.is_alphanumeric() || *c == '.').collect();
-        text.split(".Values.").skip(1).map(path).collect()
+        templates().split(".Values.").skip(1).map(path).collect()
     }
 
     #[test]
@@ -146,6 +171,9 @@ mod tests {
                 assert!(!names.is_empty() && !names.contains(unread.name), "{parent}.{}", unread.name);
             }
         }
+        let templates = templates();
+        let mut keys = templates.lines().filter_map(|line| line.trim().strip_prefix("key: "));
+        assert_eq!(keys.find(|key| !is_passed_on(key, &Value::Null)), None);
         for (parent, names) in CLOSED {
             assert_eq!(names_under(parent), names.split(' ').collect(), "{parent}");
         }

@@ -119,8 +119,9 @@ impl GateView<'_> {
 
 impl Circumstances for GateView<'_> {
     fn has_key(&self, stock: &Source, key: &str) -> Option<bool> {
-        let live = self.sources.get(&self.gate.by_stock_name(stock)?.source)?;
-        Some(live.sighting.keys.as_ref().is_some_and(|keys| keys.get(key).is_some()))
+        let live = self.sources.get(self.gate.by_stock_name(stock).map_or(stock, |gated| &gated.source))?;
+        let entry = live.sighting.keys.as_ref().and_then(|keys| keys.get(key));
+        Some(entry.is_some_and(|entry| entry.bytes != Digest::of("")))
     }
 }
 

@@ -30,7 +30,6 @@ pub fn read<P: AsRef<Path>>(paths: &[P]) -> Result<Vec<Document>, Error> {
 }
 
 /// Reads manifests that are already in memory. `file` names them in errors.
-#[cfg(test)]
 pub fn parse(file: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<Document>, Error> {
     split::documents(file, &input::decode(file, bytes.as_ref())?, &mut Budget::default())
 }

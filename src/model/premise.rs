@@ -18,10 +18,12 @@ pub enum Premise {
     Setting(Setting),
     /// The program is not older than this.
     Since(Version),
-    /// That source has one of these keys.
+    /// That source has a value for one of these keys. Here and below, an empty value counts as none.
     Has(Source, Vec<String>),
     /// That source is absent, or lacks one of these keys.
     Lacks(Source, Vec<String>),
+    /// The pod mounts that Secret, and it lacks this key. Manifests seldom show that, as a tool makes the Secret.
+    Unissued(Source, String),
     /// The pod started without the mistake. For a state that is usual in a new install, and passes by itself.
     New,
 }

@@ -24,7 +24,7 @@ pub struct GatedSource {
 
 /// What is known of the world beyond the pod spec. `None` is not known.
 pub trait Circumstances {
-    /// Whether the source of this stock name has the key.
+    /// Whether the source of this stock name has a value for the key.
     fn has_key(&self, stock: &Source, key: &str) -> Option<bool>;
 }
 
@@ -56,6 +56,7 @@ impl Gate {
             Premise::Since(version) => Some(self.launch.is_at_least(*version)),
             Premise::Has(other, keys) => Some(answers(other, keys)?.contains(&true)),
             Premise::Lacks(other, keys) => Some(answers(other, keys)?.contains(&false)),
+            Premise::Unissued(secret, key) => Some(!known.has_key(secret, key)?),
             // The caller knows what the pod started with.
             Premise::New => Some(true),
         }

@@ -136,6 +136,11 @@ impl Profiles {
         })
     }
 
+    /// Whether a workload with these labels is a component that generates `key`.
+    pub fn generates(&self, labels: &BTreeMap<String, String>, key: &str) -> bool {
+        self.find(&self.name, labels).is_ok_and(|profile| profile.generates.iter().any(|it| it.key == key))
+    }
+
     /// Names the profile's sources as the install that `uses` comes from does.
     pub fn install(&self, profile: &Profile, spec: &PodSpec, uses: &[Use]) -> InstalledProfile {
         // kustomize's namePrefix and nameSuffix also rename the references in the pod spec, so they can be read there.

@@ -79,7 +79,8 @@ pub fn cases() -> Vec<Case> {
     cases
 }
 
-fn key_pair(algorithm: &[&str]) -> [String; 2] {
+/// A certificate and its key.
+pub fn key_pair(algorithm: &[&str]) -> [String; 2] {
     let folder = tempfile::tempdir().unwrap();
     let mut openssl = Command::new("openssl");
     openssl.args(["req", "-x509", "-nodes", "-subj", "/CN=test", "-out", "crt", "-keyout", "key", "-newkey"]);

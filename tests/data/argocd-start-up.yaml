@@ -80,7 +80,7 @@
 - {stops: [server], params: {server.log.level: '"warn"'}}
 - {stops: [repo], params: {reposerver.log.level: "info\n"}}
 - {stops: [appset], params: {applicationsetcontroller.log.level: verbose, applicationsetcontroller.debug: null}}
-- {stops: [], params: {applicationsetcontroller.log.level: verbose, applicationsetcontroller.debug: "TRUE"}}
+- {stops: [appset], params: {applicationsetcontroller.log.level: verbose, applicationsetcontroller.debug: "TRUE"}}
 - {stops: [notifications], params: {notificationscontroller.log.level: verbose}}
 - {stops: [dex], params: {dexserver.log.level: verbose}}
 - {stops: [commit], params: {commitserver.log.level: verbose}}
@@ -140,3 +140,6 @@
 - {stops: [], params: {controller.k8s.client.qps: "0", controller.k8s.client.burst: "0"}}
 - {stops: [controller], withApplication: true, params: {controller.cluster.cache.events.processing.interval: 0s}}
 - {stops: [], withApplication: true, params: {controller.cluster.cache.events.processing.interval: "0", controller.cluster.cache.batch.events.processing: "false"}}
+- {stops: [server], params: {server.dex.server: "dex:http"}, cm: {url: "https://a.example", dex.config: "connectors: []"}}
+- {stops: [server], params: {server.dex.server: "https://dex\n"}, cm: {url: "https://a.example", oidc.config: "issuer: https://b.example"}}
+- {stops: [], params: {server.dex.server: "dex:http"}, cm: {url: "https://a.example", dex.config: "", oidc.config: null}}

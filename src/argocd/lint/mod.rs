@@ -7,6 +7,7 @@ mod cm_keys;
 mod component;
 mod config;
 mod customizations;
+mod extensions;
 mod filter;
 mod findings;
 mod go_url;

@@ -2,11 +2,15 @@
 
 use super::{
     cm_keys::{self, RETIRED, SETTINGS},
+    component::{CONTROLLER, SERVER, affected},
     config::Config,
     params,
     report::KeyReport,
 };
-use crate::model::finding::Finding;
+use crate::model::{
+    finding::Finding,
+    premise::{Premise, Version},
+};
 
 /// The most keys of one source whose names are looked at outside the capped child.
 pub const MAX_KEYS: usize = 1000;
@@ -76,6 +80,7 @@ pub fn check(config: Config, key: &str) -> Vec<Finding> {
     if let Some(home) = home_of(key) {
         misplaced(config.name(), home, &mut report);
     } else if let Some((_, fix)) = RETIRED.iter().find(|(retired, _)| *retired == key) {
+        report.affects = affected(&[CONTROLLER, SERVER], &[Premise::Since(Version(3, 0))]);
         report.warn(None, "Argo CD 3 no longer reads this key", IGNORED, fix);
     } else if let Some(meant) = likely_meant(config.name(), key) {
         report.warn(None, "unknown key", IGNORED, format!("write {meant:?}"));

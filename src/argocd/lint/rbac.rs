@@ -2,7 +2,7 @@
 
 use super::{
     component::{SERVER, affected},
-    report::{Consequence, KeyReport, choose, quote},
+    report::{Consequence, KeyReport, choose, likely, quote},
     shape::{self, TEXTS},
 };
 use crate::model::{
@@ -11,6 +11,22 @@ use crate::model::{
 };
 
 const STOPS_SERVER: Consequence = Consequence { severity: Severity::Error, effect: "argocd-server fails at start-up" };
+
+const EFFECTS: [&str; 2] = ["allow", "deny"];
+const RESOURCES: [&str; 12] = [
+    "accounts",
+    "applications",
+    "applicationsets",
+    "certificates",
+    "clusters",
+    "exec",
+    "extensions",
+    "gpgkeys",
+    "logs",
+    "projects",
+    "repositories",
+    "write-repositories",
+];
 
 pub fn check(key: &str, value: &str, report: &mut KeyReport) {
     report.affects = affected(&[SERVER], &[]);
@@ -33,14 +49,18 @@ fn policy_line(line: &str, number: usize, report: &mut KeyReport) {
     if line.is_empty() || line.starts_with('#') {
         return;
     }
-    let (problem, fix) = match read_fields(line) {
+    let fields = read_fields(line);
+    if let Some(["p", _, resource, _, _, effect]) = fields.as_deref() {
+        return permission(resource, effect, number, report);
+    }
+    let (problem, fix) = match fields.and_then(|fields| Some((*fields.first()?, fields.len()))) {
         None => ("has a stray quote".to_owned(), "put quotes around a whole field, or remove them"),
-        Some(("p", count)) if count != 6 => {
+        Some(("p", count)) => {
             (format!("needs 6 fields, but has {count}"), "write p, SUBJECT, RESOURCE, ACTION, OBJECT, allow")
         }
         Some(("g", count)) if count != 3 => (format!("needs 3 fields, but has {count}"), "write g, SUBJECT, ROLE"),
         // The other names in Argo CD's model are accepted, and have no effect.
-        Some(("p" | "g" | "r" | "e" | "m", _)) => return,
+        Some(("g" | "r" | "e" | "m", _)) => return,
         Some(_) => {
             ("starts with neither p nor g".to_owned(), "start it with \"p,\" or \"g,\", or with # for a comment")
         }
@@ -49,17 +69,37 @@ fn policy_line(line: &str, number: usize, report: &mut KeyReport) {
     report.stop(stopped, Some(number), format!("the line {} {problem}", quote(line)), fix);
 }
 
-/// The first field and the number of fields, as Go's CSV reader finds them. `None` if it refuses the line.
+/// The mistakes with which a well-formed line matches nothing.
+fn permission(resource: &str, effect: &str, number: usize, report: &mut KeyReport) {
+    const NO_EFFECT: &str = "the line allows nothing and denies nothing";
+    if !EFFECTS.contains(&effect) {
+        let cause = format!("the last field is {}, and must be exactly allow or deny", quote(effect));
+        report.warn(Some(number), cause, NO_EFFECT, "correct it; a comment needs a line of its own");
+    }
+    // Any other name may be a pattern, or a resource of a newer Argo CD.
+    let is_plain = resource.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    if let Some(meant) = likely(resource, RESOURCES).filter(|meant| is_plain && *meant != resource) {
+        report.warn(
+            Some(number),
+            format!("unknown resource {}", quote(resource)),
+            NO_EFFECT,
+            format!("write {meant:?}"),
+        );
+    }
+}
+
+/// The fields, as Go's CSV reader finds them. `None` if it refuses the line.
 ///
 /// CSV libraries for Rust accept a stray quote, which is the very mistake to find.
-fn read_fields(line: &str) -> Option<(&str, usize)> {
+fn read_fields(line: &str) -> Option<Vec<&str>> {
     let (first, mut rest) = split_field(line)?;
-    let mut count = 1;
+    let mut fields = vec![first];
     while !rest.is_empty() {
-        rest = split_field(rest.strip_prefix(',')?.trim_start())?.1;
-        count += 1;
+        let (field, after) = split_field(rest.strip_prefix(',')?.trim_start())?;
+        fields.push(field);
+        rest = after;
     }
-    Some((first, count))
+    Some(fields)
 }
 
 /// A field without its quotes, and all that follows it.

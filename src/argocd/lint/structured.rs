@@ -5,10 +5,7 @@ use super::{
     report::{Consequence, KeyReport, choose, quote},
     shape::{self, Shape, TEXTS},
 };
-use crate::{
-    model::finding::Severity,
-    yaml::{Kind, Node},
-};
+use crate::{model::finding::Severity, yaml::Node};
 
 const LINK: Shape = Shape::Record(&[
     ("url", Shape::Text),
@@ -104,23 +101,5 @@ pub fn oidc(value: &str, effect: &'static str, report: &mut KeyReport) {
             let cause = format!("{} is not a duration", path.join("."));
             report.warn(Some(node.line), cause, "Argo CD ignores it", "write it like 90s or 1h30m; days are not read");
         }
-    }
-}
-
-/// `extension.config` lists extensions, and `extension.config.NAME` is the backend of one.
-pub fn extensions(key: &str, value: &str, effect: &'static str, report: &mut KeyReport) {
-    let Some(config) = shape::decode(value, &Shape::Map(&Shape::Any), warning(effect), report) else { return };
-    let (list, effect) = match key {
-        "extension.config" => ("extensions", "the server loads no extension from this key"),
-        _ => ("services", effect),
-    };
-    let is_missing = !matches!(config.get(&[list]), Some(Node { kind: Kind::List(_) | Kind::Null, .. }));
-    if is_missing && !config.entries().is_empty() {
-        report.warn(
-            Some(config.line),
-            format!("there is no list of {list}"),
-            effect,
-            format!("start with \"{list}:\""),
-        );
     }
 }

@@ -36,6 +36,11 @@ fn a_value_that_argo_cd_cannot_parse_is_warned_of() {
         ("oidc.config", "requestedScope: [openid]", "write \"requestedScopes\""),
         ("oidc.config", "userInfoCacheExpiration: 1d", "not a duration"),
         ("extension.config", "name: a", "no list of extensions"),
+        ("extension.config", "extensions: [{name: a b}]", "no valid name"),
+        ("extension.config", "extensions: [{name: a, services: [{url: a}]}]", "backend.services"),
+        ("extension.config", "extensions: [{name: a, backend: {services: [{URL: a}]}}]", "no url"),
+        ("extension.config.metrics", "services: [{url: a, cluster: {name: a}}, {url: b}]", "no cluster"),
+        ("extension.config.metrics", "services: [{url: a, headers: [{name: a}]}]", "its value"),
         ("extension.config.metrics", "extensions: []", "no list of services"),
     ] {
         assert_warns(&lint(key, value), words);

@@ -4,7 +4,7 @@ use super::{
     boolean,
     cm_keys::{self, Type},
     config::Config,
-    params, placement,
+    extensions, params, placement,
     report::{KeyReport, choose, quote},
     structured,
 };
@@ -37,7 +37,7 @@ pub fn check(key: &str, value: &str, report: &mut KeyReport) {
         Type::Links => return structured::links(value, effect, report),
         Type::GlobalProjects => return structured::global_projects(value, effect, report),
         Type::Oidc => return structured::oidc(value, effect, report),
-        Type::Extensions => return structured::extensions(key, value, effect, report),
+        Type::Extensions => return extensions::check(key, value, effect, report),
     };
     if let Some((cause, fix)) = mistake {
         report.warn(None, cause, effect, fix);

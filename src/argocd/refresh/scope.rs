@@ -77,7 +77,7 @@ impl fmt::Display for Scope {
             let tools = self.tools.iter().copied().collect::<Vec<_>>().join(" or ");
             parts.push(format!("those that use {tools}, with a hard refresh"));
         }
-        f.write_str(&parts.join(", and "))
+        f.write_str(&parts.join("; also "))
     }
 }
 
@@ -165,7 +165,7 @@ mod tests {
     fn a_scope_says_whom_it_concerns() {
         assert_eq!(
             scope(&[WIDGET_HEALTH, "resource.customizations.health.Pod", "helm.valuesFileSchemes"]).to_string(),
-            "those that manage Pod or example.com/Widget, and those that use Helm, with a hard refresh"
+            "those that manage Pod or example.com/Widget; also those that use Helm, with a hard refresh"
         );
         assert_eq!(scope(&[WIDGET_HEALTH, "installationID"]).to_string(), "all of them");
     }

@@ -1,10 +1,15 @@
 //! Argo CD's ConfigMaps and its Secret as `configs` in the values of the argo-cd Helm chart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{chart_pods::ChartPods, diagnostic::Diagnostic, mapping, premises};
+use super::{
+    chart_places,
+    chart_pods::ChartPods,
+    diagnostic::{Diagnostic, MAX_PER_RULE},
+    mapping, premises,
+};
 use crate::{
     argocd::{
         chart_values::DEFAULTS_OF_CM,
@@ -22,6 +27,20 @@ const SECTIONS: [(Config, &str, &str); 4] = [
     (Config::Secret, "secret", "createSecret"),
 ];
 
+/// The values that become a flag, each with the parameter that the flag wins over.
+const FLAGS: [(&str, [&str; 2]); 4] = [
+    ("dexserver.log.level", ["dex", "logLevel"]),
+    ("dexserver.log.format", ["dex", "logFormat"]),
+    ("notificationscontroller.log.level", ["notifications", "logLevel"]),
+    ("notificationscontroller.log.format", ["notifications", "logFormat"]),
+];
+
+/// What the chart makes of one of its own values, and where that is.
+struct Preset {
+    path: Vec<&'static str>,
+    value: String,
+}
+
 /// The values that the chart renders one source from.
 pub struct ChartValues<'a> {
     pub config: Config,
@@ -36,9 +55,10 @@ impl<'a> ChartValues<'a> {
     /// One for each source that the object has values for.
     pub fn find(object: &Object<'a>) -> Vec<Self> {
         let mut found = Vec::new();
-        for root in places(object) {
+        for root in chart_places::all(object) {
             let values = object.at(&root);
-            if !SECTIONS.iter().any(|(_, section, _)| values["configs"][section].is_object()) {
+            let has_a_section = SECTIONS.iter().any(|(_, section, _)| values["configs"][section].is_object());
+            if !has_a_section && !chart_places::is_the_chart(object, &root) {
                 continue;
             }
             let sections =
@@ -66,14 +86,31 @@ impl<'a> ChartValues<'a> {
         self.own_values()[self.switch] != false
     }
 
-    /// The parameters that `global.logging` sets for every component, each with its key there.
-    fn presets(&self) -> BTreeMap<&'static str, &'static str> {
-        let preset = |key: &'static str| {
-            let name = ["level", "format"].into_iter().find(|name| key.ends_with(&format!(".log.{name}")))?;
-            let applies = self.values["global"]["logging"][name].is_string() && self.settings().get(key).is_none();
-            applies.then_some((key, name))
+    /// The keys that get their value from outside `configs`.
+    fn presets(&self) -> BTreeMap<&'static str, Preset> {
+        let text_at = |path: &[&str]| {
+            path.iter().fold(self.values, |value, step| &value[*step]).as_str().filter(|text| !text.is_empty())
         };
-        lint::params::keys().filter(|_| self.config == Config::Params).filter_map(preset).collect()
+        let mut presets = BTreeMap::new();
+        let mut add = |key: &'static str, path: &[&'static str], prefix: &str| {
+            presets.extend(
+                text_at(path).map(|text| (key, Preset { path: path.to_vec(), value: format!("{prefix}{text}") })),
+            );
+        };
+        if self.config == Config::Settings && self.settings().get("url").is_none() {
+            add("url", &["global", "domain"], "https://");
+        }
+        if self.config == Config::Params {
+            for key in lint::params::keys().filter(|key| self.settings().get(key).is_none()) {
+                if let Some((_, name @ ("level" | "format"))) = key.split_once(".log.") {
+                    add(key, &["global", "logging", name], "");
+                }
+            }
+            for (key, path) in FLAGS {
+                add(key, &path, "");
+            }
+        }
+        presets
     }
 
     /// The source as the chart renders it.
@@ -83,10 +120,9 @@ impl<'a> ChartValues<'a> {
             data.insert("url".to_owned(), "https://example.com".to_owned());
         }
         if self.is_rendered() {
-            let logging = &self.values["global"]["logging"];
-            data.extend(self.presets().into_iter().map(|(key, name)| (key.to_owned(), go_string(&logging[name]))));
             let settings = self.settings().as_object().into_iter().flatten();
             data.extend(settings.filter_map(|(key, value)| Some((key.clone(), self.render(key, value)?))));
+            data.extend(self.presets().into_iter().map(|(key, preset)| (key.to_owned(), preset.value)));
         }
         // The chart leaves the empty values of argocd-cm out.
         data.retain(|_, value| !value.is_empty() || self.config != Config::Settings);
@@ -119,51 +155,61 @@ impl<'a> ChartValues<'a> {
             // The chart copies these values as they are.
             found.extend(mapping::refused_values(object, &path, |key| !matches!(key, "create" | "annotations")));
         }
-        let (presets, mut explained) = (self.presets(), Vec::new());
         let mut findings: Vec<_> =
             findings.into_iter().filter_map(|it| premises::weigh(it, &ChartPods(self.values))).collect();
         findings.sort_by_key(|finding| finding.severity);
+        findings.extend(self.garbled_text());
+        found.extend(self.place(object, findings));
+        found
+    }
+
+    /// A warning for each known key whose value is garbled. The lint finds nothing where any text is valid.
+    fn garbled_text(&self) -> Vec<Finding> {
+        let settings = self.settings().as_object().filter(|_| matches!(self.config, Config::Settings | Config::Params));
+        let is_garbled = |(key, value): &(&String, &Value)| {
+            garbling(value).is_some() && is_rendered(key, value) && lint::placement::home_of(key).is_some()
+        };
+        let warning = |(key, _): (&String, &Value)| Finding {
+            severity: Severity::Warning,
+            key: key.clone(),
+            line: None,
+            cause: String::new(),
+            effect: "Argo CD gets that text".to_owned(),
+            fix: String::new(),
+            affects: Vec::new(),
+        };
+        settings.into_iter().flatten().take(MAX_PER_RULE).filter(is_garbled).map(warning).collect()
+    }
+
+    /// Puts each finding at the value that it comes from.
+    fn place(&self, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+        let (presets, mut explained, mut found) = (self.presets(), BTreeSet::new(), Vec::new());
         for mut finding in findings {
-            let preset = presets.get(finding.key.as_str());
-            let garbled = self.settings().get(&finding.key).and_then(garbling);
-            if let Some(name) = preset {
-                (*name).clone_into(&mut finding.key);
+            // More than one finding in a preset, or in text that the user never wrote, would only confuse.
+            if let Some(Preset { path, .. }) = presets.get(finding.key.as_str()) {
+                if path.contains(&"logging") {
+                    "every component that takes it fails at start-up".clone_into(&mut finding.effect);
+                }
+                let placed = Diagnostic::at(object, &[&self.root[..], path].concat(), finding.severity);
+                let placed = placed.saying(finding.cause, finding.effect, finding.fix);
+                found.extend(explained.insert(path.join(".")).then_some(placed));
+                continue;
             }
-            // More findings in one preset, or in text that the user never wrote, would only confuse.
-            if preset.is_some() || garbled.is_some() {
-                if explained.contains(&finding.key) {
+            if let Some((cause, fix)) = self.settings().get(&finding.key).and_then(garbling) {
+                if !explained.insert(finding.key.clone()) {
                     continue;
                 }
-                explained.push(finding.key.clone());
-            }
-            if let Some((cause, fix)) = garbled {
                 (finding.cause, finding.fix) = (cause.to_owned(), fix.to_owned());
             }
-            if preset.is_some() {
-                "every component that takes it fails at start-up".clone_into(&mut finding.effect);
-                found.push(Diagnostic::of_finding(object, &[&self.root[..], &["global", "logging"]].concat(), finding));
-            } else {
-                found.push(Diagnostic::of_finding(object, &path, finding));
-            }
+            found.push(Diagnostic::of_finding(object, &self.path(), finding));
         }
         found
     }
 }
 
-/// Where the chart's values may be: a values file, the same under a subchart's name, or an object that installs it.
-pub fn places<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
-    match object.kind {
-        "" => std::iter::once(vec![]).chain(object.node.entries().iter().map(|entry| vec![&*entry.key])).collect(),
-        "HelmRelease" => vec![vec!["spec", "values"]],
-        "Application" => vec![vec!["spec", "source", "helm", "valuesObject"]],
-        _ => Vec::new(),
-    }
-}
-
 /// Helm drops a null only where it overrides one of the chart's defaults.
 fn is_rendered(key: &str, value: &Value) -> bool {
-    let has_default =
-        DEFAULTS_OF_CM.contains(&key) || key.starts_with("resource.customizations.ignoreResourceUpdates.");
+    let has_default = DEFAULTS_OF_CM.contains(&key);
     !(matches!(key, "create" | "annotations") || (value.is_null() && has_default))
 }
 
@@ -173,7 +219,7 @@ fn garbling(value: &Value) -> Option<(&'static str, &'static str)> {
         Value::Null => Some(("the value is null, and the chart prints it as <nil>", "write \"\" to leave the key out")),
         Value::Array(_) | Value::Object(_) => Some((
             "the value is no string, and the chart prints it in Go's notation, as in map[a:b]",
-            "put a | after the colon",
+            "write it as text: put a | after the colon, or commas between the items",
         )),
         _ => None,
     }

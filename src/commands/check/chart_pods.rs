@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::premises::{self, Evidence};
 use crate::{
-    argocd::lint::Config,
+    argocd::{chart_values::is_passed_on, lint::Config},
     model::{
         premise::{Setting, Version},
         source::Source,
@@ -43,18 +43,13 @@ impl Evidence for ChartPods<'_> {
             "dex-server" | "notifications-controller" => section["enabled"] != false,
             _ => true,
         };
-        let has_own_value = |flag: &str, name: &str| {
-            setting.is_flag(flag) && section[name].as_str().is_some_and(|value| !value.is_empty())
-        };
-        let has_flag = items(&section["extraArgs"]).filter_map(Value::as_str).any(|word| setting.is_flag(word))
-            || (component == "notifications-controller"
-                && (has_own_value("--loglevel", "logLevel") || has_own_value("--logformat", "logFormat")));
+        let has_flag = items(&section["extraArgs"]).filter_map(Value::as_str).any(|word| setting.is_flag(word));
         // The chart puts these before its own variables, so they count only where the key is missing.
         let mut variables =
             [&self.0["global"]["env"], &section["env"], &section["extraEnv"]].into_iter().flat_map(items);
         let has_variable = variables.any(|variable| variable["name"] == setting.variable.as_str())
             || ["envFrom", "extraEnvFrom"].iter().any(|name| items(&section[name]).next().is_some());
-        is_on && !has_flag && (setting.is_set || !has_variable)
+        is_on && !has_flag && if setting.is_set { is_passed_on(&setting.key, self.0) } else { !has_variable }
     }
 
     fn is_at_least(&self, component: &str, version: Version) -> bool {

@@ -1,11 +1,13 @@
 //! `reroll check`: the sidecar's own checks, ahead of time.
 
 mod chart;
+mod chart_places;
 mod chart_pods;
 mod config_map;
 mod diagnostic;
 mod mapping;
 mod outcome;
+mod placeholders;
 mod premises;
 mod secrets;
 mod unread;
@@ -83,9 +85,11 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
     if documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
     }
+    let embedded = chart_places::embedded(documents)?;
+    let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     let mut secrets = Secrets::default();
-    for object in manifest::objects(documents) {
+    for object in objects() {
         object.check_kind()?;
         lint_inputs.extend(Form::find(&object).iter().map(|form| form.lint_input(&object)));
         manifests.add(&object);
@@ -95,7 +99,7 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
     let mut findings = worker::check_all_blocking(lint_inputs)?.into_iter();
 
     let mut outcome = CheckResult::default();
-    for object in manifest::objects(documents) {
+    for object in objects() {
         let mut found = Vec::new();
         let forms = Form::find(&object);
         for form in &forms {
@@ -103,8 +107,9 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
                 Config::Settings => outcome.configs += 1,
                 _ => outcome.other_sources += 1,
             }
-            let mut of_source = findings.next().unwrap_or_default();
-            of_source.extend(secrets.check(&form.lint_input(&object), form.namespace(&object)));
+            let (input, mut of_source) = (form.lint_input(&object), findings.next().unwrap_or_default());
+            placeholders::excuse(&mut of_source, &input, &object);
+            of_source.extend(secrets.check(&input, form.namespace(&object)));
             found.extend(form.diagnose(&object, of_source, &manifests));
         }
         if let Some(diagnostics) = unread::check(&object).or_else(|| config_map::misplaced_keys(&object)) {

@@ -26,10 +26,18 @@ pub trait Evidence {
     fn has_key(&self, stock: &Source, key: &str) -> bool;
 }
 
-/// Turns an error into a warning if no component is sure to meet it. `None` if it is no mistake in a manifest.
+/// Lowers an error if no component is sure to meet it. `None` if it is no mistake in these manifests.
 pub fn weigh(finding: Finding, evidence: &impl Evidence) -> Option<Finding> {
-    if finding.affects.iter().any(|affected| affected.premises.contains(&Premise::New)) {
+    let premises = || finding.affects.iter().flat_map(|affected| &affected.premises);
+    if premises().any(|premise| *premise == Premise::New) {
         return None;
+    }
+    if finding.severity == Severity::Warning && is_only_for_newer_versions(&finding, evidence) {
+        return None;
+    }
+    if let Some(Premise::Unissued(secret, key)) = premises().find(|premise| matches!(premise, Premise::Unissued(..))) {
+        let effect = format!("{}, if {secret} lacks {key}", finding.effect);
+        return Some(Finding { severity: Severity::Note, effect, ..finding });
     }
     let doubts: Option<Vec<String>> = finding.affects.iter().map(|affected| doubt(affected, evidence)).collect();
     match doubts.as_deref() {
@@ -38,6 +46,13 @@ pub fn weigh(finding: Finding, evidence: &impl Evidence) -> Option<Finding> {
         }
         _ => Some(finding),
     }
+}
+
+fn is_only_for_newer_versions(finding: &Finding, evidence: &impl Evidence) -> bool {
+    let is_older = |Affected { component, premises }: &Affected| {
+        premises.iter().any(|it| matches!(it, Premise::Since(version) if !evidence.is_at_least(component, *version)))
+    };
+    !finding.affects.is_empty() && finding.affects.iter().all(is_older)
 }
 
 /// The first premise that the input does not bear out, as the end of a sentence.
@@ -76,7 +91,10 @@ impl<'a> Manifests<'a> {
     pub fn add(&mut self, object: &Object<'a>) {
         if let Some(config) = config_map::config_of(object) {
             let keys = ["data", "stringData"].into_iter().filter_map(|field| object.value[field].as_object()).flatten();
-            self.keys.extend(keys.map(|(key, _)| (object.namespace(), config.source(), key.as_str())));
+            self.keys.extend(
+                keys.filter(|(_, value)| **value != "")
+                    .map(|(key, _)| (object.namespace(), config.source(), key.as_str())),
+            );
         } else if let Ok(Some(workload)) = WorkloadManifest::read_leniently(object)
             && let Some(component) = workload.labels.get(&PROFILES.component_label)
         {

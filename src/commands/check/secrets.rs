@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{chart, config_map, diagnostic::MAX_PER_RULE};
+use super::{chart_places, config_map, diagnostic::MAX_PER_RULE};
 use crate::{
     argocd::{
         lint::{self, Config, Input, placement},
@@ -63,7 +63,7 @@ impl<'a> Secrets<'a> {
         if config_map::config_of(object) == Some(Config::Settings) {
             self.installs.insert(object.namespace());
         }
-        for root in chart::places(object) {
+        for root in chart_places::all(object) {
             let values = object.at(&root);
             let secret = &values["configs"]["secret"];
             if let Some(extra) = secret["extra"].as_object().filter(|_| secret["createSecret"] != false) {

@@ -3,26 +3,24 @@
 use serde_json::Value;
 
 use super::{
-    chart,
+    chart_places::{self, is_empty},
     diagnostic::{Diagnostic, MAX_PER_RULE},
 };
 use crate::{
     argocd::{
-        chart_values::{CLOSED, COMPONENTS, HALLMARKS, UNREAD},
+        chart_values::{self, CLOSED, COMPONENTS, UNREAD},
         lint::{self, placement},
     },
     manifest::Object,
     model::finding::Severity,
 };
 
-/// The version that dropped most of the values in the tables.
-const FIRST_CHECKED_MAJOR: u32 = 6;
-
 /// `None` if the object has no values of the chart.
 pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
-    let roots = chart::places(object).into_iter().map(|root| Values { object, root });
-    let roots: Vec<_> = roots.filter(Values::are_for_the_chart).take(MAX_PER_RULE).collect();
-    let found = roots.iter().flat_map(|values| [values.retired(), values.stray(), values.nested()]);
+    let roots = chart_places::all(object).into_iter().filter(|root| chart_places::is_the_chart(object, root));
+    let roots: Vec<_> = roots.map(|root| Values { object, root }).take(MAX_PER_RULE).collect();
+    let found =
+        roots.iter().flat_map(|values| [values.retired(), values.stray(), values.nested(), values.not_passed_on()]);
     (!roots.is_empty()).then(|| found.flatten().take(MAX_PER_RULE).collect())
 }
 
@@ -49,27 +47,6 @@ impl Values<'_> {
     fn warn(&self, parent: &str, name: &str, cause: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
         let placed = Diagnostic::at(self.object, &[&self.path(parent)[..], &[name]].concat(), Severity::Warning);
         placed.saying(cause, "the setting does not reach Argo CD", fix)
-    }
-
-    fn are_for_the_chart(&self) -> bool {
-        let release = match self.object.kind {
-            "HelmRelease" => self.object.at(&["spec", "chart", "spec"]),
-            _ => self.object.at(&["spec", "source"]),
-        };
-        let is_named = release["chart"] == "argo-cd";
-        let version = release["version"].as_str().or(release["targetRevision"].as_str()).filter(|_| is_named);
-        let major =
-            version.and_then(|version| version.trim_start_matches(['v', '~', '^']).split('.').next()?.parse().ok());
-        // Bitnami's chart has the same name, and still reads server.config. Its section is `config`, not `configs`.
-        let origin = release["repoURL"].as_str().or(release["sourceRef"]["name"].as_str());
-        let is_bitnamis = self.at("config").is_object() || origin.is_some_and(|origin| origin.contains("bitnami"));
-        if is_bitnamis || major.is_some_and(|major: u32| major < FIRST_CHECKED_MAJOR) {
-            return false;
-        }
-        is_named
-            || self.root == ["argo-cd"]
-            || HALLMARKS.iter().any(|path| self.at(path).is_object() || !is_empty(self.at(path)))
-            || self.entries("server.config").any(|(key, _)| key.contains('.') && placement::home_of(key).is_some())
     }
 
     /// The values of earlier versions of the chart, and those that another component has.
@@ -115,6 +92,16 @@ impl Values<'_> {
         found
     }
 
+    /// Parameters that reach the ConfigMap, and no Pod. The values may pass them on with a variable of their own.
+    fn not_passed_on(&self) -> Vec<Diagnostic> {
+        let is_lost = |key: &&String| !chart_values::is_passed_on(key, self.at(""));
+        let warn = |key: &String| {
+            let fix = "pass it with a variable in the component's env, or with a flag in its extraArgs";
+            self.warn("configs.params", key, "chart 10.1.1 passes this key to no Pod", fix)
+        };
+        self.entries("configs.params").map(|(key, _)| key).filter(is_lost).map(warn).collect()
+    }
+
     /// A key that is written as nested mappings, which is also what `--set` makes of its dots.
     fn nested(&self) -> Vec<Diagnostic> {
         let mut found = Vec::new();
@@ -141,14 +128,4 @@ fn first_key(name: &str, mut value: &Value) -> String {
         }
     }
     key
-}
-
-fn is_empty(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(entries) => entries.is_empty(),
-        Value::Bool(_) | Value::Number(_) => false,
-    }
 }

@@ -14,6 +14,7 @@ use crate::{
     model::{
         finding::Finding,
         key_reference::KeyReference,
+        premise::Premise,
         snapshot::{Entry, Snapshot},
         source::{Source, SourceKind},
     },
@@ -155,7 +156,12 @@ impl<'a> Content<'a> {
     pub fn findings(&self, config: lint::Config) -> Result<Vec<Finding>, Error> {
         if self.findings.get().is_none() {
             let checked = worker::check_all_blocking(vec![lint::Input::from_manifest(config, &self.object)]);
-            let findings = checked.map_err(|cause| self.object.error(&[], cause.to_string()))?.concat();
+            let mut findings = checked.map_err(|cause| self.object.error(&[], cause.to_string()))?.concat();
+            // Only the cluster shows whether such a Secret is there.
+            let needs_the_cluster = |finding: &Finding| {
+                finding.affects.iter().flat_map(|it| &it.premises).any(|it| matches!(it, Premise::Unissued(..)))
+            };
+            findings.retain(|finding| !needs_the_cluster(finding));
             self.findings.get_or_init(|| findings);
         }
         Ok(self.findings.get().cloned().unwrap_or_default())

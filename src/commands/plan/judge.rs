@@ -28,7 +28,10 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
     let Some(rehearsal) = rehearse(old, new, now)? else { return Ok(()) };
     let assessment = &rehearsal.assessment;
     let mut faults = describe_faults(assessment);
-    faults.extend(dependency::note(&rehearsal.policy, assessment));
+    // A Secret that is gone has no new password.
+    if !assessment.missing.iter().any(|missing| missing.holds) {
+        faults.extend(dependency::note(&rehearsal.policy, assessment));
+    }
     entry.keys.clone_from(&assessment.work.changes);
     entry.notes.extend(notes_on_settings(&rehearsal));
     entry.notes.extend(notes_on_sources(old, new, &rehearsal));
@@ -84,6 +87,9 @@ fn notes_on_sources(old: &Side<'_>, new: &Side<'_>, Rehearsal { policy, assessme
             }
             _ => {}
         }
+    }
+    for Missing { source, .. } in assessment.missing.iter().filter(|missing| missing.is_referred_to) {
+        notes.push(format!("{source} is gone or has lost its label, and a setting still refers to it"));
     }
     notes
 }

@@ -61,7 +61,8 @@ pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehe
 
     let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
     for source in policy.sources.keys() {
-        let [was, is] = states(source, old.content(source), new.content(source), &policy)?;
+        let written = written_by_the_program(source, old, &policy);
+        let [was, is] = states(source, [old.content(source), new.content(source)], &written, &policy)?;
         before.insert(source, was);
         after.insert(source, is);
     }
@@ -127,8 +128,8 @@ fn show_settings(
 /// The pods run, so whatever they need and the old manifests lack comes from somewhere else. It is taken not to change.
 fn states(
     source: &Source,
-    old: Option<&Content<'_>>,
-    new: Option<&Content<'_>>,
+    [old, new]: [Option<&Content<'_>>; 2],
+    written: &[&str],
     policy: &Policy,
 ) -> Result<[ObservedSource; 2], Error> {
     let is_needed = policy.uses_of(source).any(|by| !by.optional);
@@ -148,7 +149,8 @@ fn states(
     let required = policy.uses_of(source).flat_map(|by| &by.required);
     let lacking = required.filter(|key| before.as_ref().is_some_and(|keys| keys.get(key).is_none()));
     let mut from_elsewhere: Vec<(&str, Entry)> = lacking.map(|key| (key.as_str(), Entry::of(b"", false))).collect();
-    from_elsewhere.extend(written_by_the_program(source, before.as_ref(), policy));
+    let left_out = written.iter().filter(|key| before.as_ref().is_some_and(|keys| keys.get(key).is_none()));
+    from_elsewhere.extend(left_out.map(|key| (*key, Entry::of(b"generated", false))));
     let config = policy.gate.as_ref().and_then(|gate| gate.get(source)).and_then(|gated| Config::of(&gated.stock));
     let live = |version: &str, keys: Option<Snapshot>, content: Option<&Content<'_>>| {
         let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());
@@ -167,12 +169,15 @@ fn states(
     Ok([live("old", before, old)?, live("new", after, new)?])
 }
 
-/// The generated keys that the old manifests leave to the program. It is taken to have written them.
-fn written_by_the_program<'a>(source: &Source, before: Option<&Snapshot>, policy: &'a Policy) -> Vec<(&'a str, Entry)> {
+/// The keys of `source` that the program generates. It is taken to have written those that the old manifests leave out.
+fn written_by_the_program<'a>(source: &Source, old: &Side<'_>, policy: &'a Policy) -> Vec<&'a str> {
     let Some(watched) = policy.sources.get(source) else { return Vec::new() };
     let keys = watched.generated.iter().map(|generated| &generated.key).chain(&watched.awaited);
-    let left_out = keys.filter(|key| before.is_some_and(|keys| keys.get(key).is_none()));
-    left_out.map(|key| (key.as_str(), Entry::of(b"generated", false))).collect()
+    // Another component writes this one, if the install has that component.
+    let condition = policy.dependents.as_ref().map(|dependents| &dependents.picked_up_if);
+    let is_written = |key: &str| old.neighbours.iter().any(|other| PROFILES.generates(&other.labels, key));
+    let condition = condition.filter(|condition| condition.source == *source && is_written(&condition.key));
+    keys.chain(condition.map(|condition| &condition.key)).map(String::as_str).collect()
 }
 
 fn show_sources(

@@ -33,7 +33,7 @@ impl fmt::Display for WorkloadPlan {
             if self.keys.is_empty() {
                 writeln!(f, "  {source}: {}", keys.iter().cloned().collect::<Vec<_>>().join(", "))?;
             }
-            let when = if held.is_some() { " once it is no longer held" } else { "" };
+            let when = if held.is_some() { " once nothing holds the refresh" } else { "" };
             writeln!(f, "  refreshes Applications{when}: {applications}")?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "  note: {note}"))

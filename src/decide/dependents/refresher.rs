@@ -18,7 +18,7 @@ use crate::{
         rollouts,
         rule::{Hold, Standing},
     },
-    model::{clock::Time, digest::Digest},
+    model::{clock::Time, digest::Digest, key_names::KeyNames},
     policy::{dependents::Dependents, keys::Keys},
 };
 
@@ -121,7 +121,7 @@ fn live_goal(known: Known<'_>, assessment: &Assessment) -> Option<RefreshGoal> {
     let mut restarts_for = policy.sources.get(source)?.clone();
     let values = goal::values(known.sources.get(source)?.sighting.keys.as_ref()?, keys, &restarts_for);
     restarts_for.ignored.extend(picked_up(policy, known.sources, source).into_iter().flat_map(Keys::patterns));
-    let stale_keys = assessment.work.changes.get(source).into_iter().flat_map(|names| names.iter());
+    let stale_keys = assessment.work.changes.get(source).into_iter().flat_map(KeyNames::iter);
     Some(RefreshGoal {
         source: source.clone(),
         values,

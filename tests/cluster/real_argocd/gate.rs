@@ -5,7 +5,7 @@ mod start_up_cases;
 
 use std::time::Duration;
 
-use self::start_up_cases::{COMPONENTS, Case, SERVER_TLS, cases};
+use self::start_up_cases::{COMPONENTS, Case, SERVER_TLS, cases, key_pair};
 use crate::harness::{
     Value, json,
     real_argocd::{ARGOCD_CM, CONTROLLER, Edit, Install, PARAMS_CM, SERVER, Start, Trials},
@@ -144,5 +144,24 @@ fn upstream_a_fatal_parameter_leaves_the_controller_working_while_the_server_res
 
     argo_cd.set(PARAMS_CM, "controller.log.level", Some("debug"));
     argo_cd.expect_restarts(CONTROLLER, 1);
+    argo_cd.expect_restarts(SERVER, 1);
+}
+
+#[test]
+#[ignore = "needs a cluster and Argo CD: run scripts/test upstream_"]
+fn upstream_strict_tls_for_dex_holds_the_server_until_there_is_a_certificate() {
+    const STRICT: &str = "server.dex.server.strict.tls";
+    let trials = Trials::new(&[SERVER]);
+    trials.set(&[(PARAMS_CM, STRICT, Some("true"))]);
+    let start = trials.start(SERVER);
+    assert!(matches!(&start, Start::Exited(log) if log.contains("tls.crt")), "{start:?}");
+    drop(trials);
+
+    let argo_cd = Install::namespaced().start();
+    argo_cd.set(PARAMS_CM, STRICT, Some("true"));
+    argo_cd.expect_event("ConfigInvalid", &[STRICT]);
+    assert_eq!(argo_cd.restarts(SERVER), 0);
+    let [certificate, key] = key_pair(&["rsa:2048"]);
+    argo_cd.apply(&secret("argocd-dex-server-tls", &json!({"tls.crt": certificate, "tls.key": key})));
     argo_cd.expect_restarts(SERVER, 1);
 }

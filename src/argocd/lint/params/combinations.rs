@@ -9,11 +9,14 @@ use super::{
 use crate::{
     argocd::lint::{
         component::{APPLICATION_SETS, CONTROLLER, REPO_SERVER, SERVER, affected},
+        config::Config,
+        go_url,
         report::KeyReport,
     },
     model::{
         finding::Finding,
         premise::{Premise, Version},
+        source::Source,
     },
 };
 
@@ -57,10 +60,8 @@ impl<'a> Reading<'a> {
         if key.starts_with("reposerver.tls.") && self.is_on(NO_TLS, false) {
             return true;
         }
-        if let Some(prefix) = key.strip_suffix(".tls.ciphers") {
-            return self.text(&format!("{prefix}.tls.minversion")) == Some("1.3");
-        }
-        key == "applicationsetcontroller.log.level" && self.is_on("applicationsetcontroller.debug", false)
+        key.strip_suffix(".tls.ciphers")
+            .is_some_and(|prefix| self.text(&format!("{prefix}.tls.minversion")) == Some("1.3"))
     }
 
     fn error(self, key: &str, cause: &str, fix: &str) -> Vec<Finding> {
@@ -70,7 +71,7 @@ impl<'a> Reading<'a> {
     }
 }
 
-/// The errors in values that are each of the right type.
+/// The mistakes in values that are each of the right type.
 pub fn check(data: &BTreeMap<String, String>) -> impl Iterator<Item = Finding> {
     let of = |component| Reading::new(data, component);
     let found = [
@@ -82,6 +83,10 @@ pub fn check(data: &BTreeMap<String, String>) -> impl Iterator<Item = Finding> {
         no_burst(of(SERVER), "server"),
         no_burst(of(APPLICATION_SETS), "applicationsetcontroller"),
         no_event_interval(of(CONTROLLER)),
+        dex_address(of(SERVER)),
+        strict_tls_without_a_certificate(of(SERVER)),
+        unread_metrics_address(of(SERVER), "server"),
+        unread_metrics_address(of(REPO_SERVER), "reposerver"),
     ];
     found.into_iter().flatten().flatten()
 }
@@ -139,4 +144,35 @@ fn no_event_interval(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
     reading.premises.push(Premise::Since(Version(3, 0)));
     (is_zero && reading.is_on(BATCHES, true))
         .then(|| reading.error(INTERVAL, "the interval is 0", &format!("write 100ms, or set {BATCHES} to \"false\"")))
+}
+
+/// The server parses it whenever single sign-on is set up, also if that does not go through dex.
+fn dex_address(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
+    const ADDRESS: &str = "server.dex.server";
+    let address = reading.text(ADDRESS)?;
+    let scheme = if address.contains("://") { "" } else { "https://" };
+    let why = go_url::refusal(&format!("{scheme}{address}"))?;
+    let has = |keys: &[&str]| Premise::Has(Config::Settings.source(), keys.iter().map(|&key| key.into()).collect());
+    reading.premises.extend([has(&["dex.config", "oidc.config"]), has(&["url"])]);
+    Some(reading.error(ADDRESS, &format!("invalid address: {why}"), "write it like argocd-dex-server:5556"))
+}
+
+/// The server reads the certificate whether or not it uses dex.
+fn strict_tls_without_a_certificate(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
+    const STRICT: &str = "server.dex.server.strict.tls";
+    (reading.is_on(STRICT, false) && !reading.is_on("server.dex.server.plaintext", false)).then_some(())?;
+    reading.premises.push(Premise::Unissued(Source::secret("argocd-dex-server-tls"), "tls.crt".to_owned()));
+    let fix = "create the Secret argocd-dex-server-tls first, or turn strict TLS off";
+    Some(reading.error(STRICT, "strict TLS needs the certificate of dex", fix))
+}
+
+/// The server takes the value as the name of a flag, and repo-server reads another variable than the pod spec sets.
+fn unread_metrics_address(mut reading: Reading<'_>, prefix: &str) -> Option<Vec<Finding>> {
+    let key = format!("{prefix}.metrics.listen.address");
+    reading.text(&key).filter(|address| !["0.0.0.0", "[::]", "::"].contains(address))?;
+    let mut report = KeyReport::new(&key);
+    report.affects = affected(&[reading.component], &reading.premises);
+    let fix = "remove the key, and pass the flag --metrics-address";
+    report.warn(None, "Argo CD does not read this key", "the default applies, which is every address", fix);
+    Some(report.into_findings().finish())
 }

@@ -1,0 +1,28 @@
+//! Values that a tool fills in on their way from Git to the cluster.
+
+use crate::{
+    argocd::lint::Input,
+    manifest::Object,
+    model::finding::{Finding, Severity},
+};
+
+/// Turns each error in such a value into a note, since Argo CD will get other text.
+pub fn excuse(findings: &mut [Finding], input: &Input, object: &Object<'_>) {
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error) {
+        if let Some(tool) = input.data.get(&finding.key).and_then(|value| tool_for(value, object)) {
+            finding.severity = Severity::Note;
+            finding.effect = format!("{}, unless {tool} replaces the value first", finding.effect);
+        }
+    }
+}
+
+fn tool_for(value: &str, object: &Object<'_>) -> Option<&'static str> {
+    if value.starts_with("ENC[") {
+        Some("SOPS")
+    } else if value.contains("<path:") {
+        Some("argocd-vault-plugin")
+    } else {
+        // In any other object, a `${NAME}` is more likely one that a script has failed to replace.
+        (object.kind == "HelmRelease" && value.contains("${")).then_some("Flux")
+    }
+}
