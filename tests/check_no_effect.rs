@@ -198,9 +198,12 @@ fn upstream_values_of_the_chart_pass_strictly() {
 
 #[test]
 #[ignore = "needs a checkout of Argo CD in ARGOCD_SOURCE"]
-fn upstream_documented_settings_give_no_finding() {
+fn upstream_documented_settings_give_no_false_finding() {
     let manual = Path::new(&std::env::var_os("ARGOCD_SOURCE").unwrap()).join("docs/operator-manual");
-    for name in ["argocd-cm.yaml", "argocd-cmd-params-cm.yaml", "argocd-rbac-cm.yaml"] {
-        assert_findings(&std::fs::read_to_string(manual.join(name)).unwrap(), &[]);
-    }
+    let example = |name: &str| std::fs::read_to_string(manual.join(name)).unwrap();
+    assert_findings(&example("argocd-cm.yaml"), &[]);
+    assert_findings(&example("argocd-rbac-cm.yaml"), &[]);
+    // The manual's "180" has no unit, and the controller reads this key with `ParseDurationFromEnv`.
+    let ignored = "warning controller.repo.error.grace.period.seconds: *not a duration";
+    assert_findings(&example("argocd-cmd-params-cm.yaml"), &[ignored]);
 }
