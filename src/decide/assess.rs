@@ -5,7 +5,7 @@ use super::{
     assessment::Assessment,
     baseline::{Baseline, Inherited},
     dependency::{self, Awaited},
-    dependents::picked_up::picked_up,
+    dependents::picked_up::{last_picked_up, note_pick_up, picked_up},
     gate::GateVerdict,
     in_force::{Fallback, InForce, PolicyKeeper},
     input::{Trouble, WatchSubject},
@@ -59,6 +59,7 @@ impl<'a> Known<'a> {
         let live = self.sources.digest(policy);
         memory.note_assessment(self.now);
         self.compare_the_inherited_checksum(&live, &mut memory.baseline);
+        note_pick_up(policy, self.sources, &mut memory.baseline);
         let work = self.find_work(&memory.baseline);
         if self.track_the_change(&work, &live, memory) {
             acting.forget_failures();
@@ -152,7 +153,9 @@ impl<'a> Known<'a> {
         for (source, watched) in &policy.sources {
             let Some(timeline) = baseline.sources.get(source) else { continue };
             let marks = baseline.marks.get(source).copied().unwrap_or_default();
-            let mut staleness = staleness::compare(pod, SourceView { source, timeline, marks, watched });
+            let last_picked_up = last_picked_up(policy, baseline, source);
+            let view = SourceView { source, timeline, marks, watched, last_picked_up };
+            let mut staleness = staleness::compare(pod, view);
             if let Some(keys) = picked_up(policy, self.sources, source) {
                 staleness.spare_keys_read_live(keys);
             }

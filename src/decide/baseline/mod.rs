@@ -1,5 +1,6 @@
 //! What each source and volume held over time, and when each container read it.
 
+pub mod pick_up;
 mod reading;
 mod record;
 pub mod span;

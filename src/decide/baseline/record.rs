@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    pick_up::PickUp,
     reading::Reading,
     span::{ReadTime, Span},
     starts::{Start, Starts},
@@ -54,6 +55,8 @@ pub struct Baseline {
     pub hook_ended: Option<Time>,
     #[serde(default, skip_serializing_if = "Unlisted::is_empty")]
     pub unlisted: Unlisted,
+    #[serde(default, skip_serializing_if = "PickUp::is_never")]
+    pub pick_up: PickUp,
 }
 
 /// The reloads in place of one container.
@@ -174,6 +177,7 @@ impl Baseline {
     /// The times at which running containers read their config. The history must keep those apart.
     fn needed(&self) -> Vec<ReadTime> {
         let mut needed = Vec::from_iter(self.last_up_to_date());
+        needed.extend(self.pick_up.last_read());
         for (container, start) in self.starts.iter() {
             needed.extend([start.by_the_kubelet(), start.by_the_program(), start.second().into()]);
             let Reloads { succeeded, failed } = self.reloads_since(container, start);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    consumer::{Consumer, Files, PodView, SourceView},
+    consumer::{Consumer, Files, PodView, SourceView, States},
     doubt,
     hidden::{is_contested, is_overridden, is_taken_over},
     unlisted,
@@ -87,7 +87,8 @@ fn compare_key(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>
     let live = source.timeline.latest().and_then(|keys| keys.get(key));
     let as_yaml = source.watched.yaml.matches(key);
     let differs = |state: Option<&Snapshot>, name| !Entry::same(state.and_then(|keys| keys.get(name)), live, as_yaml);
-    let source_has_changed = consumer.states.iter().any(|state| differs(*state, key));
+    let picked_up = states_picked_up(source, consumer, key);
+    let source_has_changed = picked_up.as_ref().unwrap_or(&consumer.states).iter().any(|state| differs(*state, key));
 
     let Some((files, file)) = file_of(pod, consumer, key) else {
         // Without a file to go by, nobody can tell when a reload would find the new value in a volume.
@@ -101,6 +102,13 @@ fn compare_key(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>
     let file_lags = differs(files.now, file);
     let is_undelivered = has_changed && file_lags && !source_has_changed;
     KeyState { has_changed, frozen: consumer.frozen, file_lags, is_undelivered }
+}
+
+/// What the source held when the program last read the key by itself, if that was after the consumer's start.
+fn states_picked_up<'a>(source: SourceView<'a>, consumer: &Consumer<'_>, key: &str) -> Option<States<'a>> {
+    let (keys, read) = source.last_picked_up?;
+    let is_later = read.span.from >= consumer.read.span.to;
+    (consumer.by.is_none() && is_later && keys.matches(key)).then(|| source.timeline.fitting(read, |_| true))
 }
 
 /// The file that shows what the consumer got for the key, if there is one.

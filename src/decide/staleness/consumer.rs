@@ -18,6 +18,7 @@ use crate::{
         Policy,
         action::Action,
         containers::{Actions, Reach},
+        keys::Keys,
         peers::Marks,
         uses::{Frozen, Use},
         watched::Watched,
@@ -45,6 +46,8 @@ pub struct SourceView<'a> {
     pub timeline: &'a Timeline,
     pub marks: Marks,
     pub watched: &'a Watched,
+    /// Keys that the program went on reading after its start, and when it last did.
+    pub last_picked_up: Option<(&'a Keys, ReadTime)>,
 }
 
 /// The states that a container may have got. `None` is a source or folder that did not exist.

@@ -15,7 +15,7 @@ pub struct Component {
     /// The sources that its Role does not cover.
     pub denied: BTreeSet<Source>,
     pub step: Step,
-    profile: &'static str,
+    annotations: Vec<(&'static str, &'static str)>,
     /// Each with the time of its last edit.
     sources: BTreeMap<Source, (BTreeMap<String, String>, u64)>,
     observed: BTreeSet<Source>,
@@ -24,9 +24,14 @@ pub struct Component {
 impl Component {
     /// It starts with these keys, each given with its source and value.
     pub fn start(profile: &'static str, keys: &[(&str, &str, &str)]) -> Self {
+        Self::start_annotated(&[("reroll/profile", profile)], keys)
+    }
+
+    pub fn start_annotated(annotations: &[(&'static str, &'static str)], keys: &[(&str, &str, &str)]) -> Self {
+        let annotations = [annotations, &[("reroll/min-interval", "0s")]].concat();
         let judge = PodJudge::new(Memory::new("salt".into(), at(1)), &PROFILES, Duration::MAX);
         let (denied, sources, observed) = Default::default();
-        let mut component = Self { judge, now: 1, denied, step: Step::default(), profile, sources, observed };
+        let mut component = Self { judge, now: 1, denied, step: Step::default(), annotations, sources, observed };
         for source in [ARGOCD_CM, ARGOCD_SECRET] {
             component.sources.entry(source.parse().unwrap()).or_default();
         }
@@ -62,7 +67,7 @@ impl Component {
     }
 
     fn show_the_pod(&mut self) {
-        let fixture = Fixture::new(&[("reroll/profile", self.profile), ("reroll/min-interval", "0s")]);
+        let fixture = Fixture::new(&self.annotations);
         let (Observation::Pod(Some(mut pod)), Observation::Workload(name, Some(mut workload))) =
             (fixture.pod(at(0), Some(at(3)), false), fixture.workload(1, 1, Digest::default()))
         else {

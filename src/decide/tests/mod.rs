@@ -3,6 +3,7 @@
 mod component;
 mod dependency;
 mod generated;
+mod picked_up;
 mod references;
 mod rule_cases;
 mod upgrades;
