@@ -81,12 +81,18 @@ impl GateVerdict {
         self.is_incomplete.then_some(Hold::Unreachable)
     }
 
-    /// The same, by one source alone.
+    /// Why the running program should not be made to read `source` again.
+    ///
+    /// An error counts even if this pod started with it. The pod may be crashing, while other replicas still work.
     pub(super) fn hold_for(&self, source: &Source) -> Option<Hold> {
-        if self.findings.iter().any(|found| found.holds && found.source == *source) {
+        if self.errors_in(source).next().is_some() {
             return Some(Hold::ConfigInvalid);
         }
         self.versions.iter().all(|(checked, _)| checked != source).then_some(Hold::Unreachable)
+    }
+
+    pub(super) fn errors_in(&self, source: &Source) -> impl Iterator<Item = &GateFinding> {
+        self.findings.iter().filter(move |found| found.finding.severity == Severity::Error && found.source == *source)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
         dependents::{
             goal::RefreshGoal,
             ledger::{Ledger, Pass},
-            news::{FinishedPass, RefreshNews, WantedRefresh},
+            news::{FinishedPass, RefreshNews, Task, WantedRefresh},
         },
         input::Observation,
         outcome::Failure,
@@ -36,7 +36,7 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 /// An internal error comes from etcd or from a webhook that is down. It may pass, or it may concern one namespace for good.
 const RETRIES: usize = 5;
 
-/// Returns once nothing is owed. It can be dropped at any time, and a later call goes on from the last checkpoint.
+/// Returns once the task is done. It can be dropped at any time, and a later call goes on from the last checkpoint.
 pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
     let mut runner = Runner {
         record: Record::new(observer.api.clone(), wanted.owner, pod),
@@ -48,7 +48,7 @@ pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
         last_refusal: None,
     };
     let mut backoff = Backoff::default();
-    while let Err(failure) = runner.catch_up().await {
+    while let Err(failure) = runner.carry_out(&wanted.task).await {
         let mut wait = backoff.next_wait();
         if let Failure::Unanswered(_, Some(asked_for)) = failure {
             wait = wait.max(asked_for);
@@ -74,8 +74,12 @@ struct Runner {
 }
 
 impl Runner {
-    async fn catch_up(&mut self) -> Result<(), Failure> {
+    async fn carry_out(&mut self, task: &Task) -> Result<(), Failure> {
         let stored = self.wait_for_our_turn().await?;
+        if let Task::NoteForLater { faulty } = task {
+            self.ledger.note_held(&self.goal, faulty);
+            return if stored.as_ref() == Some(&self.ledger) { Ok(()) } else { self.checkpoint().await };
+        }
         self.ledger.take_on(&self.goal);
         if stored.as_ref() != Some(&self.ledger) || self.ledger.next_pass().is_some() {
             self.checkpoint().await?;

@@ -24,6 +24,8 @@ pub struct RefreshGoal {
     pub values: Values,
     /// The names and globs that `values` was picked by.
     pub keys: Keys,
+    /// The keys that were left out of `values` because `reroll/ignore` names them.
+    pub ignored: Keys,
     /// The keys for which the program is restarted.
     pub restarts_for: Watched,
     pub restart: RestartState,

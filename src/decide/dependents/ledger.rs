@@ -31,6 +31,10 @@ pub struct Ledger {
     after_restart: KeySet,
     /// If set, the restart that `after_restart` waits for has not begun while the workload has this template.
     template: Option<Digest>,
+    /// Keys that had other values while the refresh was held. The program reads those by itself, so some dependents
+    /// may show them. They need a pass even if the edit was undone.
+    #[serde(default, skip_serializing_if = "KeySet::is_empty")]
+    unsettled: KeySet,
 }
 
 /// One walk through the dependents that some keys concern, in the order of their names.
@@ -53,25 +57,39 @@ impl Ledger {
     }
 
     /// The keys whose values differ from those that were taken on, or that only one side has.
-    pub fn changed_keys(&self, live: &Values) -> KeySet {
-        let keys = self.values.keys().chain(live.keys());
-        keys.filter(|key| self.values.get(*key) != live.get(*key)).cloned().collect()
+    fn changed_keys(&self, goal: &RefreshGoal) -> KeySet {
+        let keys = self.values.keys().chain(goal.values.keys()).filter(|key| !goal.ignored.matches(key));
+        keys.filter(|key| self.values.get(*key) != goal.values.get(*key)).cloned().collect()
     }
 
-    /// Whether some dependent may not show `live` yet, leaving aside the pass after a restart.
-    pub fn owes(&self, live: &Values) -> bool {
-        self.values != *live || !self.passes.is_empty()
+    /// The keys that need a pass which has not been noted yet, leaving aside the pass after a restart.
+    pub fn due_keys(&self, goal: &RefreshGoal) -> KeySet {
+        &self.changed_keys(goal) | &self.unsettled
+    }
+
+    /// Whether some dependent may not show the live config yet, leaving aside the pass after a restart.
+    pub fn owes(&self, goal: &RefreshGoal) -> bool {
+        !self.due_keys(goal).is_empty() || !self.passes.is_empty()
+    }
+
+    /// Notes that the program has seen `goal`, and the errors in the `faulty` keys, while no refresh may run.
+    pub fn note_held(&mut self, goal: &RefreshGoal, faulty: &KeySet) {
+        self.unsettled = &self.due_keys(goal) | faulty;
+        shorten(&mut self.unsettled, goal);
     }
 
     /// Notes the passes that `goal` calls for. Doing so again with the same goal changes nothing.
     pub fn take_on(&mut self, goal: &RefreshGoal) {
-        let changed = self.changed_keys(&goal.values);
-        let mut due = changed.clone();
+        let (changed, mut due) = (self.changed_keys(goal), self.due_keys(goal));
+        let is_a_new_change = !due.is_empty();
         if self.is_restarted(goal.restart) {
             due.append(&mut self.after_restart);
         }
-        if !changed.is_empty() {
-            self.values.clone_from(&goal.values);
+        if is_a_new_change {
+            // An ignored key keeps its value here, so that it is no change when it counts again.
+            self.values.retain(|key, _| goal.ignored.matches(key));
+            self.values.extend(goal.values.clone());
+            self.unsettled.clear();
             self.change = digest(&self.values, self.change);
             self.await_a_restart(changed, goal);
         }

@@ -2,13 +2,23 @@
 
 use super::{
     goal::RefreshGoal,
-    ledger::{Ledger, Pass},
+    ledger::{KeySet, Ledger, Pass},
 };
 use crate::{decide::outcome::Failure, model::objects::Owner};
 
-/// Asks for the dependents to be refreshed until the ledger owes nothing for `goal`.
+/// What to do about a goal.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    /// Refresh the dependents until the ledger owes nothing.
+    Refresh,
+    /// The refresh is held. Only note in the ledger what it must cover later, with the keys that have errors.
+    NoteForLater { faulty: KeySet },
+}
+
+/// Asks for work on the ledger.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WantedRefresh {
+    pub task: Task,
     pub goal: RefreshGoal,
     /// The stored ledger goes when this object does.
     pub owner: Owner,
@@ -19,7 +29,7 @@ pub struct WantedRefresh {
 impl WantedRefresh {
     /// The ledger moves on as the work does, and that makes it no other task.
     pub fn is_the_same_task(&self, other: &Self) -> bool {
-        self.goal == other.goal && self.owner == other.owner
+        self.task == other.task && self.goal == other.goal && self.owner == other.owner
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     goal::{self, RefreshGoal, RestartState, Values},
     ledger::{KeySet, Ledger},
-    news::{RefreshNews, WantedRefresh},
+    news::{RefreshNews, Task, WantedRefresh},
     picked_up::picked_up,
 };
 use crate::{
@@ -54,7 +54,7 @@ impl Refresher {
         }
     }
 
-    /// Sets [`Self::wanted`] if the refresh may run, and returns the refresh that is still owed, if any.
+    /// Sets [`Self::wanted`], and returns the refresh that is still owed, if any.
     pub fn step(
         &mut self,
         known: Known<'_>,
@@ -67,12 +67,12 @@ impl Refresher {
         self.note_edits(&goal.values, known);
 
         let hold = self.hold(known, assessment, &goal, alarm);
-        let owed = if ledger.owes(&goal.values) {
+        let owed = if ledger.owes(&goal) {
             let failure = self.failure.as_ref().filter(|(failure, since)| is_worth_telling(failure, *since, alarm));
             Some(OwedRefresh {
                 since: *self.owed_since.get_or_insert(known.now),
                 source: goal.source.clone(),
-                keys: ledger.changed_keys(&goal.values),
+                keys: ledger.due_keys(&goal),
                 hold,
                 is_failing: self.failure.is_some(),
                 failure: failure.map(|(failure, _)| failure.clone()),
@@ -81,8 +81,8 @@ impl Refresher {
             (self.owed_since, self.failure) = (None, None);
             None
         };
-        if let (None, Some(owner)) = (hold, known.surroundings.event_target()) {
-            self.wanted = Some(WantedRefresh { goal, owner, remembered: ledger.clone() });
+        if let (Some(task), Some(owner)) = (task(hold, assessment, &goal, ledger), known.surroundings.event_target()) {
+            self.wanted = Some(WantedRefresh { task, goal, owner, remembered: ledger.clone() });
         }
         owed
     }
@@ -110,6 +110,18 @@ impl Refresher {
     }
 }
 
+fn task(hold: Option<Hold>, assessment: &Assessment, goal: &RefreshGoal, ledger: &Ledger) -> Option<Task> {
+    match hold {
+        None => Some(Task::Refresh),
+        Some(Hold::OldTemplate | Hold::Unreachable) => None,
+        Some(_) => {
+            let errors = assessment.gate.iter().flat_map(|verdict| verdict.errors_in(&goal.source));
+            let faulty: KeySet = errors.filter(|error| error.holds).map(|error| error.finding.key.clone()).collect();
+            (!faulty.is_empty() || !ledger.due_keys(goal).is_empty()).then_some(Task::NoteForLater { faulty })
+        }
+    }
+}
+
 fn is_worth_telling(failure: &Failure, since: Time, alarm: &mut Alarm) -> bool {
     matches!(failure, Failure::Denied(_) | Failure::Refused(_)) || alarm.is_due(since + PATIENCE)
 }
@@ -120,12 +132,14 @@ fn live_goal(known: Known<'_>, assessment: &Assessment) -> Option<RefreshGoal> {
     let Dependents { source, keys, .. } = policy.refreshed_dependents()?;
     let mut restarts_for = policy.sources.get(source)?.clone();
     let values = goal::values(known.sources.get(source)?.sighting.keys.as_ref()?, keys, &restarts_for);
+    let ignored = restarts_for.ignored.clone();
     restarts_for.ignored.extend(picked_up(policy, known.sources, source).into_iter().flat_map(Keys::patterns));
     let stale_keys = assessment.work.changes.get(source).into_iter().flat_map(KeyNames::iter);
     Some(RefreshGoal {
         source: source.clone(),
         values,
         keys: keys.clone(),
+        ignored,
         restarts_for,
         restart: restart_state(known, assessment),
         outdated: stale_keys.filter(|key| keys.matches(key)).map(str::to_owned).collect(),

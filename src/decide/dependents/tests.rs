@@ -37,6 +37,7 @@ fn goal(values: &Values, restart: RestartState) -> RefreshGoal {
         source,
         values: values.clone(),
         keys,
+        ignored: Keys::default(),
         restarts_for: Watched::everything(),
         restart,
         outdated: KeySet::new(),
@@ -48,6 +49,8 @@ enum Event {
     Edit(usize, Option<u8>),
     /// The runner gets this many steps, and then dies before or after a checkpoint.
     Work(usize, bool),
+    /// The refresh is held, and the program looks at this dependent by itself.
+    Held(usize),
     Restart,
 }
 
@@ -55,6 +58,7 @@ fn event() -> impl Strategy<Value = Event> {
     prop_oneof![
         (0..KEYS, proptest::option::of(0..2_u8)).prop_map(|(key, value)| Event::Edit(key, value)),
         (0..6_usize, any::<bool>()).prop_map(|(steps, is_saved)| Event::Work(steps, is_saved)),
+        (0..DEPENDENTS).prop_map(Event::Held),
         Just(Event::Restart),
     ]
 }
@@ -76,13 +80,19 @@ impl World {
             Event::Edit(key, Some(value)) => drop(self.live.insert(format!("key.{key}"), value.to_string())),
             Event::Edit(key, None) => drop(self.live.remove(&format!("key.{key}"))),
             Event::Work(steps, is_saved) => self.work(*steps, *is_saved),
+            Event::Held(dependent) => {
+                self.stored.note_held(&goal(&self.live, RestartState::Done), &KeySet::new());
+                for key in (0..KEYS).map(|key| format!("key.{key}")) {
+                    self.shown.entry((*dependent, key.clone())).or_default()[0] = self.live.get(&key).cloned();
+                }
+            }
             Event::Restart => self.cached.clone_from(&self.live),
         }
     }
 
     fn work(&mut self, steps: usize, is_saved: bool) {
         let restart = if self.cached == self.live { RestartState::Done } else { RestartState::Outstanding };
-        let outdated = Ledger::new(self.cached.clone(), KeySet::new()).changed_keys(&self.live);
+        let outdated = Ledger::new(self.cached.clone(), KeySet::new()).due_keys(&goal(&self.live, restart));
         self.stored.take_on(&RefreshGoal { outdated, ..goal(&self.live, restart) });
         let mut ledger = self.stored.clone();
         for _ in 0..steps {
@@ -182,13 +192,41 @@ fn a_later_change_goes_first_and_the_earlier_pass_keeps_its_place() {
 }
 
 #[test]
+fn an_error_in_a_key_that_is_not_tracked_is_refreshed_for_once_it_is_fixed() {
+    let (mut ledger, live) = (Ledger::default(), goal(&Values::new(), RestartState::Done));
+    let faulty = KeySet::from(["label".to_owned()]);
+    ledger.note_held(&live, &faulty);
+    ledger.take_on(&live);
+    assert_eq!(ledger.finish_pass().unwrap().keys, faulty);
+    assert!(!ledger.owes(&live));
+}
+
+#[test]
+fn to_ignore_a_key_and_to_count_it_again_is_no_change() {
+    let mut ledger = Ledger::new(one("key.a", "1"), KeySet::new());
+    let ignoring = |values| RefreshGoal { ignored: Keys::from_iter(["key.a"]), ..goal(&values, RestartState::Done) };
+    assert!(!ledger.owes(&ignoring(Values::new())));
+    ledger.take_on(&ignoring(one("key.b", "1")));
+    assert_eq!(ledger.finish_pass().unwrap().keys, KeySet::from(["key.b".to_owned()]));
+
+    let counting = |a| goal(&one("key.a", a).into_iter().chain(one("key.b", "1")).collect(), RestartState::Done);
+    assert!(!ledger.owes(&counting("1")));
+    assert!(ledger.owes(&counting("edited meanwhile")));
+}
+
+#[test]
 fn the_ledger_fits_an_annotation_however_many_keys_come_and_go() {
     let mut ledger = Ledger::default();
     for (round, count) in [300, 12_000, 12_000].into_iter().chain([300; 20]).enumerate() {
         let live: Snapshot = (0..count).map(|key| (format!("key.{round}.{key:>9}"), Entry::of(b"", false))).collect();
         let values = goal::values(&live, &Keys::from_iter(["key.*"]), &Watched::everything());
-        assert!(!ledger.changed_keys(&values).is_empty());
-        ledger.take_on(&goal(&values, RestartState::Outstanding));
+        let goal = goal(&values, RestartState::Outstanding);
+        assert!(ledger.owes(&goal));
+        if round % 8 < 3 {
+            ledger.take_on(&goal);
+        } else {
+            ledger.note_held(&goal, &KeySet::new());
+        }
         assert!(serde_json::to_string(&ledger).unwrap().len() < 64 << 10);
     }
 }

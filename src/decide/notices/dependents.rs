@@ -40,10 +40,7 @@ pub fn standing(assessment: &Assessment, activity: Option<&Activity>, names: &Na
     let mut notices = Vec::new();
     if let Some(owed) = &assessment.refresh {
         notices.extend(owed.failure.as_ref().and_then(|failure| failed("refresh", failure, names)));
-        // If the pod is stale too, its own notice tells of the hold.
-        if owed.hold == Some(Hold::Suspended) && assessment.pending.is_none() && !owed.keys.is_empty() {
-            notices.push(suspended(owed));
-        }
+        notices.extend(held(owed, assessment));
     }
     match activity {
         Some(Activity::Syncing(dependent)) => notices.extend(waits_for(dependent, assessment)),
@@ -69,9 +66,18 @@ fn failed(task: &str, failure: &Failure, names: &Names) -> Option<Notice> {
     Some(Notice::new(Reason::RefreshFailed, task, &message))
 }
 
-fn suspended(owed: &OwedRefresh) -> Notice {
-    let message = format!("{}. The refresh is held until {SUSPEND} is removed.", describe(&owed.source, &owed.keys));
-    Notice { hold: Some(Hold::Suspended.name()), ..Notice::once(Reason::ChangeDeferred, &message) }
+/// `None` if another notice tells of the hold, as when it holds a restart too.
+fn held(owed: &OwedRefresh, assessment: &Assessment) -> Option<Notice> {
+    let hold = owed.hold.filter(|_| !owed.keys.is_empty())?;
+    let until = match hold {
+        Hold::Suspended if assessment.pending.is_none() => format!("{SUSPEND} is removed"),
+        Hold::ConfigInvalid if assessment.gate.as_ref()?.errors_in(&owed.source).all(|error| !error.holds) => {
+            "the errors that the ConfigSuspect Events name are fixed".to_owned()
+        }
+        _ => return None,
+    };
+    let message = format!("{}. The refresh is held until {until}.", describe(&owed.source, &owed.keys));
+    Some(Notice { hold: Some(hold.name()), ..Notice::once(Reason::ChangeDeferred, &message) })
 }
 
 fn waits_for(dependent: &str, assessment: &Assessment) -> Option<Notice> {

@@ -118,6 +118,22 @@ fn native_action_refresh_restarts_only_for_keys_that_argo_cd_does_not_pick_up() 
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn native_what_was_picked_up_restarts_nothing_when_the_signing_key_is_lost_or_a_key_is_ignored() {
+    let (argo_cd, applications) = install(&json!({"reroll/action": "refresh", "reroll/debounce": "2s"}));
+    argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT)));
+    applications.expect_and_answer(&[("widgets", "normal")]);
+    argo_cd.expect_restarts(&[], || argo_cd.set("secret/argocd-secret", "server.secretkey", None));
+    for ignored in [Some(format!("argocd-cm: {HEALTH}")), None] {
+        argo_cd.expect_restarts(&[], || argo_cd.annotate_the_controller("reroll/ignore", ignored.as_deref()));
+    }
+    assert_eq!(argo_cd.refreshing_pods().len(), 1);
+
+    // The Pod started without the check, but its cache has it.
+    argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, HEALTH, None));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn native_a_refresh_waits_for_suspend_and_for_a_valid_argocd_cm() {
     let (argo_cd, applications) = install(&json!({"reroll/action": "refresh", "reroll/suspend": "true"}));
     argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT));
@@ -128,8 +144,28 @@ fn native_a_refresh_waits_for_suspend_and_for_a_valid_argocd_cm() {
     until("the sidecar has judged that", || argo_cd.is_stale(WORKLOAD, &argo_cd.namespace.pods()[0]));
     assert!(applications.requested().is_empty());
 
+    // Argo CD may have met the error with any Application.
     argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, "resource.exclusions", None));
-    applications.expect_and_answer(&[("widgets", "normal")]);
+    applications.expect_and_answer(&[("gadgets", "normal"), ("widgets", "normal")]);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn native_a_pod_that_starts_with_an_error_refreshes_nothing_until_the_edit_is_undone() {
+    let (argo_cd, applications) = install(&without_restarts());
+    argo_cd.set(ARGOCD_CM, "resource.compareoptions", Some("["));
+    until("the ledger has the edit", || {
+        let lease = argo_cd.namespace.kubectl(&["get", "leases", "-o", "json"], &[]);
+        ensure(lease.contains("resource.compareoptions"), lease)
+    });
+    argo_cd.namespace.delete(&format!("pod/{}", argo_cd.namespace.pods()[0].name()));
+    argo_cd.namespace.expect_event("ConfigSuspect", &["resource.compareoptions"]);
+    argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT));
+    argo_cd.namespace.expect_event("ChangeDeferred", &[HEALTH, "The refresh is held", "ConfigSuspect"]);
+    assert!(argo_cd.refreshing_pods().is_empty());
+
+    argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, "resource.compareoptions", None));
+    applications.expect_and_answer(&[("gadgets", "normal"), ("widgets", "normal")]);
 }
 
 #[test]

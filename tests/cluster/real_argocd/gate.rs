@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use self::start_up_cases::{COMPONENTS, Case, SERVER_TLS, cases, key_pair};
 use crate::harness::{
-    Value, json,
+    Value, ensure, json,
     real_argocd::{ARGOCD_CM, CONTROLLER, Edit, Install, PARAMS_CM, SERVER, Start, Trials},
-    secret,
+    secret, until,
 };
 
 const PARAMS_TABLE: &str = include_str!("../../../src/argocd/lint/params/table.txt");
@@ -164,4 +164,33 @@ fn upstream_strict_tls_for_dex_holds_the_server_until_there_is_a_certificate() {
     let [certificate, key] = key_pair(&["rsa:2048"]);
     argo_cd.apply(&secret("argocd-dex-server-tls", &json!({"tls.crt": certificate, "tls.key": key})));
     argo_cd.expect_restarts(SERVER, 1);
+}
+
+#[test]
+#[ignore = "needs a cluster and Argo CD: run scripts/test upstream_"]
+fn upstream_an_application_that_met_a_fatal_edit_recovers_once_the_edit_is_undone() {
+    let argo_cd = Install::core().without_periodic_refresh().start();
+    let application = argo_cd.widget_application("met");
+    application.expect_synced();
+    let has_status = |status: &'static str| move |live: &Value| live["status"]["sync"]["status"] == status;
+
+    argo_cd.set(ARGOCD_CM, "resource.compareoptions", Some("["));
+    argo_cd.expect_event("ConfigInvalid", &["resource.compareoptions"]);
+    application.refresh();
+    application.expect("it has met the error", has_status("Unknown"));
+    application.wait_until_left_alone();
+
+    argo_cd.set(ARGOCD_CM, "resource.compareoptions", None);
+    application.expect("it has recovered", has_status("Synced"));
+    argo_cd.expect_restarts(CONTROLLER, 0);
+}
+
+#[test]
+#[ignore = "needs a cluster and Argo CD: run scripts/test upstream_"]
+fn upstream_a_bad_url_stops_the_running_server_with_no_restart_by_reroll() {
+    let argo_cd = Install::namespaced().start();
+    argo_cd.set(ARGOCD_CM, "url", Some("https://argocd.test:port"));
+    argo_cd.expect_event("ConfigInvalid", &["url"]);
+    until("the server has exited", || ensure(argo_cd.pods_of(SERVER)[0].restarts("argocd-server") > 0, "it has not"));
+    assert_eq!(argo_cd.restarts(SERVER), 0);
 }
