@@ -215,7 +215,7 @@ fn shared_stock_installs_pass_strictly() {
         let run =
             reroll(&["check", "--strict", &format!("{}/../shared/argocd/{name}", env!("CARGO_MANIFEST_DIR"))], "");
         let expected =
-            "checked 1 argocd-cm, 3 other Argo CD sources and 0 annotated workloads: 0 errors, 0 warnings, 0 notes\n";
+            "checked 1 argocd-cm, 8 other Argo CD sources and 0 annotated workloads: 0 errors, 0 warnings, 0 notes\n";
         assert_eq!((run.code, run.stdout.as_str()), (Some(0), expected), "{name}");
     }
 }
