@@ -3,6 +3,7 @@ name: argocd
 title: Argo CD
 componentLabel: app.kubernetes.io/component
 namedByAll: argocd-cmd-params-cm
+neverRenamed: [argocd-server-tls]
 image: argocd
 mainSource: argocd-cm
 

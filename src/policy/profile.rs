@@ -31,6 +31,9 @@ pub struct Profiles {
     pub component_label: String,
     /// A ConfigMap that every component's pod spec names. Its name there shows how kustomize has renamed the others.
     pub named_by_all: String,
+    /// Names of sources that no stock install ships, so that kustomize does not rename them.
+    #[serde(default)]
+    never_renamed: Vec<String>,
     /// The name of the program's image, without registry and tag.
     pub image: String,
     /// The ConfigMap with the program's settings.
@@ -148,6 +151,9 @@ impl Profiles {
         let affixes = names_in_spec().find_map(|name| without_hash(name).split_once(&self.named_by_all));
         let (prefix, suffix) = affixes.unwrap_or_default();
         let rename = |stock: &Source| {
+            if self.never_renamed.contains(&stock.name) {
+                return stock.clone();
+            }
             let renamed = format!("{prefix}{}{suffix}", stock.name);
             let in_spec = names_in_spec().find(|name| [renamed.as_str(), &stock.name].contains(&without_hash(name)));
             Source::new(stock.kind, in_spec.unwrap_or(&renamed))

@@ -36,16 +36,21 @@ fn shared_the_components_give_what_inject_gives() {
         injected.retain(|object| !text(&object["metadata"]["name"]).starts_with("ns."));
         assert_eq!(injected.len(), built.len());
         for (injected, built) in injected.iter().zip(&built) {
-            assert_eq!(without_subjects_namespace(injected), without_subjects_namespace(built));
+            assert_eq!(normalised(injected), normalised(built));
         }
     }
 }
 
-/// kustomize may spell out what `inject` leaves to the default.
-fn without_subjects_namespace(object: &Value) -> Value {
+/// kustomize may spell out what `inject` leaves to the default, and does not sort names again after renaming some.
+fn normalised(object: &Value) -> Value {
     let mut object = object.clone();
     if let Some(account) = object.pointer_mut("/subjects/0").and_then(Value::as_object_mut) {
         account.remove("namespace");
+    }
+    for rule in object.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(names) = rule.get_mut("resourceNames").and_then(Value::as_array_mut) {
+            names.sort_by_key(Value::to_string);
+        }
     }
     object
 }
