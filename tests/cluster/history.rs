@@ -1,0 +1,1 @@
+//! `reroll history`, on the revisions that real controllers keep.
