@@ -1,6 +1,7 @@
 //! Arguments in, exit code out.
 
 mod check;
+mod cluster;
 mod inject;
 mod logging;
 mod plan;

@@ -1,6 +1,7 @@
 //! The logic of the commands that people run. Each uses the sidecar's own policy and decision code.
 
 pub mod check;
+pub mod cluster;
 pub mod complete;
 pub mod inject;
 pub mod plan;

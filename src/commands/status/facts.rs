@@ -1,9 +1,7 @@
 //! What the cluster said about one workload.
 
-use super::{
-    answer::Answer, events::Event, metrics::SidecarMetrics, permissions::Permission, pods::LivePod,
-    workload::LiveWorkload,
-};
+use super::{events::Event, metrics::SidecarMetrics, permissions::Permission, pods::LivePod, workload::LiveWorkload};
+use crate::commands::cluster::Answer;
 
 pub struct WorkloadFacts {
     pub workload: LiveWorkload,

@@ -1,36 +1,28 @@
 //! Asks the cluster. Only a failure to read the workloads is an error. Any other failure becomes part of the facts.
 
 use http::StatusCode;
-use kube::core::{
-    Request,
-    params::{GetParams, ListParams, PostParams},
-};
-use serde::{Deserialize, de::DeserializeOwned};
+use kube::core::params::{GetParams, ListParams, PostParams};
 use serde_json::Value;
 
 use super::{
-    answer::Answer,
     events::Event,
     facts::WorkloadFacts,
     metrics::SidecarMetrics,
     permissions::{self, Permission},
     pods::LivePod,
-    scope::{Name, Scope, WorkloadArgument},
+    scope::Scope,
     workload::LiveWorkload,
 };
 use crate::{
-    commands::references::references_of,
-    k8s::client::{self as api, Api},
-    model::{
-        objects::{or_default, workload::WorkloadKind},
-        source::SourceKind,
-        wording::shortened,
+    commands::{
+        cluster::{Answer, Name, collection, explain, get_workload, list},
+        references::references_of,
     },
+    k8s::client::{self as api, Api},
+    model::{objects::workload::WorkloadKind, source::SourceKind},
     policy::references::References,
 };
 
-/// Keeps a page of large workloads under the limit on a reply.
-const PAGE_SIZE: u32 = 50;
 const REQUESTS_AT_ONCE: usize = 16;
 
 pub struct Gathered {
@@ -41,7 +33,9 @@ pub struct Gathered {
 
 pub async fn gather(api: &Api, scope: &Scope) -> Answer<Gathered> {
     let (mut found, unlisted) = match scope {
-        Scope::Workload(namespace, name) => (vec![get_workload(api, namespace, name).await?], Vec::new()),
+        Scope::Workload(namespace, name) => {
+            (vec![read(name.kind, get_workload(api, namespace, name).await?)?], Vec::new())
+        }
         Scope::Namespace(namespace) => list_workloads(api, Some(namespace)).await?,
         Scope::Cluster => list_workloads(api, None).await?,
     };
@@ -63,34 +57,6 @@ async fn gather_facts(api: &Api, mut workload: LiveWorkload) -> Answer<WorkloadF
     );
     let sidecars = ask_sidecars(api, &namespace, pods.as_deref().unwrap_or_default()).await;
     Ok(WorkloadFacts { workload, pods, sidecars, events, missing_permissions })
-}
-
-fn collection(root: &str, namespace: Option<&Name>, resource: &str) -> Request {
-    let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-    Request::new(format!("{root}{within}/{resource}"))
-}
-
-/// `attempt` is what was tried, in the words of a Role, such as "list pods".
-fn explain(error: &api::Error, attempt: &str) -> String {
-    match error {
-        _ if error.is(StatusCode::FORBIDDEN) => format!("you may not {attempt}"),
-        _ if error.is(StatusCode::UNAUTHORIZED) => "the API server refuses your credentials; log in again".into(),
-        api::Error::Status(status) if !status.message.is_empty() => {
-            format!("cannot {attempt}: {}", shortened(&status.message, 300))
-        }
-        _ => format!("cannot {attempt}: {error}"),
-    }
-}
-
-async fn get_workload(
-    api: &Api,
-    namespace: &Name,
-    WorkloadArgument { kind, name }: &WorkloadArgument,
-) -> Answer<LiveWorkload> {
-    let workloads = collection("/apis/apps/v1", Some(namespace), kind.resource());
-    let attempt = format!("get {kind}/{name} in namespace {namespace}");
-    let json = api.call(workloads.get(&name.to_string(), &GetParams::default())).await;
-    read(*kind, json.map_err(|error| explain(&error, &attempt))?)
 }
 
 fn read(kind: WorkloadKind, json: Value) -> Answer<LiveWorkload> {
@@ -119,33 +85,6 @@ async fn list_workloads(api: &Api, namespace: Option<&Name>) -> Answer<(Vec<Live
         }
     }
     Ok((found, unlisted))
-}
-
-#[derive(Deserialize)]
-#[serde(bound = "T: DeserializeOwned")]
-struct Page<T> {
-    #[serde(default, deserialize_with = "or_default")]
-    items: Vec<T>,
-    #[serde(default)]
-    metadata: Value,
-}
-
-/// Reads every page. `keep` drops the items that are not wanted as they arrive, to save memory.
-async fn list<T: DeserializeOwned, K>(
-    api: &Api,
-    collection: &Request,
-    params: ListParams,
-    keep: impl Fn(T) -> Option<K>,
-) -> Result<Vec<K>, api::Error> {
-    let (mut params, mut kept) = (params.limit(PAGE_SIZE), Vec::new());
-    loop {
-        let page: Page<T> = api.call(collection.list(&params)).await?;
-        kept.extend(page.items.into_iter().filter_map(&keep));
-        match page.metadata["continue"].as_str() {
-            None | Some("") => return Ok(kept),
-            Some(token) => params = params.continue_token(token),
-        }
-    }
 }
 
 /// Sends a few requests at a time. The replies are in the order of the requests.

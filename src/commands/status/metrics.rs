@@ -1,7 +1,6 @@
 //! What a sidecar's metrics page says about its pod.
 
-use super::answer::Answer;
-use crate::model::clock::Time;
+use crate::{commands::cluster::Answer, model::clock::Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SidecarMetrics {

@@ -2,8 +2,6 @@
 //!
 //! [`gather`] does the I/O and returns facts. [`report`] turns the facts into a report, which [`text`] renders.
 
-mod answer;
-mod connect;
 mod events;
 mod facts;
 mod failure;
@@ -22,8 +20,6 @@ mod text;
 mod workload;
 
 pub use self::{
-    connect::Query,
     run::{Status, status},
-    scope::{Name, WorkloadArgument},
-    text::printable,
+    scope::Query,
 };

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{answer::Answer, workload::LiveWorkload};
+use super::workload::LiveWorkload;
 use crate::{
-    commands::inject::sidecar_can_read,
+    commands::{cluster::Answer, inject::sidecar_can_read},
     policy::rights::{self, Right, Verb},
 };
 

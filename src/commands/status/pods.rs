@@ -2,8 +2,9 @@
 
 use serde::Deserialize;
 
-use super::{answer::Answer, workload::LiveWorkload};
+use super::workload::LiveWorkload;
 use crate::{
+    commands::cluster::Answer,
     model::{
         clock::Time,
         objects::{Meta, or_default, pod::SIDECAR, workload::WorkloadKind},

@@ -5,10 +5,11 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use serde::Serialize;
 
 use super::{
-    answer::Answer, events::Event, facts::WorkloadFacts, failure::RolloutFailure, holds, metrics::SidecarMetrics,
+    events::Event, facts::WorkloadFacts, failure::RolloutFailure, holds, metrics::SidecarMetrics,
     permissions::Permission, rollout::Rollout, workload::LiveWorkload,
 };
 use crate::{
+    commands::cluster::Answer,
     model::{clock::Time, last_change::LastChange, notice::Reason},
     policy::{Policy, action::Action, containers::Reach},
 };

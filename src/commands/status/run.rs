@@ -3,14 +3,15 @@
 use serde::Serialize;
 
 use super::{
-    answer::Answer,
-    connect::{Query, connect},
     gather::gather,
     report::{Report, State},
-    scope::Scope,
+    scope::{Query, Scope},
     text,
 };
-use crate::model::clock::Time;
+use crate::{
+    commands::cluster::{Answer, ClusterChoice, connect},
+    model::clock::Time,
+};
 
 /// All that `status` found. `-o json` prints it as it is.
 #[derive(Serialize)]
@@ -23,9 +24,10 @@ pub struct Status {
 }
 
 /// Fails only if the workloads cannot be read at all.
-pub async fn status(query: &Query) -> Answer<Status> {
-    let (api, scope) = connect(query).await?;
-    let gathered = gather(&api, &scope).await?;
+pub async fn status(choice: &ClusterChoice, query: &Query) -> Answer<Status> {
+    let connection = connect(choice).await?;
+    let scope = Scope::new(query, &connection)?;
+    let gathered = gather(&connection.api, &scope).await?;
     let now = Time::now();
     let workloads = gathered.workloads.into_iter().map(|facts| Report::new(facts, now)).collect();
     Ok(Status { workloads, unlisted: gathered.unlisted, scope })

@@ -4,6 +4,7 @@ use super::{
     failure::RolloutFailure,
     report::{PodGroup, Report, State},
 };
+use crate::commands::cluster::printable;
 
 const MAX_NAMES: usize = 3;
 
@@ -31,11 +32,6 @@ pub fn render(report: &Report) -> String {
         section("not checked", report.unchecked.iter().map(|(part, cause)| format!("{part}: {cause}")).collect());
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
-}
-
-/// Removes control characters. Others write the Events, annotations and metrics, and must not control the terminal.
-pub fn printable(line: &str) -> String {
-    line.replace(char::is_control, " ")
 }
 
 fn word(state: State) -> &'static str {

@@ -5,9 +5,9 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::answer::Answer;
 use crate::{
     argocd::profile::PROFILES,
+    commands::cluster::Answer,
     model::objects::{
         Meta,
         workload::{Workload, WorkloadKind},

@@ -1,0 +1,76 @@
+//! Reads objects, and says in the user's terms why that failed.
+
+use http::StatusCode;
+use kube::core::{
+    Request,
+    params::{GetParams, ListParams},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    answer::Answer,
+    names::{Name, WorkloadArgument},
+};
+use crate::{
+    k8s::client::{self as api, Api},
+    model::{objects::or_default, wording::shortened},
+};
+
+/// Keeps a page of large workloads under the limit on a reply.
+const PAGE_SIZE: u32 = 50;
+
+/// Builds requests for a resource under `root`, such as `/api/v1`, in one namespace or in all.
+pub fn collection(root: &str, namespace: Option<&Name>, resource: &str) -> Request {
+    let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+    Request::new(format!("{root}{within}/{resource}"))
+}
+
+/// `attempt` is what was tried, in the words of a Role, such as "list pods".
+pub fn explain(error: &api::Error, attempt: &str) -> String {
+    match error {
+        _ if error.is(StatusCode::FORBIDDEN) => format!("you may not {attempt}"),
+        _ if error.is(StatusCode::UNAUTHORIZED) => "the API server refuses your credentials; log in again".into(),
+        api::Error::Status(status) if !status.message.is_empty() => {
+            format!("cannot {attempt}: {}", shortened(&status.message, 300))
+        }
+        _ => format!("cannot {attempt}: {error}"),
+    }
+}
+
+pub async fn get_workload(
+    api: &Api,
+    namespace: &Name,
+    WorkloadArgument { kind, name }: &WorkloadArgument,
+) -> Answer<Value> {
+    let workloads = collection("/apis/apps/v1", Some(namespace), kind.resource());
+    let json = api.call(workloads.get(&name.to_string(), &GetParams::default())).await;
+    json.map_err(|error| explain(&error, &format!("get {kind}/{name} in namespace {namespace}")))
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+struct Page<T> {
+    #[serde(default, deserialize_with = "or_default")]
+    items: Vec<T>,
+    #[serde(default)]
+    metadata: Value,
+}
+
+/// Reads every page. `keep` drops the items that are not wanted as they arrive, to save memory.
+pub async fn list<T: DeserializeOwned, K>(
+    api: &Api,
+    collection: &Request,
+    params: ListParams,
+    keep: impl Fn(T) -> Option<K>,
+) -> Result<Vec<K>, api::Error> {
+    let (mut params, mut kept) = (params.limit(PAGE_SIZE), Vec::new());
+    loop {
+        let page: Page<T> = api.call(collection.list(&params)).await?;
+        kept.extend(page.items.into_iter().filter_map(&keep));
+        match page.metadata["continue"].as_str() {
+            None | Some("") => return Ok(kept),
+            Some(token) => params = params.continue_token(token),
+        }
+    }
+}
