@@ -149,7 +149,7 @@ impl<'a> Known<'a> {
         let policy = &self.in_force.policy;
         let readable_volumes = &self.surroundings.readable_volumes;
         let pod = PodView { pod: self.pod, policy, actions: self.actions, baseline, readable_volumes };
-        let mut work = Work::default();
+        let mut work = Work { authors: self.sources.authors(), ..Work::default() };
         for (source, watched) in &policy.sources {
             let Some(timeline) = baseline.sources.get(source) else { continue };
             let marks = baseline.marks.get(source).copied().unwrap_or_default();

@@ -20,6 +20,7 @@ use crate::{
             workload::{Workload, WorkloadKind, WorkloadName},
         },
         source::{Source, SourceKind},
+        writers::Writers,
     },
     policy::{
         dependency::Dependency,
@@ -98,6 +99,7 @@ pub struct ObservedSource {
     pub uid: String,
     pub marks: Marks,
     pub immutable: bool,
+    pub writers: Writers,
     /// Those in the keys that [`WantedObject::referring`] picks.
     pub references: Vec<KeyReference>,
     /// What the gate found, once it has checked this state.

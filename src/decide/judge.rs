@@ -132,7 +132,8 @@ impl PodJudge {
     fn note_refresh(&mut self, news: RefreshNews, now: Time) {
         if let Some(dependents) = self.policy.in_force().and_then(|in_force| in_force.policy.dependents.as_ref()) {
             let names = Names::of(&self.surroundings);
-            self.news.notices.extend(notices::dependents::news(&news, &dependents.source, &names));
+            let authors = self.sources.authors();
+            self.news.notices.extend(notices::dependents::news(&news, &dependents.source, &authors, &names));
         }
         self.refresher.hear(news, &mut self.memory.ledger, now);
     }

@@ -82,8 +82,13 @@ impl Dispatch<'_> {
 
     fn patch(&self, pending: &Pending) -> Option<Patch> {
         let (kind, workload) = self.known.surroundings.workload()?;
-        let keys = changes::keys(&self.assessment.work.changes);
-        let change = LastChange { time: self.known.now, keys, streak: self.assessment.streak };
+        let work = &self.assessment.work;
+        let change = LastChange {
+            time: self.known.now,
+            keys: changes::keys(&work.changes),
+            streak: self.assessment.streak,
+            managers: changes::managers(&work.changes, &work.authors),
+        };
         Some(Patch {
             kind,
             name: workload.metadata.name.clone(),
@@ -106,7 +111,7 @@ impl Dispatch<'_> {
             let running = self.known.pod.spec.long_running_containers();
             containers = running.map(|container| container.name.clone()).filter(belongs).collect();
         }
-        let changes = changes::describe(changes);
+        let changes = changes::describe(changes, &work.authors);
         Sent { command, at: self.known.now, occurrence: pending.occurrence, changes, containers }
     }
 

@@ -6,6 +6,7 @@ use super::{
     contacts::Contacts,
     dependency::DependencyPod,
     input::{ObservedSource, Trouble, WatchSubject},
+    work::Authors,
 };
 use crate::{
     model::{
@@ -47,6 +48,10 @@ impl KnownSources {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Source, &ObservedSource)> {
         self.live.iter()
+    }
+
+    pub fn authors(&self) -> Authors {
+        self.live.iter().map(|(source, live)| (source.clone(), live.writers.clone())).collect()
     }
 
     pub fn observe(&mut self, source: Source, live: ObservedSource, now: Time) {

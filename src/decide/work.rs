@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::staleness::{Difference, Staleness};
 use crate::{
-    model::{key_names::KeyNames, source::Source},
+    model::{key_names::KeyNames, source::Source, writers::Writers},
     policy::{
         action::{Action, Reload},
         containers::Actions,
@@ -14,6 +14,9 @@ use crate::{
 
 /// The keys that changed, by source. No keys means that the pod is unsure what it started with.
 pub type Changes = BTreeMap<Source, KeyNames>;
+
+/// Who wrote the keys of each source, as they are live.
+pub type Authors = BTreeMap<Source, Writers>;
 
 /// Whom a reload is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,6 +82,7 @@ pub struct ReloadWork {
 pub struct Work {
     /// Every change that the rollout, the reloads and the report are for.
     pub changes: Changes,
+    pub authors: Authors,
     pub rollout: Option<RolloutCause>,
     pub reloads: BTreeMap<Receiver, ReloadWork>,
     /// Receivers of which some mounted file does not yet hold what its source holds.

@@ -9,6 +9,7 @@ mod error;
 pub mod events;
 pub mod incoming;
 pub mod lease;
+mod managed_fields;
 pub mod names;
 pub mod observer;
 pub mod owner;

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
-use super::{budget::Size, error::Error, string_map::StringMap};
+use super::{budget::Size, error::Error, managed_fields::ManagedFields, string_map::StringMap};
 use crate::{
     decide::{baseline::timeline::Sighting, input::ObservedSource},
     model::{
@@ -35,33 +35,7 @@ struct Meta<'a> {
     creation_timestamp: Option<Time>,
     labels: StringMap<'a>,
     annotations: StringMap<'a>,
-    managed_fields: Vec<Manager>,
-}
-
-/// Who wrote which fields, and when. The names of the keys are skipped.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Manager {
-    time: Option<Time>,
-    #[serde(rename = "fieldsV1")]
-    fields: Fields,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fields {
-    #[serde(rename = "f:data")]
-    data: Option<IgnoredAny>,
-    #[serde(rename = "f:binaryData")]
-    binary_data: Option<IgnoredAny>,
-    #[serde(rename = "f:stringData")]
-    string_data: Option<IgnoredAny>,
-}
-
-impl Manager {
-    fn wrote_keys(&self) -> bool {
-        self.fields.data.is_some() || self.fields.binary_data.is_some() || self.fields.string_data.is_some()
-    }
+    managed_fields: ManagedFields<'a>,
 }
 
 impl SourceObject<'_> {
@@ -82,16 +56,16 @@ impl SourceObject<'_> {
         let meta = &self.metadata;
         // With no managers at all, nothing is known of edits. The creation would pass for the latest.
         let created = meta.creation_timestamp.filter(|_| !meta.managed_fields.is_empty());
-        let writes = meta.managed_fields.iter().filter(|manager| manager.wrote_keys());
-        let edited = writes.filter_map(|manager| manager.time).chain(created).max();
-        let keys = Some(self.snapshot(kind, yaml)?);
+        let edited = meta.managed_fields.last_edit().max(created);
+        let keys = self.snapshot(kind, yaml)?;
+        let (writers, keys) = (meta.managed_fields.writers(keys.names())?, Some(keys));
         Ok(ObservedSource {
             sighting: Sighting { keys, version: meta.resource_version.clone(), edited, created, blind_since: None },
             uid: meta.uid.clone(),
             marks: self.marks()?,
             immutable: self.immutable,
-            references: Vec::new(),
-            findings: None,
+            writers,
+            ..ObservedSource::default()
         })
     }
 

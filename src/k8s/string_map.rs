@@ -33,6 +33,10 @@ impl<'a> RawString<'a> {
 }
 
 impl<'a> StringMap<'a> {
+    pub fn is_present(self) -> bool {
+        self.0.is_some()
+    }
+
     /// Stops at the first error.
     pub fn for_each(
         self,

@@ -18,6 +18,9 @@ pub struct LastChange {
     /// How many rollouts came in quick succession, this one included.
     #[serde(default)]
     pub streak: u32,
+    /// The field managers that wrote the keys, as far as the API server shows them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub managers: Vec<String>,
 }
 
 impl LastChange {

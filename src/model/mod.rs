@@ -14,3 +14,4 @@ pub mod premise;
 pub mod snapshot;
 pub mod source;
 pub mod wording;
+pub mod writers;

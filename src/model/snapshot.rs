@@ -86,6 +86,10 @@ impl Snapshot {
         self.names.iter().enumerate().map(|(index, name)| (name, self.values.entry(index)))
     }
 
+    pub fn names(&self) -> &KeyNames {
+        &self.names
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.names.iter()
     }

@@ -1,7 +1,9 @@
 //! How a change is described.
 
+use std::collections::BTreeSet;
+
 use crate::{
-    decide::work::{Changes, RolloutCause, Work},
+    decide::work::{Authors, Changes, RolloutCause, Work},
     model::wording,
     policy::{annotations::CONTAINERS, uses::Frozen},
 };
@@ -9,6 +11,7 @@ use crate::{
 const MAX_ITEMS: usize = 10;
 /// In bytes.
 const ROOM_FOR_CHANGES: usize = 560;
+const ROOM_FOR_MANAGERS: usize = 80;
 
 /// The first few of `items`, and a count of the rest.
 fn first_few(mut items: impl Iterator<Item = String>) -> Vec<String> {
@@ -28,14 +31,28 @@ pub fn keys(changes: &Changes) -> Vec<String> {
     }))
 }
 
+/// The `managers` of `reroll/last-change`.
+pub fn managers(changes: &Changes, authors: &Authors) -> Vec<String> {
+    let each = changes.iter().filter_map(|(source, keys)| Some(authors.get(source)?.of(keys.iter())));
+    let all: BTreeSet<&str> = each.flatten().collect();
+    all.into_iter().take(MAX_ITEMS).map(str::to_owned).collect()
+}
+
+/// Such as " (written by helm)", or nothing if no manager is known.
+pub fn written_by(managers: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names = wording::list(managers, ", ", ROOM_FOR_MANAGERS);
+    if names.is_empty() { names } else { format!(" (written by {names})") }
+}
+
 /// It leaves room in a notice for what is done about the change.
-pub fn describe(changes: &Changes) -> String {
+pub fn describe(changes: &Changes, authors: &Authors) -> String {
     let room_for_keys = ROOM_FOR_CHANGES / changes.len().max(1) / 2;
     let each = changes.iter().map(|(source, keys)| {
         if keys.is_empty() {
             format!("{source} may have changed since the pod started")
         } else {
-            format!("{source} changed: {}", wording::list(keys.iter(), ", ", room_for_keys))
+            let by = written_by(authors.get(source).map(|writers| writers.of(keys.iter())).unwrap_or_default());
+            format!("{source} changed: {}{by}", wording::list(keys.iter(), ", ", room_for_keys))
         }
     });
     wording::list(each, "; ", ROOM_FOR_CHANGES)
@@ -53,13 +70,11 @@ pub fn rollout(work: &Work) -> String {
             ", since the reload does not reach the container {container}. To avoid that, give it an action in {CONTAINERS}"
         ),
     };
-    format!("{}. Rolling the pods{why}.", describe(&work.changes))
+    format!("{}. Rolling the pods{why}.", describe(&work.changes, &work.authors))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
     use crate::model::source::Source;
 
@@ -70,7 +85,7 @@ mod tests {
         let keys: BTreeSet<&str> = keys.iter().map(String::as_str).collect();
         for sources in 1..40 {
             let changes = (0..sources).map(|n| (Source::config_map(format!("c{n}")), keys.clone().into())).collect();
-            let text = describe(&changes);
+            let text = describe(&changes, &Authors::new());
             assert!(text.len() < 600 && text.contains("_Kind00, ") && text.ends_with(" more"), "{text}");
         }
     }

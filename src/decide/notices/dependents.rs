@@ -12,7 +12,7 @@ use crate::{
         },
         outcome::Failure,
         rule::Hold,
-        work::Changes,
+        work::{Authors, Changes},
     },
     model::{
         notice::{Notice, Reason},
@@ -22,10 +22,10 @@ use crate::{
 };
 
 /// For what happens once. `source` holds the keys that the refresh is for.
-pub fn news(news: &RefreshNews, source: &Source, names: &Names) -> Vec<Notice> {
+pub fn news(news: &RefreshNews, source: &Source, authors: &Authors, names: &Names) -> Vec<Notice> {
     match news {
         RefreshNews::Finished(FinishedPass { pass, summary, refusals }) => {
-            let changes = describe(source, &pass.keys);
+            let changes = describe(source, &pass.keys, authors);
             let notice = |reason, sentence: &str| Notice::new(reason, pass.change, &format!("{changes}. {sentence}"));
             let refused = refusals.as_deref().map(|refusals| notice(Reason::RefreshFailed, refusals));
             std::iter::once(notice(Reason::Refreshed, summary)).chain(refused).collect()
@@ -50,9 +50,9 @@ pub fn standing(assessment: &Assessment, activity: Option<&Activity>, names: &Na
     notices
 }
 
-fn describe(source: &Source, keys: &KeySet) -> String {
+fn describe(source: &Source, keys: &KeySet, authors: &Authors) -> String {
     let keys: BTreeSet<&str> = keys.iter().map(String::as_str).collect();
-    changes::describe(&Changes::from([(source.clone(), keys.into())]))
+    changes::describe(&Changes::from([(source.clone(), keys.into())]), authors)
 }
 
 fn failed(task: &str, failure: &Failure, names: &Names) -> Option<Notice> {
@@ -76,7 +76,8 @@ fn held(owed: &OwedRefresh, assessment: &Assessment) -> Option<Notice> {
         }
         _ => return None,
     };
-    let message = format!("{}. The refresh is held until {until}.", describe(&owed.source, &owed.keys));
+    let changes = describe(&owed.source, &owed.keys, &assessment.work.authors);
+    let message = format!("{changes}. The refresh is held until {until}.");
     Some(Notice { hold: Some(hold.name()), ..Notice::once(Reason::ChangeDeferred, &message) })
 }
 
@@ -85,7 +86,7 @@ fn waits_for(dependent: &str, assessment: &Assessment) -> Option<Notice> {
     let message = format!(
         "{}. The restart waits for running syncs, such as that of {dependent}. \
          It goes ahead at {until} at the latest, by {SYNC_TIMEOUT}.",
-        changes::describe(&assessment.work.changes)
+        changes::describe(&assessment.work.changes, &assessment.work.authors)
     );
     let occurrence = format!("syncing {}", assessment.pending.as_ref()?.occurrence);
     Some(Notice { hold: Some(Hold::Syncing.name()), ..Notice::new(Reason::ChangeDeferred, occurrence, &message) })

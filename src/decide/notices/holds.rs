@@ -47,7 +47,7 @@ impl HeldChange<'_> {
             other => {
                 let (reason, advice) = self.advice(held, alarm)?;
                 let occurrence = format!("{other:?} {} {}", self.assessment.tries, self.pending.occurrence);
-                let changes = changes::describe(&self.assessment.work.changes);
+                let changes = changes::describe(&self.assessment.work.changes, &self.assessment.work.authors);
                 Notice::new(reason, occurrence, &format!("{changes}. {advice}"))
             }
         };
@@ -97,7 +97,7 @@ impl HeldChange<'_> {
         let message = format!(
             "{}. reroll cannot roll {}: it rolls only Deployments, StatefulSets and DaemonSets. \
              Replace the pod, or set {ACTION} to signal or http.",
-            changes::describe(&self.assessment.work.changes),
+            changes::describe(&self.assessment.work.changes, &self.assessment.work.authors),
             self.names.workload
         );
         Notice::new(Reason::RolloutBlocked, "unrollable", &message)
