@@ -7,7 +7,7 @@ use crate::{
     model::{
         clock::Time,
         notice::{HOLD_ANNOTATION, Reason},
-        objects::Meta,
+        objects::{Meta, Owner},
     },
 };
 
@@ -16,6 +16,7 @@ use crate::{
 pub struct Event {
     metadata: Meta,
     source: EventSource,
+    pub involved_object: Owner,
     pub reason: String,
     pub message: String,
     #[serde(rename = "type")]

@@ -1,15 +1,41 @@
 //! What the cluster said about one workload.
 
-use super::{events::Event, metrics::SidecarMetrics, permissions::Permission, pods::LivePod, workload::LiveWorkload};
-use crate::commands::cluster::Answer;
+use super::{
+    events::Event, gap::Reading, metrics::SidecarMetrics, permissions::Permission, pods::LivePod,
+    revisions::PastTemplate, rollout::Rollout, workload::LiveWorkload,
+};
+use crate::model::clock::Time;
 
 pub struct WorkloadFacts {
     pub workload: LiveWorkload,
     /// All of the workload's pods, also those that are terminating or have ended.
-    pub pods: Answer<Vec<LivePod>>,
+    pub pods: Reading<Vec<LivePod>>,
     /// For each active pod, its name and what its sidecar reports.
-    pub sidecars: Vec<(String, Answer<SidecarMetrics>)>,
-    /// The Events about the workload, from reroll and from Kubernetes.
-    pub events: Answer<Vec<Event>>,
-    pub missing_permissions: Answer<Vec<Permission>>,
+    pub sidecars: Vec<(String, Reading<SidecarMetrics>)>,
+    /// The Events about the workload, from reroll and from Kubernetes. The newest comes first.
+    pub events: Reading<Vec<Event>>,
+    pub missing_permissions: Reading<Vec<Permission>>,
+    /// The workload's revisions. They are read only if it is failing, and if the caller may.
+    pub templates: Vec<PastTemplate>,
+}
+
+impl WorkloadFacts {
+    pub fn rollout(&self, now: Time) -> Rollout<'_> {
+        Rollout {
+            workload: &self.workload,
+            pods: self.pods.as_deref().unwrap_or_default(),
+            events: self.events.as_deref().unwrap_or_default(),
+            templates: &self.templates,
+            now,
+        }
+    }
+
+    pub fn pod(&self, name: &str) -> Option<&LivePod> {
+        self.pods.iter().flatten().find(|pod| pod.metadata.name == name)
+    }
+
+    /// The sidecars that answered, each with the name of its pod.
+    pub fn answers(&self) -> impl Iterator<Item = (&str, &SidecarMetrics)> {
+        self.sidecars.iter().filter_map(|(name, metrics)| Some((name.as_str(), metrics.as_ref().ok()?)))
+    }
 }

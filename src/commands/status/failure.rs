@@ -46,6 +46,9 @@ pub struct RolloutFailure {
     pub detail: String,
     /// What to do, one step for each entry.
     pub advice: Vec<String>,
+    /// When the latest try that failed began, if that is known. An edit after that may be the fix.
+    #[serde(skip)]
+    pub tried: Option<Time>,
 }
 
 /// What is wrong with one pod.
@@ -54,22 +57,38 @@ pub struct PodProblem<'a> {
     pub detail: String,
     /// The container whose log should tell more.
     pub crashed_container: Option<&'a str>,
+    /// The start of the run that crashed, or else the creation of the pod.
+    pub tried: Option<Time>,
 }
 
 /// `None` if the pod works, or is still within `deadline` of its creation and has shown no error.
 pub fn problem_of(pod: &LivePod, deadline: Duration, now: Time) -> Option<PodProblem<'_>> {
+    let created = pod.metadata.creation_timestamp;
     let init_containers = pod.status.init_container_statuses.iter().filter(|container| !has_completed(container));
     for container in init_containers.chain(&pod.status.container_statuses) {
         if let Some(detail) = start_error(container) {
-            return Some(PodProblem { reason: FailureReason::CannotStart, detail, crashed_container: None });
+            return Some(PodProblem {
+                reason: FailureReason::CannotStart,
+                detail,
+                crashed_container: None,
+                tried: created,
+            });
         }
         if is_crashing(container, now) {
             let (detail, crashed_container) = (describe_crash(container), Some(container.name.as_str()));
-            return Some(PodProblem { reason: FailureReason::Crashing, detail, crashed_container });
+            // A container that could not be started has the epoch as its start.
+            let started = last_exit(container)
+                .and_then(|exit| exit.started_at.filter(|time| *time > Time::EPOCH).or(exit.finished_at));
+            return Some(PodProblem {
+                reason: FailureReason::Crashing,
+                detail,
+                crashed_container,
+                tried: started.or(created),
+            });
         }
     }
     let detail = why_never_ready(pod, deadline, now)?;
-    Some(PodProblem { reason: FailureReason::NeverReady, detail, crashed_container: None })
+    Some(PodProblem { reason: FailureReason::NeverReady, detail, crashed_container: None, tried: created })
 }
 
 fn has_completed(init_container: &ContainerHealth) -> bool {
@@ -106,9 +125,13 @@ fn run_length(exit: &StateDetails) -> Duration {
     }
 }
 
+fn last_exit(container: &ContainerHealth) -> Option<&StateDetails> {
+    container.state.terminated.as_ref().or(container.last_state.terminated.as_ref())
+}
+
 fn describe_crash(container: &ContainerHealth) -> String {
     let name = &container.name;
-    match container.state.terminated.as_ref().or(container.last_state.terminated.as_ref()) {
+    match last_exit(container) {
         Some(exit) => format!("container {name} keeps exiting, last with code {} ({})", exit.exit_code, exit.reason),
         None => format!("container {name} keeps exiting"),
     }

@@ -1,138 +1,117 @@
-//! Asks the cluster. Only a failure to read the workloads is an error. Any other failure becomes part of the facts.
+//! Asks the cluster about each workload. What cannot be read becomes part of the facts.
 
-use http::StatusCode;
-use kube::core::params::{GetParams, ListParams, PostParams};
+use std::collections::{BTreeMap, BTreeSet};
+
+use kube::core::params::{ListParams, PostParams};
 use serde_json::Value;
 
 use super::{
+    concurrent::in_batches,
     events::Event,
     facts::WorkloadFacts,
+    find::FoundWorkload,
+    gap::{Gap, Reading},
     metrics::SidecarMetrics,
     permissions::{self, Permission},
     pods::LivePod,
-    scope::Scope,
+    revisions::PastTemplate,
     workload::LiveWorkload,
 };
 use crate::{
-    commands::{
-        cluster::{Answer, Name, collection, explain, get_workload, list},
-        references::references_of,
+    commands::cluster::{Name, collection, list},
+    k8s::{
+        client::{self as api, Api},
+        events::COMPONENT,
     },
-    k8s::client::{self as api, Api},
-    model::{objects::workload::WorkloadKind, source::SourceKind},
-    policy::references::References,
+    model::{clock::Time, objects::workload::WorkloadKind},
 };
 
+const WORKLOADS_AT_ONCE: usize = 4;
 const REQUESTS_AT_ONCE: usize = 16;
 
-pub struct Gathered {
-    pub workloads: Vec<WorkloadFacts>,
-    /// Why some kinds of workload could not be listed.
-    pub unlisted: Vec<String>,
+/// A namespace, a service account, and the permissions that it needs.
+type Review = (String, String, BTreeSet<Permission>);
+
+/// Can be asked again and again, as `--wait` does.
+pub struct Gatherer {
+    api: Api,
+    /// Reviews that found nothing missing, or that the caller may not make. Each takes many requests, so it is made once.
+    settled: BTreeMap<Review, Reading<Vec<Permission>>>,
 }
 
-pub async fn gather(api: &Api, scope: &Scope) -> Answer<Gathered> {
-    let (mut found, unlisted) = match scope {
-        Scope::Workload(namespace, name) => {
-            (vec![read(name.kind, get_workload(api, namespace, name).await?)?], Vec::new())
-        }
-        Scope::Namespace(namespace) => list_workloads(api, Some(namespace)).await?,
-        Scope::Cluster => list_workloads(api, None).await?,
-    };
-    found.sort_by_cached_key(|workload| (workload.namespace().to_owned(), workload.kind, workload.to_string()));
-    let mut workloads = Vec::new();
-    for workload in found {
-        workloads.push(gather_facts(api, workload).await?);
+impl Gatherer {
+    pub fn new(api: &Api) -> Self {
+        Self { api: api.clone(), settled: BTreeMap::new() }
     }
-    Ok(Gathered { workloads, unlisted })
-}
 
-async fn gather_facts(api: &Api, mut workload: LiveWorkload) -> Answer<WorkloadFacts> {
-    let namespace = workload.namespace().parse::<Name>().map_err(|error| error.to_string())?;
-    workload.references = find_references(api, &namespace, &workload).await;
-    let (pods, events, missing_permissions) = tokio::join!(
-        list_pods(api, &namespace, &workload),
-        list_events(api, &namespace, &workload),
-        find_missing_permissions(api, &namespace, &workload)
-    );
-    let sidecars = ask_sidecars(api, &namespace, pods.as_deref().unwrap_or_default()).await;
-    Ok(WorkloadFacts { workload, pods, sidecars, events, missing_permissions })
-}
-
-fn read(kind: WorkloadKind, json: Value) -> Answer<LiveWorkload> {
-    LiveWorkload::read(kind, json).map_err(|error| format!("cannot read a {kind} that the API server sent: {error}"))
-}
-
-/// The workloads that use reroll, and the reason for each kind that the caller may not list.
-async fn list_workloads(api: &Api, namespace: Option<&Name>) -> Answer<(Vec<LiveWorkload>, Vec<String>)> {
-    let (mut found, mut unlisted) = (Vec::new(), Vec::new());
-    let place = namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"));
-    for kind in WorkloadKind::ALL {
-        let keep = |json| match read(kind, json) {
-            Ok(workload) if !workload.uses_reroll() => None,
-            workload_or_error => Some(workload_or_error),
-        };
-        let workloads = collection("/apis/apps/v1", namespace, kind.resource());
-        match list(api, &workloads, ListParams::default(), keep).await {
-            Ok(more) => found.extend(more.into_iter().collect::<Answer<Vec<_>>>()?),
-            Err(error) => {
-                unlisted.push(explain(&error, &format!("list {} in {place}", kind.resource())));
-                // The caller may be allowed to list the other kinds. Any other error would only repeat.
-                if !error.is(StatusCode::FORBIDDEN) || unlisted.len() == WorkloadKind::ALL.len() {
-                    return Err(unlisted.join("; "));
-                }
+    pub async fn gather(&mut self, found: Vec<FoundWorkload>) -> Reading<Vec<WorkloadFacts>> {
+        let mut tasks = Vec::new();
+        for found in found {
+            let settled = review_for(&found.workload).and_then(|review| self.settled.get(&review).cloned());
+            tasks.push(gather_facts(self.api.clone(), found, settled));
+        }
+        let all: Vec<WorkloadFacts> = in_batches(WORKLOADS_AT_ONCE, tasks).await.into_iter().collect::<Reading<_>>()?;
+        for facts in &all {
+            let is_settled = facts.missing_permissions.as_ref().map_or_else(|gap| gap.is_lasting, Vec::is_empty);
+            if let Some(review) = review_for(&facts.workload).filter(|_| is_settled) {
+                self.settled.insert(review, facts.missing_permissions.clone());
             }
         }
+        Ok(all)
     }
-    Ok((found, unlisted))
 }
 
-/// Sends a few requests at a time. The replies are in the order of the requests.
+fn review_for(workload: &LiveWorkload) -> Option<Review> {
+    Some((workload.namespace().to_owned(), workload.service_account().to_owned(), permissions::needed(workload).ok()?))
+}
+
+async fn gather_facts(
+    api: Api,
+    FoundWorkload { workload, pods }: FoundWorkload,
+    settled_permissions: Option<Reading<Vec<Permission>>>,
+) -> Reading<WorkloadFacts> {
+    let namespace = workload.checked_namespace()?;
+    let missing_permissions = match settled_permissions {
+        Some(settled) => settled,
+        None => find_missing_permissions(&api, &namespace, &workload).await,
+    };
+    let pods = match pods {
+        Some(pods) => Ok(pods),
+        None => list_pods(&api, &namespace, &workload).await,
+    };
+    let listed = pods.as_deref().unwrap_or_default();
+    let (sidecars, events) =
+        tokio::join!(ask_sidecars(&api, &namespace, listed), list_events(&api, &namespace, &workload, listed));
+    let mut facts = WorkloadFacts { workload, pods, sidecars, events, missing_permissions, templates: Vec::new() };
+    if !facts.rollout(Time::now()).failures().is_empty() {
+        // They only sharpen the advice, which says when it has had to do without them.
+        facts.templates = list_templates(&api, &namespace, &facts.workload).await.unwrap_or_default();
+    }
+    Ok(facts)
+}
+
+/// The replies are in the order of the requests.
 async fn send_all(
     api: &Api,
-    requests: Vec<Answer<http::Request<Vec<u8>>>>,
-    attempt: &str,
-) -> Vec<Answer<bytes::Bytes>> {
-    let (mut requests, mut replies) = (requests.into_iter(), Vec::new());
-    while requests.len() > 0 {
-        let send = |request: Answer<_>| {
-            let (api, attempt) = (api.clone(), attempt.to_owned());
-            tokio::spawn(
-                async move { api.bytes(Answer::Ok(request?)).await.map_err(|error| explain(&error, &attempt)) },
-            )
-        };
-        let batch: Vec<_> = requests.by_ref().take(REQUESTS_AT_ONCE).map(send).collect();
-        for task in batch {
-            replies.push(task.await.unwrap_or_else(|error| Err(error.to_string())));
-        }
-    }
-    replies
+    requests: Vec<Reading<http::Request<Vec<u8>>>>,
+    attempt: &'static str,
+) -> Vec<Reading<bytes::Bytes>> {
+    let send = |request: Reading<_>| {
+        let api = api.clone();
+        async move { api.bytes(Reading::Ok(request?)).await.map_err(|error| Gap::of(&error, attempt)) }
+    };
+    in_batches(REQUESTS_AT_ONCE, requests.into_iter().map(send).collect()).await
 }
 
-async fn find_references(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<References> {
-    let (policy, mut found) = (workload.policy().policy, References::new());
-    let config_maps = policy.sources.keys().filter(|source| source.kind == SourceKind::ConfigMap);
-    for source in config_maps.filter(|source| !policy.referring_keys(source).is_empty()) {
-        let request = collection("/api/v1", Some(namespace), "configmaps").get(&source.name, &GetParams::default());
-        let references = match api.call(request).await {
-            Ok(object) => references_of(&object, source, &policy),
-            Err(error) if error.is(StatusCode::NOT_FOUND) => Vec::new(),
-            Err(error) => return Err(explain(&error, &format!("get {source}"))),
-        };
-        found.insert(source.clone(), references);
-    }
-    Ok(found)
-}
-
-async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<Vec<LivePod>> {
+async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Reading<Vec<LivePod>> {
     let pods = collection("/api/v1", Some(namespace), "pods");
     let params = ListParams::default().labels(&workload.selector());
     let listed = list(api, &pods, params, |pod: LivePod| pod.belongs_to(workload).then_some(pod)).await;
-    listed.map_err(|error| explain(&error, "list pods"))
+    listed.map_err(|error| Gap::of(&error, "list pods"))
 }
 
 /// Reads each active pod's metrics through the API server's proxy.
-async fn ask_sidecars(api: &Api, namespace: &Name, pods: &[LivePod]) -> Vec<(String, Answer<SidecarMetrics>)> {
+async fn ask_sidecars(api: &Api, namespace: &Name, pods: &[LivePod]) -> Vec<(String, Reading<SidecarMetrics>)> {
     let active: Vec<&LivePod> = pods.iter().filter(|pod| pod.is_active()).collect();
     let requests = active.iter().map(|pod| metrics_request(namespace, pod)).collect();
     let mut answers = Vec::new();
@@ -143,29 +122,51 @@ async fn ask_sidecars(api: &Api, namespace: &Name, pods: &[LivePod]) -> Vec<(Str
     answers
 }
 
-fn metrics_request(namespace: &Name, pod: &LivePod) -> Answer<http::Request<Vec<u8>>> {
-    let name = pod.metadata.name.parse::<Name>().map_err(|error| error.to_string())?;
+fn metrics_request(namespace: &Name, pod: &LivePod) -> Reading<http::Request<Vec<u8>>> {
+    let name = pod.metadata.name.parse::<Name>().map_err(|error| Gap::lasting(error.to_string()))?;
     let path = format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/metrics", pod.metrics_port()?);
-    http::Request::get(path).body(Vec::new()).map_err(|error| error.to_string())
+    http::Request::get(path).body(Vec::new()).map_err(|error| Gap::lasting(error.to_string()))
 }
 
-async fn list_events(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<Vec<Event>> {
+/// Newest first. Under an owner that reroll cannot roll, the sidecar's Events are about its pod.
+async fn list_events(api: &Api, namespace: &Name, workload: &LiveWorkload, pods: &[LivePod]) -> Reading<Vec<Event>> {
+    let fields = match workload.kind {
+        Some(_) => format!("involvedObject.uid={}", workload.metadata().uid),
+        None => format!("involvedObject.kind=Pod,source={COMPONENT}"),
+    };
+    let keep = |event: Event| {
+        let is_about_a_pod = pods.iter().any(|pod| pod.metadata.uid == event.involved_object.uid);
+        (workload.kind.is_some() || is_about_a_pod).then_some(event)
+    };
     let events = collection("/api/v1", Some(namespace), "events");
-    let params = ListParams::default().fields(&format!("involvedObject.uid={}", workload.metadata().uid));
-    list(api, &events, params, Some).await.map_err(|error| explain(&error, "list events"))
+    let listed = list(api, &events, ListParams::default().fields(&fields), keep).await;
+    let mut events = listed.map_err(|error| Gap::of(&error, "list events"))?;
+    events.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp));
+    Ok(events)
 }
 
-async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Answer<Vec<Permission>> {
+async fn list_templates(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Result<Vec<PastTemplate>, api::Error> {
+    let resource = match workload.kind {
+        Some(WorkloadKind::Deployment) => "replicasets",
+        Some(WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) => "controllerrevisions",
+        None => return Ok(Vec::new()),
+    };
+    let revisions = collection("/apis/apps/v1", Some(namespace), resource);
+    let params = ListParams::default().labels(&workload.selector());
+    list(api, &revisions, params, |json: Value| PastTemplate::read(&json, &workload.metadata().uid)).await
+}
+
+async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Reading<Vec<Permission>> {
     let needed = permissions::needed(workload)?;
     let reviews = collection("/apis/authorization.k8s.io/v1", Some(namespace), "localsubjectaccessreviews");
     let request = |permission: &Permission| {
         let body = permission.review(workload).to_string().into_bytes();
-        reviews.create(&PostParams::default(), body).map_err(|error| error.to_string())
+        reviews.create(&PostParams::default(), body).map_err(|error| Gap::lasting(error.to_string()))
     };
     let replies = send_all(api, needed.iter().map(request).collect(), "create localsubjectaccessreviews").await;
     let mut missing = Vec::new();
     for (permission, reply) in needed.into_iter().zip(replies) {
-        let review: Value = api::decode(&reply?).map_err(|error| error.to_string())?;
+        let review: Value = api::decode(&reply?).map_err(|error| Gap::passing(error.to_string()))?;
         if review["status"]["allowed"] != true {
             missing.push(permission);
         }

@@ -1,27 +1,60 @@
-//! What a sidecar's metrics page says about its pod.
+//! What a sidecar's metrics page says about its pod. A metric that an older sidecar lacks reads as zero.
 
-use crate::{commands::cluster::Answer, model::clock::Time};
+use std::collections::BTreeMap;
+
+use super::gap::{Gap, Reading};
+use crate::model::{clock::Time, notice::Reason, source::Source};
+
+/// The Warnings whose counters rise each time that a reload or a patch is tried and fails.
+pub const FAILED_ACTIONS: [Reason; 3] = [Reason::ReloadFailed, Reason::RolloutFailed, Reason::AccessDenied];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SidecarMetrics {
+    pub version: Option<String>,
     pub stale: bool,
     pub stale_since: Option<Time>,
     /// The name of the hold that keeps a change waiting.
     pub hold: Option<String>,
+    pub has_reloaded: bool,
+    /// The last reload in place that succeeded. A sidecar of the first release does not date it.
+    pub last_reload: Option<Time>,
+    /// The sum of the counters of [`FAILED_ACTIONS`].
+    pub failed_actions: i64,
+    /// This pod is the one that failed its turn, and that the others wait for.
+    pub turn_failed: bool,
+    /// Each object that it watches, such as `pod` or `secret/tls`, with the last resourceVersion that it has judged.
+    pub judged: BTreeMap<String, Option<i64>>,
     /// The watched objects that the sidecar has never been able to read.
     pub unread: Vec<String>,
 }
 
 impl SidecarMetrics {
-    pub fn parse(page: &str) -> Answer<Self> {
-        let stale = value_of(page, "reroll_stale").ok_or("the program on the metrics port is not reroll")?;
-        let since = value_of(page, "reroll_stale_since_seconds").filter(|seconds| *seconds > 0);
+    pub fn parse(page: &str) -> Reading<Self> {
+        let stale = value_of(page, "reroll_stale");
+        let stale = stale.ok_or_else(|| Gap::lasting("the program on the metrics port is not reroll"))?;
+        let contacts = by_label(page, "reroll_watch_last_contact_seconds", "object");
+        let versions = by_label(page, "reroll_watch_resource_version", "object");
+        let failures = by_label(page, "reroll_failures_total", "reason");
+        let failed_actions = FAILED_ACTIONS.iter().filter_map(|reason| failures.get(reason.name().as_str()));
         Ok(Self {
+            version: labels_at(&by_label(page, "reroll_build_info", "version"), 1).pop(),
             stale: stale != 0,
-            stale_since: since.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok()).map(Time),
-            hold: labels_with_value(page, "reroll_held", "reason", 1).pop(),
-            unread: labels_with_value(page, "reroll_watch_last_contact_seconds", "object", 0),
+            stale_since: time_of(page, "reroll_stale_since_seconds"),
+            hold: labels_at(&by_label(page, "reroll_held", "reason"), 1).pop(),
+            has_reloaded: value_of(page, "reroll_reloads_total").is_some_and(|count| count > 0),
+            last_reload: time_of(page, "reroll_last_reload_seconds"),
+            failed_actions: failed_actions.fold(0, |sum, count| count.saturating_add(sum)),
+            turn_failed: value_of(page, "reroll_turn_failed") == Some(1),
+            judged: contacts.keys().map(|object| ((*object).to_owned(), versions.get(object).copied())).collect(),
+            unread: labels_at(&contacts, 0),
         })
+    }
+
+    /// The ConfigMaps and Secrets that the sidecar watches.
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
+        // A bare word such as `pod` would be read as the name of a ConfigMap.
+        let with_a_kind = self.judged.keys().filter(|object| object.contains('/'));
+        with_a_kind.filter_map(|object| object.parse::<Source>().ok()).filter(|source| !source.is_path())
     }
 }
 
@@ -38,9 +71,19 @@ fn value_of(page: &str, metric: &str) -> Option<i64> {
     samples(page).find(|(series, _)| *series == metric).map(|(_, value)| value)
 }
 
-/// For a metric with one label: that label's text in each series that has the value `wanted`.
-fn labels_with_value(page: &str, metric: &str, label: &str, wanted: i64) -> Vec<String> {
+/// Zero stands for "never".
+fn time_of(page: &str, metric: &str) -> Option<Time> {
+    let seconds = value_of(page, metric).filter(|seconds| *seconds > 0)?;
+    jiff::Timestamp::from_second(seconds).ok().map(Time)
+}
+
+/// The values of a metric that has one label, by that label's text.
+fn by_label<'a>(page: &'a str, metric: &str, label: &str) -> BTreeMap<&'a str, i64> {
     let start = format!("{metric}{{{label}=\"");
-    let matching = samples(page).filter(|(_, value)| *value == wanted);
-    matching.filter_map(|(series, _)| Some(series.strip_prefix(&start)?.strip_suffix("\"}")?.to_owned())).collect()
+    let labelled = |(series, value): (&'a str, i64)| Some((series.strip_prefix(&start)?.strip_suffix("\"}")?, value));
+    samples(page).filter_map(labelled).collect()
+}
+
+fn labels_at(values: &BTreeMap<&str, i64>, wanted: i64) -> Vec<String> {
+    values.iter().filter(|(_, value)| **value == wanted).map(|(label, _)| (*label).to_owned()).collect()
 }

@@ -1,19 +1,28 @@
 //! `reroll status`: what is watched, held, failing or broken in a cluster.
 //!
-//! [`gather`] does the I/O and returns facts. [`report`] turns the facts into a report, which [`text`] renders.
+//! [`find`] and [`gather`] do the I/O and return facts. [`report`] turns the facts into a report, which [`text`] or
+//! [`table`] renders.
 
+mod advice;
+mod concurrent;
 mod events;
 mod facts;
 mod failure;
+mod find;
+mod gap;
 mod gather;
 mod holds;
 mod metrics;
+mod owners;
 mod permissions;
+mod pod_groups;
 mod pods;
 mod report;
+mod revisions;
 mod rollout;
 mod run;
 mod scope;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -21,5 +30,5 @@ mod workload;
 
 pub use self::{
     run::{Status, status},
-    scope::Query,
+    scope::{Query, Target},
 };

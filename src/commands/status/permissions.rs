@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::workload::LiveWorkload;
+use super::{
+    gap::{Gap, Reading},
+    workload::LiveWorkload,
+};
 use crate::{
-    commands::{cluster::Answer, inject::sidecar_can_read},
+    commands::inject::sidecar_can_read,
     policy::rights::{self, Right, Verb},
 };
 
@@ -21,16 +24,16 @@ pub struct Permission {
     pub verb: Verb,
 }
 
-pub fn needed(workload: &LiveWorkload) -> Answer<BTreeSet<Permission>> {
+pub fn needed(workload: &LiveWorkload) -> Reading<BTreeSet<Permission>> {
     if !workload.is_annotated() {
         return Ok(BTreeSet::new());
     }
     let parsed = workload.policy();
     if !parsed.errors.is_empty() {
-        return Err("they depend on the annotations, so fix those first".to_owned());
+        return Err(Gap::lasting("they depend on the annotations, so fix those first"));
     }
-    let owner = (workload.kind, workload.metadata().name.as_str());
-    let rights = rights::needed(&parsed.policy, Some(owner), |volume| sidecar_can_read(workload.pod_spec(), volume));
+    let owner = workload.kind.map(|kind| (kind, workload.metadata().name.as_str()));
+    let rights = rights::needed(&parsed.policy, owner, |volume| sidecar_can_read(workload.pod_spec(), volume));
     Ok(rights.iter().flat_map(split).collect())
 }
 

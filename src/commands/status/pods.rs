@@ -2,9 +2,11 @@
 
 use serde::Deserialize;
 
-use super::workload::LiveWorkload;
+use super::{
+    gap::{Gap, Reading},
+    workload::LiveWorkload,
+};
 use crate::{
-    commands::cluster::Answer,
     model::{
         clock::Time,
         objects::{Meta, or_default, pod::SIDECAR, workload::WorkloadKind},
@@ -101,7 +103,7 @@ pub struct StateDetails {
 impl LivePod {
     pub fn belongs_to(&self, workload: &LiveWorkload) -> bool {
         let Some(owner) = self.metadata.controller() else { return false };
-        if workload.kind != WorkloadKind::Deployment {
+        if workload.kind != Some(WorkloadKind::Deployment) {
             return owner.uid == workload.metadata().uid;
         }
         // A ReplicaSet's name is its Deployment's, cut to fit, and then the hash of its template.
@@ -109,7 +111,8 @@ impl LivePod {
         let Some(hash) = self.revision() else { return false };
         let Some(stem) = owner.name.strip_suffix(&format!("-{hash}")) else { return false };
         let name = &workload.metadata().name;
-        stem == name || (owner.name.len() == LONGEST_NAME && name.starts_with(stem))
+        let has_its_name = stem == name || (owner.name.len() == LONGEST_NAME && name.starts_with(stem));
+        has_its_name && self.metadata.namespace == workload.metadata().namespace
     }
 
     /// The label that tells which template the pod was made from.
@@ -120,7 +123,24 @@ impl LivePod {
 
     /// False if the pod is terminating or has ended. Its sidecar then never acts.
     pub fn is_active(&self) -> bool {
-        self.metadata.deletion_timestamp.is_none() && !["Succeeded", "Failed"].contains(&self.status.phase.as_str())
+        self.metadata.deletion_timestamp.is_none() && !self.has_ended()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&self.status.phase.as_str())
+    }
+
+    /// Whether some of its containers have yet to start for the first time.
+    pub fn is_starting(&self) -> bool {
+        self.status.phase == "Pending"
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| ready.status == "True")
+    }
+
+    pub fn has_sidecar(&self) -> bool {
+        self.spec.sidecar().is_some()
     }
 
     pub fn condition(&self, kind: &str) -> Option<&TimedCondition> {
@@ -128,18 +148,18 @@ impl LivePod {
     }
 
     /// The port on which the sidecar serves its metrics, or why it does not.
-    pub fn metrics_port(&self) -> Answer<u16> {
-        let sidecar = self.spec.sidecar().ok_or("the pod has no sidecar")?;
+    pub fn metrics_port(&self) -> Reading<u16> {
+        let sidecar = self.spec.sidecar().ok_or_else(|| Gap::lasting("the pod has no sidecar"))?;
         let mut statuses = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
         if let Some(status) = statuses.find(|status| status.name == SIDECAR)
             && let Some(waiting) = &status.state.waiting
         {
-            return Err(format!("the sidecar is not running: {}", waiting.reason));
+            return Err(Gap::passing(format!("the sidecar is not running: {}", waiting.reason)));
         }
         let setting = sidecar.option("--metrics-port", "REROLL_METRICS_PORT");
         match setting.and_then(|text| text.parse().ok()).unwrap_or(METRICS_PORT) {
-            0 => Err("the sidecar's metrics are off; turn them on with reroll inject --metrics-port".into()),
-            _ if self.status.address.is_empty() => Err("the pod has not started".into()),
+            0 => Err(Gap::lasting("the sidecar's metrics are off; turn them on with reroll inject --metrics-port")),
+            _ if self.status.address.is_empty() => Err(Gap::passing("the pod has not started")),
             port => Ok(port),
         }
     }

@@ -1,17 +1,25 @@
 //! The report on one workload, made from its facts. It is also what `-o json` prints. No I/O.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::Serialize;
 
 use super::{
-    events::Event, facts::WorkloadFacts, failure::RolloutFailure, holds, metrics::SidecarMetrics,
-    permissions::Permission, rollout::Rollout, workload::LiveWorkload,
+    events::Event,
+    facts::WorkloadFacts,
+    failure::RolloutFailure,
+    gap::Reading,
+    metrics::SidecarMetrics,
+    permissions::Permission,
+    pod_groups::{PodGroup, State, group_pods},
+    workload::LiveWorkload,
 };
 use crate::{
-    commands::cluster::Answer,
-    model::{clock::Time, last_change::LastChange, notice::Reason},
-    policy::{Policy, action::Action, containers::Reach},
+    model::{clock::Time, last_change::LastChange, notice::Reason, source::Source},
+    policy::{Policy, action::Action, containers::Reach, watched::Watched},
 };
 
 const MAX_WARNING_AGE: Duration = Duration::from_hours(1);
@@ -31,7 +39,13 @@ pub struct Report {
     pub sidecar: bool,
     pub annotated: bool,
     pub watches: Vec<Watch>,
+    /// Those of the sources on the command line that it watches.
+    pub depends_on: Vec<Watch>,
     pub last_change: Option<LastChange>,
+    /// The latest reload in place in any of its pods.
+    pub last_reload: Option<Time>,
+    /// One for each active pod.
+    pub sidecars: Vec<Sidecar>,
     pub pods: Vec<PodGroup>,
     pub failures: Vec<RolloutFailure>,
     pub invalid_annotations: Vec<String>,
@@ -41,22 +55,6 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     /// The parts that could not be read, each with the reason.
     pub unchecked: BTreeMap<&'static str, String>,
-}
-
-/// From best to worst. A workload has the worst of its own state and its pods' states.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub enum State {
-    Unwatched,
-    NoPods,
-    Current,
-    Unknown,
-    Stale,
-    Held,
-    /// The workload's pods do not come up.
-    Failing,
-    /// reroll is not set up to do its job.
-    Broken,
 }
 
 #[derive(Serialize)]
@@ -74,15 +72,13 @@ pub struct ContainerAction {
     pub reload: Option<String>,
 }
 
-/// Pods that have the same state, for the same reason.
 #[derive(Serialize)]
-pub struct PodGroup {
-    pub names: Vec<String>,
-    pub state: State,
-    pub since: Option<Time>,
-    /// As in the metric `reroll_held`.
-    pub hold: Option<String>,
-    pub detail: Option<String>,
+#[serde(rename_all = "camelCase")]
+pub struct Sidecar {
+    pub pod: String,
+    /// `None` if it could not be asked.
+    pub version: Option<String>,
+    pub last_reload: Option<Time>,
 }
 
 #[derive(Serialize)]
@@ -93,20 +89,15 @@ pub struct Warning {
 }
 
 impl Report {
-    pub fn new(facts: WorkloadFacts, now: Time) -> Self {
-        let workload = facts.workload;
-        let mut unchecked = BTreeMap::new();
-        let pods = or_unchecked(facts.pods, "pods", &mut unchecked);
-        let mut events = or_unchecked(facts.events, "events", &mut unchecked);
-        let missing_permissions = or_unchecked(facts.missing_permissions, "permissions", &mut unchecked);
-        if let Err(cause) = &workload.references {
-            unchecked.insert("references", cause.clone());
-        }
-
-        events.sort_by_key(|event| Reverse(event.last_timestamp));
-        let failures = Rollout { workload: &workload, pods: &pods, events: &events, now }.failures();
-        events.retain(Event::is_from_reroll);
-        let groups = group(facts.sidecars.into_iter().map(|(name, metrics)| judge(name, metrics, &events, &failures)));
+    /// `asked_for` are the sources on the command line.
+    pub fn new(facts: &WorkloadFacts, asked_for: &[Source], now: Time) -> Self {
+        let workload = &facts.workload;
+        let unchecked = unchecked(facts);
+        let missing_permissions = facts.missing_permissions.clone().unwrap_or_default();
+        let failures = facts.rollout(now).failures();
+        let events: Vec<Event> =
+            facts.events.iter().flatten().filter(|event| event.is_from_reroll()).cloned().collect();
+        let groups = group_pods(facts, &events, &failures);
 
         let parsed = workload.policy();
         let state = if !workload.uses_reroll() {
@@ -125,12 +116,15 @@ impl Report {
             workload: workload.to_string(),
             state,
             action: parsed.policy.settings.action.to_string(),
-            containers: container_actions(&workload, &parsed.policy),
+            containers: container_actions(workload, &parsed.policy),
             action_warning: parsed.policy.reach_warning().map(|problem| problem.cause),
             sidecar: workload.has_sidecar(),
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
-            last_change: LastChange::of(&workload.object.template().metadata.annotations),
+            depends_on: workload.watches_among(asked_for).iter().map(|(source, keys)| watch(source, keys)).collect(),
+            last_change: workload.last_change(),
+            last_reload: facts.answers().filter_map(|(_, metrics)| metrics.last_reload).max(),
+            sidecars: facts.sidecars.iter().map(sidecar).collect(),
             warnings: warnings(&events, &groups, now),
             pods: groups,
             failures,
@@ -141,19 +135,52 @@ impl Report {
             unchecked,
         }
     }
+
+    pub fn sidecar_versions(&self) -> Vec<&str> {
+        let versions: BTreeSet<&str> = self.sidecars.iter().filter_map(|sidecar| sidecar.version.as_deref()).collect();
+        versions.into_iter().collect()
+    }
+
+    /// The main reason for its state, in a few words.
+    pub fn note(&self) -> Option<String> {
+        match self.state {
+            State::Broken if !self.sidecar => Some("the sidecar is missing".to_owned()),
+            State::Broken => self.invalid_annotations.first().cloned().or_else(|| {
+                let missing = self.missing_permissions.first()?;
+                Some(format!("the sidecar may not {} {}", missing.verb.name(), missing.object()))
+            }),
+            State::Failing => self.failures.first().map(|failure| failure.detail.clone()),
+            State::Held => self.pods.first()?.hold.clone(),
+            _ => self.unchecked.get("pods").or_else(|| self.pods.first()?.detail.as_ref()).cloned(),
+        }
+    }
 }
 
-/// The list, or an empty one once the reason for its absence is noted.
-fn or_unchecked<T>(list: Answer<Vec<T>>, part: &'static str, unchecked: &mut BTreeMap<&'static str, String>) -> Vec<T> {
-    list.unwrap_or_else(|cause| {
-        unchecked.insert(part, cause);
-        Vec::new()
-    })
+fn unchecked(facts: &WorkloadFacts) -> BTreeMap<&'static str, String> {
+    let parts = [
+        ("pods", facts.pods.as_ref().err()),
+        ("events", facts.events.as_ref().err()),
+        ("permissions", facts.missing_permissions.as_ref().err()),
+        ("references", facts.workload.references.as_ref().err()),
+    ];
+    parts.into_iter().filter_map(|(part, gap)| Some((part, gap?.cause.clone()))).collect()
+}
+
+fn sidecar((pod, metrics): &(String, Reading<SidecarMetrics>)) -> Sidecar {
+    let metrics = metrics.as_ref().ok();
+    Sidecar {
+        pod: pod.clone(),
+        version: metrics.and_then(|metrics| metrics.version.clone()),
+        last_reload: metrics.and_then(|metrics| metrics.last_reload),
+    }
+}
+
+fn watch(source: &Source, keys: &Watched) -> Watch {
+    Watch { source: source.to_string(), keys: keys.to_string() }
 }
 
 fn watches(policy: &Policy) -> Vec<Watch> {
-    let named =
-        policy.sources.iter().map(|(source, keys)| Watch { source: source.to_string(), keys: keys.to_string() });
+    let named = policy.sources.iter().map(|(source, keys)| watch(source, keys));
     let matched = policy.patterns.iter().map(|pattern| Watch {
         source: format!("{} matching {}", pattern.kind.resource().unwrap_or_default(), pattern.regex),
         keys: "*".into(),
@@ -180,44 +207,6 @@ fn container_actions(workload: &LiveWorkload, policy: &Policy) -> Vec<ContainerA
         listed.push(ContainerAction { name: name.clone(), action: action.to_string(), reload });
     }
     listed
-}
-
-/// The state of one pod, as a group of one.
-fn judge(name: String, metrics: Answer<SidecarMetrics>, events: &[Event], failures: &[RolloutFailure]) -> PodGroup {
-    let is_failing = failures.iter().any(|failure| failure.pods.contains(&name));
-    let pod = PodGroup { names: vec![name], state: State::Unknown, since: None, hold: None, detail: None };
-    match metrics {
-        Err(cause) => PodGroup { detail: Some(cause), ..pod },
-        Ok(SidecarMetrics { stale: true, stale_since: since, hold: Some(hold), .. }) => {
-            let detail = holds::explain(&hold, since, events);
-            PodGroup { state: State::Held, since, hold: Some(hold), detail, ..pod }
-        }
-        Ok(SidecarMetrics { stale: true, stale_since: since, .. }) => PodGroup { state: State::Stale, since, ..pod },
-        // A sidecar that cannot read a source never sees it change, so "not stale" proves nothing.
-        Ok(SidecarMetrics { unread, .. }) if !unread.is_empty() => {
-            PodGroup { detail: Some(format!("the sidecar has not been able to read {}", unread.join(", "))), ..pod }
-        }
-        Ok(_) if is_failing => PodGroup { state: State::Failing, ..pod },
-        Ok(_) => PodGroup { state: State::Current, ..pod },
-    }
-}
-
-/// Merges the pods that are alike, and puts the worst first.
-fn group(pods: impl Iterator<Item = PodGroup>) -> Vec<PodGroup> {
-    let mut groups: Vec<PodGroup> = Vec::new();
-    for pod in pods {
-        let is_alike =
-            |group: &&mut PodGroup| group.state == pod.state && group.hold == pod.hold && group.detail == pod.detail;
-        match groups.iter_mut().find(is_alike) {
-            Some(group) => {
-                group.names.extend(pod.names);
-                group.since = [group.since, pod.since].into_iter().flatten().min();
-            }
-            None => groups.push(pod),
-        }
-    }
-    groups.sort_by_key(|group| Reverse(group.state));
-    groups
 }
 
 /// The newest Warnings that the report does not show elsewhere.

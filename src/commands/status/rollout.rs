@@ -6,15 +6,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    advice::Recovery,
     events::Event,
     failure::{self, FailureReason, PodProblem, RolloutFailure},
     pods::{LivePod, LivePodSpec},
+    revisions::{PastTemplate, template_change},
     workload::LiveWorkload,
 };
 use crate::{
     model::{
         clock::Time,
-        last_change::{LAST_CHANGE, LastChange},
+        last_change::LAST_CHANGE,
         objects::{pod::Condition, workload::WorkloadKind},
         wording::shortened,
     },
@@ -30,6 +32,8 @@ pub struct Rollout<'a> {
     pub pods: &'a [LivePod],
     /// Newest first.
     pub events: &'a [Event],
+    /// Only for the advice.
+    pub templates: &'a [PastTemplate],
     pub now: Time,
 }
 
@@ -37,6 +41,9 @@ impl Rollout<'_> {
     /// Empty if the rollout is complete, or still has a chance to complete without help.
     pub fn failures(&self) -> Vec<RolloutFailure> {
         let object = &self.workload.object;
+        if self.workload.kind.is_none() {
+            return self.pod_failures();
+        }
         // Until its controller has seen a change, the workload's status describes the previous rollout.
         if object.status.observed_generation < object.metadata.generation {
             return self.unobserved_change().into_iter().collect();
@@ -58,9 +65,10 @@ impl Rollout<'_> {
             pods: Vec::new(),
             detail: "the rollout has not begun: Kubernetes has not processed the latest change".to_owned(),
             advice: vec![
-                format!("See why: {} describe {}", self.kubectl(), self.workload),
+                format!("See why: {} describe {}", self.workload.kubectl(), self.workload),
                 "Check the namespace's quotas, and that kube-controller-manager is running".to_owned(),
             ],
+            tried: self.last_rollout(),
         })
     }
 
@@ -69,7 +77,8 @@ impl Rollout<'_> {
         let (current_revision, deadline) = (self.current_revision(), self.deadline());
         let mut failures: Vec<RolloutFailure> = Vec::new();
         for pod in self.active_pods() {
-            let is_current = current_revision.is_some() && pod.revision() == current_revision;
+            let is_current =
+                self.workload.kind.is_none() || (current_revision.is_some() && pod.revision() == current_revision);
             if !is_current && self.replaces_unhealthy_old_pods() {
                 continue;
             }
@@ -77,6 +86,7 @@ impl Rollout<'_> {
             let name = pod.metadata.name.clone();
             if let Some(same) = failures.iter_mut().find(|failure| failure.detail == problem.detail) {
                 same.pods.push(name);
+                same.tried = same.tried.max(problem.tried);
             } else {
                 let advice = self.advice_for_pod(&name, &problem, is_current);
                 failures.push(RolloutFailure {
@@ -84,6 +94,7 @@ impl Rollout<'_> {
                     pods: vec![name],
                     detail: problem.detail,
                     advice,
+                    tried: problem.tried,
                 });
             }
         }
@@ -97,7 +108,7 @@ impl Rollout<'_> {
     /// The revision label of the pods that have the workload's current template.
     fn current_revision(&self) -> Option<&str> {
         let object = &self.workload.object;
-        if self.workload.kind == WorkloadKind::StatefulSet {
+        if self.workload.kind == Some(WorkloadKind::StatefulSet) {
             return Some(&object.status.update_revision);
         }
         if object.status.updated_replicas == 0 {
@@ -113,14 +124,9 @@ impl Rollout<'_> {
     /// If so, a failing pod of an old template needs no help: the rollout under way may be its fix.
     fn replaces_unhealthy_old_pods(&self) -> bool {
         // An ordered StatefulSet replaces no pod until all of its pods are Ready.
-        let is_ordered = self.workload.kind == WorkloadKind::StatefulSet
+        let is_ordered = self.workload.kind == Some(WorkloadKind::StatefulSet)
             && self.workload.json["spec"]["podManagementPolicy"] != "Parallel";
-        self.updates_by_itself() && !is_ordered
-    }
-
-    fn updates_by_itself(&self) -> bool {
-        let spec = &self.workload.object.spec;
-        !spec.paused && spec.strategy.kind != "OnDelete"
+        self.workload.updates_by_itself() && !is_ordered
     }
 
     /// How long a rollout may make no progress. Only a Deployment has a field for it; the others use the sidecar's.
@@ -138,7 +144,7 @@ impl Rollout<'_> {
         if self.pods.iter().any(|pod| pod.metadata.deletion_timestamp.is_some()) {
             return None;
         }
-        let cause = match self.workload.kind {
+        let cause = match self.workload.kind? {
             WorkloadKind::Deployment => &self.condition("ReplicaFailure", "True")?.message,
             WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => &self.failed_create_event()?.message,
         };
@@ -147,6 +153,7 @@ impl Rollout<'_> {
             pods: Vec::new(),
             detail: format!("Kubernetes cannot create a pod: {}", shortened(cause, 500)),
             advice: vec!["Fix the cause, such as a quota or an admission rule. Kubernetes keeps trying".to_owned()],
+            tried: self.last_rollout(),
         })
     }
 
@@ -159,17 +166,16 @@ impl Rollout<'_> {
 
     fn has_pods_left_to_create(&self) -> bool {
         let object = &self.workload.object;
-        let partition = object.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
         let status = &self.workload.json["status"];
         let existing = status["replicas"].as_u64().or(status["currentNumberScheduled"].as_u64()).unwrap_or(0);
         let some_are_missing = existing < u64::from(object.replicas());
-        let some_are_old = object.status.updated_replicas < object.replicas().saturating_sub(partition);
-        some_are_missing || (some_are_old && self.updates_by_itself())
+        let some_are_old = object.status.updated_replicas < object.replicas().saturating_sub(self.workload.partition());
+        some_are_missing || (some_are_old && self.workload.updates_by_itself())
     }
 
     fn stall(&self) -> Option<RolloutFailure> {
         let object = &self.workload.object;
-        let is_stalled = match self.workload.kind {
+        let is_stalled = match self.workload.kind? {
             WorkloadKind::Deployment => {
                 let stopped = self.condition("Progressing", "False");
                 !object.spec.paused && stopped.is_some_and(|stopped| stopped.reason == "ProgressDeadlineExceeded")
@@ -188,7 +194,12 @@ impl Rollout<'_> {
             detail: format!(
                 "the rollout has stopped making progress: {updated} of {wanted} pods are updated, {ready} Ready"
             ),
-            advice: vec![format!("See why: {} describe {}", self.kubectl(), self.workload), self.advice_on_the_cause()],
+            advice: [
+                vec![format!("See why: {} describe {}", self.workload.kubectl(), self.workload)],
+                self.recovery(None),
+            ]
+            .concat(),
+            tried: self.last_rollout(),
         })
     }
 
@@ -210,32 +221,37 @@ impl Rollout<'_> {
     }
 
     fn advice_for_pod(&self, pod: &str, problem: &PodProblem<'_>, is_current: bool) -> Vec<String> {
-        let kubectl = self.kubectl();
+        let kubectl = self.workload.kubectl();
         let see_why = match problem.crashed_container {
             Some(container) => format!("See why: {kubectl} logs {pod} -c {container} --previous"),
             None => format!("See why: {kubectl} describe pod {pod}"),
         };
         let fix = if is_current {
-            self.advice_on_the_cause()
+            self.recovery(Some(pod))
         } else {
-            format!("The pod has an older template, and is not being replaced. Delete it: {kubectl} delete pod {pod}")
+            vec![format!(
+                "The pod has an older template, and is not being replaced. Delete it: {kubectl} delete pod {pod}"
+            )]
         };
-        vec![see_why, fix]
+        [vec![see_why], fix].concat()
     }
 
-    fn advice_on_the_cause(&self) -> String {
-        let undo = format!("{} rollout undo {}", self.kubectl(), self.workload);
-        match LastChange::of(&self.workload.object.template().metadata.annotations) {
-            // An undo restores the template only. Its new pods would read the same config.
-            Some(change) => format!(
-                "If the change to {} caused this, fix or revert that config. If the pod template did: {undo}",
-                change.keys.join(", ")
-            ),
-            None => format!("Fix the config or the pod template, or go back to the previous template: {undo}"),
-        }
+    fn recovery(&self, failing_pod: Option<&str>) -> Vec<String> {
+        let current_revision = self.current_revision();
+        let ready = self.active_pods().filter(|pod| pod.is_ready());
+        let working: Vec<&str> = ready.filter_map(LivePod::revision).collect();
+        let stays =
+            self.workload.kind.is_some() && !self.workload.object.spec.paused && !self.replaces_unhealthy_old_pods();
+        let recovery = Recovery {
+            workload: self.workload,
+            template: template_change(self.templates, &working),
+            has_old_pods: working.iter().any(|revision| Some(*revision) != current_revision),
+            stuck_pod: failing_pod.filter(|_| stays),
+        };
+        recovery.steps()
     }
 
-    fn kubectl(&self) -> String {
-        format!("kubectl -n {}", self.workload.namespace())
+    fn last_rollout(&self) -> Option<Time> {
+        self.workload.last_change().map(|change| change.time)
     }
 }

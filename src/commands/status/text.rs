@@ -2,7 +2,8 @@
 
 use super::{
     failure::RolloutFailure,
-    report::{PodGroup, Report, State},
+    pod_groups::{PodGroup, State},
+    report::Report,
 };
 use crate::commands::cluster::printable;
 
@@ -19,11 +20,10 @@ pub fn render(report: &Report) -> String {
     if report.state != State::Unwatched {
         section("action", actions(report));
         section("last change", vec![last_change(report)]);
+        section("last reload", report.last_reload.iter().map(ToString::to_string).collect());
         section("pods", report.pods.iter().flat_map(pods).collect());
         section("failing", report.failures.iter().flat_map(failure).collect());
-        if !report.sidecar {
-            section("sidecar", vec![format!("missing. Add it: {}", inject_command(report))]);
-        }
+        section("sidecar", sidecar(report));
         section("invalid", invalid(report));
         section("unsupported", report.unsupported_annotations.clone());
         section("permissions", permissions(report));
@@ -34,12 +34,13 @@ pub fn render(report: &Report) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-fn word(state: State) -> &'static str {
+pub fn word(state: State) -> &'static str {
     match state {
         State::Unwatched => "not watched",
         State::NoPods => "no pods",
         State::Current => "current",
         State::Unknown => "unknown",
+        State::Rolling => "rolling",
         State::Stale => "stale",
         State::Held => "held",
         State::Failing => "failing",
@@ -55,7 +56,27 @@ fn watches(report: &Report) -> Vec<String> {
     if report.watches.is_empty() {
         return vec!["nothing. Name sources with reroll/watch, or set reroll/auto".into()];
     }
-    report.watches.iter().map(|watch| format!("{}: {}", watch.source, watch.keys)).collect()
+    // A source that only a name pattern brings in is not among the watches.
+    let by_pattern = report.depends_on.iter().filter(|asked| report.watches.iter().all(|it| it.source != asked.source));
+    report.watches.iter().chain(by_pattern).map(|watch| format!("{}: {}", watch.source, watch.keys)).collect()
+}
+
+/// Names the pods only if their versions differ.
+fn sidecar(report: &Report) -> Vec<String> {
+    if !report.sidecar {
+        return vec![format!("missing. Add it: {}", inject_command(report))];
+    }
+    let versions = report.sidecar_versions();
+    let describe = |version: &&str| {
+        let having = report.sidecars.iter().filter(|sidecar| sidecar.version.as_deref() == Some(version));
+        let pods: Vec<String> = having.map(|sidecar| sidecar.pod.clone()).collect();
+        if versions.len() == 1 {
+            format!("version {version}")
+        } else {
+            format!("version {version}: {}", first_few(&pods))
+        }
+    };
+    versions.iter().map(describe).collect()
 }
 
 /// Lists the containers too, unless there is only one and it has the workload's action.
@@ -73,7 +94,9 @@ fn actions(report: &Report) -> Vec<String> {
 
 fn last_change(report: &Report) -> String {
     let Some(change) = &report.last_change else { return "no rollout by reroll is on record".into() };
-    format!("{}, for {}", change.time, change.keys.join(", "))
+    let writers =
+        if change.managers.is_empty() { String::new() } else { format!(", written by {}", change.managers.join(", ")) };
+    format!("{}, for {}{writers}", change.time, change.keys.join(", "))
 }
 
 fn first_few(names: &[String]) -> String {
@@ -84,7 +107,8 @@ fn first_few(names: &[String]) -> String {
 }
 
 fn pods(group: &PodGroup) -> Vec<String> {
-    let hold = group.hold.as_ref().map(|hold| format!(" ({hold})")).unwrap_or_default();
+    let hold =
+        group.hold.as_ref().filter(|_| group.state == State::Held).map(|hold| format!(" ({hold})")).unwrap_or_default();
     let since = group.since.map(|since| format!(" since {since}")).unwrap_or_default();
     let mut lines =
         vec![format!("{} {}{hold}{since}: {}", group.names.len(), word(group.state), first_few(&group.names))];

@@ -3,31 +3,59 @@
 use std::fmt;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::gap::{Gap, Reading};
 use crate::{
     argocd::profile::PROFILES,
-    commands::cluster::Answer,
-    model::objects::{
-        Meta,
-        workload::{Workload, WorkloadKind},
+    commands::cluster::Name,
+    model::{
+        last_change::LastChange,
+        objects::{
+            Meta, Owner,
+            workload::{Workload, WorkloadKind},
+        },
+        source::Source,
     },
-    policy::{self, references::References},
+    policy::{self, references::References, watched::Watched},
 };
 
 pub struct LiveWorkload {
-    pub kind: WorkloadKind,
+    /// `None` for an owner that reroll cannot roll. The other fields are then made from one of its pods.
+    pub kind: Option<WorkloadKind>,
+    /// As kubectl spells it.
+    kind_name: String,
     /// The fields that the sidecar reads too.
     pub object: Workload,
     /// The whole object, for the fields that only `status` reads.
     pub json: Value,
     /// Those that its ConfigMaps hold. `status` reads no Secret.
-    pub references: Answer<References>,
+    pub references: Reading<References>,
 }
 
 impl LiveWorkload {
     pub fn read(kind: WorkloadKind, json: Value) -> serde_json::Result<Self> {
-        Ok(Self { kind, object: Workload::deserialize(&json)?, json, references: Ok(References::new()) })
+        Self::new(Some(kind), kind.to_string(), json)
+    }
+
+    /// Under an owner that reroll cannot roll, the sidecar takes its settings from its pod. So does this.
+    pub fn standing_for(owner: &Owner, pod: &Value) -> serde_json::Result<Self> {
+        let kind = owner.kind.to_ascii_lowercase();
+        let kind_name = match owner.api_version.split_once('/') {
+            Some((group, _)) if group.contains('.') => format!("{kind}.{group}"),
+            _ => kind,
+        };
+        let of_pod = &pod["metadata"];
+        let metadata = json!({
+            "name": owner.name, "uid": owner.uid,
+            "namespace": of_pod["namespace"], "labels": of_pod["labels"], "annotations": of_pod["annotations"],
+        });
+        let template = json!({"metadata": {"annotations": of_pod["annotations"]}, "spec": pod["spec"]});
+        Self::new(None, kind_name, json!({"metadata": metadata, "spec": {"template": template}}))
+    }
+
+    fn new(kind: Option<WorkloadKind>, kind_name: String, json: Value) -> serde_json::Result<Self> {
+        Ok(Self { kind, kind_name, object: Workload::deserialize(&json)?, json, references: Ok(References::new()) })
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -36,6 +64,20 @@ impl LiveWorkload {
 
     pub fn namespace(&self) -> &str {
         self.metadata().namespace.as_deref().unwrap_or_default()
+    }
+
+    /// The namespace, for use in a URL.
+    pub fn checked_namespace(&self) -> Reading<Name> {
+        self.namespace().parse::<Name>().map_err(|error| Gap::lasting(error.to_string()))
+    }
+
+    /// The start of a command that acts in its namespace.
+    pub fn kubectl(&self) -> String {
+        format!("kubectl -n {}", self.namespace())
+    }
+
+    pub fn last_change(&self) -> Option<LastChange> {
+        LastChange::of(&self.object.template().metadata.annotations)
     }
 
     pub fn pod_spec(&self) -> &Value {
@@ -59,6 +101,32 @@ impl LiveWorkload {
         self.is_annotated() || self.has_sidecar()
     }
 
+    /// False if Kubernetes leaves the pods of an old template alone until someone acts.
+    pub fn updates_by_itself(&self) -> bool {
+        let spec = &self.object.spec;
+        self.kind.is_some() && !spec.paused && spec.strategy.kind != "OnDelete"
+    }
+
+    /// How many of a StatefulSet's pods a rollout leaves out.
+    pub fn partition(&self) -> u32 {
+        self.object.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition)
+    }
+
+    /// Whether a rollout reaches this pod without help.
+    pub fn replaces(&self, pod: &str) -> bool {
+        let ordinal = pod.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u32>().ok());
+        let index = ordinal.and_then(|ordinal| ordinal.checked_sub(self.object.spec.ordinals.start));
+        self.updates_by_itself() && index.is_none_or(|index| index >= self.partition())
+    }
+
+    /// Whether Kubernetes has yet to replace some pods with those of the current template, and will.
+    pub fn is_replacing_pods(&self) -> bool {
+        let (object, status) = (&self.object, &self.json["status"]);
+        let existing = status["replicas"].as_u64().or(status["currentNumberScheduled"].as_u64()).unwrap_or(0);
+        let are_some_old = existing > u64::from(object.status.updated_replicas) + u64::from(self.partition());
+        self.updates_by_itself() && (are_some_old || object.status.observed_generation < object.metadata.generation)
+    }
+
     pub fn policy(&self) -> policy::Parsed {
         let (own, template) = (self.metadata(), self.object.template());
         let subject = policy::PolicyInput {
@@ -75,6 +143,15 @@ impl LiveWorkload {
         parsed
     }
 
+    /// Those of `sources` that it watches, by their names, by a name pattern or through a reference.
+    pub fn watches_among(&self, sources: &[Source]) -> Vec<(Source, Watched)> {
+        let mut policy = self.policy().policy;
+        for source in sources {
+            policy.adopt(source);
+        }
+        policy.sources.into_iter().filter(|(source, _)| sources.contains(source)).collect()
+    }
+
     /// A label selector for the workload's pods. It leaves out `matchExpressions`, so it may select other pods too.
     pub fn selector(&self) -> String {
         let labels = self.json["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
@@ -86,6 +163,6 @@ impl LiveWorkload {
 /// As kubectl spells it: `deployment/app`.
 impl fmt::Display for LiveWorkload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind, self.metadata().name)
+        write!(f, "{}/{}", self.kind_name, self.metadata().name)
     }
 }

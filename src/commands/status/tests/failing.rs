@@ -7,10 +7,10 @@ use crate::commands::status::{
 };
 use crate::model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet};
 
-const NOW: i64 = 10_000;
+pub const NOW: i64 = 10_000;
 
 /// A workload that wants two pods and has two, of which `updated` have the revision `new`. It was last written at 1 s.
-fn workload(kind: WorkloadKind, updated: u32) -> Value {
+pub fn workload(kind: WorkloadKind, updated: u32) -> Value {
     let mut workload = json!({
         "kind": kind.kind(),
         "metadata": {
@@ -31,7 +31,7 @@ fn workload(kind: WorkloadKind, updated: u32) -> Value {
 }
 
 /// A pod that has never been Ready. `container` is the status of its only container.
-fn unready(revision: &str, created: i64, mut container: Value) -> Value {
+pub fn unready(revision: &str, created: i64, mut container: Value) -> Value {
     container["name"] = "app".into();
     let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": at(created), "message": "probe"});
     json!({
@@ -40,18 +40,18 @@ fn unready(revision: &str, created: i64, mut container: Value) -> Value {
     })
 }
 
-fn waiting(reason: &str) -> Value {
+pub fn waiting(reason: &str) -> Value {
     json!({"state": {"waiting": {"reason": reason}}})
 }
 
-fn live(workload: &Value) -> LiveWorkload {
+pub fn live(workload: &Value) -> LiveWorkload {
     let kind = WorkloadKind::of("apps/v1", workload["kind"].as_str().unwrap()).unwrap();
     LiveWorkload::read(kind, workload.clone()).unwrap()
 }
 
 fn reasons(workload: &Value, pods: &[Value], events: &[Event]) -> Vec<FailureReason> {
     let pods: Vec<LivePod> = pods.iter().cloned().map(pod).collect();
-    let failures = Rollout { workload: &live(workload), pods: &pods, events, now: at(NOW) }.failures();
+    let failures = Rollout { workload: &live(workload), pods: &pods, events, templates: &[], now: at(NOW) }.failures();
     failures.iter().map(|failure| failure.reason).collect()
 }
 
@@ -189,7 +189,7 @@ fn the_report_gives_the_reason_and_what_to_do() {
         "1 failing: p0",
         "p0: container app keeps exiting, last with code 137 (OOMKilled)",
         "kubectl -n ns logs p0 -c app --previous",
-        "kubectl -n ns rollout undo deployment/app",
+        "fix or revert it",
     ];
     expect(facts, State::Failing, &words);
 }

@@ -1,16 +1,12 @@
+mod advice;
 mod failing;
+mod fleet;
 
 use serde_json::{Value, json};
 
 use super::{
-    events::Event,
-    facts::WorkloadFacts,
-    metrics::SidecarMetrics,
-    permissions,
-    pods::LivePod,
-    report::{Report, State},
-    text,
-    workload::LiveWorkload,
+    events::Event, facts::WorkloadFacts, gap::Gap, metrics::SidecarMetrics, permissions, pod_groups::State,
+    pods::LivePod, report::Report, text, workload::LiveWorkload,
 };
 use crate::model::{clock::Time, objects::workload::WorkloadKind};
 
@@ -43,7 +39,7 @@ fn pod(value: Value) -> LivePod {
 /// One pod for each metrics page, or for each reason that there is none.
 fn facts(pages: &[Result<&str, &str>]) -> WorkloadFacts {
     let asked = |(index, page): (usize, &Result<&str, &str>)| {
-        (format!("p{index}"), page.map_err(str::to_owned).and_then(SidecarMetrics::parse))
+        (format!("p{index}"), page.map_err(Gap::passing).and_then(SidecarMetrics::parse))
     };
     WorkloadFacts {
         workload: watching(),
@@ -51,6 +47,7 @@ fn facts(pages: &[Result<&str, &str>]) -> WorkloadFacts {
         sidecars: pages.iter().enumerate().map(asked).collect(),
         events: Ok(Vec::new()),
         missing_permissions: Ok(Vec::new()),
+        templates: Vec::new(),
     }
 }
 
@@ -72,8 +69,9 @@ fn event_with(annotations: &Value, severity: &str, reason: &str, seconds: i64, m
 }
 
 #[track_caller]
+#[expect(clippy::needless_pass_by_value, reason = "each caller makes the facts in the call")]
 fn expect(facts: WorkloadFacts, state: State, words: &[&str]) -> String {
-    let report = Report::new(facts, at(10_000));
+    let report = Report::new(&facts, &[], at(10_000));
     let text = text::render(&report);
     assert_eq!(report.state, state, "{text}");
     assert!(words.iter().all(|word| text.contains(word)), "{text}");
@@ -133,7 +131,8 @@ fn an_event_that_names_no_hold_explains_one_only_if_its_reason_is_unambiguous() 
     let events = vec![event("Normal", "ChangeDeferred", 9001, "a waits"), event("Normal", "ChangeDetected", 9001, "b")];
     let report = SUSPENDED.replace("suspended", "report");
     let facts = WorkloadFacts { events: Ok(events), ..facts(&[Ok(SUSPENDED), Ok(&report)]) };
-    let details: Vec<_> = Report::new(facts, at(10_000)).pods.into_iter().filter_map(|pods| pods.detail).collect();
+    let details: Vec<_> =
+        Report::new(&facts, &[], at(10_000)).pods.into_iter().filter_map(|pods| pods.detail).collect();
     assert_eq!(details, ["held until reroll/suspend is removed", "b"]);
 }
 
@@ -162,9 +161,9 @@ fn neither_a_strangers_page_nor_a_blind_sidecar_counts_as_current() {
 #[test]
 fn what_could_not_be_checked_is_said_and_not_passed() {
     let facts = WorkloadFacts {
-        pods: Err("x".into()),
-        events: Err("y".into()),
-        missing_permissions: Err("z".into()),
+        pods: Err(Gap::lasting("x")),
+        events: Err(Gap::lasting("y")),
+        missing_permissions: Err(Gap::lasting("z")),
         ..facts(&[])
     };
     let text = expect(facts, State::Unknown, &["pods: x", "events: y", "permissions: z"]);
@@ -206,7 +205,7 @@ fn only_recent_warnings_are_shown_and_without_control_characters() {
 fn a_deployment_does_not_claim_the_pods_of_one_with_a_longer_name() {
     let owned_by = |name: &str| {
         let owners = json!([{"name": name, "controller": true}]);
-        pod(json!({"metadata": {"labels": {"pod-template-hash": "5d"}, "ownerReferences": owners}}))
+        pod(json!({"metadata": {"namespace": "ns", "labels": {"pod-template-hash": "5d"}, "ownerReferences": owners}}))
     };
     assert!(owned_by("app-5d").belongs_to(&watching()));
     assert!(!owned_by("app-canary-5d").belongs_to(&watching()));
@@ -216,7 +215,7 @@ fn a_deployment_does_not_claim_the_pods_of_one_with_a_longer_name() {
 fn a_sidecar_that_cannot_start_is_not_asked_and_its_reason_is_given() {
     let waiting = json!([{"name": "reroll", "state": {"waiting": {"reason": "ErrImagePull"}}}]);
     let stuck = json!({"spec": {"initContainers": [{"name": "reroll"}]}, "status": {"podIP": "192.0.2.1", "initContainerStatuses": waiting}});
-    assert_eq!(pod(stuck).metrics_port(), Err("the sidecar is not running: ErrImagePull".into()));
+    assert_eq!(pod(stuck).metrics_port(), Err(Gap::passing("the sidecar is not running: ErrImagePull")));
 }
 
 #[test]
@@ -228,5 +227,5 @@ fn the_metrics_port_is_the_one_that_the_sidecar_was_given() {
     assert_eq!(port(&[], "OTHER"), Ok(9736));
     assert_eq!(port(&[], "REROLL_METRICS_PORT"), Ok(2));
     assert_eq!(port(&["run", "--metrics-port=3"], "REROLL_METRICS_PORT"), Ok(3));
-    assert!(port(&["--metrics-port", "0"], "OTHER").unwrap_err().contains("metrics are off"));
+    assert!(port(&["--metrics-port", "0"], "OTHER").unwrap_err().cause.contains("metrics are off"));
 }

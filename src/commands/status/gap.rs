@@ -1,0 +1,31 @@
+//! Something that `status` could not find out.
+
+use http::StatusCode;
+
+use crate::{commands::cluster::explain, k8s::client as api};
+
+pub type Reading<T> = Result<T, Gap>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    /// A sentence for the user.
+    pub cause: String,
+    /// Asking again will not help, as with a missing permission. `--wait` gives up only on these.
+    pub is_lasting: bool,
+}
+
+impl Gap {
+    pub fn lasting(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_lasting: true }
+    }
+
+    pub fn passing(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_lasting: false }
+    }
+
+    /// `attempt` is what was tried, in the words of a Role, such as "list pods".
+    pub fn of(error: &api::Error, attempt: &str) -> Self {
+        let lasting = [StatusCode::BAD_REQUEST, StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN];
+        Self { cause: explain(error, attempt), is_lasting: lasting.into_iter().any(|code| error.is(code)) }
+    }
+}

@@ -1,0 +1,51 @@
+//! What is shown of many workloads, and of their sidecars.
+
+use super::*;
+use crate::{commands::status::table, model::source::Source};
+
+const OLD: &str = "reroll_stale 1\nreroll_held{reason=\"old_template\"} 1\n";
+
+fn page(version: &str, last_reload: i64) -> String {
+    format!("{CURRENT}reroll_build_info{{version=\"{version}\"}} 1\nreroll_last_reload_seconds {last_reload}\n")
+}
+
+#[test]
+fn an_old_pod_is_held_only_if_the_rollout_will_not_reach_it() {
+    let with = |spec: Value| {
+        let mut json = watching().json;
+        json["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+        let sidecars = vec![("app-1".to_owned(), SidecarMetrics::parse(OLD))];
+        WorkloadFacts { workload: LiveWorkload::read(WorkloadKind::StatefulSet, json).unwrap(), sidecars, ..facts(&[]) }
+    };
+    let partition = |count: u32| json!({"updateStrategy": {"rollingUpdate": {"partition": count}}});
+    assert!(!expect(with(partition(1)), State::Rolling, &["1 rolling: app-1"]).contains("held"));
+    expect(with(partition(2)), State::Held, &["held (old_template)"]);
+    expect(with(json!({"updateStrategy": {"type": "OnDelete"}})), State::Held, &["held (old_template)"]);
+}
+
+#[test]
+fn sidecars_of_different_versions_are_told_apart() {
+    let lines = ["version 0.1.0: p0\n", "version 0.2.0: p1\n", "last reload  1970-01-01T02:30:00Z"];
+    expect(facts(&[Ok(&page("0.1.0", 0)), Ok(&page("0.2.0", 9000))]), State::Current, &lines);
+}
+
+#[test]
+fn the_table_has_one_line_for_each_workload_whatever_its_sidecar_says() {
+    let all = [facts(&[Ok(&page("1\u{1b}[m", 9000)), Ok(SUSPENDED)]), facts(&[Err("no\nroute")])];
+    let reports: Vec<_> =
+        all.iter().map(|facts| Report { last_change: None, ..Report::new(facts, &[], at(10_000)) }).collect();
+    let expected = "\
+WORKLOAD        STATE    CURRENT  ACTION   SIDECAR  LAST ROLLOUT  LAST RELOAD  NOTE
+deployment/app  held     1/2      rollout  1 [m     -             16m ago      suspended
+deployment/app  unknown  0/1      rollout  -        -             -            no route
+";
+    assert_eq!(table::render(&reports, false, at(10_000)), expected);
+}
+
+#[test]
+fn a_name_pattern_brings_in_only_the_sources_that_match_and_are_not_ignored() {
+    let annotations = json!({"secret.reloader.stakater.com/reload": "tls-.*", "reroll/ignore": "secret/tls-b"});
+    let asked = [Source::secret("tls-a"), Source::secret("tls-b"), Source::secret("db"), Source::config_map("tls-a")];
+    let watched = deployment(&annotations, &["app"]).watches_among(&asked);
+    assert_eq!(watched.into_iter().map(|(source, _)| source).collect::<Vec<_>>(), asked[..1]);
+}
