@@ -1,22 +1,30 @@
 //! `reroll status`.
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use super::cluster::{ClusterArgs, block_on, print};
-use crate::commands::{
-    cluster::{Answer, printable},
-    status::{self, Query, Status, Target},
+use crate::{
+    commands::{
+        cluster::{Answer, printable},
+        status::{
+            self, Query, Status, Target,
+            wait::{self, Ending, Waited},
+        },
+    },
+    policy::duration,
 };
 
 const AFTER_HELP: &str = "\
 Examples:
+  reroll status deployment/app --wait    Return once the latest edit is live in every pod
   reroll status secret/tls               Show the workloads that watch this Secret
   reroll status -A -l team=shop          Show one team's workloads in every namespace
 
 Exit codes:
-  0  No workload is broken or failing
+  0  No workload is broken or failing. With --wait: every pod has the live config and is Ready
   1  A workload is broken (its sidecar, an annotation or a permission is wrong)
-     or failing (its pods crash, cannot be created or do not become Ready)
+     or failing (its pods crash, cannot be created or do not become Ready).
+     With --wait: also if the change is held for good, cannot be checked, or is not live in time
   2  The workloads could not be read";
 
 #[derive(clap::Args)]
@@ -34,6 +42,12 @@ pub struct Args {
     all_namespaces: bool,
     #[command(flatten)]
     cluster: ClusterArgs,
+    /// Wait until every pod has the live config and is Ready, or until waiting cannot help
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait at most
+    #[arg(long, requires = "wait", default_value = "5m", value_parser = duration::parse, value_name = "DURATION")]
+    timeout: Duration,
     /// The output format [default: text for up to three workloads, and table for more]
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -49,7 +63,7 @@ enum Format {
 pub fn run(args: &Args) -> ExitCode {
     let query =
         Query { targets: args.targets.clone(), selector: args.selector.clone(), all_namespaces: args.all_namespaces };
-    let is_well = look_and_print(args, &query);
+    let is_well = if args.wait { wait_and_print(args, &query) } else { look_and_print(args, &query) };
     match is_well {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
@@ -64,6 +78,17 @@ fn look_and_print(args: &Args, query: &Query) -> Answer<bool> {
     let status = block_on(status::status(&args.cluster.choice(), query))?;
     print_as(args.output, &status, &serde_json::json!(status))?;
     Ok(!status.needs_attention())
+}
+
+fn wait_and_print(args: &Args, query: &Query) -> Answer<bool> {
+    let waited = block_on(wait::wait(&args.cluster.choice(), query, args.timeout))?;
+    print_as(args.output, &waited.status, &serde_json::json!(waited))?;
+    let Waited { wait, .. } = waited;
+    let prefix = if wait.result == Ending::TimedOut { "timed out: " } else { "" };
+    for obstacle in &wait.obstacles {
+        eprintln!("error: {prefix}{}", printable(&obstacle.to_string()));
+    }
+    Ok(wait.result == Ending::Live)
 }
 
 fn print_as(format: Option<Format>, status: &Status, json: &serde_json::Value) -> Answer<()> {

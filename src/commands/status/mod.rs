@@ -1,7 +1,7 @@
 //! `reroll status`: what is watched, held, failing or broken in a cluster.
 //!
 //! [`find`] and [`gather`] do the I/O and return facts. [`report`] turns the facts into a report, which [`text`] or
-//! [`table`] renders.
+//! [`table`] renders. [`wait`] does all that again and again, until the config is live.
 
 mod advice;
 mod concurrent;
@@ -26,6 +26,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+pub mod wait;
 mod workload;
 
 pub use self::{

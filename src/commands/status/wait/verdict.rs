@@ -1,0 +1,293 @@
+//! Whether one workload has the live config, will get it by itself, or needs a person. No I/O.
+//!
+//! The order of the questions matters. Right after an edit, all that the cluster shows is about the config before it:
+//! pods look current that are not, and pods look broken that the edit fixes. So nothing counts until each sidecar has
+//! judged the live version of all that it watches, and no failure counts while reroll is about to act.
+
+use std::time::Duration;
+
+use super::versions::{LiveSource, LiveSources};
+use crate::{
+    commands::status::{
+        facts::WorkloadFacts,
+        failure::{FailureReason, RolloutFailure},
+        gap::{Gap, Reading},
+        metrics::{FAILED_ACTIONS, SidecarMetrics},
+        pod_groups::{PodGroup, State},
+        pods::LivePod,
+        report::Report,
+    },
+    model::{clock::Time, source::Source},
+    policy::{MAX_SOURCES, Policy},
+};
+
+/// The holds that only a person can end, by their names in `reroll_held`. Any other hold is waited for.
+pub const NEED_A_PERSON: [&str; 11] = [
+    "annotation_invalid",
+    "config_invalid",
+    "group_halted",
+    "halted",
+    "immutable",
+    "paused",
+    "report",
+    "source_missing",
+    "suspended",
+    "undone",
+    "unrollable",
+];
+/// How long the kubelet may take to bring an edit to a pod that could not start, or was not Ready, before it.
+const KUBELET_LAG: Duration = Duration::from_mins(2);
+/// A pod's `deletionTimestamp` is when it is killed. One that is still there after this is on a lost node, or kept by a finalizer.
+const KILL_MARGIN: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Live,
+    /// Nothing is pending, but one look cannot prove it.
+    SeemsLive,
+    Waiting(String),
+    /// Waiting cannot help.
+    Blocked(String),
+}
+
+impl Verdict {
+    /// What cannot be read is never taken to be fine.
+    pub fn for_gap(gap: &Gap) -> Self {
+        let reason = format!("cannot tell: {}", gap.cause);
+        if gap.is_lasting { Self::Blocked(reason) } else { Self::Waiting(reason) }
+    }
+}
+
+/// One look at one workload.
+pub struct Look<'a> {
+    pub facts: &'a WorkloadFacts,
+    pub report: &'a Report,
+    /// Read after the sidecars were asked.
+    pub sources: &'a Reading<LiveSources>,
+    /// The pods whose reload or patch has failed for the live config.
+    pub refused: &'a [String],
+    pub now: Time,
+    pub deadline: Time,
+}
+
+impl Look<'_> {
+    pub fn verdict(&self) -> Verdict {
+        match self.report.state {
+            State::Unwatched => return Verdict::Blocked("it has no annotation for reroll, and no sidecar".to_owned()),
+            State::Broken => return Verdict::Blocked(self.report.note().unwrap_or_default()),
+            _ => {}
+        }
+        let sources = match (&self.facts.pods, self.sources) {
+            (Err(gap), _) | (_, Err(gap)) => return Verdict::for_gap(gap),
+            (Ok(_), Ok(sources)) => sources,
+        };
+        let mut policy = self.facts.workload.policy().policy;
+        for source in sources.keys() {
+            policy.adopt(source);
+        }
+        let lag = || self.sidecar_that_lags(sources).map(Verdict::Waiting);
+        lag()
+            .or_else(|| self.late_rollout(&policy).or_else(|| self.refusal()).map(Verdict::Blocked))
+            .or_else(|| self.work_in_hand(&policy).map(Verdict::Waiting))
+            .or_else(|| self.failure(sources))
+            .or_else(|| self.rollout_under_way().map(Verdict::Waiting))
+            .or_else(|| self.hold().or_else(|| self.missing_source(&policy, sources)).map(Verdict::Blocked))
+            .or_else(|| self.silent_sidecar())
+            .or_else(|| self.unfinished_rollout())
+            .or_else(|| self.stale_pod().or_else(|| self.unwatched_source(&policy)).map(Verdict::Waiting))
+            .unwrap_or(if self.has_proof(&policy, sources) { Verdict::Live } else { Verdict::SeemsLive })
+    }
+
+    /// A path or a deleted source has no version to compare, and a reload with no date may be only a moment old.
+    fn has_proof(&self, policy: &Policy, sources: &LiveSources) -> bool {
+        let all_have_versions =
+            !sources.is_empty() && sources.values().all(Option::is_some) && !policy.sources.keys().any(Source::is_path);
+        all_have_versions && self.facts.answers().all(|(_, it)| !it.has_reloaded || it.last_reload.is_some())
+    }
+
+    fn sidecar_that_lags(&self, sources: &LiveSources) -> Option<String> {
+        let workload = &self.facts.workload;
+        for (name, metrics) in self.facts.answers() {
+            let mut live = Vec::new();
+            live.extend(self.facts.pod(name).map(|pod| ("pod".to_owned(), &pod.metadata.resource_version)));
+            live.extend(workload.kind.map(|_| ("workload".to_owned(), &workload.metadata().resource_version)));
+            for (source, state) in sources {
+                live.extend(state.as_ref().map(|state| (source.to_string(), &state.version)));
+            }
+            if let Some((object, _)) = live.iter().find(|(object, version)| lags(metrics, object, version)) {
+                let what =
+                    if metrics.unread.contains(object) { "been able to read" } else { "seen the latest version of" };
+                let whose = if object.contains('/') { "" } else { "its " };
+                return Some(format!("the sidecar in {name} has not {what} {whose}{object}"));
+            }
+        }
+        None
+    }
+
+    /// A rollout that the settings do not allow before the timeout.
+    fn late_rollout(&self, policy: &Policy) -> Option<String> {
+        self.held_by(|hold| hold == "window" || hold == "min_interval")?;
+        let settings = &policy.settings;
+        let after_the_last = self.report.last_change.as_ref().map(|change| change.time + settings.min_interval);
+        let earliest = after_the_last.unwrap_or(self.now).max(self.now);
+        let start = settings.window.as_ref().map_or(earliest, |window| window.next_open(earliest));
+        let setting = if start > earliest { "reroll/window opens" } else { "reroll/min-interval ends" };
+        (start > self.deadline.max(self.now)).then(|| format!("{setting} at {start}, which is after the timeout"))
+    }
+
+    fn refusal(&self) -> Option<String> {
+        let pod = self.refused.iter().find(|_| !self.facts.workload.is_replacing_pods())?;
+        let mut events = self.facts.events.iter().flatten().filter(|event| event.is_from_reroll());
+        let told = events.find(|event| FAILED_ACTIONS.iter().any(|reason| event.has_reason(*reason)));
+        let why = told.map_or("see the log of its sidecar", |event| &event.message);
+        Some(format!("{pod} cannot deliver the change: {why}"))
+    }
+
+    /// What reroll is about to do, or has only just done. It may be the cure for whatever else is wrong.
+    fn work_in_hand(&self, policy: &Policy) -> Option<String> {
+        let ends_by_itself = |hold: &str| hold != "old_template" && !NEED_A_PERSON.contains(&hold);
+        if let Some(group) = self.held_by(ends_by_itself) {
+            return Some(describe(group));
+        }
+        if let Some(group) = self.report.pods.iter().find(|group| group.state == State::Stale) {
+            return Some(describe(group));
+        }
+        // A readiness probe takes a while to notice that a reload has broken the program.
+        let settle = settle(policy);
+        let is_recent = |time: &Time| self.now.since(*time).max(time.since(self.now)) < settle;
+        self.report
+            .last_reload
+            .filter(is_recent)
+            .map(|_| "the pods must stay Ready for reroll/settle after their reload".to_owned())
+    }
+
+    /// A failure blocks only if it has happened with the live config.
+    fn failure(&self, sources: &LiveSources) -> Option<Verdict> {
+        let edited = sources.values().flatten().filter_map(|LiveSource { edited, .. }| *edited).max();
+        let is_of_the_live_config = |failure: &&RolloutFailure| {
+            // A crashing container is started again, so its next run tells. The other failures leave no new date.
+            let had_its_chance =
+                failure.reason != FailureReason::Crashing && edited.is_some_and(|time| self.now >= time + KUBELET_LAG);
+            // An edit is dated in whole seconds, so a try in the same second may have come before it.
+            let is_later = failure.tried.map(Time::unix_seconds) > edited.map(Time::unix_seconds);
+            edited.is_none() || is_later || had_its_chance
+        };
+        let say = |failure: &RolloutFailure| match failure.pods.first() {
+            Some(pod) => format!("{pod}: {}", failure.detail),
+            None => failure.detail.clone(),
+        };
+        if let Some(failure) = self.report.failures.iter().find(is_of_the_live_config) {
+            return Some(Verdict::Blocked(say(failure)));
+        }
+        // Nothing will deliver the edit while such a hold lasts, so it cannot be the cure.
+        let earlier = self.report.failures.first()?;
+        Some(self.hold().map_or_else(
+            || Verdict::Waiting(format!("{}; that was before the latest edit", say(earlier))),
+            Verdict::Blocked,
+        ))
+    }
+
+    /// What the pods of an old template report no longer matters, since they are about to go.
+    fn rollout_under_way(&self) -> Option<String> {
+        self.facts.workload.is_replacing_pods().then(|| self.rollout_counts())
+    }
+
+    fn rollout_counts(&self) -> String {
+        let object = &self.facts.workload.object;
+        let (updated, ready, wanted) =
+            (object.status.updated_replicas, object.status.ready_replicas, object.replicas());
+        format!("the rollout is under way: {updated} of {wanted} pods are updated, {ready} Ready")
+    }
+
+    fn hold(&self) -> Option<String> {
+        let is_left_behind = |group: &&PodGroup| {
+            group.hold.as_deref() == Some("old_template")
+                && group.names.iter().any(|pod| !self.facts.workload.replaces(pod))
+        };
+        let group = self.held_by(|hold| NEED_A_PERSON.contains(&hold));
+        group.or_else(|| self.report.pods.iter().find(is_left_behind)).map(describe)
+    }
+
+    /// The loss of a source makes no pod stale. But there is then no live config to have, and no new pod could start.
+    fn missing_source(&self, policy: &Policy, sources: &LiveSources) -> Option<String> {
+        let is_absent = |source: &Source| matches!(sources.get(source), Some(None));
+        let needed = policy.watched_uses().find(|found| is_absent(&found.source) && found.lacks(None).is_some())?;
+        (!self.facts.sidecars.is_empty()).then(|| format!("{} does not exist, and the pods need it", needed.source))
+    }
+
+    fn silent_sidecar(&self) -> Option<Verdict> {
+        let gaps = self.facts.sidecars.iter().filter_map(|(pod, metrics)| Some((pod, metrics.as_ref().err()?)));
+        let (pod, gap) = gaps.max_by_key(|(_, gap)| gap.is_lasting)?;
+        if self.facts.pod(pod).is_some_and(LivePod::is_starting) {
+            return Some(Verdict::Waiting(format!("{pod} is starting")));
+        }
+        Some(Verdict::for_gap(&Gap { cause: format!("{pod}: {}", gap.cause), ..gap.clone() }))
+    }
+
+    fn unfinished_rollout(&self) -> Option<Verdict> {
+        let (workload, pods) = (&self.facts.workload, self.facts.pods.as_deref().unwrap_or_default());
+        let (object, status) = (&workload.object, &workload.json["status"]);
+        let is_observed = object.status.observed_generation >= object.metadata.generation;
+        if object.spec.paused && is_observed && object.status.updated_replicas < object.replicas() {
+            return Some(Verdict::Blocked("the Deployment is paused; continue with kubectl rollout resume".to_owned()));
+        }
+        if let Some(pod) = pods.iter().find(|pod| pod.is_active() && !pod.is_ready()) {
+            return Some(Verdict::Waiting(format!("{} is not Ready", pod.metadata.name)));
+        }
+        // Unlike Ready, this takes minReadySeconds into account.
+        let available = status["availableReplicas"].as_u64().or(status["numberAvailable"].as_u64()).unwrap_or(0);
+        let has_all_pods = u32::try_from(self.facts.sidecars.len()) == Ok(object.replicas());
+        if workload.kind.is_some() && !(is_observed && has_all_pods && available >= u64::from(object.replicas())) {
+            return Some(Verdict::Waiting(self.rollout_counts()));
+        }
+        let still_runs = |pod: &&LivePod| {
+            !pod.has_ended() && pod.metadata.deletion_timestamp.is_some_and(|killed| self.now < killed + KILL_MARGIN)
+        };
+        pods.iter().find(still_runs).map(|pod| Verdict::Waiting(format!("{} is terminating", pod.metadata.name)))
+    }
+
+    fn stale_pod(&self) -> Option<String> {
+        let is_stale = |group: &&PodGroup| group.hold.is_some();
+        self.report.pods.iter().find(is_stale).map(describe)
+    }
+
+    /// A sidecar takes a moment to find a new source that matches a pattern. An older one may never watch it.
+    fn unwatched_source(&self, policy: &Policy) -> Option<String> {
+        for (name, metrics) in self.facts.answers().filter(|(_, metrics)| metrics.sources().count() < MAX_SOURCES) {
+            let mut wanted = policy.sources.keys().filter(|source| !source.is_path() && policy.watches_keys_of(source));
+            if let Some(source) = wanted.find(|source| !metrics.judged.contains_key(&source.to_string())) {
+                return Some(format!("the sidecar in {name} does not watch {source}"));
+            }
+        }
+        None
+    }
+
+    fn held_by(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&PodGroup> {
+        self.report.pods.iter().find(|group| group.hold.as_deref().is_some_and(&is_wanted))
+    }
+}
+
+fn settle(_: &Policy) -> Duration {
+    Duration::from_secs(10)
+}
+
+/// Whether the sidecar watches `object`, and is not known to have judged its `live` resourceVersion or a later one.
+fn lags(metrics: &SidecarMetrics, object: &str, live: &str) -> bool {
+    match (metrics.judged.get(object), live.parse::<i64>()) {
+        (None, _) => false,
+        (Some(Some(judged)), Ok(live)) => *judged < live,
+        (Some(_), _) => true,
+    }
+}
+
+fn describe(group: &PodGroup) -> String {
+    let pods = match group.names.as_slice() {
+        [pod] => format!("{pod} is"),
+        pods => format!("{} pods are", pods.len()),
+    };
+    match (&group.hold, &group.detail) {
+        (Some(hold), Some(detail)) if group.state == State::Held => format!("{pods} held ({hold}): {detail}"),
+        (Some(hold), None) => format!("{pods} held ({hold})"),
+        _ => format!("{pods} getting the change"),
+    }
+}
