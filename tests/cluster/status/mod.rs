@@ -1,9 +1,13 @@
 //! `reroll status`, against running pods.
 
+mod failing;
+mod fleet;
+mod waiting;
+
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{App, Folder, Pod, Spec, Value, api, ensure, items, json, programs, text, until};
+use crate::harness::{App, Folder, Spec, Value, api, items, json, programs, text};
 
 /// The exit code, and all that was printed.
 fn run(command: &mut Command) -> (i32, String) {
@@ -18,6 +22,32 @@ fn status(arguments: &[&str]) -> (i32, String) {
 #[track_caller]
 fn expect((code, printed): (i32, String), expected_code: i32, words: &[&str]) {
     assert!(code == expected_code && words.iter().all(|word| printed.contains(word)), "exit {code}:\n{printed}");
+}
+
+/// Runs `status --wait`, with far more time than it needs.
+fn wait(app: &App, more: &[&str]) -> (i32, String) {
+    status(&[&["-n", &app.name, "--wait", "--timeout", "150s"], more].concat())
+}
+
+/// Checks that `status --wait` gives up before its timeout, for a reason that holds all of `words`. Returns all its output.
+#[track_caller]
+fn expect_giving_up(app: &App, words: &[&str]) -> String {
+    let (code, printed) = wait(app, &[]);
+    let reason = printed.lines().find(|line| line.starts_with("error: ")).unwrap_or_default();
+    let is_as_expected = words.iter().all(|word| reason.contains(word)) && !reason.contains("timed out");
+    assert!(code == 1 && is_as_expected, "exit {code}:\n{printed}");
+    printed
+}
+
+/// Checks that when `status --wait` returns, every pod is Ready and has last read `value` for key `a`.
+#[track_caller]
+fn expect_live(app: &App, waited: (i32, String), value: &str) {
+    expect(waited, 0, &[]);
+    let pods = app.pods();
+    assert_eq!(json!(pods.len()), app.live()["spec"]["replicas"]);
+    for pod in pods {
+        assert!(pod.is_ready() && pod.readings().unwrap().last().unwrap() == value, "{}", pod.name());
+    }
 }
 
 #[track_caller]
@@ -55,97 +85,6 @@ fn status_follows_a_change_from_held_to_rolled_out(spec: Spec) {
     assert_eq!((text(&after["state"]), &after["lastChange"]["keys"]), ("current", &json!(["configmap/config:a"])));
 }
 
-/// Waits until `status` gives this reason for a failure, and checks what it prints.
-#[track_caller]
-fn expect_failing(app: &App, reason: &str, words: &[&str]) {
-    until(&format!("status says {reason}"), || {
-        let report = report(app);
-        let has_reason = items(&report["failures"]).iter().any(|failure| failure["reason"] == reason);
-        ensure(report["state"] == "failing" && has_reason, report.to_string())?;
-        let (code, printed) = status(&["-n", &app.name]);
-        ensure(code == 1 && words.iter().all(|word| printed.contains(word)), format!("exit {code}:\n{printed}"))
-    });
-}
-
-/// The Deployment gets the Recreate strategy, so that like the other kinds it stops its old pod first.
-fn deploy_without_surge(spec: Spec) -> App {
-    let mut app = spec.prepare();
-    if app.workload["kind"] == "Deployment" {
-        app.workload["spec"]["strategy"] = json!({"type": "Recreate"});
-    }
-    app.install();
-    app.settle();
-    app
-}
-
-in_shapes!(a_rollout_into_a_crash_is_failing_and_a_good_one_is_not: deployment_env, statefulset_env, daemonset_env);
-fn a_rollout_into_a_crash_is_failing_and_a_good_one_is_not(spec: Spec) {
-    let script = r#"[ "$a" = fatal ] && exit 3; echo "a=$a"; trap exit TERM; sleep 2147483647 & wait"#;
-    let app = deploy_without_surge(spec.container(json!({"command": ["ash", "-c", script]})));
-    app.set("a", "2");
-    until("the good rollout is complete", || {
-        expect(status(&["-n", &app.name]), 0, &[]);
-        let has_new_config = |pod: &Pod| pod.is_ready() && pod.readings().is_ok_and(|all| all == ["2"]);
-        ensure(app.pods().iter().any(has_new_config), "it is not")
-    });
-    app.expect_rollouts(1);
-
-    app.set("a", "fatal");
-    expect_failing(&app, "crashing", &[": failing", "code 3", "-c app --previous", "configmap/config:a caused this"]);
-}
-
-in_shapes!(a_rollout_whose_pods_are_refused_is_failing: deployment_env, statefulset_env, daemonset_env);
-fn a_rollout_whose_pods_are_refused_is_failing(spec: Spec) {
-    let app = deploy_without_surge(spec);
-    let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
-    app.patch(&format!("namespace/{}", app.name), &restricted);
-    app.set("a", "2");
-    expect_failing(&app, "cannotCreate", &["cannot create a pod", "violates PodSecurity"]);
-}
-
-in_shapes!(a_rollout_whose_pods_never_get_ready_is_failing: deployment_env, statefulset_env);
-fn a_rollout_whose_pods_never_get_ready_is_failing(spec: Spec) {
-    let probe = json!({"exec": {"command": ["sh", "-c", "[ $a != broken ]"]}, "periodSeconds": 2});
-    let app = spec.container(json!({"readinessProbe": probe})).sidecar_env("REROLL_PROGRESS_DEADLINE", "10s").deploy();
-    if app.workload["kind"] == "Deployment" {
-        app.patch_spec(&json!({"progressDeadlineSeconds": 10}));
-    }
-    app.set("a", "broken");
-    expect_failing(&app, "neverReady", &["not Ready within 10s", "unready status: [app]", "describe pod"]);
-}
-
-in_shapes!(a_rollout_that_waits_for_a_pod_that_never_goes_is_failing: statefulset_env);
-fn a_rollout_that_waits_for_a_pod_that_never_goes_is_failing(spec: Spec) {
-    let app = spec.sidecar_env("REROLL_PROGRESS_DEADLINE", "5s").deploy();
-    app.patch("pod/app-0", &json!({"metadata": {"finalizers": ["example.com/keep"]}}));
-    app.set("a", "2");
-    expect_failing(&app, "stalled", &["0 of 1 pods are updated", "describe statefulset/app"]);
-    app.patch("pod/app-0", &json!({"metadata": {"finalizers": null}}));
-    app.expect_rollouts(1);
-    expect(status(&["-n", &app.name]), 0, &[": current"]);
-}
-
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn a_rollout_whose_replica_set_is_refused_is_failing() {
-    let app = Spec::new().replicas(0).workload(json!({"progressDeadlineSeconds": 3})).deploy();
-    let one = json!({"count/replicasets.apps": "1"});
-    let quotas = format!("/api/v1/namespaces/{}/resourcequotas", app.name);
-    api::post(&quotas, &json!({"metadata": {"name": "full"}, "spec": {"hard": one}}));
-    api::try_patch(&format!("{quotas}/full/status"), &json!({"status": {"hard": one, "used": one}})).unwrap();
-    let dry_run = ["create", "--dry-run=server", "-f", "-"];
-    let mut replica_set = app.workload.clone();
-    replica_set["kind"] = "ReplicaSet".into();
-    replica_set["spec"].as_object_mut().unwrap().remove("progressDeadlineSeconds");
-    until("the quota is in force", || {
-        let output = programs::run(&mut app.kubectl_command(&dry_run), &replica_set.to_string());
-        let errors = String::from_utf8(output.stderr).unwrap();
-        ensure(errors.contains("exceeded quota"), errors)
-    });
-    app.kubectl(&["rollout", "restart", &app.reference()], &[]);
-    expect_failing(&app, "stalled", &["the rollout has not begun", "quotas"]);
-}
-
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn status_names_a_missing_permission_and_an_invalid_annotation() {
@@ -163,7 +102,7 @@ fn status_names_a_missing_permission_and_an_invalid_annotation() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn status_finds_a_workload_without_its_sidecar_in_any_namespace() {
     let app = Spec::new().without_sidecar().replicas(0).deploy();
-    expect(status(&["-A"]), 1, &[&format!("deployment/app in {}: broken", app.name), "missing. Add it"]);
+    expect(status(&["-A", "-o", "text"]), 1, &[&format!("deployment/app in {}: broken", app.name), "missing. Add it"]);
     expect(status(&["-n", &app.name, "sts/app"]), 2, &["statefulset/app", "not found"]);
 }
 
@@ -179,6 +118,8 @@ fn status_says_what_the_caller_may_not_check() {
         "permissions: you may not create localsubjectaccessreviews",
     ];
     expect(status(&["--kubeconfig", &file, "--context", "app", "deploy/app"]), 0, &refusals);
+    let waited = status(&["--kubeconfig", &file, "--context", "app", "deploy/app", "--wait"]);
+    expect(waited, 1, &["error: deployment/app in", "cannot tell", "you may not get pods/proxy"]);
     expect(status(&["--kubeconfig", &file, "--context", "app"]), 2, &["you may not list deployments"]);
 }
 
