@@ -69,7 +69,7 @@ fn json_output_holds_the_same_facts() {
         "key": "resource.respectRBAC", "cause": "unknown mode \"Strict\"", "fix": "write \"strict\"",
         "effect": "an application controller that restarts now can build no cluster cache, and syncs nothing",
     });
-    let checked = json!({"argocdCm": 1, "otherSources": 0, "workloads": 0});
+    let checked = json!({"argocdCm": 1, "otherSources": 0, "validatedSources": 0, "workloads": 0});
     let expected = json!({"findings": [finding], "errors": 1, "warnings": 0, "notes": 0, "checked": checked});
     assert_eq!(serde_json::from_str::<Value>(&run.stdout).unwrap(), expected);
 }

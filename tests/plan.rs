@@ -369,3 +369,42 @@ fn shared_plans_for_the_stock_installs_match_what_their_pods_do() {
         assert_eq!(restarts("argocd-cm", "accounts.alice"), [""; 0]);
     }
 }
+
+#[test]
+fn a_change_that_takes_turns_is_planned_as_if_it_had_its_turn() {
+    let plan = auto_with("reroll/group", "shop").plan(Install::new_password);
+    assert!(plan.starts_with("deployment/app restarts") && plan.contains("in its turn in the group shop"), "{plan}");
+
+    let reloaded = json!({
+        "reroll/auto": "true", "reroll/action": "http", "reroll/url": "http://localhost/", "reroll/max-parallel": "25%",
+    });
+    let plan = install(&reloaded).plan(|new| new.set("b", "2"));
+    assert!(plan.starts_with("deployment/app reloads") && plan.contains("25% of the replicas at a time"), "{plan}");
+}
+
+#[test]
+fn plan_and_check_agree_on_a_key_that_no_longer_parses() {
+    let mut old = auto_with("reroll/validate", "files: *.yaml; secret/creds: *.json");
+    old.set("app.yaml", "x: 1\n");
+    old.creds["stringData"]["db.json"] = "{}".into();
+    let judged = |change: fn(&mut Install)| {
+        let mut new = old.clone();
+        change(&mut new);
+        let checked = programs::run(Command::new(REROLL).args(["check", "-"]), &new.injected());
+        (old.plan(change), checked.status.code(), String::from_utf8(checked.stdout).unwrap())
+    };
+
+    let (plan, code, _) = judged(|new| new.set("app.yaml", "x: 2\n"));
+    assert!(plan.starts_with("deployment/app restarts") && code == Some(0), "{plan}");
+
+    let (plan, code, check) = judged(|new| new.set("app.yaml", "x: 1\ny: 2\n  z: 3\n"));
+    assert!(plan.contains("is held") && plan.contains("app.yaml, line 3: it is not valid YAML"), "{plan}");
+    assert!(code == Some(1) && check.contains("app.yaml") && check.contains("not valid YAML"), "{check}");
+
+    let (plan, code, check) = judged(|new| {
+        new.new_password();
+        new.creds["stringData"]["db.json"] = "{canary".into();
+    });
+    assert!(plan.contains("is held") && plan.contains("db.json, line 1: it is not valid JSON"), "{plan}");
+    assert!(code == Some(1) && !(plan + &check).contains("canary"), "{check}");
+}

@@ -6,5 +6,6 @@ pub mod complete;
 pub mod inject;
 pub mod plan;
 mod references;
+mod source_values;
 pub mod status;
 mod workload;

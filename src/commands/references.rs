@@ -2,6 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
+use super::source_values::source_of;
 use crate::{
     argocd::references,
     manifest::Object,
@@ -23,14 +24,6 @@ pub fn references_in(objects: &[Object<'_>], namespace: Option<&str>, policy: &P
         }
     }
     found
-}
-
-fn source_of(object: &Object<'_>) -> Option<Source> {
-    match (object.api_version(), object.kind) {
-        ("v1", "ConfigMap") => object.name().map(Source::config_map),
-        ("v1", "Secret") => object.name().map(Source::secret),
-        _ => None,
-    }
 }
 
 /// The references that the policy follows in one ConfigMap or Secret. A malformed value holds none.

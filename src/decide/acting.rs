@@ -1,4 +1,4 @@
-//! The action under way: whose turn it is, what is in flight, and when a failed command is tried again.
+//! The action under way: what is in flight, and when a failed command is tried again.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -53,6 +53,18 @@ pub struct Setback {
     pub failure: Failure,
 }
 
+impl Setback {
+    /// Set if the program refused a reload or did not answer. Trouble with the API server is no fault of the config.
+    pub fn programs_refusal(&self) -> Option<String> {
+        match (&self.sent.command, &self.failure) {
+            (Command::Reload(receiver, reload), Failure::Refused(cause) | Failure::Unanswered(cause, _)) => {
+                Some(format!("{} failed: {}", receiver.describe(reload), cause.trim_end_matches('.')))
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Acting {
     pub fn new(salt: &str) -> Self {
         Self { seed: Digest::of(salt), efforts: BTreeMap::new(), in_flight: BTreeMap::new(), patched: None }
@@ -86,8 +98,10 @@ impl Acting {
     /// Takes the outcome of a job's command, and returns that command.
     pub fn finish(&mut self, job: &Job, outcome: &Outcome, now: Time) -> Option<Sent> {
         let sent = self.in_flight.remove(job)?;
-        if let (Command::Roll(patch), Ok(_)) = (&sent.command, outcome) {
-            self.patched = Some((patch.uid.clone(), patch.generation));
+        match (&sent.command, outcome) {
+            (Command::Roll(patch), Ok(_)) => self.patched = Some((patch.uid.clone(), patch.generation)),
+            (Command::Revert(reversal), Ok(_)) => self.patched = Some((reversal.uid.clone(), reversal.generation)),
+            _ => {}
         }
         let jitter = self.jitter(self.tries(job).saturating_add(1));
         if let Some(effort) = self.efforts.get_mut(job) {
@@ -144,8 +158,7 @@ impl Effort {
     }
 
     fn fail(&mut self, sent: &Sent, failure: &Failure, jitter: f64, now: Time) {
-        let asked_to_wait = if let Failure::Unanswered(_, Some(wait)) = failure { *wait } else { Duration::ZERO };
-        self.try_again_later(asked_to_wait, jitter, now);
+        self.try_again_later(failure.asked_wait(), jitter, now);
         self.is_failing |= *failure != Failure::Outdated;
         let is_worth_telling = match failure {
             Failure::Outdated => false,

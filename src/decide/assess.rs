@@ -70,12 +70,18 @@ impl<'a> Known<'a> {
         let mut assessment = Assessment {
             standing: self.standing(acting),
             awaited: self.awaited(&work, &memory.baseline),
+            checksum: live.checksum.clone(),
+            fingerprint: live.fingerprint.keyed(&memory.baseline.salt),
             work,
             pending: memory.pending.clone(),
             missing,
             gate: policy.gate.as_ref().map(|gate| GateVerdict::of(gate, self.sources, inherited_errors, self.now)),
             decision: Decision::default(),
             refresh: None,
+            revert: None,
+            stall: None,
+            reload_turns: None,
+            group_turns: None,
             streak: memory.pending.as_ref().map_or(1, |pending| rollouts::streak(self.pod, pending.since)),
             tries: tried.map_or(0, |tried| tried.count),
         };
@@ -203,7 +209,7 @@ impl<'a> Known<'a> {
     }
 
     /// The gravest reason for which nothing may be done at all.
-    fn fault(self, assessment: &Assessment) -> Option<Hold> {
+    pub fn fault(self, assessment: &Assessment) -> Option<Hold> {
         if self.in_force.fallback == Fallback::Hold {
             return Some(Hold::AnnotationInvalid);
         }

@@ -5,16 +5,21 @@ use super::{
     dependents::ledger::KeySet,
     gate::GateVerdict,
     missing::Missing,
-    outcome::Failure,
+    outcome::{Failure, Reversal},
     pending::Pending,
     rule::{Decision, Hold, Standing},
+    turns::view::TurnView,
     work::Work,
 };
-use crate::model::{clock::Time, source::Source};
+use crate::model::{clock::Time, digest::Digest, source::Source};
 
 #[derive(Debug)]
 pub struct Assessment {
     pub standing: Standing,
+    /// Of the live config.
+    pub checksum: String,
+    /// Like the checksum, but it covers paths too, and only this pod can make it.
+    pub fingerprint: Digest,
     pub work: Work,
     /// `None` if the pod is not stale.
     pub pending: Option<Pending>,
@@ -30,6 +35,34 @@ pub struct Assessment {
     pub tries: u32,
     /// `None` if the dependents have been refreshed for the live config, or there are none.
     pub refresh: Option<OwedRefresh>,
+    /// Set if the rollout that would replace this pod should be taken back.
+    pub revert: Option<Revert>,
+    pub stall: Option<Stall>,
+    /// `None` without `reroll/max-parallel`.
+    pub reload_turns: Option<TurnView>,
+    /// `None` without `reroll/group`.
+    pub group_turns: Option<TurnView>,
+}
+
+/// Why a rollout does not go on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stall {
+    /// The workload replaces a pod only when someone deletes it.
+    OnDelete,
+    /// The pod is below this partition.
+    Partition(u32),
+    /// A StatefulSet replaces no pod while this one is not Ready.
+    UnreadyPod,
+    /// No pod has been updated or become Ready for too long.
+    NoProgress,
+}
+
+/// The patch that takes a rollout back.
+#[derive(Debug)]
+pub struct Revert {
+    pub reversal: Reversal,
+    /// When the debounce is over and the window is open.
+    pub due: Time,
 }
 
 /// A refresh of the dependents that has not been finished.

@@ -34,6 +34,8 @@ pub struct GateFinding {
     pub finding: Finding,
     /// False for a warning, and for an error that the pod evidently runs with.
     pub holds: bool,
+    /// The field manager that wrote the key, if one is known.
+    pub manager: Option<String>,
     /// The same in every replica, and different for each value of the key.
     pub occurrence: Digest,
 }
@@ -49,14 +51,14 @@ impl GateVerdict {
                 continue;
             }
             let live = sources.get(source).filter(|_| sources.is_up_to_date(source, now));
-            let Some((live, findings)) = live.and_then(|live| Some((live, live.findings.as_ref()?))) else {
+            let Some((live, findings)) = live.and_then(|live| Some((live, live.checked(gated)?))) else {
                 verdict.is_incomplete = true;
                 continue;
             };
             if live.sighting.keys.is_some() {
                 verdict.versions.push((source.clone(), live.sighting.version.clone()));
             }
-            for finding in findings.iter().filter(|finding| finding.severity != Severity::Note) {
+            for finding in findings.filter(|finding| finding.severity != Severity::Note) {
                 let is_inherited = inherited.of(gated).is_some_and(|errors| errors.contains(&finding.identity()));
                 let must_be_new = gate.premises(finding).is_some_and(|premises| premises.contains(&Premise::New));
                 if view.concerns(source, finding) == Some(true) && !(is_inherited && must_be_new) {
@@ -64,6 +66,7 @@ impl GateVerdict {
                         source: source.clone(),
                         finding: finding.clone(),
                         holds: finding.severity == Severity::Error && !is_inherited,
+                        manager: live.writers.of([finding.key.as_str()]).pop_first().map(str::to_owned),
                         occurrence: occurrence(source, live, finding),
                     });
                 }
@@ -96,11 +99,11 @@ impl GateVerdict {
     }
 }
 
-/// It becomes part of an Event's name. Anyone could test guesses against that, so a Secret's value stays out.
+/// It becomes part of an Event's name. Anyone could test guesses against that, so a secret value stays out.
 fn occurrence(source: &Source, live: &ObservedSource, finding: &Finding) -> Digest {
     let mut hasher = Hasher::default();
     hasher.add(finding.identity());
-    if source.kind == SourceKind::Secret {
+    if source.kind != SourceKind::ConfigMap {
         return hasher.add(source.to_string()).add(&live.sighting.version).finish();
     }
     let entry = live.sighting.keys.as_ref().and_then(|keys| keys.get(&finding.key));
@@ -151,10 +154,10 @@ impl InheritedErrors {
         let view = GateView { gate, sources };
         for gated in &gate.sources {
             let Some(live) = sources.get(&gated.source) else { continue };
-            let Some(findings) = &live.findings else { continue };
+            let Some(findings) = live.checked(gated) else { continue };
             // Running with an error proves nothing while another source keeps the program from meeting it.
             let is_met = |finding: &&Finding| view.concerns(&gated.source, finding) != Some(false);
-            let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).filter(is_met);
+            let errors = findings.filter(|finding| finding.severity == Severity::Error).filter(is_met);
             let errors: BTreeSet<String> = errors.map(Finding::identity).collect();
             let own = if gated.is_main { &mut self.main } else { self.others.entry(gated.source.clone()).or_default() };
             match own {

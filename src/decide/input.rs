@@ -1,12 +1,16 @@
 //! What the observers report, and what they are asked to observe.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 pub use super::access::Access;
 use super::{
     baseline::timeline::Sighting,
     dependency::DependencyPod,
     dependents::news::{Activity, RefreshNews, WantedRefresh},
+    turns::record::ObservedLease,
 };
 use crate::{
     model::{
@@ -24,8 +28,10 @@ use crate::{
     },
     policy::{
         dependency::Dependency,
+        gate::GatedSource,
         keys::Keys,
         peers::{Marks, Pattern},
+        validate::SyntaxCheck,
         watched::Watched,
     },
 };
@@ -52,6 +58,12 @@ pub enum Observation {
     Discovered(Source),
     /// All pods of the server that shares a password with this one.
     Dependency(Vec<DependencyPod>),
+    Lease(String, ObservedLease),
+    /// Whether the pods of a silent holder are all Ready.
+    Holder {
+        selector: String,
+        is_ready: bool,
+    },
     Trouble(WatchSubject, Trouble),
     Recovered(WatchSubject),
     Refresh(RefreshNews),
@@ -72,6 +84,8 @@ pub struct ObservedOrigin {
     pub controller: Option<Owner>,
     /// `None` if the object does not exist.
     pub template: Option<Digest>,
+    /// The same digest without reroll's own annotations.
+    pub unstamped: Option<Digest>,
     /// As in the [`WantedOrigin`] that this answers.
     pub read_for: Option<WorkloadRevision>,
 }
@@ -102,8 +116,18 @@ pub struct ObservedSource {
     pub writers: Writers,
     /// Those in the keys that [`WantedObject::referring`] picks.
     pub references: Vec<KeyReference>,
-    /// What the gate found, once it has checked this state.
+    /// What the lint found, once it has checked this state.
     pub findings: Option<Vec<Finding>>,
+    pub syntax: SyntaxCheck,
+}
+
+impl ObservedSource {
+    /// What all of the gate's checks found. `None` until each has been made of this state.
+    pub fn checked(&self, gated: &GatedSource) -> Option<impl Iterator<Item = &Finding> + use<'_>> {
+        let linted = if gated.stock.is_some() { self.findings.as_deref()? } else { &[] };
+        let is_validated = self.syntax.keys == gated.validated || self.sighting.keys.is_none();
+        is_validated.then(|| linted.iter().chain(&self.syntax.findings))
+    }
 }
 
 /// What one observer follows.
@@ -117,6 +141,9 @@ pub enum WatchSubject {
     /// The names of all sources of a kind.
     Names(SourceKind),
     Dependency,
+    Lease(String),
+    /// The pods of a workload that has its group's turn, and is silent.
+    Holder,
 }
 
 impl fmt::Display for WatchSubject {
@@ -126,6 +153,8 @@ impl fmt::Display for WatchSubject {
             Self::Origin => f.write_str("origin"),
             Self::Workload => f.write_str("workload"),
             Self::Dependency => f.write_str("dependency"),
+            Self::Holder => f.write_str("holder"),
+            Self::Lease(name) => write!(f, "lease/{name}"),
             Self::Source(source) => source.fmt(f),
             Self::Volume(volume) => write!(f, "volume/{volume}"),
             Self::Names(kind) => Source::new(*kind, "*").fmt(f),
@@ -160,6 +189,9 @@ pub struct Wanted {
     pub refresh: Option<WantedRefresh>,
     /// Whether to report what the dependents are doing.
     pub activity: bool,
+    pub leases: BTreeSet<String>,
+    /// The selector of a silent holder's pods.
+    pub holder: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -176,11 +208,13 @@ pub struct WantedOrigin {
 pub struct WantedObject {
     /// The keys to compare as YAML.
     pub yaml: Keys,
+    /// The keys that must parse.
+    pub validated: Keys,
     /// The keys in which to look for references.
     pub referring: Keys,
     /// Without this label and value it is reported as absent.
     pub label: Option<(String, String)>,
-    /// Set if the gate must check it: its name in a stock install.
+    /// Set if the lint must check it: its name in a stock install.
     pub lint: Option<Source>,
 }
 
@@ -189,6 +223,6 @@ pub struct WantedFiles {
     pub path: String,
     /// `None` if the path is itself a source.
     pub volume: Option<String>,
-    /// Which files to read, and which to compare as YAML.
+    /// Which files to read, which to compare as YAML, and which must parse.
     pub watched: Watched,
 }

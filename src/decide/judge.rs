@@ -22,16 +22,28 @@ use super::{
     outcome::{Command, Failure, Job, Order, Outcome},
     progress::Progress,
     reach::SeenReach,
+    revert,
     rollouts::{self, Attempt},
     rule::Standing,
     sources::KnownSources,
     step::Step,
     surroundings::{Ownership, Surroundings},
-    wanted,
+    turns::{standpoint::Standpoint, taker::TurnTaker},
+    undo, wanted,
     work::Receiver,
 };
 use crate::{
-    model::{clock::Time, finding::Finding, last_change::LastChange, notice::Notice, objects::Owner, source::Source},
+    model::{
+        clock::Time,
+        finding::Finding,
+        last_change::LastChange,
+        notice::Notice,
+        objects::{
+            Owner,
+            workload::{Workload, WorkloadKind, WorkloadName},
+        },
+        source::Source,
+    },
     policy::{
         action::Reload,
         annotations::{CHECKSUM, LAST_CHANGE},
@@ -58,6 +70,7 @@ pub struct PodJudge {
     dependency: Option<Dependency>,
     refresher: Refresher,
     lull: Lull,
+    turns: TurnTaker,
     /// What happened once since the last step. The next step begins with it.
     news: Step,
 }
@@ -77,9 +90,15 @@ impl PodJudge {
             dependency: None,
             refresher: Refresher::default(),
             lull: Lull::default(),
+            turns: TurnTaker::default(),
             news: Step::default(),
             memory,
         }
+    }
+
+    /// For a rehearsal, which has no other replicas to wait for.
+    pub fn take_turns_for_granted(&mut self) {
+        self.turns.are_granted = true;
     }
 
     pub fn observe(&mut self, observation: Observation, now: Time) {
@@ -96,6 +115,7 @@ impl PodJudge {
                 self.read_settings();
             }
             Observation::Workload(name, workload) => {
+                self.note_undone_settings(&name, workload.as_deref());
                 self.surroundings.observe_workload(&name, workload, now);
                 self.read_settings();
                 self.note_the_templates_rollout(now);
@@ -112,6 +132,11 @@ impl PodJudge {
                 self.policy.discover(source);
             }
             Observation::Dependency(pods) => self.sources.observe_dependency(Some(pods)),
+            Observation::Lease(name, lease) => self.turns.observe_lease(name, lease, now),
+            Observation::Holder { selector, is_ready } => self.turns.observe_holder(&selector, is_ready, now),
+            Observation::Trouble(WatchSubject::Lease(name), trouble) => self.turns.fail(name, trouble),
+            // The holder counts as not Ready meanwhile, and the watch of this pod reports a Role that lacks the right.
+            Observation::Trouble(WatchSubject::Holder, _) => {}
             Observation::Trouble(
                 subject @ (WatchSubject::Source(_) | WatchSubject::Names(_) | WatchSubject::Dependency),
                 trouble,
@@ -126,6 +151,14 @@ impl PodJudge {
             Observation::Recovered(subject) => self.sources.contacts.recover(&subject),
             Observation::Refresh(news) => self.note_refresh(news, now),
             Observation::Activity(activity) => self.lull.hear(activity),
+        }
+    }
+
+    fn note_undone_settings(&mut self, name: &WorkloadName, after: Option<&Workload>) {
+        let before = self.surroundings.workload().filter(|_| name.kind == WorkloadKind::Deployment);
+        let (Some((_, before)), Some(after)) = (before, after) else { return };
+        if let Some(undone) = undo::undone_settings(before, after, self.surroundings.own_template()) {
+            self.news.notices.push(notices::undo::settings(&undone, &Names::of(&self.surroundings)));
         }
     }
 
@@ -146,6 +179,7 @@ impl PodJudge {
 
     fn forget_what_is_not_watched(&mut self) {
         let Some(InForce { policy, .. }) = self.policy.in_force() else { return };
+        self.turns.follow(policy, self.surroundings.followed());
         self.sources.keep_only(policy);
         self.surroundings.keep_only_volumes(&policy.volumes());
         // Right after a restart of the sidecar, a source that has not been read yet is not idle.
@@ -206,6 +240,9 @@ impl PodJudge {
 
     /// Takes the outcome of an order that a step gave.
     pub fn finish(&mut self, job: &Job, outcome: Outcome, now: Time) {
+        if let Job::WriteLease(lease) = job {
+            return self.turns.finish(lease, outcome, &self.acting, now);
+        }
         let names = Names::of(&self.surroundings);
         let told = |acting: &Acting| acting.setback(job).and_then(|setback| notices::actions::failed(setback, &names));
         let told_before = told(&self.acting);
@@ -221,6 +258,7 @@ impl PodJudge {
                 self.memory.note_rollout(sent.at, patch.checksum.clone(), inherited);
                 self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::actions::rolled));
             }
+            (Command::Revert(_), Ok(_)) => self.news.notices.push(notices::actions::reverted(&sent)),
             (Command::Reload(receiver, reload), outcome) => self.finish_reload(&sent, receiver, reload, outcome, now),
             (Command::Locate(process), Ok(reach)) => self.reach.note_look(process, reach),
             _ => {}
@@ -238,7 +276,9 @@ impl PodJudge {
                 if let (Receiver::Default, Reload::Signal { process, .. }) = (receiver, reload) {
                     self.reach.note_signal(process, reach);
                 }
-                self.news.notices.push(notices::actions::reloaded(sent, receiver, reload));
+                let in_turn = self.surroundings.pod.as_ref().filter(|_| self.turns.paces_reloads());
+                let in_turn = in_turn.map(|pod| pod.metadata.name.as_str());
+                self.news.notices.push(notices::actions::reloaded(sent, receiver, reload, in_turn));
             }
             (Reload::Http(_), Err(Failure::Refused(_) | Failure::Unanswered(..))) => {
                 for container in &sent.containers {
@@ -256,18 +296,20 @@ impl PodJudge {
         let mut alarm = Alarm::new(now);
         let names = Names::of(&self.surroundings);
         let troubles = self.surroundings.contacts.troubles().chain(self.sources.contacts.troubles());
+        let troubles = troubles.chain(self.turns.contacts.troubles());
         step.notices.extend(troubles.filter_map(|(subject, trouble)| notices::trouble(subject, trouble, &names)));
         if let Some(in_force) = self.policy.in_force() {
             step.notices.extend(notices::about_the_settings(in_force, self.surroundings.standing()));
         }
         if let Some(mut assessment) = self.assess(now) {
+            step.orders = self.consider_the_others(&mut assessment, &mut alarm);
             self.consider_the_dependents(&mut assessment, &mut alarm);
             for until in assessment.decision.holds.iter().filter_map(|held| held.until) {
                 alarm.wake_by(until);
             }
             self.vouch(&mut alarm);
             self.note_whether_the_dependency_matters(&assessment);
-            step.orders = self.dispatch(&assessment, &mut alarm);
+            step.orders.extend(self.dispatch(&assessment, &mut alarm));
             step.notices.extend(self.explain(&assessment, &names, &mut alarm));
             step.assessment = Some(assessment);
         }
@@ -275,6 +317,7 @@ impl PodJudge {
         let refresh = step.assessment.as_ref().and_then(|assessment| assessment.refresh.as_ref());
         let unrefreshed_since = refresh.filter(|refresh| refresh.is_on_its_way()).map(|refresh| refresh.since);
         step.stale_since = self.memory.pending.as_ref().map(|pending| pending.since).or(unrefreshed_since);
+        step.last_reload = self.memory.baseline.last_reload();
         step.wake = alarm.wake;
         step
     }
@@ -283,7 +326,20 @@ impl PodJudge {
     fn assess(&mut self, now: Time) -> Option<Assessment> {
         let known = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, now)?;
         let missing = self.missing.find(&known.in_force.policy, &self.sources, &self.memory.baseline);
-        Some(known.assess(missing, &mut self.memory, &mut self.acting))
+        let mut assessment = known.assess(missing, &mut self.memory, &mut self.acting);
+        revert::note_what_outdates_the_pod(known, &assessment, &mut self.memory);
+        assessment.revert = revert::consider(known, &assessment, &self.memory);
+        Some(assessment)
+    }
+
+    /// Adds how the workload's rollout is going, and holds what must wait for a turn. Returns the writes to Leases.
+    fn consider_the_others(&mut self, assessment: &mut Assessment, alarm: &mut Alarm) -> Vec<Order> {
+        let Some(known) = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, alarm.now) else {
+            return Vec::new();
+        };
+        let workload = self.surroundings.workload().filter(|_| known.pod.metadata.deletion_timestamp.is_none());
+        assessment.stall = workload.and_then(|workload| self.progress.check(known.pod, workload, assessment, alarm));
+        self.turns.step(Standpoint { known, acting: &self.acting, progress: &self.progress }, assessment, alarm)
     }
 
     fn note_whether_the_dependency_matters(&mut self, assessment: &Assessment) {
@@ -338,9 +394,9 @@ impl PodJudge {
             return Vec::new();
         };
         let dispatch = Dispatch { known, assessment };
-        if let (Some(process), Some(pending)) = (look, &assessment.pending) {
+        if let Some(process) = look {
             let command = Command::Locate(process);
-            self.acting.send(dispatch.sent(command.clone(), pending));
+            self.acting.send(dispatch.sent(command.clone()));
             return vec![Order { command, expects: Vec::new(), spares: Vec::new() }];
         }
         let orders = dispatch.orders(&mut self.acting, alarm);
@@ -360,22 +416,23 @@ impl PodJudge {
         self.reach.take_a_look(&in_force.policy, pod, assessment.pending.as_ref()?.fingerprint, retry)
     }
 
-    fn explain(&mut self, assessment: &Assessment, names: &Names, alarm: &mut Alarm) -> Vec<Notice> {
+    fn explain(&self, assessment: &Assessment, names: &Names, alarm: &mut Alarm) -> Vec<Notice> {
         let (Some(pod), Some(in_force)) = (&self.surroundings.pod, self.policy.in_force()) else { return Vec::new() };
         let is_terminating = pod.metadata.deletion_timestamp.is_some();
-        let workload = self.surroundings.workload().filter(|_| !is_terminating);
-        let stall = workload.and_then(|owner| Some((self.progress.check(pod, owner, assessment, alarm)?, owner.1)));
         let situation = Situation {
             names,
             in_force,
             assessment,
-            stall,
+            workload: self.surroundings.workload(),
             immutable: &self.memory.immutable,
             is_terminating,
             reach_is_unknown: self.reach.is_unknowable(&in_force.policy),
         };
         let mut notices = notices::about(&situation, alarm);
-        notices.extend(self.acting.setbacks().filter_map(|setback| notices::actions::failed(setback, names)));
+        // A reload that fails in the pod's turn halts the others, and that notice says it all.
+        let has_a_turn = assessment.reload_turns.as_ref().is_some_and(|view| view.own.is_some());
+        let setbacks = self.acting.setbacks().filter(|setback| !has_a_turn || setback.programs_refusal().is_none());
+        notices.extend(setbacks.filter_map(|setback| notices::actions::failed(setback, names)));
         notices.extend(notices::dependents::standing(assessment, self.lull.activity.as_ref(), names));
         notices
     }
@@ -400,6 +457,8 @@ impl PodJudge {
             dependency: self.dependency.clone(),
             refresh: self.refresher.wanted.clone(),
             activity: self.lull.is_wanted,
+            leases: self.turns.leases(),
+            holder: self.turns.silent_holder(),
             ..watches
         }
     }
@@ -426,7 +485,7 @@ impl PodJudge {
         versions.extend(workload.map(|(_, workload)| (WatchSubject::Workload, &*workload.metadata.resource_version)));
         let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
         for (source, live) in self.sources.iter() {
-            let awaits_its_check = live.findings.is_none() && gate.is_some_and(|gate| gate.get(source).is_some());
+            let awaits_its_check = gate.and_then(|gate| gate.get(source)).is_some_and(|it| live.checked(it).is_none());
             if !source.is_path() && !awaits_its_check {
                 versions.push((WatchSubject::Source(source.clone()), &live.sighting.version));
             }

@@ -47,6 +47,9 @@ pub struct Memory {
     /// Since when the rollout has waited only for the dependents.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready_since: Option<Time>,
+    /// The checksum of the latest rollout that this pod needed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outdated_by: Option<String>,
 }
 
 impl Memory {

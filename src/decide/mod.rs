@@ -5,11 +5,13 @@
 //! | Part | Question |
 //! |---|---|
 //! | `surroundings`, `sources`, `reach` | What was observed? |
-//! | `in_force` | Which settings apply? |
+//! | `in_force`, `undo` | Which settings apply, and did an undo change them? |
 //! | `baseline`, `staleness` | What did each container get, and how does that differ from what is live? |
 //! | `work`, `pending` | What would deliver the difference, and since when has it waited? |
 //! | `missing`, `gate`, `dependency` | Would a restart go wrong? |
 //! | `assess`, `rule` | Act now, or hold? |
+//! | `revert` | Was the edit behind a rollout taken back, so that this pod can stay? |
+//! | `turns` | Must it wait for another replica, or for another workload? |
 //! | `dependents` | What must be refreshed, and would a restart now cut into a sync? |
 //! | `orders`, `acting`, `progress` | What is under way, and is it getting anywhere? |
 //! | `notices` | What should people be told? |
@@ -35,6 +37,7 @@ pub mod outcome;
 mod pending;
 mod progress;
 mod reach;
+mod revert;
 mod rollouts;
 pub mod rule;
 #[cfg(test)]
@@ -46,6 +49,8 @@ mod surroundings;
 mod templated;
 #[cfg(test)]
 mod tests;
+pub mod turns;
+mod undo;
 mod wanted;
 pub mod work;
 pub mod written;

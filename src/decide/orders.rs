@@ -10,12 +10,13 @@ use super::{
     notices::changes,
     outcome::{Command, Expectation, Job, Order, Patch},
     pending::Pending,
+    revert,
     rule::{self, Hold},
     work::Receiver,
     written::WrittenSettings,
 };
 use crate::{
-    model::{last_change::LastChange, objects::workload::WorkloadKind},
+    model::{last_change::LastChange, objects::workload::WorkloadKind, source::Source},
     policy::containers::Reach,
 };
 
@@ -31,28 +32,30 @@ pub struct Dispatch<'a> {
 impl Dispatch<'_> {
     /// The orders that are due. `acting` notes them as in flight.
     pub fn orders(&self, acting: &mut Acting, alarm: &mut Alarm) -> Vec<Order> {
-        let jobs = self.wanted_jobs();
+        let jobs = self.wanted_jobs(alarm);
         acting.want(&jobs, alarm.now);
-        let Some(pending) = &self.assessment.pending else { return Vec::new() };
         let mut orders = Vec::new();
         for job in &jobs {
             let has_given_up = *job == Job::Sync && acting.tries(job) >= MAX_TOUCHES;
             if has_given_up || !acting.is_due(job, self.first_delay(job, acting), alarm) {
                 continue;
             }
-            if let Some(command) = self.command(job, pending) {
-                acting.send(self.sent(command.clone(), pending));
+            if let Some(command) = self.command(job) {
+                acting.send(self.sent(command.clone()));
                 orders.push(Order { command, expects: self.expectations(job), spares: self.spared_containers(job) });
             }
         }
         orders
     }
 
-    fn wanted_jobs(&self) -> Vec<Job> {
+    fn wanted_jobs(&self, alarm: &mut Alarm) -> Vec<Job> {
         let decision = &self.assessment.decision;
         let mut jobs: Vec<Job> = decision.reloads.iter().cloned().map(Job::Reload).collect();
         if decision.roll {
             jobs.push(Job::Roll);
+        }
+        if self.assessment.revert.as_ref().is_some_and(|revert| alarm.is_due(revert.due)) {
+            jobs.push(Job::Revert);
         }
         if self.known.in_force.policy.settings.fast_sync && decision.is_held_by(Hold::Files) {
             jobs.push(Job::Sync);
@@ -60,23 +63,27 @@ impl Dispatch<'_> {
         jobs
     }
 
-    /// One replica's patch serves all, so they take turns. Every replica reloads for itself.
+    /// One replica's patch serves all, so each first waits for the others. Every replica reloads for itself.
     fn first_delay(&self, job: &Job, acting: &Acting) -> Duration {
-        match (job, self.known.surroundings.workload()) {
-            (Job::Roll, Some((_, workload))) => rule::stagger(workload.replicas(), acting.jitter(0)),
+        let Some((kind, workload)) = self.known.surroundings.workload() else { return Duration::ZERO };
+        let stagger = rule::stagger(workload.replicas(), acting.jitter(0));
+        match job {
+            Job::Roll => stagger + revert::courtesy(kind, workload),
+            Job::Revert => stagger,
             _ => Duration::ZERO,
         }
     }
 
-    fn command(&self, job: &Job, pending: &Pending) -> Option<Command> {
+    fn command(&self, job: &Job) -> Option<Command> {
         match job {
-            Job::Roll => self.patch(pending).map(Command::Roll),
+            Job::Roll => self.patch(self.assessment.pending.as_ref()?).map(Command::Roll),
+            Job::Revert => Some(Command::Revert(self.assessment.revert.as_ref()?.reversal.clone())),
             Job::Reload(receiver) => {
                 let work = self.assessment.work.reloads.get(receiver)?;
                 Some(Command::Reload(receiver.clone(), work.reload.clone()))
             }
             Job::Sync => Some(Command::Sync(self.known.now.0.to_string())),
-            Job::Locate => None,
+            Job::Locate | Job::WriteLease(_) => None,
         }
     }
 
@@ -101,7 +108,12 @@ impl Dispatch<'_> {
     }
 
     /// What must be remembered of a command until it ends.
-    pub fn sent(&self, command: Command, pending: &Pending) -> Sent {
+    pub fn sent(&self, command: Command) -> Sent {
+        if let (Command::Revert(_), Some((_, workload))) = (&command, self.known.surroundings.workload()) {
+            let changes = changes::revert(LastChange::of(&workload.template().metadata.annotations).as_ref());
+            let occurrence = workload.spec.template.digest;
+            return Sent { command, at: self.known.now, occurrence, changes, containers: Vec::new() };
+        }
         let work = &self.assessment.work;
         let (mut changes, mut containers) = (&work.changes, Vec::new());
         if let Command::Reload(receiver, _) = &command {
@@ -112,7 +124,8 @@ impl Dispatch<'_> {
             containers = running.map(|container| container.name.clone()).filter(belongs).collect();
         }
         let changes = changes::describe(changes, &work.authors);
-        Sent { command, at: self.known.now, occurrence: pending.occurrence, changes, containers }
+        let occurrence = self.assessment.pending.as_ref().map(|pending| pending.occurrence).unwrap_or_default();
+        Sent { command, at: self.known.now, occurrence, changes, containers }
     }
 
     fn spared_containers(&self, job: &Job) -> Vec<String> {
@@ -129,20 +142,41 @@ impl Dispatch<'_> {
         if *job == Job::Sync {
             return expectations;
         }
-        let surroundings = self.known.surroundings;
+        let (surroundings, is_a_patch) = (self.known.surroundings, matches!(job, Job::Roll | Job::Revert));
         if let (Some(name), Some((kind, workload))) = (surroundings.followed(), surroundings.workload()) {
             // The patch tests the generation, and only a Deployment's generation counts changes of its annotations.
-            if !(*job == Job::Roll && kind == WorkloadKind::Deployment) {
+            if !(is_a_patch && kind == WorkloadKind::Deployment) {
                 expectations.push(Expectation::Settings(name.clone(), WrittenSettings::of(workload).digest()));
             }
         }
         // Nothing on the workload shows that it has let go of the pod, so the patch cannot test for that.
         let pod = &self.known.pod.metadata;
-        if let (Job::Roll, Some(controller)) = (job, pod.controller()) {
+        if let Some(controller) = pod.controller().filter(|_| is_a_patch) {
             expectations.push(Expectation::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
         }
-        let checked = self.assessment.gate.iter().flat_map(|gate| &gate.versions);
-        expectations.extend(checked.map(|(source, version)| Expectation::Version(source.clone(), version.clone())));
+        expectations.extend(self.expected_versions(job));
+        expectations.extend(self.expected_turn(job));
         expectations
+    }
+
+    /// Of the sources that the gate checked. A revert rests on there being no change at all, so it needs every source.
+    fn expected_versions(&self, job: &Job) -> Vec<Expectation> {
+        let expect = |source: &Source, version: &String| Expectation::Version(source.clone(), version.clone());
+        if *job == Job::Revert {
+            let existing = self.known.sources.iter().filter(|(_, live)| live.sighting.keys.is_some());
+            return existing.map(|(source, live)| expect(source, &live.sighting.version)).collect();
+        }
+        let checked = self.assessment.gate.iter().flat_map(|gate| &gate.versions);
+        checked.map(|(source, version)| expect(source, version)).collect()
+    }
+
+    /// A sidecar that was frozen or cut off may have lost its turn without knowing.
+    fn expected_turn(&self, job: &Job) -> Option<Expectation> {
+        let view = match job {
+            Job::Roll => self.assessment.group_turns.as_ref()?,
+            Job::Reload(_) => self.assessment.reload_turns.as_ref()?,
+            _ => return None,
+        };
+        Some(Expectation::Turn { lease: view.lease.clone(), holder: view.own.as_ref()?.uid.clone() })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{access::Access, work::Receiver};
+use super::{access::Access, turns::record::LeaseWrite, work::Receiver};
 use crate::{
     model::{
         digest::Digest,
@@ -24,29 +24,35 @@ pub struct Order {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Roll(Patch),
+    Revert(Reversal),
     Reload(Receiver, Reload),
     /// Touch the pod's own annotations with this value, so that the kubelet refreshes its volumes.
     Sync(String),
     /// Find out in which containers the process of this name runs.
     Locate(String),
+    WriteLease(LeaseWrite),
 }
 
 /// Names a command across its tries. Each job has at most one try under way, and fails or succeeds by itself.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
     Roll,
+    Revert,
     Reload(Receiver),
     Sync,
     Locate,
+    WriteLease(String),
 }
 
 impl Command {
     pub fn job(&self) -> Job {
         match self {
             Self::Roll(_) => Job::Roll,
+            Self::Revert(_) => Job::Revert,
             Self::Reload(receiver, _) => Job::Reload(receiver.clone()),
             Self::Sync(_) => Job::Sync,
             Self::Locate(_) => Job::Locate,
+            Self::WriteLease(write) => Job::WriteLease(write.lease.clone()),
         }
     }
 }
@@ -60,6 +66,12 @@ pub enum Expectation {
     Version(Source, String),
     /// The pod of this name still has the controller with this UID.
     Controller { pod: String, uid: String },
+    /// The pod has this resource version.
+    PodVersion { pod: String, version: String },
+    /// The workload has this resource version.
+    WorkloadVersion(WorkloadName, String),
+    /// The holder with this UID has a turn on the Lease.
+    Turn { lease: String, holder: String },
 }
 
 /// The two annotations that start a rollout, and the spec that they are meant for.
@@ -73,6 +85,16 @@ pub struct Patch {
     pub annotated: bool,
     pub checksum: String,
     pub last_change: String,
+}
+
+/// Puts reroll's two annotations back to what they were, so that the template is an earlier one again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reversal {
+    pub workload: WorkloadName,
+    pub uid: String,
+    pub generation: i64,
+    /// Those that differ, each with its earlier value. `None` removes it.
+    pub annotations: Vec<(&'static str, Option<String>)>,
 }
 
 /// On success: the containers that a signal reached, or in which a process was found.
@@ -89,4 +111,11 @@ pub enum Failure {
     Refused(String),
     /// Nothing answered, or it asked for patience: then with the time to wait.
     Unanswered(String, Option<Duration>),
+}
+
+impl Failure {
+    /// How long the other side asked to be left alone.
+    pub fn asked_wait(&self) -> Duration {
+        if let Self::Unanswered(_, Some(wait)) = self { *wait } else { Duration::ZERO }
+    }
 }

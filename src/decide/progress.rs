@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     alarm::Alarm,
-    assessment::Assessment,
+    assessment::{Assessment, Stall},
     rollouts,
     rule::{Hold, Standing},
 };
@@ -21,23 +21,10 @@ use crate::model::{
 /// How long a StatefulSet may leave an unready pod of an old template alone before that counts as stuck.
 const STUCK: Duration = Duration::from_secs(15);
 
-/// Why a rollout does not go on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stall {
-    /// The workload replaces a pod only when someone deletes it.
-    OnDelete,
-    /// The pod is below this partition.
-    Partition(u32),
-    /// A StatefulSet replaces no pod while this one is not Ready.
-    UnreadyPod,
-    /// No pod has been updated or become Ready for too long.
-    NoProgress,
-}
-
 /// Remembers since when the workload's counts have stood still.
 pub struct Progress {
     /// How long a StatefulSet or DaemonSet may stand still. A Deployment has a deadline of its own.
-    deadline: Duration,
+    pub deadline: Duration,
     last: Option<(Counts, Time)>,
     was_ready: bool,
 }
@@ -83,6 +70,11 @@ impl Progress {
             alarm.is_due(still_since + self.deadline)
         };
         has_stalled.then_some(Stall::NoProgress)
+    }
+
+    /// Since when the workload's counts have been what they were at the last check.
+    pub fn still_since(&self) -> Option<Time> {
+        self.last.map(|(_, since)| since)
     }
 
     /// Returns since when the counts have been what they are now.

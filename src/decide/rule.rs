@@ -98,6 +98,10 @@ pub enum Hold {
     Dependency,
     Refreshing,
     Syncing,
+    Turn,
+    Halted,
+    Group,
+    GroupHalted,
 }
 
 pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
@@ -113,17 +117,8 @@ pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
         }
     }
     // A rollout delivers everything. While it is held or fails, what can be reloaded need not wait for it.
-    if decision.roll && !facts.rollout.is_failing {
-        return decision;
-    }
-    for receiver in facts.work.reloads.keys() {
-        match hold_on_a_reload(facts, receiver) {
-            Some(hold) => decision.holds.push(hold.open_ended()),
-            None => decision.reloads.push(receiver.clone()),
-        }
-    }
-    if facts.work.report {
-        decision.holds.push(Hold::Report.open_ended());
+    if !decision.roll || facts.rollout.is_failing {
+        decision.add_reloads(facts.settings, facts.work);
     }
     decision
 }
@@ -140,11 +135,11 @@ fn hold_on_everything(facts: &Facts<'_>, now: Time) -> Option<Held> {
     facts.fault.or(nothing_is_confirmed.then_some(Hold::Unreachable)).map(Hold::open_ended)
 }
 
-fn hold_on_a_reload(facts: &Facts<'_>, receiver: &Receiver) -> Option<Hold> {
-    if facts.settings.suspend {
+fn hold_on_a_reload(settings: &Settings, work: &Work, receiver: &Receiver) -> Option<Hold> {
+    if settings.suspend {
         return Some(Hold::Suspended);
     }
-    facts.work.lagging.contains(receiver).then_some(Hold::Files)
+    work.lagging.contains(receiver).then_some(Hold::Files)
 }
 
 fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
@@ -203,7 +198,7 @@ pub fn stagger(replicas: u32, rank: f64) -> Duration {
 
 impl Hold {
     /// Each hold, with its name in metrics.
-    pub const NAMED: [(Self, &str); 19] = [
+    pub const NAMED: [(Self, &str); 23] = [
         (Self::Debounce, "debounce"),
         (Self::MinInterval, "min_interval"),
         (Self::Window, "window"),
@@ -223,6 +218,10 @@ impl Hold {
         (Self::Dependency, "dependency"),
         (Self::Refreshing, "refreshing"),
         (Self::Syncing, "syncing"),
+        (Self::Turn, "turn"),
+        (Self::Halted, "halted"),
+        (Self::Group, "group"),
+        (Self::GroupHalted, "group_halted"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -239,6 +238,34 @@ impl Hold {
 }
 
 impl Decision {
+    fn add_reloads(&mut self, settings: &Settings, work: &Work) {
+        for receiver in work.reloads.keys() {
+            match hold_on_a_reload(settings, work, receiver) {
+                Some(hold) => self.holds.push(hold.open_ended()),
+                None => self.reloads.push(receiver.clone()),
+            }
+        }
+        if work.report {
+            self.holds.push(Hold::Report.open_ended());
+        }
+    }
+
+    /// If the rollout was to go now, it waits instead, and what can be reloaded goes ahead.
+    pub fn hold_the_rollout(&mut self, hold: Hold, settings: &Settings, work: &Work) {
+        if self.roll {
+            *self = Self { holds: vec![hold.open_ended()], ..Self::default() };
+            self.add_reloads(settings, work);
+        }
+    }
+
+    /// The reloads that were to go now wait instead.
+    pub fn hold_the_reloads(&mut self, hold: Hold) {
+        if !self.reloads.is_empty() {
+            self.reloads.clear();
+            self.holds.insert(0, hold.open_ended());
+        }
+    }
+
     /// Whether the rollout goes now, or waits only for a good moment.
     pub fn will_roll(&self) -> bool {
         self.roll || self.is_held_by(Hold::Refreshing) || self.is_held_by(Hold::Syncing)

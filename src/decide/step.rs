@@ -1,6 +1,10 @@
 //! What one step of the decision code gives.
 
-use super::{assessment::Assessment, outcome::Order, rule::Hold};
+use super::{
+    assessment::{Assessment, Stall},
+    outcome::Order,
+    rule::Hold,
+};
 use crate::model::{
     clock::Time,
     notice::{Notice, Reason},
@@ -11,6 +15,7 @@ pub struct Step {
     /// `None` until the pod, its settings and all its sources have been read.
     pub assessment: Option<Assessment>,
     pub stale_since: Option<Time>,
+    pub last_reload: Option<Time>,
     pub orders: Vec<Order>,
     /// All that holds now. The same notice comes again at each step for as long as it does.
     pub notices: Vec<Notice>,
@@ -24,6 +29,12 @@ impl Step {
     /// Whether the baseline is taken, so that the application may start.
     pub fn is_settled(&self) -> bool {
         self.assessment.is_some()
+    }
+
+    /// Whether the workload's rollout cannot be started, or has stopped, because of a fault.
+    pub fn rollout_has_failed(&self) -> bool {
+        let stall = self.assessment.as_ref().and_then(|assessment| assessment.stall);
+        stall == Some(Stall::UnreadyPod) || self.notices.iter().any(|notice| notice.reason == Reason::RolloutFailed)
     }
 
     /// The most important reason for which a change waits.

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::model::{
     clock::Time,
+    digest::Digest,
     objects::{
         Owner,
         pod::Pod,
@@ -189,6 +190,17 @@ impl Surroundings {
         // A DaemonSet that adopts pods keeps their ControllerRevision under its old name, where it cannot be found.
         let all_are_updated = status_is_current && status.updated_replicas >= workload.replicas();
         (kind == WorkloadKind::DaemonSet && all_are_updated).then_some(true)
+    }
+
+    /// The digest of the template that the pod was made from, if its origin shows it.
+    pub fn own_template(&self) -> Option<Digest> {
+        self.origin.as_ref()?.template
+    }
+
+    /// Whether the pod's template and the current one are the same, apart from reroll's own annotations.
+    pub fn differs_only_by_the_stamp(&self) -> bool {
+        let own = self.origin.as_ref().and_then(|origin| origin.unstamped);
+        self.workload().is_some_and(|(_, workload)| own == Some(workload.spec.template.unstamped))
     }
 
     /// The ReplicaSet or ControllerRevision that holds the template that the pod was made from.

@@ -22,9 +22,10 @@ pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
         if source.is_path() {
             wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
         } else {
-            let lint = policy.gate.as_ref().and_then(|gate| gate.get(source)).map(|gated| gated.stock.clone());
+            let lint = policy.gate.as_ref().and_then(|gate| gate.get(source)).and_then(|gated| gated.stock.clone());
             let (referring, label) = (policy.referring_keys(source), policy.required_label(source).cloned());
-            wanted.objects.insert(source.clone(), WantedObject { yaml: watched.yaml.clone(), referring, label, lint });
+            let (yaml, validated) = (watched.yaml.clone(), watched.validated.clone());
+            wanted.objects.insert(source.clone(), WantedObject { yaml, validated, referring, label, lint });
         }
     }
     for pattern in &policy.patterns {

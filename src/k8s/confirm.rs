@@ -3,7 +3,7 @@
 use kube::core::params::GetParams;
 use serde::Deserialize;
 
-use super::{client::Api, error::Error};
+use super::{client::Api, error::Error, turns};
 use crate::{
     decide::{
         outcome::{Expectation, Failure},
@@ -25,9 +25,12 @@ pub async fn confirm(api: &Api, expectation: &Expectation) -> Result<(), Failure
         Err(error) if error.is(http::StatusCode::NOT_FOUND) => Err(Failure::Outdated),
         Err(error) => {
             let object = match expectation {
-                Expectation::Settings(workload, _) => format!("{}/{}", workload.kind, workload.name),
+                Expectation::Settings(workload, _) | Expectation::WorkloadVersion(workload, _) => {
+                    format!("{}/{}", workload.kind, workload.name)
+                }
                 Expectation::Version(source, _) => source.to_string(),
-                Expectation::Controller { pod, .. } => format!("pod/{pod}"),
+                Expectation::Controller { pod, .. } | Expectation::PodVersion { pod, .. } => format!("pod/{pod}"),
+                Expectation::Turn { lease, .. } => format!("lease/{lease}"),
             };
             Err(Failure::Unconfirmed(format!("{object} could not be read first: {error}")))
         }
@@ -44,12 +47,23 @@ async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, Error> {
         }
         Expectation::Version(source, version) => {
             let Some(resource) = source.kind.resource() else { return Ok(true) };
-            let object: MetadataOnly = api.call(api.resource("", resource).get_metadata(&source.name, &params)).await?;
-            Ok(object.metadata.resource_version == *version)
+            Ok(metadata(api, "", resource, &source.name).await?.resource_version == *version)
         }
         Expectation::Controller { pod, uid } => {
-            let object: MetadataOnly = api.call(api.resource("", "pods").get_metadata(pod, &params)).await?;
-            Ok(object.metadata.controller().is_some_and(|controller| controller.uid == *uid))
+            Ok(metadata(api, "", "pods", pod).await?.controller().is_some_and(|controller| controller.uid == *uid))
         }
+        Expectation::PodVersion { pod, version } => {
+            Ok(metadata(api, "", "pods", pod).await?.resource_version == *version)
+        }
+        Expectation::WorkloadVersion(name, version) => {
+            Ok(metadata(api, "apps", name.kind.resource(), &name.name).await?.resource_version == *version)
+        }
+        Expectation::Turn { lease, holder } => Ok(turns::read(api, lease).await?.turn_of(holder).is_some()),
     }
+}
+
+async fn metadata(api: &Api, group: &str, resource: &str, name: &str) -> Result<Meta, Error> {
+    let object: MetadataOnly =
+        api.call(api.resource(group, resource).get_metadata(name, &GetParams::default())).await?;
+    Ok(object.metadata)
 }

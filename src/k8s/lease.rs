@@ -14,13 +14,13 @@ use crate::{
     },
 };
 
-const GROUP: &str = "coordination.k8s.io";
-const RESOURCE: &str = "leases";
+pub(super) const GROUP: &str = "coordination.k8s.io";
+pub(super) const RESOURCE: &str = "leases";
 
 /// One Lease, and the annotation on it that holds the note.
 pub struct Lease {
     pub api: Api,
-    pub name: &'static str,
+    pub name: String,
     pub annotation: &'static str,
     /// The Lease is deleted with this object.
     pub owner: Owner,
@@ -34,8 +34,8 @@ pub struct LeaseState {
 }
 
 #[derive(Deserialize)]
-struct LeaseObject {
-    metadata: Meta,
+pub(super) struct LeaseObject {
+    pub metadata: Meta,
     #[serde(default, deserialize_with = "or_default")]
     spec: LeaseSpec,
 }
@@ -49,25 +49,20 @@ struct LeaseSpec {
 impl Lease {
     /// `None` if it does not exist.
     pub async fn read(&self) -> Result<Option<LeaseState>, Failure> {
-        match self.api.call(self.api.resource(GROUP, RESOURCE).get(self.name, &GetParams::default())).await {
+        match self.api.call(self.api.resource(GROUP, RESOURCE).get(&self.name, &GetParams::default())).await {
             Ok(object) => Ok(Some(self.state(object))),
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             Err(error) => Err(classify(&error, access())),
         }
     }
 
-    /// Replaces the state `known`, or creates the Lease. Fails as outdated if another pod has written it since.
-    pub async fn write(
-        &self,
-        known: Option<&LeaseState>,
-        holder: Option<&str>,
-        note: &str,
-    ) -> Result<LeaseState, Failure> {
+    /// Replaces the version `known`, or creates the Lease. Fails as outdated if another pod has written it since.
+    pub async fn write(&self, known: Option<&str>, holder: Option<&str>, note: &str) -> Result<LeaseState, Failure> {
         let Owner { api_version, kind, name, uid, .. } = &self.owner;
         let body = json!({
             "metadata": {
                 "name": self.name,
-                "resourceVersion": known.map(|known| &known.version),
+                "resourceVersion": known,
                 "annotations": {self.annotation: note},
                 "ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}],
             },
@@ -75,7 +70,7 @@ impl Lease {
         });
         let requests = self.api.resource(GROUP, RESOURCE);
         let request = match known {
-            Some(_) => requests.patch(self.name, &patch::params(), &Patch::Merge(&body)),
+            Some(_) => requests.patch(&self.name, &patch::params(), &Patch::Merge(&body)),
             None => requests.create(&PostParams::default(), body.to_string().into_bytes()),
         };
         let object = self.api.call(request).await.map_err(|error| classify(&error, access()))?;

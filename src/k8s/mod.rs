@@ -19,4 +19,5 @@ pub mod source;
 pub mod source_object;
 pub mod stream;
 mod string_map;
+pub mod turns;
 mod watch;

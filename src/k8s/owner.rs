@@ -51,10 +51,12 @@ pub async fn read_origin(observer: Observer, wanted: WantedOrigin) {
     loop {
         match get_origin(&observer.api, resource, &wanted.name.name).await {
             Ok(origin) => {
+                let template = origin.spec.template.or(origin.data.spec.template);
                 let read = ObservedOrigin {
                     name: wanted.name.clone(),
                     controller: origin.metadata.controller().cloned(),
-                    template: origin.spec.template.or(origin.data.spec.template).map(|template| template.digest),
+                    template: template.as_ref().map(|template| template.digest),
+                    unstamped: template.map(|template| template.unstamped),
                     read_for: wanted.read_for.clone(),
                 };
                 observer.reporter.report(Observation::Origin(read)).await;

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use crate::{
     decide::{
         input::Access,
-        outcome::{Failure, Patch},
+        outcome::{Failure, Patch, Reversal},
     },
     k8s::{client::Api, refusal::classify},
+    model::objects::workload::WorkloadKind,
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
 };
 
@@ -21,13 +22,26 @@ pub fn params() -> PatchParams {
 }
 
 pub async fn workload(api: &Api, patch: &Patch) -> Result<(), Failure> {
-    let access =
-        Access { group: "apps", resource: patch.kind.resource(), name: Some(patch.name.clone()), verbs: "patch" };
-    let patched = send(api, access, &patch.name, "application/json-patch+json", &operations(patch)).await?;
+    let patched = send_operations(api, patch.kind, &patch.name, operations(patch)).await?;
     if patched.pointer(&pointer(LAST_CHANGE)).and_then(Value::as_str) == Some(&patch.last_change) {
         Ok(())
     } else {
         Err(Failure::Refused("an admission webhook took reroll's annotations out of it".into()))
+    }
+}
+
+pub async fn revert(api: &Api, reversal: &Reversal) -> Result<(), Failure> {
+    let mut operations = tests(&reversal.uid, reversal.generation);
+    operations.extend(reversal.annotations.iter().map(|(annotation, value)| match value {
+        Some(value) => json!({"op": "add", "path": pointer(annotation), "value": value}),
+        None => json!({"op": "remove", "path": pointer(annotation)}),
+    }));
+    let patched = send_operations(api, reversal.workload.kind, &reversal.workload.name, operations).await?;
+    let on_template = |annotation: &str| patched.pointer(&pointer(annotation)).and_then(Value::as_str);
+    if reversal.annotations.iter().all(|(annotation, value)| on_template(annotation) == value.as_deref()) {
+        Ok(())
+    } else {
+        Err(Failure::Refused("an admission webhook changed reroll's annotations in it".into()))
     }
 }
 
@@ -42,19 +56,28 @@ fn pointer(annotation: &str) -> String {
     format!("{ANNOTATIONS}/{}", annotation.replace('/', "~1"))
 }
 
-/// The tests make it land only on the very spec that the decision was about. Status updates do not spoil it.
-fn operations(patch: &Patch) -> Value {
-    let mut operations = vec![
-        json!({"op": "test", "path": "/metadata/uid", "value": patch.uid}),
-        json!({"op": "test", "path": "/metadata/generation", "value": patch.generation}),
-    ];
+/// These make a patch land only on the very spec that the decision was about. Status updates do not spoil it.
+fn tests(uid: &str, generation: i64) -> Vec<Value> {
+    vec![
+        json!({"op": "test", "path": "/metadata/uid", "value": uid}),
+        json!({"op": "test", "path": "/metadata/generation", "value": generation}),
+    ]
+}
+
+fn operations(patch: &Patch) -> Vec<Value> {
+    let mut operations = tests(&patch.uid, patch.generation);
     if !patch.annotated {
         operations.push(json!({"op": "add", "path": ANNOTATIONS, "value": {}}));
     }
     for (annotation, value) in [(CHECKSUM, &patch.checksum), (LAST_CHANGE, &patch.last_change)] {
         operations.push(json!({"op": "add", "path": pointer(annotation), "value": value}));
     }
-    operations.into()
+    operations
+}
+
+async fn send_operations(api: &Api, kind: WorkloadKind, name: &str, operations: Vec<Value>) -> Result<Value, Failure> {
+    let access = Access { group: "apps", resource: kind.resource(), name: Some(name.to_owned()), verbs: "patch" };
+    send(api, access, name, "application/json-patch+json", &operations.into()).await
 }
 
 async fn send(

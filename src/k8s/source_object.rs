@@ -15,7 +15,7 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::SourceKind,
     },
-    policy::{keys::Keys, peers::Marks},
+    policy::{keys::Keys, peers::Marks, validate::SyntaxCheck},
 };
 
 #[derive(Default, Deserialize)]
@@ -51,13 +51,14 @@ impl SourceObject<'_> {
         Ok(size)
     }
 
-    /// `yaml` picks the keys that are also compared as YAML.
-    pub fn digest(&self, kind: SourceKind, yaml: &Keys) -> Result<ObservedSource, Error> {
+    /// `yaml` picks the keys that are also compared as YAML, and `validated` those whose syntax is checked.
+    pub fn digest(&self, kind: SourceKind, yaml: &Keys, validated: &Keys) -> Result<ObservedSource, Error> {
         let meta = &self.metadata;
         // With no managers at all, nothing is known of edits. The creation would pass for the latest.
         let created = meta.creation_timestamp.filter(|_| !meta.managed_fields.is_empty());
         let edited = meta.managed_fields.last_edit().max(created);
-        let keys = self.snapshot(kind, yaml)?;
+        let mut syntax = SyntaxCheck::new(validated);
+        let keys = self.snapshot(kind, yaml, &mut syntax)?;
         let (writers, keys) = (meta.managed_fields.writers(keys.names())?, Some(keys));
         Ok(ObservedSource {
             sighting: Sighting { keys, version: meta.resource_version.clone(), edited, created, blind_since: None },
@@ -65,6 +66,7 @@ impl SourceObject<'_> {
             marks: self.marks()?,
             immutable: self.immutable,
             writers,
+            syntax,
             ..ObservedSource::default()
         })
     }
@@ -113,16 +115,16 @@ impl SourceObject<'_> {
         select(self.metadata.labels, wanted)
     }
 
-    fn snapshot(&self, kind: SourceKind, yaml: &Keys) -> Result<Snapshot, Error> {
+    fn snapshot(&self, kind: SourceKind, yaml: &Keys, syntax: &mut SyntaxCheck) -> Result<Snapshot, Error> {
         let mut entries = Vec::new();
         for (map, is_base64) in [(self.data, kind == SourceKind::Secret), (self.binary_data, true)] {
             map.for_each(|key, value| {
-                let (text, as_yaml) = (value.decode()?, yaml.matches(&key));
-                let entry = if is_base64 {
-                    Entry::of(&STANDARD.decode(text.as_bytes()).map_err(|_| Error::Decode(0))?, as_yaml)
-                } else {
-                    Entry::of(text.as_bytes(), as_yaml)
-                };
+                let text = value.decode()?;
+                let decoded = is_base64.then(|| STANDARD.decode(text.as_bytes())).transpose();
+                let decoded = decoded.map_err(|_| Error::Decode(0))?;
+                let bytes = decoded.as_deref().unwrap_or(text.as_bytes());
+                syntax.take(&key, bytes);
+                let entry = Entry::of(bytes, yaml.matches(&key));
                 entries.push((key, entry));
                 Ok(())
             })?;
@@ -153,7 +155,7 @@ mod tests {
     use crate::k8s::error::decode;
 
     fn digest(kind: SourceKind, json: &str) -> Result<ObservedSource, Error> {
-        decode::<SourceObject<'_>>(json.as_bytes())?.digest(kind, &Keys::default())
+        decode::<SourceObject<'_>>(json.as_bytes())?.digest(kind, &Keys::default(), &Keys::default())
     }
 
     #[test]

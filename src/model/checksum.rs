@@ -5,6 +5,9 @@ use super::{
     source::{Source, SourceKind},
 };
 
+/// The annotation on the pod template that holds the checksum.
+pub const CHECKSUM: &str = "reroll/checksum";
+
 /// Checksums of another version say nothing about this one's, so they count as missing.
 pub const CHECKSUM_PREFIX: &str = "v1:";
 

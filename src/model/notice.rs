@@ -15,6 +15,7 @@ pub const MAX_MESSAGE_BYTES: usize = 1024;
 pub enum Reason {
     Watching,
     RolloutTriggered,
+    RolloutReverted,
     Reloaded,
     Refreshed,
     ChangeDeferred,
@@ -29,11 +30,12 @@ pub enum Reason {
     RestartLoop,
     ReloadFailed,
     RefreshFailed,
+    SettingsRestored,
     SidecarFault,
 }
 
 impl Reason {
-    pub const WARNINGS: [Self; 11] = [
+    pub const WARNINGS: [Self; 12] = [
         Self::SourceMissing,
         Self::AccessDenied,
         Self::AnnotationInvalid,
@@ -44,6 +46,7 @@ impl Reason {
         Self::RestartLoop,
         Self::ReloadFailed,
         Self::RefreshFailed,
+        Self::SettingsRestored,
         Self::SidecarFault,
     ];
 

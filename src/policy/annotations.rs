@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::model::{last_change, objects::Annotations};
+use crate::model::{checksum, last_change, objects::Annotations};
 
 pub const PREFIX: &str = "reroll/";
 
@@ -23,14 +23,18 @@ pub const FAST_SYNC: &str = "reroll/fast-sync";
 pub const CONTAINERS: &str = "reroll/containers";
 pub const REFRESH: &str = "reroll/refresh";
 pub const SYNC_TIMEOUT: &str = "reroll/sync-timeout";
+pub const MAX_PARALLEL: &str = "reroll/max-parallel";
+pub const SETTLE: &str = "reroll/settle";
+pub const GROUP: &str = "reroll/group";
+pub const VALIDATE: &str = "reroll/validate";
 
 /// Written by reroll on the pod template.
-pub const CHECKSUM: &str = "reroll/checksum";
+pub const CHECKSUM: &str = checksum::CHECKSUM;
 pub const LAST_CHANGE: &str = last_change::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 
-pub const SETTINGS: [&str; 17] = [
+pub const SETTINGS: [&str; 21] = [
     WATCH,
     AUTO,
     IGNORE,
@@ -48,11 +52,16 @@ pub const SETTINGS: [&str; 17] = [
     CONTAINERS,
     REFRESH,
     SYNC_TIMEOUT,
+    MAX_PARALLEL,
+    SETTLE,
+    GROUP,
+    VALIDATE,
 ];
 pub const WRITTEN: [&str; 3] = [CHECKSUM, LAST_CHANGE, SYNC];
 
 /// Without one of these, reroll could restart a pod at a time or in a way that its owner ruled out.
-const RESTRAINTS: [&str; 8] = [IGNORE, WINDOW, SUSPEND, ACTION, SIGNAL, PROCESS, URL, CONTAINERS];
+const RESTRAINTS: [&str; 12] =
+    [IGNORE, WINDOW, SUSPEND, ACTION, SIGNAL, PROCESS, URL, CONTAINERS, MAX_PARALLEL, SETTLE, GROUP, VALIDATE];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {

@@ -1,10 +1,10 @@
 //! Which sources must pass a check before one component restarts, and which findings concern it.
 
-use super::launch::Launch;
+use super::{keys::Keys, launch::Launch};
 use crate::model::{finding::Finding, premise::Premise, source::Source};
 
-/// The sources that can keep one component from starting.
-#[derive(Clone, Debug, PartialEq)]
+/// The sources that can keep one component from starting: those of its profile, and those in `reroll/validate`.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Gate {
     pub sources: Vec<GatedSource>,
     pub(super) component: String,
@@ -14,8 +14,10 @@ pub struct Gate {
 #[derive(Clone, Debug, PartialEq)]
 pub struct GatedSource {
     pub source: Source,
-    /// Its name in a stock install, which tells the check what it is.
-    pub stock: Source,
+    /// Set if the profile's lint checks it: its name in a stock install, which tells the lint what it is.
+    pub stock: Option<Source>,
+    /// The keys whose syntax is checked.
+    pub validated: Keys,
     /// The component does not start without it.
     pub is_required: bool,
     /// Every Role lets the sidecar read the main source. An older Role may not grant the others.
@@ -34,7 +36,17 @@ impl Gate {
     }
 
     pub fn by_stock_name(&self, stock: &Source) -> Option<&GatedSource> {
-        self.sources.iter().find(|gated| gated.stock == *stock)
+        self.sources.iter().find(|gated| gated.stock.as_ref() == Some(stock))
+    }
+
+    /// Has the syntax of these keys checked, beside any lint of their source.
+    pub(super) fn validate(&mut self, source: &Source, validated: Keys) {
+        if let Some(gated) = self.sources.iter_mut().find(|gated| gated.source == *source) {
+            gated.validated = validated;
+        } else {
+            let source = source.clone();
+            self.sources.push(GatedSource { source, stock: None, validated, is_required: false, is_main: false });
+        }
     }
 
     /// The premises under which a finding affects this component. `None` if it never does.

@@ -24,7 +24,9 @@ pub mod rights;
 pub mod settings;
 #[cfg(test)]
 mod tests;
+pub mod turns;
 pub mod uses;
+pub mod validate;
 pub mod watched;
 pub mod window;
 

@@ -168,7 +168,8 @@ impl Profiles {
         };
         let gated = |row: &GateRow| GatedSource {
             source: rename(&row.source),
-            stock: row.source.clone(),
+            stock: Some(row.source.clone()),
+            validated: Keys::default(),
             is_required: row.required,
             is_main: row.source == main_source,
         };

@@ -13,7 +13,7 @@ use super::{
     profile::{InstalledProfile, Profiles},
     resolved::Policy,
     settings::Settings,
-    uses,
+    uses, validate,
     watched::Rule,
 };
 use crate::model::source::Source;
@@ -24,7 +24,7 @@ pub struct Parsed {
     /// With defaults in place of whatever is wrong.
     pub policy: Policy,
     pub errors: Vec<Problem>,
-    /// Settings of other reloaders that reroll cannot honour. The rest of the policy stands.
+    /// Settings that have no effect, such as those of other reloaders that reroll cannot honour. The rest stand.
     pub warnings: Vec<Problem>,
 }
 
@@ -60,6 +60,9 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
         policy.add(source.clone(), Rule::named(keys), !consumed && !source.is_path());
     }
     add_peers(&mut policy, &peers, auto.is_none() && profile.is_none());
+    let mut warnings = peers.warnings;
+    warnings.extend(add_validated(&mut policy, &mut reader));
+    warnings.extend(idle_turn_setting(&policy, &reader));
     policy.add_gated_sources();
     if let Some(dependents) = policy.dependents.as_ref().filter(|_| policy.settings.action == Action::Refresh) {
         // It is read only to see whether the key is there.
@@ -76,7 +79,31 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
     }
     let watched_paths = policy.sources.keys().filter(|source| source.is_path());
     policy.path_mounts = watched_paths.flat_map(|path| paths::mounts_of(path, subject.spec)).collect();
-    Parsed { policy, errors: reader.errors, warnings: peers.warnings }
+    Parsed { policy, errors: reader.errors, warnings }
+}
+
+/// Returns a warning for each source in `reroll/validate` that is not watched.
+fn add_validated(policy: &mut Policy, reader: &mut Reader) -> Vec<Problem> {
+    let mut warnings = Vec::new();
+    for (source, keys) in reader.get(annotations::VALIDATE, validate::parse).unwrap_or_default() {
+        if !policy.validate(&source, keys) {
+            let cause = format!("{source} is not watched, so it is not checked; correct the name, or watch it");
+            warnings.push(Problem::new(annotations::VALIDATE, cause));
+        }
+    }
+    warnings
+}
+
+/// No error, so that a change of the action alone is never refused.
+fn idle_turn_setting(policy: &Policy, reader: &Reader) -> Option<Problem> {
+    use annotations::{GROUP, MAX_PARALLEL, SETTLE};
+    if reader.has(MAX_PARALLEL) && !policy.settings.reloads() {
+        let cause = "it limits reloads in place, and no action is signal or http; \
+            the pace of a rollout is set by the workload's maxUnavailable";
+        return Some(Problem::new(MAX_PARALLEL, cause));
+    }
+    let is_alone = reader.has(SETTLE) && !reader.has(MAX_PARALLEL) && !reader.has(GROUP);
+    is_alone.then(|| Problem::new(SETTLE, format!("it has no effect without {MAX_PARALLEL} or {GROUP}")))
 }
 
 /// Watches the keys that the pod spec takes from each `wanted` source.

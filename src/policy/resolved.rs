@@ -15,6 +15,7 @@ use super::{
     peers::{MarkCondition, Pattern},
     references::{References, Referring},
     settings::Settings,
+    turns::Parallelism,
     uses::Use,
     watched::{Rule, Watched},
 };
@@ -128,7 +129,14 @@ impl Policy {
         let only_paths =
             self.patterns.is_empty() && !self.sources.is_empty() && self.sources.keys().all(Source::is_path);
         let one_reload = self.settings.action.reload().is_some() && self.settings.containers.is_empty();
-        !(only_paths && one_reload) || self.may_roll()
+        // No flag stands for these.
+        let needs_annotations = self.gate.is_some() || self.settings.turns.max_parallel.is_some();
+        !(only_paths && one_reload) || needs_annotations || self.may_roll()
+    }
+
+    /// How many replicas may reload at once. `None` if they take no turns.
+    pub fn parallel_reloads(&self) -> Option<Parallelism> {
+        self.settings.turns.max_parallel.filter(|_| self.settings.reloads())
     }
 
     /// The volumes that the sidecar should mount, to see the files that the pod really got.
@@ -171,8 +179,19 @@ impl Policy {
     /// Follows the gate's sources, also those that are ignored. That makes none of their keys count as a change.
     pub(super) fn add_gated_sources(&mut self) {
         for gated in self.gate.clone().into_iter().flat_map(|gate| gate.sources) {
-            self.observe(gated.source).expected |= gated.is_required;
+            let watched = self.observe(gated.source);
+            watched.expected |= gated.is_required;
+            watched.validated = gated.validated;
         }
+    }
+
+    /// Puts keys of `source` behind the gate. False if no change to that source is watched.
+    pub(super) fn validate(&mut self, source: &Source, keys: Keys) -> bool {
+        let is_watched = self.sources.contains_key(source) || self.matches_a_pattern(source);
+        if is_watched {
+            self.gate.get_or_insert_default().validate(source, keys);
+        }
+        is_watched
     }
 
     /// Has `source` read, whether or not a change to it causes anything.
@@ -188,7 +207,8 @@ impl Policy {
             return;
         }
         let yaml = self.yaml.get(&source).cloned().unwrap_or_default();
-        let watched = self.sources.entry(source).or_insert_with(|| Watched { ignored, yaml, ..Watched::default() });
+        let watched = self.sources.entry(source).or_insert_with(|| Watched { ignored, ..Watched::default() });
+        watched.yaml = yaml;
         watched.rules.push(rule);
         watched.expected |= expected;
         watched.is_only_referred_to = false;

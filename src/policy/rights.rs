@@ -5,9 +5,12 @@ use serde::Serialize;
 use super::{
     dependents::{Dependents, LEDGER_LEASE},
     resolved::Policy,
+    turns,
     uses::Use,
 };
 use crate::model::{objects::workload::WorkloadKind, source::SourceKind};
+
+pub const LEASES: &str = "coordination.k8s.io";
 
 const READ: [Verb; 3] = [Verb::Get, Verb::List, Verb::Watch];
 
@@ -16,6 +19,7 @@ const READ: [Verb; 3] = [Verb::Get, Verb::List, Verb::Watch];
 #[serde(rename_all = "lowercase")]
 pub enum Verb {
     Create,
+    Delete,
     Get,
     List,
     Patch,
@@ -26,6 +30,7 @@ impl Verb {
     pub fn name(self) -> &'static str {
         match self {
             Self::Create => "create",
+            Self::Delete => "delete",
             Self::Get => "get",
             Self::List => "list",
             Self::Patch => "patch",
@@ -83,12 +88,30 @@ pub fn needed(
     // Pod names are generated, so a Role cannot list them.
     rights.push(Right::on_all("", "pods", &read_and_patch_if(policy.settings.fast_sync)));
     rights.push(Right::on_all("", "events", &[Verb::Create]));
+    rights.extend(workload.into_iter().flat_map(|(kind, name)| on_turns(policy, kind, name)));
+    rights
+}
+
+fn on_turns(policy: &Policy, kind: WorkloadKind, workload: &str) -> Vec<Right> {
+    let mut rights = Vec::new();
+    let on_lease = |name: String, verbs: &[Verb]| Right::on_all(LEASES, "leases", verbs).only(vec![name]);
+    if policy.parallel_reloads().is_some() {
+        rights.push(on_lease(turns::reload_lease(kind, workload), &read_and_patch_if(true)));
+    }
+    if let Some(group) = &policy.settings.turns.group {
+        // Each holder becomes the Lease's owner. Some clusters, such as OpenShift, ask for `delete` to allow that.
+        let verbs = [Verb::Get, Verb::List, Verb::Watch, Verb::Patch, Verb::Delete];
+        rights.push(on_lease(turns::group_lease(group), &verbs));
+    }
+    if !rights.is_empty() {
+        // A Role cannot limit `create` to a name.
+        rights.push(Right::on_all(LEASES, "leases", &[Verb::Create]));
+    }
     rights
 }
 
 /// The rights to refresh the profile's dependents, and to wait for their syncs. Restarts work without them.
 pub fn on_dependents(policy: &Policy) -> Vec<Right> {
-    const LEASES: &str = "coordination.k8s.io";
     let Some(Dependents { group, resource, .. }) = &policy.dependents else { return Vec::new() };
     if policy.refreshed_dependents().is_some() {
         return vec![

@@ -6,6 +6,7 @@ use super::{
     action::{Action, HttpReload, Reload, parse_process},
     annotations::{self as names, Reader, boolean, not_one_of},
     containers, duration,
+    turns::TurnSettings,
     window::Window,
 };
 use crate::model::objects::pod::PodSpec;
@@ -25,6 +26,7 @@ pub struct Settings {
     pub refresh: bool,
     /// The longest time for which a rollout waits for the dependents' running syncs.
     pub sync_timeout: Duration,
+    pub turns: TurnSettings,
 }
 
 impl Default for Settings {
@@ -39,6 +41,7 @@ impl Default for Settings {
             fast_sync: false,
             refresh: true,
             sync_timeout: Duration::from_mins(2),
+            turns: TurnSettings::default(),
         }
     }
 }
@@ -60,9 +63,15 @@ impl Settings {
             fast_sync: reader.get(names::FAST_SYNC, boolean).unwrap_or(default.fast_sync),
             refresh: reader.get(names::REFRESH, boolean).unwrap_or(default.refresh),
             sync_timeout: reader.get(names::SYNC_TIMEOUT, duration::parse).unwrap_or(default.sync_timeout),
+            turns: TurnSettings::read(reader),
         };
         settings.check_the_refresh(reader);
         settings
+    }
+
+    /// Whether some container's action is a reload in place.
+    pub fn reloads(&self) -> bool {
+        std::iter::once(&self.action).chain(self.containers.values()).any(|action| action.reload().is_some())
     }
 
     fn check_the_refresh(&self, reader: &mut Reader) {

@@ -50,6 +50,8 @@ pub struct Watched {
     pub ignored: Keys,
     /// The keys that are compared as YAML.
     pub yaml: Keys,
+    /// The keys that must parse.
+    pub validated: Keys,
     /// The program reads it through the API, or nobody said how. So its loss is taken as a fault, and not as a change.
     pub expected: bool,
     /// The keys that settings refer to, by the digests of their names, each with such a setting.

@@ -8,7 +8,7 @@ use prometheus_client::{
 };
 
 use crate::{
-    decide::{Step, input::WatchSubject, rule::Hold},
+    decide::{Step, input::WatchSubject, rule::Hold, turns::view::TurnView},
     model::{clock::Time, notice::Reason},
 };
 
@@ -21,6 +21,10 @@ pub struct Metrics {
     held: Family<Label, Gauge>,
     rollouts: Counter,
     reloads: Counter,
+    /// A family, so that it is absent until there has been a reload.
+    last_reload: Family<[(&'static str, String); 0], Gauge>,
+    rollout_failed: Gauge,
+    turn_failed: Family<Label, Gauge>,
     failures: Family<Label, Counter>,
     contact: Family<Label, Gauge>,
     versions: Family<Label, Gauge>,
@@ -49,6 +53,9 @@ impl Metrics {
         registry.register("held", "Why a change is held", self.held.clone());
         registry.register("rollouts", "Rollouts that this sidecar started", self.rollouts.clone());
         registry.register("reloads", "Reloads in place that succeeded", self.reloads.clone());
+        registry.register("last_reload_seconds", "Unix time of the last reload in place", self.last_reload.clone());
+        registry.register("rollout_failed", "Whether the rollout has failed", self.rollout_failed.clone());
+        registry.register("turn_failed", "Whether a failed turn halts the others", self.turn_failed.clone());
         registry.register("failures", "Warnings and failed retries, by Event reason", self.failures.clone());
         registry.register(
             "watch_last_contact_seconds",
@@ -91,10 +98,27 @@ impl Metrics {
         for (hold, name) in Hold::NAMED {
             self.held.get_or_create(&[("reason", name.to_owned())]).set((step.hold() == Some(hold)).into());
         }
+        if let Some(time) = step.last_reload {
+            self.last_reload.get_or_create(&[]).set(time.unix_seconds());
+        }
+        self.rollout_failed.set(step.rollout_has_failed().into());
+        if let Some(assessment) = &step.assessment {
+            self.publish_turns("reloads", assessment.reload_turns.as_ref());
+            self.publish_turns("group", assessment.group_turns.as_ref());
+        }
         for (subject, version) in versions.into_iter().filter(|_| step.is_settled()) {
             if let Ok(version) = version.parse() {
                 self.versions.get_or_create(&object(&subject)).set(version);
             }
+        }
+    }
+
+    fn publish_turns(&self, lease: &str, view: Option<&TurnView>) {
+        let label = [("lease", lease.to_owned())];
+        if let Some(view) = view {
+            self.turn_failed.get_or_create(&label).set(view.failed.is_some().into());
+        } else {
+            self.turn_failed.remove(&label);
         }
     }
 }

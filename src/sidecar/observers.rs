@@ -99,6 +99,8 @@ impl Observers {
             WatchSubject::Source(source) => running.objects.get(source) != wanted.objects.get(source),
             WatchSubject::Names(kind) => running.patterns.get(kind) != wanted.patterns.get(kind),
             WatchSubject::Dependency => running.dependency != wanted.dependency,
+            WatchSubject::Lease(name) => !wanted.leases.contains(name),
+            WatchSubject::Holder => running.holder != wanted.holder,
             WatchSubject::Pod | WatchSubject::Volume(_) => false,
         };
         for (subject, task) in self.watches.extract_if(.., |subject, _| is_outdated(subject)) {
@@ -126,6 +128,12 @@ impl Observers {
         if let Some(dependency) = &wanted.dependency {
             self.start(WatchSubject::Dependency, |observer| k8s::dependency::poll(observer, dependency.clone()));
         }
+        for lease in &wanted.leases {
+            self.start(WatchSubject::Lease(lease.clone()), |observer| k8s::turns::follow(observer, lease.clone()));
+        }
+        if let Some(selector) = &wanted.holder {
+            self.start(WatchSubject::Holder, |observer| k8s::turns::poll_the_holder(observer, selector.clone()));
+        }
         for (kind, patterns) in &wanted.patterns {
             self.start(WatchSubject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));
         }
@@ -138,7 +146,7 @@ impl Observers {
     ) {
         let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) else { return };
         // These are read and not watched, so their silence means nothing.
-        if !matches!(subject, WatchSubject::Origin | WatchSubject::Dependency) {
+        if !matches!(subject, WatchSubject::Origin | WatchSubject::Dependency | WatchSubject::Holder) {
             self.metrics.expect_contact(&subject);
         }
         let observer = Observer { api: api.clone(), reporter: self.reporter.clone() };

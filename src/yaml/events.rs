@@ -23,6 +23,8 @@ pub struct Events<'a> {
     line: usize,
     /// How many brackets and braces are open.
     flow_depth: usize,
+    /// Whether to refuse what only go-yaml does.
+    is_for_go: bool,
     /// After an error over what go-yaml accepts, the text with that one place respelt.
     pub respelt: Option<String>,
 }
@@ -35,7 +37,13 @@ impl<'a> Events<'a> {
         // Left to guess, it takes any character from U+F000 up for a broken byte order mark.
         parser.set_encoding(Encoding::Utf8);
         parser.set_input(BufReader::with_capacity(CHUNK, text.as_bytes().chain(ending.as_bytes())));
-        Self { parser, text, last_line: text.lines().count().max(1), line: 1, flow_depth: 0, respelt: None }
+        let last_line = text.lines().count().max(1);
+        Self { parser, text, last_line, line: 1, flow_depth: 0, is_for_go: true, respelt: None }
+    }
+
+    /// For a text that a program in any language may read.
+    pub fn for_any_reader(text: &'a str) -> Self {
+        Self { is_for_go: false, ..Self::new(text) }
     }
 
     /// The next event and the line it starts on. Not to be called again after an error.
@@ -53,7 +61,9 @@ impl<'a> Events<'a> {
             value.pop();
         }
         self.line = self.line_of(event.start_mark);
-        self.refuse_what_go_yaml_does(&event)?;
+        if self.is_for_go {
+            self.refuse_what_go_yaml_does(&event)?;
+        }
         Ok((event.data, self.line))
     }
 

@@ -19,6 +19,7 @@ mod scalar;
 mod scalars;
 #[cfg(test)]
 mod strategies;
+mod syntax;
 
 pub use emit::emit;
 pub use error::{Cause, Error, MAX_DEPTH};
@@ -30,3 +31,4 @@ pub use node::{Entry, Kind, Node};
 pub use parse::parse;
 pub use parse::{FirstDocument, fold_items, parse_first, parse_within};
 pub use scalars::fold_values;
+pub use syntax::check_syntax;

@@ -1,13 +1,6 @@
 //! Rollouts that Kubernetes cannot finish, refuses, or is told to undo.
 
-use crate::harness::{App, Spec, api, ensure, json, until};
-
-/// A pod that starts with `a=broken` never gets Ready.
-fn breakable(spec: Spec) -> Spec {
-    spec.container(
-        json!({"readinessProbe": {"exec": {"command": ["sh", "-c", "[ $a != broken ]"]}, "periodSeconds": 2}}),
-    )
-}
+use crate::harness::{App, Pod, Spec, api, ensure, json, text, until};
 
 in_shapes!(on_delete_is_patched_once_and_explained: statefulset_env, daemonset_env);
 fn on_delete_is_patched_once_and_explained(spec: Spec) {
@@ -49,7 +42,7 @@ fn a_paused_deployment_holds_until_it_is_resumed() {
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_statefulset_stuck_on_an_unready_pod_is_explained() {
-    let app = breakable(Spec::shaped("statefulset_env")).deploy();
+    let app = Spec::shaped("statefulset_env").breakable().deploy();
     let first = app.pod();
     app.set("a", "broken");
     until("the broken pod runs", || {
@@ -64,18 +57,30 @@ fn a_statefulset_stuck_on_an_unready_pod_is_explained() {
 
 in_shapes!(a_rollout_that_stops_making_progress_is_reported: deployment_env, daemonset_env);
 fn a_rollout_that_stops_making_progress_is_reported(spec: Spec) {
-    let app = breakable(spec).sidecar_env("REROLL_PROGRESS_DEADLINE", "10s").deploy();
+    let app = spec.breakable().sidecar_env("REROLL_PROGRESS_DEADLINE", "10s").deploy();
     if app.workload["kind"] == "Deployment" {
         app.patch_spec(&json!({"progressDeadlineSeconds": 10}));
     }
     app.set("a", "broken");
-    app.expect_event("RolloutFailed", &["kubectl"]);
+    // A Deployment starts the new pod first. A DaemonSet first removes the old one.
+    let advice =
+        if app.workload["kind"] == "Deployment" { "After a revert" } else { "undo of the rollout would not help" };
+    let event = app.expect_event("RolloutFailed", &["Fix or revert the config", advice]);
+    assert!(!text(&event["message"]).contains("rollout undo"), "{event}");
+    until("a sidecar reports the failure", || {
+        let has_failed = |pod: &Pod| pod.metrics().is_ok_and(|it| it.sum("reroll_rollout_failed") == Some(1.0));
+        ensure(app.pods().iter().any(has_failed), "none does")
+    });
     assert_eq!(app.rollouts(), 1);
+
+    app.set("a", "1");
+    app.expect_running("1");
+    app.pod().expect_metric("reroll_rollout_failed", |failed| failed == 0.0);
 }
 
 /// Rolls out a change whose pods never get Ready, so that the old pod lives on.
 fn start_a_doomed_rollout(spec: Spec) -> App {
-    let app = breakable(spec).deploy();
+    let app = spec.breakable().deploy();
     if app.workload["kind"] == "DaemonSet" {
         app.patch_spec(&json!({"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}}));
     }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{App, Folder, Pod, Spec, config_map, ensure, json, programs, text, until};
+use crate::harness::{App, Folder, Pod, Spec, config_map, ensure, json, nginx, nginx_conf, programs, text, until};
 
 fn with_fast_sync(spec: Spec) -> Spec {
     spec.annotate("reroll/fast-sync", "true")
@@ -106,25 +106,6 @@ fn a_go_program_is_not_signalled_while_it_starts_even_after_a_slow_entrypoint() 
     assert_eq!(pod.readings().unwrap(), ["1", "2"]);
     let log = pod.logs("reroll").unwrap();
     assert!(!log.contains("ReloadFailed"), "{log}");
-}
-
-fn nginx_conf(server: &str) -> String {
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path /tmp/{it};"));
-    format!(
-        "daemon off; pid /tmp/nginx.pid; error_log stderr notice; worker_processes 2; events {{}}
-         http {{ access_log /dev/stdout; {} server {{ listen 8080; {server} }} }}",
-        temporary.concat()
-    )
-}
-
-fn nginx(server: &str) -> Spec {
-    with_fast_sync(Spec::shaped("deployment_volume"))
-        .source(config_map("config", &json!({"a": "1", "b": nginx_conf(server)})))
-        .container(json!({
-            "image": "nginx:test",
-            "command": ["nginx", "-e", "stderr", "-c", "/config/b"],
-            "securityContext": {"runAsUser": 1000},
-        }))
 }
 
 #[test]

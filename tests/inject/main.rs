@@ -10,6 +10,7 @@ mod programs;
 mod rights;
 mod sidecar;
 mod streams;
+mod turns;
 
 use std::process::Command;
 

@@ -31,7 +31,7 @@ pub struct Record {
 
 impl Record {
     pub fn new(api: Api, owner: Owner, pod: String) -> Self {
-        let lease = Lease { api, name: LEDGER_LEASE, annotation: LEDGER_ANNOTATION, owner };
+        let lease = Lease { api, name: LEDGER_LEASE.to_owned(), annotation: LEDGER_ANNOTATION, owner };
         Self { lease, pod, state: None, unchanged_since: Instant::now(), refusal: None }
     }
 
@@ -51,7 +51,7 @@ impl Record {
         }
         let holder = ledger.next_pass().map(|_| self.pod.as_str());
         let note = serde_json::to_string(ledger).unwrap_or_default();
-        let written = self.lease.write(self.state.as_ref(), holder, &note).await;
+        let written = self.lease.write(self.state.as_ref().map(|state| state.version.as_str()), holder, &note).await;
         self.note(written.map(Some))
     }
 

@@ -11,9 +11,13 @@ mod placeholders;
 mod premises;
 mod secrets;
 mod unread;
+mod validated;
 mod workload;
 
-use self::{chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests, secrets::Secrets};
+use self::{
+    chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests, secrets::Secrets,
+    validated::ValidatedKeys,
+};
 use crate::{
     argocd::{
         lint::{Config, Input},
@@ -88,12 +92,13 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
     let embedded = chart_places::embedded(documents)?;
     let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
-    let mut secrets = Secrets::default();
+    let (mut secrets, mut validated) = (Secrets::default(), ValidatedKeys::default());
     for object in objects() {
         object.check_kind()?;
         lint_inputs.extend(Form::find(&object).iter().map(|form| form.lint_input(&object)));
         manifests.add(&object);
         secrets.add(&object);
+        validated.add(&object);
     }
     // Every source is linted in one call, so that one time limit covers the whole input.
     let mut findings = worker::check_all_blocking(lint_inputs)?.into_iter();
@@ -114,6 +119,10 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
         }
         if let Some(diagnostics) = unread::check(&object).or_else(|| config_map::misplaced_keys(&object)) {
             outcome.other_sources += usize::from(forms.is_empty());
+            found.extend(diagnostics);
+        }
+        if let Some(diagnostics) = validated.check(&object) {
+            outcome.validated_sources += 1;
             found.extend(diagnostics);
         }
         if let Some(diagnostics) = workload::check(&object) {

@@ -15,6 +15,8 @@ pub struct CheckResult {
     pub configs: usize,
     /// How many of Argo CD's other ConfigMaps and Secrets were.
     pub other_sources: usize,
+    /// How many ConfigMaps and Secrets were checked for `reroll/validate`.
+    pub validated_sources: usize,
     pub workloads: usize,
 }
 
@@ -34,7 +36,12 @@ impl CheckResult {
             "errors": self.count(Severity::Error),
             "warnings": self.count(Severity::Warning),
             "notes": self.count(Severity::Note),
-            "checked": {"argocdCm": self.configs, "otherSources": self.other_sources, "workloads": self.workloads},
+            "checked": {
+                "argocdCm": self.configs,
+                "otherSources": self.other_sources,
+                "validatedSources": self.validated_sources,
+                "workloads": self.workloads,
+            },
         })
     }
 }
@@ -48,10 +55,10 @@ impl fmt::Display for CheckResult {
         let totals = [Severity::Error, Severity::Warning, Severity::Note]
             .map(|severity| counted(self.count(severity), &severity.to_string()));
         let workloads = counted(self.workloads, "annotated workload");
-        let others = match self.other_sources {
-            0 => String::new(),
-            count => format!(", {}", counted(count, "other Argo CD source")),
-        };
+        let others = [(self.other_sources, "other Argo CD source"), (self.validated_sources, "validated source")];
+        let others = others
+            .map(|(count, noun)| if count == 0 { String::new() } else { format!(", {}", counted(count, noun)) })
+            .concat();
         writeln!(f, "checked {} argocd-cm{others} and {workloads}: {}", self.configs, totals.join(", "))
     }
 }

@@ -8,11 +8,18 @@ use crate::{
 
 /// Turns each error in such a value into a note, since Argo CD will get other text.
 pub fn excuse(findings: &mut [Finding], input: &Input, object: &Object<'_>) {
-    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error) {
-        if let Some(tool) = input.data.get(&finding.key).and_then(|value| tool_for(value, object)) {
-            finding.severity = Severity::Note;
-            finding.effect = format!("{}, unless {tool} replaces the value first", finding.effect);
+    for finding in findings {
+        if let Some(value) = input.data.get(&finding.key) {
+            excuse_one(finding, value, object);
         }
+    }
+}
+
+/// The same for one finding, and the value that it is about.
+pub fn excuse_one(finding: &mut Finding, value: &str, object: &Object<'_>) {
+    if let Some(tool) = tool_for(value, object).filter(|_| finding.severity == Severity::Error) {
+        finding.severity = Severity::Note;
+        finding.effect = format!("{}, unless {tool} replaces the value first", finding.effect);
     }
 }
 

@@ -22,6 +22,7 @@ mod sidecar;
 mod signals;
 mod target;
 mod tokens;
+mod turns;
 mod user;
 
 pub use self::{

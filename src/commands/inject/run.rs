@@ -14,7 +14,7 @@ use super::{
     record::Record,
     select,
     target::Target,
-    tokens, user,
+    tokens, turns, user,
 };
 use crate::{
     commands::{references::references_in, workload::WorkloadManifest},
@@ -125,6 +125,7 @@ impl Run<'_> {
         }
         pod::add(value, target, self.options, user, &tokens, record, &mut self.warnings)?;
         advice::on_policy(target, &mut self.warnings);
+        turns::advise(target, &mut self.warnings);
 
         let object = &target.workload.object;
         let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);

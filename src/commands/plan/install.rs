@@ -5,11 +5,13 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-
 use crate::{
     argocd::{lint, worker},
-    commands::{references::references_of, workload::WorkloadManifest},
+    commands::{
+        references::references_of,
+        source_values::{self, source_of},
+        workload::WorkloadManifest,
+    },
     manifest::{self, Document, Error, Object},
     model::{
         finding::Finding,
@@ -18,7 +20,7 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::{Source, SourceKind},
     },
-    policy::{Policy, keys::Keys, peers::Marks},
+    policy::{Policy, keys::Keys, peers::Marks, validate::SyntaxCheck},
 };
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,11 +66,13 @@ impl<'a> Install<'a> {
         let mut install = Self::default();
         for object in manifest::objects(documents) {
             object.check_kind()?;
-            let Some(name) = object.name() else { continue };
+            if object.name().is_none() {
+                continue;
+            }
             let namespace = object.namespace().unwrap_or(default_namespace).to_owned();
-            if let Some(kind) = source_kind(&object) {
-                let content = Content::read(&object, kind)?;
-                install.sources.entry(namespace).or_default().insert(Source::new(kind, name), content);
+            if let Some(source) = source_of(&object) {
+                let content = Content::read(&object, source.kind)?;
+                install.sources.entry(namespace).or_default().insert(source, content);
             } else if let Some(workload) = WorkloadManifest::read(&object)?
                 && (workload.kind.is_some() || (workload.spec.sidecar().is_some() && !object.is_made_by_a_controller()))
             {
@@ -89,14 +93,6 @@ impl<'a> Install<'a> {
     }
 }
 
-fn source_kind(object: &Object<'_>) -> Option<SourceKind> {
-    match (object.api_version(), object.kind) {
-        ("v1", "ConfigMap") => Some(SourceKind::ConfigMap),
-        ("v1", "Secret") => Some(SourceKind::Secret),
-        _ => None,
-    }
-}
-
 impl<'a> Side<'a> {
     pub fn content(&self, source: &Source) -> Option<&'a Content<'a>> {
         self.sources.iter().find_map(|sources| sources.get(source))
@@ -109,31 +105,20 @@ impl<'a> Side<'a> {
 
 impl<'a> Content<'a> {
     fn read(object: &Object<'a>, kind: SourceKind) -> Result<Self, Error> {
-        // As in the API server, a Secret's `stringData` wins.
-        let (encoded, plain) = if kind == SourceKind::Secret { ("data", "stringData") } else { ("binaryData", "data") };
-        let mut values = BTreeMap::new();
-        for field in [encoded, plain] {
-            let refuse = |path: &[&str], cause: &str| {
-                object.error(path, format!("{}: {} {cause}", object.title(), path.join(": ")))
-            };
-            let entries = &object.value[field];
-            if !(entries.is_object() || entries.is_null()) {
-                return Err(refuse(&[field], "must be a mapping of keys to strings"));
-            }
-            for (key, value) in entries.as_object().into_iter().flatten() {
-                let text = value.as_str().or(value.is_null().then_some(""));
-                let text = text.ok_or_else(|| refuse(&[field, key], "must be a string; put it in quotes"))?;
-                let bytes = if field == plain { Some(text.into()) } else { decode(text) };
-                let bytes = bytes
-                    .ok_or_else(|| refuse(&[field, key], &format!("is not base64; plain text goes in {plain}")))?;
-                values.insert(key.as_str(), bytes);
-            }
-        }
+        let values = source_values::values(object, kind)?;
         Ok(Self { object: object.clone(), values, findings: OnceCell::new() })
     }
 
     pub fn snapshot(&self, as_yaml: &Keys) -> Snapshot {
         self.values.iter().map(|(key, value)| (key, Entry::of(value, as_yaml.matches(key)))).collect()
+    }
+
+    pub fn check_syntax(&self, validated: &Keys) -> SyntaxCheck {
+        let mut check = SyntaxCheck::new(validated);
+        for (key, value) in &self.values {
+            check.take(key, value);
+        }
+        check
     }
 
     pub fn references(&self, source: &Source, policy: &Policy) -> Vec<KeyReference> {
@@ -152,7 +137,7 @@ impl<'a> Content<'a> {
         self.object.value["immutable"] == true
     }
 
-    /// What the sidecar's gate would find in it.
+    /// What the sidecar's lint would find in it.
     pub fn findings(&self, config: lint::Config) -> Result<Vec<Finding>, Error> {
         if self.findings.get().is_none() {
             let checked = worker::check_all_blocking(vec![lint::Input::from_manifest(config, &self.object)]);
@@ -166,9 +151,4 @@ impl<'a> Content<'a> {
         }
         Ok(self.findings.get().cloned().unwrap_or_default())
     }
-}
-
-/// Go's decoder skips line breaks, which `base64` puts in every 76 characters.
-fn decode(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
 }

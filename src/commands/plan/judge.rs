@@ -20,7 +20,7 @@ use crate::{
     },
     manifest::Error,
     model::clock::Time,
-    policy::annotations::CONTAINERS,
+    policy::{Policy, annotations::CONTAINERS},
 };
 
 /// Fills in the outcome, the keys and the notes of `entry`.
@@ -49,6 +49,7 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
         entry.note_if(!faults.is_empty(), "reroll cannot hold this restart");
     } else if !entry.keys.is_empty() {
         describe_decision(assessment, entry);
+        entry.notes.extend(note_on_turns(&rehearsal.policy, entry.outcome));
         let note = "it has no sidecar in these manifests; this holds only if reroll inject runs later";
         entry.note_if(new.workload.spec.sidecar().is_none(), note);
     }
@@ -129,6 +130,16 @@ fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut
     let opening = if entry.outcome == Effect::Held { "the other keys are reloaded meanwhile, " } else { "" };
     for (receiver, work) in work.reloads.iter().filter(|(receiver, _)| decision.reloads.contains(receiver)) {
         entry.notes.push(format!("{opening}by {}", receiver.describe(&work.reload)));
+    }
+}
+
+fn note_on_turns(policy: &Policy, outcome: Effect) -> Option<String> {
+    match outcome {
+        Effect::Restart => {
+            policy.settings.turns.group.as_ref().map(|group| format!("in its turn in the group {group}"))
+        }
+        Effect::Reload => policy.parallel_reloads().map(|at_once| format!("{at_once} at a time")),
+        _ => None,
     }
 }
 

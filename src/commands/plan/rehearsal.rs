@@ -29,7 +29,7 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::Source,
     },
-    policy::{Policy, annotations::Problem, references::References},
+    policy::{Policy, annotations::Problem, references::References, validate::SyntaxCheck},
 };
 
 const CREATED: Time = Time::EPOCH;
@@ -49,6 +49,7 @@ pub struct Rehearsal {
 pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehearsal>, Error> {
     let (started, edited) = (CREATED + SECOND * 10, CREATED + EDITED_AFTER);
     let mut judge = PodJudge::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
+    judge.take_turns_for_granted();
     show_settings(&mut judge, old.workload, new.workload, started);
     let was_suspended = judge.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
     show_settings(&mut judge, new.workload, new.workload, started);
@@ -151,7 +152,9 @@ fn states(
     let mut from_elsewhere: Vec<(&str, Entry)> = lacking.map(|key| (key.as_str(), Entry::of(b"", false))).collect();
     let left_out = written.iter().filter(|key| before.as_ref().is_some_and(|keys| keys.get(key).is_none()));
     from_elsewhere.extend(left_out.map(|key| (*key, Entry::of(b"generated", false))));
-    let config = policy.gate.as_ref().and_then(|gate| gate.get(source)).and_then(|gated| Config::of(&gated.stock));
+    let gated = policy.gate.as_ref().and_then(|gate| gate.get(source));
+    let config = gated.and_then(|gated| Config::of(gated.stock.as_ref()?));
+    let validated = gated.map(|gated| gated.validated.clone()).unwrap_or_default();
     let live = |version: &str, keys: Option<Snapshot>, content: Option<&Content<'_>>| {
         let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());
         let findings = content.zip(config).map(|(content, config)| content.findings(config)).transpose()?;
@@ -163,6 +166,7 @@ fn states(
             // A deleted source keeps its marks.
             marks: new.or(old).map(Content::marks).unwrap_or_default(),
             findings: config.map(|_| findings.unwrap_or_default()),
+            syntax: content.map_or_else(|| SyntaxCheck::new(&validated), |content| content.check_syntax(&validated)),
             ..ObservedSource::default()
         })
     };

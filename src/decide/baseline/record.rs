@@ -81,6 +81,11 @@ impl Baseline {
         Self { salt, ..Self::default() }
     }
 
+    /// When the latest reload in place succeeded, of any container.
+    pub fn last_reload(&self) -> Option<Time> {
+        self.reloads.values().filter_map(|reloads| reloads.succeeded).chain(self.reloaded).map(|span| span.to).max()
+    }
+
     pub fn record_source(&mut self, source: &Source, sighting: &Sighting, marks: Marks, now: Time) {
         let (sighting, mut needed) = (self.salted(sighting), self.needed());
         if !source.is_path() {

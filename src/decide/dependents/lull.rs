@@ -34,7 +34,7 @@ impl Lull {
             self.hold(wait, *ready_since.get_or_insert(now), now)
         } else {
             // Edits come and go, and windows close. If these started the wait again, it might never end.
-            let interruptions = [Hold::Debounce, Hold::Unreachable, Hold::Window];
+            let interruptions = [Hold::Debounce, Hold::Unreachable, Hold::Window, Hold::Group];
             ready_since.take_if(|_| !interruptions.into_iter().any(|hold| decision.is_held_by(hold)));
             self.is_wanted = false;
             None

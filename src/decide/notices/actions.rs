@@ -16,8 +16,18 @@ pub fn rolled(attempt: &Attempt) -> Notice {
     Notice::new(Reason::RolloutTriggered, &attempt.last_change, &attempt.message)
 }
 
-pub fn reloaded(sent: &Sent, receiver: &Receiver, reload: &Reload) -> Notice {
-    let message = format!("{}. Reloaded in place by {}.", sent.changes, receiver.describe(reload));
+pub fn reverted(sent: &Sent) -> Notice {
+    let message = format!(
+        "{}. The pod template is the earlier one again, so the pods that kept that config stay, and the others go.",
+        sent.changes
+    );
+    Notice::new(Reason::RolloutReverted, sent.occurrence, &message)
+}
+
+/// `in_turn` is the pod's name if replicas take turns. They make one Event between them, so it names the first.
+pub fn reloaded(sent: &Sent, receiver: &Receiver, reload: &Reload, in_turn: Option<&str>) -> Notice {
+    let pod = in_turn.map(|pod| format!(" This is pod/{pod}; the replicas take turns.")).unwrap_or_default();
+    let message = format!("{}. Reloaded in place by {}.{pod}", sent.changes, receiver.describe(reload));
     match receiver {
         Receiver::Default => Notice::new(Reason::Reloaded, sent.occurrence, &message),
         Receiver::Container(name) => Notice::new(Reason::Reloaded, format!("{name} {}", sent.occurrence), &message),
@@ -27,10 +37,10 @@ pub fn reloaded(sent: &Sent, receiver: &Receiver, reload: &Reload) -> Notice {
 /// `None` for a failure that is part of the normal course.
 pub fn failed(Setback { sent, failure }: &Setback, names: &Names) -> Option<Notice> {
     let (reason, what) = match &sent.command {
-        Command::Roll(_) => (Reason::RolloutFailed, "the patch".to_owned()),
+        Command::Roll(_) | Command::Revert(_) => (Reason::RolloutFailed, "the patch".to_owned()),
         Command::Reload(receiver, reload) => (Reason::ReloadFailed, receiver.describe(reload)),
         Command::Sync(_) => (Reason::ReloadFailed, format!("the pod patch for {FAST_SYNC}")),
-        Command::Locate(_) => return None,
+        Command::Locate(_) | Command::WriteLease(_) => return None,
     };
     let (kind, cause) = match failure {
         Failure::Outdated => return None,

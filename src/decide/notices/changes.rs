@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     decide::work::{Authors, Changes, RolloutCause, Work},
-    model::wording,
+    model::{last_change::LastChange, wording},
     policy::{annotations::CONTAINERS, uses::Frozen},
 };
 
@@ -71,6 +71,14 @@ pub fn rollout(work: &Work) -> String {
         ),
     };
     format!("{}. Rolling the pods{why}.", describe(&work.changes, &work.authors))
+}
+
+/// Describes the revert of the edit that a rollout was for.
+pub fn revert(rollout: Option<&LastChange>) -> String {
+    match rollout.filter(|rollout| !rollout.keys.is_empty()) {
+        Some(rollout) => format!("The change to {} was reverted", wording::list(&rollout.keys, ", ", ROOM_FOR_CHANGES)),
+        None => "The change was reverted".to_owned(),
+    }
 }
 
 #[cfg(test)]

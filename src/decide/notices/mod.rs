@@ -9,6 +9,8 @@ mod names;
 mod problems;
 mod stalls;
 mod standing;
+mod turns;
+pub mod undo;
 mod watching;
 
 pub use self::{

@@ -1,6 +1,6 @@
 //! Notices about what is wrong with the settings, the sources or the sidecar's permissions.
 
-use super::names::Names;
+use super::{changes::written_by, names::Names};
 use crate::{
     decide::{
         gate::{GateFinding, GateVerdict},
@@ -95,12 +95,13 @@ pub fn unchecked(source: &Source, cause: &str) -> Notice {
 }
 
 pub fn gate(verdict: &GateVerdict) -> impl Iterator<Item = Notice> {
-    verdict.findings.iter().take(MAX_NOTICES).map(|GateFinding { source, finding, holds, occurrence }| {
+    verdict.findings.iter().take(MAX_NOTICES).map(|GateFinding { source, finding, holds, manager, occurrence }| {
+        let by = written_by(manager);
         let Finding { key, line, cause, effect, fix, .. } = finding;
         let place = line.map(|line| format!(", line {line}")).unwrap_or_default();
         let (reason, opening) =
             if *holds { (Reason::ConfigInvalid, "Restarts are held. ") } else { (Reason::ConfigSuspect, "") };
-        let message = format!("{opening}{source}: {key}{place}: {cause}. Effect: {effect}. Fix: {fix}.");
+        let message = format!("{opening}{source}: {key}{place}{by}: {cause}. Effect: {effect}. Fix: {fix}.");
         Notice::new(reason, occurrence, &message)
     })
 }

@@ -2,14 +2,14 @@
 
 use super::names::Names;
 use crate::{
-    decide::{progress::Stall, rule::Hold},
+    decide::{assessment::Stall, rule::Hold},
     model::{
         notice::{Notice, Reason},
-        objects::workload::Workload,
+        objects::workload::{Workload, WorkloadKind},
     },
 };
 
-pub fn explain(stall: Stall, workload: &Workload, names: &Names) -> Notice {
+pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, names: &Names) -> Notice {
     let Names { workload: name, kubectl, pod, .. } = names;
     let template = workload.spec.template.digest;
     let blocked = |tag: &str, message: String| Notice {
@@ -40,10 +40,22 @@ pub fn explain(stall: Stall, workload: &Workload, names: &Names) -> Notice {
             let (updated, ready) = (workload.status.updated_replicas, workload.status.ready_replicas);
             let message = format!(
                 "The rollout of {name} has stopped making progress: {updated} of {} pods are updated and {ready} are \
-                 Ready. See why with: {kubectl} get pods. Fix the config, or go back with: {kubectl} rollout undo {name}",
-                workload.replicas()
+                 Ready. {} See why with: {kubectl} get pods",
+                workload.replicas(),
+                way_out(kind, workload)
             );
             Notice::new(Reason::RolloutFailed, template, &message)
         }
+    }
+}
+
+/// An undo is never the advice: it leaves the config as it is, so every pod that it starts fails the same way.
+fn way_out(kind: WorkloadKind, workload: &Workload) -> &'static str {
+    if kind == WorkloadKind::StatefulSet {
+        "Fix or revert the config. If a pod then stays not Ready, delete it: a StatefulSet does not replace such a pod."
+    } else if workload.old_pods() > 0 {
+        "Fix or revert the config. After a revert, the pods that still have the old config stay, and the failed ones go."
+    } else {
+        "No pod has the old config any more, so an undo of the rollout would not help. Fix or revert the config."
     }
 }

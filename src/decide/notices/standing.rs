@@ -6,12 +6,16 @@ use super::{
     holds::HeldChange,
     names::Names,
     problems::{self, MAX_NOTICES},
-    stalls,
+    stalls, turns,
     watching::watching,
 };
 use crate::{
-    decide::{alarm::Alarm, assessment::Assessment, in_force::InForce, progress::Stall, rule::Standing},
-    model::{notice::Notice, objects::workload::Workload, source::Source},
+    decide::{alarm::Alarm, assessment::Assessment, in_force::InForce, rule::Standing},
+    model::{
+        notice::Notice,
+        objects::workload::{Workload, WorkloadKind},
+        source::Source,
+    },
     policy::annotations::CONTAINERS,
 };
 
@@ -20,7 +24,7 @@ pub struct Situation<'a> {
     pub names: &'a Names,
     pub in_force: &'a InForce,
     pub assessment: &'a Assessment,
-    pub stall: Option<(Stall, &'a Workload)>,
+    pub workload: Option<(WorkloadKind, &'a Workload)>,
     /// Sources that were immutable at some time.
     pub immutable: &'a BTreeSet<Source>,
     pub is_terminating: bool,
@@ -50,7 +54,10 @@ pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
             notices.extend(assessment.work.changes.keys().find(is_cached).map(|source| change.kubelet_cache(source)));
         }
     }
-    notices.extend(situation.stall.map(|(stall, workload)| stalls::explain(stall, workload, names)));
+    if let (Some(stall), Some((kind, workload))) = (assessment.stall, situation.workload) {
+        notices.push(stalls::explain(stall, kind, workload, names));
+    }
+    notices.extend(turns::about(assessment, names));
     notices
 }
 
@@ -60,6 +67,8 @@ pub fn about_the_settings(in_force: &InForce, standing: Standing) -> Vec<Notice>
     let has_every_container = matches!(standing, Standing::Current | Standing::Unrollable);
     let errors = in_force.errors.iter().filter(|error| error.annotation != CONTAINERS || has_every_container);
     let errors = errors.map(|error| problems::setting_error(error, in_force));
-    let warnings = in_force.warnings.iter().map(|warning| problems::setting_warning(warning, in_force));
+    let no_turns = in_force.policy.settings.turns.need_a_workload().filter(|_| standing == Standing::Unrollable);
+    let warnings =
+        in_force.warnings.iter().chain(&no_turns).map(|warning| problems::setting_warning(warning, in_force));
     errors.chain(warnings).take(MAX_NOTICES).collect()
 }

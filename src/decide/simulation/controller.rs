@@ -32,18 +32,18 @@ pub fn reconcile<'a>(server: &mut Server, pods: impl Iterator<Item = &'a mut Pod
         _ => (has_old_pods && ready() + old.len() >= wanted, total < wanted),
     };
     let needs_a_pod = has_room && current.len() < wanted;
-    let updated_pods = u32::try_from(current.len()).unwrap();
+    let [pods, updated_pods] = [current.len() + old.len(), current.len()].map(|count| u32::try_from(count).unwrap());
     if let Some(pod) = current.get_mut(wanted).or(old.first_mut().filter(|_| removes_an_old_pod)) {
         pod.delete(server);
     }
-    write_the_status(server, updated_pods);
+    write_the_status(server, pods, updated_pods);
     needs_a_pod
 }
 
-fn write_the_status(server: &mut Server, updated_pods: u32) {
+fn write_the_status(server: &mut Server, pods: u32, updated_pods: u32) {
     let workload = server.workload();
     let template = workload.template.id;
-    let status = WorkloadStatus { observed_generation: workload.generation, template, updated_pods };
+    let status = WorkloadStatus { observed_generation: workload.generation, template, pods, updated_pods };
     if status != workload.status {
         let origin = format!("{}-{template}", workload.identity.name);
         server.origins.entry(template).or_insert(origin);

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     decide::{
-        outcome::{Command, Expectation, Failure, Order, Outcome, Patch},
+        outcome::{Command, Expectation, Failure, Order, Outcome, Patch, Reversal},
         work::Receiver,
         written::WrittenSettings,
     },
@@ -25,6 +25,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub rollouts: u64,
+    pub reverts: u64,
     pub reloads: u64,
     pub failed_reloads: u64,
     /// Orders that were dropped because what they expected no longer held, or could not be read.
@@ -48,6 +49,8 @@ impl Effects<'_> {
         }
         match &order.command {
             Command::Roll(patch) => self.patch(patch),
+            Command::Revert(reversal) => self.revert(reversal),
+            Command::WriteLease(_) => panic!("a workload without turns wrote to a Lease"),
             Command::Reload(receiver, reload) => self.reload(receiver, reload),
             Command::Locate(_) if self.pod.kubelet.is_running(MAIN_APP) => Ok(Ok(only(MAIN_APP))),
             Command::Locate(_) | Command::Sync(_) => Ok(Ok(Reach::Unknown)),
@@ -69,6 +72,7 @@ impl Effects<'_> {
                 let controller = objects::controller_of(self.pod, self.pod.state(), self.server);
                 (Object::Pod, controller.is_some_and(|controller| controller.uid == *uid))
             }
+            other => panic!("a workload without turns expects {other:?}"),
         };
         if !self.pod.network.can_get(object) {
             return Err(Failure::Unconfirmed(format!("{object:?} could not be read")));
@@ -76,21 +80,37 @@ impl Effects<'_> {
         if is_met { Ok(()) } else { Err(Failure::Outdated) }
     }
 
-    fn patch(&mut self, patch: &Patch) -> Result<Outcome, Violation> {
+    /// Whether a patch for this state of the workload may land.
+    fn admit(&self, name: &str, uid: &str, generation: i64) -> Result<(), Failure> {
         if !self.server.scenario.may_patch {
-            return Ok(Err(Failure::Denied(some_access())));
+            return Err(Failure::Denied(some_access()));
         }
-        let passes_its_tests = self.server.workload_named(&patch.name).is_some_and(|workload| {
-            workload.identity.uid.to_string() == patch.uid && workload.generation == patch.generation
-        });
-        if !passes_its_tests {
-            return Ok(Err(Failure::Outdated));
+        let workload = self.server.workload_named(name);
+        let passes_its_tests =
+            workload.is_some_and(|it| it.identity.uid.to_string() == uid && it.generation == generation);
+        if passes_its_tests { Ok(()) } else { Err(Failure::Outdated) }
+    }
+
+    fn revert(&mut self, reversal: &Reversal) -> Result<Outcome, Violation> {
+        if let Err(failure) = self.admit(&reversal.workload.name, &reversal.uid, reversal.generation) {
+            return Ok(Err(failure));
+        }
+        oracle::check_a_revert(reversal, self.pod, self.server)?;
+        self.server.set_template(Rc::clone(&self.pod.template));
+        self.counts.reverts += 1;
+        Ok(Ok(Reach::Unknown))
+    }
+
+    fn patch(&mut self, patch: &Patch) -> Result<Outcome, Violation> {
+        if let Err(failure) = self.admit(&patch.name, &patch.uid, patch.generation) {
+            return Ok(Err(failure));
         }
         oracle::check_a_patch(self.pod, self.server)?;
 
         let (checksum, last_change) = (patch.checksum.clone(), patch.last_change.clone());
         let stamp = Some(Stamp { checksum, last_change, made_for: self.told.revisions() });
-        self.server.set_template(Rc::new(Template { id: self.server.next_number(), stamp }));
+        let image = self.server.workload().template.image;
+        self.server.set_template(Rc::new(Template { id: self.server.next_number(), image, stamp }));
         self.counts.rollouts += 1;
         let reply_is_lost = self.pod.rng.u8(..8) == 0;
         Ok(if reply_is_lost { Err(Failure::Unanswered("the reply was lost".into(), None)) } else { Ok(Reach::Unknown) })

@@ -103,7 +103,8 @@ impl History {
             1 => {
                 server.note("the workload gets a new image");
                 let stamp = server.workload().template.stamp.clone();
-                server.set_template(Rc::new(Template { id: server.next_number(), stamp }));
+                let id = server.next_number();
+                server.set_template(Rc::new(Template { id, image: id, stamp }));
             }
             2 => undo_a_rollout(server),
             3..=5 => suspend(server, !server.workload().is_suspended),

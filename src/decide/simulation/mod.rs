@@ -9,6 +9,8 @@
 //! | The whole | `cluster`, `replica` | Moves all of the above on, one tick at a time |
 //! | The proof | `tests`, `faults` | The promise holds, and each known fault breaks it |
 //!
+//! Those histories have one workload, whose config is always good. `turns` has several, and bad config.
+//!
 //! The verdict uses nothing that the judge has worked out. It knows what each container really read, and what the
 //! sidecar was told.
 //!
@@ -35,4 +37,5 @@ mod sidecar;
 mod tests;
 mod time;
 mod told;
+mod turns;
 mod watch;

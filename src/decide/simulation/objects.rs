@@ -48,10 +48,12 @@ impl Manifest {
         }
         workload.spec.replicas = Some(state.replicas);
         workload.spec.template.digest = template_digest(state.template.id);
+        workload.spec.template.unstamped = template_digest(state.template.image);
         workload.spec.template.template.metadata.annotations = stamp(&state.template);
         workload.spec.template.template.spec = self.spec.clone();
         workload.status.observed_generation = state.status.observed_generation;
         workload.status.update_revision = state.status.template.to_string();
+        workload.status.replicas = state.status.pods;
         workload.status.updated_replicas = state.status.updated_pods;
         workload
     }
@@ -73,8 +75,15 @@ impl Manifest {
         let status = |container: &api::Container| container_status(&container.name, pod, &write.state, server);
         object.status.init_container_statuses = self.spec.init_containers.iter().map(status).collect();
         object.status.container_statuses = self.spec.containers.iter().map(status).collect();
+        if object.status.container_statuses.iter().all(|status| status.state.running.is_some()) {
+            object.status.conditions.push(ready());
+        }
         object
     }
+}
+
+pub fn ready() -> api::Condition {
+    api::Condition { kind: "Ready".into(), status: "True".into(), ..api::Condition::default() }
 }
 
 /// The owner reference on the pod.
@@ -114,10 +123,13 @@ fn container_status(name: &str, pod: &Pod, state: &PodState, server: &Server) ->
 pub fn origin(wanted: &WantedOrigin, server: &Server) -> ObservedOrigin {
     let template = server.origins.iter().find(|(_, name)| **name == wanted.name.name).map(|(id, _)| *id);
     let workload = Some(server.workload()).filter(|workload| workload.exists && template.is_some());
+    let mut templates = server.workloads.iter().map(|write| &write.state.template);
+    let image = templates.find(|it| Some(it.id) == template).map(|it| it.image);
     ObservedOrigin {
         name: wanted.name.clone(),
         controller: workload.map(|workload| owner(server.scenario.kind.kind(), &workload.identity)),
         template: template.map(template_digest),
+        unstamped: image.map(template_digest),
         read_for: wanted.read_for.clone(),
     }
 }
@@ -152,7 +164,7 @@ pub fn template_digest(id: u64) -> Digest {
     Digest::of(id.to_string())
 }
 
-fn stamp(template: &Template) -> Annotations {
+pub fn stamp(template: &Template) -> Annotations {
     let Some(stamp) = template.stamp.clone() else { return Annotations::new() };
     [("reroll/checksum".into(), stamp.checksum), ("reroll/last-change".into(), stamp.last_change)].into()
 }

@@ -5,12 +5,16 @@ use std::collections::BTreeSet;
 use super::{
     blind_spots::{self, BlindSpot},
     certainty::Witness,
+    objects,
     pod::Pod,
     scenario::{Action, App, Config, Input, MAIN_APP, Place, Scenario, SourceId},
     server::Server,
     told::Told,
 };
-use crate::decide::{outcome::Command, work::Receiver};
+use crate::decide::{
+    outcome::{Command, Reversal},
+    work::Receiver,
+};
 
 /// A broken promise.
 #[derive(Debug)]
@@ -77,6 +81,25 @@ pub fn check_a_patch(pod: &Pod, server: &Server) -> Result<(), Violation> {
     }
 }
 
+/// For a revert that is about to land. It must give the very template that the pod has, or it would restart every pod.
+pub fn check_a_revert(reversal: &Reversal, pod: &Pod, server: &Server) -> Result<(), Violation> {
+    let template = &server.workload().template;
+    let mut stamp = objects::stamp(template);
+    for (name, value) in &reversal.annotations {
+        stamp.remove(*name);
+        stamp.extend(value.clone().map(|value| ((*name).to_owned(), value)));
+    }
+    if pod.state().is_released {
+        violation(Kind::ReleasedPodPatched, pod, "reverted a workload that had released it")
+    } else if template.image != pod.template.image || stamp != objects::stamp(&pod.template) {
+        violation(Kind::Needless, pod, "reverted to a template that no pod has")
+    } else if server.workload().is_suspended {
+        violation(Kind::ActedWhileSuspended, pod, "reverted")
+    } else {
+        Ok(())
+    }
+}
+
 /// For a reload that is about to arrive.
 pub fn check_a_reload(pod: &Pod, told: &Told, server: &Server) -> Result<(), Violation> {
     let workload = server.workload();
@@ -101,7 +124,7 @@ pub fn check_an_order(
         Command::Reload(receiver, _) => is_reloadable && app.name == app_of(receiver, scenario).name,
         _ => !app.reloads(is_reloadable),
     };
-    if matches!(command, Command::Locate(_) | Command::Sync(_)) {
+    if matches!(command, Command::Locate(_) | Command::Sync(_) | Command::Revert(_)) {
         return Ok(());
     }
 

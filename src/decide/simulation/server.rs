@@ -40,6 +40,8 @@ pub type Revisions = BTreeMap<SourceId, usize>;
 /// A pod template. Two are the same if their ids are.
 pub struct Template {
     pub id: u64,
+    /// Stands for all of it but the stamp.
+    pub image: u64,
     pub stamp: Option<Stamp>,
 }
 
@@ -75,6 +77,7 @@ pub struct WorkloadStatus {
     pub observed_generation: i64,
     /// The id of the template that the controller has seen.
     pub template: u64,
+    pub pods: u32,
     pub updated_pods: u32,
 }
 
@@ -108,7 +111,7 @@ impl Server {
             identity: Identity { name: "app".into(), uid: server.next_number() },
             exists: true,
             generation: 1,
-            template: Rc::new(Template { id: server.next_number(), stamp: None }),
+            template: Rc::new(Template { id: server.next_number(), image: 0, stamp: None }),
             replicas,
             is_suspended: false,
             status: WorkloadStatus::default(),

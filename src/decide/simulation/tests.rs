@@ -13,7 +13,7 @@ const HISTORIES: u64 = 900;
 /// A fault is looked for in more histories, since the search ends at the first that shows it.
 const MOST_HISTORIES_PER_FAULT: u64 = 3000;
 
-fn number_in(variable: &str) -> Option<u64> {
+pub(super) fn number_in(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().unwrap())
 }
 
@@ -44,6 +44,7 @@ fn reroll_misses_no_change_and_acts_only_when_it_should() {
 
     for (what, count, at_least) in [
         ("rollouts", total(|it| it.rollouts), histories / 2),
+        ("reverts", total(|it| it.reverts), histories / 200),
         ("reloads", total(|it| it.reloads), histories / 4),
         ("failed reloads", total(|it| it.failed_reloads), histories / 20),
         ("unconfirmed orders", total(|it| it.unconfirmed), histories / 200),

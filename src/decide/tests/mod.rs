@@ -68,7 +68,13 @@ impl Fixture {
     pub fn origin(template: Digest) -> Observation {
         let name = OriginName { kind: WorkloadKind::Deployment, name: "app".into() };
         let (controller, template) = (Some(controller("Deployment")), Some(template));
-        Observation::Origin(ObservedOrigin { name, controller, template, read_for: None })
+        Observation::Origin(ObservedOrigin {
+            name,
+            controller,
+            template,
+            unstamped: Some(Digest::default()),
+            read_for: None,
+        })
     }
 
     fn spec(&self) -> PodSpec {

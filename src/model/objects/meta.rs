@@ -47,6 +47,16 @@ impl Owner {
     pub fn pod(name: &str, uid: &str) -> Self {
         Self { api_version: "v1".into(), kind: "Pod".into(), name: name.into(), uid: uid.into(), controller: false }
     }
+
+    pub fn workload(kind: &str, Meta { name, uid, .. }: &Meta) -> Self {
+        Self {
+            api_version: "apps/v1".into(),
+            kind: kind.into(),
+            name: name.clone(),
+            uid: uid.clone(),
+            controller: false,
+        }
+    }
 }
 
 /// Rendered manifests often leave a list or map as `null`, which Kubernetes reads as empty.

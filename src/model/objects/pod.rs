@@ -287,6 +287,7 @@ pub struct ContainerStatus {
     pub name: String,
     pub state: ContainerState,
     pub last_state: ContainerState,
+    pub restart_count: u32,
 }
 
 impl ContainerStatus {
@@ -327,6 +328,12 @@ impl Pod {
 
     pub fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
         self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    /// How often the application's containers have restarted, all together.
+    pub fn restarts(&self) -> u32 {
+        let statuses = self.container_statuses().filter(|status| status.name != SIDECAR);
+        statuses.fold(0, |sum, status| sum.saturating_add(status.restart_count))
     }
 
     /// When the container last started, whether or not it still runs.

@@ -9,7 +9,11 @@ use super::{
     meta::{Meta, Owner},
     pod::{Condition, Template},
 };
-use crate::model::digest::{Digest, Hasher};
+use crate::model::{
+    checksum::CHECKSUM,
+    digest::{Digest, Hasher},
+    last_change::LAST_CHANGE,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WorkloadKind {
@@ -119,6 +123,8 @@ pub struct WorkloadStatus {
     pub observed_generation: i64,
     pub update_revision: String,
     pub collision_count: u32,
+    /// Old and new pods together. A DaemonSet does not count them.
+    pub replicas: u32,
     #[serde(alias = "updatedNumberScheduled")]
     pub updated_replicas: u32,
     #[serde(alias = "numberReady")]
@@ -135,6 +141,19 @@ impl Workload {
     pub fn template(&self) -> &Template {
         &self.spec.template.template
     }
+
+    /// How many pods have an earlier template.
+    pub fn old_pods(&self) -> u32 {
+        self.status.replicas.max(self.status.desired_number_scheduled).saturating_sub(self.status.updated_replicas)
+    }
+
+    /// Whether every pod is Ready, and all have been updated that a StatefulSet's partition lets be.
+    pub fn is_rolled_out(&self) -> bool {
+        let partition = self.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
+        self.status.observed_generation >= self.metadata.generation
+            && self.old_pods() <= partition
+            && self.status.ready_replicas >= self.replicas()
+    }
 }
 
 /// A pod template, with a digest of all of it, also of the fields that reroll does not read.
@@ -143,6 +162,8 @@ impl Workload {
 pub struct Revision {
     pub template: Template,
     pub digest: Digest,
+    /// The digest without the two annotations that reroll writes.
+    pub unstamped: Digest,
     /// Whether it has an annotations map, counting those that [`Meta`] drops.
     pub annotated: bool,
 }
@@ -150,12 +171,30 @@ pub struct Revision {
 impl TryFrom<Value> for Revision {
     type Error = serde_json::Error;
 
-    fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let mut hasher = Hasher::default();
-        hash_template(&value, &mut hasher);
-        let annotated = value.pointer("/metadata/annotations").is_some_and(Value::is_object);
-        Ok(Self { template: Template::deserialize(&value)?, digest: hasher.finish(), annotated })
+    fn try_from(mut value: Value) -> Result<Self, Self::Error> {
+        let (template, digest) = (Template::deserialize(&value)?, digest_of(&value));
+        let annotations = value.pointer_mut("/metadata/annotations").filter(|annotations| annotations.is_object());
+        let annotated = annotations.is_some();
+        if let Some(annotations) = annotations {
+            remove_the_stamp(annotations);
+        }
+        Ok(Self { template, digest, unstamped: digest_of(&value), annotated })
     }
+}
+
+/// The API server keeps no empty map, so one that has become empty counts as absent.
+fn remove_the_stamp(annotations: &mut Value) {
+    let Some(map) = annotations.as_object_mut() else { return };
+    map.retain(|name, _| name != CHECKSUM && name != LAST_CHANGE);
+    if map.is_empty() {
+        *annotations = Value::Null;
+    }
+}
+
+fn digest_of(template: &Value) -> Digest {
+    let mut hasher = Hasher::default();
+    hash_template(template, &mut hasher);
+    hasher.finish()
 }
 
 /// Leaves out what a ReplicaSet or a ControllerRevision adds to its copy of the template.

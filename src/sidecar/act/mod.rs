@@ -1,4 +1,4 @@
-//! Carries out commands: a rollout, a signal, an HTTP call, a touch of the pod.
+//! Carries out commands: a rollout, a signal, an HTTP call, a touch of the pod, a write to a Lease.
 
 mod http;
 mod signal;
@@ -8,7 +8,7 @@ use crate::{
         outcome::{Command, Failure, Order, Outcome},
         work::Receiver,
     },
-    k8s::{client::Api, confirm::confirm, patch},
+    k8s::{client::Api, confirm::confirm, patch, turns},
     policy::{action::Reload, containers::Reach},
 };
 
@@ -31,6 +31,8 @@ pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
         }
         Command::Reload(_, Reload::Http(reload)) => http::send(&reload).await.map(|()| None)?,
         Command::Roll(rollout) => patch::workload(api()?, &rollout).await.map(|()| None)?,
+        Command::Revert(reversal) => patch::revert(api()?, &reversal).await.map(|()| None)?,
+        Command::WriteLease(write) => turns::write(api()?, write).await.map(|()| None)?,
         Command::Sync(value) => patch::own_pod(api()?, &pod, &value).await.map(|()| None)?,
     };
     Ok(containers.filter(|_| knows_containers).map_or(Reach::Unknown, Reach::Only))

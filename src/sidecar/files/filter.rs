@@ -54,6 +54,11 @@ impl Filter {
     pub fn yaml(&self) -> &Keys {
         &self.watched.yaml
     }
+
+    /// The keys that must parse.
+    pub fn validated(&self) -> &Keys {
+        &self.watched.validated
+    }
 }
 
 /// The kubelet and CSI drivers keep their own entries under names such as `..data`. Those are not keys.

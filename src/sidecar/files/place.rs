@@ -24,6 +24,7 @@ use crate::{
         clock::Time,
         source::{Source, SourceKind},
     },
+    policy::validate::SyntaxCheck,
 };
 
 /// How often in a row the files may change while they are read, before that is reported.
@@ -77,18 +78,19 @@ impl Place {
 
     /// `None` if there is nothing new to report.
     pub fn look(&mut self, work: DueWork, room: Room, watches: &mut Watches) -> Option<Observation> {
+        let mut syntax = SyntaxCheck::new(self.inbox.filter.validated());
         let sighting = match self.watch_and_list(room, watches) {
             Ok(listing) if work == DueWork::List && self.version.as_ref() == Some(&listing.version) => {
                 self.interruptions = 0;
                 return None;
             }
-            Ok(listing) => self.read(listing),
+            Ok(listing) => self.read(listing, &mut syntax),
             Err(error) => Err(error),
         };
         let was_interrupted = matches!(sighting, Err(ReadError::Changed));
         self.interruptions = if was_interrupted { self.interruptions.saturating_add(1) } else { 0 };
         match sighting {
-            Ok(sighting) => Some(self.observation_of(sighting)),
+            Ok(sighting) => Some(self.observation_of(sighting, syntax)),
             Err(_) if self.needs_another_try() => None,
             Err(error) => Some(self.trouble_of(&error)),
         }
@@ -126,15 +128,15 @@ impl Place {
         steps
     }
 
-    fn read(&mut self, listing: Listing) -> Result<Sighting, ReadError> {
+    fn read(&mut self, listing: Listing, syntax: &mut SyntaxCheck) -> Result<Sighting, ReadError> {
         let (size, version, edited) = (listing.size, listing.version.clone(), listing.written);
-        let keys = digest(listing, self.inbox.filter.yaml())?;
+        let keys = digest(listing, self.inbox.filter.yaml(), syntax)?;
         let blind_since = self.version.is_none().then_some(Time::EPOCH);
         (self.size, self.version) = (size, Some(version.clone()));
         Ok(Sighting { keys, version, edited, blind_since, ..Sighting::default() })
     }
 
-    fn observation_of(&self, mut sighting: Sighting) -> Observation {
+    fn observation_of(&self, mut sighting: Sighting, syntax: SyntaxCheck) -> Observation {
         if let Some(volume) = &self.volume {
             return Observation::Volume(volume.clone(), sighting);
         }
@@ -142,7 +144,7 @@ impl Place {
         if sighting.blind_since.is_none() {
             sighting.edited = None;
         }
-        Observation::Source(self.source.clone(), ObservedSource { sighting, ..ObservedSource::default() })
+        Observation::Source(self.source.clone(), ObservedSource { sighting, syntax, ..ObservedSource::default() })
     }
 
     fn trouble_of(&mut self, error: &ReadError) -> Observation {

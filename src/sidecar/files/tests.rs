@@ -21,11 +21,11 @@ use super::{
 use crate::{
     decide::input::{Observation, Trouble, WantedFiles},
     model::snapshot::Snapshot,
-    policy::{keys::Keys, watched::Watched},
+    policy::{keys::Keys, validate::SyntaxCheck, watched::Watched},
 };
 
 fn read_with(path: &Path, filter: &Filter) -> Result<Option<Snapshot>, ReadError> {
-    digest(list(path, filter, Size::default(), &mut |_| {})?, &Keys::default())
+    digest(list(path, filter, Size::default(), &mut |_| {})?, &Keys::default(), &mut SyntaxCheck::default())
 }
 
 fn read(path: &Path) -> Option<Snapshot> {
@@ -94,7 +94,10 @@ fn ignored_files_are_not_read_and_ignored_folders_are_not_opened() {
     let (filter, mut opened) = (Filter::of(&["*"], &["*.log", "old", "spare/*"]), Vec::new());
     let listing = list(folder.path(), &filter, Size::default(), &mut |path| opened.push(path.to_owned())).unwrap();
     assert_eq!(opened, [folder.path()]);
-    assert_eq!(digest(listing, &Keys::default()).unwrap(), Some(Snapshot::of(&[("a.crt", "1")])));
+    assert_eq!(
+        digest(listing, &Keys::default(), &mut SyntaxCheck::default()).unwrap(),
+        Some(Snapshot::of(&[("a.crt", "1")]))
+    );
 }
 
 #[test]

@@ -99,6 +99,7 @@ pub fn path(namespace: &str, object: &str) -> String {
         "job" | "cronjob" => "apis/batch/v1",
         "role" | "rolebinding" | "clusterrole" | "clusterrolebinding" => "apis/rbac.authorization.k8s.io/v1",
         "application" | "applicationset" | "appproject" => "apis/argoproj.io/v1alpha1",
+        "lease" => "apis/coordination.k8s.io/v1",
         "widget" => "apis/example.com/v1",
         "networkpolicy" => "apis/networking.k8s.io/v1",
         _ if kind.starts_with("validating") || kind.starts_with("mutating") => "apis/admissionregistration.k8s.io/v1",

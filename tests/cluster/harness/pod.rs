@@ -111,6 +111,17 @@ impl Pod {
         });
     }
 
+    /// Waits until the sidecar gives this reason for holding a change.
+    #[track_caller]
+    pub fn expect_hold(&self, hold: &str) {
+        until(&format!("{} is held by {hold}", self.name()), || {
+            let metrics = self.metrics()?.0;
+            let reasons: Vec<_> =
+                metrics.iter().filter(|(it, value)| it.starts_with("reroll_held") && **value > 0.0).collect();
+            ensure(reasons.iter().any(|(series, _)| series.contains(&format!("\"{hold}\""))), format!("{reasons:?}"))
+        });
+    }
+
     /// The container's main process, as the tests see it.
     #[track_caller]
     pub fn pid(&self, container: &str) -> Pid {

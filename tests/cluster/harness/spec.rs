@@ -126,6 +126,13 @@ impl Spec {
             .annotate("reroll/process", "ash")
     }
 
+    /// A pod that starts with `a=broken` in its environment never gets Ready.
+    pub fn breakable(self) -> Self {
+        self.container(
+            json!({"readinessProbe": {"exec": {"command": ["sh", "-c", "[ $a != broken ]"]}, "periodSeconds": 2}}),
+        )
+    }
+
     /// A DaemonSet keeps its one pod.
     pub fn replicas(self, count: u32) -> Self {
         if self.kind == "DaemonSet" { self } else { self.workload(json!({"replicas": count})) }
@@ -216,8 +223,27 @@ impl Spec {
     #[track_caller]
     pub fn prepare(self) -> App {
         let namespace = if self.alone { Namespace::alone() } else { Namespace::new() };
-        let plain = self.form == Form::Plain || (self.form == Form::Best && api::minor_version() < 29);
-        let mut rbac = vec![self.render(&namespace.name)];
+        let (rbac, workload) = self.manifests(&namespace.name);
+        App { namespace, plain: self.is_plain(), sources: self.sources, rbac, workload }
+    }
+
+    /// Applies it as one more workload in the namespace of `app`, with the sources that are there. Does not wait.
+    #[track_caller]
+    pub fn install_beside(self, app: &App) {
+        let (rbac, workload) = self.manifests(&app.name);
+        app.apply_all(&rbac);
+        app.apply(&workload);
+    }
+
+    fn is_plain(&self) -> bool {
+        self.form == Form::Plain || (self.form == Form::Best && api::minor_version() < 29)
+    }
+
+    /// All that `inject` writes besides the workload, and the workload.
+    #[track_caller]
+    fn manifests(&self, namespace: &str) -> (Vec<Value>, Value) {
+        let plain = self.is_plain();
+        let mut rbac = vec![self.render(namespace)];
         if self.form != Form::Absent {
             rbac = programs::inject(&rbac, &self.inject_flags);
         }
@@ -227,13 +253,13 @@ impl Spec {
             if plain {
                 rewrite_as_plain_sidecar(pod);
             }
-            for mut patch in self.sidecar_patches {
+            for mut patch in self.sidecar_patches.clone() {
                 patch["name"] = "reroll".into();
                 merge(pod, json!({if plain { "containers" } else { "initContainers" }: [patch]}));
             }
             merge(pod, json!({"volumes": self.sidecar_volumes}));
         }
-        App { namespace, sources: self.sources, rbac, workload, plain }
+        (rbac, workload)
     }
 
     fn render(&self, namespace: &str) -> Value {

@@ -1,0 +1,125 @@
+//! `reroll/group`: when this pod's workload may roll, and when it asks for the turn.
+
+use std::time::Duration;
+
+use super::{
+    queue::{Proposal, Queue},
+    record::{Turn, TurnRecord, TurnState},
+    rollout_trial::RolloutTrial,
+    standpoint::Standpoint,
+    view::TurnView,
+};
+use crate::{
+    decide::{alarm::Alarm, assessment::Assessment, rule::Hold},
+    model::{
+        clock::Time,
+        objects::workload::{Workload, WorkloadKind},
+    },
+};
+
+/// A sidecar does not know how large its group is. It waits as if it had at least this many rivals.
+const FEWEST_RIVALS: u32 = 8;
+/// Long enough for two looks at a silent holder's pods. One look could fall between an old pod and its successor.
+const TWO_LOOKS: Duration = Duration::from_secs(5);
+
+pub struct GroupTurns {
+    pub queue: Queue,
+    /// Set while this pod's workload has the turn.
+    trial: Option<RolloutTrial>,
+    /// Set while this pod waits for a holder that is silent.
+    pub inquiry: Option<Inquiry>,
+}
+
+/// A workload has no sidecar to speak for it while its only pod is being replaced. So silence alone does not end its
+/// turn: those that wait look at its pods.
+pub struct Inquiry {
+    pub selector: String,
+    /// Since when it has had no pod that is not Ready.
+    ready_since: Option<Time>,
+}
+
+impl GroupTurns {
+    pub fn new(lease: String) -> Self {
+        Self { queue: Queue::new(lease), trial: None, inquiry: None }
+    }
+
+    pub fn observe_pods(&mut self, selector: &str, are_ready: bool, now: Time) {
+        if let Some(inquiry) = self.inquiry.as_mut().filter(|inquiry| inquiry.selector == selector) {
+            inquiry.ready_since = are_ready.then(|| inquiry.ready_since.unwrap_or(now));
+        }
+    }
+
+    /// `assessment` says what the pod would do if its workload had the turn.
+    pub fn step(
+        &mut self,
+        from: Standpoint<'_>,
+        assessment: &Assessment,
+        alarm: &mut Alarm,
+    ) -> (TurnView, Option<Proposal>) {
+        let mut view = TurnView { hold: Some(Hold::Group), ..self.queue.view() };
+        let inquiry = self.inquiry.take();
+        let (Some(record), Some((kind, workload))) = (self.queue.record().cloned(), from.known.surroundings.workload())
+        else {
+            return (view, None);
+        };
+        view.own = record.turn_of(&workload.metadata.uid).cloned();
+        self.trial.take_if(|trial| view.own.as_ref().is_none_or(|own| own.number != trial.number));
+        if let Some(own) = &view.own {
+            let trial = self.trial.get_or_insert_with(|| RolloutTrial::new(own, alarm.now));
+            view.hold.take_if(|_| RolloutTrial::may_roll(own, workload));
+            view.failed = Some(own.clone()).filter(|own| own.failure().is_some());
+            let proposal = trial.step(own, record, &self.queue, from, assessment, alarm);
+            return (view, proposal);
+        }
+
+        let wants_the_turn = assessment.decision.roll;
+        view.ahead = record.turns.first().cloned();
+        if let Some(silent) = view.ahead.take_if(|turn| self.queue.is_silent(turn, alarm))
+            && wants_the_turn
+        {
+            view.ahead = self.inquire(silent, inquiry, from, alarm);
+        }
+        view.failed = view.ahead.clone().filter(|turn| turn.failure().is_some());
+        if view.failed.is_some() {
+            view.hold = Some(Hold::GroupHalted);
+        }
+        let takes_the_turn = wants_the_turn && view.ahead.is_none();
+        (view, takes_the_turn.then(|| take(record, kind, workload, assessment)))
+    }
+
+    /// What is to be made of a silent holder's turn. `None` once its pods are Ready or gone.
+    fn inquire(
+        &mut self,
+        turn: Turn,
+        earlier: Option<Inquiry>,
+        from: Standpoint<'_>,
+        alarm: &mut Alarm,
+    ) -> Option<Turn> {
+        let ready_since = earlier.filter(|it| it.selector == turn.selector).and_then(|it| it.ready_since);
+        self.inquiry = Some(Inquiry { selector: turn.selector.clone(), ready_since });
+        if let Some(since) = ready_since {
+            return (!alarm.is_due(since + from.settle().max(TWO_LOOKS))).then_some(turn);
+        }
+        if turn.failure().is_none() && self.queue.is_unchanged_for(&turn, from.progress.deadline, alarm) {
+            let cause = "its sidecars are silent, and its pods have not become Ready".to_owned();
+            return Some(Turn { state: TurnState::Failed(cause), ..turn });
+        }
+        Some(turn)
+    }
+}
+
+fn take(mut record: TurnRecord, kind: WorkloadKind, workload: &Workload, assessment: &Assessment) -> Proposal {
+    let labels = workload.template().metadata.labels.iter().map(|(name, value)| format!("{name}={value}"));
+    let turn = Turn {
+        uid: workload.metadata.uid.clone(),
+        holder: format!("{kind}/{}", workload.metadata.name),
+        checksum: assessment.checksum.clone(),
+        template: Some(workload.spec.template.digest),
+        // The API server has checked these labels, so none holds a sign that means something in a selector.
+        selector: labels.collect::<Vec<_>>().join(","),
+        ..Turn::default()
+    };
+    // A turn that is still on record has been given up.
+    record.turns.clear();
+    Proposal { record: record.with_new(turn), rivals: workload.replicas().max(FEWEST_RIVALS), expects: None }
+}

@@ -1,0 +1,125 @@
+//! Follows the Leases that the settings call for, and holds what must wait for a turn.
+
+use std::collections::BTreeSet;
+
+use super::{group::GroupTurns, queue::Queue, record::ObservedLease, reloads::ReloadTurns, standpoint::Standpoint};
+use crate::{
+    decide::{
+        acting::Acting,
+        alarm::Alarm,
+        assessment::Assessment,
+        contacts::Contacts,
+        input::{Trouble, WatchSubject},
+        outcome::{Order, Outcome},
+    },
+    model::{
+        clock::Time,
+        objects::{Owner, workload::WorkloadName},
+    },
+    policy::{Policy, turns},
+};
+
+#[derive(Default)]
+pub struct TurnTaker {
+    reloads: Option<ReloadTurns>,
+    group: Option<GroupTurns>,
+    pub contacts: Contacts,
+    /// Nothing ever waits.
+    pub are_granted: bool,
+}
+
+impl TurnTaker {
+    /// Without a workload there are no turns.
+    pub fn follow(&mut self, policy: &Policy, workload: Option<&WorkloadName>) {
+        let workload = workload.filter(|_| !self.are_granted);
+        let reloads = policy.parallel_reloads().and(workload).map(|it| turns::reload_lease(it.kind, &it.name));
+        if reloads.as_ref() != self.reloads.as_ref().map(|reloads| &reloads.queue.lease) {
+            self.reloads = reloads.map(ReloadTurns::new);
+        }
+        let group = workload.and(policy.settings.turns.group.as_deref()).map(turns::group_lease);
+        if group.as_ref() != self.group.as_ref().map(|group| &group.queue.lease) {
+            self.group = group.map(GroupTurns::new);
+        }
+        let leases = self.leases();
+        self.contacts.retain(|subject| matches!(subject, WatchSubject::Lease(name) if leases.contains(name)));
+    }
+
+    /// The names of the Leases to watch.
+    pub fn leases(&self) -> BTreeSet<String> {
+        let queues = self.reloads.iter().map(|it| &it.queue).chain(self.group.iter().map(|it| &it.queue));
+        queues.map(|queue| queue.lease.clone()).collect()
+    }
+
+    /// The selector of the pods to look at, while the group waits for a holder that is silent.
+    pub fn silent_holder(&self) -> Option<String> {
+        Some(self.group.as_ref()?.inquiry.as_ref()?.selector.clone())
+    }
+
+    pub fn paces_reloads(&self) -> bool {
+        self.reloads.is_some()
+    }
+
+    fn queue(&mut self, lease: &str) -> Option<&mut Queue> {
+        let queues = self.reloads.iter_mut().map(|it| &mut it.queue);
+        queues.chain(self.group.iter_mut().map(|it| &mut it.queue)).find(|queue| queue.lease == lease)
+    }
+
+    pub fn observe_lease(&mut self, name: String, lease: ObservedLease, now: Time) {
+        if let Some(queue) = self.queue(&name) {
+            queue.observe(lease, now);
+            self.contacts.hear(WatchSubject::Lease(name), now);
+        }
+    }
+
+    pub fn fail(&mut self, lease: String, trouble: Trouble) {
+        if let Some(queue) = self.queue(&lease) {
+            queue.lose_sight();
+            self.contacts.fail(WatchSubject::Lease(lease), trouble);
+        }
+    }
+
+    pub fn observe_holder(&mut self, selector: &str, is_ready: bool, now: Time) {
+        if let Some(group) = &mut self.group {
+            group.observe_pods(selector, is_ready, now);
+        }
+    }
+
+    pub fn finish(&mut self, lease: &str, outcome: Outcome, acting: &Acting, now: Time) {
+        if let Some(queue) = self.queue(lease) {
+            queue.finish(outcome, acting, now);
+        }
+    }
+
+    /// Takes out of the decision what must wait, and returns the writes that are due.
+    ///
+    /// The group comes first, since a rollout that waits lets the reloads go ahead.
+    pub fn step(&mut self, from: Standpoint<'_>, assessment: &mut Assessment, alarm: &mut Alarm) -> Vec<Order> {
+        let mut orders = Vec::new();
+        if let Some(group) = &mut self.group {
+            let (view, proposal) = group.step(from, assessment, alarm);
+            if let Some(hold) = view.hold {
+                assessment.decision.hold_the_rollout(hold, &from.known.in_force.policy.settings, &assessment.work);
+            }
+            orders.extend(group.queue.propose(proposal, lease_owner(from), from.acting, alarm));
+            assessment.group_turns = Some(view);
+        }
+        if let Some(reloads) = &mut self.reloads {
+            let (view, proposal) = reloads.step(from, assessment, alarm);
+            if let Some(hold) = view.hold {
+                assessment.decision.hold_the_reloads(hold);
+            }
+            orders.extend(reloads.queue.propose(proposal, lease_owner(from), from.acting, alarm));
+            assessment.reload_turns = Some(view);
+        }
+        orders
+    }
+}
+
+/// The workload, or the pod if it has lost its workload.
+fn lease_owner(from: Standpoint<'_>) -> Owner {
+    let pod = &from.known.pod.metadata;
+    match from.known.surroundings.workload() {
+        Some((kind, workload)) => Owner::workload(kind.kind(), &workload.metadata),
+        None => Owner::pod(&pod.name, &pod.uid),
+    }
+}

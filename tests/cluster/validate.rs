@@ -1,0 +1,60 @@
+//! `reroll/validate`: a key that no longer parses holds the change.
+
+use crate::harness::{Folder, Spec, config_map, json, secret, text};
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_key_that_no_longer_parses_holds_every_change_until_it_is_fixed() {
+    let app = Spec::new()
+        .source(config_map("config", &json!({"a": "1", "app.yaml": "x: 1\n"})))
+        .annotate("reroll/watch", "config")
+        .annotate("reroll/validate", "config: *.yaml")
+        .deploy();
+    app.set("app.yaml", "x: 1\ny: 2\n  z: 3\n");
+    app.expect_one_event("ConfigInvalid", &["app.yaml, line 3", "not valid YAML"]);
+    app.set("a", "2");
+    app.expect_stale();
+    app.pod().expect_hold("config_invalid");
+    assert_eq!(app.rollouts(), 0);
+    app.set("app.yaml", "x: 1\ny: 2\n");
+    app.expect_rollouts(1);
+    app.expect_running("2");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_secret_is_checked_and_never_quoted() {
+    let with = |value: &str| secret("creds", &json!({"db.json": value, "db.yaml": value}));
+    let app = Spec::new()
+        .source(with("{}"))
+        .annotate("reroll/watch", "secret/creds")
+        .annotate("reroll/validate", "secret/creds")
+        .deploy();
+    app.apply(&with("{\n\"password\": *canary, @canary"));
+    for key in ["db.json", "db.yaml"] {
+        let event = app.expect_event("ConfigInvalid", &[&format!("{key}, line 2")]);
+        assert!(!text(&event["message"]).contains("canary"), "{event}");
+    }
+    assert!(!app.pod().logs("reroll").unwrap().contains("canary"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_file_that_does_not_parse_is_not_reloaded() {
+    let folder = Folder::new();
+    folder.write("app.json", "1");
+    let app = Spec::shaped("deployment")
+        .folder(&folder)
+        .container(json!({"env": [{"name": "FILE", "value": "/data/app.json"}]}))
+        .signalled()
+        .annotate("reroll/watch", "/data")
+        .annotate("reroll/validate", "/data: *.json")
+        .prepare();
+    app.install();
+    let pod = app.ready().remove(0);
+    folder.write("app.json", "[1,");
+    app.expect_event("ConfigInvalid", &["app.json, line 1", "not valid JSON"]);
+    pod.expect_hold("config_invalid");
+    folder.write("app.json", "2");
+    pod.expect_readings("app", &["1", "2"]);
+}
