@@ -9,6 +9,7 @@ mod applications;
 mod argocd;
 mod audit;
 mod contender;
+mod crowd;
 mod footprint;
 mod load;
 mod process;
@@ -18,6 +19,7 @@ mod scenarios;
 mod sources;
 mod speed;
 mod table;
+mod turns;
 
 use std::{path::PathBuf, process::ExitCode, thread, time::Instant};
 
@@ -75,6 +77,7 @@ enum Row {
     Scenarios,
     Argocd,
     Replicas,
+    Turns,
     Unrelated,
 }
 
@@ -121,6 +124,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Scenarios => scenarios::measure(options),
         Row::Argocd => argocd::measure(options),
         Row::Replicas => replicas::measure(options),
+        Row::Turns => turns::measure(options),
         Row::Unrelated => footprint::unrelated(options),
     }
 }

@@ -1,94 +1,31 @@
-//! Many replicas see one change. They are plain processes, since one machine cannot hold that many pods.
+//! Many replicas see one change.
 
-use std::{
-    fs,
-    path::Path,
-    process::{Child, Command, Stdio},
-    thread::sleep,
-    time::Duration,
-};
+use std::{thread::sleep, time::Duration};
 
 use jiff::Timestamp;
 
 use crate::{
     Options, audit,
-    harness::{App, Folder, Pod, Spec, Value, api, ensure, json, next_second, until},
+    crowd::{self, Crowd},
+    harness::Spec,
     table::{Line, Outcome},
 };
 
-/// Longer than the last replica waits for its turn.
+/// Longer than the last replica waits for the others.
 const AFTERMATH: Duration = Duration::from_secs(10);
-
-struct Sidecar(Child);
-
-impl Sidecar {
-    fn start(options: &Options, app: &App, pod: &Pod, folder: &Path) -> Self {
-        let state = folder.join(pod.name());
-        fs::create_dir(&state).unwrap();
-        let mut command = Command::new(options.binary());
-        command.args(["run", "--pod", pod.name(), "--namespace", &app.name, "--metrics-port", "0", "--state-dir"]);
-        command.arg(state).env("KUBECONFIG", folder.join("kubeconfig")).stdout(Stdio::null()).stderr(Stdio::null());
-        Self(command.spawn().unwrap())
-    }
-}
-
-impl Drop for Sidecar {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
-    }
-}
-
-fn kubeconfig(app: &App) -> Value {
-    let server = format!("https://{}", api::NODE_IP);
-    json!({
-        "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": api::cluster_dir().join("ca.crt")}}],
-        "users": [{"name": "it", "user": {"token": app.token()}}],
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "current-context": "it",
-    })
-}
-
-/// As a kubelet would. Being Ready also keeps the Deployment from removing the pod once the rollout has begun.
-fn mark_as_running(app: &App, pod: &Pod) {
-    let state = json!({"running": {"startedAt": format!("{:.0}", Timestamp::now())}});
-    let container = json!({"name": "app", "image": "busybox:test", "imageID": "", "ready": true, "restartCount": 0, "state": state});
-    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});
-    app.patch(&format!("pod/{}/status", pod.name()), &json!({"status": status}));
-}
 
 pub fn measure(options: &Options) -> Outcome {
     let count = options.size(200, 20);
-    let app = Spec::new()
-        .replicas(count)
-        .annotate("reroll/debounce", "0s")
-        .pod(json!({"schedulerName": "none"}))
-        .workload(json!({"strategy": {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}}))
-        .prepare();
-    app.install();
-    let pods =
-        until("every pod exists", || Some(app.pods()).filter(|it| it.len() == count as usize).ok_or("not yet".into()));
-    let folder = Folder::new();
-    folder.write("kubeconfig", &kubeconfig(&app).to_string());
-    let mut sidecars: Vec<Sidecar> = pods.iter().map(|pod| Sidecar::start(options, &app, pod, folder.path())).collect();
-    for pod in &pods {
-        until("the sidecar has its baseline", || {
-            ensure(folder.path().join(pod.name()).join("ready").exists(), pod.name())
-        });
-        mark_as_running(&app, pod);
-    }
-    until("the Deployment is available", || ensure(app.live()["status"]["readyReplicas"] == count, "it is not"));
-    // An edit must be clearly later than the last start, which is known only to the second.
-    next_second();
-    next_second();
-
+    let mut crowd = Crowd::start(options, Spec::new(), count);
+    let app = &crowd.app;
     let sent = Timestamp::now();
     app.set("a", "2");
-    let taken = audit::next_write(&app, &app.name, sent).duration_since(sent);
+    let taken = audit::next_write(app, &app.name, sent).duration_since(sent);
     app.expect_event("RolloutTriggered", &[]);
     sleep(AFTERMATH);
-    assert!(sidecars.iter_mut().all(|it| it.0.try_wait().unwrap().is_none()), "a sidecar has ended");
 
-    let requests = audit::requests_since(&app, sent);
+    let requests = audit::requests_since(app, sent);
+    crowd.assert_all_run();
     let writes = requests.iter().filter(|it| audit::writes_a_workload(it) && audit::succeeded(it)).count();
     let refused = requests.iter().filter(|it| !audit::succeeded(it)).count();
     let events = requests.iter().filter(|it| it["objectRef"]["resource"] == "events" && audit::succeeded(it)).count();
@@ -106,9 +43,9 @@ pub fn measure(options: &Options) -> Outcome {
             Some(met),
         )],
         method: format!(
-            "One `reroll run` process for each pod of a Deployment whose pods have no node and a status written for them, \
-             under the generated Role and with no debounce; counts are the audit log's, from the edit until {AFTERMATH:?} \
-             after the Event, and any request that failed counts as refused."
+            "{}; counts are the audit log's, from the edit until {AFTERMATH:?} after the Event, and any request that \
+             failed counts as refused.",
+            crowd::METHOD
         ),
     }
 }
