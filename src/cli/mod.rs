@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod history;
 mod inject;
 mod logging;
 mod plan;
@@ -36,6 +37,8 @@ enum Command {
     Plan(plan::Args),
     /// Show what reroll watches in a cluster, which changes are held, and what is failing or broken
     Status(status::Args),
+    /// Show a workload's past rollouts: when, why, and what an undo would do to reroll's settings
+    History(history::Args),
     /// Print a tab completion script
     Completions {
         /// The shell to print it for
@@ -76,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Check(args) => check::run(&args),
         Command::Plan(args) => plan::run(&args),
         Command::Status(args) => status::run(&args),
+        Command::History(args) => history::run(&args),
         Command::LintWorker => crate::argocd::worker::serve(),
     }
 }

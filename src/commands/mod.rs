@@ -3,6 +3,7 @@
 pub mod check;
 pub mod cluster;
 pub mod complete;
+pub mod history;
 pub mod inject;
 pub mod plan;
 mod references;
