@@ -28,6 +28,8 @@ enum Command {
     /// Run the sidecar. In a pod, this is the default command
     Run(Box<run::Args>),
     /// Wait until the sidecar has read the config, for at most 8 s. Used as the sidecar's postStart hook
+    // In the help, it would look like the command for pipelines, which is `status --wait`.
+    #[command(hide = true)]
     Wait(run::State),
     /// Add the sidecar and its permissions to the annotated workloads in a manifest
     Inject(inject::Args),
@@ -70,9 +72,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(*args, Vec::new()),
         Command::Wait(state) => run::wait(&state),
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            let name = if is_plugin { plugin::PLUGIN } else { "reroll" };
-            clap_complete::generate(shell, &mut Cli::command(), name, &mut script);
+            let script = completion_script(shell, if is_plugin { plugin::PLUGIN } else { "reroll" });
             io::Write::write_all(&mut io::stdout(), &script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
         }
         Command::Inject(args) => inject::run(args),
@@ -82,6 +82,16 @@ pub fn main() -> ExitCode {
         Command::History(args) => history::run(&args),
         Command::LintWorker => crate::argocd::worker::serve(),
     }
+}
+
+/// `clap_complete` would offer hidden commands too, so it gets a copy of the command line without them.
+fn completion_script(shell: clap_complete::Shell, name: &'static str) -> Vec<u8> {
+    let all = Cli::command();
+    let visible = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = clap::Command::new(name).version(env!("CARGO_PKG_VERSION")).subcommands(visible);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    script
 }
 
 fn is_a_flag_of_run(word: &OsString) -> bool {
@@ -97,5 +107,30 @@ fn carry_on_if_sidecar(error: &clap::Error, words: &[OsString]) -> ExitCode {
             run::run_despite(error, flags)
         }
         _ => error.exit(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+    use crate::commands::complete::candidates;
+
+    #[test]
+    fn the_hook_is_a_command_that_neither_the_help_nor_a_completion_offers() {
+        assert!(matches!(Cli::parse_from(["reroll", "wait"]).command, Command::Wait(_)));
+
+        let help = Cli::command().render_help().to_string();
+        assert!(help.contains("\n  history ") && !help.contains("\n  wait "), "{help}");
+        let offered = candidates(Cli::command(), &[""]);
+        assert!(offered.contains(&"history".into()) && !offered.contains(&"wait".into()), "{offered:?}");
+
+        for shell in clap_complete::Shell::value_variants() {
+            let script = String::from_utf8(completion_script(*shell, "reroll")).unwrap();
+            // Bash has only the names of the commands. The other shells also have their descriptions.
+            let hidden = ["reroll,wait)", "postStart hook", crate::argocd::worker::SUBCOMMAND];
+            assert!(script.contains("history") && !hidden.iter().any(|words| script.contains(words)), "{shell}");
+        }
     }
 }
