@@ -17,6 +17,8 @@ pub struct Writers {
 
 /// No manager has this index.
 const NOBODY: u8 = u8::MAX;
+/// What the API server shows for a client that gave no name, and for fields older than its records.
+const PLACEHOLDERS: [&str; 2] = ["unknown", "before-first-apply"];
 
 impl Writers {
     /// For these keys, none of which has a writer yet.
@@ -36,10 +38,11 @@ impl Writers {
         Arc::make_mut(&mut self.by_key)[position] = index;
     }
 
-    /// The managers that wrote any of `keys`.
+    /// The managers that wrote any of `keys`, as far as they have a name.
     pub fn of<'k>(&self, keys: impl IntoIterator<Item = &'k str>) -> BTreeSet<&str> {
         let manager_of = |key: &str| self.managers.get(usize::from(self.by_key[self.keys.index_of(key)?]));
-        keys.into_iter().filter_map(manager_of).map(|manager| &**manager).collect()
+        let managers = keys.into_iter().filter_map(manager_of).map(|manager| &**manager);
+        managers.filter(|manager| !PLACEHOLDERS.contains(manager)).collect()
     }
 }
 
@@ -56,6 +59,14 @@ mod tests {
         assert_eq!(writers.of(["b"]), ["kubectl-edit"].into());
         assert_eq!(writers.of(["a", "b"]), ["helm", "kubectl-edit"].into());
         assert!(writers.of(["c", "removed"]).is_empty());
+    }
+
+    #[test]
+    fn a_key_that_a_nameless_client_wrote_is_not_put_down_to_an_earlier_writer() {
+        let mut writers = Writers::new(BTreeSet::from(["a"]).into());
+        writers.note("helm", "a");
+        writers.note("unknown", "a");
+        assert!(writers.of(["a"]).is_empty());
     }
 
     #[test]

@@ -141,9 +141,9 @@ fn the_event_and_the_history_name_who_wrote_the_changed_keys() {
     app.expect_event("RolloutTriggered", &["secret/login changed: password (written by vault). "]);
     app.expect_rollouts(2);
 
-    // The API server shows no manager for a key that is gone.
-    app.unset("b");
-    app.expect_event("RolloutTriggered", &["configmap/config changed: b. "]);
+    // The harness gives the API server no name, and a key that is gone has no manager.
+    app.patch("configmap/config", &json!({"data": {"a": "3", "b": null}}));
+    app.expect_event("RolloutTriggered", &["configmap/config changed: a, b. "]);
 
     let rollouts = expect_history(&app, &["1 created", "2 reroll", "3 reroll", "4 reroll"]);
     let managers: Value = rollouts.iter().map(|rollout| rollout["managers"].clone()).collect();
