@@ -3,6 +3,7 @@
 
 mod helm;
 mod kustomize;
+mod monitoring;
 #[path = "../cluster/harness/programs.rs"]
 #[allow(dead_code, reason = "the cluster tests use the rest")]
 mod programs;
@@ -77,26 +78,4 @@ fn the_injected_example_is_current() {
     let example = read("manifests/example/app.yaml");
     let bare: String = example.split_inclusive('\n').skip_while(|line| line.starts_with('#')).collect();
     assert_current("example/injected.yaml", &stdout(Command::new(REROLL).arg("inject"), &bare));
-}
-
-#[test]
-#[ignore = "needs promtool: run scripts/test"]
-fn the_alerts_are_valid_and_fire_when_they_should() {
-    let folder = tempfile::tempdir().unwrap();
-    let rules = from_yaml(&read("manifests/monitoring/alerts.yaml")).remove(0)["spec"].take();
-    fs::write(folder.path().join("rules.yaml"), to_yaml(&[rules])).unwrap();
-    fs::write(folder.path().join("test.yaml"), read("tests/manifests/alerts-test.yaml")).unwrap();
-    let promtool = |arguments| stdout(Command::new("promtool").args(arguments).current_dir(&folder), "");
-    assert!(promtool(["check", "rules", "rules.yaml"]).contains("3 rules found"));
-    assert!(promtool(["test", "rules", "test.yaml"]).contains("SUCCESS"));
-}
-
-#[test]
-fn the_pod_monitor_and_the_network_policy_name_the_sidecars_port() {
-    let example = from_yaml(&read("manifests/example/injected.yaml"));
-    let port = &added(example.last().unwrap(), "initContainers")[0]["ports"][0];
-    let monitor = from_yaml(&read("manifests/monitoring/pod-monitor.yaml")).remove(0);
-    let policy = from_yaml(&read("manifests/argocd/metrics-network-policy.yaml")).remove(0);
-    assert_eq!(monitor["spec"]["podMetricsEndpoints"][0]["port"], port["name"]);
-    assert_eq!(policy["spec"]["ingress"][0]["ports"][0]["port"], port["containerPort"]);
 }
