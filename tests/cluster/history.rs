@@ -209,3 +209,19 @@ fn a_reload_and_a_namesakes_revisions_are_left_out_and_errors_name_their_cause()
         assert!(output.status.code() == Some(2) && error.contains(cause), "{arguments:?}: {error}");
     }
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_reverted_config_shows_as_a_rollout_and_a_rollback() {
+    let probe = json!({"exec": {"command": ["sh", "-c", "[ $a = 1 ]"]}, "periodSeconds": 2});
+    let app = Spec::new().container(json!({"readinessProbe": probe})).deploy();
+    edit_as(&app, "helm", "broken");
+    until("the new pod has the broken config", || {
+        let is_broken = |pod: &crate::harness::Pod| pod.readings().is_ok_and(|readings| readings == ["broken"]);
+        ensure(app.pods().iter().any(is_broken), "none has")
+    });
+    edit_as(&app, "helm", "1");
+    app.expect_event("RolloutReverted", &[]);
+    expect_history(&app, &["1 created", "2 reroll", "3 rollback"]);
+    expect_text(&app, &["back to the template of revision 1\n"]);
+}
