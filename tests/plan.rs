@@ -401,6 +401,10 @@ fn plan_and_check_agree_on_a_key_that_no_longer_parses() {
     assert!(plan.contains("is held") && plan.contains("app.yaml, line 3: it is not valid YAML"), "{plan}");
     assert!(code == Some(1) && check.contains("app.yaml") && check.contains("not valid YAML"), "{check}");
 
+    let mut always_broken = old.clone();
+    always_broken.set("app.yaml", "[");
+    assert_eq!(always_broken.verdict(Install::new_password), "restarts");
+
     let (plan, code, check) = judged(|new| {
         new.new_password();
         new.creds["stringData"]["db.json"] = "{canary".into();

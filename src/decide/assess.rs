@@ -75,7 +75,10 @@ impl<'a> Known<'a> {
             work,
             pending: memory.pending.clone(),
             missing,
-            gate: policy.gate.as_ref().map(|gate| GateVerdict::of(gate, self.sources, inherited_errors, self.now)),
+            gate: policy
+                .gate
+                .as_ref()
+                .map(|gate| GateVerdict::of(gate, self.sources, inherited_errors, self.pod, self.now)),
             decision: Decision::default(),
             refresh: None,
             revert: None,

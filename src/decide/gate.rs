@@ -41,7 +41,7 @@ pub struct GateFinding {
 }
 
 impl GateVerdict {
-    pub(super) fn of(gate: &Gate, sources: &KnownSources, inherited: &InheritedErrors, now: Time) -> Self {
+    pub(super) fn of(gate: &Gate, sources: &KnownSources, inherited: &InheritedErrors, pod: &Pod, now: Time) -> Self {
         let view = GateView { gate, sources };
         let mut verdict = Self::default();
         for gated in &gate.sources {
@@ -59,7 +59,10 @@ impl GateVerdict {
                 verdict.versions.push((source.clone(), live.sighting.version.clone()));
             }
             for finding in findings.filter(|finding| finding.severity != Severity::Note) {
-                let is_inherited = inherited.of(gated).is_some_and(|errors| errors.contains(&finding.identity()));
+                // A pod that a scale-up started on a key that does not parse must not roll the healthy ones onto it.
+                let is_harmless = pod.is_ready() || !live.syntax.findings.contains(finding);
+                let is_inherited =
+                    is_harmless && inherited.of(gated).is_some_and(|errors| errors.contains(&finding.identity()));
                 let must_be_new = gate.premises(finding).is_some_and(|premises| premises.contains(&Premise::New));
                 if view.concerns(source, finding) == Some(true) && !(is_inherited && must_be_new) {
                     verdict.findings.push(GateFinding {

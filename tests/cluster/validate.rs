@@ -1,6 +1,6 @@
 //! `reroll/validate`: a key that no longer parses holds the change.
 
-use crate::harness::{Folder, Spec, config_map, json, secret, text};
+use crate::harness::{Folder, Spec, config_map, ensure, json, secret, text, until};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -19,6 +19,27 @@ fn a_key_that_no_longer_parses_holds_every_change_until_it_is_fixed() {
     app.set("app.yaml", "x: 1\ny: 2\n");
     app.expect_rollouts(1);
     app.expect_running("2");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_new_pod_that_fails_on_the_broken_key_does_not_roll_the_healthy_ones() {
+    let app = Spec::new()
+        .breakable()
+        .source(config_map("config", &json!({"a": "1", "app.json": "{}"})))
+        .annotate("reroll/watch", "config")
+        .annotate("reroll/validate", "config: app.json")
+        .deploy();
+    app.patch("configmap/config", &json!({"data": {"a": "broken", "app.json": "{"}}));
+    app.scale(2);
+    let new_pod = until("a pod has started with the broken key", || {
+        let pod =
+            app.pods().into_iter().find(|pod| pod.readings().is_ok_and(|it| it == ["broken"])).ok_or("none has")?;
+        ensure(pod.started_at("app").is_some() && pod.start_is_past(), "it is starting").map(|()| pod)
+    });
+    app.set("b", "2");
+    new_pod.expect_hold("config_invalid");
+    assert_eq!(app.rollouts(), 0);
 }
 
 #[test]

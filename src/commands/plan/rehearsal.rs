@@ -23,7 +23,7 @@ use crate::{
         clock::Time,
         objects::{
             self, Owner,
-            pod::{ContainerStatus, Pod},
+            pod::{Condition, ContainerStatus, Pod},
             workload::{WorkloadKind, WorkloadName},
         },
         snapshot::{Entry, Snapshot},
@@ -104,6 +104,7 @@ fn show_settings(
     pod.metadata.annotations.clone_from(&annotated.template_annotations);
     pod.metadata.annotations.retain(|name, _| crate::policy::is_setting(name));
     pod.status.start_time = Some(started);
+    pod.status.conditions.push(Condition::ready());
     let containers = running.spec.all_containers();
     pod.status.container_statuses = containers.map(|it| ContainerStatus::running(&it.name, started)).collect();
     if running.kind.is_none() {

@@ -76,14 +76,10 @@ impl Manifest {
         object.status.init_container_statuses = self.spec.init_containers.iter().map(status).collect();
         object.status.container_statuses = self.spec.containers.iter().map(status).collect();
         if object.status.container_statuses.iter().all(|status| status.state.running.is_some()) {
-            object.status.conditions.push(ready());
+            object.status.conditions.push(api::Condition::ready());
         }
         object
     }
-}
-
-pub fn ready() -> api::Condition {
-    api::Condition { kind: "Ready".into(), status: "True".into(), ..api::Condition::default() }
 }
 
 /// The owner reference on the pod.

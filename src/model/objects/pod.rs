@@ -281,6 +281,12 @@ pub struct Condition {
     pub message: String,
 }
 
+impl Condition {
+    pub fn ready() -> Self {
+        Self { kind: "Ready".into(), status: "True".into(), ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {

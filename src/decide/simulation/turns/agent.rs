@@ -17,13 +17,13 @@ use crate::{
         memory::Memory,
         outcome::{Command, Expectation, Failure, Order, Outcome},
         simulation::{
-            objects::{ready, template_digest},
+            objects::template_digest,
             time::{NodeClock, one_of, seconds, whole_second},
         },
         tests::source,
         turns::record::ObservedLease,
     },
-    model::{clock::Time, snapshot::Snapshot},
+    model::{clock::Time, objects::pod::Condition, snapshot::Snapshot},
     policy::containers::Reach,
 };
 
@@ -137,7 +137,7 @@ impl Agent {
             let starts = runs.filter_map(|status| status.state.running.as_mut()?.started_at.as_mut());
             starts.chain(&mut status.start_time).for_each(|time| *time = whole_second(self.clock.shows(*time)));
             if stage.fault == TurnFault::ReadinessIsIgnored {
-                status.conditions = vec![ready()];
+                status.conditions = vec![Condition::ready()];
             }
             seen.push(Observation::Pod(Some(pod)));
         }

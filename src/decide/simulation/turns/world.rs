@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     decide::{
         simulation::{
-            objects::{ready, template_digest},
+            objects::template_digest,
             time::{one_of, seconds, whole_second},
         },
         turns::record::ObservedLease,
@@ -17,7 +17,7 @@ use crate::{
         clock::Time,
         objects::{
             Annotations, Owner,
-            pod::{ContainerStatus, Pod},
+            pod::{Condition, ContainerStatus, Pod},
             workload::Workload,
         },
     },
@@ -163,7 +163,8 @@ impl World {
             status.container_statuses = vec![ContainerStatus::running("app", whole_second(now))];
         }
         if now >= member.probed {
-            status.conditions = Vec::from_iter(matches!(member.value, Some(Value(_, Quality::Good))).then(ready));
+            status.conditions =
+                Vec::from_iter(matches!(member.value, Some(Value(_, Quality::Good))).then(Condition::ready));
         }
         if *status != before {
             member.object.metadata.resource_version = version.to_string();
