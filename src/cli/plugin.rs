@@ -38,7 +38,7 @@ mod tests {
         let complete = |words: &[&str]| candidates(crate::cli::Cli::command(), words);
         assert_eq!(complete(&["st"]), ["status"]);
         assert_eq!(complete(&["status", "-A", "--con"]), ["--context"]);
-        assert_eq!(complete(&["status", "-o", ""]), ["text", "json"]);
+        assert_eq!(complete(&["status", "-o", ""]), ["text", "table", "json"]);
         assert!(complete(&["lint"]).is_empty());
     }
 }
