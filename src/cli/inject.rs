@@ -6,9 +6,10 @@ use std::{
     process::ExitCode,
 };
 
+use super::sidecar_flags::SidecarFlags;
 use crate::{
     argocd::profile::PROFILES,
-    commands::inject::{self, Form, InjectOptions},
+    commands::inject::{self, InjectOptions},
     manifest,
     policy::annotations::not_one_of,
 };
@@ -29,41 +30,24 @@ pub struct Args {
     /// Manifest files in YAML or JSON. With no file, or with "-", standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The sidecar's image [default: keep the current one, or reroll:dev]
-    #[arg(long, value_name = "REF", value_parser = image)]
-    image: Option<String>,
     /// Find Argo CD's workloads and annotate them. Use argocd for all of them, or name one, such as argocd-server
     #[arg(long, value_name = "NAME", value_parser = profile)]
     profile: Option<&'static str>,
     /// Add a ValidatingAdmissionPolicy that lets the sidecar change only reroll's annotations [default: on with --profile]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     admission_policy: Option<bool>,
-    /// How the sidecar is added to the pod [default: keep the current form, or native]
-    #[arg(long, value_name = "FORM")]
-    sidecar: Option<Form>,
-    /// The port for /metrics and /healthz. 0 turns them off [default: keep the current port, or 9736]
-    #[arg(long, value_name = "PORT")]
-    metrics_port: Option<u16>,
-    /// The sidecar's log format
-    #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"])]
-    log_format: Option<String>,
-    /// The sidecar's log level
-    #[arg(long, value_name = "LEVEL", value_parser = ["error", "warn", "info", "debug", "trace"])]
-    log_level: Option<String>,
     /// Remove everything that inject added
     #[arg(long)]
     remove: bool,
+    #[command(flatten)]
+    sidecar: SidecarFlags,
 }
 
 pub fn run(args: Args) -> ExitCode {
     let options = InjectOptions {
-        image: args.image,
         profile: args.profile.filter(|_| !args.remove),
-        form: args.sidecar,
         admission_policy: args.admission_policy,
-        metrics_port: args.metrics_port,
-        log_format: args.log_format,
-        log_level: args.log_level,
+        sidecar: args.sidecar.into(),
         remove: args.remove,
     };
     let documents = manifest::read(&args.files).map_err(|error| vec![error]);
@@ -90,13 +74,6 @@ fn report(level: &str, messages: &[impl std::fmt::Display]) {
         // There is nowhere left to report a failure of stderr.
         let _ = writeln!(io::stderr(), "{level}: {message}");
     }
-}
-
-fn image(text: &str) -> Result<String, &'static str> {
-    if text.is_empty() || !text.chars().all(|c| c.is_ascii_graphic()) {
-        return Err("expected an image reference, such as registry.example/reroll:1");
-    }
-    Ok(text.to_owned())
 }
 
 fn profile(text: &str) -> Result<&'static str, String> {

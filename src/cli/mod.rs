@@ -8,6 +8,7 @@ mod logging;
 mod plan;
 mod plugin;
 mod run;
+mod sidecar_flags;
 mod status;
 
 use std::{env, ffi::OsString, io, process::ExitCode};

@@ -2,8 +2,10 @@
 
 mod admission;
 mod advice;
+pub mod choices;
 mod edit;
 mod file_modes;
+mod fitting;
 mod generated;
 mod layout;
 mod messages;
@@ -25,8 +27,4 @@ mod tokens;
 mod turns;
 mod user;
 
-pub use self::{
-    file_modes::sidecar_can_read,
-    options::{Form, InjectOptions},
-    run::inject,
-};
+pub use self::{file_modes::sidecar_can_read, options::InjectOptions, run::inject};

@@ -1,23 +1,12 @@
 //! What the user asked for on the command line.
 
-/// Where an option is `None`, a sidecar that is already there keeps its current setting.
+use super::choices::SidecarChoices;
+
 #[derive(Debug, Default)]
 pub struct InjectOptions {
-    pub image: Option<String>,
     pub profile: Option<&'static str>,
-    pub form: Option<Form>,
+    /// If it is `None`, a workload that has the sidecar keeps its current setting.
     pub admission_policy: Option<bool>,
-    pub metrics_port: Option<u16>,
-    pub log_format: Option<String>,
-    pub log_level: Option<String>,
     pub remove: bool,
-}
-
-/// How the sidecar is added to a pod.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Form {
-    /// An init container that keeps running. Needs Kubernetes 1.29 or later
-    Native,
-    /// An ordinary container. Use it on clusters that have no native sidecars
-    Plain,
+    pub sidecar: SidecarChoices,
 }

@@ -3,12 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
+    choices::{Form, SidecarChoices},
     edit::{self, Fields},
     layout::{STATE_VOLUME, TOKEN_VOLUME},
     messages::Warnings,
-    metrics,
-    options::{Form, InjectOptions},
-    paths,
+    metrics, paths,
     record::{Record, Sharing},
     sidecar::Sidecar,
     signals,
@@ -28,22 +27,22 @@ const SHARE_PROCESSES: &str = "shareProcessNamespace";
 pub fn add(
     value: &mut Value,
     target: &Target<'_>,
-    options: &InjectOptions,
+    choices: &SidecarChoices,
     user: User,
     tokens: &[TokenFile<'_>],
     mut record: Record,
     warnings: &mut Warnings,
 ) -> Result<(), Error> {
     let was_plain = edit::named(&target.pod_spec()["containers"], SIDECAR).is_some();
-    let form = options.form.unwrap_or(if was_plain { Form::Plain } else { Form::Native });
+    let form = choices.form.unwrap_or(if was_plain { Form::Plain } else { Form::Native });
     check_can_run_sidecar(target, form)?;
     let mut shared_mounts = paths::mounts(target, warnings)?;
     tokens::add_mounts(target, tokens, &mut shared_mounts)?;
     let sends_signals = !signals::signalled(target).is_empty();
-    let metrics_port = metrics::port(target, options.metrics_port, warnings)?;
+    let metrics_port = metrics::port(target, choices.metrics_port, warnings)?;
     edit::map_at(value, &[target.workload.template_path, &["spec"]].concat(), |spec| {
         record.sharing = share_processes(spec, sends_signals, record.sharing);
-        let sidecar = Sidecar { target, options, form, user, record, metrics_port, shared_mounts };
+        let sidecar = Sidecar { target, choices, form, user, record, metrics_port, shared_mounts };
         place(spec, Some((form, sidecar.container())));
         edit::list(spec, "volumes", |volumes| {
             edit::set_named(volumes, STATE_VOLUME, Some(json!({"name": STATE_VOLUME, "emptyDir": {}})));

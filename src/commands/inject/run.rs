@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    advice, file_modes,
+    advice, file_modes, fitting,
     generated::Generated,
     messages::Warnings,
     options::InjectOptions,
@@ -14,7 +14,6 @@ use super::{
     record::Record,
     select,
     target::Target,
-    tokens, turns, user,
 };
 use crate::{
     commands::{references::references_in, workload::WorkloadManifest},
@@ -118,15 +117,7 @@ impl Run<'_> {
         record: Record,
         value: &mut Value,
     ) -> Result<(), Error> {
-        let tokens = tokens::find(target)?;
-        let user = user::choose(target, &tokens, &mut self.warnings)?;
-        for token in &tokens {
-            file_modes::check_token(target, token, user, &mut self.warnings)?;
-        }
-        pod::add(value, target, self.options, user, &tokens, record, &mut self.warnings)?;
-        advice::on_policy(target, &mut self.warnings);
-        turns::advise(target, &mut self.warnings);
-
+        let user = fitting::add_sidecar(value, target, &self.options.sidecar, record, &mut self.warnings)?;
         let object = &target.workload.object;
         let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
         let mut rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
+    choices::{Form, SidecarChoices},
     edit::{self, Fields},
     layout::{BINARY, SERVICE_ACCOUNT_PATH, SOURCES_PATH, STATE_VOLUME, TOKEN_VOLUME},
     metrics,
     mounts::AppMount,
-    options::{Form, InjectOptions},
     record::{self, Record},
     target::Target,
     user::User,
@@ -35,7 +35,7 @@ const FLAGS: [&str; 9] = [
 
 pub struct Sidecar<'a> {
     pub target: &'a Target<'a>,
-    pub options: &'a InjectOptions,
+    pub choices: &'a SidecarChoices,
     pub form: Form,
     pub user: User,
     pub record: Record,
@@ -49,7 +49,7 @@ impl Sidecar<'_> {
     pub fn container(&self) -> Value {
         let old = edit::container(self.target.pod_spec(), SIDECAR).unwrap_or(&Value::Null);
         let is_native = self.form == Form::Native;
-        let image = self.options.image.as_deref().or(old["image"].as_str()).unwrap_or(DEFAULT_IMAGE);
+        let image = self.choices.image.as_deref().or(old["image"].as_str()).unwrap_or(DEFAULT_IMAGE);
         let mut fields = old.as_object().cloned().unwrap_or_default();
         fields.insert("name".into(), SIDECAR.into());
         fields.insert("image".into(), image.into());
@@ -93,7 +93,7 @@ impl Sidecar<'_> {
         if port_is_set || self.metrics_port != METRICS_PORT {
             set(metrics::VARIABLE, Some(self.metrics_port.to_string()));
         }
-        let logging = [("REROLL_LOG_FORMAT", &self.options.log_format), ("REROLL_LOG_LEVEL", &self.options.log_level)];
+        let logging = [("REROLL_LOG_FORMAT", &self.choices.log_format), ("REROLL_LOG_LEVEL", &self.choices.log_level)];
         for (name, value) in logging.into_iter().filter(|(_, value)| value.is_some()) {
             set(name, value.clone());
         }
