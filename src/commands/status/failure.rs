@@ -35,6 +35,8 @@ pub enum FailureReason {
     CannotCreate,
     /// Pods remain to be updated, and nothing has happened within the progress deadline.
     Stalled,
+    /// A replica failed in its turn to reload, so the others keep the old config.
+    ReloadHalted,
 }
 
 /// One thing that is wrong with a rollout.

@@ -15,17 +15,25 @@ const EVENT_LEAD: Duration = Duration::from_secs(5);
 ///
 /// `name` is as in the metric `reroll_held`. `events` are reroll's, newest first.
 pub fn explain(name: &str, stale_since: Option<Time>, events: &[Event]) -> Option<String> {
-    // A newer sidecar may have holds that this program does not know.
-    let hold = Hold::NAMED.iter().find(|(_, known)| *known == name).map(|(hold, _)| *hold);
+    match event_about(name, stale_since, events) {
+        Some(event) => Some(event.message.clone()),
+        None => hold_named(name).map(|hold| meaning(hold).to_owned()),
+    }
+}
+
+/// The newest Event about this hold that is not older than the change.
+pub fn event_about<'a>(name: &str, stale_since: Option<Time>, events: &'a [Event]) -> Option<&'a Event> {
     let is_about_this_hold = |event: &&Event| match event.hold() {
         Some(named) => named == name,
-        None => hold.and_then(exclusive_reason).is_some_and(|reason| event.has_reason(reason)),
+        None => hold_named(name).and_then(exclusive_reason).is_some_and(|reason| event.has_reason(reason)),
     };
     let is_about_this_change = |event: &&Event| event.last_timestamp >= stale_since.map(|since| since - EVENT_LEAD);
-    match events.iter().filter(is_about_this_change).find(is_about_this_hold) {
-        Some(event) => Some(event.message.clone()),
-        None => hold.map(|hold| meaning(hold).to_owned()),
-    }
+    events.iter().filter(is_about_this_change).find(is_about_this_hold)
+}
+
+/// A newer sidecar may have holds that this program does not know.
+fn hold_named(name: &str) -> Option<Hold> {
+    Hold::NAMED.iter().find(|(_, known)| *known == name).map(|(hold, _)| *hold)
 }
 
 /// The Event reason that only this hold has. It identifies the hold in Events that do not name it.
@@ -52,7 +60,7 @@ fn meaning(hold: Hold) -> &'static str {
         Hold::Paused => "the Deployment is paused; continue with kubectl rollout resume",
         Hold::SourceMissing => "a source or key that the pod needs is missing",
         Hold::Unreachable => "the sidecar cannot read everything that it needs; see its log",
-        Hold::ConfigInvalid => "argocd-cm has errors; see them with reroll check",
+        Hold::ConfigInvalid => "the new config has errors; see them with reroll check",
         Hold::AnnotationInvalid => "an annotation is invalid",
         Hold::OldTemplate => "the pod has an older template, and is waiting to be replaced",
         Hold::Immutable => "the kubelet still serves the old content of an immutable source",

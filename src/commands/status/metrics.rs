@@ -20,8 +20,8 @@ pub struct SidecarMetrics {
     pub last_reload: Option<Time>,
     /// The sum of the counters of [`FAILED_ACTIONS`].
     pub failed_actions: i64,
-    /// This pod is the one that failed its turn, and that the others wait for.
-    pub turn_failed: bool,
+    /// Some replica has failed in its turn to reload. Every replica reports that, from the Lease.
+    pub reloads_halted: bool,
     /// Each object that it watches, such as `pod` or `secret/tls`, with the last resourceVersion that it has judged.
     pub judged: BTreeMap<String, Option<i64>>,
     /// The watched objects that the sidecar has never been able to read.
@@ -44,7 +44,7 @@ impl SidecarMetrics {
             has_reloaded: value_of(page, "reroll_reloads_total").is_some_and(|count| count > 0),
             last_reload: time_of(page, "reroll_last_reload_seconds"),
             failed_actions: failed_actions.fold(0, |sum, count| count.saturating_add(sum)),
-            turn_failed: value_of(page, "reroll_turn_failed") == Some(1),
+            reloads_halted: by_label(page, "reroll_turn_failed", "lease").get("reloads") == Some(&1),
             judged: contacts.keys().map(|object| ((*object).to_owned(), versions.get(object).copied())).collect(),
             unread: labels_at(&contacts, 0),
         })
@@ -66,9 +66,9 @@ fn samples(page: &str) -> impl Iterator<Item = (&str, i64)> {
     })
 }
 
-/// The value of a metric that has no labels.
+/// The value of a metric that has no labels. It may be written with empty braces.
 fn value_of(page: &str, metric: &str) -> Option<i64> {
-    samples(page).find(|(series, _)| *series == metric).map(|(_, value)| value)
+    samples(page).find(|(series, _)| series.trim_end_matches("{}") == metric).map(|(_, value)| value)
 }
 
 /// Zero stands for "never".

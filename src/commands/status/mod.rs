@@ -11,6 +11,7 @@ mod failure;
 mod find;
 mod gap;
 mod gather;
+mod halt;
 mod holds;
 mod metrics;
 mod owners;

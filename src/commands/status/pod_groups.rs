@@ -18,7 +18,7 @@ pub enum State {
     NoPods,
     Current,
     Unknown,
-    /// Kubernetes is starting or replacing the pod, and nothing is wrong.
+    /// The pod is being started or replaced, or waits for its turn to reload. Nothing is wrong.
     Rolling,
     Stale,
     Held,
@@ -62,6 +62,9 @@ fn judge(
                 Some(_) if is_old && failures.is_empty() && facts.workload.replaces(name) => {
                     (State::Rolling, Some("the rollout is under way, and will replace the pod".to_owned()))
                 }
+                Some(hold) if hold == Hold::Turn.name() => (State::Rolling, holds::explain(hold, None, &[])),
+                // The workload's failure has the whole story.
+                Some(hold) if hold == Hold::Halted.name() => (State::Held, holds::explain(hold, None, &[])),
                 Some(hold) => (State::Held, holds::explain(hold, *stale_since, events)),
                 None => (State::Stale, None),
             };

@@ -12,6 +12,7 @@ use super::{
     facts::WorkloadFacts,
     failure::RolloutFailure,
     gap::Reading,
+    halt::halted_reload,
     metrics::SidecarMetrics,
     permissions::Permission,
     pod_groups::{PodGroup, State, group_pods},
@@ -94,9 +95,10 @@ impl Report {
         let workload = &facts.workload;
         let unchecked = unchecked(facts);
         let missing_permissions = facts.missing_permissions.clone().unwrap_or_default();
-        let failures = facts.rollout(now).failures();
         let events: Vec<Event> =
             facts.events.iter().flatten().filter(|event| event.is_from_reroll()).cloned().collect();
+        let mut failures = facts.rollout(now).failures();
+        failures.extend(halted_reload(facts, &events));
         let groups = group_pods(facts, &events, &failures);
 
         let parsed = workload.policy();
@@ -125,7 +127,7 @@ impl Report {
             last_change: workload.last_change(),
             last_reload: facts.answers().filter_map(|(_, metrics)| metrics.last_reload).max(),
             sidecars: facts.sidecars.iter().map(sidecar).collect(),
-            warnings: warnings(&events, &groups, now),
+            warnings: warnings(&events, &groups, &failures, now),
             pods: groups,
             failures,
             invalid_annotations: parsed.errors.iter().map(ToString::to_string).collect(),
@@ -211,14 +213,15 @@ fn container_actions(workload: &LiveWorkload, policy: &Policy) -> Vec<ContainerA
 
 /// The newest Warnings that the report does not show elsewhere.
 /// If a sidecar could not be asked, only its Events can tell of a held change, so those are included too.
-fn warnings(events: &[Event], groups: &[PodGroup], now: Time) -> Vec<Warning> {
+fn warnings(events: &[Event], groups: &[PodGroup], failures: &[RolloutFailure], now: Time) -> Vec<Warning> {
     let lacks_an_answer = groups.is_empty() || groups.iter().any(|group| group.state == State::Unknown);
     let mut warnings = Vec::new();
     for event in events {
         let Some(time) = event.last_timestamp.filter(|time| now.since(*time) <= MAX_WARNING_AGE) else { continue };
         let is_about_a_hold = event.has_reason(Reason::ChangeDeferred) || event.has_reason(Reason::ChangeDetected);
         let matters = event.is_warning() || (lacks_an_answer && is_about_a_hold);
-        let is_shown = groups.iter().any(|group| group.detail.as_ref() == Some(&event.message));
+        let is_shown = groups.iter().any(|group| group.detail.as_ref() == Some(&event.message))
+            || failures.iter().any(|failure| failure.detail == event.message);
         if matters && !is_shown {
             warnings.push(Warning { time, reason: event.reason.clone(), message: event.message.clone() });
         }

@@ -49,3 +49,15 @@ fn a_name_pattern_brings_in_only_the_sources_that_match_and_are_not_ignored() {
     let watched = deployment(&annotations, &["app"]).watches_among(&asked);
     assert_eq!(watched.into_iter().map(|(source, _)| source).collect::<Vec<_>>(), asked[..1]);
 }
+
+#[test]
+fn waiting_for_a_turn_is_healthy_and_a_halt_is_told_once() {
+    let held_by = |hold: &str| SUSPENDED.replace("suspended", hold);
+    expect(facts(&[Ok(CURRENT), Ok(&held_by("turn"))]), State::Rolling, &["1 rolling", "its turn to reload"]);
+
+    let told = |seconds| event_with(&json!({"reroll/hold": "halted"}), "Warning", "ReloadFailed", seconds, "p0 failed");
+    let halted = |event| WorkloadFacts { events: Ok(vec![event]), ..facts(&[Ok(CURRENT), Ok(&held_by("halted"))]) };
+    let text = expect(halted(told(9001)), State::Failing, &["1 held (halted)", "failing      p0 failed"]);
+    assert_eq!(text.matches("p0 failed").count(), 1, "{text}");
+    expect(halted(told(1)), State::Failing, &["a replica failed in its turn", "Fix or revert"]);
+}

@@ -3,6 +3,7 @@
 //! [`versions`] reads how far the sources are. [`verdict`] judges one workload at one look, and [`tracker`] decides
 //! from the verdicts of successive looks when to stop. [`run`] is the loop, and [`progress`] tells of it.
 
+mod groups;
 mod progress;
 mod refusals;
 mod run;

@@ -6,6 +6,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
+    groups,
     progress::Progress,
     refusals::Refusals,
     tracker::{Ending, Standing, Subject, Tracker},
@@ -101,9 +102,11 @@ impl Watcher {
         // A search that may have missed a workload, or that found none, cannot show that a change is live.
         let nothing = status.not_found.first().map(|nothing| Verdict::Blocked(format!("found {nothing}")));
         verdicts.extend(survey.unlisted.first().map(Verdict::for_gap).or(nothing).map(|it| (Subject::default(), it)));
-        for ((facts, report), sources) in survey.workloads.iter().zip(&status.workloads).zip(&sources) {
+        let busy_groups = groups::are_busy(&survey.workloads, &status.workloads);
+        for (index, facts) in survey.workloads.iter().enumerate() {
+            let (report, sources, is_group_busy) = (&status.workloads[index], &sources[index], busy_groups[index]);
             let refused = self.refusals.note(facts);
-            let look = Look { facts, report, sources, refused: &refused, now, deadline: self.deadline };
+            let look = Look { facts, report, sources, refused: &refused, is_group_busy, now, deadline: self.deadline };
             let subject =
                 Subject { namespace: Some(report.namespace.clone()), workload: Some(report.workload.clone()) };
             verdicts.push((subject, look.verdict()));

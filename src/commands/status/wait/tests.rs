@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
+    groups,
     refusals::Refusals,
     tracker::{Ending, Subject, Tracker},
     verdict::{Look, NEED_A_PERSON, Verdict},
@@ -29,6 +30,7 @@ struct Cluster {
     pods: Vec<Value>,
     pages: Vec<Result<String, Gap>>,
     sources: LiveSources,
+    is_group_busy: bool,
 }
 
 fn page(lines: &str) -> String {
@@ -52,7 +54,8 @@ impl Cluster {
             "spec": {"replicas": 1, "template": {"spec": {"containers": [app, {"name": "reroll"}]}}},
             "status": {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1},
         });
-        let cluster = Self { workload, pods: Vec::new(), pages: Vec::new(), sources: LiveSources::new() };
+        let cluster =
+            Self { workload, pods: Vec::new(), pages: Vec::new(), sources: LiveSources::new(), is_group_busy: false };
         cluster.edited("5", 1).and_a_pod("")
     }
 
@@ -106,8 +109,16 @@ impl Cluster {
     fn verdict(&self) -> Verdict {
         let (facts, sources) = (self.facts(), Ok(self.sources.clone()));
         let report = Report::new(&facts, &[], at(NOW));
-        Look { facts: &facts, report: &report, sources: &sources, refused: &[], now: at(NOW), deadline: at(NOW + 300) }
-            .verdict()
+        Look {
+            facts: &facts,
+            report: &report,
+            sources: &sources,
+            refused: &[],
+            is_group_busy: self.is_group_busy,
+            now: at(NOW),
+            deadline: at(NOW + 300),
+        }
+        .verdict()
     }
 
     #[track_caller]
@@ -159,14 +170,49 @@ fn a_hold_blocks_only_if_it_needs_a_person() {
 }
 
 #[test]
-fn a_halt_does_not_block_while_the_failed_pod_gets_its_fix() {
-    Cluster::saying(&held("halted")).and_a_pod(&held("files")).waits("files");
-    Cluster::saying(&held("halted"))
-        .and_a_pod(&format!("reroll_last_reload_seconds {}", NOW - 2))
+fn a_halted_reload_blocks_unless_there_is_a_further_edit() {
+    let beside_a_halted_pod = |lines: &str| Cluster::saying(&held("halted")).and_a_pod(lines);
+    for lines in [held("files"), "reroll_stale 1".into(), format!("reroll_last_reload_seconds {NOW}")] {
+        beside_a_halted_pod(&lines).is_blocked("failed in its turn");
+    }
+    beside_a_halted_pod(&held("debounce")).waits("held");
+}
+
+#[test]
+fn a_failed_turn_that_holds_nobody_blocks_only_while_a_pod_shows_the_failure() {
+    let with = |lines: &str| Cluster::saying(&format!("reroll_turn_failed{{lease=\"reloads\"}} 1\n{lines}"));
+    let unready = |it: &mut Cluster| it.pods[0]["status"] = json!({});
+    with("reroll_stale 1").is_blocked("failed in its turn");
+    with("reroll_reloads_total 1").with(unready).is_blocked("failed in its turn");
+    with("").with(unready).waits("p0 is not Ready");
+    assert_eq!(with("").verdict(), Verdict::Live);
+}
+
+#[test]
+fn the_pods_must_stay_ready_for_a_while_after_a_reload() {
+    let reloaded = |ago: i64| Cluster::saying(&format!("reroll_last_reload_seconds{{}} {}", NOW - ago));
+    reloaded(9).waits("reroll/settle");
+    assert_eq!(reloaded(10).verdict(), Verdict::Live);
+    reloaded(10)
+        .with(|it| it.workload["metadata"]["annotations"]["reroll/settle"] = "1m".into())
         .waits("reroll/settle");
-    Cluster::saying(&held("halted"))
-        .and_a_pod(&format!("reroll_last_reload_seconds {}", NOW - 60))
-        .is_blocked("halted");
+}
+
+#[test]
+fn a_halted_group_does_not_block_while_another_member_may_be_getting_its_fix() {
+    let is_busy_beside = |lines: &str, group: &str| {
+        let member = |lines: &str, group: &str| {
+            let join = |it: &mut Cluster| it.workload["metadata"]["annotations"]["reroll/group"] = group.into();
+            Cluster::saying(lines).with(join).facts()
+        };
+        let all = [member(&held("group_halted"), "db"), member(lines, group)];
+        let reports: Vec<_> = all.iter().map(|facts| Report::new(facts, &[], at(NOW))).collect();
+        groups::are_busy(&all, &reports)[0]
+    };
+    assert!(is_busy_beside(&held("debounce"), "db"));
+    assert!(!is_busy_beside(&held("debounce"), "another"));
+    assert!(!is_busy_beside(&held("group_halted"), "db") && !is_busy_beside("", "db"));
+    Cluster::saying(&held("group_halted")).with(|it| it.is_group_busy = true).waits("group_halted");
 }
 
 #[test]

@@ -21,12 +21,11 @@ use crate::{
     policy::{MAX_SOURCES, Policy},
 };
 
-/// The holds that only a person can end, by their names in `reroll_held`. Any other hold is waited for.
-pub const NEED_A_PERSON: [&str; 11] = [
+/// The holds that only a person can end, by their names in `reroll_held`. `halted` counts as a failure instead.
+pub const NEED_A_PERSON: [&str; 10] = [
     "annotation_invalid",
     "config_invalid",
     "group_halted",
-    "halted",
     "immutable",
     "paused",
     "report",
@@ -66,6 +65,8 @@ pub struct Look<'a> {
     pub sources: &'a Reading<LiveSources>,
     /// The pods whose reload or patch has failed for the live config.
     pub refused: &'a [String],
+    /// Another workload of its `reroll/group` is waited for too, and may be getting the fix that lets the group go on.
+    pub is_group_busy: bool,
     pub now: Time,
     pub deadline: Time,
 }
@@ -87,7 +88,8 @@ impl Look<'_> {
         }
         let lag = || self.sidecar_that_lags(sources).map(Verdict::Waiting);
         lag()
-            .or_else(|| self.late_rollout(&policy).or_else(|| self.refusal()).map(Verdict::Blocked))
+            .or_else(|| self.halted_reload().or_else(|| self.refusal()).map(Verdict::Blocked))
+            .or_else(|| self.late_rollout(&policy).map(Verdict::Blocked))
             .or_else(|| self.work_in_hand(&policy).map(Verdict::Waiting))
             .or_else(|| self.failure(sources))
             .or_else(|| self.rollout_under_way().map(Verdict::Waiting))
@@ -135,6 +137,11 @@ impl Look<'_> {
         (start > self.deadline.max(self.now)).then(|| format!("{setting} at {start}, which is after the timeout"))
     }
 
+    fn halted_reload(&self) -> Option<String> {
+        let halt = self.report.failures.iter().find(|failure| failure.reason == FailureReason::ReloadHalted)?;
+        Some(halt.detail.clone())
+    }
+
     fn refusal(&self) -> Option<String> {
         let pod = self.refused.iter().find(|_| !self.facts.workload.is_replacing_pods())?;
         let mut events = self.facts.events.iter().flatten().filter(|event| event.is_from_reroll());
@@ -145,7 +152,11 @@ impl Look<'_> {
 
     /// What reroll is about to do, or has only just done. It may be the cure for whatever else is wrong.
     fn work_in_hand(&self, policy: &Policy) -> Option<String> {
-        let ends_by_itself = |hold: &str| hold != "old_template" && !NEED_A_PERSON.contains(&hold);
+        let ends_by_itself = |hold: &str| match hold {
+            "old_template" => false,
+            "group_halted" => self.is_group_busy,
+            _ => !NEED_A_PERSON.contains(&hold),
+        };
         if let Some(group) = self.held_by(ends_by_itself) {
             return Some(describe(group));
         }
@@ -153,7 +164,7 @@ impl Look<'_> {
             return Some(describe(group));
         }
         // A readiness probe takes a while to notice that a reload has broken the program.
-        let settle = settle(policy);
+        let settle = policy.settings.turns.settle;
         let is_recent = |time: &Time| self.now.since(*time).max(time.since(self.now)) < settle;
         self.report
             .last_reload
@@ -267,10 +278,6 @@ impl Look<'_> {
     }
 }
 
-fn settle(_: &Policy) -> Duration {
-    Duration::from_secs(10)
-}
-
 /// Whether the sidecar watches `object`, and is not known to have judged its `live` resourceVersion or a later one.
 fn lags(metrics: &SidecarMetrics, object: &str, live: &str) -> bool {
     match (metrics.judged.get(object), live.parse::<i64>()) {
@@ -287,6 +294,7 @@ fn describe(group: &PodGroup) -> String {
     };
     match (&group.hold, &group.detail) {
         (Some(hold), Some(detail)) if group.state == State::Held => format!("{pods} held ({hold}): {detail}"),
+        (Some(hold), _) if hold == "turn" => format!("{pods} waiting for a turn to reload"),
         (Some(hold), None) => format!("{pods} held ({hold})"),
         _ => format!("{pods} getting the change"),
     }
