@@ -42,7 +42,7 @@ fn a_rollout_into_a_crash_is_failing_and_a_good_one_is_not(spec: Spec) {
     expect_failing(&app, "crashing", &words);
 }
 
-fn crashing_on_fatal(spec: Spec) -> Spec {
+pub fn crashing_on_fatal(spec: Spec) -> Spec {
     let script = r#"[ "$a" = fatal ] && exit 3; echo "a=$a"; trap exit TERM; sleep 2147483647 & wait"#;
     // Without a probe, a container counts as Ready for the moment that it runs.
     let probe = json!({"exec": {"command": ["sh", "-c", "[ $a != fatal ]"]}, "periodSeconds": 1});
@@ -61,11 +61,13 @@ fn follow_advice(app: &App, printed: &str, verb: &str) {
 #[ignore = "needs a cluster: run scripts/test"]
 fn the_advice_fixes_a_deployment_and_waiting_fails_only_until_then() {
     let app = crashing_on_fatal(Spec::new()).deploy();
+    let old_pod = app.pod();
     app.set("a", "fatal");
     let printed = expect_giving_up(&app, &["keeps exiting", "code 3"]);
     assert!(printed.contains("leave the old pods alone") && !printed.contains("undo"), "{printed}");
     app.set("a", "1");
     expect_live(&app, wait(&app, &[]), "1");
+    assert_eq!(app.pod().uid(), old_pod.uid());
 
     app.kubectl(&["set", "image", "deployment/app", "app=absent:test"], &[]);
     app.patch_spec(&json!({"template": {"metadata": {"labels": {"another": "revision"}}}}));

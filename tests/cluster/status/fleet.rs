@@ -74,7 +74,11 @@ fn every_kind_of_owner_is_listed_and_can_be_chosen_by_name_label_or_source() {
     assert_eq!(listed(&app, &["cronjob/nightly", "gadget/one", "deploy/web", "deployment/web"]), all[1..4]);
     assert_eq!(listed(&app, &["configmap/config"]), others);
     assert_eq!(listed(&app, &["secret/tls-a"]), ["deployment/web"]);
-    expect(status(&["-A", "secret/tls-a", "-o", "table"]), 0, &["NAMESPACE", &app.name, "secret/tls-a: *"]);
+    expect(
+        status(&["-A", "secret/tls-a", "-l", "team=shop", "-o", "table"]),
+        0,
+        &["NAMESPACE", &app.name, "secret/tls-a: *"],
+    );
     expect(status(&["-n", &app.name, "secret/tls"]), 0, &["Found no workload that watches secret/tls in"]);
     expect(wait(&app, &["secret/tls"]), 1, &["error: found no workload that watches secret/tls in"]);
     expect(status(&["-n", &app.name, "-l", "team=shop&limit=1"]), 2, &["cannot list", "shop&limit"]);

@@ -2,6 +2,8 @@
 
 mod failing;
 mod fleet;
+mod nginx;
+mod turns;
 mod waiting;
 
 use std::path::Path;

@@ -4,7 +4,11 @@ use std::process::Command;
 
 use jiff::{Timestamp, ToSpan};
 
-use super::{expect, expect_giving_up, expect_live, report, run, status, wait};
+use super::{
+    expect, expect_giving_up, expect_live,
+    nginx::{nginx, nginx_conf},
+    report, run, status, wait,
+};
 use crate::harness::{
     App, Fault, Folder, Proxy, Spec, Value, config_map, ensure, items, json, programs, secret, until,
 };
@@ -107,25 +111,10 @@ fn waiting_gives_up_on_each_hold_that_needs_a_person_and_not_once_it_is_lifted()
     expect_giving_up(&app, &["cannot tell", "metrics are off"]);
 }
 
-fn nginx_conf(page: &str, reload_status: u16) -> String {
-    let paths: String =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|it| format!("{it}_temp_path /tmp;")).concat();
-    let server =
-        format!("listen 8080; location / {{ return 200 {page}; }} location /reload {{ return {reload_status}; }}");
-    format!("daemon off; pid /tmp/pid; events {{}} http {{ access_log off; {paths} server {{ {server} }} }}")
-}
-
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn waiting_follows_a_reload_of_nginx_and_gives_up_on_one_that_is_refused() {
-    let command = ["nginx", "-e", "stderr", "-c", "/config/b"];
-    let app = Spec::shaped("deployment_volume")
-        .source(config_map("config", &json!({"b": nginx_conf("one", 500)})))
-        .signalled()
-        .container(json!({"image": "nginx:test", "command": command}))
-        .annotate("reroll/process", "nginx")
-        .annotate("reroll/fast-sync", "true")
-        .deploy();
+    let app = nginx(&nginx_conf("one", 500)).deploy();
     let pod = app.pod();
     app.set("b", &nginx_conf("two", 500));
     expect(wait(&app, &["configmap/config"]), 0, &[": current"]);
