@@ -13,8 +13,6 @@ use crate::{
     table::{Line, Outcome},
 };
 
-const PODS: f64 = 5000.0;
-
 pub fn image(options: &Options) -> Outcome {
     let megabytes = |file: &Path| {
         let output = programs::run(Command::new("gzip").arg("--stdout").arg(file), "");
@@ -31,7 +29,7 @@ pub fn image(options: &Options) -> Outcome {
 }
 
 /// A pod with one mounted ConfigMap and one Secret in its environment.
-fn typical() -> Spec {
+pub fn typical() -> Spec {
     Spec::shaped("deployment_volume")
         .source(secret("creds", &json!({"password": "1"})))
         .container(json!({"envFrom": [{"secretRef": {"name": "creds"}}]}))
@@ -63,10 +61,6 @@ pub fn idle(options: &Options) -> Outcome {
     let (process, peer_app) = peer_pod.unzip();
     let peer = process.zip(peer_app.as_ref());
     subjects.extend(peer.map(|(process, app)| Subject { contender: Contender::ConfigmapReload, process, client: app }));
-    let connections = subjects[0].process.connections_to_the_api();
-    let requests = app.requests();
-    let count_watches = |stage| requests.iter().filter(|it| it["verb"] == "watch" && it["stage"] == stage).count();
-    let watches = count_watches("ResponseStarted") - count_watches("ResponseComplete");
 
     let (window, began) = (Duration::from_secs(options.size(90, 5)), Timestamp::now());
     let cpu_before: Vec<f64> = subjects.iter().map(|it| it.process.cpu_milliseconds()).collect();
@@ -108,8 +102,6 @@ pub fn idle(options: &Options) -> Outcome {
             Line::new(&figure, goal.unwrap_or(""), format!("{share:.2}"), goal.map(|_| share <= 0.25)).beside([beside]),
         );
     }
-    let at_scale = format!("{} watches, {} connections", watches as f64 * PODS, connections as f64 * PODS);
-    lines.push(Line::new("Held open by 5,000 such pods, multiplied from one", "", at_scale, None));
     let method = format!(
         "Each tool serves one pod with a mounted ConfigMap and a Secret, and is left alone for {window:?}; CPU is its \
          threads' schedstat over that time, requests come from the audit log, and memory is VmRSS and RssAnon at the end."

@@ -8,6 +8,7 @@ mod harness;
 mod applications;
 mod argocd;
 mod audit;
+mod connection;
 mod contender;
 mod crowd;
 mod footprint;
@@ -66,6 +67,7 @@ pub struct Options {
 enum Row {
     Image,
     Idle,
+    Connection,
     Latency,
     Start,
     Reload,
@@ -113,6 +115,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
     match row {
         Row::Image => footprint::image(options),
         Row::Idle => footprint::idle(options),
+        Row::Connection => connection::measure(),
         Row::Latency => speed::edit_to_patch(options),
         Row::Start => speed::start_delay(options),
         Row::Reload => speed::edit_to_reload(options),

@@ -3,18 +3,26 @@
 //! kube gives the credentials and the TLS setup. Its typed calls are not used, since they have no deadline and log
 //! a reply that they cannot decode, which can be a Secret.
 
-use std::time::Duration;
+use std::{
+    ops::RangeInclusive,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use http::{Method, Request, header};
-use kube::client::Body;
+use http::{Method, Request, Version, header};
+use kube::{client::Body, core::params::WatchParams};
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 
 pub use super::error::{Error, decode};
 use super::{
     connection::{self, Buffers},
-    error::Status,
+    error::{SetupError, Status},
     incoming::{Incoming, Priority},
+    proxy::ProxyVariables,
 };
 
 const READ_DEADLINE: Duration = Duration::from_secs(10);
@@ -23,27 +31,56 @@ const READ_DEADLINE: Duration = Duration::from_secs(10);
 const WRITE_DEADLINE: Duration = Duration::from_secs(40);
 const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
 
+/// The API server allows 100 requests at once on a connection. The rest are for requests that end soon.
+const WATCHES_PER_CONNECTION: usize = 64;
+/// Enough for the most sources that a pod may have.
+const MOST_CONNECTIONS: usize = 3;
+
+/// The server ends each watch after this many seconds. It varies, so that replicas do not renew in step.
+const WATCH_LIFETIME: RangeInclusive<u32> = 360..=480;
+/// HTTP/1.1 has no pings. Bookmarks come only while a resource is busy, so the end of a watch is its one sign of life.
+const UNPINGED_WATCH_LIFETIME: RangeInclusive<u32> = 60..=75;
+/// A watch that goes on for this much longer than it should is given up.
+const WATCH_OVERRUN: Duration = Duration::from_secs(5);
+
 /// The API server, as seen from one namespace.
 #[derive(Clone)]
 pub struct Api {
-    client: kube::Client,
+    /// The first serves every request but those watches for which it has no room.
+    lanes: Arc<[Lane]>,
+    /// Whether the latest reply came over HTTP/2.
+    has_pings: Arc<AtomicBool>,
     pub namespace: String,
+}
+
+/// Over HTTP/2, one connection.
+struct Lane {
+    client: kube::Client,
+    room_for_watches: Arc<Semaphore>,
 }
 
 impl Api {
     /// For a command, which makes a few requests and may be far from the cluster.
-    pub fn new(config: kube::Config, namespace: Option<&str>) -> Result<Self, kube::Error> {
-        Self::with_buffers(config, namespace, Buffers::Growing)
+    pub fn new(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, SetupError> {
+        let variables = ProxyVariables::from_env();
+        variables.forget_in(&mut config);
+        config.proxy_url = config.proxy_url.or_else(|| variables.proxy_for(&config.cluster_url));
+        let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
+        Ok(Self::with_clients(connection::clients(config, Buffers::Growing, 1)?, namespace))
     }
 
     /// For a process that keeps many watches open under a memory limit.
-    pub fn for_watching(config: kube::Config, namespace: Option<&str>) -> Result<Self, kube::Error> {
-        Self::with_buffers(config, namespace, Buffers::Small)
+    ///
+    /// It ignores `HTTPS_PROXY`, which some clusters set in every container for the way out to the internet.
+    pub fn for_watching(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, SetupError> {
+        ProxyVariables::from_env().forget_in(&mut config);
+        let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
+        Ok(Self::with_clients(connection::clients(config, Buffers::Small, MOST_CONNECTIONS)?, namespace))
     }
 
-    fn with_buffers(config: kube::Config, namespace: Option<&str>, buffers: Buffers) -> Result<Self, kube::Error> {
-        let namespace = namespace.map_or_else(|| config.default_namespace.clone(), str::to_owned);
-        Ok(Self { client: connection::client(config, buffers)?, namespace })
+    fn with_clients(clients: Vec<kube::Client>, namespace: String) -> Self {
+        let lane = |client| Lane { client, room_for_watches: Arc::new(Semaphore::new(WATCHES_PER_CONNECTION)) };
+        Self { lanes: clients.into_iter().map(lane).collect(), has_pings: Arc::default(), namespace }
     }
 
     /// Builds requests for one resource in the namespace. `group` is empty, or one whose version is `v1`.
@@ -69,11 +106,41 @@ impl Api {
         request: Result<Request<Vec<u8>>, E>,
         priority: Priority,
     ) -> Result<Incoming, Error> {
-        let request = request.map_err(|_| Error::Request)?;
+        self.open_in(self.lanes.first(), request, priority).await
+    }
+
+    /// Like [`Self::open`], for a watch. `request` makes it from the parameters that suit the connection.
+    pub(super) async fn watch<E>(
+        &self,
+        request: impl FnOnce(WatchParams) -> Result<Request<Vec<u8>>, E>,
+        priority: Priority,
+    ) -> Result<Incoming, Error> {
+        // A list comes before every first watch, so this is known by now.
+        let has_pings = self.has_pings.load(Ordering::Relaxed);
+        let seconds = fastrand::u32(if has_pings { WATCH_LIFETIME } else { UNPINGED_WATCH_LIFETIME });
+        let mut free = self
+            .lanes
+            .iter()
+            .filter_map(|lane| Arc::clone(&lane.room_for_watches).try_acquire_owned().ok().map(|place| (lane, place)));
+        let (lane, place) = free.next().unzip();
+        let request = request(WatchParams::default().timeout(seconds));
+        let incoming = self.open_in(lane.or(self.lanes.last()), request, priority).await?;
+        Ok(incoming.watching(Duration::from_secs(seconds.into()) + WATCH_OVERRUN, place))
+    }
+
+    async fn open_in<E>(
+        &self,
+        lane: Option<&Lane>,
+        request: Result<Request<Vec<u8>>, E>,
+        priority: Priority,
+    ) -> Result<Incoming, Error> {
+        let (lane, request) = lane.zip(request.ok()).ok_or(Error::Request)?;
         let deadline = if request.method() == Method::GET { READ_DEADLINE } else { WRITE_DEADLINE };
-        let sent = timeout(deadline, self.client.send(request.map(Body::from))).await.map_err(|_| Error::Deadline)?;
+        let sent = timeout(deadline, lane.client.send(request.map(Body::from))).await.map_err(|_| Error::Deadline)?;
         let (head, body) = sent.map_err(|error| Error::connection(&error))?.into_parts();
-        let mut incoming = Incoming::new(body, priority);
+        let has_pings = head.version == Version::HTTP_2;
+        self.has_pings.store(has_pings, Ordering::Relaxed);
+        let mut incoming = Incoming::new(body, priority, has_pings);
         if head.status.is_success() {
             return Ok(incoming);
         }
@@ -89,7 +156,8 @@ impl Api {
 impl Api {
     /// For a client whose server is a function.
     pub fn of(client: kube::Client) -> Self {
-        Self { namespace: client.default_namespace().to_owned(), client }
+        let namespace = client.default_namespace().to_owned();
+        Self::with_clients(vec![client], namespace)
     }
 }
 

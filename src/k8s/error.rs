@@ -26,6 +26,17 @@ pub enum Error {
     Request,
 }
 
+/// Why there can be no client. No variant quotes a proxy's URL, which may hold a password.
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    #[error(transparent)]
+    Credentials(#[from] kube::Error),
+    #[error("the proxy's URL must start with http://, https:// or socks5://")]
+    Proxy,
+    #[error("tls-server-name is not a host name")]
+    ServerName,
+}
+
 /// The API server's reason for a refusal.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

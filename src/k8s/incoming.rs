@@ -8,7 +8,7 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use kube::client::Body;
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::{Instant, timeout_at},
 };
 
@@ -16,8 +16,7 @@ use super::error::{Error, MAX_OBJECT_BYTES};
 
 /// An object that is not complete after this many bytes is a large one.
 const SMALL_BYTES: usize = 8 << 10;
-/// Longer than any watch lasts. Bookmarks come only while a resource is busy, so the end of a watch is the one sign
-/// of life that can be counted on.
+/// For a reply that is no watch.
 const LONGEST_BODY: Duration = Duration::from_secs(80);
 /// The longest pause inside an object. A dead connection must not keep the turn from the others.
 const LONGEST_STALL: Duration = Duration::from_secs(10);
@@ -43,7 +42,12 @@ pub struct Received {
 pub struct Incoming {
     body: Body,
     priority: Priority,
+    /// Whether the connection is closed if the server stops answering its pings.
+    pub has_pings: bool,
     opened: Instant,
+    longest: Duration,
+    /// A watch's place on its connection.
+    _place: Option<OwnedSemaphorePermit>,
     buffer: Vec<u8>,
     /// How much of the buffer is known to hold no line end.
     searched: usize,
@@ -51,8 +55,14 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub fn new(body: Body, priority: Priority) -> Self {
-        Self { body, priority, opened: Instant::now(), buffer: Vec::new(), searched: 0, turn: None }
+    pub fn new(body: Body, priority: Priority, has_pings: bool) -> Self {
+        let (opened, longest) = (Instant::now(), LONGEST_BODY);
+        Self { body, priority, has_pings, opened, longest, _place: None, buffer: Vec::new(), searched: 0, turn: None }
+    }
+
+    /// Makes it a watch, which is given up after `longest`.
+    pub fn watching(self, longest: Duration, place: Option<OwnedSemaphorePermit>) -> Self {
+        Self { longest, _place: place, ..self }
     }
 
     pub fn age(&self) -> Duration {
@@ -71,7 +81,7 @@ impl Incoming {
                 return Ok(Some(self.take(self.searched + offset + 1)));
             }
             self.searched = self.buffer.len();
-            let patience = if self.buffer.is_empty() { LONGEST_BODY } else { LONGEST_STALL };
+            let patience = if self.buffer.is_empty() { self.longest } else { LONGEST_STALL };
             if !self.read_more(patience).await? {
                 return Ok(None);
             }
@@ -83,7 +93,7 @@ impl Incoming {
         if self.buffer.len() > MAX_OBJECT_BYTES {
             return Err(Error::TooLong);
         }
-        let end = self.opened + LONGEST_BODY;
+        let end = self.opened + self.longest;
         if self.buffer.len() > SMALL_BYTES && self.priority == Priority::Normal && self.turn.is_none() {
             self.turn = timeout_at(end, TURN.acquire()).await.map_err(|_| Error::Deadline)?.ok();
         }
@@ -143,7 +153,7 @@ mod tests {
         let mut body = Some(Chunks(receiver));
         let server = tower::service_fn(move |_| std::future::ready(body.take().map(Response::new).ok_or("used")));
         let response = kube::Client::new(server, "").send(Request::new(Body::empty())).await.unwrap();
-        (Incoming::new(response.into_body(), priority), sender)
+        (Incoming::new(response.into_body(), priority, false), sender)
     }
 
     async fn line_within_a_second(incoming: &mut Incoming) -> Option<Received> {

@@ -14,6 +14,7 @@ pub mod names;
 pub mod observer;
 pub mod owner;
 pub mod patch;
+mod proxy;
 pub mod refusal;
 pub mod source;
 pub mod source_object;

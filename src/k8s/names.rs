@@ -74,10 +74,12 @@ impl Finder {
             }
         };
         loop {
-            let mut events = api.open(requests.watch_metadata(&stream::params(), &version), Priority::Normal).await?;
+            let mut events = api.watch(|params| requests.watch_metadata(&params, &version), Priority::Normal).await?;
             reporter.report(Observation::Recovered(WatchSubject::Names(self.kind))).await;
-            (reporter.on_contact)(&WatchSubject::Names(self.kind));
-            while let Some((event, latest)) = stream::next_event(&mut events, |json| decode(json)).await? {
+            let note_contact = || (reporter.on_contact)(&WatchSubject::Names(self.kind));
+            note_contact();
+            while let Some((event, latest)) = stream::next_event(&mut events, |json| decode(json), note_contact).await?
+            {
                 version = latest;
                 if let Event::Changed(named) = event {
                     self.consider(named).await;

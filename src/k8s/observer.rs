@@ -42,7 +42,11 @@ impl Observer {
             Error::Status(status) if access.resource != "secrets" => Some(status.message.as_str()),
             _ => None,
         };
-        tracing::warn!(%subject, said, retry_in = ?wait, "cannot watch: {error}");
+        // The pod's watch is the first. If it gets no answer, nothing does.
+        let is_cut_off = *subject == WatchSubject::Pod && matches!(error, Error::Deadline | Error::Connection(_));
+        let hint =
+            if is_cut_off { ". If this lasts, check that NetworkPolicies and any service mesh allow it" } else { "" };
+        tracing::warn!(%subject, said, retry_in = ?wait, "cannot watch: {error}{hint}");
         let trouble =
             if error.is(StatusCode::FORBIDDEN) { Trouble::Denied(access.clone()) } else { Trouble::Unreachable };
         self.reporter.report(Observation::Trouble(subject.clone(), trouble)).await;

@@ -1,19 +1,17 @@
 //! The replies to a list and to a watch. Objects stay JSON here, for the caller to decode as it needs.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
-use kube::core::params::WatchParams;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::timeout;
 
 use super::{
+    connection::LONGEST_SILENCE,
     error::{Error, decode},
     incoming::Incoming,
 };
 use crate::model::objects::or_default;
-
-/// The server ends each watch after this many seconds. It varies, so that replicas do not renew in step.
-const LIFETIME: RangeInclusive<u32> = 60..=75;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,16 +35,22 @@ pub enum Event<T> {
     Bookmark,
 }
 
-pub fn params() -> WatchParams {
-    WatchParams::default().timeout(fastrand::u32(LIFETIME))
-}
-
 /// The next event of a watch with its resource version, or `None` when the server ends the watch.
+///
+/// While nothing arrives, it calls `still_alive` now and then if pings show that the server is there.
 pub async fn next_event<T>(
     watch: &mut Incoming,
     decode_object: impl FnOnce(&[u8]) -> Result<T, Error>,
+    still_alive: impl Fn(),
 ) -> Result<Option<(Event<T>, String)>, Error> {
-    match watch.read_line().await? {
+    let line = loop {
+        match timeout(LONGEST_SILENCE, watch.read_line()).await {
+            Ok(line) => break line?,
+            Err(_) if watch.has_pings => still_alive(),
+            Err(_) => {}
+        }
+    };
+    match line {
         Some(line) => decode_event(&line.bytes, decode_object).map(Some),
         // A watch that ends at once would otherwise be renewed as fast as it ends.
         None if watch.age() < Duration::from_secs(1) => Err(Error::Connection("the watch ended at once".into())),

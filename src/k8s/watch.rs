@@ -4,12 +4,13 @@
 
 use std::time::Duration;
 
-use kube::core::params::ListParams;
+use kube::core::params::{ListParams, WatchParams};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::{
+    connection::LONGEST_SILENCE,
     error::{Error, decode},
     incoming::{Incoming, Priority},
     observer::Observer,
@@ -115,8 +116,10 @@ impl<'a> Watch<'a> {
                 self.backoff = Backoff::default();
             }
             // A connection that ends with an error was delivering until then. One that went silent was not.
+            // If pings go unanswered, the connection ends with an error that looks like any other.
             if !matches!(error, Error::Deadline) {
-                self.last_contact = Time::now();
+                let silence = if events.has_pings { LONGEST_SILENCE } else { Duration::ZERO };
+                self.last_contact = self.last_contact.max(Time::now() - silence);
             }
         }
         self.list_again();
@@ -144,13 +147,14 @@ impl<'a> Watch<'a> {
                 Ok(Some(Update { object, version, blind_since: Some(self.last_contact) }))
             }
             State::Listed { version } => {
-                let request = requests.watch(&stream::params().fields(&self.selector), version);
-                let events = Box::new(api.open(request, self.priority).await?);
+                let request = |params: WatchParams| requests.watch(&params.fields(&self.selector), version);
+                let events = Box::new(api.watch(request, self.priority).await?);
                 self.state = State::Watching { events, version: std::mem::take(version) };
                 Ok(None)
             }
             State::Watching { events, version } => {
-                let Some((event, latest)) = stream::next_event(events, decode_object).await? else {
+                let still_alive = || (self.observer.reporter.on_contact)(&self.subject);
+                let Some((event, latest)) = stream::next_event(events, decode_object, still_alive).await? else {
                     self.backoff = Backoff::default();
                     self.state = State::Listed { version: std::mem::take(version) };
                     return Ok(None);

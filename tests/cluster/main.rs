@@ -27,6 +27,7 @@ mod api_faults;
 mod argocd;
 mod blocked_rollouts;
 mod clock_skew;
+mod connections;
 mod container_paths;
 mod container_starts;
 mod containers;

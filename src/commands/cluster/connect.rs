@@ -34,7 +34,7 @@ pub async fn connect(choice: &ClusterChoice) -> Answer<Connection> {
     })?;
     let namespace = choice.namespace.as_ref().map(Name::to_string);
     let api = Api::new(config, namespace.as_deref());
-    Ok(Connection { api: api.map_err(|error| format!("cannot use the kubeconfig's credentials: {error}"))? })
+    Ok(Connection { api: api.map_err(|error| format!("cannot connect with this kubeconfig: {error}"))? })
 }
 
 async fn load_config(choice: &ClusterChoice) -> Result<kube::Config, Box<dyn std::error::Error>> {

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::manifest::{config_map, items, merge, reference};
-use super::{App, Folder, Namespace, Proxy, api, programs};
+use super::{App, Folder, Namespace, Proxy, Relay, api, programs};
 
 /// Run as `ash`, a name that no other process in the pod has.
 pub const APPLICATION: &str = r#"show() { echo "a=${a-`cat ${FILE:-/config/a}`}"; }
@@ -203,6 +203,11 @@ impl Spec {
         self.sidecar_volumes.push(proxy.folder.volume("proxy"));
         self.sidecar(json!({"volumeMounts": [{"name": "proxy", "mountPath": "/proxy"}]}))
             .sidecar_env("KUBECONFIG", "/proxy/kubeconfig")
+    }
+
+    /// Has the sidecar reach the API server through `relay`, with its usual credentials.
+    pub fn relayed(self, relay: &Relay) -> Self {
+        self.sidecar_env("KUBERNETES_SERVICE_PORT", &relay.address.port().to_string())
     }
 
     /// See [`Namespace::alone`].
