@@ -28,4 +28,15 @@ impl Gap {
         let lasting = [StatusCode::BAD_REQUEST, StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN];
         Self { cause: explain(error, attempt), is_lasting: lasting.into_iter().any(|code| error.is(code)) }
     }
+
+    /// For a request for a sidecar's metrics. The API server passes it on, and answers 503 if it cannot.
+    pub fn of_a_sidecar(error: &api::Error) -> Self {
+        if !matches!(error, api::Error::Deadline) && !error.is(StatusCode::SERVICE_UNAVAILABLE) {
+            return Self::of(error, "get pods/proxy");
+        }
+        Self::passing(
+            "the sidecar's metrics port does not answer. If that lasts, a NetworkPolicy, a firewall or a service mesh \
+             probably keeps the API server from reaching it; allow that",
+        )
+    }
 }

@@ -94,11 +94,11 @@ async fn gather_facts(
 async fn send_all(
     api: &Api,
     requests: Vec<Reading<http::Request<Vec<u8>>>>,
-    attempt: &'static str,
+    explain: fn(&api::Error) -> Gap,
 ) -> Vec<Reading<bytes::Bytes>> {
     let send = |request: Reading<_>| {
         let api = api.clone();
-        async move { api.bytes(Reading::Ok(request?)).await.map_err(|error| Gap::of(&error, attempt)) }
+        async move { api.bytes(Reading::Ok(request?)).await.map_err(|error| explain(&error)) }
     };
     in_batches(REQUESTS_AT_ONCE, requests.into_iter().map(send).collect()).await
 }
@@ -115,7 +115,7 @@ async fn ask_sidecars(api: &Api, namespace: &Name, pods: &[LivePod]) -> Vec<(Str
     let active: Vec<&LivePod> = pods.iter().filter(|pod| pod.is_active()).collect();
     let requests = active.iter().map(|pod| metrics_request(namespace, pod)).collect();
     let mut answers = Vec::new();
-    for (pod, page) in active.into_iter().zip(send_all(api, requests, "get pods/proxy").await) {
+    for (pod, page) in active.into_iter().zip(send_all(api, requests, Gap::of_a_sidecar).await) {
         let metrics = page.and_then(|page| SidecarMetrics::parse(&String::from_utf8_lossy(&page)));
         answers.push((pod.metadata.name.clone(), metrics));
     }
@@ -163,7 +163,9 @@ async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWo
         let body = permission.review(workload).to_string().into_bytes();
         reviews.create(&PostParams::default(), body).map_err(|error| Gap::lasting(error.to_string()))
     };
-    let replies = send_all(api, needed.iter().map(request).collect(), "create localsubjectaccessreviews").await;
+    let replies =
+        send_all(api, needed.iter().map(request).collect(), |error| Gap::of(error, "create localsubjectaccessreviews"))
+            .await;
     let mut missing = Vec::new();
     for (permission, reply) in needed.into_iter().zip(replies) {
         let review: Value = api::decode(&reply?).map_err(|error| Gap::passing(error.to_string()))?;

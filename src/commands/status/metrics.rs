@@ -1,9 +1,12 @@
 //! What a sidecar's metrics page says about its pod. A metric that an older sidecar lacks reads as zero.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::gap::{Gap, Reading};
 use crate::model::{clock::Time, notice::Reason, source::Source};
+
+/// A healthy watch hears from the API server at least every 80 s. The rest allows for clocks that differ.
+const LONGEST_SILENCE: Duration = Duration::from_mins(5);
 
 /// The Warnings whose counters rise each time that a reload or a patch is tried and fails.
 pub const FAILED_ACTIONS: [Reason; 3] = [Reason::ReloadFailed, Reason::RolloutFailed, Reason::AccessDenied];
@@ -26,6 +29,8 @@ pub struct SidecarMetrics {
     pub judged: BTreeMap<String, Option<i64>>,
     /// The watched objects that the sidecar has never been able to read.
     pub unread: Vec<String>,
+    /// When each of the other watches last heard from the API server.
+    heard: BTreeMap<String, Time>,
 }
 
 impl SidecarMetrics {
@@ -47,7 +52,28 @@ impl SidecarMetrics {
             reloads_halted: by_label(page, "reroll_turn_failed", "lease").get("reloads") == Some(&1),
             judged: contacts.keys().map(|object| ((*object).to_owned(), versions.get(object).copied())).collect(),
             unread: labels_at(&contacts, 0),
+            heard: contacts
+                .iter()
+                .filter_map(|(object, seconds)| Some(((*object).to_owned(), time(*seconds)?)))
+                .collect(),
         })
+    }
+
+    /// Set if the sidecar cannot see some changes. It says which, and the likely cause.
+    pub fn blindness(&self, now: Time) -> Option<String> {
+        const CAUSES: &str = "A NetworkPolicy or a service mesh probably blocks its way to the API server, or its Role \
+            is missing; see its log";
+        let is_silent = |object: &str| self.heard.get(object).is_some_and(|heard| *heard + LONGEST_SILENCE < now);
+        if self.unread.iter().any(|object| object == "pod") {
+            Some(format!("the sidecar has not been able to read its pod. {CAUSES}"))
+        } else if !self.unread.is_empty() {
+            Some(format!("the sidecar has not been able to read {}", self.unread.join(", ")))
+        } else if is_silent("pod") {
+            Some(format!("the sidecar has lost touch with the cluster. {CAUSES}"))
+        } else {
+            let silent = self.heard.keys().find(|object| is_silent(object))?;
+            Some(format!("the sidecar can no longer read {silent}; see its log"))
+        }
     }
 
     /// The ConfigMaps and Secrets that the sidecar watches.
@@ -71,10 +97,13 @@ fn value_of(page: &str, metric: &str) -> Option<i64> {
     samples(page).find(|(series, _)| series.trim_end_matches("{}") == metric).map(|(_, value)| value)
 }
 
-/// Zero stands for "never".
 fn time_of(page: &str, metric: &str) -> Option<Time> {
-    let seconds = value_of(page, metric).filter(|seconds| *seconds > 0)?;
-    jiff::Timestamp::from_second(seconds).ok().map(Time)
+    time(value_of(page, metric)?)
+}
+
+/// Zero stands for "never".
+fn time(seconds: i64) -> Option<Time> {
+    jiff::Timestamp::from_second(seconds).ok().filter(|_| seconds > 0).map(Time)
 }
 
 /// The values of a metric that has one label, by that label's text.

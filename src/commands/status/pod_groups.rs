@@ -40,8 +40,8 @@ pub struct PodGroup {
 }
 
 /// `events` are reroll's, newest first.
-pub fn group_pods(facts: &WorkloadFacts, events: &[Event], failures: &[RolloutFailure]) -> Vec<PodGroup> {
-    merge(facts.sidecars.iter().map(|(name, metrics)| judge(name, metrics, facts, events, failures)))
+pub fn group_pods(facts: &WorkloadFacts, events: &[Event], failures: &[RolloutFailure], now: Time) -> Vec<PodGroup> {
+    merge(facts.sidecars.iter().map(|(name, metrics)| judge(name, metrics, facts, events, failures, now)))
 }
 
 /// The state of one pod, as a group of one.
@@ -51,6 +51,7 @@ fn judge(
     facts: &WorkloadFacts,
     events: &[Event],
     failures: &[RolloutFailure],
+    now: Time,
 ) -> PodGroup {
     let is_failing = failures.iter().any(|failure| failure.pods.contains(name));
     let is_starting = !is_failing && facts.pod(name).is_some_and(LivePod::is_starting);
@@ -73,9 +74,7 @@ fn judge(
         _ if is_starting => pod(State::Rolling, Some("the pod is starting".to_owned())),
         Err(gap) => pod(State::Unknown, Some(gap.cause.clone())),
         // A sidecar that cannot read a source never sees it change, so "not stale" proves nothing.
-        Ok(SidecarMetrics { unread, .. }) if !unread.is_empty() => {
-            pod(State::Unknown, Some(format!("the sidecar has not been able to read {}", unread.join(", "))))
-        }
+        Ok(metrics) if let Some(blindness) = metrics.blindness(now) => pod(State::Unknown, Some(blindness)),
         Ok(_) if is_failing => pod(State::Failing, None),
         Ok(_) => pod(State::Current, None),
     }

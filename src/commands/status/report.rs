@@ -99,7 +99,7 @@ impl Report {
             facts.events.iter().flatten().filter(|event| event.is_from_reroll()).cloned().collect();
         let mut failures = facts.rollout(now).failures();
         failures.extend(halted_reload(facts, &events));
-        let groups = group_pods(facts, &events, &failures);
+        let groups = group_pods(facts, &events, &failures, now);
 
         let parsed = workload.policy();
         let state = if !workload.uses_reroll() {

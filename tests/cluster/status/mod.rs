@@ -2,6 +2,7 @@
 
 mod failing;
 mod fleet;
+mod network;
 mod nginx;
 mod turns;
 mod waiting;

@@ -4,9 +4,9 @@ use super::{
     expect, expect_giving_up,
     failing::crashing_on_fatal,
     nginx::{nginx, nginx_conf},
-    wait,
+    status, wait,
 };
-use crate::harness::{App, Spec, config_map, json, programs};
+use crate::harness::{App, Spec, config_map, ensure, json, programs, until};
 
 fn pages(app: &App) -> Vec<String> {
     app.pods().iter().filter_map(|pod| pod.http_get(8080, "/").ok()).collect()
@@ -16,12 +16,16 @@ fn pages(app: &App) -> Vec<String> {
 #[ignore = "needs a cluster: run scripts/test"]
 fn waiting_gives_up_on_a_halted_reload_and_lasts_through_the_turns_of_its_fix() {
     let probe = json!({"httpGet": {"port": 8080, "path": "/reload"}, "periodSeconds": 1, "failureThreshold": 1});
-    let spec = nginx(&nginx_conf("one", 200)).container(json!({"readinessProbe": probe})).replicas(2);
+    let spec = nginx(200).container(json!({"readinessProbe": probe})).replicas(2);
     let app = spec.annotate("reroll/max-parallel", "1").annotate("reroll/settle", "5s").deploy();
 
     app.set("b", &nginx_conf("bad", 500));
-    let printed = expect_giving_up(&app, &["failed in its turn", "not Ready", "Fix or revert"]);
-    assert!(printed.contains(": failing") && printed.contains("last reload  2"), "{printed}");
+    expect_giving_up(&app, &["failed in its turn", "not Ready", "Fix or revert"]);
+    // The wait may end on the failed pod's word, before the other has heard of it.
+    until("status shows the halt", || {
+        let (code, printed) = status(&["-n", &app.name]);
+        ensure(code == 1 && printed.contains(": failing") && printed.contains("last reload  2"), printed)
+    });
     assert_eq!(pages(&app).iter().filter(|page| page.contains("one")).count(), 1);
 
     app.set("b", &nginx_conf("two", 200));

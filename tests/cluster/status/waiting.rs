@@ -114,7 +114,7 @@ fn waiting_gives_up_on_each_hold_that_needs_a_person_and_not_once_it_is_lifted()
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn waiting_follows_a_reload_of_nginx_and_gives_up_on_one_that_is_refused() {
-    let app = nginx(&nginx_conf("one", 500)).deploy();
+    let app = nginx(500).deploy();
     let pod = app.pod();
     app.set("b", &nginx_conf("two", 500));
     expect(wait(&app, &["configmap/config"]), 0, &[": current"]);

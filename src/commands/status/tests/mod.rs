@@ -156,6 +156,9 @@ fn neither_a_strangers_page_nor_a_blind_sidecar_counts_as_current() {
     expect(facts(&[Ok("<html>")]), State::Unknown, &["is not reroll"]);
     let blind = format!("{CURRENT}reroll_watch_last_contact_seconds{{object=\"secret/creds\"}} 0\n");
     expect(facts(&[Ok(&blind)]), State::Unknown, &["not been able to read secret/creds"]);
+    let last_heard = |object: &str| format!("{CURRENT}reroll_watch_last_contact_seconds{{object=\"{object}\"}} 1\n");
+    expect(facts(&[Ok(&last_heard("pod"))]), State::Unknown, &["lost touch", "NetworkPolicy"]);
+    expect(facts(&[Ok(&last_heard("secret/creds"))]), State::Unknown, &["can no longer read secret/creds"]);
 }
 
 #[test]
