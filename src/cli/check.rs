@@ -6,7 +6,11 @@ use std::{
     process::ExitCode,
 };
 
-use crate::{commands::check, manifest};
+use super::folders::FolderFlags;
+use crate::commands::{
+    check::{self, CheckInput, github},
+    cluster::printable,
+};
 
 const FOUND_PROBLEMS: u8 = 1;
 const COULD_NOT_READ: u8 = 2;
@@ -15,6 +19,7 @@ const EXAMPLES: &str = "\
 Examples:
   reroll check argocd-cm.yaml
   kustomize build . | reroll check --strict -
+  reroll check -R -o github manifests/
 
 Exit codes:
   0  There are no errors
@@ -28,28 +33,42 @@ pub struct Args {
     #[arg(long)]
     strict: bool,
     /// How to print the findings
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(short, long, visible_alias = "format", value_name = "FORMAT", value_enum, default_value_t = Format::Text)]
+    output: Format,
+    /// Pass over empty files, templates and other files that are not manifests [default: on with several files]
+    #[arg(long)]
+    skip_unrelated: bool,
+    #[command(flatten)]
+    folders: FolderFlags,
     /// Manifest files, values files of the argo-cd Helm chart, or folders of them. Use - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Text,
     Json,
+    /// Annotations for GitHub Actions
+    Github,
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    let documents = manifest::expand_folders(&args.files).and_then(|files| manifest::read(&files));
-    let outcome = match documents.map_err(check::Error::from).and_then(|documents| check::examine(&documents)) {
+    let input = CheckInput::read(&args.files, args.folders.recursive, args.skip_unrelated);
+    let outcome = match input.map_err(check::Error::from).and_then(|input| check::examine(&input)) {
         Ok(outcome) => outcome,
-        Err(error) => return give_up(error),
+        Err(error) => {
+            if args.output == Format::Github {
+                // The same error goes to standard error next, so a failure here loses nothing.
+                let _ = io::stdout().write_all(github::for_failure(&error).as_bytes());
+            }
+            return give_up(error);
+        }
     };
-    let text = match args.format {
+    let text = match args.output {
         Format::Text => outcome.to_string(),
         Format::Json => format!("{:#}\n", outcome.to_json()),
+        Format::Github => github::for_findings(&outcome),
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -61,6 +80,6 @@ pub fn run(args: &Args) -> ExitCode {
 }
 
 fn give_up(cause: impl std::fmt::Display) -> ExitCode {
-    eprintln!("reroll: {cause}");
+    eprintln!("reroll: {}", printable(&cause.to_string()));
     ExitCode::from(COULD_NOT_READ)
 }

@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     cluster: ClusterArgs,
     /// The output format
-    #[arg(short, long, default_value = "text", value_name = "FORMAT", value_parser = ["text", "json"])]
+    #[arg(short, long, visible_alias = "format", default_value = "text", value_name = "FORMAT", value_parser = ["text", "json"])]
     output: String,
 }
 

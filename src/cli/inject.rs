@@ -27,9 +27,11 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Manifest files in YAML or JSON. With no file, or with "-", standard input is read
+    /// Manifest files in YAML or JSON, or folders of them. With no file, or with "-", standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    folders: super::folders::FolderFlags,
     /// Find Argo CD's workloads and annotate them. Use argocd for all of them, or name one, such as argocd-server
     #[arg(long, value_name = "NAME", value_parser = profile)]
     profile: Option<&'static str>,
@@ -50,7 +52,7 @@ pub fn run(args: Args) -> ExitCode {
         sidecar: args.sidecar.into(),
         remove: args.remove,
     };
-    let documents = manifest::read(&args.files).map_err(|error| vec![error]);
+    let documents = manifest::read(&args.files, args.folders.recursive).map_err(|error| vec![error]);
     let outcome = match documents.and_then(|documents| inject::inject(&documents, &options)) {
         Ok(outcome) => outcome,
         Err(errors) => {

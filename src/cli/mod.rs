@@ -2,6 +2,7 @@
 
 mod check;
 mod cluster;
+mod folders;
 mod history;
 mod inject;
 mod logging;

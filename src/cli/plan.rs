@@ -7,32 +7,45 @@ use std::{
     process::ExitCode,
 };
 
+use super::folders::FolderFlags;
 use crate::{
-    commands::plan,
+    commands::{
+        cluster::printable,
+        plan::{self, Effect, Plan},
+    },
     manifest::{self, Document},
     model::clock::Time,
 };
 
+const FAILED_ON_AN_OUTCOME: u8 = 1;
 const COULD_NOT_READ: u8 = 2;
 
 const EXAMPLE: &str = "\
-Example:
+Examples:
   reroll plan <(kustomize build main) <(kustomize build branch)
+  reroll plan -R -o markdown --fail-on held main/ branch/
+  reroll plan /dev/null new-app.yaml
 
 Exit codes:
-  0  The plan was printed, whatever it says
-  2  An input is empty or could not be read";
+  0  The plan was printed
+  1  The plan was printed, and a workload has an outcome that --fail-on names
+  2  An input could not be read, or both are empty";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
 pub struct Args {
-    /// The rendered manifests that are running now. Use - for standard input
+    /// The rendered manifests that are running now, as a file or a folder. Use - for standard input
     old: PathBuf,
-    /// The rendered manifests that would replace them. Use - for standard input
+    /// The rendered manifests that would replace them, as a file or a folder. Use - for standard input
     new: PathBuf,
     /// How to print the plan
-    #[arg(long, value_enum, default_value_t = Format::Text)]
-    format: Format,
+    #[arg(short, long, visible_alias = "format", value_name = "FORMAT", value_enum, default_value_t = Format::Text)]
+    output: Format,
+    /// Exit with code 1 if a workload has one of these outcomes. Separate them with commas
+    #[arg(long, value_name = "OUTCOME", value_enum, value_delimiter = ',')]
+    fail_on: Vec<Effect>,
+    #[command(flatten)]
+    folders: FolderFlags,
     /// When you would apply the change, such as 2030-01-31T22:00:00Z. It matters only for reroll/window [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<jiff::Timestamp>,
@@ -42,26 +55,45 @@ pub struct Args {
 enum Format {
     Text,
     Json,
+    /// A comment for a pull request
+    Markdown,
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    match print(args) {
-        Ok(()) => ExitCode::SUCCESS,
+    let printed = make(args).and_then(|plan| print(&plan, args.output).map(|()| plan));
+    let plan = match printed {
+        Ok(plan) => plan,
         Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(COULD_NOT_READ)
+            eprintln!("error: {}", printable(&error.to_string()));
+            return ExitCode::from(COULD_NOT_READ);
         }
+    };
+    if let Some(side) = plan.empty {
+        eprintln!("warning: {side}");
     }
+    let Some(entry) = plan.workloads.iter().find(|entry| args.fail_on.iter().any(|it| entry.has(*it))) else {
+        return ExitCode::SUCCESS;
+    };
+    eprintln!("error: {} has an outcome that --fail-on names", printable(&entry.workload));
+    ExitCode::from(FAILED_ON_AN_OUTCOME)
 }
 
-fn print(args: &Args) -> Result<(), Box<dyn Error>> {
+fn make(args: &Args) -> Result<Plan, Box<dyn Error>> {
     if args.old == Path::new("-") && args.new == args.old {
         return Err("only one of OLD and NEW can be standard input".into());
     }
-    let plan = plan::plan(&read(&args.old, "OLD")?, &read(&args.new, "NEW")?, args.at.map_or_else(Time::now, Time))?;
-    let text = match args.format {
+    let (old, new) = (read(&args.old, "OLD", &args.folders)?, read(&args.new, "NEW", &args.folders)?);
+    if old.is_empty() && new.is_empty() {
+        return Err("neither OLD nor NEW holds manifests; if commands made them, see whether those failed".into());
+    }
+    Ok(plan::plan(&old, &new, args.at.map_or_else(Time::now, Time))?)
+}
+
+fn print(plan: &Plan, format: Format) -> Result<(), Box<dyn Error>> {
+    let text = match format {
         Format::Text => plan.to_string(),
-        Format::Json => serde_json::to_string_pretty(&plan)? + "\n",
+        Format::Json => serde_json::to_string_pretty(plan)? + "\n",
+        Format::Markdown => plan::to_markdown(plan),
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -71,10 +103,16 @@ fn print(args: &Args) -> Result<(), Box<dyn Error>> {
     }
 }
 
-/// A render that failed leaves nothing, which must not read as "everything is removed".
-fn read(path: &Path, which: &str) -> Result<Vec<Document>, Box<dyn Error>> {
-    let documents = manifest::read(&[path])?;
-    if !manifest::objects(&documents).any(|object| !object.kind.is_empty()) {
+/// No documents for an empty side. Other YAML, such as a values file or an error message, must not pass for one.
+fn read(path: &Path, which: &str, folders: &FolderFlags) -> Result<Vec<Document>, Box<dyn Error>> {
+    let documents = match manifest::read(&[path], folders.recursive) {
+        Err(manifest::Error::EmptyFolder { .. }) => Vec::new(),
+        read => read?,
+    };
+    if manifest::objects(&documents).next().is_none() {
+        return Ok(Vec::new());
+    }
+    if manifest::objects(&documents).all(|object| object.kind.is_empty()) {
         return Err(format!("{which} ({}) holds no manifests; pass the output of a render", path.display()).into());
     }
     Ok(documents)

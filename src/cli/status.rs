@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long, requires = "wait", default_value = "5m", value_parser = duration::parse, value_name = "DURATION")]
     timeout: Duration,
     /// The output format [default: text for up to three workloads, and table for more]
-    #[arg(short, long, value_name = "FORMAT")]
+    #[arg(short, long, visible_alias = "format", value_name = "FORMAT")]
     output: Option<Format>,
 }
 

@@ -5,8 +5,8 @@
 pub enum Error {
     #[error("{file}: cannot read it: {source}")]
     Read { file: String, source: std::io::Error },
-    #[error("{file}: is a directory; name the files in it")]
-    Directory { file: String },
+    #[error("{file}: the folder has manifests only in its subfolders; add -R to read those")]
+    OnlyInSubfolders { file: String },
     #[error("{file}: the folder has no files that end in .yaml, .yml or .json")]
     EmptyFolder { file: String },
     #[error("{file}: more than {limit_mib} MiB of manifests; pass fewer at a time")]

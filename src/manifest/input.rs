@@ -1,10 +1,9 @@
 //! From a file or a pipe to text.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::error::Error;
 
@@ -23,28 +22,8 @@ pub fn read(path: &Path, room: u64) -> Result<(String, Vec<u8>), Error> {
     match outcome {
         Ok(length) if length as u64 > room => Err(Error::TooLarge { file, limit_mib: MAX_MIB }),
         Ok(_) => Ok((file, bytes)),
-        Err(source) if source.kind() == io::ErrorKind::IsADirectory => Err(Error::Directory { file }),
         Err(source) => Err(Error::Read { file, source }),
     }
-}
-
-/// The paths, with each folder replaced by the YAML and JSON files that are directly in it, in the order of their names.
-pub fn expand_folders(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
-    let mut files = Vec::new();
-    for path in paths {
-        if path.is_dir() { files.extend(files_in(path)?) } else { files.push(path.clone()) }
-    }
-    Ok(files)
-}
-
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let file = folder.display().to_string();
-    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = listed.map_err(|source| Error::Read { file: file.clone(), source })?;
-    let is_manifest = |extension: &OsStr| ["yaml", "yml", "json"].iter().any(|it| extension.eq_ignore_ascii_case(it));
-    files.retain(|path| path.extension().is_some_and(is_manifest) && !path.is_dir());
-    files.sort();
-    if files.is_empty() { Err(Error::EmptyFolder { file }) } else { Ok(files) }
 }
 
 /// Decodes UTF-8, or UTF-16 that starts with a byte order mark, as PowerShell's `>` writes it.

@@ -2,31 +2,28 @@
 
 mod document;
 mod error;
+mod folders;
 mod input;
 mod object;
+mod reader;
 mod split;
 #[cfg(test)]
 mod tests;
+mod unrelated;
 
 use std::path::Path;
 
-pub use self::{document::Document, error::Error, input::expand_folders, object::Object};
+pub use self::{document::Document, error::Error, folders::expand_folders, object::Object, reader::Reader};
 use crate::yaml::Budget;
 
-/// Reads the files in order. `-`, or no file at all, is standard input.
-pub fn read<P: AsRef<Path>>(paths: &[P]) -> Result<Vec<Document>, Error> {
-    let mut paths: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
-    if paths.is_empty() {
-        paths.push(Path::new("-"));
+/// Reads files and folders in order, and with `recursive` also subfolders. `-`, or no path at all, is standard input.
+pub fn read<P: AsRef<Path>>(paths: &[P], recursive: bool) -> Result<Vec<Document>, Error> {
+    let files = if paths.is_empty() { vec!["-".into()] } else { expand_folders(paths, recursive)? };
+    let mut reader = Reader::default();
+    for file in &files {
+        reader.read(file)?;
     }
-    let (mut room, mut budget) = (input::MAX_MIB << 20, Budget::default());
-    let mut documents = Vec::new();
-    for path in paths {
-        let (file, bytes) = input::read(path, room)?;
-        room -= bytes.len() as u64;
-        documents.extend(split::documents(&file, &input::decode(&file, &bytes)?, &mut budget)?);
-    }
-    Ok(documents)
+    Ok(reader.documents)
 }
 
 /// Reads manifests that are already in memory. `file` names them in errors.

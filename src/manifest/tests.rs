@@ -103,13 +103,12 @@ fn errors_give_file_and_line_and_quote_no_value() {
 }
 
 #[test]
-fn a_file_that_is_too_large_missing_or_a_directory_is_refused() {
+fn a_file_that_is_too_large_or_missing_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let large = folder.path().join("large.yaml");
     std::fs::File::create(&large).unwrap().set_len((64 << 20) + 1).unwrap();
-    assert!(matches!(read(&[large]), Err(Error::TooLarge { .. })));
-    assert!(matches!(read(&[folder.path().join("absent")]), Err(Error::Read { .. })));
-    assert!(matches!(read(&[folder.path()]), Err(Error::Directory { .. })));
+    assert!(matches!(read(&[large], false), Err(Error::TooLarge { .. })));
+    assert!(matches!(read(&[folder.path().join("absent")], false), Err(Error::Read { .. })));
 }
 
 proptest! {

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
+    commands::{cluster::printable, workload::WorkloadManifest},
     manifest::Object,
     model::finding::{Finding, Severity},
 };
@@ -41,6 +42,11 @@ impl Diagnostic {
         }
     }
 
+    /// About one of the workload's annotations, where it is in force.
+    pub fn at_annotation(workload: &WorkloadManifest<'_>, name: &str, severity: Severity) -> Self {
+        Self::at(&workload.object, &workload.annotation_path(name), severity)
+    }
+
     pub fn saying(self, cause: impl Into<String>, effect: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { cause: cause.into(), effect: effect.into(), fix: fix.into(), ..self }
     }
@@ -54,14 +60,18 @@ impl Diagnostic {
         }
         placed.saying(finding.cause, finding.effect, finding.fix)
     }
+
+    /// All but its place and severity, in three lines.
+    pub fn message(&self) -> String {
+        let subjects = [&self.object, &self.key].into_iter().flatten();
+        let subject = subjects.map(|subject| format!("{}: ", subject.escape_debug())).collect::<Vec<_>>().concat();
+        let [cause, effect, fix] = [&self.cause, &self.effect, &self.fix].map(|text| printable(text));
+        format!("{subject}{cause}\n  effect: {effect}\n  fix: {fix}")
+    }
 }
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}: {}: ", self.file, self.line, self.severity)?;
-        for subject in [&self.object, &self.key].into_iter().flatten() {
-            write!(f, "{}: ", subject.escape_debug())?;
-        }
-        writeln!(f, "{}\n  effect: {}\n  fix: {}", self.cause, self.effect, self.fix)
+        writeln!(f, "{}:{}: {}: {}", printable(&self.file), self.line, self.severity, self.message())
     }
 }

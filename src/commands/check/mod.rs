@@ -5,19 +5,28 @@ mod chart_places;
 mod chart_pods;
 mod config_map;
 mod diagnostic;
+mod error;
+pub mod github;
+mod grants;
+mod input;
 mod mapping;
+mod namespaced;
 mod outcome;
+mod permissions;
 mod placeholders;
 mod premises;
 mod secrets;
+mod signals;
 mod unread;
 mod validated;
+mod watched_keys;
 mod workload;
 
 use self::{
     chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests, secrets::Secrets,
-    validated::ValidatedKeys,
+    validated::ValidatedKeys, workload::Surroundings,
 };
+pub use self::{error::Error, input::CheckInput};
 use crate::{
     argocd::{
         lint::{Config, Input},
@@ -26,18 +35,6 @@ use crate::{
     manifest::{self, Document, Object},
     model::finding::{Finding, Severity},
 };
-
-/// Why the input could not be checked.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Manifest(#[from] manifest::Error),
-    /// What a failed `helm template |` leaves behind.
-    #[error("the input holds no manifests; if a command made it, see whether that failed")]
-    Empty,
-    #[error(transparent)]
-    Lint(#[from] worker::Error),
-}
 
 /// The forms in which an object can hold one of Argo CD's sources.
 enum Form<'a> {
@@ -85,16 +82,23 @@ impl<'a> Form<'a> {
 }
 
 /// Checks every object of the input.
-pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
-    if documents.iter().all(|document| document.value.is_null()) {
+pub fn examine(input: &CheckInput) -> Result<CheckResult, Error> {
+    let documents = &input.documents[..];
+    if !input.may_be_unrelated && documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
     }
     let embedded = chart_places::embedded(documents)?;
     let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     let (mut secrets, mut validated) = (Secrets::default(), ValidatedKeys::default());
+    let mut surroundings = Surroundings::default();
     for object in objects() {
-        object.check_kind()?;
+        // Other tools have a `kind` too, such as Drone's `kind: secret`.
+        let is_for_kubernetes = !object.api_version().is_empty() || object.name().is_some();
+        if is_for_kubernetes || !input.may_be_unrelated {
+            object.check_kind()?;
+        }
+        surroundings.add(&object);
         lint_inputs.extend(Form::find(&object).iter().map(|form| form.lint_input(&object)));
         manifests.add(&object);
         secrets.add(&object);
@@ -103,7 +107,7 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
     // Every source is linted in one call, so that one time limit covers the whole input.
     let mut findings = worker::check_all_blocking(lint_inputs)?.into_iter();
 
-    let mut outcome = CheckResult::default();
+    let mut outcome = CheckResult { skipped: input.skipped.clone(), ..CheckResult::default() };
     for object in objects() {
         let mut found = Vec::new();
         let forms = Form::find(&object);
@@ -125,7 +129,7 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
             outcome.validated_sources += 1;
             found.extend(diagnostics);
         }
-        if let Some(diagnostics) = workload::check(&object) {
+        if let Some(diagnostics) = workload::check(&object, &surroundings) {
             outcome.workloads += 1;
             found.extend(diagnostics);
         }
@@ -134,7 +138,7 @@ pub fn examine(documents: &[Document]) -> Result<CheckResult, Error> {
         found.sort_by_key(|diagnostic| diagnostic.line);
         outcome.diagnostics.extend(found);
     }
-    if outcome.configs + outcome.other_sources + outcome.workloads == 0 {
+    if !input.may_be_unrelated && outcome.configs + outcome.other_sources + outcome.workloads == 0 {
         outcome.diagnostics.extend(documents.first().map(nothing_to_check));
     }
     Ok(outcome)

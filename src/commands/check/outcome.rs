@@ -5,7 +5,13 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::diagnostic::Diagnostic;
-use crate::model::finding::Severity;
+use crate::{
+    commands::cluster::printable,
+    model::{finding::Severity, wording},
+};
+
+/// How many bytes the text gives to the names of skipped files. The JSON has them all.
+const ROOM_FOR_SKIPPED: usize = 300;
 
 /// What was found, and how much was checked.
 #[derive(Default)]
@@ -18,6 +24,8 @@ pub struct CheckResult {
     /// How many ConfigMaps and Secrets were checked for `reroll/validate`.
     pub validated_sources: usize,
     pub workloads: usize,
+    /// The files that were left out, since they are not plain manifests.
+    pub skipped: Vec<String>,
 }
 
 impl CheckResult {
@@ -31,7 +39,7 @@ impl CheckResult {
     }
 
     pub fn to_json(&self) -> Value {
-        json!({
+        let mut report = json!({
             "findings": self.diagnostics,
             "errors": self.count(Severity::Error),
             "warnings": self.count(Severity::Warning),
@@ -42,15 +50,15 @@ impl CheckResult {
                 "validatedSources": self.validated_sources,
                 "workloads": self.workloads,
             },
-        })
-    }
-}
-
-impl fmt::Display for CheckResult {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for diagnostic in &self.diagnostics {
-            diagnostic.fmt(f)?;
+        });
+        if !self.skipped.is_empty() {
+            report["skipped"] = json!(self.skipped);
         }
+        report
+    }
+
+    /// The last line of the output. It has no text from the input.
+    pub fn totals(&self) -> String {
         let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let totals = [Severity::Error, Severity::Warning, Severity::Note]
             .map(|severity| counted(self.count(severity), &severity.to_string()));
@@ -59,6 +67,19 @@ impl fmt::Display for CheckResult {
         let others = others
             .map(|(count, noun)| if count == 0 { String::new() } else { format!(", {}", counted(count, noun)) })
             .concat();
-        writeln!(f, "checked {} argocd-cm{others} and {workloads}: {}", self.configs, totals.join(", "))
+        format!("checked {} argocd-cm{others} and {workloads}: {}\n", self.configs, totals.join(", "))
+    }
+}
+
+impl fmt::Display for CheckResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for diagnostic in &self.diagnostics {
+            diagnostic.fmt(f)?;
+        }
+        if !self.skipped.is_empty() {
+            let files = wording::list(&self.skipped, ", ", ROOM_FOR_SKIPPED);
+            writeln!(f, "skipped as templates or not manifests: {}", printable(&files))?;
+        }
+        f.write_str(&self.totals())
     }
 }

@@ -2,7 +2,9 @@
 
 use super::{
     diagnostic::{Diagnostic, MAX_PER_RULE},
-    mapping,
+    grants::Grants,
+    mapping, permissions, signals,
+    watched_keys::ConfigMaps,
 };
 use crate::{
     argocd::profile::PROFILES,
@@ -17,8 +19,22 @@ use crate::{
 
 const NEVER_READ: &str = "reroll never reads the annotation";
 
+/// The other objects of the input that a workload depends on.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    grants: Grants<'a>,
+    config_maps: ConfigMaps<'a>,
+}
+
+impl<'a> Surroundings<'a> {
+    pub fn add(&mut self, object: &Object<'a>) {
+        self.grants.add(object);
+        self.config_maps.add(object);
+    }
+}
+
 /// `None` if nothing on the object is meant for reroll.
-pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
+pub fn check<'a>(object: &Object<'a>, surroundings: &Surroundings<'a>) -> Option<Vec<Diagnostic>> {
     let template_path = object.template_path().unwrap_or(TEMPLATE);
     let settings = || settings_at(object, &[]).chain(settings_at(object, template_path));
     let own_setting = settings().find(|name| annotations::is_setting(name));
@@ -50,6 +66,15 @@ pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
     found.extend(problems(&workload, &parsed));
     if own_setting.is_some() || !parsed.policy.watches_nothing() {
         found.extend(without_effect(&workload, first_setting, &parsed, found.is_empty()));
+    }
+    // A wrong setting is read as its default, so what follows from the policy would be wrong too.
+    if parsed.errors.is_empty() {
+        found.extend(surroundings.config_maps.check(&workload, &parsed.policy));
+        // Without a sidecar, `inject` is still to come. Without an application, this is a patch.
+        if workload.spec.sidecar().is_some() && workload.spec.long_running_containers().next().is_some() {
+            found.extend(permissions::check(&workload, &parsed.policy, &surroundings.grants));
+            found.extend(signals::check(&workload, &parsed.policy));
+        }
     }
     Some(found)
 }
@@ -90,21 +115,21 @@ fn misplaced_setting(workload: &WorkloadManifest<'_>) -> Option<Diagnostic> {
 /// What the policy found wrong with single annotations.
 fn problems(workload: &WorkloadManifest<'_>, parsed: &Parsed) -> Vec<Diagnostic> {
     let error = |problem: &Problem| {
-        at_annotation(workload, &problem.annotation, Severity::Error).saying(
+        Diagnostic::at_annotation(workload, &problem.annotation, Severity::Error).saying(
             &problem.cause,
             "the sidecar reports AnnotationInvalid and does not apply it",
             "fix the annotation",
         )
     };
     let warning = |problem: &Problem| {
-        at_annotation(workload, &problem.annotation, Severity::Warning).saying(
+        Diagnostic::at_annotation(workload, &problem.annotation, Severity::Warning).saying(
             &problem.cause,
             "reroll does not follow this annotation",
             "replace it, or remove it",
         )
     };
     let unknown_reach = parsed.policy.reach_warning().map(|problem| {
-        at_annotation(workload, &problem.annotation, Severity::Warning).saying(
+        Diagnostic::at_annotation(workload, &problem.annotation, Severity::Warning).saying(
             problem.cause,
             "a container may keep its old config, or be restarted when a reload was meant",
             "set reroll/containers",
@@ -129,9 +154,5 @@ fn without_effect(workload: &WorkloadManifest<'_>, name: &str, parsed: &Parsed, 
         return None;
     };
     let effect = "reroll restarts nothing when the config changes";
-    Some(at_annotation(workload, name, Severity::Warning).saying(cause, effect, fix))
-}
-
-fn at_annotation(workload: &WorkloadManifest<'_>, name: &str, severity: Severity) -> Diagnostic {
-    Diagnostic::at(&workload.object, &workload.annotation_path(name), severity)
+    Some(Diagnostic::at_annotation(workload, name, Severity::Warning).saying(cause, effect, fix))
 }

@@ -5,6 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use super::producer::Producer;
 use crate::{
     argocd::{lint, worker},
     commands::{
@@ -35,7 +36,12 @@ pub struct Install<'a> {
     pub workloads: BTreeMap<Id, WorkloadManifest<'a>>,
     /// By namespace.
     sources: BTreeMap<String, BTreeMap<Source, Content<'a>>>,
+    /// By namespace.
+    producers: BTreeMap<String, Producers<'a>>,
 }
+
+/// By the Secret that they produce, and then by their titles. Several can write into one Secret.
+type Producers<'a> = BTreeMap<Source, BTreeMap<String, Producer<'a>>>;
 
 /// A ConfigMap or Secret.
 pub struct Content<'a> {
@@ -52,6 +58,7 @@ pub struct Side<'a> {
     pub neighbours: Vec<&'a WorkloadManifest<'a>>,
     /// Those of its namespace, then those that name none.
     sources: Vec<&'a BTreeMap<Source, Content<'a>>>,
+    producers: Vec<&'a Producers<'a>>,
 }
 
 /// The namespace that an object with none is taken to be in: the only one that the manifests name, if there is one.
@@ -73,6 +80,9 @@ impl<'a> Install<'a> {
             if let Some(source) = source_of(&object) {
                 let content = Content::read(&object, source.kind)?;
                 install.sources.entry(namespace).or_default().insert(source, content);
+            } else if let Some(producer) = Producer::of(&object) {
+                let of_secret = install.producers.entry(namespace).or_default().entry(producer.secret.clone());
+                of_secret.or_default().insert(object.title(), producer);
             } else if let Some(workload) = WorkloadManifest::read(&object)?
                 && (workload.kind.is_some() || (workload.spec.sidecar().is_some() && !object.is_made_by_a_controller()))
             {
@@ -89,6 +99,7 @@ impl<'a> Install<'a> {
             workload: self.workloads.get(id)?,
             neighbours: neighbours.map(|(_, workload)| workload).collect(),
             sources,
+            producers: [&id.namespace, ""].into_iter().filter_map(|namespace| self.producers.get(namespace)).collect(),
         })
     }
 }
@@ -98,8 +109,16 @@ impl<'a> Side<'a> {
         self.sources.iter().find_map(|sources| sources.get(source))
     }
 
+    /// Every source that the manifests hold or produce.
     pub fn sources(&self) -> impl Iterator<Item = &'a Source> {
-        self.sources.iter().flat_map(|sources| sources.keys())
+        let produced = self.producers.iter().flat_map(|producers| producers.keys());
+        self.sources.iter().flat_map(|sources| sources.keys()).chain(produced)
+    }
+
+    /// The producers of a Secret, by their titles.
+    pub fn producers(&self, secret: &Source) -> BTreeMap<&'a str, &'a Producer<'a>> {
+        let found = self.producers.iter().filter_map(|producers| producers.get(secret)).flatten();
+        found.map(|(title, producer)| (title.as_str(), producer)).collect()
     }
 }
 

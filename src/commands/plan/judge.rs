@@ -7,7 +7,7 @@ use super::{
     install::Side,
     outcome::{Effect, PlannedRefresh, WorkloadPlan},
     rehearsal::{Rehearsal, rehearse},
-    template,
+    template, uncertain,
 };
 use crate::{
     argocd::refresh::scope::Scope,
@@ -25,7 +25,22 @@ use crate::{
 
 /// Fills in the outcome, the keys and the notes of `entry`.
 pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan) -> Result<(), Error> {
-    let Some(rehearsal) = rehearse(old, new, now)? else { return Ok(()) };
+    let Some(certain) = rehearse(old, new, &[], now)? else { return Ok(()) };
+    let mut possible = entry.clone();
+    describe(old, new, &certain, entry);
+
+    let changes = uncertain::changes(old, new, &certain.policy);
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let Some(supposed) = rehearse(old, new, &changes, now)? else { return Ok(()) };
+    describe(old, new, &supposed, &mut possible);
+    entry.notes.extend(changes.iter().filter_map(|change| change.note(&supposed.assessment)));
+    add_possible(possible, entry);
+    Ok(())
+}
+
+fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut WorkloadPlan) {
     let assessment = &rehearsal.assessment;
     let mut faults = describe_faults(assessment);
     // A Secret that is gone has no new password.
@@ -33,8 +48,8 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
         faults.extend(dependency::note(&rehearsal.policy, assessment));
     }
     entry.keys.clone_from(&assessment.work.changes);
-    entry.notes.extend(notes_on_settings(&rehearsal));
-    entry.notes.extend(notes_on_sources(old, new, &rehearsal));
+    entry.notes.extend(notes_on_settings(rehearsal));
+    entry.notes.extend(notes_on_sources(old, new, rehearsal));
     entry.notes.extend(faults.iter().cloned());
 
     let spec = &new.workload.object.value["spec"];
@@ -59,7 +74,6 @@ pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan
     if matches!(entry.outcome, Effect::Restart | Effect::TemplateChanged) {
         entry.notes.extend(pods_left_behind(&spec["updateStrategy"]));
     }
-    Ok(())
 }
 
 fn notes_on_settings(Rehearsal { policy, errors, was_suspended, .. }: &Rehearsal) -> Vec<String> {
@@ -154,6 +168,22 @@ fn describe_refresh(refresh: &OwedRefresh, entry: &mut WorkloadPlan) {
         (Effect::Nothing, Some(reason)) => hold(entry, Held { hold: reason, until: None }),
         (Effect::Nothing, None) => entry.outcome = Effect::Refresh,
         _ => {}
+    }
+}
+
+/// `possible` is the plan for the case that every uncertain change happens. It counts where it differs.
+fn add_possible(possible: WorkloadPlan, entry: &mut WorkloadPlan) {
+    let outcome = match possible.outcome {
+        same if same == entry.outcome => return,
+        Effect::Restart => Effect::MayRestart,
+        Effect::Reload => Effect::MayReload,
+        Effect::Held => Effect::Held,
+        _ => return,
+    };
+    entry.note_if(entry.outcome == Effect::Reload, "if the values stay the same, it reloads in place");
+    (entry.outcome, entry.held) = (outcome, possible.held);
+    for note in possible.notes {
+        entry.note_if(!entry.notes.contains(&note), &note);
     }
 }
 

@@ -5,16 +5,23 @@
 mod dependency;
 mod install;
 mod judge;
+mod markdown;
 mod outcome;
+mod producer;
 mod rehearsal;
 mod template;
 mod text;
+mod uncertain;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::{
     install::Install,
-    outcome::{Effect, Plan, WorkloadPlan},
+    outcome::{EmptySide, WorkloadPlan},
+};
+pub use self::{
+    markdown::to_markdown,
+    outcome::{Effect, Plan},
 };
 use crate::{
     manifest::{Document, Error},
@@ -23,9 +30,14 @@ use crate::{
 
 /// `now` is when the new manifests are applied, which matters for `reroll/window`.
 pub fn plan(old: &[Document], new: &[Document], now: Time) -> Result<Plan, Error> {
+    let empty = match (old, new) {
+        ([], _) => Some(EmptySide::Old),
+        (_, []) => Some(EmptySide::New),
+        _ => None,
+    };
     let namespace = install::only_namespace(old, new);
     let (old, new) = (Install::read(old, namespace)?, Install::read(new, namespace)?);
-    let mut plan = Plan::default();
+    let mut plan = Plan { empty, ..Plan::default() };
     for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
         let mut entry = WorkloadPlan {
             namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),

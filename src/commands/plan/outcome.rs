@@ -1,4 +1,4 @@
-//! A plan as data. It is also what `--format json` prints.
+//! A plan as data. It is also what `-o json` prints.
 
 use serde::Serialize;
 
@@ -12,10 +12,20 @@ pub struct Plan {
     /// Only those to which something happens, or of which there is something to say.
     pub workloads: Vec<WorkloadPlan>,
     pub unaffected: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub empty: Option<EmptySide>,
+}
+
+/// The input that holds no manifests. The application is new or removed, or else a render has failed.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EmptySide {
+    Old,
+    New,
 }
 
 /// Holds the names of keys, and never a Secret's value.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct WorkloadPlan {
     pub namespace: Option<String>,
     pub workload: String,
@@ -28,7 +38,7 @@ pub struct WorkloadPlan {
 }
 
 /// The Argo CD Applications that would be refreshed. Only the cluster knows their names.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct PlannedRefresh {
     /// Such as "those that manage apps/Deployment".
     pub applications: String,
@@ -39,6 +49,12 @@ pub struct PlannedRefresh {
 }
 
 impl WorkloadPlan {
+    /// Whether that is its outcome. It also counts as held if only its refresh is.
+    pub fn has(&self, outcome: Effect) -> bool {
+        let holds_a_refresh = self.refresh.as_ref().is_some_and(|refresh| refresh.held.is_some());
+        self.outcome == outcome || (outcome == Effect::Held && holds_a_refresh)
+    }
+
     pub(super) fn note_if(&mut self, applies: bool, note: &str) {
         if applies {
             self.notes.push(note.to_owned());
@@ -46,16 +62,20 @@ impl WorkloadPlan {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
 pub enum Effect {
     Restart,
     TemplateChanged,
+    MayRestart,
     Reload,
+    MayReload,
     Refresh,
     Held,
     Report,
     Created,
     Removed,
+    #[value(skip)]
     Nothing,
 }

@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     dependency,
     install::{Content, Side},
+    uncertain::UncertainChange,
 };
 use crate::{
     argocd::{lint::Config, profile::PROFILES},
@@ -46,7 +47,13 @@ pub struct Rehearsal {
 }
 
 /// `None` if the sidecar would decide nothing. `now` is when the decision is made, long after any debounce.
-pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehearsal>, Error> {
+/// The `supposed` changes are played as if they were certain.
+pub fn rehearse(
+    old: &Side<'_>,
+    new: &Side<'_>,
+    supposed: &[UncertainChange<'_>],
+    now: Time,
+) -> Result<Option<Rehearsal>, Error> {
     let (started, edited) = (CREATED + SECOND * 10, CREATED + EDITED_AFTER);
     let mut judge = PodJudge::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
     judge.take_turns_for_granted();
@@ -63,9 +70,14 @@ pub fn rehearse(old: &Side<'_>, new: &Side<'_>, now: Time) -> Result<Option<Rehe
     let (mut before, mut after) = (BTreeMap::new(), BTreeMap::new());
     for source in policy.sources.keys() {
         let written = written_by_the_program(source, old, &policy);
-        let [was, is] = states(source, [old.content(source), new.content(source)], &written, &policy)?;
+        // A Secret that a producer takes over is not gone, though its new values are unknown.
+        let taken_over = old.content(source).filter(|_| !new.producers(source).is_empty());
+        let [was, is] = states(source, [old.content(source), new.content(source).or(taken_over)], &written, &policy)?;
         before.insert(source, was);
         after.insert(source, is);
+    }
+    for change in supposed {
+        change.suppose(&policy, [&mut before, &mut after]);
     }
     show_sources(&mut judge, &before, &policy, new.workload, CREATED + SECOND);
     judge.step(started + SECOND * 10);

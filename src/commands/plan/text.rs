@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::outcome::{Effect, Plan, PlannedRefresh, WorkloadPlan};
+use super::outcome::{Effect, EmptySide, Plan, PlannedRefresh, WorkloadPlan};
+use crate::commands::cluster::printable;
 
 impl Effect {
     /// What it says of one workload, and its word in the summary.
@@ -10,6 +11,8 @@ impl Effect {
         match self {
             Self::Restart => ("restarts", "restarted by reroll"),
             Self::TemplateChanged => ("restarts anyway, since its pod template changed", "restarted anyway"),
+            Self::MayRestart => ("may restart", "may restart"),
+            Self::MayReload => ("may reload in place", "may reload"),
             Self::Reload => ("reloads in place", "reloaded"),
             Self::Refresh => ("refreshes Applications, and does not restart", "only refreshing"),
             Self::Held => ("is held", "held"),
@@ -21,28 +24,34 @@ impl Effect {
     }
 }
 
-impl fmt::Display for WorkloadPlan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let namespace = self.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+impl WorkloadPlan {
+    /// Such as "is held (window)". It has no text from the manifests.
+    pub(super) fn verdict(&self) -> String {
         let reason = self.held.map(|reason| format!(" ({reason})")).unwrap_or_default();
-        writeln!(f, "{}{namespace} {}{reason}", self.workload, self.outcome.words().0)?;
+        format!("{}{reason}", self.outcome.words().0)
+    }
+
+    /// The lines below the verdict: the keys, the refresh and the notes.
+    pub(super) fn details(&self) -> Vec<String> {
+        let mut lines = Vec::new();
         for (source, keys) in &self.keys {
-            writeln!(f, "  {source}: {}", keys.iter().collect::<Vec<_>>().join(", "))?;
+            lines.push(format!("{source}: {}", keys.iter().collect::<Vec<_>>().join(", ")));
         }
         if let Some(PlannedRefresh { applications, source, keys, held }) = &self.refresh {
             if self.keys.is_empty() {
-                writeln!(f, "  {source}: {}", keys.iter().cloned().collect::<Vec<_>>().join(", "))?;
+                lines.push(format!("{source}: {}", keys.iter().cloned().collect::<Vec<_>>().join(", ")));
             }
             let when = if held.is_some() { " once nothing holds the refresh" } else { "" };
-            writeln!(f, "  refreshes Applications{when}: {applications}")?;
+            lines.push(format!("refreshes Applications{when}: {applications}"));
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "  note: {note}"))
+        lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
+        lines
     }
 }
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.workloads.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
+impl Plan {
+    /// One sentence that counts the workloads by their outcome.
+    pub(super) fn summary(&self) -> String {
         let (mut counts, mut unaffected) = (Vec::new(), self.unaffected);
         for group in self.workloads.chunk_by(|a, b| a.outcome == b.outcome) {
             match group[0].outcome {
@@ -51,6 +60,31 @@ impl fmt::Display for Plan {
             }
         }
         counts.push(format!("{unaffected} {}", Effect::Nothing.words().1));
-        writeln!(f, "Workloads: {}.", counts.join(", "))
+        format!("Workloads: {}.", counts.join(", "))
+    }
+}
+
+impl fmt::Display for EmptySide {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (side, state) = match self {
+            Self::Old => ("old", "new"),
+            Self::New => ("new", "removed"),
+        };
+        write!(f, "the {side} manifests are empty; unless the application is {state}, see whether their render failed")
+    }
+}
+
+impl fmt::Display for WorkloadPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let namespace = self.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        writeln!(f, "{}{} {}", printable(&self.workload), printable(&namespace), self.verdict())?;
+        self.details().iter().try_for_each(|line| writeln!(f, "  {}", printable(line)))
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.workloads.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
+        writeln!(f, "{}", self.summary())
     }
 }

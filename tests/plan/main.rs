@@ -1,9 +1,11 @@
 //! `reroll plan`, as a user runs it.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
-#[path = "cluster/harness/programs.rs"]
+mod producers;
+#[path = "../cluster/harness/programs.rs"]
 #[allow(dead_code, reason = "the cluster tests use the rest")]
 mod programs;
+mod pull_requests;
 
 use std::process::{Command, Output};
 
@@ -345,7 +347,7 @@ fn bad_input_is_refused_with_its_line_and_without_its_value() {
     let plain = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  key: my canary\n";
     assert_eq!(refusal(plain), "error: <stdin>:5: secret/s: data: key is not base64; plain text goes in stringData\n");
     assert!(refusal("kind: configmap\n").contains("write ConfigMap"));
-    assert!(refusal("# the render failed\n").contains("NEW (-) holds no manifests"));
+    assert!(refusal("Error: the render failed\n").contains("NEW (-) holds no manifests"));
 }
 
 #[test]

@@ -1,7 +1,14 @@
 //! `reroll check`, from its input to its output and exit code.
 #![cfg(test)]
 
+#[path = "../common/mod.rs"]
 mod common;
+mod github;
+mod injected;
+mod many_files;
+mod permissions;
+mod signals;
+mod watched_keys;
 
 use common::{Run, reroll};
 use serde_json::{Value, json};
