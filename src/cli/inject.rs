@@ -1,68 +1,158 @@
 //! `reroll inject`.
 
 use std::{
+    env,
+    ffi::OsString,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
-use super::sidecar_flags::SidecarFlags;
+use clap::{Arg, ArgGroup, Args as _, Command, FromArgMatches};
+
+use super::{folders::FolderFlags, sidecar_flags::SidecarFlags};
 use crate::{
     argocd::profile::PROFILES,
-    commands::inject::{self, InjectOptions},
-    manifest,
-    policy::annotations::not_one_of,
+    commands::inject::{
+        self, Injected,
+        function::{ResourceList, Setting},
+        labels::LabelSelector,
+        options::{AdmissionPolicy, Format, InjectOptions},
+        selection::{Selection, WorkloadName},
+    },
+    manifest::{self, Document},
+    policy::annotations::{self, not_one_of},
 };
 
 const EXAMPLES: &str = "\
 Reads manifests, and prints them with the sidecar, a Role and a RoleBinding added for each
 annotated workload. It does not contact a cluster. You can run it again on its own output:
-settings that you do not pass stay as they are.
+settings that you do not pass stay as they are. Given a ResourceList, it acts as a kustomize
+function.
 
 Examples:
   reroll inject --image REF app.yaml | kubectl apply -f -
   kustomize build . | reroll inject --image REF --profile argocd
+  reroll inject --image REF --workload deployment/app --annotate reroll/debounce=30s app.yaml
+  reroll inject --image REF -o patches app.yaml
   reroll inject --remove injected.yaml";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("selection").multiple(true))]
 pub struct Args {
     /// Manifest files in YAML or JSON, or folders of them. With no file, or with "-", standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    folders: super::folders::FolderFlags,
+    folders: FolderFlags,
     /// Find Argo CD's workloads and annotate them. Use argocd for all of them, or name one, such as argocd-server
     #[arg(long, value_name = "NAME", value_parser = profile)]
     profile: Option<&'static str>,
-    /// Add a ValidatingAdmissionPolicy that lets the sidecar change only reroll's annotations [default: on with --profile]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    admission_policy: Option<bool>,
-    /// Remove everything that inject added
+    /// Annotate this workload, so that it gets the sidecar. The name may have * and ?. Can be repeated
+    #[arg(long, value_name = "[KIND/]NAME", group = "selection")]
+    workload: Vec<WorkloadName>,
+    /// Annotate the Deployments, StatefulSets and DaemonSets that have these labels. Can be repeated
+    #[arg(short = 'l', long, value_name = "LABELS", group = "selection")]
+    selector: Vec<LabelSelector>,
+    /// A setting for the selected workloads. Can be repeated [default: reroll/auto=true, unless they name what to watch]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = annotation, requires = "selection", conflicts_with = "remove")]
+    annotate: Vec<(String, String)>,
+    /// Use a ValidatingAdmissionPolicy that lets the sidecar change only reroll's annotations [default: on with --profile]
+    #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    admission_policy: Option<AdmissionPolicy>,
+    /// Remove everything that inject added. With --workload or --selector, only from those workloads
     #[arg(long)]
     remove: bool,
+    /// What to print [default: all manifests, in the format of the input]
+    #[arg(short, long, value_name = "FORMAT", alias = "format")]
+    output: Option<Format>,
     #[command(flatten)]
     sidecar: SidecarFlags,
 }
 
+impl Args {
+    fn into_options(self) -> InjectOptions {
+        InjectOptions {
+            profile: self.profile.filter(|_| !self.remove),
+            selection: Selection { names: self.workload, labels: self.selector },
+            annotations: self.annotate.into_iter().collect(),
+            admission_policy: self.admission_policy,
+            remove: self.remove,
+            format: self.output,
+            sidecar: self.sidecar.into(),
+        }
+    }
+}
+
 pub fn run(args: Args) -> ExitCode {
-    let options = InjectOptions {
-        profile: args.profile.filter(|_| !args.remove),
-        admission_policy: args.admission_policy,
-        sidecar: args.sidecar.into(),
-        remove: args.remove,
-    };
-    let documents = manifest::read(&args.files, args.folders.recursive).map_err(|error| vec![error]);
-    let outcome = match documents.and_then(|documents| inject::inject(&documents, &options)) {
-        Ok(outcome) => outcome,
-        Err(errors) => {
-            report("error", &errors);
+    if args.remove && args.output.is_some_and(Format::is_additions_only) {
+        report("error", &["--remove prints whole manifests; use -o yaml or -o json, or delete the patches instead"]);
+        return ExitCode::from(2);
+    }
+    let documents = match manifest::read(&args.files, args.folders.recursive) {
+        Ok(documents) => documents,
+        Err(error) => {
+            report("error", &[error]);
             return ExitCode::FAILURE;
         }
     };
-    report("warning", &outcome.warnings);
+    let list = ResourceList::find(&documents);
+    match inject_into(&documents, list.as_ref(), args) {
+        Ok(injected) => {
+            report("warning", &injected.warnings);
+            print(&injected.text)
+        }
+        Err(errors) => {
+            report("error", &errors);
+            if let Some(list) = list {
+                print(&list.refusal(&errors));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn inject_into(documents: &[Document], list: Option<&ResourceList<'_>>, args: Args) -> Result<Injected, Vec<String>> {
+    let args = match list {
+        Some(list) => with_function_config(list).map_err(|cause| vec![format!("functionConfig: {cause}")])?,
+        None => args,
+    };
+    inject::inject(documents, &args.into_options()).map_err(|errors| errors.iter().map(ToString::to_string).collect())
+}
+
+/// Reads the command line again, with the settings of the `functionConfig` as further flags.
+fn with_function_config(list: &ResourceList<'_>) -> Result<Args, String> {
+    let command = Args::augment_args(Command::new("inject")).args_override_self(true);
+    let flags: Vec<&str> = command.get_arguments().filter_map(Arg::get_long).collect();
+    let mut words: Vec<OsString> = env::args_os().skip(1).collect();
+    for Setting { flag, value } in list.settings()? {
+        let Some(argument) = command.get_arguments().find(|argument| argument.get_long() == Some(&flag)) else {
+            return Err(not_one_of(&flag, &flags));
+        };
+        if argument.get_action().takes_values() {
+            words.push(format!("--{flag}={value}").into());
+        } else if annotations::boolean(&value).map_err(|cause| format!("{flag}: {cause}"))? {
+            words.push(format!("--{flag}").into());
+        }
+    }
+    let args = command.try_get_matches_from(words).and_then(|matches| Args::from_arg_matches(&matches));
+    let args = args.map_err(|error| without_usage(&error))?;
+    if args.output.is_some() {
+        return Err("a function answers with a ResourceList; do not set the output format".to_owned());
+    }
+    Ok(args)
+}
+
+/// The first paragraph of clap's message. The rest is about the command line.
+fn without_usage(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let lines: Vec<&str> = message.trim_start_matches("error: ").lines().map(str::trim).collect();
+    lines.split(|line| line.is_empty()).next().unwrap_or_default().join(" ")
+}
+
+fn print(text: &str) -> ExitCode {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(outcome.text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             report("error", &[format!("cannot write the manifests: {error}")]);
             ExitCode::FAILURE
@@ -81,4 +171,12 @@ fn report(level: &str, messages: &[impl std::fmt::Display]) {
 fn profile(text: &str) -> Result<&'static str, String> {
     let names = PROFILES.names();
     names.iter().copied().find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| not_one_of(text, &names))
+}
+
+fn annotation(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE, such as reroll/auto=true")?;
+    if !annotations::SETTINGS.contains(&name) {
+        return Err(not_one_of(name, &annotations::SETTINGS));
+    }
+    Ok((name.to_owned(), value.to_owned()))
 }

@@ -32,6 +32,7 @@ mod container_paths;
 mod container_starts;
 mod containers;
 mod groups;
+mod helm_releases;
 mod history;
 mod holds;
 mod injected;

@@ -3,13 +3,19 @@
 
 mod actions;
 mod containers;
+mod function;
+mod helm;
 mod owners;
+mod patches;
 #[path = "../cluster/harness/programs.rs"]
 #[allow(dead_code, reason = "the cluster tests use the rest")]
 mod programs;
 mod rights;
+mod selection;
 mod sidecar;
 mod streams;
+#[path = "../cluster/harness/tools.rs"]
+mod tools;
 mod turns;
 
 use std::process::Command;

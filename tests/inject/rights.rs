@@ -106,3 +106,29 @@ fn the_admission_policy_stays_with_a_workload_until_it_is_switched_off() {
     assert_eq!(inject(guarded.objects().last().unwrap(), &[]).objects(), guarded.objects());
     assert_eq!(guarded.again(&["--admission-policy=false"]).text, inject(&auto(), &[]).text);
 }
+
+#[test]
+fn an_external_policy_limits_the_role_and_is_not_printed() {
+    let (own, external) = (inject(&auto(), &["--admission-policy"]), inject(&auto(), &["--admission-policy=external"]));
+    assert_eq!(external.titles(), ["Role/app-reroll", "RoleBinding/app-reroll", "Deployment/app"]);
+    assert_eq!(external.rules(), own.rules());
+    assert_eq!(external.again(&[]).text, external.text);
+    assert_eq!(own.again(&["--admission-policy=external"]).objects(), external.objects());
+    assert_eq!(external.again(&["--admission-policy=true"]).objects(), own.objects());
+}
+
+#[test]
+fn a_profile_keeps_the_choice_of_an_external_policy() {
+    let external = inject(&auto(), &["--admission-policy=external"]);
+    assert_eq!(external.again(&["--profile=argocd-server"]).titles(), external.titles());
+}
+
+#[test]
+fn the_role_is_in_the_same_sync_wave_as_its_workload() {
+    let in_wave = |wave| deployment(&[("reroll/auto", "true"), ("argocd.argoproj.io/sync-wave", wave)]);
+    let mut objects = inject(&in_wave("-1"), &[]).objects();
+    objects[2] = in_wave("-2");
+    for object in inject_text(&to_yaml(&objects), &[]).objects() {
+        assert_eq!(object["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"], "-2");
+    }
+}

@@ -122,3 +122,14 @@ fn a_field_of_the_wrong_shape_never_causes_a_panic() {
         assert!(matches!(output.status.code(), Some(0 | 1)), "{place}: {}", String::from_utf8_lossy(&output.stderr));
     }
 }
+
+#[test]
+fn the_output_flag_converts_every_document() {
+    let mixed = format!("{{\"kind\": \"Service\"}}\n---\n# none\n--- # note\n{BY_HAND}");
+    let expected = inject_text(&mixed, &[]).objects();
+    assert_eq!(json_objects(&inject_text(&mixed, &["-o", "json"]).text), expected);
+    let as_yaml = inject_text(&mixed, &["-o", "yaml"]);
+    assert!(as_yaml.text.starts_with("kind: Service\n---\n# none\n"), "{}", as_yaml.text);
+    assert_eq!(as_yaml.objects(), expected);
+    assert_eq!(inject_text(&auto().to_string(), &["-o", "yaml"]).text, inject(&auto(), &[]).text);
+}

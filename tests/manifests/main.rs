@@ -15,7 +15,7 @@ use std::{
 };
 
 use programs::{REROLL, from_yaml, stdout};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const NOTICE: &str = "# Written by tests/manifests from the output of reroll inject. Do not edit.\n";
 
@@ -78,4 +78,17 @@ fn the_injected_example_is_current() {
     let example = read("manifests/example/app.yaml");
     let bare: String = example.split_inclusive('\n').skip_while(|line| line.starts_with('#')).collect();
     assert_current("example/injected.yaml", &stdout(Command::new(REROLL).arg("inject"), &bare));
+}
+
+#[test]
+fn the_standalone_admission_policy_is_current() {
+    let flags = ["--admission-policy".to_owned()];
+    let example = from_yaml(&read("manifests/example/app.yaml"));
+    let mut objects = Injection(programs::inject(&example, &flags)).generated("Validating");
+    // Without the label of generated objects, `inject --remove` and a clean-up by that label leave it alone.
+    for object in &mut objects {
+        object["metadata"] = json!({"name": "reroll"});
+    }
+    objects[1]["spec"]["policyName"] = "reroll".into();
+    assert_current("admission-policy/policy.yaml", &to_yaml(&objects));
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::Value;
 
-use super::{admission, messages::about, metadata, output::Edit, select};
+use super::{admission, edit, messages::about, metadata, output::Edit, select};
 use crate::{
     manifest::{Error, Object},
     model::digest::Digest,
@@ -94,18 +94,38 @@ impl<'a> Generated<'a> {
         }
     }
 
+    /// For a workload that keeps its sidecar while others lose theirs. If the policy is named after one of those, it is
+    /// dropped, and this workload needs another. Call this after all calls of `mark_outdated`.
+    pub fn keep_admission_policy(&mut self, index: usize) {
+        let is_a_dropped_policy = |id: &Id| id.0 == admission::KINDS[0] && self.outdated.contains(id);
+        if self.earlier.keys().any(is_a_dropped_policy) {
+            self.add_admission_policy(index);
+        }
+    }
+
     /// Each new object replaces its earlier version. If there is none, it goes before the workload, whose pods need it.
+    /// A new policy also goes before the Roles of an earlier run, so that they are never applied without it.
     pub fn place(mut self, edits: &mut [Edit]) {
+        let first_role = self.first_role_that_stays();
         for (workload, value) in self.new {
             let id = id(value["kind"].as_str().unwrap_or_default(), &value);
-            match self.earlier.get_mut(&id).and_then(VecDeque::pop_front) {
-                Some(index) => edits[index].replacement = Some(update(self.objects[index].value, &value)),
-                None => edits[workload].before.push(value),
+            let is_policy = admission::KINDS.contains(&id.0.as_str());
+            match (self.earlier.get_mut(&id).and_then(VecDeque::pop_front), first_role) {
+                (Some(index), _) => edits[index].replacement = Some(update(self.objects[index].value, &value)),
+                (None, Some(role)) if is_policy => edits[role.min(workload)].before.push(value),
+                (None, _) => edits[workload].before.push(value),
             }
         }
         for index in self.outdated.iter().filter_map(|id| self.earlier.get(id)).flatten() {
             edits[*index].dropped = true;
         }
+    }
+
+    /// The index of the first Role of an earlier run that this run does not drop.
+    fn first_role_that_stays(&self) -> Option<usize> {
+        let stays = |id: &Id| !self.outdated.contains(id) || self.owners.contains_key(id);
+        let roles = self.earlier.iter().filter(|(id, _)| id.0 == "Role" && stays(id));
+        roles.filter_map(|(_, indexes)| indexes.front().copied()).min()
     }
 }
 
@@ -117,7 +137,11 @@ fn update(earlier: &Value, new: &Value) -> Value {
             fields.insert(name.clone(), value.clone());
         }
     }
-    fields.into()
+    let mut updated = fields.into();
+    if let Some(annotations) = new["metadata"]["annotations"].as_object() {
+        edit::map_at(&mut updated, &["metadata", "annotations"], |earlier| earlier.extend(annotations.clone()));
+    }
+    updated
 }
 
 fn id(kind: &str, value: &Value) -> Id {

@@ -1,25 +1,33 @@
 //! `reroll inject`: manifests in, and the same manifests with the sidecar and its permissions out. No I/O.
 
+mod additions;
 mod admission;
 mod advice;
+mod annotate;
 pub mod choices;
 mod edit;
 mod file_modes;
 mod fitting;
+pub mod function;
 mod generated;
+mod json_patch;
+pub mod labels;
 mod layout;
+mod lifecycle;
 mod messages;
 mod metadata;
 mod metrics;
 mod mounts;
-mod options;
+pub mod options;
 mod output;
 mod paths;
 mod pod;
 mod rbac;
 mod record;
+mod renames;
 mod run;
 mod select;
+pub mod selection;
 mod sidecar;
 mod signals;
 mod target;
@@ -27,4 +35,7 @@ mod tokens;
 mod turns;
 mod user;
 
-pub use self::{file_modes::sidecar_can_read, options::InjectOptions, run::inject};
+pub use self::{
+    file_modes::sidecar_can_read,
+    run::{Injected, inject},
+};

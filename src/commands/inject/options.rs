@@ -1,12 +1,55 @@
 //! What the user asked for on the command line.
 
-use super::choices::SidecarChoices;
+use super::{choices::SidecarChoices, selection::Selection};
+use crate::model::objects::Annotations;
 
 #[derive(Debug, Default)]
 pub struct InjectOptions {
     pub profile: Option<&'static str>,
+    /// The workloads to annotate or, with `remove`, the only ones to remove the sidecar from.
+    pub selection: Selection,
+    /// The settings to put on the selected workloads.
+    pub annotations: Annotations,
     /// If it is `None`, a workload that has the sidecar keeps its current setting.
-    pub admission_policy: Option<bool>,
+    pub admission_policy: Option<AdmissionPolicy>,
     pub remove: bool,
+    /// If it is `None`, the manifests are printed in the format that they came in.
+    pub format: Option<Format>,
     pub sidecar: SidecarChoices,
+}
+
+/// Whether an admission policy limits the sidecar's `patch`, and where that policy comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum AdmissionPolicy {
+    /// Limit the Role, and print a policy
+    #[value(name = "true")]
+    Included,
+    /// Limit the Role, and rely on the policy that is installed from manifests/admission-policy
+    External,
+    /// Do not limit the Role
+    #[default]
+    #[value(name = "false")]
+    Off,
+}
+
+/// What `inject` prints.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// All manifests, as YAML
+    Yaml,
+    /// All manifests, as one JSON object after another
+    Json,
+    /// Only the changes to the workloads, as a "patches" field for kustomize, Flux or Argo CD
+    Patches,
+    /// The same patches, as a kustomize Component that also lists resources.yaml
+    Component,
+    /// Only the new objects, such as Roles. Use it together with patches or component
+    Resources,
+}
+
+impl Format {
+    /// Whether it prints only what `inject` adds, to be combined with the same input later.
+    pub fn is_additions_only(self) -> bool {
+        matches!(self, Self::Patches | Self::Component | Self::Resources)
+    }
 }

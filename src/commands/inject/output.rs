@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::{function, options::Format};
 use crate::{
     manifest::{Document, Object},
     yaml,
@@ -17,19 +18,24 @@ pub struct Edit {
     pub dropped: bool,
 }
 
-/// `edits` has one entry for each of the documents' objects, in order.
-pub fn write(documents: &[Document], edits: Vec<Edit>) -> String {
-    let is_json = documents.iter().all(|document| document.is_json && document.separator.is_empty());
+/// `edits` has one entry for each of the documents' objects, in order. With no `format`, it follows the input's.
+pub fn write(documents: &[Document], edits: Vec<Edit>, format: Option<Format>) -> String {
+    let is_json = match format {
+        Some(format) => format == Format::Json,
+        None => documents.iter().all(|document| document.is_json && document.separator.is_empty()),
+    };
     let mut stream = Stream { text: String::new(), is_json, start_is_bare: false };
     let mut edits = edits.into_iter();
     for (index, document) in documents.iter().enumerate() {
-        let pointers = Object::all_in(document).into_iter().map(|object| object.pointer);
-        let (before, value) = apply(document, pointers.zip(edits.by_ref()).collect());
+        let (before, value) = apply(document, &mut edits);
         stream.start_is_bare |= index == 0 && document.separator.is_empty();
         for value in &before {
             stream.push(SEPARATOR, &render(value, is_json));
         }
+        let is_converted = format.is_some() && (is_json || document.is_json);
         match value {
+            Some(Value::Null) if is_converted => {}
+            Some(value) if is_converted => stream.push(SEPARATOR, &render(&value, is_json)),
             Some(value) if value == document.value => stream.push(&document.separator, &document.text),
             Some(value) => {
                 let text = format!("{}{}", leading_comments(&document.text), render(&value, document.is_json));
@@ -42,7 +48,10 @@ pub fn write(documents: &[Document], edits: Vec<Edit>) -> String {
 }
 
 /// Returns the new documents that go before this one, and its new value. That is `None` if it is dropped.
-fn apply(document: &Document, edits: Vec<(String, Edit)>) -> (Vec<Value>, Option<Value>) {
+/// It takes one of the `edits` for each object in the document.
+pub fn apply(document: &Document, edits: impl Iterator<Item = Edit>) -> (Vec<Value>, Option<Value>) {
+    let edits: Vec<(String, Edit)> =
+        Object::all_in(document).into_iter().map(|object| object.pointer).zip(edits).collect();
     let (mut before, mut value) = (Vec::new(), document.value.clone());
     // Work from the end, so that adding or dropping a list item does not move those that are still to come.
     for (pointer, edit) in edits.into_iter().rev() {
@@ -53,8 +62,9 @@ fn apply(document: &Document, edits: Vec<(String, Edit)>) -> (Vec<Value>, Option
         if let Some((list, index)) = pointer.rsplit_once("/items/")
             && let (Some(list), Ok(index)) = (value.pointer_mut(list), index.parse::<usize>())
         {
-            // Only a plain List can hold the new objects. For a typed list, such as a DeploymentList, they go before it.
-            let inside = if list["kind"] == "List" { std::mem::take(&mut outside) } else { Vec::new() };
+            // A typed list, such as a DeploymentList, cannot hold the new objects. They go before it.
+            let holds_any_kind = list["kind"] == "List" || list["kind"] == function::KIND;
+            let inside = if holds_any_kind { std::mem::take(&mut outside) } else { Vec::new() };
             if let Some(items) = list.get_mut("items").and_then(Value::as_array_mut) {
                 items.splice(index..index + usize::from(edit.dropped), inside);
             }

@@ -2,14 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{admission::LIMITED_VERB, metadata, target::Target};
+use super::{admission::LIMITED_VERB, lifecycle, metadata, target::Target};
 use crate::policy::rights::{Right, Verb};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 
 /// With `is_limited`, the admission policy applies to every `patch` on a workload or pod that the Role grants.
 pub fn role_and_binding(target: &Target<'_>, name: &str, rights: &[Right], is_limited: bool) -> [Value; 2] {
-    let metadata = metadata::for_generated(name, target.workload.object.namespace());
+    let mut metadata = metadata::for_generated(name, target.workload.object.namespace());
+    let annotations = lifecycle::annotations(&target.workload.object);
+    if !annotations.is_empty() {
+        metadata["annotations"] = annotations.into();
+    }
     let api_version = format!("{GROUP}/v1");
     let rules: Vec<Value> = rights.iter().map(|right| rule(right, is_limited)).collect();
     [

@@ -2,13 +2,14 @@
 //!
 //! It is kept in an environment variable of the sidecar, which survives `kubectl get` and is removed with the sidecar.
 
-use super::edit;
+use super::{edit, options::AdmissionPolicy};
 use crate::{commands::workload::WorkloadManifest, model::objects::pod::SIDECAR};
 
 pub const VARIABLE: &str = "REROLL_INJECTED";
 
 const PROFILE: &str = "profile";
 const ADMISSION_POLICY: &str = "admission-policy";
+const EXTERNAL_POLICY: &str = "external-admission-policy";
 const SHARING_ADDED: &str = "shareProcessNamespace";
 const SHARING_SWITCHED_ON: &str = "shareProcessNamespace-was-false";
 
@@ -16,7 +17,7 @@ const SHARING_SWITCHED_ON: &str = "shareProcessNamespace-was-false";
 pub struct Record {
     /// `reroll/profile` came from `--profile`.
     pub profile: bool,
-    pub admission_policy: bool,
+    pub admission_policy: AdmissionPolicy,
     pub sharing: Sharing,
 }
 
@@ -36,19 +37,25 @@ impl Record {
         let sidecar = edit::container(&workload.template()["spec"], SIDECAR);
         let text = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)?["value"].as_str());
         let has = |word: &str| text.unwrap_or_default().split(',').any(|found| found == word);
+        let admission_policy = match (has(ADMISSION_POLICY), has(EXTERNAL_POLICY)) {
+            (true, _) => AdmissionPolicy::Included,
+            (_, true) => AdmissionPolicy::External,
+            _ => AdmissionPolicy::Off,
+        };
         let sharing = match (has(SHARING_ADDED), has(SHARING_SWITCHED_ON)) {
             (true, _) => Sharing::Added,
             (_, true) => Sharing::SwitchedOn,
             _ => Sharing::Untouched,
         };
-        Self { profile: has(PROFILE), admission_policy: has(ADMISSION_POLICY), sharing }
+        Self { profile: has(PROFILE), admission_policy, sharing }
     }
 
     /// `None` if there is nothing to record.
     pub fn text(self) -> Option<String> {
         let words = [
             (self.profile, PROFILE),
-            (self.admission_policy, ADMISSION_POLICY),
+            (self.admission_policy == AdmissionPolicy::Included, ADMISSION_POLICY),
+            (self.admission_policy == AdmissionPolicy::External, EXTERNAL_POLICY),
             (self.sharing == Sharing::Added, SHARING_ADDED),
             (self.sharing == Sharing::SwitchedOn, SHARING_SWITCHED_ON),
         ];

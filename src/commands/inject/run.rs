@@ -5,13 +5,15 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    advice, file_modes, fitting,
+    additions, advice, annotate, file_modes, fitting,
+    function::ResourceList,
     generated::Generated,
     messages::Warnings,
-    options::InjectOptions,
+    options::{AdmissionPolicy, Format, InjectOptions},
     output::{self, Edit},
     pod, rbac,
     record::Record,
+    renames::Renames,
     select,
     target::Target,
 };
@@ -30,30 +32,44 @@ pub struct Injected {
 /// If any object is invalid, this returns the errors of all objects, and no manifests.
 pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injected, Vec<Error>> {
     let objects: Vec<Object<'_>> = manifest::objects(documents).collect();
-    let profiled = select::for_profile(&objects, options.profile).map_err(|error| vec![error])?;
-    let mut run = Run {
-        options,
-        objects: &objects,
-        profiled,
-        generated: Generated::find(&objects),
-        warnings: Warnings::default(),
+    if let Some(list) = ResourceList::find(documents) {
+        list.check_items().map_err(|error| vec![error])?;
+        let (edits, warnings) = find_edits(documents, &objects, options)?;
+        let (_, edited) = output::apply(list.document(), edits.into_iter());
+        return Ok(Injected { text: list.answer(edited.unwrap_or_default(), &warnings), warnings });
+    }
+    let is_additions_only = options.format.is_some_and(Format::is_additions_only);
+    if is_additions_only {
+        additions::check_input(&objects).map_err(|error| vec![error])?;
+    }
+    let (edits, mut warnings) = find_edits(documents, &objects, options)?;
+    if is_additions_only {
+        warnings.extend(additions::warnings(&objects, &edits));
+    }
+    let text = match options.format {
+        Some(Format::Patches) => additions::patches(&objects, &edits),
+        Some(Format::Component) => additions::component(&objects, &edits),
+        Some(Format::Resources) => Ok(additions::resources(&edits)),
+        Some(Format::Yaml | Format::Json) | None => Ok(output::write(documents, edits, options.format)),
     };
-    let mut edits = Vec::new();
-    let mut errors = Vec::new();
-    for (index, object) in objects.iter().enumerate() {
-        match run.rewrite(index, object) {
-            Ok(replacement) => edits.push(Edit { replacement, ..Edit::default() }),
-            Err(more) => errors.extend(more),
-        }
+    Ok(Injected { text: text.map_err(|error| vec![error])?, warnings })
+}
+
+/// One edit for each of the documents' `objects`, and the warnings.
+fn find_edits(
+    documents: &[Document],
+    objects: &[Object<'_>],
+    options: &InjectOptions,
+) -> Result<(Vec<Edit>, Vec<String>), Vec<Error>> {
+    let profiled = select::for_profile(objects, options.profile).map_err(|error| vec![error])?;
+    let selected = options.selection.find(objects)?;
+    if selected.is_empty() || options.remove {
+        return Run::new(options, objects, profiled, selected).rewrite_all();
     }
-    if !errors.is_empty() {
-        return Err(errors);
-    }
-    if objects.is_empty() {
-        run.warnings.add("the input holds no manifests. If it was piped from a command, check whether that failed");
-    }
-    run.generated.place(&mut edits);
-    Ok(Injected { text: output::write(documents, edits), warnings: run.warnings.into_messages() })
+    // From here on, a selected workload is like one that came with these annotations.
+    let annotated = annotate::add(documents, &selected, &options.annotations, &profiled)?;
+    let objects: Vec<Object<'_>> = manifest::objects(&annotated).collect();
+    Run::new(options, &objects, profiled, selected).rewrite_all()
 }
 
 struct Run<'a> {
@@ -61,14 +77,61 @@ struct Run<'a> {
     objects: &'a [Object<'a>],
     /// The indexes of the objects that `--profile` applies to.
     profiled: BTreeSet<usize>,
+    /// The indexes of the objects that `--workload` and `--selector` choose.
+    selected: BTreeSet<usize>,
     generated: Generated<'a>,
+    renames: Renames<'a>,
     warnings: Warnings,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(
+        options: &'a InjectOptions,
+        objects: &'a [Object<'a>],
+        profiled: BTreeSet<usize>,
+        selected: BTreeSet<usize>,
+    ) -> Self {
+        let (generated, renames) = (Generated::find(objects), Renames::find(objects));
+        Self { options, objects, profiled, selected, generated, renames, warnings: Warnings::default() }
+    }
+
+    fn rewrite_all(mut self) -> Result<(Vec<Edit>, Vec<String>), Vec<Error>> {
+        let (mut edits, mut errors) = (Vec::new(), Vec::new());
+        for (index, object) in self.objects.iter().enumerate() {
+            match self.rewrite(index, object) {
+                Ok(replacement) => edits.push(Edit { replacement, ..Edit::default() }),
+                Err(more) => errors.extend(more),
+            }
+        }
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        if self.objects.is_empty() {
+            self.warnings
+                .add("the input holds no manifests. If it was piped from a command, check whether that failed");
+        }
+        if let Some(index) = (0..self.objects.len()).find(|index| self.is_spared(*index) && self.has_own_policy(*index))
+        {
+            self.generated.keep_admission_policy(index);
+        }
+        self.generated.place(&mut edits);
+        Ok((edits, self.warnings.into_messages()))
+    }
+
+    /// Whether `--remove` is limited to a selection that this object is not in.
+    fn is_spared(&self, index: usize) -> bool {
+        self.options.remove && !self.selected.is_empty() && !self.selected.contains(&index)
+    }
+
+    fn has_own_policy(&self, index: usize) -> bool {
+        let object = &self.objects[index];
+        let workload = WorkloadManifest::read(object).ok().flatten().filter(|_| !object.is_made_by_a_controller());
+        workload.is_some_and(|workload| Record::read(&workload).admission_policy == AdmissionPolicy::Included)
+    }
+
     /// The object's new value, or `None` if reroll has nothing to do with it.
     fn rewrite(&mut self, index: usize, object: &Object<'_>) -> Result<Option<Value>, Vec<Error>> {
-        if object.is_made_by_a_controller() {
+        if object.is_made_by_a_controller() || self.is_spared(index) {
             return Ok(None);
         }
         if !self.options.remove {
@@ -86,12 +149,15 @@ impl Run<'_> {
         self.generated.mark_outdated(index);
         if self.options.remove {
             pod::remove(&mut value, &workload, record);
+            annotate::remove(&mut value, object);
             return Ok(Some(value));
         }
         if let Some(profile) = profile {
             let was_added = select::add_profile(profile, &mut workload, &mut value);
             record.profile |= was_added;
-            record.admission_policy |= was_added || workload.spec.sidecar().is_none();
+            if record.admission_policy == AdmissionPolicy::Off && (was_added || workload.spec.sidecar().is_none()) {
+                record.admission_policy = AdmissionPolicy::Included;
+            }
         }
         record.admission_policy = self.options.admission_policy.unwrap_or(record.admission_policy);
         let mut target = Target::read(workload, &mut self.warnings)?;
@@ -122,15 +188,18 @@ impl Run<'_> {
         let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
         let mut rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);
         rights.extend(rights::on_dependents(&target.policy));
+        self.renames.check(target, &rights)?;
         if rights.is_empty() {
             return Ok(());
         }
         advice::on_rights(target, &mut self.warnings);
         let name = self.generated.claim_role_name(object)?;
-        if record.admission_policy && rights.iter().any(|right| right.allows(Verb::Patch)) {
+        if record.admission_policy == AdmissionPolicy::Included && rights.iter().any(|right| right.allows(Verb::Patch))
+        {
             self.generated.add_admission_policy(index);
         }
-        self.generated.add(index, rbac::role_and_binding(target, &name, &rights, record.admission_policy));
+        let is_limited = record.admission_policy != AdmissionPolicy::Off;
+        self.generated.add(index, rbac::role_and_binding(target, &name, &rights, is_limited));
         Ok(())
     }
 }

@@ -4,20 +4,19 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::edit;
+use super::{edit, selection::is_rollable};
 use crate::{
     argocd::profile::PROFILES,
     commands::workload::{WorkloadManifest, settings_at},
     manifest::{Error, Object},
-    model::objects::{pod::SIDECAR, workload::WorkloadKind},
+    model::objects::pod::SIDECAR,
     policy::annotations::PROFILE,
 };
 
 /// Whether the object has an annotation for reroll, in a place where the sidecar will read it.
 pub fn has_settings(object: &Object<'_>) -> bool {
-    let is_rollable = WorkloadKind::of(object.api_version(), object.kind).is_some();
     let on_template = object.template_path().is_some_and(|path| settings_at(object, path).next().is_some());
-    on_template || (is_rollable && settings_at(object, &[]).next().is_some())
+    on_template || (is_rollable(object) && settings_at(object, &[]).next().is_some())
 }
 
 pub fn has_sidecar(object: &Object<'_>) -> bool {
@@ -27,8 +26,7 @@ pub fn has_sidecar(object: &Object<'_>) -> bool {
 /// The indexes of the workloads that `--profile` applies to.
 pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTreeSet<usize>, Error> {
     let Some(profile) = profile else { return Ok(BTreeSet::new()) };
-    let is_workload = |object: &Object<'_>| WorkloadKind::of(object.api_version(), object.kind).is_some();
-    let workloads: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_workload(object)).collect();
+    let workloads: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_rollable(object)).collect();
     let mut chosen: BTreeSet<usize> =
         workloads.iter().filter(|(_, object)| runs(object, profile)).map(|(index, _)| *index).collect();
     // A user who names one component and passes one workload means that workload, whatever its labels.

@@ -24,6 +24,7 @@ pub mod real_argocd;
 mod relay;
 mod skew;
 mod spec;
+pub mod tools;
 mod wait;
 mod webhook;
 

@@ -1,5 +1,6 @@
 //! reroll beside the real Argo CD. These tests need `ARGOCD_BINARY` and `ARGOCD_SOURCE`: see `scripts/test`.
 
+mod applications;
 mod gate;
 mod mutants;
 mod no_effect;

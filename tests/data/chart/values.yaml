@@ -1,0 +1,4 @@
+a: "1"
+replicas: 1
+podAnnotations: {}
+migrate: false
