@@ -10,6 +10,7 @@ mod argocd;
 mod audit;
 mod connection;
 mod contender;
+mod cpu_limit;
 mod crowd;
 mod footprint;
 mod load;
@@ -70,6 +71,7 @@ enum Row {
     Connection,
     Latency,
     Start,
+    Throttled,
     Reload,
     Rewrite,
     Gate,
@@ -118,6 +120,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Connection => connection::measure(),
         Row::Latency => speed::edit_to_patch(options),
         Row::Start => speed::start_delay(options),
+        Row::Throttled => cpu_limit::measure(options),
         Row::Reload => speed::edit_to_reload(options),
         Row::Rewrite => load::rewrite(options),
         Row::Gate => load::gate(options),

@@ -154,7 +154,7 @@ pub fn edit_to_reload(options: &Options) -> Outcome {
     Outcome { lines: vec![line], method: method.into() }
 }
 
-fn time_a_start(app: &App) -> SignedDuration {
+pub fn time_a_start(app: &App) -> SignedDuration {
     let sent = Timestamp::now();
     app.scale(1);
     let log = format!("{}/log?container=app&timestamps=true", app.path(&format!("pod/{}", app.pod().name())));

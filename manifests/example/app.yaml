@@ -45,6 +45,8 @@ spec:
             configMapKeyRef:
               name: app
               key: greeting
+        resources:
+          requests: {cpu: 10m, memory: 16Mi}
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:

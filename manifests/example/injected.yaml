@@ -90,6 +90,8 @@ spec:
     metadata:
       labels:
         app: app
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
     spec:
       serviceAccountName: app
       securityContext:
@@ -110,6 +112,10 @@ spec:
             configMapKeyRef:
               name: app
               key: greeting
+        resources:
+          requests:
+            cpu: 10m
+            memory: 16Mi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -150,8 +156,6 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
           runAsNonRoot: true
-          runAsUser: 65532
-          runAsGroup: 65532
           seccompProfile:
             type: RuntimeDefault
         volumeMounts:

@@ -31,6 +31,7 @@ mod connections;
 mod container_paths;
 mod container_starts;
 mod containers;
+mod fit;
 mod groups;
 mod helm_releases;
 mod history;

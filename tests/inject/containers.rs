@@ -68,7 +68,8 @@ fn the_signalled_container_is_found_by_its_image_and_the_other_needs_patch() {
     container(&mut workload, 1)["image"] = "nginx:1".into();
     let injected = inject(&workload, &[]);
     assert_eq!(injected.sidecar()["securityContext"]["runAsUser"], 2);
-    assert!(injected.may_roll() && injected.warnings.is_empty(), "{}", injected.warnings);
+    assert!(injected.may_roll());
+    assert!(injected.warnings.lines().all(|line| line.contains("must be PID 1")), "{}", injected.warnings);
 
     workload["metadata"]["annotations"]["reroll/containers"] = "web: {action: none}".into();
     assert!(!inject(&workload, &[]).may_roll());

@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod actions;
+mod clusters;
 mod containers;
 mod function;
 mod helm;
@@ -10,6 +11,7 @@ mod patches;
 #[path = "../cluster/harness/programs.rs"]
 #[allow(dead_code, reason = "the cluster tests use the rest")]
 mod programs;
+mod resources;
 mod rights;
 mod selection;
 mod sidecar;
@@ -60,9 +62,11 @@ struct Injected {
 
 #[track_caller]
 fn inject_text(input: &str, flags: &[&str]) -> Injected {
-    let output = programs::run(Command::new(REROLL).arg("inject").args(flags), input);
-    let warnings = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success(), "{warnings}");
+    let output = programs::run(Command::new(REROLL).env_remove("REROLL_IMAGE").arg("inject").args(flags), input);
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{stderr}");
+    // Most tests name no image. That warning has a test of its own.
+    let warnings = stderr.split_inclusive('\n').filter(|line| !line.contains("no image was given")).collect();
     Injected { text: String::from_utf8(output.stdout).unwrap(), warnings }
 }
 

@@ -1,8 +1,13 @@
 //! The values for Argo CD's Helm chart. The chart renders `initContainers` and `extraObjects` as templates.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::{Injection, added, assert_current, from_yaml, name, read, to_yaml};
+use crate::{
+    Injection, SAFE_VOLUMES, added, added_pod_annotations, assert_current, from_yaml, in_repository, name, read,
+    stdout, to_yaml,
+};
 
 const IMAGE: &str = "{{ .Values.reroll.image }}";
 const NAMESPACE: &str = r#"{{ include "argo-cd.namespace" . }}"#;
@@ -45,6 +50,7 @@ fn shared_the_values_for_the_chart_are_current() {
         let annotations = format!("{}Annotations", workload["kind"].as_str().unwrap().to_lowercase());
         values[component.section] = json!({
             annotations: {"reroll/profile": workload["metadata"]["annotations"]["reroll/profile"]},
+            "podAnnotations": added_pod_annotations(workload),
             "initContainers": containers,
             component.volumes: added(workload, "volumes"),
         });
@@ -67,6 +73,33 @@ fn the_presync_hook_for_the_chart_is_current() {
     });
     let objects = [format!("{next}data:\n{}", files.concat()), to_yaml(&[job])];
     assert_current("argocd/helm/presync.yaml", &to_yaml(&[json!({"extraObjects": objects})]));
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn the_values_take_the_users_resources_and_join_the_volumes_that_the_autoscaler_may_lose() {
+    let resources = json!({"limits": {"cpu": "250m", "memory": "32Mi"}});
+    let own = json!({
+        "reroll": {"resources": resources},
+        "global": {"podAnnotations": {SAFE_VOLUMES: "tmp"}},
+        "server": {"podAnnotations": {SAFE_VOLUMES: "plugins,tmp"}, "initContainers": [{"name": "own"}]},
+    });
+    let mut helm = Command::new("helm");
+    helm.arg("template").arg(in_repository("manifests/argocd/helm")).args(["-f", "-"]);
+    let values = from_yaml(&stdout(&mut helm, &own.to_string())).remove(0);
+    assert_eq!(values["controller"]["podAnnotations"][SAFE_VOLUMES], "tmp,reroll-state");
+    assert_eq!(values["server"]["podAnnotations"][SAFE_VOLUMES], "plugins,tmp,reroll-state");
+    assert_eq!(values["server"]["initContainers"][0]["resources"], resources);
+    assert_eq!(values["server"]["initContainers"][1], json!({"name": "own"}));
+}
+
+#[test]
+fn no_manifest_for_argo_cd_pins_a_user() {
+    let entries = walkdir::WalkDir::new(in_repository("manifests/argocd")).into_iter().map(Result::unwrap);
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        assert!(!text.contains("runAsUser"), "OpenShift would refuse {}", file.path().display());
+    }
 }
 
 fn admission_policy(injection: &Injection) -> String {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Injection, added, assert_current, name, to_yaml};
+use crate::{Injection, added, added_pod_annotations, assert_current, name, to_yaml};
 
 const STAND_IN: &str = "WorkloadName";
 
@@ -53,7 +53,7 @@ fn patch(workload: &Value) -> Value {
         "apiVersion": "apps/v1",
         "kind": workload["kind"],
         "metadata": {"name": name(workload), "annotations": {"reroll/profile": profile}},
-        "spec": {"template": {"spec": pod}},
+        "spec": {"template": {"metadata": {"annotations": added_pod_annotations(workload)}, "spec": pod}},
     })
 }
 

@@ -18,6 +18,7 @@ use programs::{REROLL, from_yaml, stdout};
 use serde_json::{Value, json};
 
 const NOTICE: &str = "# Written by tests/manifests from the output of reroll inject. Do not edit.\n";
+const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -38,13 +39,21 @@ fn assert_current(name: &str, text: &str) {
     assert!(read(&path) == text, "{path} is out of date; run this test with REROLL_UPDATE=1");
 }
 
+fn inject() -> Command {
+    let mut command = Command::new(REROLL);
+    command.args(["inject", "--image=reroll:dev"]);
+    command
+}
+
 /// What `inject` adds to a stock install of Argo CD.
 struct Injection(Vec<Value>);
 
 impl Injection {
     fn of(install: &str, profile: &str) -> Self {
         let install = read(&format!("../shared/argocd/{install}"));
-        Self(from_yaml(&stdout(Command::new(REROLL).args(["inject", "--profile", profile]), &install)))
+        // The stock install has no resources, but that of a user may. A sidecar without any would then fail a quota.
+        let resources = ["--cpu-request=1m", "--memory-request=8Mi", "--memory-limit=32Mi"];
+        Self(from_yaml(&stdout(inject().args(["--profile", profile]).args(resources), &install)))
     }
 
     fn generated(&self, kind_prefix: &str) -> Vec<Value> {
@@ -68,6 +77,11 @@ fn added(workload: &Value, list: &str) -> Vec<Value> {
     entries.filter(|entry| entry["name"].as_str().unwrap().starts_with("reroll")).cloned().collect()
 }
 
+/// The annotation that `inject` added to the workload's pod template.
+fn added_pod_annotations(workload: &Value) -> Value {
+    serde_json::json!({SAFE_VOLUMES: workload["spec"]["template"]["metadata"]["annotations"][SAFE_VOLUMES]})
+}
+
 /// As the files in `manifests/` are written. It folds no line, which would break a template of Helm.
 fn to_yaml(objects: &[Value]) -> String {
     objects.iter().map(|object| serde_yaml::to_string(object).unwrap()).collect::<Vec<_>>().join("---\n")
@@ -77,7 +91,7 @@ fn to_yaml(objects: &[Value]) -> String {
 fn the_injected_example_is_current() {
     let example = read("manifests/example/app.yaml");
     let bare: String = example.split_inclusive('\n').skip_while(|line| line.starts_with('#')).collect();
-    assert_current("example/injected.yaml", &stdout(Command::new(REROLL).arg("inject"), &bare));
+    assert_current("example/injected.yaml", &stdout(&mut inject(), &bare));
 }
 
 #[test]

@@ -7,6 +7,9 @@ metadata:
     reroll/profile: argocd
 spec:
   template:
+    metadata:
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
     spec:
       initContainers:
       - name: reroll
@@ -27,7 +30,7 @@ spec:
               apiVersion: v1
               fieldPath: metadata.name
         - name: REROLL_INJECTED
-          value: profile,admission-policy
+          value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
         ports:
         - name: reroll-metrics
           containerPort: 9736
@@ -45,8 +48,6 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
           runAsNonRoot: true
-          runAsUser: 65532
-          runAsGroup: 65532
           seccompProfile:
             type: RuntimeDefault
         volumeMounts:

@@ -48,7 +48,6 @@ extraObjects:
               - ALL
             readOnlyRootFilesystem: true
             runAsNonRoot: true
-            runAsUser: 65532
             seccompProfile:
               type: RuntimeDefault
           volumeMounts:

@@ -4,6 +4,8 @@ reroll:
 controller:
   statefulsetAnnotations:
     reroll/profile: argocd
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
   initContainers:
   - name: reroll
     image: '{{ .Values.reroll.image }}'
@@ -23,7 +25,7 @@ controller:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy
+      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -41,8 +43,6 @@ controller:
         - ALL
       readOnlyRootFilesystem: true
       runAsNonRoot: true
-      runAsUser: 65532
-      runAsGroup: 65532
       seccompProfile:
         type: RuntimeDefault
     volumeMounts:
@@ -81,6 +81,8 @@ controller:
 server:
   deploymentAnnotations:
     reroll/profile: argocd
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
   initContainers:
   - name: reroll
     image: '{{ .Values.reroll.image }}'
@@ -100,7 +102,7 @@ server:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy
+      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -118,8 +120,6 @@ server:
         - ALL
       readOnlyRootFilesystem: true
       runAsNonRoot: true
-      runAsUser: 65532
-      runAsGroup: 65532
       seccompProfile:
         type: RuntimeDefault
     volumeMounts:
@@ -161,6 +161,8 @@ server:
 repoServer:
   deploymentAnnotations:
     reroll/profile: argocd
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
   initContainers:
   - name: reroll
     image: '{{ .Values.reroll.image }}'
@@ -180,7 +182,7 @@ repoServer:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy
+      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -198,8 +200,6 @@ repoServer:
         - ALL
       readOnlyRootFilesystem: true
       runAsNonRoot: true
-      runAsUser: 65532
-      runAsGroup: 65532
       seccompProfile:
         type: RuntimeDefault
     volumeMounts:
@@ -235,6 +235,8 @@ repoServer:
 applicationSet:
   deploymentAnnotations:
     reroll/profile: argocd
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
   initContainers:
   - name: reroll
     image: '{{ .Values.reroll.image }}'
@@ -254,7 +256,7 @@ applicationSet:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy
+      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -272,8 +274,6 @@ applicationSet:
         - ALL
       readOnlyRootFilesystem: true
       runAsNonRoot: true
-      runAsUser: 65532
-      runAsGroup: 65532
       seccompProfile:
         type: RuntimeDefault
     volumeMounts:
@@ -312,6 +312,8 @@ applicationSet:
 notifications:
   deploymentAnnotations:
     reroll/profile: argocd
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
   initContainers:
   - name: reroll
     image: '{{ .Values.reroll.image }}'
@@ -331,7 +333,7 @@ notifications:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy
+      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -349,8 +351,6 @@ notifications:
         - ALL
       readOnlyRootFilesystem: true
       runAsNonRoot: true
-      runAsUser: 65532
-      runAsGroup: 65532
       seccompProfile:
         type: RuntimeDefault
     volumeMounts:
@@ -386,6 +386,8 @@ notifications:
 dex:
   deploymentAnnotations:
     reroll/profile: argocd
+  podAnnotations:
+    cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: reroll-state
   initContainers:
   - name: reroll
     image: '{{ .Values.reroll.image }}'
@@ -405,7 +407,7 @@ dex:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy
+      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -423,8 +425,6 @@ dex:
         - ALL
       readOnlyRootFilesystem: true
       runAsNonRoot: true
-      runAsUser: 65532
-      runAsGroup: 65532
       seccompProfile:
         type: RuntimeDefault
     volumeMounts:

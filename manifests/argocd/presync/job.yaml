@@ -25,7 +25,6 @@ spec:
           capabilities: {drop: [ALL]}
           readOnlyRootFilesystem: true
           runAsNonRoot: true
-          runAsUser: 65532
           seccompProfile: {type: RuntimeDefault}
         volumeMounts:
         - {name: next, mountPath: /next, readOnly: true}

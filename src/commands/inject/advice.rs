@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 use super::{
     messages::{Warnings, about},
     rbac,
+    record::Sharing,
+    sidecar::{DEFAULT_IMAGE, Sidecar},
+    signals,
     target::Target,
 };
 use crate::{
@@ -56,6 +59,25 @@ pub fn on_getting_no_sidecar(target: &Target<'_>, warnings: &mut Warnings) {
         ));
     } else if target.workload.spec.sidecar().is_some() {
         warnings.add(target.about_object("no annotation asks for the sidecar any more, so it was removed"));
+    }
+}
+
+pub fn on_image(sidecar: &Sidecar<'_>, warnings: &mut Warnings) {
+    if sidecar.chosen_image().is_none() {
+        warnings.add_once(format!(
+            "no image was given, so the sidecar uses {DEFAULT_IMAGE}. The pods cannot start on a node that does not \
+             have it; pass --image, or set REROLL_IMAGE"
+        ));
+    }
+}
+
+/// A manifest does not show whether its image must be PID 1, so this is said whenever `inject` is the one that shares.
+pub fn on_sharing(target: &Target<'_>, sharing: Sharing, warnings: &mut Warnings) {
+    if let Some(signalled) = signals::signalled(target).first().filter(|_| sharing != Sharing::Untouched) {
+        let cause = "for a signal, inject sets shareProcessNamespace. The containers then see each other's processes, \
+            and none is PID 1. An image that must be PID 1, such as one with s6-overlay or systemd, will exit; \
+            use http or rollout for it. To silence this, set shareProcessNamespace: true yourself";
+        warnings.add(target.about_setting(signalled.annotation, cause));
     }
 }
 

@@ -1,5 +1,11 @@
 //! What the user asked of the sidecar's container on the command line.
 
+pub use super::{
+    form::Form,
+    resources::{Field, Resource, Setting},
+    run_as::RunAs,
+};
+
 /// Where one is `None`, a sidecar that is already there keeps its current setting.
 #[derive(Debug, Default)]
 pub struct SidecarChoices {
@@ -8,13 +14,9 @@ pub struct SidecarChoices {
     pub metrics_port: Option<u16>,
     pub log_format: Option<String>,
     pub log_level: Option<String>,
-}
-
-/// How the sidecar is added to a pod.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Form {
-    /// An init container that keeps running. Needs Kubernetes 1.29 or later
-    Native,
-    /// An ordinary container. Use it on clusters that have no native sidecars
-    Plain,
+    /// Only the fields that a flag names.
+    pub resources: Vec<(Field, Setting)>,
+    pub run_as: Option<RunAs>,
+    pub seccomp: Option<bool>,
+    pub webhook_mounts: Option<bool>,
 }

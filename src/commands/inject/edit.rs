@@ -43,6 +43,27 @@ pub fn set(fields: &mut Fields, name: &str, value: Option<Value>) {
     };
 }
 
+/// Sets a field of the mapping at `path`. `None` removes it, and with it each mapping on the way that is left empty.
+pub fn set_at(holder: &mut Value, path: &[&str], name: &str, value: Option<Value>) {
+    map_at(holder, &[], |fields| {
+        let Some((step, rest)) = path.split_first() else { return set(fields, name, value) };
+        let inner = fields.entry(*step).or_insert(Value::Null);
+        set_at(inner, rest, name, value);
+        if is_empty_map(inner) {
+            fields.shift_remove(*step);
+        }
+    });
+}
+
+/// Sets an annotation of the object or pod template at `holder`. `None` removes it.
+pub fn set_annotation(value: &mut Value, holder: &[&str], name: &str, text: Option<&str>) {
+    set_at(value, &[holder, &["metadata", "annotations"]].concat(), name, text.map(Value::from));
+}
+
+pub fn is_empty_map(value: &Value) -> bool {
+    value.as_object().is_some_and(Fields::is_empty)
+}
+
 /// Replaces the item of that name, or appends `item` if there is none. `None` removes the item.
 pub fn set_named(list: &mut Vec<Value>, name: &str, item: Option<Value>) {
     match (list.iter().position(|old| old["name"] == name), item) {

@@ -9,7 +9,7 @@ use super::{
     messages::Warnings,
     target::Target,
     tokens::TokenFile,
-    user::User,
+    user::{Origin, User},
 };
 use crate::{manifest::Error, model::objects::pod::SIDECAR};
 
@@ -22,7 +22,7 @@ const READABLE_BY_OTHERS: u64 = 0o004;
 pub fn sidecar_can_read(spec: &Value, volume: &str) -> bool {
     let sidecar = edit::container(spec, SIDECAR);
     let is_mounted = sidecar.is_none_or(|sidecar| edit::named(&sidecar["volumeMounts"], volume).is_some());
-    is_mounted && user_can_read(spec, volume, User::of_container(spec, SIDECAR).unwrap_or(User::DEFAULT))
+    is_mounted && user_can_read(spec, volume, User::of_container(spec, SIDECAR).unwrap_or(User::by_default(spec)))
 }
 
 /// Whether `user` can read every file in the volume.
@@ -41,16 +41,16 @@ pub fn check_token(
     let spec = target.pod_spec();
     if token.holder.is_written_by_the_kubelet() {
         let mode = mode_of(token.holder.volume(), &token.path_in_volume());
-        if !mode_allows(spec, mode, user) {
+        // A cluster that assigns users also assigns `fsGroup`, or the application could not read the file either.
+        if !mode_allows(spec, mode, user) && user.origin != Origin::Assigned {
             let cause = format!(
-                "its mode {mode:04o} keeps out the sidecar, which runs as user {}; \
-                 set securityContext.fsGroup on the pod, or give the file a mode such as 0444",
-                user.id
+                "its mode {mode:04o} keeps out the sidecar, which runs as {user}; \
+                 set securityContext.fsGroup on the pod, or give the file a mode such as 0444"
             );
             return Err(token.about(target, &cause));
         }
-    } else if User::of_container(spec, &token.holder.container.name).is_none_or(|owner| owner.id != user.id) {
-        let cause = format!("the sidecar runs as user {}; make sure that this user can read the file", user.id);
+    } else if !user.is_that_of(spec, &token.holder.container.name) {
+        let cause = format!("the sidecar runs as {user}; make sure that this user can read the file");
         warnings.add(token.about(target, &cause));
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Fits the sidecar into one pod: its user, its tokens and its container, with advice on what may not work.
+//! Fits the sidecar into one pod: its user, its mounts and its resources, with advice on what may not work.
 
 use serde_json::Value;
 
@@ -6,29 +6,49 @@ use super::{
     advice,
     choices::SidecarChoices,
     file_modes,
+    form::Form,
+    mesh,
     messages::Warnings,
-    pod,
+    metrics, paths, pod,
     record::Record,
+    resources,
+    sidecar::Sidecar,
     target::Target,
     tokens, turns,
     user::{self, User},
+    webhooks::Webhooks,
 };
-use crate::manifest::Error;
+use crate::manifest::{Error, Object};
 
-/// Returns the user that the sidecar runs as.
+/// Returns the user that the sidecar runs as. `objects` is the whole input.
 pub fn add_sidecar(
     value: &mut Value,
     target: &Target<'_>,
+    objects: &[Object<'_>],
     choices: &SidecarChoices,
-    record: Record,
+    mut record: Record,
     warnings: &mut Warnings,
 ) -> Result<User, Error> {
-    let tokens = tokens::find(target)?;
-    let user = user::choose(target, &tokens, warnings)?;
+    record.take_in(choices);
+    let form = choices.form.unwrap_or(Form::current(target));
+    let webhooks = Webhooks { target, form, mount_missing_paths: record.webhook_mounts };
+    let tokens = tokens::find(target, webhooks)?;
+    let user = user::choose(target, record.run_as, &tokens, warnings)?;
     for token in &tokens {
         file_modes::check_token(target, token, user, warnings)?;
     }
-    pod::add(value, target, choices, user, &tokens, record, warnings)?;
+    pod::check_can_run_sidecar(target, form)?;
+    let mut shared_mounts = paths::mounts(target, webhooks, warnings)?;
+    tokens::add_mounts(target, &tokens, &mut shared_mounts)?;
+    let metrics_port = metrics::port(target, choices.metrics_port, warnings)?;
+    let resources = resources::fit(target, objects, form, &choices.resources, &mut record.resources, warnings)?;
+    let sidecar = Sidecar { target, choices, form, user, record, metrics_port, resources, shared_mounts };
+    advice::on_image(&sidecar, warnings);
+    let sharing = pod::add(value, sidecar);
+    advice::on_sharing(target, sharing, warnings);
+    if form == Form::Mesh {
+        mesh::advise(target, warnings);
+    }
     advice::on_policy(target, warnings);
     turns::advise(target, warnings);
     Ok(user)

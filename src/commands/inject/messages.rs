@@ -18,6 +18,13 @@ impl Warnings {
         self.0.push(format!("{message}"));
     }
 
+    /// For what concerns the whole run, and would be the same for each workload.
+    pub fn add_once(&mut self, message: String) {
+        if !self.0.contains(&message) {
+            self.0.push(message);
+        }
+    }
+
     pub fn into_messages(self) -> Vec<String> {
         self.0
     }

@@ -4,16 +4,19 @@ mod additions;
 mod admission;
 mod advice;
 mod annotate;
+mod autoscaler;
 pub mod choices;
 mod edit;
 mod file_modes;
 mod fitting;
+mod form;
 pub mod function;
 mod generated;
 mod json_patch;
 pub mod labels;
 mod layout;
 mod lifecycle;
+mod mesh;
 mod messages;
 mod metadata;
 mod metrics;
@@ -25,7 +28,9 @@ mod pod;
 mod rbac;
 mod record;
 mod renames;
+mod resources;
 mod run;
+mod run_as;
 mod select;
 pub mod selection;
 mod sidecar;
@@ -34,6 +39,7 @@ mod target;
 mod tokens;
 mod turns;
 mod user;
+mod webhooks;
 
 pub use self::{
     file_modes::sidecar_can_read,

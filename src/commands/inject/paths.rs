@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{messages::Warnings, mounts::AppMount, target::Target};
+use super::{messages::Warnings, mounts::AppMount, target::Target, webhooks::Webhooks};
 use crate::{manifest::Error, policy::annotations::WATCH};
 
 /// The paths that the policy watches.
@@ -11,10 +11,15 @@ pub fn watched<'a>(target: &'a Target<'_>) -> impl Iterator<Item = &'a str> {
 }
 
 /// The mounts to copy into the sidecar, each at a different path.
-pub fn mounts<'a>(target: &'a Target<'_>, warnings: &mut Warnings) -> Result<Vec<AppMount<'a>>, Error> {
+pub fn mounts<'a>(
+    target: &'a Target<'_>,
+    webhooks: Webhooks<'_>,
+    warnings: &mut Warnings,
+) -> Result<Vec<AppMount<'a>>, Error> {
     let mut found: Vec<AppMount<'_>> = Vec::new();
     for path in watched(target) {
-        let holder = watchable_mount(target, path).map_err(|cause| target.about_setting(WATCH, cause))?;
+        let holder = watchable_mount(target, webhooks, path).map_err(|cause| target.about_setting(WATCH, cause))?;
+        let Some(holder) = holder else { continue };
         warn_of_volumes_below(target, path, holder, warnings);
         if !found.iter().any(|earlier| earlier.mount.mount_path == holder.mount.mount_path) {
             found.push(holder);
@@ -23,18 +28,27 @@ pub fn mounts<'a>(target: &'a Target<'_>, warnings: &mut Warnings) -> Result<Vec
     Ok(found)
 }
 
-fn watchable_mount<'a>(target: &'a Target<'_>, path: &str) -> Result<AppMount<'a>, String> {
+/// `None` if a webhook will add the mount.
+fn watchable_mount<'a>(
+    target: &'a Target<'_>,
+    webhooks: Webhooks<'_>,
+    path: &str,
+) -> Result<Option<AppMount<'a>>, String> {
+    let refusal = |cause: &str| format!("the sidecar cannot watch {path}: {cause}");
     let Some(holder) = AppMount::holding(target, path) else {
+        if webhooks.will_mount(path).map_err(|cause| refusal(&cause))? {
+            return Ok(None);
+        }
         return Err(format!(
-            "no volume holds {path}, so the sidecar cannot see it; watch a path at or below a mountPath"
+            "no volume holds {path}, so the sidecar cannot see it; watch a path at or below a mountPath. \
+             If an admission webhook mounts it in every container, pass --webhook-mounts"
         ));
     };
-    let refusal = |cause: &str| format!("the sidecar cannot watch {path}: {cause}");
     holder.check_can_be_copied().map_err(|cause| refusal(&cause))?;
     if !holder.mount.is_whole_volume() && holder.is_written_by_the_kubelet() {
         return Err(refusal("a subPath mount never changes; watch the ConfigMap or Secret by name"));
     }
-    Ok(holder)
+    Ok(Some(holder))
 }
 
 /// The application sees another volume's files below `path`, but the sidecar does not.

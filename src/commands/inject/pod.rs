@@ -3,17 +3,15 @@
 use serde_json::{Value, json};
 
 use super::{
-    choices::{Form, SidecarChoices},
+    autoscaler,
     edit::{self, Fields},
+    form::Form,
     layout::{STATE_VOLUME, TOKEN_VOLUME},
-    messages::Warnings,
-    metrics, paths,
+    mesh,
     record::{Record, Sharing},
     sidecar::Sidecar,
     signals,
     target::Target,
-    tokens::{self, TokenFile},
-    user::User,
 };
 use crate::{
     commands::workload::WorkloadManifest,
@@ -24,32 +22,22 @@ use crate::{
 
 const SHARE_PROCESSES: &str = "shareProcessNamespace";
 
-pub fn add(
-    value: &mut Value,
-    target: &Target<'_>,
-    choices: &SidecarChoices,
-    user: User,
-    tokens: &[TokenFile<'_>],
-    mut record: Record,
-    warnings: &mut Warnings,
-) -> Result<(), Error> {
-    let was_plain = edit::named(&target.pod_spec()["containers"], SIDECAR).is_some();
-    let form = choices.form.unwrap_or(if was_plain { Form::Plain } else { Form::Native });
-    check_can_run_sidecar(target, form)?;
-    let mut shared_mounts = paths::mounts(target, warnings)?;
-    tokens::add_mounts(target, tokens, &mut shared_mounts)?;
+/// Returns what `inject` has done to the pod's `shareProcessNamespace`, in this run or an earlier one.
+pub fn add(value: &mut Value, mut sidecar: Sidecar<'_>) -> Sharing {
+    let target = sidecar.target;
     let sends_signals = !signals::signalled(target).is_empty();
-    let metrics_port = metrics::port(target, choices.metrics_port, warnings)?;
+    sidecar.record.default_container =
+        mesh::keep_default_container(value, target, sidecar.form, sidecar.record.default_container);
     edit::map_at(value, &[target.workload.template_path, &["spec"]].concat(), |spec| {
-        record.sharing = share_processes(spec, sends_signals, record.sharing);
-        let sidecar = Sidecar { target, choices, form, user, record, metrics_port, shared_mounts };
-        place(spec, Some((form, sidecar.container())));
+        sidecar.record.sharing = share_processes(spec, sends_signals, sidecar.record.sharing);
+        place(spec, &sidecar);
         edit::list(spec, "volumes", |volumes| {
             edit::set_named(volumes, STATE_VOLUME, Some(json!({"name": STATE_VOLUME, "emptyDir": {}})));
             edit::set_named(volumes, TOKEN_VOLUME, target.policy.needs_api().then(token_volume));
         });
     });
-    Ok(())
+    autoscaler::allow_eviction(value, &target.workload);
+    sidecar.record.sharing
 }
 
 pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, record: Record) {
@@ -57,12 +45,17 @@ pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, record: Record
         return;
     }
     edit::map_at(value, &[workload.template_path, &["spec"]].concat(), |spec| {
-        place(spec, None);
+        take_out(spec, "initContainers");
+        take_out(spec, "containers");
         share_processes(spec, false, record.sharing);
         edit::list(spec, "volumes", |volumes| {
             volumes.retain(|volume| volume["name"] != STATE_VOLUME && volume["name"] != TOKEN_VOLUME);
         });
     });
+    autoscaler::undo(value, workload);
+    if record.default_container {
+        mesh::set_default_container(value, workload, None);
+    }
     // A live object also has what the sidecar wrote.
     if WRITTEN.iter().any(|name| workload.template_annotations.contains_key(*name)) {
         remove_annotations(value, workload.template_path, &WRITTEN);
@@ -73,19 +66,18 @@ pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, record: Record
 }
 
 fn remove_annotations(value: &mut Value, holder: &[&str], names: &[&str]) {
-    edit::map_at(value, &[holder, &["metadata"]].concat(), |metadata| {
-        let mut annotations = metadata.get("annotations").and_then(Value::as_object).cloned().unwrap_or_default();
-        annotations.retain(|name, _| !names.contains(&name.as_str()));
-        edit::set(metadata, "annotations", (!annotations.is_empty()).then(|| annotations.into()));
-    });
+    for name in names {
+        edit::set_annotation(value, holder, name, None);
+    }
 }
 
-fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Error> {
+pub fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Error> {
     let (spec, workload) = (target.pod_spec(), &target.workload);
     let finishes = ["Job", "CronJob"].contains(&workload.object.kind)
         || matches!(spec["restartPolicy"].as_str(), Some("Never" | "OnFailure"));
-    if form == Form::Plain && finishes {
-        return Err(target.about_object("a plain sidecar would keep its pods from finishing; use --sidecar native"));
+    if form.is_ordinary_container() && finishes {
+        let cause = "as an ordinary container, the sidecar would keep its pods from finishing; use --sidecar native";
+        return Err(target.about_object(cause));
     }
     if spec["os"]["name"] == "windows" || spec["nodeSelector"]["kubernetes.io/os"] == "windows" {
         return Err(target.about_object("the sidecar runs only on Linux; remove the annotations from this workload"));
@@ -108,17 +100,36 @@ fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Error> {
 
 /// A native sidecar goes first, to take its baseline before anything reads the config.
 /// A plain one goes last, so that `kubectl logs` and `exec` still default to the application.
-fn place(spec: &mut Fields, sidecar: Option<(Form, Value)>) {
-    let (native, plain) = match sidecar {
-        Some((Form::Native, container)) => (Some(container), None),
-        Some((Form::Plain, container)) => (None, Some(container)),
-        None => (None, None),
-    };
-    edit::list(spec, "initContainers", |containers| {
+fn place(spec: &mut Fields, sidecar: &Sidecar<'_>) {
+    let container = sidecar.container();
+    match sidecar.form {
+        Form::Native => {
+            take_out(spec, "containers");
+            move_to(spec, "initContainers", 0, container);
+        }
+        Form::Plain => {
+            take_out(spec, "initContainers");
+            if Form::current(sidecar.target) == Form::Mesh {
+                take_out(spec, "containers");
+            }
+            edit::list(spec, "containers", |containers| edit::set_named(containers, SIDECAR, Some(container)));
+        }
+        Form::Mesh => {
+            take_out(spec, "initContainers");
+            move_to(spec, "containers", mesh::position(sidecar.target), container);
+        }
+    }
+}
+
+fn move_to(spec: &mut Fields, list: &str, position: usize, sidecar: Value) {
+    edit::list(spec, list, |containers| {
         containers.retain(|container| container["name"] != SIDECAR);
-        containers.splice(..0, native);
+        containers.insert(position.min(containers.len()), sidecar);
     });
-    edit::list(spec, "containers", |containers| edit::set_named(containers, SIDECAR, plain));
+}
+
+fn take_out(spec: &mut Fields, list: &str) {
+    edit::list(spec, list, |containers| containers.retain(|container| container["name"] != SIDECAR));
 }
 
 /// Turns `shareProcessNamespace` on, or restores what it was before `inject`. Returns what to record for the next run.

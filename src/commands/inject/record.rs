@@ -2,7 +2,13 @@
 //!
 //! It is kept in an environment variable of the sidecar, which survives `kubectl get` and is removed with the sidecar.
 
-use super::{edit, options::AdmissionPolicy};
+use super::{
+    choices::SidecarChoices,
+    edit,
+    options::AdmissionPolicy,
+    resources::{Allocation, Pins, ResourceRecord},
+    run_as::RunAs,
+};
 use crate::{commands::workload::WorkloadManifest, model::objects::pod::SIDECAR};
 
 pub const VARIABLE: &str = "REROLL_INJECTED";
@@ -12,13 +18,25 @@ const ADMISSION_POLICY: &str = "admission-policy";
 const EXTERNAL_POLICY: &str = "external-admission-policy";
 const SHARING_ADDED: &str = "shareProcessNamespace";
 const SHARING_SWITCHED_ON: &str = "shareProcessNamespace-was-false";
+const WEBHOOK_MOUNTS: &str = "webhook-mounts";
+const DEFAULT_CONTAINER: &str = "default-container";
+const NO_SECCOMP: &str = "no-seccomp";
+const RUN_AS: &str = "run-as-user";
+const RESOURCES: &str = "resources";
 
 #[derive(Clone, Copy, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct Record {
     /// `reroll/profile` came from `--profile`.
     pub profile: bool,
     pub admission_policy: AdmissionPolicy,
     pub sharing: Sharing,
+    pub webhook_mounts: bool,
+    /// The annotation that names the default container for kubectl came from `inject`.
+    pub default_container: bool,
+    pub omits_seccomp: bool,
+    pub run_as: RunAs,
+    pub resources: ResourceRecord,
 }
 
 /// What `inject` did to the pod's `shareProcessNamespace`.
@@ -36,7 +54,9 @@ impl Record {
     pub fn read(workload: &WorkloadManifest<'_>) -> Self {
         let sidecar = edit::container(&workload.template()["spec"], SIDECAR);
         let text = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)?["value"].as_str());
-        let has = |word: &str| text.unwrap_or_default().split(',').any(|found| found == word);
+        let words = || text.unwrap_or_default().split(',');
+        let has = |word: &str| words().any(|found| found == word);
+        let value_of = |name: &str| words().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
         let admission_policy = match (has(ADMISSION_POLICY), has(EXTERNAL_POLICY)) {
             (true, _) => AdmissionPolicy::Included,
             (_, true) => AdmissionPolicy::External,
@@ -47,19 +67,43 @@ impl Record {
             (_, true) => Sharing::SwitchedOn,
             _ => Sharing::Untouched,
         };
-        Self { profile: has(PROFILE), admission_policy, sharing }
+        let written = value_of(RESOURCES).and_then(Allocation::parse);
+        Self {
+            profile: has(PROFILE),
+            admission_policy,
+            sharing,
+            webhook_mounts: has(WEBHOOK_MOUNTS),
+            default_container: has(DEFAULT_CONTAINER),
+            omits_seccomp: has(NO_SECCOMP),
+            run_as: value_of(RUN_AS).and_then(|text| text.parse().ok()).unwrap_or_default(),
+            resources: ResourceRecord { pins: Pins::from_words(value_of), written },
+        }
+    }
+
+    /// Replaces the earlier choices that a flag of this run changes.
+    pub fn take_in(&mut self, choices: &SidecarChoices) {
+        self.webhook_mounts = choices.webhook_mounts.unwrap_or(self.webhook_mounts);
+        self.omits_seccomp = choices.seccomp.map_or(self.omits_seccomp, |wanted| !wanted);
+        self.run_as = choices.run_as.unwrap_or(self.run_as);
     }
 
     /// `None` if there is nothing to record.
     pub fn text(self) -> Option<String> {
-        let words = [
+        let switches = [
             (self.profile, PROFILE),
             (self.admission_policy == AdmissionPolicy::Included, ADMISSION_POLICY),
             (self.admission_policy == AdmissionPolicy::External, EXTERNAL_POLICY),
             (self.sharing == Sharing::Added, SHARING_ADDED),
             (self.sharing == Sharing::SwitchedOn, SHARING_SWITCHED_ON),
+            (self.webhook_mounts, WEBHOOK_MOUNTS),
+            (self.default_container, DEFAULT_CONTAINER),
+            (self.omits_seccomp, NO_SECCOMP),
         ];
-        let words: Vec<&str> = words.into_iter().filter_map(|(applies, word)| applies.then_some(word)).collect();
+        let mut words: Vec<String> =
+            switches.into_iter().filter(|(applies, _)| *applies).map(|(_, word)| word.to_owned()).collect();
+        words.extend((self.run_as != RunAs::Auto).then(|| format!("{RUN_AS}={}", self.run_as)));
+        words.extend(self.resources.pins.words());
+        words.extend(self.resources.written.map(|written| format!("{RESOURCES}={}", written.text())));
         (!words.is_empty()).then(|| words.join(","))
     }
 }

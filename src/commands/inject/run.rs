@@ -183,7 +183,8 @@ impl<'a> Run<'a> {
         record: Record,
         value: &mut Value,
     ) -> Result<(), Error> {
-        let user = fitting::add_sidecar(value, target, &self.options.sidecar, record, &mut self.warnings)?;
+        let user =
+            fitting::add_sidecar(value, target, self.objects, &self.options.sidecar, record, &mut self.warnings)?;
         let object = &target.workload.object;
         let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
         let mut rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);

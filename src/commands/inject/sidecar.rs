@@ -3,14 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{
-    choices::{Form, SidecarChoices},
+    choices::SidecarChoices,
     edit::{self, Fields},
+    form::Form,
     layout::{BINARY, SERVICE_ACCOUNT_PATH, SOURCES_PATH, STATE_VOLUME, TOKEN_VOLUME},
     metrics,
     mounts::AppMount,
     record::{self, Record},
+    resources::Allocation,
     target::Target,
-    user::User,
+    user::{Origin, User},
 };
 use crate::{
     model::objects::pod::SIDECAR,
@@ -18,7 +20,8 @@ use crate::{
     sidecar::{METRICS_PORT, STATE_DIR},
 };
 
-const DEFAULT_IMAGE: &str = "reroll:dev";
+/// The name that `scripts/image` gives its image. No registry has it.
+pub const DEFAULT_IMAGE: &str = "reroll:dev";
 
 /// The settings that `run` takes as flags of the same name.
 const FLAGS: [&str; 9] = [
@@ -40,6 +43,7 @@ pub struct Sidecar<'a> {
     pub user: User,
     pub record: Record,
     pub metrics_port: u16,
+    pub resources: Allocation,
     /// The application's mounts that the sidecar gets too.
     pub shared_mounts: Vec<AppMount<'a>>,
 }
@@ -47,25 +51,31 @@ pub struct Sidecar<'a> {
 impl Sidecar<'_> {
     /// Starts from the sidecar that is there, so that what a user added to it stays.
     pub fn container(&self) -> Value {
-        let old = edit::container(self.target.pod_spec(), SIDECAR).unwrap_or(&Value::Null);
         let is_native = self.form == Form::Native;
-        let image = self.choices.image.as_deref().or(old["image"].as_str()).unwrap_or(DEFAULT_IMAGE);
-        let mut fields = old.as_object().cloned().unwrap_or_default();
+        let image = self.chosen_image().unwrap_or(DEFAULT_IMAGE);
+        let mut fields = self.current().as_object().cloned().unwrap_or_default();
         fields.insert("name".into(), SIDECAR.into());
         fields.insert("image".into(), image.into());
         fields.insert("args".into(), self.args().into());
         edit::set(&mut fields, "restartPolicy", is_native.then(|| "Always".into()));
         let wait_for_baseline = json!({"postStart": {"exec": {"command": [BINARY, "wait"]}}});
-        edit::set(&mut fields, "lifecycle", is_native.then_some(wait_for_baseline));
+        edit::set(&mut fields, "lifecycle", self.form.holds_the_application().then_some(wait_for_baseline));
         edit::list(&mut fields, "env", |env| self.set_env(env));
         self.set_port(&mut fields);
-        if old["resources"].as_object().is_none_or(Fields::is_empty) {
-            let resources = json!({"requests": {"cpu": "1m", "memory": "8Mi"}, "limits": {"memory": "32Mi"}});
-            fields.insert("resources".into(), resources);
-        }
+        self.resources.write_to(&mut fields);
         fields.insert("securityContext".into(), self.security_context());
         fields.insert("volumeMounts".into(), self.mounts().into());
         fields.into()
+    }
+
+    /// `None` if neither this run nor the input names an image.
+    pub fn chosen_image(&self) -> Option<&str> {
+        self.choices.image.as_deref().or(self.current()["image"].as_str())
+    }
+
+    /// The sidecar in the input, or null.
+    fn current(&self) -> &Value {
+        edit::container(self.target.pod_spec(), SIDECAR).unwrap_or(&Value::Null)
     }
 
     /// A sidecar that does not use the API cannot read annotations, so it gets its settings as flags.
@@ -110,15 +120,20 @@ impl Sidecar<'_> {
     }
 
     fn security_context(&self) -> Value {
-        json!({
+        let mut context = json!({
             "allowPrivilegeEscalation": false,
             "capabilities": {"drop": ["ALL"]},
             "readOnlyRootFilesystem": true,
             "runAsNonRoot": self.user.id != 0,
-            "runAsUser": self.user.id,
-            "runAsGroup": self.user.group,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        })
+        });
+        if self.user.origin == Origin::Pinned {
+            context["runAsUser"] = self.user.id.into();
+            context["runAsGroup"] = self.user.group.into();
+        }
+        if !self.record.omits_seccomp {
+            context["seccompProfile"] = json!({"type": "RuntimeDefault"});
+        }
+        context
     }
 
     fn mounts(&self) -> Vec<Value> {

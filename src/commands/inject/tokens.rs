@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{layout::SERVICE_ACCOUNT_PATH, mounts::AppMount, target::Target};
+use super::{layout::SERVICE_ACCOUNT_PATH, mounts::AppMount, target::Target, webhooks::Webhooks};
 use crate::{
     manifest::Error,
     policy::{action::Reload, annotations::CONTAINERS},
@@ -28,7 +28,7 @@ impl TokenFile<'_> {
 }
 
 /// Every token file for which the sidecar needs one of the application's volumes.
-pub fn find<'a>(target: &'a Target<'_>) -> Result<Vec<TokenFile<'a>>, Error> {
+pub fn find<'a>(target: &'a Target<'_>, webhooks: Webhooks<'_>) -> Result<Vec<TokenFile<'a>>, Error> {
     let mut tokens = Vec::new();
     for (container, reload) in target.policy.actions().reloads() {
         let (Some(container), Reload::Http(http)) = (container, reload) else { continue };
@@ -37,8 +37,12 @@ pub fn find<'a>(target: &'a Target<'_>) -> Result<Vec<TokenFile<'a>>, Error> {
         if is_service_account_token(path, holder) {
             continue;
         }
+        if holder.is_none() && webhooks.will_mount(path).map_err(|cause| about(target, container, path, &cause))? {
+            continue;
+        }
         let holder = holder.ok_or_else(|| {
-            let cause = "no volume of that container holds it, so the sidecar cannot read it; mount it from a Secret";
+            let cause = "no volume of that container holds it, so the sidecar cannot read it; mount it from a Secret. \
+                If an admission webhook mounts it in every container, pass --webhook-mounts";
             about(target, container, path, cause)
         })?;
         let token = TokenFile { path, holder };

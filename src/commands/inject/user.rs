@@ -1,5 +1,7 @@
 //! The user that the sidecar runs as.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use super::{
@@ -7,36 +9,84 @@ use super::{
     messages::Warnings,
     mounts::AppMount,
     paths,
+    run_as::RunAs,
     signals::{self, Signalled},
     target::Target,
     tokens::TokenFile,
 };
-use crate::manifest::Error;
+use crate::{manifest::Error, model::objects::pod::SIDECAR};
+
+/// The user and the group of the sidecar's image.
+const IMAGE_USER: u64 = 65532;
 
 #[derive(Clone, Copy, Debug)]
 pub struct User {
     pub id: u64,
     pub group: u64,
+    pub origin: Origin,
+}
+
+/// Where the sidecar gets its user.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    /// Its container names the user. A cluster that assigns users refuses any but its own.
+    Pinned,
+    /// From the pod or the image, unless the cluster assigns another.
+    Inherited,
+    /// From the cluster, which gives it to every container that names none. The ID is not known, but is not root.
+    Assigned,
 }
 
 impl User {
-    /// The unprivileged user that the sidecar runs as, unless it needs the application's.
-    pub const DEFAULT: Self = Self { id: 65532, group: 65532 };
-
     /// `None` if the manifest leaves the user to the container's image.
     pub fn of_container(spec: &Value, name: &str) -> Option<Self> {
         let container = edit::container(spec, name)?;
         let field = |name: &str| container["securityContext"][name].as_u64().or(spec["securityContext"][name].as_u64());
-        Some(Self { id: field("runAsUser")?, group: field("runAsGroup").unwrap_or(Self::DEFAULT.group) })
+        Some(Self { id: field("runAsUser")?, group: field("runAsGroup").unwrap_or(IMAGE_USER), origin: Origin::Pinned })
+    }
+
+    /// The user of a sidecar that needs no certain one. It inherits any but root.
+    pub fn by_default(spec: &Value) -> Self {
+        let field = |name: &str| spec["securityContext"][name].as_u64().unwrap_or(IMAGE_USER);
+        match field("runAsUser") {
+            0 => Self { id: IMAGE_USER, group: IMAGE_USER, origin: Origin::Pinned },
+            id => Self { id, group: field("runAsGroup"), origin: Origin::Inherited },
+        }
+    }
+
+    /// Whether the container is known to run as this user.
+    pub fn is_that_of(self, spec: &Value, container: &str) -> bool {
+        match Self::of_container(spec, container) {
+            Some(its) => self.origin != Origin::Assigned && its.id == self.id,
+            None => self.origin == Origin::Assigned,
+        }
     }
 }
 
-pub fn choose(target: &Target<'_>, tokens: &[TokenFile<'_>], warnings: &mut Warnings) -> Result<User, Error> {
+impl fmt::Display for User {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.origin {
+            Origin::Assigned => f.write_str("the user that the cluster assigns"),
+            Origin::Pinned | Origin::Inherited => write!(f, "user {}", self.id),
+        }
+    }
+}
+
+pub fn choose(
+    target: &Target<'_>,
+    run_as: RunAs,
+    tokens: &[TokenFile<'_>],
+    warnings: &mut Warnings,
+) -> Result<User, Error> {
     let signalled = signals::signalled(target);
-    let Some(first) = signalled.first() else { return Ok(owner_of_files(target, tokens).unwrap_or(User::DEFAULT)) };
-    let user = user_of_signalled(target, first)?;
+    let Some(first) = signalled.first() else {
+        let owner = owner_of_files(target, tokens).filter(|_| !matches!(run_as, RunAs::Id(_)));
+        return Ok(owner.or(asked_for(target, run_as)).unwrap_or(User::by_default(target.pod_spec())));
+    };
+    let user = user_of_signalled(target, run_as, first)?;
     for other in &signalled[1..] {
-        if user_of_signalled(target, other)?.id != user.id {
+        let its_user = user_of_signalled(target, run_as, other)?;
+        if (its_user.id, its_user.origin) != (user.id, user.origin) {
             return Err(different_users(target, first, other));
         }
     }
@@ -51,15 +101,31 @@ pub fn choose(target: &Target<'_>, tokens: &[TokenFile<'_>], warnings: &mut Warn
     Ok(user)
 }
 
-fn user_of_signalled(target: &Target<'_>, signalled: &Signalled<'_>) -> Result<User, Error> {
-    User::of_container(target.pod_spec(), signalled.container).ok_or_else(|| {
-        let cause = format!(
-            "a signal must come from the same user, and the manifest does not say which user that is; \
-             set securityContext.runAsUser on the pod or on the container {}",
-            signalled.container
-        );
-        target.about_setting(signalled.annotation, cause)
-    })
+/// The user that `--run-as-user` gives. A cluster assigns no user to a pod that names its own.
+fn asked_for(target: &Target<'_>, run_as: RunAs) -> Option<User> {
+    let (spec, usual) = (target.pod_spec(), User::by_default(target.pod_spec()));
+    match run_as {
+        RunAs::Id(id) => Some(User { id: id.into(), origin: Origin::Pinned, ..usual }),
+        RunAs::Assigned if spec["securityContext"]["runAsUser"].is_null() => {
+            Some(User { origin: Origin::Assigned, ..usual })
+        }
+        RunAs::Assigned | RunAs::Auto => None,
+    }
+}
+
+fn user_of_signalled(target: &Target<'_>, run_as: RunAs, signalled: &Signalled<'_>) -> Result<User, Error> {
+    let container = signalled.container;
+    let cause = match (User::of_container(target.pod_spec(), container), asked_for(target, run_as)) {
+        (Some(own), Some(asked)) if asked.origin == Origin::Pinned && asked.id != own.id => {
+            format!("the container {container} runs as user {}, not {}; pass --run-as-user auto", own.id, asked.id)
+        }
+        (Some(user), _) | (None, Some(user)) => return Ok(user),
+        (None, None) => format!(
+            "the manifest does not say which user that is; set securityContext.runAsUser on the pod or on the \
+             container {container}. If the cluster assigns users, as OpenShift does, pass --run-as-user assigned"
+        ),
+    };
+    Err(target.about_setting(signalled.annotation, format!("a signal must come from the same user, and {cause}")))
 }
 
 fn different_users(target: &Target<'_>, one: &Signalled<'_>, other: &Signalled<'_>) -> Error {
@@ -78,9 +144,12 @@ fn different_users(target: &Target<'_>, one: &Signalled<'_>, other: &Signalled<'
 
 /// A file that an agent writes is often readable only by the application's user. Root is never chosen for this.
 fn owner_of_files(target: &Target<'_>, tokens: &[TokenFile<'_>]) -> Option<User> {
-    let of_paths = paths::watched(target).filter_map(|path| AppMount::holding(target, path));
+    // A path that no volume holds is one that a webhook mounts, most likely for the first container.
+    let first = target.workload.spec.containers.iter().find(|container| container.name != SIDECAR);
+    let reader_of = |path| AppMount::holding(target, path).map(|mount| mount.container).or(first);
+    let of_paths = paths::watched(target).filter_map(reader_of);
     let of_tokens = tokens.iter().map(|token| token.holder).filter(|holder| !holder.is_written_by_the_kubelet());
-    let mut users =
-        of_paths.chain(of_tokens).filter_map(|mount| User::of_container(target.pod_spec(), &mount.container.name));
+    let readers = of_paths.chain(of_tokens.map(|mount| mount.container));
+    let mut users = readers.filter_map(|container| User::of_container(target.pod_spec(), &container.name));
     users.find(|user| user.id != 0)
 }

@@ -10,7 +10,7 @@ use crate::{
         timeline::{Gap, Timeline},
     },
     model::{
-        objects::pod::{Pod, SIDECAR},
+        objects::pod::{Container, Pod, SIDECAR},
         snapshot::Snapshot,
         source::Source,
     },
@@ -191,14 +191,15 @@ impl<'a> PodView<'a> {
         }
     }
 
-    /// Whether the hook of a native sidecar kept the container from reading anything before the end of the gap.
+    /// Whether the sidecar's hook kept the container from reading anything before the end of the gap.
     ///
     /// A start after the gap does not show that. A slow runtime starts a container long after its `env` was resolved.
     pub(super) fn was_held_through(self, gap: &Gap, container: &str, read: ReadTime) -> bool {
         let spec = &self.pod.spec;
         let is_native = spec.init_containers.iter().any(|init| init.name == SIDECAR);
+        let has_a_hook = is_native || spec.sidecar().is_some_and(Container::has_start_hook);
         let mut from_the_sidecar_on = spec.all_containers().skip_while(|other| other.name != SIDECAR);
-        let waits_for_the_hook = is_native && from_the_sidecar_on.any(|other| other.name == container);
+        let waits_for_the_hook = has_a_hook && from_the_sidecar_on.any(|other| other.name == container);
         let hook_outlasted_the_gap = self.baseline.hook_ended.is_some_and(|ended| gap.span.to <= ended);
         waits_for_the_hook && gap.is_first() && hook_outlasted_the_gap && gap.span.to <= read.span.to
     }

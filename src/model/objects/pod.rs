@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, path::Path};
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::meta::{Meta, or_default, or_default_if_wrong};
 use crate::model::{clock::Time, source::Source};
@@ -94,9 +94,22 @@ pub struct Container {
     pub env_from: Vec<EnvFrom>,
     #[serde(deserialize_with = "or_default")]
     pub volume_mounts: Vec<VolumeMount>,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub lifecycle: Lifecycle,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Lifecycle {
+    pub post_start: Option<IgnoredAny>,
 }
 
 impl Container {
+    /// The kubelet starts the next container only when this hook has returned.
+    pub fn has_start_hook(&self) -> bool {
+        self.lifecycle.post_start.is_some()
+    }
+
     /// The file name of its command, if the spec gives one.
     pub fn program(&self) -> Option<&str> {
         self.command.first()?.rsplit('/').next()

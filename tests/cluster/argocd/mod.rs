@@ -82,7 +82,7 @@ impl ArgoCd {
         for object in &mut objects {
             object["metadata"]["namespace"] = namespace.name.as_str().into();
         }
-        let objects = programs::inject(&objects, &["--profile=argocd".to_owned()]);
+        let objects = programs::inject(&objects, &programs::argocd_flags());
         Self::start(namespace, objects)
     }
 

@@ -40,6 +40,11 @@ pub fn from_yaml(yaml: &str) -> Vec<Value> {
     documents.filter(|document| !document.is_null()).collect()
 }
 
+/// Argo CD's stock pods ask for no resources, so `inject` would choose none. Tests keep the usual memory limit.
+pub fn argocd_flags() -> [String; 4] {
+    ["--profile=argocd", "--cpu-request=1m", "--memory-request=8Mi", "--memory-limit=32Mi"].map(str::to_owned)
+}
+
 #[track_caller]
 pub fn inject(objects: &[Value], flags: &[String]) -> Vec<Value> {
     from_yaml(&stdout(Command::new(REROLL).args(["inject", "--image", &image()]).args(flags), &to_yaml(objects)))

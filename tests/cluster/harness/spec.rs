@@ -44,7 +44,13 @@ impl Spec {
 
     /// Words joined by `_`: a kind, then `env`, `volume` or neither, then `native`, `plain` or neither.
     pub fn shaped(shape: &str) -> Self {
-        let container = json!({"name": "app", "image": "busybox:test", "command": ["ash", "-c", APPLICATION]});
+        let container = json!({
+            "name": "app",
+            "image": "busybox:test",
+            "command": ["ash", "-c", APPLICATION],
+            // With these, the sidecar gets its usual requests and its memory limit.
+            "resources": {"requests": {"cpu": "1m", "memory": "1Mi"}},
+        });
         let spec = Self {
             kind: "Deployment",
             name: "app".to_owned(),

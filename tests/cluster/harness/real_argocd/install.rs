@@ -147,7 +147,7 @@ impl Install {
             change(&mut objects);
         }
         if self.with_reroll {
-            objects = programs::inject(&objects, &["--profile=argocd".to_owned()]);
+            objects = programs::inject(&objects, &programs::argocd_flags());
         }
         for change in self.late_changes {
             change(&mut objects);

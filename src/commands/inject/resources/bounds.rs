@@ -1,0 +1,177 @@
+//! What the LimitRange objects in the input ask of a pod and its containers.
+
+use serde_json::Value;
+
+use super::{
+    amounts::{self, Amounts},
+    quantity::{self, Resource},
+};
+use crate::{
+    commands::inject::{edit::items, messages::about},
+    manifest::{Error, Object},
+};
+
+/// A limit divided by a request, in thousandths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ratio(u64);
+
+impl Ratio {
+    pub const ONE: Self = Self(1000);
+
+    /// A request of zero gives the largest ratio that there is.
+    pub fn of(request: u64, limit: u64) -> Self {
+        let thousandths = (u128::from(limit) * 1000).checked_div(request.into()).unwrap_or(u128::MAX);
+        Self(saturated(thousandths)).max(Self::ONE)
+    }
+
+    pub fn least_request(self, limit: u64) -> u64 {
+        let (scaled, ratio) = (u128::from(limit) * 1000, u128::from(self.0));
+        saturated(if self.is_whole() { scaled.div_ceil(ratio) } else { scaled / ratio + 1 })
+    }
+
+    pub fn most_limit(self, request: u64) -> u64 {
+        let scaled = u128::from(request) * u128::from(self.0);
+        saturated(if self.is_whole() { scaled } else { scaled.saturating_sub(1) } / 1000)
+    }
+
+    /// Kubernetes divides in floating point, so it may refuse a container that meets a ratio such as 1.1 exactly.
+    fn is_whole(self) -> bool {
+        self.0.is_multiple_of(1000)
+    }
+
+    fn allows(self, request: u64, limit: u64) -> bool {
+        request > 0 && limit > 0 && u128::from(limit) * 1000 <= u128::from(request) * u128::from(self.0)
+    }
+}
+
+fn saturated(number: u128) -> u64 {
+    u64::try_from(number).unwrap_or(u64::MAX)
+}
+
+/// One bound, with the title of the LimitRange that sets it.
+#[derive(Clone, Debug)]
+pub struct Bound<T> {
+    pub value: T,
+    pub set_by: String,
+}
+
+/// The tightest bounds on one resource, for each container or for the pod's total.
+#[derive(Clone, Debug, Default)]
+pub struct Bounds {
+    pub min: Option<Bound<u64>>,
+    pub max: Option<Bound<u64>>,
+    pub ratio: Option<Bound<Ratio>>,
+}
+
+impl Bounds {
+    pub fn min(&self) -> u64 {
+        self.min.as_ref().map_or(0, |min| min.value)
+    }
+
+    pub fn max(&self) -> u64 {
+        self.max.as_ref().map_or(u64::MAX, |max| max.value)
+    }
+
+    pub fn ratio(&self) -> Option<Ratio> {
+        self.ratio.as_ref().map(|ratio| ratio.value)
+    }
+
+    /// The bound that refuses these amounts, in words.
+    pub fn broken_by(&self, amounts: Amounts, resource: Resource) -> Option<String> {
+        let Amounts { request, limit } = amounts;
+        if let Some(Bound { value, set_by }) = &self.min
+            && (request.is_none_or(|request| request < *value) || limit.is_some_and(|limit| limit < *value))
+        {
+            return Some(format!("{set_by} sets a {resource} minimum of {}", resource.format(*value)));
+        }
+        if let Some(Bound { value, set_by }) = &self.max
+            && (limit.is_none_or(|limit| limit > *value) || request.is_some_and(|request| request > *value))
+        {
+            return Some(format!("{set_by} sets a {resource} maximum of {}", resource.format(*value)));
+        }
+        let Bound { value, set_by } = self.ratio.as_ref()?;
+        let is_met = request.zip(limit).is_some_and(|(request, limit)| value.allows(request, limit));
+        let ratio = format!("{}.{:03}", value.0 / 1000, value.0 % 1000);
+        let ratio = ratio.trim_end_matches('0').trim_end_matches('.');
+        (!is_met).then(|| format!("{set_by} sets a {resource} maxLimitRequestRatio of {ratio}"))
+    }
+
+    fn tighten(&mut self, item: &Value, resource: Resource, title: &str) -> Result<(), String> {
+        let set_by = || title.to_owned();
+        if let Some(value) = amounts::read(item, "min", resource)?.filter(|min| *min > self.min()) {
+            self.min = Some(Bound { value, set_by: set_by() });
+        }
+        if let Some(value) = amounts::read(item, "max", resource)?.filter(|max| *max < self.max()) {
+            self.max = Some(Bound { value, set_by: set_by() });
+        }
+        let Some(text) = quantity::text_of(&item["maxLimitRequestRatio"][resource.key()]) else { return Ok(()) };
+        let value = quantity::parse_scaled(&text, 3).map(Ratio).filter(|ratio| *ratio >= Ratio::ONE);
+        let value = value.ok_or(format!("maxLimitRequestRatio.{resource} is {text:?}; write a number of 1 or more"))?;
+        if self.ratio().is_none_or(|ratio| value < ratio) {
+            self.ratio = Some(Bound { value, set_by: set_by() });
+        }
+        Ok(())
+    }
+}
+
+/// What all of a namespace's LimitRange objects say of one resource.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub container: Bounds,
+    pub pod: Bounds,
+    /// What a container gets that sets nothing itself.
+    pub defaults: Amounts,
+}
+
+impl Rules {
+    pub fn read(limit_ranges: &[&Object<'_>], resource: Resource) -> Result<Self, Error> {
+        let mut rules = Self::default();
+        for range in limit_ranges {
+            for item in items(range.at(&["spec", "limits"])) {
+                rules.add(item, resource, &range.title()).map_err(|cause| about(range, &["spec", "limits"], cause))?;
+            }
+        }
+        Ok(rules)
+    }
+
+    /// Whether a container that sets nothing would be refused, or be given something.
+    pub fn concern_every_container(&self) -> bool {
+        self.defaults != Amounts::default() || self.container.ratio.is_some()
+    }
+
+    fn add(&mut self, item: &Value, resource: Resource, title: &str) -> Result<(), String> {
+        if item["type"] == "Pod" {
+            self.pod.tighten(item, resource, title)?;
+        } else if item["type"] == "Container" {
+            self.container.tighten(item, resource, title)?;
+            // The API server fills in the defaults of a LimitRange from its bounds.
+            let amount = |list: &str| amounts::read(item, list, resource);
+            let limit = amount("default")?.or(amount("max")?);
+            let request = amount("defaultRequest")?.or(limit).or(amount("min")?);
+            self.defaults =
+                Amounts { request: request.or(self.defaults.request), limit: limit.or(self.defaults.limit) };
+        }
+        Ok(())
+    }
+}
+
+/// An object that names no namespace may be applied to any.
+pub fn limit_ranges_in<'a>(objects: &'a [Object<'a>], namespace: Option<&str>) -> Vec<&'a Object<'a>> {
+    let is_near = |object: &Object<'_>| object.namespace().zip(namespace).is_none_or(|(its, wanted)| its == wanted);
+    objects.iter().filter(|object| object.kind == "LimitRange" && is_near(object)).collect()
+}
+
+/// A ratio makes every container set the resource, unless there is a default. `inject` sets only CPU and memory.
+pub fn ratios_on_other_resources(range: &Object<'_>) -> Vec<String> {
+    let mut causes = Vec::new();
+    for item in items(range.at(&["spec", "limits"])).iter().filter(|item| item["type"] == "Container") {
+        for (name, _) in item["maxLimitRequestRatio"].as_object().into_iter().flatten() {
+            let has_default = !item["default"][name].is_null() || !item["max"][name].is_null();
+            if !has_default && name != Resource::Cpu.key() && name != Resource::Memory.key() {
+                let title = range.title();
+                causes.push(format!("{title} refuses the pod unless you add a limit for {name} to the sidecar"));
+            }
+        }
+    }
+    causes
+}

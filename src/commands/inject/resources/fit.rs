@@ -1,0 +1,82 @@
+//! Decides the sidecar's CPU and memory in one workload.
+
+use super::{
+    amounts::{Allocation, Amounts, Field},
+    bounds::{self, Rules},
+    quantity::{MEBIBYTE, Resource},
+    settings::{Pins, Setting},
+    shape::Shape,
+    verify,
+};
+use crate::{
+    commands::inject::{edit, form::Form, messages::Warnings, target::Target},
+    manifest::{Error, Object},
+    model::objects::pod::SIDECAR,
+};
+
+/// What release 0.1.0 gave every sidecar, with no record. It is still the choice for most pods.
+const UNRECORDED: Allocation = Allocation {
+    cpu: Amounts { request: Some(1), limit: None },
+    memory: Amounts { request: Some(8 * MEBIBYTE), limit: Some(32 * MEBIBYTE) },
+};
+
+/// What the last run of `inject` knew of the sidecar's resources.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ResourceRecord {
+    /// What flags have set.
+    pub pins: Pins,
+    /// What `inject` wrote, if it would not recognise that otherwise. Any other values were edited by the user.
+    pub written: Option<Allocation>,
+}
+
+/// Returns the sidecar's resources, and brings `record` up to date. `objects` is the whole input.
+pub fn fit(
+    target: &Target<'_>,
+    objects: &[Object<'_>],
+    form: Form,
+    flags: &[(Field, Setting)],
+    record: &mut ResourceRecord,
+    warnings: &mut Warnings,
+) -> Result<Allocation, Error> {
+    let spec = target.pod_spec();
+    let current = edit::container(spec, SIDECAR).map(|sidecar| Allocation::read(&sidecar["resources"])).transpose();
+    let current = current.map_err(|cause| target.about_object(format!("the container {SIDECAR}: {cause}")))?;
+    let edited = current.filter(|now| *now != Allocation::default() && *now != record.written.unwrap_or(UNRECORDED));
+    let mut pins = edited.map_or(record.pins, Pins::all_of);
+    for (field, setting) in flags {
+        pins.set(*field, *setting);
+    }
+
+    let limit_ranges = bounds::limit_ranges_in(objects, target.workload.object.namespace());
+    let shape_of = |resource| {
+        let rules = Rules::read(&limit_ranges, resource)?;
+        Shape::read(spec, resource, rules, form).map_err(|cause| target.about_object(cause))
+    };
+    let shapes = [shape_of(Resource::Cpu)?, shape_of(Resource::Memory)?];
+    let is_guaranteed = shapes.iter().all(is_guaranteed_by_its_containers);
+    let mut fit_one = |shape: &Shape| {
+        let amounts = shape.choose(Field::pair(shape.resource).map(|field| pins.get(field)), is_guaranteed);
+        if let Some(cause) = verify::refusal(shape, amounts) {
+            return Err(target.about_object(cause));
+        }
+        for risk in verify::risks(shape, amounts, is_guaranteed) {
+            warnings.add(target.about_object(risk));
+        }
+        Ok(amounts)
+    };
+    let allocation = Allocation { cpu: fit_one(&shapes[0])?, memory: fit_one(&shapes[1])? };
+    for cause in limit_ranges.iter().flat_map(|range| bounds::ratios_on_other_resources(range)) {
+        warnings.add(target.about_object(cause));
+    }
+
+    if edited.is_none() || !flags.is_empty() {
+        let is_recognised = [UNRECORDED, Allocation::default()].contains(&allocation);
+        *record = ResourceRecord { pins, written: (!is_recognised).then_some(allocation) };
+    }
+    Ok(allocation)
+}
+
+/// A pod's own `resources` decide its class alone.
+fn is_guaranteed_by_its_containers(shape: &Shape) -> bool {
+    shape.pod_level.is_none() && shape.containers.iter().all(|container| container.is_guaranteed())
+}

@@ -1,0 +1,16 @@
+//! The sidecar's requests and limits: they follow the application's, and fit the namespace's LimitRange.
+
+mod amounts;
+mod bounds;
+mod fit;
+mod quantity;
+mod settings;
+mod shape;
+mod verify;
+
+pub use self::{
+    amounts::{Allocation, Field},
+    fit::{ResourceRecord, fit},
+    quantity::Resource,
+    settings::{Pins, Setting},
+};
