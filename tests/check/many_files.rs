@@ -106,3 +106,16 @@ fn the_pre_commit_hooks_pass_any_one_unrelated_file_and_fail_on_an_error() {
         assert_eq!(run_on(&folder, "cm.yaml", &words).code, Some(1));
     }
 }
+
+#[test]
+fn a_kustomize_patch_is_checked_only_for_what_it_shows() {
+    let patch = |annotations: Value| {
+        let metadata = json!({"name": "web", "annotations": annotations});
+        let text = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata}).to_string();
+        run_on(&folder(&[UNRELATED[0], ("patch.json", &text)]), "", &["check", "--strict"]).code
+    };
+    assert_eq!(patch(json!({"reroll/profile": "argocd"})), Some(0));
+    assert_eq!(patch(json!({"reroll/auto": "true", "reroll/containers": "web: {action: none}"})), Some(0));
+    assert_eq!(patch(json!({"reroll/profile": "argcod"})), Some(1));
+    assert_eq!(patch(json!({"reroll/debounce": "soon"})), Some(1));
+}

@@ -91,7 +91,7 @@ pub fn examine(input: &CheckInput) -> Result<CheckResult, Error> {
     let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     let (mut secrets, mut validated) = (Secrets::default(), ValidatedKeys::default());
-    let mut surroundings = Surroundings::default();
+    let mut surroundings = Surroundings::new(input.may_be_unrelated);
     for object in objects() {
         // Other tools have a `kind` too, such as Drone's `kind: secret`.
         let is_for_kubernetes = !object.api_version().is_empty() || object.name().is_some();

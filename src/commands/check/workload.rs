@@ -10,10 +10,10 @@ use crate::{
     argocd::profile::PROFILES,
     commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at},
     manifest::Object,
-    model::finding::Severity,
+    model::{finding::Severity, objects::workload::WorkloadKind},
     policy::{
         self, Parsed,
-        annotations::{self, Problem},
+        annotations::{self, CONTAINERS, PROFILE, Problem},
     },
 };
 
@@ -24,9 +24,15 @@ const NEVER_READ: &str = "reroll never reads the annotation";
 pub struct Surroundings<'a> {
     grants: Grants<'a>,
     config_maps: ConfigMaps<'a>,
+    /// A repository's files can be patches for kustomize. Rendered manifests cannot.
+    may_hold_patches: bool,
 }
 
 impl<'a> Surroundings<'a> {
+    pub fn new(may_hold_patches: bool) -> Self {
+        Self { may_hold_patches, ..Self::default() }
+    }
+
     pub fn add(&mut self, object: &Object<'a>) {
         self.grants.add(object);
         self.config_maps.add(object);
@@ -62,7 +68,12 @@ pub fn check<'a>(object: &Object<'a>, surroundings: &Surroundings<'a>) -> Option
         return Some(vec![misplaced]);
     }
 
-    let parsed = policy::read(&workload.subject(), &PROFILES);
+    let mut parsed = policy::read(&workload.subject(), &PROFILES);
+    if surroundings.may_hold_patches && is_a_patch(object) {
+        parsed.errors.retain(|problem| !depends_on_the_whole_workload(problem, &workload));
+        found.extend(problems(&workload, &parsed));
+        return Some(found);
+    }
     found.extend(problems(&workload, &parsed));
     if own_setting.is_some() || !parsed.policy.watches_nothing() {
         found.extend(without_effect(&workload, first_setting, &parsed, found.is_empty()));
@@ -70,13 +81,25 @@ pub fn check<'a>(object: &Object<'a>, surroundings: &Surroundings<'a>) -> Option
     // A wrong setting is read as its default, so what follows from the policy would be wrong too.
     if parsed.errors.is_empty() {
         found.extend(surroundings.config_maps.check(&workload, &parsed.policy));
-        // Without a sidecar, `inject` is still to come. Without an application, this is a patch.
+        // Without a sidecar, `inject` is still to come. Without an application, this is a patch on its own.
         if workload.spec.sidecar().is_some() && workload.spec.long_running_containers().next().is_some() {
             found.extend(permissions::check(&workload, &parsed.policy, &surroundings.grants));
             found.extend(signals::check(&workload, &parsed.policy));
         }
     }
     Some(found)
+}
+
+/// Kubernetes refuses a whole workload that has no selector.
+fn is_a_patch(object: &Object<'_>) -> bool {
+    WorkloadKind::of(object.api_version(), object.kind).is_some() && object.at(&["spec", "selector"]).is_null()
+}
+
+/// Whether the labels or containers that a patch leaves out could make the setting right.
+fn depends_on_the_whole_workload(problem: &Problem, workload: &WorkloadManifest<'_>) -> bool {
+    let profile = workload.annotations.get(PROFILE).or(workload.template_annotations.get(PROFILE));
+    let goes_by_a_label = profile.is_some_and(|name| name.eq_ignore_ascii_case(&PROFILES.name));
+    problem.annotation == CONTAINERS || (problem.annotation == PROFILE && goes_by_a_label)
 }
 
 fn without_a_template(object: &Object<'_>, name: &str) -> Diagnostic {

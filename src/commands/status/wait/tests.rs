@@ -36,7 +36,7 @@ struct Cluster {
 fn page(lines: &str) -> String {
     let watch = |object: &str| {
         format!(
-            "reroll_watch_last_contact_seconds{{object=\"{object}\"}} 1\nreroll_watch_resource_version{{object=\"{object}\"}} 5\n"
+            "reroll_watch_last_contact_seconds{{object=\"{object}\"}} {NOW}\nreroll_watch_resource_version{{object=\"{object}\"}} 5\n"
         )
     };
     format!("{lines}\nreroll_stale 0\n{}", ["pod", "workload", "configmap/config"].map(watch).concat())
