@@ -34,6 +34,11 @@ fn each_side_can_be_a_folder() {
     assert_eq!(plan(&["old", "new"]), "Workloads: 1 unaffected.\n");
     assert!(plan(&["-R", "old", "new"]).starts_with("deployment/app restarts\n  configmap/files: b\n"));
     assert!(plan(&["empty", "new"]).starts_with("deployment/app is new\n"));
+
+    fs::copy(root.path().join("old/config/files.json"), root.path().join("new/other.json")).unwrap();
+    let refused = programs::run(Command::new(REROLL).current_dir(&root).args(["plan", "-R", "old", "new"]), "");
+    assert_eq!(refused.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("configmap/files is also in new/config/files.json"));
 }
 
 #[test]

@@ -24,7 +24,7 @@ use crate::{
     policy::{Policy, keys::Keys, peers::Marks, validate::SyntaxCheck},
 };
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
     /// Empty if the manifests do not say.
     pub namespace: String,
@@ -68,15 +68,29 @@ pub fn only_namespace<'a>(old: &'a [Document], new: &'a [Document]) -> &'a str {
     named.pop_first().filter(|_| named.is_empty()).unwrap_or_default()
 }
 
+/// A folder can hold several environments, or a base and its patches. Taking only the last object would hide changes.
+fn check_is_in_one_file(object: &Object<'_>, first_file: &str) -> Result<(), Error> {
+    if object.document.file == first_file {
+        return Ok(());
+    }
+    let cause = format!("{} is also in {first_file}; plan one rendered environment at a time", object.title());
+    Err(object.error(&["metadata", "name"], cause))
+}
+
 impl<'a> Install<'a> {
     pub fn read(documents: &'a [Document], default_namespace: &str) -> Result<Self, Error> {
-        let mut install = Self::default();
+        let (mut install, mut files) = (Self::default(), BTreeMap::new());
         for object in manifest::objects(documents) {
             object.check_kind()?;
             if object.name().is_none() {
                 continue;
             }
             let namespace = object.namespace().unwrap_or(default_namespace).to_owned();
+            let id = Id { namespace: namespace.clone(), title: object.title() };
+            let is_planned = source_of(&object).is_some() || object.template_path().is_some();
+            if is_planned || Producer::of(&object).is_some() {
+                check_is_in_one_file(&object, *files.entry(id.clone()).or_insert(object.document.file.as_str()))?;
+            }
             if let Some(source) = source_of(&object) {
                 let content = Content::read(&object, source.kind)?;
                 install.sources.entry(namespace).or_default().insert(source, content);
@@ -86,7 +100,7 @@ impl<'a> Install<'a> {
             } else if let Some(workload) = WorkloadManifest::read(&object)?
                 && (workload.kind.is_some() || (workload.spec.sidecar().is_some() && !object.is_made_by_a_controller()))
             {
-                install.workloads.insert(Id { namespace, title: object.title() }, workload);
+                install.workloads.insert(id, workload);
             }
         }
         Ok(install)
