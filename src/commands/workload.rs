@@ -60,6 +60,12 @@ impl<'a> WorkloadManifest<'a> {
         Self::new(object, kind, template_path).map(Some)
     }
 
+    /// The text of an annotation, as the sidecar will find it.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        let value = self.annotations.get(name).or(self.template_annotations.get(name));
+        value.map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
     fn new(
         object: &Object<'a>,
         kind: Option<WorkloadKind>,

@@ -9,6 +9,7 @@ use crate::{
     argocd_cm,
     common::{Run, reroll},
     deployment,
+    injected::Injected,
 };
 
 const SERVICE: &str = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\n";
@@ -116,6 +117,21 @@ fn a_kustomize_patch_is_checked_only_for_what_it_shows() {
     };
     assert_eq!(patch(json!({"reroll/profile": "argocd"})), Some(0));
     assert_eq!(patch(json!({"reroll/auto": "true", "reroll/containers": "web: {action: none}"})), Some(0));
+    assert_eq!(patch(json!({"reroll/debounce": "${DEBOUNCE}"})), Some(0));
     assert_eq!(patch(json!({"reroll/profile": "argcod"})), Some(1));
     assert_eq!(patch(json!({"reroll/debounce": "soon"})), Some(1));
+}
+
+#[test]
+fn the_role_of_one_environment_does_not_cover_another() {
+    let list = |mut install: Injected| {
+        install.object("Deployment")["spec"]["selector"] = json!({"matchLabels": {"app": "app"}});
+        json!({"kind": "List", "items": install.0}).to_string()
+    };
+    let right = list(Injected::annotated(&json!({"reroll/watch": "files; extra"})));
+    let wrong = list(Injected::annotated(&json!({"reroll/watch": "files"})).with("reroll/watch", "files; extra"));
+    for [dev, prod] in [["dev/app.json", "prod/app.json"], ["dev.json", "prod.json"]] {
+        let run = run_on(&folder(&[(dev, &right), (prod, &wrong)]), "", &["check", "-R"]);
+        assert!(run.stdout.contains(&format!("{prod}:1: error")) && run.stdout.contains(": 1 error,"), "{run:?}");
+    }
 }

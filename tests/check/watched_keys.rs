@@ -58,3 +58,10 @@ fn a_key_that_a_patch_adds_counts() {
     install.0.push(files(&json!({"routes": ""})));
     assert_eq!(install.findings(), NO_FINDINGS);
 }
+
+#[test]
+fn a_path_added_after_inject_is_an_error_unless_a_webhook_may_mount_it() {
+    let with = |path: &str| watching("files").with("reroll/watch", &format!("files; {path}")).findings();
+    assert_eq!(with("/certs"), ["error: the sidecar has no mount that holds /certs"]);
+    assert_eq!(with("/vault"), ["note: the sidecar has no mount that holds /vault"]);
+}

@@ -12,11 +12,13 @@ mod input;
 mod mapping;
 mod namespaced;
 mod outcome;
+mod paths;
 mod permissions;
 mod placeholders;
 mod premises;
 mod secrets;
 mod signals;
+mod surroundings;
 mod unread;
 mod validated;
 mod watched_keys;
@@ -24,7 +26,7 @@ mod workload;
 
 use self::{
     chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests, secrets::Secrets,
-    validated::ValidatedKeys, workload::Surroundings,
+    surroundings::Places, validated::ValidatedKeys,
 };
 pub use self::{error::Error, input::CheckInput};
 use crate::{
@@ -91,14 +93,14 @@ pub fn examine(input: &CheckInput) -> Result<CheckResult, Error> {
     let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     let (mut secrets, mut validated) = (Secrets::default(), ValidatedKeys::default());
-    let mut surroundings = Surroundings::new(input.may_be_unrelated);
+    let mut places = Places::default();
     for object in objects() {
         // Other tools have a `kind` too, such as Drone's `kind: secret`.
         let is_for_kubernetes = !object.api_version().is_empty() || object.name().is_some();
         if is_for_kubernetes || !input.may_be_unrelated {
             object.check_kind()?;
         }
-        surroundings.add(&object);
+        places.add(&object);
         lint_inputs.extend(Form::find(&object).iter().map(|form| form.lint_input(&object)));
         manifests.add(&object);
         secrets.add(&object);
@@ -129,7 +131,7 @@ pub fn examine(input: &CheckInput) -> Result<CheckResult, Error> {
             outcome.validated_sources += 1;
             found.extend(diagnostics);
         }
-        if let Some(diagnostics) = workload::check(&object, &surroundings) {
+        if let Some(diagnostics) = workload::check(&object, &places, input.may_be_unrelated) {
             outcome.workloads += 1;
             found.extend(diagnostics);
         }

@@ -42,8 +42,7 @@ struct WatchedConfigMap<'a> {
 
 /// What `reroll/watch` names, without what a profile or `reroll/auto` adds.
 pub fn named(workload: &WorkloadManifest<'_>) -> Entries {
-    let text = workload.annotations.get(WATCH).or(workload.template_annotations.get(WATCH));
-    text.and_then(|text| keys::parse(text).ok()).unwrap_or_default()
+    workload.setting(WATCH).and_then(|text| keys::parse(text).ok()).unwrap_or_default()
 }
 
 impl<'a> ConfigMaps<'a> {

@@ -2,15 +2,14 @@
 
 use super::{
     diagnostic::{Diagnostic, MAX_PER_RULE},
-    grants::Grants,
-    mapping, permissions, signals,
-    watched_keys::ConfigMaps,
+    mapping, paths, permissions, signals,
+    surroundings::{Places, is_a_patch},
 };
 use crate::{
     argocd::profile::PROFILES,
     commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at},
     manifest::Object,
-    model::{finding::Severity, objects::workload::WorkloadKind},
+    model::finding::Severity,
     policy::{
         self, Parsed,
         annotations::{self, CONTAINERS, PROFILE, Problem},
@@ -19,28 +18,9 @@ use crate::{
 
 const NEVER_READ: &str = "reroll never reads the annotation";
 
-/// The other objects of the input that a workload depends on.
-#[derive(Default)]
-pub struct Surroundings<'a> {
-    grants: Grants<'a>,
-    config_maps: ConfigMaps<'a>,
-    /// A repository's files can be patches for kustomize. Rendered manifests cannot.
-    may_hold_patches: bool,
-}
-
-impl<'a> Surroundings<'a> {
-    pub fn new(may_hold_patches: bool) -> Self {
-        Self { may_hold_patches, ..Self::default() }
-    }
-
-    pub fn add(&mut self, object: &Object<'a>) {
-        self.grants.add(object);
-        self.config_maps.add(object);
-    }
-}
-
 /// `None` if nothing on the object is meant for reroll.
-pub fn check<'a>(object: &Object<'a>, surroundings: &Surroundings<'a>) -> Option<Vec<Diagnostic>> {
+/// `is_a_sweep` is set for a repository's files, which can have patches and placeholders. Rendered manifests cannot.
+pub fn check<'a>(object: &Object<'a>, places: &Places<'a>, is_a_sweep: bool) -> Option<Vec<Diagnostic>> {
     let template_path = object.template_path().unwrap_or(TEMPLATE);
     let settings = || settings_at(object, &[]).chain(settings_at(object, template_path));
     let own_setting = settings().find(|name| annotations::is_setting(name));
@@ -69,8 +49,12 @@ pub fn check<'a>(object: &Object<'a>, surroundings: &Surroundings<'a>) -> Option
     }
 
     let mut parsed = policy::read(&workload.subject(), &PROFILES);
-    if surroundings.may_hold_patches && is_a_patch(object) {
-        parsed.errors.retain(|problem| !depends_on_the_whole_workload(problem, &workload));
+    let is_unfinished = |problem: &Problem| {
+        has_a_placeholder(problem, &workload)
+            || (is_a_patch(object) && depends_on_the_whole_workload(problem, &workload))
+    };
+    if is_a_sweep && (is_a_patch(object) || parsed.errors.iter().any(is_unfinished)) {
+        parsed.errors.retain(|problem| !is_unfinished(problem));
         found.extend(problems(&workload, &parsed));
         return Some(found);
     }
@@ -80,25 +64,26 @@ pub fn check<'a>(object: &Object<'a>, surroundings: &Surroundings<'a>) -> Option
     }
     // A wrong setting is read as its default, so what follows from the policy would be wrong too.
     if parsed.errors.is_empty() {
+        let surroundings = places.around(object);
         found.extend(surroundings.config_maps.check(&workload, &parsed.policy));
         // Without a sidecar, `inject` is still to come. Without an application, this is a patch on its own.
         if workload.spec.sidecar().is_some() && workload.spec.long_running_containers().next().is_some() {
             found.extend(permissions::check(&workload, &parsed.policy, &surroundings.grants));
             found.extend(signals::check(&workload, &parsed.policy));
+            found.extend(paths::check(&workload, &parsed.policy));
         }
     }
     Some(found)
 }
 
-/// Kubernetes refuses a whole workload that has no selector.
-fn is_a_patch(object: &Object<'_>) -> bool {
-    WorkloadKind::of(object.api_version(), object.kind).is_some() && object.at(&["spec", "selector"]).is_null()
+/// Flux and envsubst replace `${NAME}` on the way to the cluster.
+fn has_a_placeholder(problem: &Problem, workload: &WorkloadManifest<'_>) -> bool {
+    workload.setting(&problem.annotation).is_some_and(|text| text.contains("${"))
 }
 
 /// Whether the labels or containers that a patch leaves out could make the setting right.
 fn depends_on_the_whole_workload(problem: &Problem, workload: &WorkloadManifest<'_>) -> bool {
-    let profile = workload.annotations.get(PROFILE).or(workload.template_annotations.get(PROFILE));
-    let goes_by_a_label = profile.is_some_and(|name| name.eq_ignore_ascii_case(&PROFILES.name));
+    let goes_by_a_label = workload.setting(PROFILE).is_some_and(|name| name.eq_ignore_ascii_case(&PROFILES.name));
     problem.annotation == CONTAINERS || (problem.annotation == PROFILE && goes_by_a_label)
 }
 

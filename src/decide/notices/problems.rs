@@ -48,6 +48,8 @@ pub fn missing(Missing { source, key, holds, is_referred_to, occurrence }: &Miss
         "Changes are held until it is there. Create it, or stop watching it"
     } else if *is_referred_to {
         "That restarts nothing, but a pod that starts now cannot resolve the reference. Bring it back"
+    } else if source.is_path() {
+        "Check the name, and that the sidecar mounts it: run reroll inject again. Its creation will count as a change"
     } else {
         "Check the name. Its creation will count as a change"
     };
