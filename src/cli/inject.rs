@@ -66,21 +66,29 @@ pub struct Args {
     /// What to print [default: all manifests, in the format of the input]
     #[arg(short, long, value_name = "FORMAT", alias = "format")]
     output: Option<Format>,
+    /// Fit the sidecar to the LimitRanges in this file, as well as to those in the input. They are not printed
+    #[arg(long, value_name = "FILE")]
+    limit_ranges: Vec<PathBuf>,
     #[command(flatten)]
     sidecar: SidecarFlags,
 }
 
 impl Args {
-    fn into_options(self) -> InjectOptions {
-        InjectOptions {
+    fn into_options(self) -> Result<InjectOptions, manifest::Error> {
+        let mut cluster_limits = Vec::new();
+        for file in &self.limit_ranges {
+            cluster_limits.extend(manifest::read(&[file], false)?);
+        }
+        Ok(InjectOptions {
             profile: self.profile.filter(|_| !self.remove),
             selection: Selection { names: self.workload, labels: self.selector },
             annotations: self.annotate.into_iter().collect(),
             admission_policy: self.admission_policy,
             remove: self.remove,
             format: self.output,
+            cluster_limits,
             sidecar: self.sidecar.into(),
-        }
+        })
     }
 }
 
@@ -117,7 +125,8 @@ fn inject_into(documents: &[Document], list: Option<&ResourceList<'_>>, args: Ar
         Some(list) => with_function_config(list).map_err(|cause| vec![format!("functionConfig: {cause}")])?,
         None => args,
     };
-    inject::inject(documents, &args.into_options()).map_err(|errors| errors.iter().map(ToString::to_string).collect())
+    let options = args.into_options().map_err(|error| vec![error.to_string()])?;
+    inject::inject(documents, &options).map_err(|errors| errors.iter().map(ToString::to_string).collect())
 }
 
 /// Reads the command line again, with the settings of the `functionConfig` as further flags.

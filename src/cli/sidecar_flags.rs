@@ -62,7 +62,11 @@ impl From<SidecarFlags> for SidecarChoices {
 }
 
 fn cpu(text: &str) -> Result<Setting, &'static str> {
-    Setting::parse(text, Resource::Cpu).ok_or("expected an amount of CPU, such as 250m or 1, or none, or auto")
+    // To Kubernetes, `1Gi` is a billion cores.
+    let is_possible = |setting: &Setting| !matches!(setting, Setting::Amount(1_000_000..));
+    Setting::parse(text, Resource::Cpu)
+        .filter(is_possible)
+        .ok_or("expected an amount of CPU, such as 250m or 1, or none, or auto")
 }
 
 fn memory(text: &str) -> Result<Setting, &'static str> {

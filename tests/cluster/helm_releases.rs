@@ -42,7 +42,10 @@ impl Releases {
     #[track_caller]
     fn expect_running(&self, value: &str, rollouts: usize) {
         until(&format!("the only pod runs a={value}"), || match self.namespace.pods().as_slice() {
-            [pod] => ensure(pod.is_ready() && pod.start_is_past() && pod.readings()? == [value], "it does not"),
+            [pod] => {
+                let readings = pod.readings_of(text(&pod.0["spec"]["containers"][0]["name"]))?;
+                ensure(pod.is_ready() && pod.start_is_past() && readings == [value], "it does not")
+            }
             pods => Err(format!("there are {} pods", pods.len())),
         });
         self.namespace.wait_for_rollouts(rollouts);

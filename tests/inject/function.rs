@@ -120,7 +120,8 @@ fn a_name_that_kustomize_would_get_wrong_fails_the_build() {
         "files".into();
     let unhashed = format!("{RENAMING}generatorOptions: {{disableNameSuffixHash: true}}\n");
     for (kustomization, workload, cause) in [
-        (RENAMING, &watching, "kustomize renames configmap/files, but not in this annotation; set disableName"),
+        (RENAMING, &watching, "set disableNameSuffixHash on its generator and write configmap/prod-files"),
+        (RENAMING, &deployment(&[("configmap.reloader.stakater.com/reload", "files")]), "renames configmap/files"),
         (&unhashed, &watching, "write configmap/prod-files"),
         (&RENAMING.replace("name: files", "name: app"), &auto(), "its Role names deployments/prod-app"),
         (&RENAMING.replace("name: creds", "name: files"), &namesakes, "its Role names configmaps/files"),

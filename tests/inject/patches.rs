@@ -82,6 +82,10 @@ fn a_later_version_of_the_workload_loses_nothing_to_an_old_patch() {
     let failed = programs::run(&mut overlay(&to_yaml(&[auto()]), &later, &[]).build(), "");
     assert!(!failed.status.success());
     assert_says(&String::from_utf8_lossy(&failed.stderr), "testing value /spec/template/spec/initContainers failed");
+
+    let opted_out = to_yaml(&[deployment(&[("reroll/auto", "false")])]);
+    let failed = programs::run(&mut overlay(&to_yaml(&[deployment(&[])]), &opted_out, &["--workload=app"]).build(), "");
+    assert_says(&String::from_utf8_lossy(&failed.stderr), "testing value /metadata/annotations/reroll~1auto failed");
 }
 
 #[test]

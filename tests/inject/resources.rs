@@ -39,6 +39,7 @@ fn the_sidecar_follows_the_applications_shape() {
         (auto(), "-/- -/-"),
         (burstable(), "1m/- 8Mi/32Mi"),
         (guaranteed(), "250m/250m 32Mi/32Mi"),
+        (sized(&json!({"limits": {"cpu": "150m", "memory": "1Gi"}})), "150m/150m 32Mi/32Mi"),
         (sized(&limited), "125m/250m 16Mi/32Mi"),
         (with_pod(burstable(), &json!({"resources": {"limits": {"cpu": 1}}})), "-/- -/-"),
     ] {
@@ -78,7 +79,7 @@ fn amounts_that_cannot_work_are_refused() {
         &refusal(&sized(&json!({"limits": {"cpu": "lots"}})), &[]),
         "the container app: limits.cpu is \"lots\"",
     );
-    for flag in ["--memory-limit=64", "--memory-limit=64MB", "--cpu-limit=-1", "--run-as-user=0"] {
+    for flag in ["--memory-limit=64", "--memory-limit=64MB", "--cpu-limit=-1", "--cpu-limit=1Gi", "--run-as-user=0"] {
         let output = programs::run(Command::new(REROLL).args(["inject", flag]), "");
         assert_eq!(output.status.code(), Some(2), "{flag}");
         assert_says(&String::from_utf8(output.stderr).unwrap(), "expected");
@@ -92,4 +93,31 @@ fn only_a_limit_range_of_the_same_namespace_counts() {
     assert_eq!(amounts(&inject_text(&under("other", &minimum, burstable()), &[])), "1m/- 8Mi/32Mi");
     let error = refusal_of_text(&under("shop", &minimum, burstable()), &["--cpu-request=1m"]);
     assert_says(&error, "limitrange/range sets a cpu minimum of 50m for each container");
+}
+
+#[test]
+fn a_limit_range_from_the_flag_counts_and_is_not_printed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, under("shop", &json!({"type": "Container", "min": {"cpu": "50m"}}), auto())).unwrap();
+    let injected = inject(&burstable(), &["--limit-ranges", file.path().to_str().unwrap()]);
+    assert_eq!(amounts(&injected), "50m/- 8Mi/32Mi");
+    assert_eq!(injected.titles(), ["Role/app-reroll", "RoleBinding/app-reroll", "Deployment/app"]);
+    assert_says(&refusal(&auto(), &["--limit-ranges=absent.yaml"]), "absent.yaml: cannot read it");
+}
+
+#[test]
+fn a_request_that_would_become_the_whole_pods_is_left_out_or_refused() {
+    let workload = with_pod(auto(), &json!({"resources": {"limits": {"cpu": 1, "memory": "1Gi"}}}));
+    let input = under("shop", &json!({"type": "Container", "default": {"memory": "64Mi"}}), workload);
+    assert_eq!(amounts(&inject_text(&input, &[])), "-/- -/-");
+    assert_says(&refusal_of_text(&input, &["--memory-request=8Mi"]), "give the pod requests of its own");
+}
+
+#[test]
+fn a_bound_on_ephemeral_storage_that_the_sidecar_may_break_gives_a_warning() {
+    let mut objects = from_yaml(&under("shop", &json!({"type": "Pod", "max": {"ephemeral-storage": "1Gi"}}), auto()));
+    assert_eq!(inject_text(&to_yaml(&objects), &[]).warnings, "");
+    let default = json!({"type": "Container", "default": {"ephemeral-storage": "600Mi"}});
+    objects[0]["spec"]["limits"].as_array_mut().unwrap().push(default);
+    assert_says(&inject_text(&to_yaml(&objects), &[]).warnings, "can take the pod over its maximum");
 }

@@ -20,11 +20,11 @@ use super::{
 };
 use crate::manifest::{Error, Object};
 
-/// Returns the user that the sidecar runs as. `objects` is the whole input.
+/// Returns the user that the sidecar runs as. `limit_ranges` are those of every namespace.
 pub fn add_sidecar(
     value: &mut Value,
     target: &Target<'_>,
-    objects: &[Object<'_>],
+    limit_ranges: &[Object<'_>],
     choices: &SidecarChoices,
     mut record: Record,
     warnings: &mut Warnings,
@@ -41,7 +41,7 @@ pub fn add_sidecar(
     let mut shared_mounts = paths::mounts(target, webhooks, warnings)?;
     tokens::add_mounts(target, &tokens, &mut shared_mounts)?;
     let metrics_port = metrics::port(target, choices.metrics_port, warnings)?;
-    let resources = resources::fit(target, objects, form, &choices.resources, &mut record.resources, warnings)?;
+    let resources = resources::fit(target, limit_ranges, form, &choices.resources, &mut record.resources, warnings)?;
     let sidecar = Sidecar { target, choices, form, user, record, metrics_port, resources, shared_mounts };
     advice::on_image(&sidecar, warnings);
     let sharing = pod::add(value, sidecar);

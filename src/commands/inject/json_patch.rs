@@ -47,10 +47,7 @@ impl Patch {
     fn change_fields(&mut self, path: &str, old: &Map<String, Value>, new: &Map<String, Value>) {
         let path_of = |name: &str| format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"));
         for (name, value) in new {
-            match old.get(name) {
-                None if !value.is_array() && !value.is_object() => self.push("add", &path_of(name), value),
-                old => self.change(&path_of(name), old.unwrap_or(&Value::Null), value),
-            }
+            self.change(&path_of(name), old.get(name).unwrap_or(&Value::Null), value);
         }
         for name in old.keys().filter(|name| !new.contains_key(*name)) {
             self.operations.push(json!({"op": "remove", "path": path_of(name)}));

@@ -1,7 +1,7 @@
 //! What the user asked for on the command line.
 
 use super::{choices::SidecarChoices, selection::Selection};
-use crate::model::objects::Annotations;
+use crate::{manifest::Document, model::objects::Annotations};
 
 #[derive(Debug, Default)]
 pub struct InjectOptions {
@@ -15,6 +15,8 @@ pub struct InjectOptions {
     pub remove: bool,
     /// If it is `None`, the manifests are printed in the format that they came in.
     pub format: Option<Format>,
+    /// LimitRange objects that the sidecar must fit. They are not printed.
+    pub cluster_limits: Vec<Document>,
     pub sidecar: SidecarChoices,
 }
 

@@ -11,7 +11,8 @@ use crate::{
     model::source::Source,
     policy::{
         annotations::{IGNORE, VALIDATE, WATCH, YAML},
-        keys,
+        keys::{self, Entries},
+        peers,
         rights::Right,
     },
 };
@@ -65,23 +66,26 @@ impl<'a> RenamedSource<'a> {
 }
 
 fn check_annotations(target: &Target<'_>, renames: &[&RenamedSource<'_>]) -> Result<(), Error> {
-    for annotation in [WATCH, IGNORE, YAML, VALIDATE] {
-        let entries = target.setting(annotation).and_then(|text| keys::parse(text).ok()).unwrap_or_default();
-        for named in entries.keys() {
-            let is_it =
-                |renamed: &&&RenamedSource<'_>| renamed.source.kind == named.kind && renamed.was_named(&named.name);
-            let Some(renamed) = renames.iter().find(is_it) else { continue };
-            let fix = if renamed.gets_hash {
-                "set disableNameSuffixHash on its generator".to_owned()
-            } else {
-                format!("write {}", renamed.source)
-            };
-            let cause =
-                format!("kustomize renames {named}, but not in this annotation; {fix}, or use only reroll/auto");
-            return Err(target.about_setting(annotation, cause));
-        }
+    for named in named_in_annotations(target) {
+        let is_it = |renamed: &&&RenamedSource<'_>| renamed.source.kind == named.kind && renamed.was_named(&named.name);
+        let Some(renamed) = renames.iter().find(is_it) else { continue };
+        let mut fixes = Vec::new();
+        fixes.extend(renamed.gets_hash.then(|| "set disableNameSuffixHash on its generator".to_owned()));
+        fixes.extend((renamed.source != named).then(|| format!("write {}", renamed.source)));
+        let fix = fixes.join(" and ");
+        return Err(target.about_object(format!(
+            "kustomize renames {named}, but not in the annotation that names it; {fix}, or use only reroll/auto"
+        )));
     }
     Ok(())
+}
+
+/// By reroll's own annotations, and by those of Reloader and Wave.
+fn named_in_annotations(target: &Target<'_>) -> Vec<Source> {
+    let own =
+        [WATCH, IGNORE, YAML, VALIDATE].into_iter().filter_map(|name| keys::parse(target.workload.setting(name)?).ok());
+    let peers = peers::read(&target.workload.subject());
+    own.flat_map(Entries::into_keys).chain(peers.named).chain(peers.excluded).chain(peers.wave_extra).collect()
 }
 
 /// Fails if kustomize would take `name`, in a rule for `resource`, for the old name of an object of another kind.

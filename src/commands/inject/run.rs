@@ -81,6 +81,7 @@ struct Run<'a> {
     selected: BTreeSet<usize>,
     generated: Generated<'a>,
     renames: Renames<'a>,
+    limit_ranges: Vec<Object<'a>>,
     warnings: Warnings,
 }
 
@@ -92,7 +93,9 @@ impl<'a> Run<'a> {
         selected: BTreeSet<usize>,
     ) -> Self {
         let (generated, renames) = (Generated::find(objects), Renames::find(objects));
-        Self { options, objects, profiled, selected, generated, renames, warnings: Warnings::default() }
+        let known = objects.iter().cloned().chain(manifest::objects(&options.cluster_limits));
+        let limit_ranges = known.filter(|object| object.kind == "LimitRange").collect();
+        Self { options, objects, profiled, selected, generated, renames, limit_ranges, warnings: Warnings::default() }
     }
 
     fn rewrite_all(mut self) -> Result<(Vec<Edit>, Vec<String>), Vec<Error>> {
@@ -184,7 +187,7 @@ impl<'a> Run<'a> {
         value: &mut Value,
     ) -> Result<(), Error> {
         let user =
-            fitting::add_sidecar(value, target, self.objects, &self.options.sidecar, record, &mut self.warnings)?;
+            fitting::add_sidecar(value, target, &self.limit_ranges, &self.options.sidecar, record, &mut self.warnings)?;
         let object = &target.workload.object;
         let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
         let mut rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);

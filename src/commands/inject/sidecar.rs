@@ -85,7 +85,7 @@ impl Sidecar<'_> {
             return args;
         }
         for name in FLAGS {
-            if let Some(text) = self.target.setting(name) {
+            if let Some(text) = self.target.workload.setting(name) {
                 // The kubelet expands `$(NAME)`, and turns `$$` into `$`.
                 args.push(format!("--{}={}", name.trim_start_matches(names::PREFIX), text.replace('$', "$$")));
             }

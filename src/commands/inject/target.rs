@@ -38,12 +38,6 @@ impl<'a> Target<'a> {
         &self.workload.template()["spec"]
     }
 
-    /// The text of an annotation, as the sidecar will find it.
-    pub fn setting(&self, name: &str) -> Option<&str> {
-        let value = self.workload.annotations.get(name).or(self.workload.template_annotations.get(name));
-        value.map(|value| value.trim()).filter(|value| !value.is_empty())
-    }
-
     /// One of reroll's own annotations always asks for the sidecar.
     /// Another reloader's does so only if it watches something, on a kind that reroll can roll.
     pub fn wants_sidecar(&self) -> bool {

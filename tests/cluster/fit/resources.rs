@@ -89,8 +89,12 @@ fn limit_range(item: &Value) -> Value {
 
 /// Injects each pod that the namespace admits, with `beside` in the input. Returns the pods that `inject` refuses.
 fn refused_by_inject(namespace: &Namespace, beside: &[Value]) -> Vec<Value> {
+    refused_among(pods(), namespace, beside)
+}
+
+fn refused_among(pods: impl IntoIterator<Item = Value>, namespace: &Namespace, beside: &[Value]) -> Vec<Value> {
     let (mut kept, mut refused) = (0, Vec::new());
-    for pod in pods() {
+    for pod in pods {
         let Ok(class) = dry_run(namespace, &pod) else { continue };
         let input = programs::to_yaml(&[beside, std::slice::from_ref(&pod)].concat());
         let output = programs::run(Command::new(programs::REROLL).arg("inject"), &input);
@@ -118,7 +122,9 @@ fn a_native_sidecar_keeps_the_class_and_passes_policies_that_are_not_in_the_inpu
     let ratio = limit_range(&json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "2", "memory": "1.5"}}));
     assert_eq!(refused_by_inject(&Namespace::new(), &[]), [Value::Null; 0]);
     assert_eq!(refused_by_inject(&namespace_with(&quota), &[]), [Value::Null; 0]);
-    assert_eq!(refused_by_inject(&namespace_with(&ratio), &[]), [Value::Null; 0]);
+    // Inside a pod's own budget the sidecar names nothing, which a ratio forbids. That takes the LimitRange as input.
+    let without_a_budget = pods().into_iter().filter(|pod| pod["spec"]["resources"].is_null());
+    assert_eq!(refused_among(without_a_budget, &namespace_with(&ratio), &[]), [Value::Null; 0]);
 }
 
 #[test]
@@ -128,6 +134,7 @@ fn a_native_sidecar_fits_a_limit_range_in_the_input_unless_the_pods_own_budget_i
         json!({"type": "Container", "min": {"cpu": "50m", "memory": "64Mi"}}),
         json!({"type": "Container", "maxLimitRequestRatio": {"cpu": "1.7", "memory": "1.3"}}),
         json!({"type": "Container", "max": {"cpu": "150m", "memory": "1Gi"}, "defaultRequest": {"cpu": "50m"}}),
+        json!({"type": "Container", "default": {"cpu": "100m", "memory": "64Mi"}, "max": {"cpu": "1"}}),
         json!({"type": "Pod", "min": {"memory": "100Mi"}, "maxLimitRequestRatio": {"cpu": "2"}}),
     ];
     for range in items.iter().map(limit_range) {

@@ -1,4 +1,4 @@
-//! What the LimitRange objects in the input ask of a pod and its containers.
+//! What the LimitRange objects of a namespace ask of a pod and its containers.
 
 use serde_json::Value;
 
@@ -156,22 +156,32 @@ impl Rules {
 }
 
 /// An object that names no namespace may be applied to any.
-pub fn limit_ranges_in<'a>(objects: &'a [Object<'a>], namespace: Option<&str>) -> Vec<&'a Object<'a>> {
+pub fn limit_ranges_in<'a>(all: &'a [Object<'a>], namespace: Option<&str>) -> Vec<&'a Object<'a>> {
     let is_near = |object: &Object<'_>| object.namespace().zip(namespace).is_none_or(|(its, wanted)| its == wanted);
-    objects.iter().filter(|object| object.kind == "LimitRange" && is_near(object)).collect()
+    all.iter().filter(|object| is_near(object)).collect()
 }
 
-/// A ratio makes every container set the resource, unless there is a default. `inject` sets only CPU and memory.
-pub fn ratios_on_other_resources(range: &Object<'_>) -> Vec<String> {
-    let mut causes = Vec::new();
-    for item in items(range.at(&["spec", "limits"])).iter().filter(|item| item["type"] == "Container") {
-        for (name, _) in item["maxLimitRequestRatio"].as_object().into_iter().flatten() {
-            let has_default = !item["default"][name].is_null() || !item["max"][name].is_null();
-            if !has_default && name != Resource::Cpu.key() && name != Resource::Memory.key() {
-                let title = range.title();
-                causes.push(format!("{title} refuses the pod unless you add a limit for {name} to the sidecar"));
-            }
+/// How a LimitRange may refuse the pod for a resource such as ephemeral storage. `inject` sets only CPU and memory.
+pub fn risks_of_other_resources(range: &Object<'_>) -> Vec<String> {
+    let of_type = |kind: &'static str| items(range.at(&["spec", "limits"])).iter().filter(move |it| it["type"] == kind);
+    let has_default =
+        |name: &str| of_type("Container").any(|item| !item["default"][name].is_null() || !item["max"][name].is_null());
+    let (title, mut risks) = (range.title(), Vec::new());
+    for name in of_type("Container").flat_map(|item| other_resources(&item["maxLimitRequestRatio"])) {
+        if !has_default(name) {
+            risks.push(format!("{title} refuses the pod unless you add a limit for {name} to the sidecar"));
         }
     }
-    causes
+    for name in of_type("Pod").flat_map(|item| other_resources(&item["max"])).filter(|name| has_default(name)) {
+        risks.push(format!(
+            "{title} gives the sidecar a default limit for {name}, which can take the pod over its maximum; \
+             if so, add a smaller limit to the sidecar"
+        ));
+    }
+    risks
+}
+
+fn other_resources(amounts: &Value) -> impl Iterator<Item = &str> {
+    let names = amounts.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+    names.filter(|name| *name != Resource::Cpu.key() && *name != Resource::Memory.key())
 }

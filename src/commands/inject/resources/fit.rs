@@ -29,10 +29,10 @@ pub struct ResourceRecord {
     pub written: Option<Allocation>,
 }
 
-/// Returns the sidecar's resources, and brings `record` up to date. `objects` is the whole input.
+/// Returns the sidecar's resources, and brings `record` up to date.
 pub fn fit(
     target: &Target<'_>,
-    objects: &[Object<'_>],
+    limit_ranges: &[Object<'_>],
     form: Form,
     flags: &[(Field, Setting)],
     record: &mut ResourceRecord,
@@ -47,7 +47,7 @@ pub fn fit(
         pins.set(*field, *setting);
     }
 
-    let limit_ranges = bounds::limit_ranges_in(objects, target.workload.object.namespace());
+    let limit_ranges = bounds::limit_ranges_in(limit_ranges, target.workload.object.namespace());
     let shape_of = |resource| {
         let rules = Rules::read(&limit_ranges, resource)?;
         Shape::read(spec, resource, rules, form).map_err(|cause| target.about_object(cause))
@@ -65,7 +65,7 @@ pub fn fit(
         Ok(amounts)
     };
     let allocation = Allocation { cpu: fit_one(&shapes[0])?, memory: fit_one(&shapes[1])? };
-    for cause in limit_ranges.iter().flat_map(|range| bounds::ratios_on_other_resources(range)) {
+    for cause in limit_ranges.iter().flat_map(|range| bounds::risks_of_other_resources(range)) {
         warnings.add(target.about_object(cause));
     }
 

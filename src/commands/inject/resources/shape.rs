@@ -17,6 +17,8 @@ use crate::{
 pub struct Needs {
     pub request: u64,
     pub limit: u64,
+    /// A lower limit than this gets a warning.
+    pub enough: u64,
     /// `inject` never chooses a limit below this.
     pub least_limit: u64,
     /// A request that is worked out from a ratio is rounded up to this unit.
@@ -27,9 +29,10 @@ impl Needs {
     /// The benchmarks are the source of these: the row `throttled`, and those on peak memory.
     pub const fn of(resource: Resource) -> Self {
         match resource {
-            Resource::Cpu => Self { request: 1, limit: 250, least_limit: 20, unit: 1 },
+            Resource::Cpu => Self { request: 1, limit: 250, enough: 100, least_limit: 20, unit: 1 },
             Resource::Memory => {
-                Self { request: 8 * MEBIBYTE, limit: 32 * MEBIBYTE, least_limit: 16 * MEBIBYTE, unit: MEBIBYTE }
+                let [request, limit, least_limit] = [8 * MEBIBYTE, 32 * MEBIBYTE, 16 * MEBIBYTE];
+                Self { request, limit, enough: limit, least_limit, unit: MEBIBYTE }
             }
         }
     }
@@ -45,17 +48,22 @@ pub struct Shape {
     pub total: Amounts,
     /// The pod's own `resources`. `None` if it sets none, for any resource.
     pub pod_level: Option<Amounts>,
+    /// The pod has limits of its own, and neither it nor a container names a request for this resource. The API server
+    /// would then make the sidecar's request the pod's, before a LimitRange gives the other containers theirs.
+    pub would_take_the_sidecars_request: bool,
 }
 
 impl Shape {
     pub fn read(spec: &Value, resource: Resource, rules: Rules, form: Form) -> Result<Self, String> {
         let (mut containers, mut running, mut init_peak) = (Vec::new(), Amounts::default(), Amounts::default());
+        let mut any_names_it = false;
         for list in ["initContainers", "containers"] {
             for container in items(&spec[list]).iter().filter(|container| container["name"] != SIDECAR) {
                 let name = container["name"].as_str().unwrap_or_default();
-                let amounts = Amounts::read(&container["resources"], resource)
-                    .map_err(|cause| format!("the container {name}: {cause}"))?
-                    .after_defaults(rules.defaults);
+                let written = Amounts::read(&container["resources"], resource)
+                    .map_err(|cause| format!("the container {name}: {cause}"))?;
+                any_names_it |= written != Amounts::default();
+                let amounts = written.after_defaults(rules.defaults);
                 containers.push(amounts);
                 if list == "containers" || container["restartPolicy"] == "Always" {
                     running = sum(running, amounts);
@@ -67,9 +75,11 @@ impl Shape {
         // An ordinary container starts only when the init containers are done.
         let total = if form.is_ordinary_container() { running } else { larger(running, init_peak) };
         let own = &spec["resources"];
-        let is_set = ["requests", "limits"].iter().any(|list| own[list].as_object().is_some_and(|it| !it.is_empty()));
+        let has = |list: &str| own[list].as_object().is_some_and(|it| !it.is_empty());
         let amounts = Amounts::read(own, resource).map_err(|cause| format!("the pod's resources: {cause}"))?;
-        Ok(Self { resource, rules, containers, total, pod_level: is_set.then_some(amounts) })
+        let pod_level = (has("requests") || has("limits")).then_some(amounts);
+        let would_take_the_sidecars_request = has("limits") && amounts.request.is_none() && !any_names_it;
+        Ok(Self { resource, rules, containers, total, pod_level, would_take_the_sidecars_request })
     }
 
     /// The sidecar's amounts. `verify` tells whether the pod is admitted with them.
@@ -77,7 +87,7 @@ impl Shape {
         let needs = Needs::of(self.resource);
         let is_wanted = match self.pod_level {
             // Inside a pod's own budget, any request of the sidecar could exceed it, or change the pod's class.
-            Some(_) => self.rules.concern_every_container(),
+            Some(_) => self.rules.concern_every_container() && !self.would_take_the_sidecars_request,
             None => self.containers.iter().any(|container| !container.is_nothing()),
         };
         if !is_wanted && !matches!(limit, Setting::Amount(_)) {
@@ -115,7 +125,7 @@ impl Shape {
 
     fn limit(&self, needs: &Needs, set_request: Option<u64>, strict_ratio: Option<Ratio>) -> u64 {
         let most_request = set_request.unwrap_or(self.room_for_requests());
-        let mut most = self.rules.container.max();
+        let mut most = self.rules.container.max().min(self.own_cpu_limit().unwrap_or(u64::MAX));
         most = most.min(strict_ratio.map_or(u64::MAX, |ratio| ratio.most_limit(most_request)));
         let mut least = self.rules.container.min().max(set_request.unwrap_or(0));
         if let Some(pod_limit) = self.pod_level.and_then(|pod| pod.limit) {
@@ -135,6 +145,12 @@ impl Shape {
         let least = ratio.map_or(0, |ratio| ratio.least_request(limit));
         let rounded = least.checked_next_multiple_of(needs.unit).filter(|it| *it <= self.room_for_requests());
         wanted.max(rounded.unwrap_or(least)).min(limit)
+    }
+
+    /// The largest CPU limit of the application's containers. The sidecar should not cost more, and a LimitRange that is
+    /// not in the input allows at least that.
+    fn own_cpu_limit(&self) -> Option<u64> {
+        self.containers.iter().filter_map(|container| container.limit).max().filter(|_| self.resource == Resource::Cpu)
     }
 
     /// If the sidecar is within the ratio for the whole pod, and the application is too, then so is their sum.
@@ -175,7 +191,8 @@ mod tests {
 
     fn cpu_shape(container: Amounts, pod_level: Option<Amounts>) -> Shape {
         let (containers, total) = (vec![container], container);
-        Shape { resource: Resource::Cpu, rules: Rules::default(), containers, total, pod_level }
+        let (resource, rules) = (Resource::Cpu, Rules::default());
+        Shape { resource, rules, containers, total, pod_level, would_take_the_sidecars_request: false }
     }
 
     proptest! {

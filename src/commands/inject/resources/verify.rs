@@ -16,6 +16,10 @@ pub fn refusal(shape: &Shape, written: Amounts) -> Option<String> {
         (format!("{bound} for each container"), "change the LimitRange, or ")
     } else if let Some(bound) = newly_broken_pod_bound(shape, sidecar) {
         (format!("{bound} for the whole pod"), "change the LimitRange or the application's resources, or ")
+    } else if sets_the_pods_request(shape, written) && shape.total.request.is_some() {
+        let cause =
+            "the pod would request only as much as the sidecar, though a LimitRange adds to its other containers";
+        (cause.to_owned(), "give the pod requests of its own, or ")
     } else if sidecar.request.unwrap_or(0) > shape.room_for_requests() {
         let room = resource.format(shape.room_for_requests());
         (format!("the pod's own resources leave {room} for its request"), "raise the pod's resources, or ")
@@ -41,19 +45,20 @@ pub fn risks(shape: &Shape, written: Amounts, is_guaranteed: bool) -> Vec<String
     let sidecar = written.after_defaults(shape.rules.defaults);
     let [request_flag, limit_flag] = Field::pair(resource).map(Field::name);
     let mut risks = Vec::new();
-    if (is_guaranteed && !sidecar.is_guaranteed()) || takes_the_pods_request(shape, sidecar) {
+    let has_a_pod_limit = shape.pod_level.is_some_and(|pod| pod.limit.is_some());
+    if (is_guaranteed && !sidecar.is_guaranteed()) || (has_a_pod_limit && sets_the_pods_request(shape, written)) {
         risks.push(format!(
             "the sidecar's {} can make a Guaranteed pod Burstable; \
              to let inject choose, pass --{request_flag} auto --{limit_flag} auto",
             describe(resource, sidecar)
         ));
     }
-    if let Some(limit) = sidecar.limit.filter(|limit| (1..needs.limit).contains(limit)) {
+    if let Some(limit) = sidecar.limit.filter(|limit| (1..needs.enough).contains(limit)) {
         let effect = match resource {
             Resource::Cpu => "can slow the pod's start",
             Resource::Memory => "can get it killed when a source is large",
         };
-        let (limit, usual) = (resource.format(limit), resource.format(needs.limit));
+        let (limit, usual) = (resource.format(limit), resource.format(needs.enough));
         risks.push(format!("the sidecar's {resource} limit of {limit} {effect}; {usual} is enough"));
     }
     if let Some(pod_limit) = shape.pod_level.and_then(|pod| pod.limit).filter(|_| resource == Resource::Memory)
@@ -69,9 +74,8 @@ pub fn risks(shape: &Shape, written: Amounts, is_guaranteed: bool) -> Vec<String
 }
 
 /// A pod that sets only a limit requests as much, unless a container has a request. Then it requests their sum.
-fn takes_the_pods_request(shape: &Shape, sidecar: Amounts) -> bool {
-    let has_only_a_limit = shape.pod_level.is_some_and(|pod| pod.request.is_none() && pod.limit.is_some());
-    has_only_a_limit && shape.total.request.is_none() && sidecar.request.is_some()
+fn sets_the_pods_request(shape: &Shape, written: Amounts) -> bool {
+    shape.would_take_the_sidecars_request && written != Amounts::default()
 }
 
 fn describe(resource: Resource, amounts: Amounts) -> String {
