@@ -49,11 +49,16 @@ fn holder(app: &App) -> Result<Value, String> {
 /// Waits until a pod has a turn and has reloaded. Returns it, and the other pods.
 #[track_caller]
 fn holder_and_rest(app: &App, page: &str) -> (Pod, Vec<Pod>) {
+    holder_and_rest_of(app, |pod| serves(pod, page))
+}
+
+#[track_caller]
+fn holder_and_rest_of(app: &App, is_awaited: impl Fn(&Pod) -> bool) -> (Pod, Vec<Pod>) {
     until("a pod has reloaded in its turn", || {
         let holder = holder(app)?;
         let (mut it, rest): (Vec<_>, _) =
             app.pods().into_iter().partition(|pod| holder == format!("pod/{}", pod.name()));
-        Ok((it.pop().filter(|pod| serves(pod, page)).ok_or(format!("the holder is {holder}"))?, rest))
+        Ok((it.pop().filter(&is_awaited).ok_or(format!("the holder is {holder}"))?, rest))
     })
 }
 
@@ -151,12 +156,32 @@ fn deleting_the_failed_pod_costs_no_second_replica_and_does_not_block_the_fix() 
     let (failed, rest) = failed_and_rest(&app, &["it is not Ready"]);
     app.annotate("reroll/settle", "1s");
     app.delete(&format!("pod/{}", failed.name()));
+    app.expect_event("ReloadFailed", &["it started with that config"]);
+    assert!(serves(&rest[0], "one"));
+
+    let (replacement, _) = holder_and_rest_of(&app, |_| true);
+    serve(&app, "return 503;");
+    until("the replacement has tried the edit", || ensure(replacement.logs("app")?.contains("\" 503 "), "it has not"));
+    rest[0].expect_hold("halted");
+    assert!(serves(&rest[0], "one"));
+    serve(&app, "return 200 two;");
+    expect_all_to_serve(|| app.pods(), "two");
+    app.settle();
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn scaling_the_failed_pod_away_costs_no_second_replica() {
+    let app = replicas_of_nginx(2, "10s").deploy();
+    serve(&app, BROKEN);
+    let (_, rest) = failed_and_rest(&app, &["it is not Ready"]);
+    app.annotate("reroll/settle", "1s");
+    app.scale(1);
     // No condition shows that the failed pod has been silent for long enough to lose its turn.
     std::thread::sleep(std::time::Duration::from_secs(36));
     assert!(serves(&rest[0], "one"));
     serve(&app, "return 200 two;");
     expect_all_to_serve(|| app.pods(), "two");
-    app.settle();
 }
 
 #[test]

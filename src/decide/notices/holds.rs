@@ -73,7 +73,7 @@ impl HeldChange<'_> {
             Hold::Undone => {
                 let advice = format!(
                     "The rollout for it was undone, so the pods still run the old config. reroll tries again at {until}. \
-                     Revert the config, or roll now with: {kubectl} rollout restart {workload}"
+                     Revert the config. Or, if it is not at fault, roll now with: {kubectl} rollout restart {workload}"
                 );
                 (Reason::RolloutBlocked, advice)
             }

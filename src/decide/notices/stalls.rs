@@ -39,8 +39,8 @@ pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, names: &Na
         Stall::NoProgress => {
             let (updated, ready) = (workload.status.updated_replicas, workload.status.ready_replicas);
             let message = format!(
-                "The rollout of {name} has stopped making progress: {updated} of {} pods are updated and {ready} are \
-                 Ready. {} See why with: {kubectl} get pods",
+                "The rollout of {name} has stopped making progress: {updated} of {} pods are updated. Counting old \
+                 ones, {ready} are Ready. {} See why with: {kubectl} get pods",
                 workload.replicas(),
                 way_out(kind, workload)
             );

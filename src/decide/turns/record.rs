@@ -30,8 +30,8 @@ pub struct Turn {
     /// For a reload: what changed, in words.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub changes: String,
-    /// For a reload: how many replicas were not Ready before it.
-    pub unready: u32,
+    /// For a reload: how many replicas were Ready before it.
+    pub ready: u32,
     /// For a rollout: the pod template that it is to replace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<Digest>,

@@ -46,6 +46,9 @@ impl ReloadTurns {
 
         let Some(own) = &view.own else {
             view.hold = hold_without_a_turn(&record, from, assessment);
+            if let Some(proposal) = self.take_over(&record, from, assessment, alarm) {
+                return (view, Some(proposal));
+            }
             let wants_a_turn = view.hold.is_some() && !assessment.decision.reloads.is_empty();
             return (view, wants_a_turn.then(|| take(record, from, assessment)).flatten());
         };
@@ -55,8 +58,34 @@ impl ReloadTurns {
         (view, proposal)
     }
 
+    /// A pod that has replaced a failed one, and is not Ready with the same config, takes over the failure. So a further
+    /// edit goes to it first, and costs no healthy replica.
+    fn take_over(
+        &self,
+        record: &TurnRecord,
+        from: Standpoint<'_>,
+        assessment: &Assessment,
+        alarm: &mut Alarm,
+    ) -> Option<Proposal> {
+        let pod = from.known.pod;
+        if pod.is_ready() || pod.metadata.deletion_timestamp.is_some() || !assessment.work.changes.is_empty() {
+            return None;
+        }
+        let mut failed = record.turns.iter().filter(|turn| turn.failure().is_some());
+        let abandoned =
+            failed.find(|turn| turn.checksum == assessment.checksum && self.queue.is_silent(turn, alarm))?;
+        let turn = Turn {
+            uid: pod.metadata.uid.clone(),
+            holder: format!("pod/{}", pod.metadata.name),
+            state: TurnState::Failed("it started with that config, and is not Ready".to_owned()),
+            ..abandoned.clone()
+        };
+        let rivals = from.workload().map_or(1, Workload::replicas);
+        Some(Proposal { record: record.clone().without(&abandoned.uid).with_new(turn), rivals, expects: None })
+    }
+
     /// A silent holder loses its turn. If it had failed, the config may still be bad, so there must be a sign that it
-    /// is not: a further edit, or a Ready pod in the holder's place.
+    /// is not: a further edit, or a Ready pod in the holder's place. A scale-down is none, though it leaves all pods Ready.
     fn without_abandoned_turns(
         &mut self,
         mut record: TurnRecord,
@@ -64,8 +93,8 @@ impl ReloadTurns {
         assessment: &Assessment,
         alarm: &mut Alarm,
     ) -> TurnRecord {
-        let unready_before = record.turns.iter().filter(|turn| turn.failure().is_some()).map(|turn| turn.unready).min();
-        let is_as_ready = unready_before.is_some_and(|before| unready_replicas(from) <= before);
+        let ready_before = record.turns.iter().filter(|turn| turn.failure().is_some()).map(|turn| turn.ready).max();
+        let is_as_ready = ready_before.is_some_and(|before| ready_replicas(from) >= before);
         self.recovered_since = is_as_ready.then(|| self.recovered_since.unwrap_or(alarm.now));
         let has_recovered = self.recovered_since.is_some_and(|since| alarm.is_due(since + from.settle()));
         record.turns.retain(|turn| {
@@ -102,12 +131,12 @@ fn take(record: TurnRecord, from: Standpoint<'_>, assessment: &Assessment) -> Op
         holder: format!("pod/{}", pod.metadata.name),
         checksum: assessment.checksum.clone(),
         changes: changes::describe(&work.changes, &work.authors),
-        unready: unready_replicas(from),
+        ready: ready_replicas(from).min(replicas),
         ..Turn::default()
     };
     Some(Proposal { record: record.with_new(turn), rivals: replicas, expects: None })
 }
 
-fn unready_replicas(from: Standpoint<'_>) -> u32 {
-    from.workload().map_or(0, |workload| workload.replicas().saturating_sub(workload.status.ready_replicas))
+fn ready_replicas(from: Standpoint<'_>) -> u32 {
+    from.workload().map_or(0, |workload| workload.status.ready_replicas)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::world::{Member, Mode, Quality, SETTLE, Set, World, revision_of};
+use super::world::{Member, Mode, Quality, SETTLE, Set, Value, World, revision_of};
 use crate::{
     decide::simulation::time::{Period, TICK, seconds},
     model::clock::Time,
@@ -19,6 +19,8 @@ pub struct Referee {
     unready_at: BTreeMap<String, Time>,
     /// When each pod's sidecar was last out of action. Such a pod may lose its turn.
     out: BTreeMap<String, Period>,
+    /// The live config, if it has broken a pod in its turn, and since when the Lease says so.
+    known_to_break: Option<(Value, Time)>,
     pub turns: u64,
     pub failures: u64,
 }
@@ -67,6 +69,10 @@ impl Referee {
         if let Some((other, _)) = others.iter().find(|(_, it)| has_failed(it) && !was_out_since(pod, it.began)) {
             return Err(format!("{pod} reloaded after {other} had failed"));
         }
+        let is_known = |(value, since): (Value, Time)| value == world.value && since + SLACK < world.now;
+        if self.known_to_break.is_some_and(is_known) && self.out.is_empty() {
+            return Err(format!("{pod} reloaded a config that had broken a pod which is now gone"));
+        }
         self.unsettled.insert(pod.to_owned(), Unsettled { began: world.now, has_refused, ..Unsettled::default() });
         self.turns += 1;
         Ok(())
@@ -76,10 +82,22 @@ impl Referee {
         self.out.get(pod).is_some_and(|out| out.from <= unready_at + SLACK && now <= out.to + SLACK)
     }
 
+    fn note_a_config_that_breaks(&mut self, world: &World) {
+        self.known_to_break.take_if(|(value, _)| *value != world.value);
+        let has_failed_on_it = |member: &Member| {
+            let turn = world.lease.record.turn_of(member.uid());
+            member.value == Some(world.value) && turn.is_some_and(|turn| turn.failure().is_some())
+        };
+        if world.value.1 == Quality::Breaks && world.members().any(has_failed_on_it) {
+            self.known_to_break.get_or_insert((world.value, world.now));
+        }
+    }
+
     pub fn tick(&mut self, world: &World) {
         for member in world.members().filter(|member| !member.object.is_ready()) {
             self.unready_at.insert(member.uid().to_owned(), world.now);
         }
+        self.note_a_config_that_breaks(world);
         self.unsettled.retain(|name, it| {
             let is_well = match world.mode {
                 Mode::Group => {
