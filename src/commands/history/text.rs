@@ -18,7 +18,12 @@ pub fn render(history: &History) -> String {
     lines.push(String::new());
     lines.extend(undo_warnings(&history.rollouts));
     if history.forgotten > 0 {
-        let limit = history.revision_history_limit.map(|limit| format!(" (revisionHistoryLimit is {limit})"));
+        // A StatefulSet or DaemonSet that goes back to a template also loses a record, since it reuses the revision.
+        let is_reached = |limit: &u64| history.rollouts.len() as u64 > *limit;
+        let limit = history
+            .revision_history_limit
+            .filter(is_reached)
+            .map(|limit| format!(" (revisionHistoryLimit is {limit})"));
         let (count, limit) = (history.forgotten, limit.unwrap_or_default());
         lines.push(format!("Kubernetes has no record of {count} of the rollouts{limit}."));
     }

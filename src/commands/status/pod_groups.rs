@@ -61,7 +61,7 @@ fn judge(
             let is_old = hold.as_deref() == Some(Hold::OldTemplate.name());
             let (state, detail) = match hold {
                 Some(_) if is_old && failures.is_empty() && facts.workload.replaces(name) => {
-                    (State::Rolling, Some("the rollout is under way, and will replace the pod".to_owned()))
+                    (State::Rolling, Some(describe_replacement(name, facts)))
                 }
                 Some(hold) if hold == Hold::Turn.name() => (State::Rolling, holds::explain(hold, None, &[])),
                 // The workload's failure has the whole story.
@@ -78,6 +78,15 @@ fn judge(
         Ok(_) if is_failing => pod(State::Failing, None),
         Ok(_) => pod(State::Current, None),
     }
+}
+
+/// A pod that is not Ready may only be slow, so it is no failure before the progress deadline.
+fn describe_replacement(name: &str, facts: &WorkloadFacts) -> String {
+    if facts.workload.is_ordered() && facts.pod(name).is_some_and(|pod| !pod.is_ready()) {
+        let kubectl = facts.workload.kubectl();
+        return format!("the rollout waits until it is Ready. If it will not be: {kubectl} delete pod {name}");
+    }
+    "the rollout is under way, and will replace the pod".to_owned()
 }
 
 /// Merges the pods that are alike, and puts the worst first.

@@ -123,10 +123,7 @@ impl Rollout<'_> {
 
     /// If so, a failing pod of an old template needs no help: the rollout under way may be its fix.
     fn replaces_unhealthy_old_pods(&self) -> bool {
-        // An ordered StatefulSet replaces no pod until all of its pods are Ready.
-        let is_ordered = self.workload.kind == Some(WorkloadKind::StatefulSet)
-            && self.workload.json["spec"]["podManagementPolicy"] != "Parallel";
-        self.workload.updates_by_itself() && !is_ordered
+        self.workload.updates_by_itself() && !self.workload.is_ordered()
     }
 
     /// How long a rollout may make no progress. Only a Deployment has a field for it; the others use the sidecar's.

@@ -119,6 +119,11 @@ impl LiveWorkload {
         self.updates_by_itself() && index.is_none_or(|index| index >= self.partition())
     }
 
+    /// An ordered StatefulSet replaces no pod until all of its pods are Ready.
+    pub fn is_ordered(&self) -> bool {
+        self.kind == Some(WorkloadKind::StatefulSet) && self.json["spec"]["podManagementPolicy"] != "Parallel"
+    }
+
     /// Whether Kubernetes has yet to replace some pods with those of the current template, and will.
     pub fn is_replacing_pods(&self) -> bool {
         let (object, status) = (&self.object, &self.json["status"]);

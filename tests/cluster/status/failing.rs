@@ -109,6 +109,21 @@ fn a_rollout_whose_pods_never_get_ready_is_failing(spec: Spec) {
     expect_failing(&app, "neverReady", &["not Ready within 10s", "unready status: [app]", "describe pod"]);
 }
 
+in_shapes!(an_old_pod_that_holds_up_the_fix_is_named_before_the_deadline: statefulset_env);
+fn an_old_pod_that_holds_up_the_fix_is_named_before_the_deadline(spec: Spec) {
+    let app = spec.breakable().deploy();
+    app.set("a", "broken");
+    until("the broken pod runs", || {
+        let pod = app.pod();
+        ensure(pod.readings()? == ["broken"] && pod.start_is_past(), "it does not")
+    });
+    app.set("a", "mended");
+    until("status says which pod to delete", || {
+        let (_, printed) = status(&["-n", &app.name]);
+        ensure(printed.contains("the rollout waits until it is Ready") && printed.contains("delete pod app-0"), printed)
+    });
+}
+
 in_shapes!(a_rollout_that_waits_for_a_pod_that_never_goes_is_failing: statefulset_env);
 fn a_rollout_that_waits_for_a_pod_that_never_goes_is_failing(spec: Spec) {
     let app = spec.sidecar_env("REROLL_PROGRESS_DEADLINE", "5s").deploy();
