@@ -1,4 +1,4 @@
-//! The post-renderer plugin under the real Helm. tests/cluster/helm_releases.rs installs releases with it.
+//! The post-renderer plugin under the real Helm. `tests/cluster/helm_releases.rs` installs releases with it.
 
 use super::{
     tools::{CHART, Helm},

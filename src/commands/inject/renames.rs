@@ -65,10 +65,10 @@ impl<'a> RenamedSource<'a> {
     }
 }
 
-fn check_annotations(target: &Target<'_>, renames: &[&RenamedSource<'_>]) -> Result<(), Error> {
+fn check_annotations(target: &Target<'_>, nearby: &[&RenamedSource<'_>]) -> Result<(), Error> {
     for named in named_in_annotations(target) {
         let is_it = |renamed: &&&RenamedSource<'_>| renamed.source.kind == named.kind && renamed.was_named(&named.name);
-        let Some(renamed) = renames.iter().find(is_it) else { continue };
+        let Some(renamed) = nearby.iter().find(is_it) else { continue };
         let mut fixes = Vec::new();
         fixes.extend(renamed.gets_hash.then(|| "set disableNameSuffixHash on its generator".to_owned()));
         fixes.extend((renamed.source != named).then(|| format!("write {}", renamed.source)));

@@ -89,7 +89,7 @@ impl<'a> Install<'a> {
             let id = Id { namespace: namespace.clone(), title: object.title() };
             let is_planned = source_of(&object).is_some() || object.template_path().is_some();
             if is_planned || Producer::of(&object).is_some() {
-                check_is_in_one_file(&object, *files.entry(id.clone()).or_insert(object.document.file.as_str()))?;
+                check_is_in_one_file(&object, files.entry(id.clone()).or_insert(object.document.file.as_str()))?;
             }
             if let Some(source) = source_of(&object) {
                 let content = Content::read(&object, source.kind)?;
