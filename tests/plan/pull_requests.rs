@@ -57,13 +57,13 @@ fn an_empty_side_is_a_new_or_removed_application_and_gets_a_warning() {
 
 #[test]
 fn fail_on_fails_only_for_the_outcomes_that_it_names_and_still_prints_the_plan() {
-    let (plain, suspended) = (auto(), auto_with("reroll/suspend", "true"));
+    let (usual, suspended) = (auto(), auto_with("reroll/suspend", "true"));
     let (code, plan, error) = result(&suspended.injected(), &edited(&suspended), &["--fail-on", "held"]);
     assert!(code == 1 && plan.starts_with("deployment/app is held (suspended)"), "{plan}");
     assert_eq!(error, "error: deployment/app has an outcome that --fail-on names\n");
     assert_eq!(result(&suspended.injected(), &edited(&suspended), &[]).0, 0);
     for (outcomes, code) in [("held", 0), ("held,restart", 1), ("hold", 2)] {
-        assert_eq!(result(&plain.injected(), &edited(&plain), &["--fail-on", outcomes]).0, code, "{outcomes}");
+        assert_eq!(result(&usual.injected(), &edited(&usual), &["--fail-on", outcomes]).0, code, "{outcomes}");
     }
 }
 
