@@ -39,7 +39,7 @@ fn the_sidecar_follows_the_applications_shape() {
         (auto(), "-/- -/-"),
         (burstable(), "1m/- 8Mi/32Mi"),
         (guaranteed(), "250m/250m 32Mi/32Mi"),
-        (sized(&json!({"limits": {"cpu": "150m", "memory": "1Gi"}})), "150m/150m 32Mi/32Mi"),
+        (sized(&json!({"limits": {"cpu": "150m", "memory": "1Gi"}})), "250m/250m 32Mi/32Mi"),
         (sized(&limited), "125m/250m 16Mi/32Mi"),
         (with_pod(burstable(), &json!({"resources": {"limits": {"cpu": 1}}})), "-/- -/-"),
     ] {

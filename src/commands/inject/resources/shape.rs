@@ -17,8 +17,6 @@ use crate::{
 pub struct Needs {
     pub request: u64,
     pub limit: u64,
-    /// A lower limit than this gets a warning.
-    pub enough: u64,
     /// `inject` never chooses a limit below this.
     pub least_limit: u64,
     /// A request that is worked out from a ratio is rounded up to this unit.
@@ -29,10 +27,10 @@ impl Needs {
     /// The benchmarks are the source of these: the row `throttled`, and those on peak memory.
     pub const fn of(resource: Resource) -> Self {
         match resource {
-            Resource::Cpu => Self { request: 1, limit: 250, enough: 100, least_limit: 20, unit: 1 },
+            Resource::Cpu => Self { request: 1, limit: 250, least_limit: 20, unit: 1 },
             Resource::Memory => {
                 let [request, limit, least_limit] = [8 * MEBIBYTE, 32 * MEBIBYTE, 16 * MEBIBYTE];
-                Self { request, limit, enough: limit, least_limit, unit: MEBIBYTE }
+                Self { request, limit, least_limit, unit: MEBIBYTE }
             }
         }
     }
@@ -125,7 +123,7 @@ impl Shape {
 
     fn limit(&self, needs: &Needs, set_request: Option<u64>, strict_ratio: Option<Ratio>) -> u64 {
         let most_request = set_request.unwrap_or(self.room_for_requests());
-        let mut most = self.rules.container.max().min(self.own_cpu_limit().unwrap_or(u64::MAX));
+        let mut most = self.rules.container.max();
         most = most.min(strict_ratio.map_or(u64::MAX, |ratio| ratio.most_limit(most_request)));
         let mut least = self.rules.container.min().max(set_request.unwrap_or(0));
         if let Some(pod_limit) = self.pod_level.and_then(|pod| pod.limit) {
@@ -145,12 +143,6 @@ impl Shape {
         let least = ratio.map_or(0, |ratio| ratio.least_request(limit));
         let rounded = least.checked_next_multiple_of(needs.unit).filter(|it| *it <= self.room_for_requests());
         wanted.max(rounded.unwrap_or(least)).min(limit)
-    }
-
-    /// The largest CPU limit of the application's containers. The sidecar should not cost more, and a LimitRange that is
-    /// not in the input allows at least that.
-    fn own_cpu_limit(&self) -> Option<u64> {
-        self.containers.iter().filter_map(|container| container.limit).max().filter(|_| self.resource == Resource::Cpu)
     }
 
     /// If the sidecar is within the ratio for the whole pod, and the application is too, then so is their sum.

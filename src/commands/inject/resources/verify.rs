@@ -53,12 +53,12 @@ pub fn risks(shape: &Shape, written: Amounts, is_guaranteed: bool) -> Vec<String
             describe(resource, sidecar)
         ));
     }
-    if let Some(limit) = sidecar.limit.filter(|limit| (1..needs.enough).contains(limit)) {
+    if let Some(limit) = sidecar.limit.filter(|limit| (1..needs.limit).contains(limit)) {
         let effect = match resource {
             Resource::Cpu => "can slow the pod's start",
             Resource::Memory => "can get it killed when a source is large",
         };
-        let (limit, usual) = (resource.format(limit), resource.format(needs.enough));
+        let (limit, usual) = (resource.format(limit), resource.format(needs.limit));
         risks.push(format!("the sidecar's {resource} limit of {limit} {effect}; {usual} is enough"));
     }
     if let Some(pod_limit) = shape.pod_level.and_then(|pod| pod.limit).filter(|_| resource == Resource::Memory)
