@@ -93,6 +93,7 @@ fn only_our_two_annotations_can_be_patched(spec: Spec) {
     for patch in changes_to_the_spec.iter().chain(&changes_to_metadata()) {
         holder.expect_refused(&path, patch);
     }
+    app.patch_spec(&json!({"template": {"metadata": {"annotations": null}}}));
     let ours = &checksum()["spec"]["template"]["metadata"]["annotations"];
     holder.expect_allowed(&path, &json!([{"op": "add", "path": "/spec/template/metadata/annotations", "value": ours}]));
 

@@ -143,8 +143,9 @@ fn a_rollout_outwaits_a_webhook_that_hangs_and_fails_open() {
 fn a_pod_patch_and_an_event_outwait_webhooks_that_hang_and_fail_open() {
     let app = Spec::shaped("deployment_volume").signalled().annotate("reroll/fast-sync", "true").deploy();
     let webhooks = [Webhook::hanging(&app, "UPDATE", "pods"), Webhook::hanging(&app, "CREATE", "events")];
-    app.set("a", "2");
     until("the pod is patched", || {
+        // If the kubelet happens to bring an edit by itself, no patch is needed for it.
+        app.set("a", &app.pod().readings()?.len().to_string().repeat(2));
         ensure(app.pod().0["metadata"]["annotations"]["reroll/sync"].is_string(), "it is not")
     });
     app.expect_event("Reloaded", &[]);

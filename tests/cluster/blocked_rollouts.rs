@@ -109,7 +109,8 @@ fn kubectl_rollout_undo_is_not_fought(spec: Spec) {
 in_shapes!(a_tool_that_reverts_the_patch_is_not_fought: deployment_env, daemonset_env);
 fn a_tool_that_reverts_the_patch_is_not_fought(spec: Spec) {
     let app = start_a_doomed_rollout(spec);
-    app.patch_spec(&json!({"template": {"metadata": {"annotations": null}}}));
+    let unstamped = json!({"reroll/checksum": null, "reroll/last-change": null});
+    app.patch_spec(&json!({"template": {"metadata": {"annotations": unstamped}}}));
     expect_no_fight(&app);
 }
 

@@ -169,8 +169,10 @@ fn a_rollout_changes_two_annotations_and_nothing_else() {
     app.expect_rollouts(1);
 
     let mut after = app.live();
-    let written = after["spec"]["template"]["metadata"].as_object_mut().unwrap().remove("annotations").unwrap();
-    assert_eq!(written.as_object().unwrap().keys().collect::<Vec<_>>(), ["reroll/checksum", "reroll/last-change"]);
+    let annotations = after["spec"]["template"]["metadata"]["annotations"].as_object_mut().unwrap();
+    for written in ["reroll/checksum", "reroll/last-change"] {
+        assert!(annotations.remove(written).is_some(), "{written} is missing");
+    }
     assert_eq!(after["spec"], before["spec"]);
     assert!(after["metadata"]["managedFields"].to_string().contains(r#""manager":"reroll""#));
     text(&app.last_change()["time"]).parse::<jiff::Timestamp>().unwrap();

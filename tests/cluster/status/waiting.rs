@@ -49,6 +49,9 @@ fn kubeconfig_via(proxy: &Proxy, folder: &Folder, app: &App) -> String {
 fn waiting_lasts_from_before_the_sidecars_see_an_edit_until_the_rollout_is_complete() {
     let proxy = Proxy::start();
     let app = Spec::new().replicas(2).annotate("reroll/debounce", "3s").via(&proxy).deploy();
+    // The rollout must outlast a look that hangs on a starting pod, and the pause after it.
+    app.patch_spec(&json!({"minReadySeconds": 11}));
+    app.settle();
     proxy.freeze_watch_of("configmaps");
     app.set("a", "2");
     expect(status(&["-n", &app.name]), 0, &[": current"]);
