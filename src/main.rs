@@ -3,6 +3,7 @@
 mod argocd;
 mod cli;
 mod commands;
+mod controller;
 mod decide;
 mod k8s;
 mod manifest;

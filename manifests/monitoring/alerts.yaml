@@ -58,25 +58,25 @@ spec:
         count by (namespace, workload) (
           (time() - reroll_stale_since_seconds > 900) and reroll_stale == 1
           # The workload's owner asked for the hold, or a large refresh takes its time.
-          unless on (namespace, pod)
+          unless on (namespace, workload, pod)
             max_over_time(reroll_held{reason=~"window|suspended|paused|report|refreshing"}[15m]) == 1
           # Another alert reports it.
-          unless on (namespace, pod)
+          unless on (namespace, workload, pod)
             max_over_time(reroll_held{reason=~"config_invalid|halted|group_halted|restart_loop"}[15m]) == 1
           unless on (namespace, workload) max_over_time(reroll_rollout_failed[15m]) == 1
           unless on (namespace, workload) max_over_time(reroll_turn_failed[15m]) == 1
           # The Pod waits for its turn, and other replicas are still reloading.
-          unless on (namespace, pod) (
+          unless on (namespace, workload, pod) (
             max_over_time(reroll_held{reason="turn"}[15m]) == 1
             and on (namespace, workload) time() - reroll_last_reload_seconds < 900
           )
           # The Pod waits for its group, and a workload is still rolling. If that one is stuck, it has its own alert.
-          unless on (namespace, pod) (
+          unless on (namespace, workload, pod) (
             max_over_time(reroll_held{reason="group"}[15m]) == 1
             and on (namespace) max_over_time(reroll_held{reason="old_template"}[15m]) == 1
           )
           # The Pod waits to be replaced, and other stale replicas are still going away.
-          unless on (namespace, pod) (
+          unless on (namespace, workload, pod) (
             reroll_held{reason="old_template"} == 1
             and on (namespace, workload) (max_over_time(reroll_stale[15m]) == 1 unless reroll_stale == 1)
           )

@@ -40,6 +40,8 @@ pub struct Args {
     skip_unrelated: bool,
     #[command(flatten)]
     folders: FolderFlags,
+    #[command(flatten)]
+    form: super::form::FormFlags,
     /// Manifest files, values files of the argo-cd Helm chart, or folders of them. Use - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -55,7 +57,7 @@ enum Format {
 
 pub fn run(args: &Args) -> ExitCode {
     let input = CheckInput::read(&args.files, args.folders.recursive, args.skip_unrelated);
-    let outcome = match input.map_err(check::Error::from).and_then(|input| check::examine(&input)) {
+    let outcome = match input.map_err(check::Error::from).and_then(|input| check::examine(&input, args.form.form())) {
         Ok(outcome) => outcome,
         Err(error) => {
             if args.output == Format::Github {

@@ -2,7 +2,9 @@
 
 mod check;
 mod cluster;
+mod controller;
 mod folders;
+mod form;
 mod history;
 mod inject;
 mod logging;
@@ -33,6 +35,8 @@ enum Command {
     // In the help, it would look like the command for pipelines, which is `status --wait`.
     #[command(hide = true)]
     Wait(run::State),
+    /// Run the controller: one process for the annotated workloads that have no sidecar
+    Controller(Box<controller::Args>),
     /// Add the sidecar and its permissions to the annotated workloads in a manifest
     Inject(inject::Args),
     /// Find mistakes in Argo CD's settings and in reroll's annotations
@@ -72,6 +76,7 @@ pub fn main() -> ExitCode {
     };
     match command {
         Command::Run(args) => run::run(*args, Vec::new()),
+        Command::Controller(args) => controller::run(*args),
         Command::Wait(state) => run::wait(&state),
         Command::Completions { shell } => {
             let script = completion_script(shell, if is_plugin { plugin::PLUGIN } else { "reroll" });

@@ -46,6 +46,8 @@ pub struct Args {
     fail_on: Vec<Effect>,
     #[command(flatten)]
     folders: FolderFlags,
+    #[command(flatten)]
+    form: super::form::FormFlags,
     /// When you would apply the change, such as 2030-01-31T22:00:00Z. It matters only for reroll/window [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<jiff::Timestamp>,
@@ -86,7 +88,7 @@ fn make(args: &Args) -> Result<Plan, Box<dyn Error>> {
     if old.is_empty() && new.is_empty() {
         return Err("neither OLD nor NEW holds manifests; if commands made them, see whether those failed".into());
     }
-    Ok(plan::plan(&old, &new, args.at.map_or_else(Time::now, Time))?)
+    Ok(plan::plan(&old, &new, args.form.form(), args.at.map_or_else(Time::now, Time))?)
 }
 
 fn print(plan: &Plan, format: Format) -> Result<(), Box<dyn Error>> {

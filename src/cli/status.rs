@@ -3,6 +3,7 @@
 use std::{process::ExitCode, time::Duration};
 
 use super::cluster::{ClusterArgs, block_on, print};
+use crate::commands::cluster::Name;
 use crate::{
     commands::{
         cluster::{Answer, printable},
@@ -42,6 +43,9 @@ pub struct Args {
     all_namespaces: bool,
     #[command(flatten)]
     cluster: ClusterArgs,
+    /// Where reroll controller runs [default: wherever you may list its pods]
+    #[arg(long, env = "REROLL_CONTROLLER_NAMESPACE", value_name = "NAME")]
+    controller_namespace: Option<Name>,
     /// Wait until every pod has the live config and is Ready, or until waiting cannot help
     #[arg(long)]
     wait: bool,
@@ -61,8 +65,12 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    let query =
-        Query { targets: args.targets.clone(), selector: args.selector.clone(), all_namespaces: args.all_namespaces };
+    let query = Query {
+        targets: args.targets.clone(),
+        selector: args.selector.clone(),
+        all_namespaces: args.all_namespaces,
+        controller_namespace: args.controller_namespace.clone(),
+    };
     let is_well = if args.wait { wait_and_print(args, &query) } else { look_and_print(args, &query) };
     match is_well {
         Ok(true) => ExitCode::SUCCESS,

@@ -25,12 +25,32 @@ pub struct WorkloadManifest<'a> {
     pub annotations: Annotations,
     pub template_annotations: Annotations,
     pub spec: PodSpec,
+    /// The Argo Rollout that runs this Deployment's template, through its `workloadRef`.
+    pub borrower: Option<Object<'a>>,
+}
+
+/// The name of the Deployment from which an Argo Rollout takes its template.
+pub fn lender_of<'a>(object: &Object<'a>) -> Option<&'a str> {
+    let is_a_rollout = WorkloadKind::of(object.api_version(), object.kind) == Some(WorkloadKind::Rollout);
+    let reference = object.at(&["spec", "workloadRef"]);
+    reference["name"].as_str().filter(|_| is_a_rollout && reference["kind"] == "Deployment")
+}
+
+/// Whether `rollout` takes its template from `deployment`.
+pub fn borrows(rollout: &Object<'_>, deployment: &Object<'_>) -> bool {
+    let namespaces = rollout.namespace().zip(deployment.namespace());
+    deployment.kind == "Deployment"
+        && lender_of(rollout).is_some_and(|name| Some(name) == deployment.name())
+        && namespaces.is_none_or(|(one, other)| one == other)
 }
 
 /// The names of the settings, reroll's or a peer's, among the annotations of the metadata under `path`.
 pub fn settings_at<'a>(object: &Object<'a>, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
     let annotations = object.at(path)["metadata"]["annotations"].as_object().into_iter().flatten();
-    annotations.map(|(name, _)| name.as_str()).filter(|name| policy::is_setting(name))
+    let is_a_source = ["ConfigMap", "Secret"].contains(&object.kind);
+    let is_for_pods =
+        move |name: &&str| policy::is_setting(name) && !(is_a_source && *name == policy::audience::ALLOW_NAMESPACES);
+    annotations.map(|(name, _)| name.as_str()).filter(is_for_pods)
 }
 
 /// The path of the object whose metadata the sidecar reads: the workload if reroll can roll it, else the pod.
@@ -85,7 +105,27 @@ impl<'a> WorkloadManifest<'a> {
             annotations: object.strings(&[owner_path, ANNOTATIONS].concat()),
             template_annotations: object.strings(&[template_path, ANNOTATIONS].concat()),
             spec: spec.unwrap_or_default(),
+            borrower: None,
         })
+    }
+
+    /// Notes which of the `objects` runs its template, if one does. That one's settings win.
+    pub fn find_its_borrower<'o>(&mut self, objects: impl IntoIterator<Item = &'o Object<'a>>)
+    where
+        'a: 'o,
+    {
+        self.borrower = objects.into_iter().find(|other| borrows(other, &self.object)).cloned();
+        self.annotations.extend(self.borrower.iter().flat_map(|rollout| rollout.strings(ANNOTATIONS)));
+    }
+
+    /// The kind of the workload whose pods it describes.
+    pub fn running_kind(&self) -> Option<WorkloadKind> {
+        self.borrower.as_ref().map(|_| WorkloadKind::Rollout).or(self.kind)
+    }
+
+    /// The `spec` of that workload.
+    pub fn running_spec(&self) -> &'a Value {
+        &self.borrower.as_ref().unwrap_or(&self.object).value["spec"]
     }
 
     /// What its sidecar will read.

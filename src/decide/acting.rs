@@ -10,7 +10,7 @@ use crate::model::{
     backoff,
     clock::Time,
     digest::{Digest, Hasher},
-    objects::Meta,
+    objects::workload::Workload,
 };
 
 /// How long a program gets to begin listening before its silence is reported.
@@ -136,9 +136,10 @@ impl Acting {
     }
 
     /// Whether our own patch has made this state of the workload outdated.
-    pub fn has_patched(&self, workload: &Meta) -> bool {
+    pub fn has_patched(&self, workload: &Workload) -> bool {
         let Some((uid, generation)) = &self.patched else { return false };
-        *uid == workload.uid && *generation >= workload.generation
+        let mut patchable = std::iter::once(&workload.metadata).chain(workload.lender.as_deref());
+        patchable.any(|object| *uid == object.uid && *generation >= object.generation)
     }
 
     /// In `0.0..1.0`, and different for each pod and each round.

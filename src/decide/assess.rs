@@ -4,6 +4,7 @@ use super::{
     acting::Acting,
     assessment::Assessment,
     baseline::{Baseline, Inherited},
+    delivery::{Case, Delivery},
     dependency::{self, Awaited},
     dependents::picked_up::{last_picked_up, note_pick_up, picked_up},
     gate::GateVerdict,
@@ -67,8 +68,9 @@ impl<'a> Known<'a> {
 
         let inherited_errors = &memory.inherited_errors;
         let tried = memory.tried.as_ref().filter(|tried| tried.checksum == live.checksum);
+        let tried = tried.filter(|_| self.delivery() != Delivery::Eviction);
         let mut assessment = Assessment {
-            standing: self.standing(acting),
+            standing: self.standing(acting, &live.checksum),
             awaited: self.awaited(&work, &memory.baseline),
             checksum: live.checksum.clone(),
             fingerprint: live.fingerprint.keyed(&memory.baseline.salt),
@@ -93,6 +95,7 @@ impl<'a> Known<'a> {
             let rollout = RolloutFacts {
                 standing: assessment.standing,
                 paused: self.surroundings.workload().is_some_and(|(_, workload)| workload.spec.paused),
+                is_aborted: self.is_aborted(),
                 inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
                 awaited: assessment.awaited.as_ref(),
                 last: memory.last_rollout,
@@ -107,11 +110,23 @@ impl<'a> Known<'a> {
         assessment
     }
 
-    fn standing(self, acting: &Acting) -> Standing {
-        match self.surroundings.workload() {
-            Some((_, workload)) if acting.has_patched(&workload.metadata) => Standing::Unknown,
-            _ => self.surroundings.standing(),
+    pub fn delivery(self) -> Delivery {
+        Delivery::of(&self.in_force.policy.settings.action, self.surroundings.followed().map(|name| name.kind))
+    }
+
+    fn standing(self, acting: &Acting, checksum: &str) -> Standing {
+        let workload = self.surroundings.workload().map(|(_, workload)| workload);
+        if workload.is_some_and(|workload| acting.has_patched(workload)) {
+            return Standing::Unknown;
         }
+        Case { pod: self.pod, workload, checksum, now: self.now }
+            .standing(self.delivery(), self.surroundings.standing())
+    }
+
+    /// Whether this is a stable pod of a Rollout whose canary was aborted.
+    fn is_aborted(self) -> bool {
+        let is_aborted = self.surroundings.workload().is_some_and(|(_, workload)| workload.status.abort);
+        is_aborted && self.delivery() == Delivery::Template && self.surroundings.standing() == Standing::Old
     }
 
     /// A sidecar that may not list pods cannot tell, and holds nothing.

@@ -17,6 +17,7 @@ use crate::{
     policy::{
         self, MAX_SOURCES, Parsed, Policy,
         annotations::{PROFILE, Problem},
+        form::Form,
         profile::Profiles,
         references::References,
     },
@@ -44,6 +45,7 @@ pub enum Fallback {
 /// Keeps the policy in force up to date, with the sources that Reloader's name patterns and references bring in.
 pub struct PolicyKeeper {
     profiles: &'static Profiles,
+    pub form: Form,
     in_force: Option<InForce>,
     discovered: BTreeSet<Source>,
     references: References,
@@ -52,7 +54,7 @@ pub struct PolicyKeeper {
 impl PolicyKeeper {
     /// `known` are the sources that an earlier run of the sidecar watched.
     pub fn new(profiles: &'static Profiles, known: BTreeSet<Source>) -> Self {
-        Self { profiles, in_force: None, discovered: known, references: References::new() }
+        Self { profiles, form: Form::Sidecar, in_force: None, discovered: known, references: References::new() }
     }
 
     /// `None` until the settings have been read once.
@@ -109,7 +111,7 @@ impl PolicyKeeper {
     ) -> InForce {
         let read = |WrittenSettings(workload, template): &WrittenSettings| {
             let namespace = owner.namespace.as_deref();
-            policy::read(
+            self.form.read(
                 &policy::PolicyInput { namespace, labels: &owner.labels, workload, template, spec },
                 self.profiles,
             )

@@ -7,7 +7,7 @@ use std::{
 
 pub use super::access::Access;
 use super::{
-    baseline::timeline::Sighting,
+    baseline::timeline::{Sighting, Timeline},
     dependency::DependencyPod,
     dependents::news::{Activity, RefreshNews, WantedRefresh},
     turns::record::ObservedLease,
@@ -47,6 +47,8 @@ pub enum Observation {
     /// The kubelet prepared one of the pod's containers at this time.
     Prepared(Time),
     Source(Source, ObservedSource),
+    /// The same from the controller, with what the source has held during the pod's life. Its digests are keyed.
+    SharedSource(Source, ObservedSource, Timeline),
     /// What the gate found in that version of the source, or why it could not check.
     Checked {
         source: Source,

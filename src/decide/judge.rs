@@ -7,14 +7,15 @@ use super::{
     alarm::Alarm,
     assess::Known,
     assessment::Assessment,
-    baseline::span::Span,
+    baseline::{span::Span, timeline::Timeline},
+    delivery::Delivery,
     dependents::{
         lull::{Lull, Wait},
         news::RefreshNews,
         refresher::Refresher,
     },
     in_force::{InForce, PolicyKeeper},
-    input::{Observation, ObservedSource, Wanted, WatchSubject},
+    input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
     memory::Memory,
     missing::MissingTracker,
     notices::{self, Names, Situation},
@@ -23,8 +24,8 @@ use super::{
     progress::Progress,
     reach::SeenReach,
     revert,
-    rollouts::{self, Attempt},
-    rule::Standing,
+    rollouts::{self, Attempt, FAR_FUTURE},
+    rule::{Hold, Standing},
     sources::KnownSources,
     step::Step,
     surroundings::{Ownership, Surroundings},
@@ -48,17 +49,27 @@ use crate::{
         action::Reload,
         annotations::{CHECKSUM, LAST_CHANGE},
         dependency::Dependency,
+        form::Form,
         profile::Profiles,
     },
 };
 
-/// A rollout time further ahead than this was not written by a working clock, and would hold rollouts until then.
-const FAR_FUTURE: Duration = Duration::from_mins(1);
+/// What only the controller knows, since it sees more than one pod.
+#[derive(Clone, Copy, Default)]
+pub struct Overview {
+    /// As many rollouts as the controller allows are under way, and none is this workload's.
+    pub is_at_capacity: bool,
+    /// The workload's stale pods are being evicted.
+    pub is_evicting: bool,
+    /// The pod has been Ready before, perhaps while no judge was looking.
+    pub was_ready: bool,
+}
 
 /// Judges one pod. It only routes between its parts, and each part has one job.
 pub struct PodJudge {
     /// What must outlive a restart of the sidecar.
     pub memory: Memory,
+    pub overview: Overview,
     surroundings: Surroundings,
     sources: KnownSources,
     policy: PolicyKeeper,
@@ -92,8 +103,14 @@ impl PodJudge {
             lull: Lull::default(),
             turns: TurnTaker::default(),
             news: Step::default(),
+            overview: Overview::default(),
             memory,
         }
+    }
+
+    /// Call it before the first observation.
+    pub fn serve_as(&mut self, form: Form) {
+        (self.surroundings.form, self.policy.form) = (form, form);
     }
 
     /// For a rehearsal, which has no other replicas to wait for.
@@ -121,7 +138,8 @@ impl PodJudge {
                 self.note_the_templates_rollout(now);
             }
             Observation::Prepared(time) => self.memory.baseline.starts.note_preparation(time),
-            Observation::Source(source, live) => self.observe_source(source, live, now),
+            Observation::Source(source, live) => self.observe_source(source, live, None, now),
+            Observation::SharedSource(source, live, past) => self.observe_source(source, live, Some(past), now),
             Observation::Checked { source, version, findings } => self.note_check(&source, &version, findings),
             Observation::Volume(volume, sighting) => {
                 self.memory.baseline.record_volume(&volume, &sighting, now);
@@ -188,13 +206,16 @@ impl PodJudge {
         self.memory.baseline.forget_idle_sources(is_watched, |source| is_watched(source) && is_read(source));
     }
 
-    fn observe_source(&mut self, source: Source, mut live: ObservedSource, now: Time) {
+    fn observe_source(&mut self, source: Source, mut live: ObservedSource, past: Option<Timeline>, now: Time) {
         // A report may have been on its way when the source left the policy.
         if !self.policy.in_force().is_some_and(|in_force| in_force.policy.sources.contains_key(&source)) {
             return;
         }
         let is_first_reading = !self.memory.baseline.sources.contains_key(&source);
-        self.memory.baseline.record_source(&source, &live.sighting, live.marks, now);
+        match past {
+            Some(past) => self.memory.baseline.adopt_source(&source, past, live.marks),
+            None => self.memory.baseline.record_source(&source, &live.sighting, live.marks, now),
+        }
         if self.policy.note_references(&source, std::mem::take(&mut live.references)) {
             self.forget_what_is_not_watched();
         }
@@ -227,12 +248,17 @@ impl PodJudge {
 
     /// Remembers a rollout that the template shows, whichever replica started it.
     fn note_the_templates_rollout(&mut self, now: Time) {
-        let Some((_, workload)) = self.surroundings.workload() else { return };
+        let Some((kind, workload)) = self.surroundings.workload() else { return };
         let annotations = &workload.template().metadata.annotations;
         let change = LastChange::of(annotations).filter(|change| change.time <= now + FAR_FUTURE);
         if let (Some(change), Some(checksum)) = (change, annotations.get(CHECKSUM)) {
             let inherited = self.surroundings.pod.as_ref().and_then(rollouts::inherited);
             self.memory.note_rollout(change.time, checksum.clone(), inherited);
+        }
+        let action = self.policy.in_force().map(|in_force| &in_force.policy.settings.action);
+        if action.is_some_and(|action| Delivery::of(action, Some(kind)) == Delivery::Restart) {
+            let restarted = workload.spec.restart_at.filter(|time| *time <= now + FAR_FUTURE);
+            self.memory.last_rollout = self.memory.last_rollout.max(restarted);
         }
         let landed = self.memory.attempt.take_if(|ours| annotations.get(LAST_CHANGE) == Some(&ours.last_change));
         self.news.notices.extend(landed.as_ref().map(notices::actions::rolled));
@@ -295,21 +321,23 @@ impl PodJudge {
         self.refresher.wanted = None;
         let mut alarm = Alarm::new(now);
         let names = Names::of(&self.surroundings);
-        let troubles = self.surroundings.contacts.troubles().chain(self.sources.contacts.troubles());
-        let troubles = troubles.chain(self.turns.contacts.troubles());
-        step.notices.extend(troubles.filter_map(|(subject, trouble)| notices::trouble(subject, trouble, &names)));
+        step.notices
+            .extend(self.troubles().filter_map(|(subject, trouble)| notices::trouble(subject, trouble, &names)));
         if let Some(in_force) = self.policy.in_force() {
-            step.notices.extend(notices::about_the_settings(in_force, self.surroundings.standing()));
+            step.notices.extend(notices::about_the_settings(in_force, &self.surroundings));
         }
         if let Some(mut assessment) = self.assess(now) {
             step.orders = self.consider_the_others(&mut assessment, &mut alarm);
             self.consider_the_dependents(&mut assessment, &mut alarm);
+            self.consider_the_capacity(&mut assessment);
             for until in assessment.decision.holds.iter().filter_map(|held| held.until) {
                 alarm.wake_by(until);
             }
             self.vouch(&mut alarm);
             self.note_whether_the_dependency_matters(&assessment);
             step.orders.extend(self.dispatch(&assessment, &mut alarm));
+            let known = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, now);
+            step.eviction = known.and_then(|known| Dispatch { known, assessment: &assessment }.eviction());
             step.notices.extend(self.explain(&assessment, &names, &mut alarm));
             step.assessment = Some(assessment);
         }
@@ -320,6 +348,20 @@ impl PodJudge {
         step.last_reload = self.memory.baseline.last_reload();
         step.wake = alarm.wake;
         step
+    }
+
+    fn troubles(&self) -> impl Iterator<Item = (&WatchSubject, &Trouble)> {
+        let only_reloads = self.in_force().is_some_and(|it| it.policy.settings.reloads() && !it.policy.may_roll());
+        let does_without_its_rollout = only_reloads && self.surroundings.lacks_its_rollout();
+        let matters = move |subject: &WatchSubject| !does_without_its_rollout || *subject != WatchSubject::Workload;
+        let around = self.surroundings.contacts.troubles().filter(move |(subject, _)| matters(subject));
+        around.chain(self.sources.contacts.troubles()).chain(self.turns.contacts.troubles())
+    }
+
+    fn consider_the_capacity(&self, assessment: &mut Assessment) {
+        if let Some(in_force) = self.policy.in_force().filter(|_| self.overview.is_at_capacity) {
+            assessment.decision.hold_the_rollout(Hold::Capacity, &in_force.policy.settings, &assessment.work);
+        }
     }
 
     /// `None` until the pod, its settings and all its sources have been read.
@@ -338,8 +380,14 @@ impl PodJudge {
             return Vec::new();
         };
         let workload = self.surroundings.workload().filter(|_| known.pod.metadata.deletion_timestamp.is_none());
+        self.progress.was_ready |= self.overview.was_ready;
         assessment.stall = workload.and_then(|workload| self.progress.check(known.pod, workload, assessment, alarm));
-        self.turns.step(Standpoint { known, acting: &self.acting, progress: &self.progress }, assessment, alarm)
+        let is_evicting = self.overview.is_evicting;
+        self.turns.step(
+            Standpoint { known, acting: &self.acting, progress: &self.progress, is_evicting },
+            assessment,
+            alarm,
+        )
     }
 
     fn note_whether_the_dependency_matters(&mut self, assessment: &Assessment) {
@@ -466,6 +514,19 @@ impl PodJudge {
     /// `None` until the settings have been read.
     pub fn in_force(&self) -> Option<&InForce> {
         self.policy.in_force()
+    }
+
+    /// Whether its patch has landed, and the workload that it knows is still the one from before.
+    pub fn awaits_its_patch(&self) -> bool {
+        self.surroundings.workload().is_some_and(|(_, workload)| self.acting.has_patched(workload))
+    }
+
+    pub fn has_read_its_leases(&self) -> bool {
+        self.turns.has_read_all()
+    }
+
+    pub fn names(&self) -> Names {
+        Names::of(&self.surroundings)
     }
 
     pub fn knows_its_owner(&self) -> bool {

@@ -9,12 +9,15 @@
 //! | `baseline`, `staleness` | What did each container get, and how does that differ from what is live? |
 //! | `work`, `pending` | What would deliver the difference, and since when has it waited? |
 //! | `missing`, `gate`, `dependency` | Would a restart go wrong? |
+//! | `delivery` | Is it a new template, a restart or an eviction that replaces the pod? |
 //! | `assess`, `rule` | Act now, or hold? |
 //! | `revert` | Was the edit behind a rollout taken back, so that this pod can stay? |
 //! | `turns` | Must it wait for another replica, or for another workload? |
 //! | `dependents` | What must be refreshed, and would a restart now cut into a sync? |
 //! | `orders`, `acting`, `progress` | What is under way, and is it getting anywhere? |
 //! | `notices` | What should people be told? |
+//!
+//! The sidecar runs one judge. The controller runs many, through [`fleet`].
 
 mod access;
 mod acting;
@@ -23,8 +26,10 @@ mod assess;
 pub mod assessment;
 pub mod baseline;
 mod contacts;
+mod delivery;
 pub mod dependency;
 pub mod dependents;
+pub mod fleet;
 pub mod gate;
 mod in_force;
 pub mod input;

@@ -7,8 +7,9 @@ use super::{
     alarm::Alarm,
     assess::Known,
     assessment::Assessment,
+    delivery::Delivery,
     notices::changes,
-    outcome::{Command, Expectation, Job, Order, Patch},
+    outcome::{Command, EvictionPermit, Expectation, Job, Order, Patch},
     pending::Pending,
     revert,
     rule::{self, Hold},
@@ -48,10 +49,25 @@ impl Dispatch<'_> {
         orders
     }
 
+    pub fn eviction(&self) -> Option<EvictionPermit> {
+        let Assessment { decision, work, checksum, pending, .. } = self.assessment;
+        let edited = pending.as_ref()?.edited;
+        (decision.roll && self.known.delivery() == Delivery::Eviction).then(|| {
+            let mut expects = self.expectations(&Job::Evict(String::new()));
+            expects.extend(self.expected_turn(&Job::Roll));
+            EvictionPermit {
+                checksum: checksum.clone(),
+                changes: changes::describe(&work.changes, &work.authors),
+                edited,
+                expects,
+            }
+        })
+    }
+
     fn wanted_jobs(&self, alarm: &mut Alarm) -> Vec<Job> {
         let decision = &self.assessment.decision;
         let mut jobs: Vec<Job> = decision.reloads.iter().cloned().map(Job::Reload).collect();
-        if decision.roll {
+        if decision.roll && self.known.delivery() != Delivery::Eviction {
             jobs.push(Job::Roll);
         }
         if self.assessment.revert.as_ref().is_some_and(|revert| alarm.is_due(revert.due)) {
@@ -66,9 +82,10 @@ impl Dispatch<'_> {
     /// One replica's patch serves all, so each first waits for the others. Every replica reloads for itself.
     fn first_delay(&self, job: &Job, acting: &Acting) -> Duration {
         let Some((kind, workload)) = self.known.surroundings.workload() else { return Duration::ZERO };
-        let stagger = rule::stagger(workload.replicas(), acting.jitter(0));
+        let rivals = self.known.surroundings.rivals(workload.replicas());
+        let stagger = rule::stagger(rivals, acting.jitter(0));
         match job {
-            Job::Roll => stagger + revert::courtesy(kind, workload),
+            Job::Roll => stagger + revert::courtesy(kind, workload, rivals),
             Job::Revert => stagger,
             _ => Duration::ZERO,
         }
@@ -83,7 +100,7 @@ impl Dispatch<'_> {
                 Some(Command::Reload(receiver.clone(), work.reload.clone()))
             }
             Job::Sync => Some(Command::Sync(self.known.now.0.to_string())),
-            Job::Locate | Job::WriteLease(_) => None,
+            Job::Locate | Job::WriteLease(_) | Job::Evict(_) => None,
         }
     }
 
@@ -96,11 +113,19 @@ impl Dispatch<'_> {
             streak: self.assessment.streak,
             managers: changes::managers(&work.changes, &work.authors),
         };
+        // A Rollout restarts only the pods that were created in an earlier second.
+        let after_the_pod = self.known.now.whole_second().max(self.known.pod.created()) + Duration::from_secs(1);
+        let restart_at = (self.known.delivery() == Delivery::Restart).then_some(after_the_pod);
+        let (kind, target) = match &workload.lender {
+            Some(lender) if restart_at.is_none() => (WorkloadKind::Deployment, &**lender),
+            _ => (kind, &workload.metadata),
+        };
         Some(Patch {
             kind,
-            name: workload.metadata.name.clone(),
-            uid: workload.metadata.uid.clone(),
-            generation: workload.metadata.generation,
+            name: target.name.clone(),
+            uid: target.uid.clone(),
+            generation: target.generation,
+            restart_at,
             annotated: workload.spec.template.annotated,
             checksum: pending.checksum.clone(),
             last_change: serde_json::to_string(&change).ok()?,

@@ -1,10 +1,11 @@
 //! What a step asks to have done, and how that can end.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use super::{access::Access, turns::record::LeaseWrite, work::Receiver};
 use crate::{
     model::{
+        clock::Time,
         digest::Digest,
         objects::workload::{WorkloadKind, WorkloadName},
         source::Source,
@@ -25,6 +26,11 @@ pub struct Order {
 pub enum Command {
     Roll(Patch),
     Revert(Reversal),
+    /// Evict the pod, if it still has this UID.
+    Evict {
+        pod: String,
+        uid: String,
+    },
     Reload(Receiver, Reload),
     /// Touch the pod's own annotations with this value, so that the kubelet refreshes its volumes.
     Sync(String),
@@ -38,6 +44,7 @@ pub enum Command {
 pub enum Job {
     Roll,
     Revert,
+    Evict(String),
     Reload(Receiver),
     Sync,
     Locate,
@@ -49,6 +56,7 @@ impl Command {
         match self {
             Self::Roll(_) => Job::Roll,
             Self::Revert(_) => Job::Revert,
+            Self::Evict { pod, .. } => Job::Evict(pod.clone()),
             Self::Reload(receiver, _) => Job::Reload(receiver.clone()),
             Self::Sync(_) => Job::Sync,
             Self::Locate(_) => Job::Locate,
@@ -85,6 +93,18 @@ pub struct Patch {
     pub annotated: bool,
     pub checksum: String,
     pub last_change: String,
+    /// Set to restart a Rollout's pods with this `restartAt`, and leave its template as it is.
+    pub restart_at: Option<Time>,
+}
+
+/// Says that a pod is due to be evicted. Only the controller, which sees the other pods too, knows when.
+#[derive(Clone, Debug)]
+pub struct EvictionPermit {
+    pub checksum: String,
+    /// What changed, in words.
+    pub changes: String,
+    pub edited: Time,
+    pub expects: Vec<Expectation>,
 }
 
 /// Puts reroll's two annotations back to what they were, so that the template is an earlier one again.
@@ -111,6 +131,16 @@ pub enum Failure {
     Refused(String),
     /// Nothing answered, or it asked for patience: then with the time to wait.
     Unanswered(String, Option<Duration>),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Outdated => f.write_str("it has changed meanwhile"),
+            Self::Denied(Access { verbs, resource, .. }) => write!(f, "forbidden; allow {verbs} on {resource}"),
+            Self::Unconfirmed(cause) | Self::Refused(cause) | Self::Unanswered(cause, _) => f.write_str(cause),
+        }
+    }
 }
 
 impl Failure {

@@ -13,7 +13,7 @@ use crate::model::{
     digest::Digest,
     last_change::LastChange,
     objects::{
-        pod::Pod,
+        pod::{Condition, Pod},
         workload::{Workload, WorkloadKind},
     },
 };
@@ -23,10 +23,10 @@ const STUCK: Duration = Duration::from_secs(15);
 
 /// Remembers since when the workload's counts have stood still.
 pub struct Progress {
-    /// How long a StatefulSet or DaemonSet may stand still. A Deployment has a deadline of its own.
+    /// How long a StatefulSet or DaemonSet may stand still. The other kinds have a deadline of their own.
     pub deadline: Duration,
     last: Option<(Counts, Time)>,
-    was_ready: bool,
+    pub was_ready: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,16 +56,14 @@ impl Progress {
         if workload.spec.paused || !(is_waiting || self.is_in_our_rollout(pod, workload, is_old)) {
             return None;
         }
-        if is_old && let Some(stall) = left_behind(pod, workload) {
+        if is_old && let Some(stall) = left_behind(&pod.metadata.name, workload) {
             return is_waiting.then_some(stall);
         }
         if is_old && kind == WorkloadKind::StatefulSet && !pod.is_ready() {
             return alarm.is_due(still_since + STUCK).then_some(Stall::UnreadyPod);
         }
-        let has_stalled = if kind == WorkloadKind::Deployment {
-            let status = &workload.status;
-            status.observed_generation >= workload.metadata.generation
-                && status.conditions.iter().any(|condition| condition.reason == "ProgressDeadlineExceeded")
+        let has_stalled = if kind.has_replica_sets() {
+            workload.is_observed() && workload.status.conditions.iter().any(Condition::is_past_the_deadline)
         } else {
             alarm.is_due(still_since + self.deadline)
         };
@@ -105,13 +103,13 @@ impl Progress {
 }
 
 /// Set if the update strategy never replaces this pod by itself.
-fn left_behind(pod: &Pod, workload: &Workload) -> Option<Stall> {
+pub fn left_behind(pod: &str, workload: &Workload) -> Option<Stall> {
     let strategy = &workload.spec.strategy;
     if strategy.kind == "OnDelete" {
         return Some(Stall::OnDelete);
     }
     let partition = strategy.rolling_update.as_ref()?.partition;
-    let ordinal: u32 = pod.metadata.name.rsplit('-').next()?.parse().ok()?;
+    let ordinal: u32 = pod.rsplit('-').next()?.parse().ok()?;
     // The partition counts pods from the first ordinal, which need not be 0.
     let index = ordinal.checked_sub(workload.spec.ordinals.start)?;
     (index < partition).then_some(Stall::Partition(partition))

@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::model::{clock::Time, last_change::LastChange, objects::pod::Pod};
 
 /// A change this soon after the pod's start may be the pod's own doing.
-const SOON_AFTER_START: Duration = Duration::from_mins(2);
+pub const SOON_AFTER_START: Duration = Duration::from_mins(2);
 /// A pod created this soon after a rollout is taken to come from it.
 const ROLLOUT_LENGTH: Duration = Duration::from_mins(10);
+
+/// A rollout time further ahead than this was not written by a working clock, and would hold rollouts until then.
+pub const FAR_FUTURE: Duration = Duration::from_mins(1);
 
 /// Rollouts for one checksum, by any replica, that left this pod in place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

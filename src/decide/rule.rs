@@ -30,9 +30,12 @@ pub struct Facts<'a> {
 }
 
 /// The facts that matter only for a rollout.
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct RolloutFacts<'a> {
     pub standing: Standing,
     pub paused: bool,
+    /// The pod belongs to the stable template of an Argo Rollout whose canary was aborted.
+    pub is_aborted: bool,
     /// This pod was itself started for the live checksum.
     pub inherited_live_checksum: bool,
     /// Set if a server that the pod depends on may not have the new password yet.
@@ -102,6 +105,9 @@ pub enum Hold {
     Halted,
     Group,
     GroupHalted,
+    Aborted,
+    Capacity,
+    DisruptionBudget,
 }
 
 pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
@@ -147,6 +153,7 @@ fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
     let open_ended = [
         (rollout.standing == Standing::Unrollable, Hold::Unrollable),
         (rollout.paused, Hold::Paused),
+        (rollout.is_aborted && rollout.standing == Standing::Old, Hold::Aborted),
         // The pod's replacements decide for themselves.
         (rollout.standing != Standing::Current, Hold::OldTemplate),
         (facts.settings.suspend, Hold::Suspended),
@@ -181,7 +188,7 @@ fn longest_wait(facts: &Facts<'_>) -> Option<(Time, Hold)> {
     waits.into_iter().max_by_key(|(until, _)| *until)
 }
 
-fn loop_backoff(streak: u32) -> Option<Duration> {
+pub fn loop_backoff(streak: u32) -> Option<Duration> {
     Some(doubled(Duration::from_secs(5), streak.checked_sub(FREE_STREAK + 1)?, Duration::from_mins(15)))
 }
 
@@ -198,7 +205,7 @@ pub fn stagger(replicas: u32, rank: f64) -> Duration {
 
 impl Hold {
     /// Each hold, with its name in metrics.
-    pub const NAMED: [(Self, &str); 23] = [
+    pub const NAMED: [(Self, &str); 26] = [
         (Self::Debounce, "debounce"),
         (Self::MinInterval, "min_interval"),
         (Self::Window, "window"),
@@ -222,6 +229,9 @@ impl Hold {
         (Self::Halted, "halted"),
         (Self::Group, "group"),
         (Self::GroupHalted, "group_halted"),
+        (Self::Aborted, "aborted"),
+        (Self::Capacity, "capacity"),
+        (Self::DisruptionBudget, "disruption_budget"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -2,7 +2,7 @@
 
 use super::{
     assessment::{Assessment, Stall},
-    outcome::Order,
+    outcome::{EvictionPermit, Order},
     rule::Hold,
 };
 use crate::model::{
@@ -17,6 +17,7 @@ pub struct Step {
     pub stale_since: Option<Time>,
     pub last_reload: Option<Time>,
     pub orders: Vec<Order>,
+    pub eviction: Option<EvictionPermit>,
     /// All that holds now. The same notice comes again at each step for as long as it does.
     pub notices: Vec<Notice>,
     /// Commands that failed as they had before. That counts in the metrics, and needs no second notice.

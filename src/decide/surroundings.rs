@@ -11,19 +11,21 @@ use crate::model::{
     clock::Time,
     digest::Digest,
     objects::{
-        Owner,
+        Meta, Owner,
+        origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
         pod::Pod,
         workload::{Workload, WorkloadKind, WorkloadName},
     },
 };
-
-/// The label that ties a pod of a StatefulSet or DaemonSet to the template that it was made from.
-const REVISION_LABEL: &str = "controller-revision-hash";
+use crate::policy::form::Form;
 
 /// The latest state of the objects around one pod.
 #[derive(Default)]
 pub struct Surroundings {
+    pub form: Form,
     pub pod: Option<Pod>,
+    /// The Argo Rollout that the name of the pod's ReplicaSet points to. Its UID is known once it has been read.
+    rollout: Option<Owner>,
     origin: Option<ObservedOrigin>,
     /// The workload that owns the pod, or else the last one that did.
     followed: Option<WorkloadName>,
@@ -58,6 +60,7 @@ impl Surroundings {
     pub fn observe_pod(&mut self, pod: Option<Pod>, now: Time) {
         self.contacts.hear(WatchSubject::Pod, now);
         self.pod = pod;
+        self.note_the_rollout();
         if self.origin.as_ref().map(|origin| &origin.name) != self.origin_name().as_ref() {
             self.origin = None;
         }
@@ -77,6 +80,7 @@ impl Surroundings {
         if self.followed.as_ref() == Some(name) {
             self.contacts.hear(WatchSubject::Workload, now);
             self.workload = workload.map_or(WorkloadState::Absent, WorkloadState::Present);
+            self.note_the_rollout();
         }
     }
 
@@ -98,8 +102,39 @@ impl Surroundings {
             .retain(|subject| !matches!(subject, WatchSubject::Volume(name) if !volumes.contains(name.as_str())));
     }
 
+    /// A Rollout names each ReplicaSet after itself and the hash in its pods' label.
+    fn note_the_rollout(&mut self) {
+        let name = self.pod.as_ref().and_then(|pod| {
+            let replica_set = pod.metadata.controller().filter(|owner| owner.is_a_replica_set())?;
+            replica_set.name.strip_suffix(pod.metadata.labels.get(ROLLOUT_LABEL)?)?.strip_suffix('-')
+        });
+        self.rollout = name.map(|name| {
+            let uid = self.workload().map(|(_, rollout)| rollout.metadata.uid.clone()).unwrap_or_default();
+            Owner::workload(WorkloadKind::Rollout, &Meta { name: name.to_owned(), uid, ..Meta::default() })
+        });
+    }
+
+    /// A Role from an earlier release grants nothing on a Rollout. The pod then goes by its own annotations.
+    pub fn lacks_its_rollout(&self) -> bool {
+        let is_denied = self.contacts.trouble(&WatchSubject::Workload).is_some_and(is_denial);
+        let is_lacking = match self.workload {
+            WorkloadState::Unread => is_denied,
+            WorkloadState::Absent => true,
+            WorkloadState::Present(_) => false,
+        };
+        is_lacking && self.rollout.is_some()
+    }
+
+    /// How many judges may want to do the same at once. The controller picks one of its own.
+    pub fn rivals(&self, replicas: u32) -> u32 {
+        if self.form == Form::Sidecar { replicas } else { 1 }
+    }
+
     fn follow_the_owner(&mut self) {
-        let Ownership::By(owner) = self.ownership() else { return };
+        let owner = match (&self.rollout, self.ownership()) {
+            (Some(owner), _) | (None, Ownership::By(owner)) => owner,
+            _ => return,
+        };
         let name = WorkloadName::of(owner);
         // A ReplicaSet on top is between two Deployments, for all that can be known. Any other owner is final.
         let is_orphan = name.is_none() && self.origin.is_some();
@@ -113,6 +148,9 @@ impl Surroundings {
     pub fn ownership(&self) -> Ownership<'_> {
         let Some(pod) = &self.pod else { return Ownership::Unknown };
         let Some(controller) = pod.metadata.controller() else { return Ownership::Bare };
+        if let Some(rollout) = self.rollout.as_ref().filter(|_| !self.lacks_its_rollout()) {
+            return Ownership::By(rollout);
+        }
         if self.origin_name().is_none_or(|name| name.kind != WorkloadKind::Deployment) {
             return Ownership::By(controller);
         }
@@ -123,6 +161,11 @@ impl Surroundings {
     }
 
     pub fn followed(&self) -> Option<&WorkloadName> {
+        self.followed.as_ref().filter(|_| !self.lacks_its_rollout())
+    }
+
+    /// Also a Rollout that cannot be read now, since the Role may yet allow it.
+    pub fn wanted_workload(&self) -> Option<&WorkloadName> {
         self.followed.as_ref()
     }
 
@@ -154,6 +197,9 @@ impl Surroundings {
 
     /// Whether the pod may have been deleted, or its settings changed, without the sidecar hearing of it.
     pub fn is_out_of_touch(&self, now: Time) -> bool {
+        if self.lacks_its_rollout() {
+            return self.contacts.is_out_of_touch(&WatchSubject::Pod, now);
+        }
         let workload_is_unread = self.followed.is_some() && matches!(self.workload, WorkloadState::Unread);
         workload_is_unread
             || [WatchSubject::Pod, WatchSubject::Workload].iter().any(|it| self.contacts.is_out_of_touch(it, now))
@@ -161,7 +207,7 @@ impl Surroundings {
 
     /// How the pod relates to its workload.
     pub fn standing(&self) -> Standing {
-        if self.followed.is_none() {
+        if self.followed().is_none() {
             return Standing::Unrollable;
         }
         let (Some(pod), Some((kind, workload))) = (&self.pod, self.workload()) else { return Standing::Unknown };
@@ -180,9 +226,12 @@ impl Surroundings {
 
     fn has_the_current_template(&self, pod: &Pod, kind: WorkloadKind, workload: &Workload) -> Option<bool> {
         let status = &workload.status;
-        let status_is_current = status.observed_generation >= workload.metadata.generation;
-        if kind == WorkloadKind::StatefulSet {
-            return status_is_current.then(|| pod.metadata.labels.get(REVISION_LABEL) == Some(&status.update_revision));
+        let status_is_current = workload.is_observed();
+        if kind.revision_resource().is_none() {
+            let label = if kind == WorkloadKind::Rollout { ROLLOUT_LABEL } else { REVISION_LABEL };
+            let has_a_template = workload.spec.workload_ref.is_none() || workload.lender.is_some();
+            let is_current = pod.metadata.labels.get(label) == Some(&status.update_revision);
+            return (status_is_current && has_a_template).then_some(is_current);
         }
         if let Some(template) = self.origin.as_ref()?.template {
             return Some(template == workload.spec.template.digest);
@@ -209,7 +258,7 @@ impl Surroundings {
         let controller = pod.controller().filter(|owner| owner.api_version == "apps/v1")?;
         match controller.kind.as_str() {
             // Only a Deployment's ReplicaSets give their pods this label.
-            "ReplicaSet" if pod.labels.contains_key("pod-template-hash") => {
+            "ReplicaSet" if pod.labels.contains_key(TEMPLATE_LABEL) && self.rollout.is_none() => {
                 Some(OriginName { kind: WorkloadKind::Deployment, name: controller.name.clone() })
             }
             "DaemonSet" => {

@@ -14,7 +14,7 @@ use crate::{
 pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
     let mut wanted = Wanted {
         origin: surroundings.wanted_origin(),
-        workload: surroundings.followed().cloned(),
+        workload: surroundings.wanted_workload().cloned(),
         ..Wanted::default()
     };
     let Some(policy) = policy else { return wanted };

@@ -24,6 +24,7 @@ use super::{
     incoming::{Incoming, Priority},
     proxy::ProxyVariables,
 };
+use crate::model::{objects::workload::WorkloadKind, source::Source};
 
 const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// A write passes admission webhooks, which may take 30 s and then let it through. Hanging up would cancel it.
@@ -33,8 +34,6 @@ const MAX_RETRY_AFTER: Duration = Duration::from_mins(2);
 
 /// The API server allows 100 requests at once on a connection. The rest are for requests that end soon.
 const WATCHES_PER_CONNECTION: usize = 64;
-/// Enough for the most sources that a pod may have.
-const MOST_CONNECTIONS: usize = 3;
 
 /// The server ends each watch after this many seconds. It varies, so that replicas do not renew in step.
 const WATCH_LIFETIME: RangeInclusive<u32> = 360..=480;
@@ -69,13 +68,16 @@ impl Api {
         Ok(Self::with_clients(connection::clients(config, Buffers::Growing, 1)?, namespace))
     }
 
-    /// For a process that keeps many watches open under a memory limit.
+    /// For a process that keeps up to this many `watches` open, under a memory limit.
     ///
     /// It ignores `HTTPS_PROXY`, which some clusters set in every container for the way out to the internet.
-    pub fn for_watching(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, SetupError> {
+    pub fn for_watching(mut config: kube::Config, namespace: Option<&str>, watches: usize) -> Result<Self, SetupError> {
         ProxyVariables::from_env().forget_in(&mut config);
         let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
-        Ok(Self::with_clients(connection::clients(config, Buffers::Small, MOST_CONNECTIONS)?, namespace))
+        Ok(Self::with_clients(
+            connection::clients(config, Buffers::Small, watches.div_ceil(WATCHES_PER_CONNECTION))?,
+            namespace,
+        ))
     }
 
     fn with_clients(clients: Vec<kube::Client>, namespace: String) -> Self {
@@ -83,10 +85,27 @@ impl Api {
         Self { lanes: clients.into_iter().map(lane).collect(), has_pings: Arc::default(), namespace }
     }
 
-    /// Builds requests for one resource in the namespace. `group` is empty, or one whose version is `v1`.
+    /// The same connections, for another namespace. An empty name stands for all of them.
+    #[must_use]
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..self.clone() }
+    }
+
+    /// For the namespace that `source` is in.
+    #[must_use]
+    pub fn beside(&self, source: &Source) -> Self {
+        self.within(source.namespace.as_ref().unwrap_or(&self.namespace))
+    }
+
+    /// Builds requests for one resource in the namespace. `group` is empty, a workload's, or one whose version is `v1`.
     pub fn resource(&self, group: &str, resource: &str) -> kube::core::Request {
-        let root = if group.is_empty() { "/api/v1".to_owned() } else { format!("/apis/{group}/v1") };
-        kube::core::Request::new(format!("{root}/namespaces/{}/{resource}", self.namespace))
+        let root = match WorkloadKind::ALL.into_iter().find(|kind| kind.group() == group) {
+            Some(kind) => format!("/apis/{}", kind.api_version()),
+            None if group.is_empty() => "/api/v1".to_owned(),
+            None => format!("/apis/{group}/v1"),
+        };
+        let within = if self.namespace.is_empty() { "" } else { "/namespaces/" };
+        kube::core::Request::new(format!("{root}{within}{}/{resource}", self.namespace))
     }
 
     /// Sends a request, and decodes the reply.

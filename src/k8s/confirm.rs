@@ -9,7 +9,10 @@ use crate::{
         outcome::{Expectation, Failure},
         written::WrittenSettings,
     },
-    model::objects::{Meta, workload::Workload},
+    model::objects::{
+        Meta,
+        workload::{Workload, WorkloadKind},
+    },
 };
 
 #[derive(Deserialize)]
@@ -38,16 +41,17 @@ pub async fn confirm(api: &Api, expectation: &Expectation) -> Result<(), Failure
 }
 
 async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, Error> {
-    let params = GetParams::default();
     match expectation {
         Expectation::Settings(name, digest) => {
-            let request = api.resource("apps", name.kind.resource()).get(&name.name, &params);
-            let workload: Workload = api.call(request).await?;
+            let mut workload = get_workload(api, name.kind, &name.name).await?;
+            if let Some(lender) = workload.lender_name() {
+                workload.borrow_from(get_workload(api, WorkloadKind::Deployment, lender).await?);
+            }
             Ok(WrittenSettings::of(&workload).digest() == *digest)
         }
         Expectation::Version(source, version) => {
             let Some(resource) = source.kind.resource() else { return Ok(true) };
-            Ok(metadata(api, "", resource, &source.name).await?.resource_version == *version)
+            Ok(metadata(&api.beside(source), "", resource, &source.name).await?.resource_version == *version)
         }
         Expectation::Controller { pod, uid } => {
             Ok(metadata(api, "", "pods", pod).await?.controller().is_some_and(|controller| controller.uid == *uid))
@@ -56,10 +60,14 @@ async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, Error> {
             Ok(metadata(api, "", "pods", pod).await?.resource_version == *version)
         }
         Expectation::WorkloadVersion(name, version) => {
-            Ok(metadata(api, "apps", name.kind.resource(), &name.name).await?.resource_version == *version)
+            Ok(metadata(api, name.kind.group(), name.kind.resource(), &name.name).await?.resource_version == *version)
         }
         Expectation::Turn { lease, holder } => Ok(turns::read(api, lease).await?.turn_of(holder).is_some()),
     }
+}
+
+async fn get_workload(api: &Api, kind: WorkloadKind, name: &str) -> Result<Workload, Error> {
+    api.call(api.resource(kind.group(), kind.resource()).get(name, &GetParams::default())).await
 }
 
 async fn metadata(api: &Api, group: &str, resource: &str, name: &str) -> Result<Meta, Error> {

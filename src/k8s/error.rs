@@ -52,14 +52,25 @@ impl Error {
         matches!(self, Self::Status(status) if status.code == code.as_u16())
     }
 
+    /// With the server's own words if it `may_quote` them. Whatever answers for a Secret could put its values in those.
+    pub fn explained(&self, may_quote: bool) -> String {
+        match self {
+            Self::Status(status) if may_quote && !status.message.is_empty() => format!("{self}: {}", status.message),
+            _ => self.to_string(),
+        }
+    }
+
     pub fn retry_after(&self) -> Option<Duration> {
         if let Self::Status(status) = self { status.retry_after } else { None }
     }
 
-    /// Names the innermost cause, as the outer ones only say that a layer failed.
     pub fn connection(error: &(dyn std::error::Error + 'static)) -> Self {
-        let innermost = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Connection(innermost.to_string())
+        Self::Connection(Self::innermost(error))
+    }
+
+    /// The outer causes only say that a layer failed.
+    pub fn innermost(error: &(dyn std::error::Error + 'static)) -> String {
+        std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
     }
 }
 

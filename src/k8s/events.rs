@@ -28,22 +28,27 @@ pub struct Posting {
 /// Ends once the queue is closed and empty.
 pub async fn post_all(api: Api, pod: String, mut queue: mpsc::Receiver<Posting>) {
     while let Some(posting) = queue.recv().await {
-        let body = event(&posting, &api.namespace, &pod).to_string();
-        let mut backoff = Backoff::default();
-        for _ in 0..MAX_TRIES {
-            match api.bytes(api.resource("", "events").create(&PostParams::default(), body.clone().into_bytes())).await
-            {
-                Err(error) if !error.is(StatusCode::CONFLICT) => {
-                    tracing::warn!("cannot create the Event {}: {error}", posting.notice.reason.name());
-                    if matches!(&error, Error::Status(status) if [400, 404, 422].contains(&status.code)) {
-                        break;
-                    }
-                    tokio::time::sleep(backoff.next_wait().max(error.retry_after().unwrap_or_default())).await;
-                }
-                _ => break,
-            }
-        }
+        post(&api, &pod, &posting, MAX_TRIES).await;
     }
+}
+
+/// Returns false if the Event was there already. `pod` is the one that reports it.
+pub async fn post(api: &Api, pod: &str, posting: &Posting, tries: usize) -> bool {
+    let body = event(posting, &api.namespace, pod).to_string();
+    let mut backoff = Backoff::default();
+    for _ in 0..tries {
+        let request = api.resource("", "events").create(&PostParams::default(), body.clone().into_bytes());
+        let Err(error) = api.bytes(request).await else { break };
+        if error.is(StatusCode::CONFLICT) {
+            return false;
+        }
+        tracing::warn!("cannot create the Event {}: {error}", posting.notice.reason.name());
+        if matches!(&error, Error::Status(status) if [400, 404, 422].contains(&status.code)) {
+            break;
+        }
+        tokio::time::sleep(backoff.next_wait().max(error.retry_after().unwrap_or_default())).await;
+    }
+    true
 }
 
 fn event(Posting { notice, about, time }: &Posting, namespace: &str, pod: &str) -> Value {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use http::StatusCode;
 use kube::core::params::GetParams;
-use serde::Deserialize;
 
 use super::{client::Api, error::Error, observer::Observer, watch::Watch};
 use crate::{
@@ -12,9 +11,9 @@ use crate::{
     model::{
         backoff::Backoff,
         objects::{
-            Meta,
+            origin::Origin,
             pod::Pod,
-            workload::{Revision, WorkloadName},
+            workload::{Workload, WorkloadKind, WorkloadName},
         },
     },
 };
@@ -35,12 +34,35 @@ pub async fn follow_pod(observer: Observer, name: String) {
     }
 }
 
+/// A Rollout with a `workloadRef` is reported together with its lender's template.
 pub async fn follow_workload(observer: Observer, name: WorkloadName) {
-    let mut watch = Watch::new(&observer, WatchSubject::Workload, "apps", name.kind.resource(), &name.name);
+    let report = |workload| observer.reporter.report(Observation::Workload(name.clone(), workload));
+    let mut watch = watch_workload(&observer, name.kind, &name.name);
+    let mut workload: Option<Box<Workload>> = watch.next().await.object;
     loop {
-        let workload = watch.next().await.object;
-        observer.reporter.report(Observation::Workload(name.clone(), workload)).await;
+        let Some(lender) = workload.as_ref().and_then(|workload| workload.lender_name()).map(str::to_owned) else {
+            report(workload).await;
+            workload = watch.next().await.object;
+            continue;
+        };
+
+        let mut lender_watch = watch_workload(&observer, WorkloadKind::Deployment, &lender);
+        let mut deployment: Option<Box<Workload>> = lender_watch.next().await.object;
+        while let Some(mut whole) = workload.clone().filter(|workload| workload.lender_name() == Some(&lender)) {
+            if let Some(deployment) = deployment.clone() {
+                whole.borrow_from(*deployment);
+            }
+            report(Some(whole)).await;
+            tokio::select! {
+                update = watch.next() => workload = update.object,
+                update = lender_watch.next() => deployment = update.object,
+            }
+        }
     }
+}
+
+fn watch_workload<'a>(observer: &'a Observer, kind: WorkloadKind, name: &str) -> Watch<'a> {
+    Watch::new(observer, WatchSubject::Workload, kind.group(), kind.resource(), name)
 }
 
 /// Reads the pod's ReplicaSet or ControllerRevision once, or again and again if `wanted` says so.
@@ -51,11 +73,11 @@ pub async fn read_origin(observer: Observer, wanted: WantedOrigin) {
     loop {
         match get_origin(&observer.api, resource, &wanted.name.name).await {
             Ok(origin) => {
-                let template = origin.spec.template.or(origin.data.spec.template);
+                let template = origin.template();
                 let read = ObservedOrigin {
                     name: wanted.name.clone(),
                     controller: origin.metadata.controller().cloned(),
-                    template: template.as_ref().map(|template| template.digest),
+                    template: template.map(|template| template.digest),
                     unstamped: template.map(|template| template.unstamped),
                     read_for: wanted.read_for.clone(),
                 };
@@ -76,25 +98,4 @@ async fn get_origin(api: &Api, resource: &str, name: &str) -> Result<Origin, Err
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(Origin::default()),
         other => other,
     }
-}
-
-/// A ReplicaSet has its template under `spec`, and a ControllerRevision under `data.spec`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Origin {
-    metadata: Meta,
-    spec: Spec,
-    data: Data,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Data {
-    spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    template: Option<Revision>,
 }

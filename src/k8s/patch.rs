@@ -16,6 +16,8 @@ use crate::{
 
 const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
 
+const RESTART_AT: &str = "/spec/restartAt";
+
 /// Names reroll as the field manager.
 pub fn params() -> PatchParams {
     PatchParams { field_manager: Some("reroll".into()), ..PatchParams::default() }
@@ -23,7 +25,11 @@ pub fn params() -> PatchParams {
 
 pub async fn workload(api: &Api, patch: &Patch) -> Result<(), Failure> {
     let patched = send_operations(api, patch.kind, &patch.name, operations(patch)).await?;
-    if patched.pointer(&pointer(LAST_CHANGE)).and_then(Value::as_str) == Some(&patch.last_change) {
+    let (place, written) = match patch.restart_at {
+        Some(time) => (RESTART_AT.to_owned(), time.to_string()),
+        None => (pointer(LAST_CHANGE), patch.last_change.clone()),
+    };
+    if patched.pointer(&place).and_then(Value::as_str) == Some(&written) {
         Ok(())
     } else {
         Err(Failure::Refused("an admission webhook took reroll's annotations out of it".into()))
@@ -66,6 +72,10 @@ fn tests(uid: &str, generation: i64) -> Vec<Value> {
 
 fn operations(patch: &Patch) -> Vec<Value> {
     let mut operations = tests(&patch.uid, patch.generation);
+    if let Some(time) = patch.restart_at {
+        operations.push(json!({"op": "add", "path": RESTART_AT, "value": time.to_string()}));
+        return operations;
+    }
     if !patch.annotated {
         operations.push(json!({"op": "add", "path": ANNOTATIONS, "value": {}}));
     }
@@ -76,7 +86,7 @@ fn operations(patch: &Patch) -> Vec<Value> {
 }
 
 async fn send_operations(api: &Api, kind: WorkloadKind, name: &str, operations: Vec<Value>) -> Result<Value, Failure> {
-    let access = Access { group: "apps", resource: kind.resource(), name: Some(name.to_owned()), verbs: "patch" };
+    let access = Access { group: kind.group(), resource: kind.resource(), name: Some(name.to_owned()), verbs: "patch" };
     send(api, access, name, "application/json-patch+json", &operations.into()).await
 }
 

@@ -34,7 +34,7 @@ pub struct Digesting {
 }
 
 impl Digesting {
-    fn digest(&self, object: &SourceObject<'_>, kind: SourceKind) -> Result<ObservedSource, Error> {
+    pub fn digest(&self, object: &SourceObject<'_>, kind: SourceKind) -> Result<ObservedSource, Error> {
         let mut live = object.digest(kind, &self.wanted.yaml, &self.wanted.validated)?;
         if !self.wanted.referring.is_empty() {
             live.references = object.references(kind, &self.wanted.referring, self.find_references)?;

@@ -15,7 +15,12 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::SourceKind,
     },
-    policy::{keys::Keys, peers::Marks, validate::SyntaxCheck},
+    policy::{
+        audience::{ALLOW_NAMESPACES, Audience},
+        keys::Keys,
+        peers::Marks,
+        validate::SyntaxCheck,
+    },
 };
 
 #[derive(Default, Deserialize)]
@@ -113,6 +118,11 @@ impl SourceObject<'_> {
     /// A copy of the labels whose names `wanted` picks.
     pub fn labels(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
         select(self.metadata.labels, wanted)
+    }
+
+    pub fn audience(&self) -> Result<Audience, Error> {
+        let mut annotations = select(self.metadata.annotations, |name| name == ALLOW_NAMESPACES)?;
+        Ok(Audience(annotations.remove(ALLOW_NAMESPACES).unwrap_or_default()))
     }
 
     fn snapshot(&self, kind: SourceKind, yaml: &Keys, syntax: &mut SyntaxCheck) -> Result<Snapshot, Error> {

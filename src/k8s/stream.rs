@@ -29,9 +29,25 @@ pub struct List<T> {
     pub items: Vec<T>,
 }
 
+/// Which object, in which version.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Identity {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+}
+
+impl Identity {
+    pub fn of(object: &[u8]) -> Result<Self, Error> {
+        Ok(decode::<Identified>(object)?.metadata)
+    }
+}
+
 pub enum Event<T> {
     Changed(T),
-    Deleted,
+    Deleted(Identity),
     Bookmark,
 }
 
@@ -68,8 +84,8 @@ struct Envelope<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Versioned {
-    metadata: Version,
+struct Identified {
+    metadata: Identity,
 }
 
 fn decode_event<T>(
@@ -80,9 +96,9 @@ fn decode_event<T>(
     let object = envelope.object.get().as_bytes();
     let event = match envelope.kind {
         "ADDED" | "MODIFIED" => Event::Changed(decode_object(object)?),
-        "DELETED" => Event::Deleted,
+        "DELETED" => Event::Deleted(Identity::of(object)?),
         "BOOKMARK" => Event::Bookmark,
         _ => return Err(Error::Status(decode(object)?)),
     };
-    Ok((event, decode::<Versioned>(object)?.metadata.resource_version))
+    Ok((event, Identity::of(object)?.resource_version))
 }

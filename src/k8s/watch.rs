@@ -22,10 +22,15 @@ use crate::{
 };
 
 /// Only a watch that has lasted this long resets the backoff. A list that succeeds does not.
-const HEALTHY: Duration = Duration::from_secs(10);
+pub(super) const HEALTHY: Duration = Duration::from_secs(10);
 
 /// Spreads the TLS handshakes and lists of a pod with many sources, at its start and after an outage.
 static LISTS: Semaphore = Semaphore::const_new(4);
+
+/// The field selector for one object.
+pub(super) fn by_name(name: &str) -> String {
+    format!("metadata.name={}", name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+}
 
 /// A new state of the object.
 pub struct Update<T> {
@@ -61,14 +66,13 @@ impl<'a> Watch<'a> {
         resource: &'static str,
         name: &str,
     ) -> Self {
-        let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         // Pods have generated names, which no Role can list.
         let granted_name = (subject != WatchSubject::Pod).then(|| name.to_owned());
         Self {
             observer,
             subject,
             access: Access { group, resource, name: granted_name, verbs: "get, list, watch" },
-            selector: format!("metadata.name={escaped}"),
+            selector: by_name(name),
             priority: Priority::Urgent,
             state: State::Unlisted,
             backoff: Backoff::default(),
@@ -130,7 +134,10 @@ impl<'a> Watch<'a> {
         &mut self,
         decode_object: impl FnOnce(&[u8]) -> Result<T, Error>,
     ) -> Result<Option<Update<T>>, Error> {
-        let api = &self.observer.api;
+        let api = match &self.subject {
+            WatchSubject::Source(source) => self.observer.api.beside(source),
+            _ => self.observer.api.clone(),
+        };
         let requests = api.resource(self.access.group, self.access.resource);
         match &mut self.state {
             State::Unlisted => {
@@ -162,7 +169,7 @@ impl<'a> Watch<'a> {
                 version.clone_from(&latest);
                 let object = match event {
                     Event::Changed(object) => Some(object),
-                    Event::Deleted => None,
+                    Event::Deleted(_) => None,
                     Event::Bookmark => return Ok(None),
                 };
                 Ok(Some(Update { object, version: latest, blind_since: None }))

@@ -96,7 +96,7 @@ impl<'a> Object<'a> {
             return Err(self.error(&["kind"], format!("there is no kind {:?}; use only ASCII letters", self.kind)));
         }
         let letters = self.kind.trim_matches(|c: char| !c.is_alphanumeric());
-        let mut known = ["ConfigMap", "Secret"].into_iter().chain(WorkloadKind::ALL.map(WorkloadKind::kind));
+        let mut known = ["ConfigMap", "Secret"].into_iter().chain(WorkloadKind::BUILT_IN.map(WorkloadKind::kind));
         match known.find(|kind| kind.eq_ignore_ascii_case(letters) && *kind != self.kind) {
             Some(kind) => Err(self.error(&["kind"], format!("there is no kind {:?}; write {kind}", self.kind))),
             None => Ok(()),

@@ -29,6 +29,12 @@ impl Time {
         self.0.duration_since(earlier.0).try_into().unwrap_or_default()
     }
 
+    /// As Kubernetes stores a time.
+    #[must_use]
+    pub fn whole_second(self) -> Self {
+        Self(Timestamp::from_second(self.unix_seconds()).unwrap_or(self.0))
+    }
+
     pub fn unix_seconds(self) -> i64 {
         self.0.as_second()
     }

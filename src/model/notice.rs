@@ -50,6 +50,11 @@ impl Reason {
         Self::SidecarFault,
     ];
 
+    /// Whether it tells of something that reroll has done.
+    pub fn is_an_outcome(self) -> bool {
+        matches!(self, Self::RolloutTriggered | Self::RolloutReverted | Self::Reloaded | Self::Refreshed)
+    }
+
     pub fn is_warning(self) -> bool {
         Self::WARNINGS.contains(&self)
     }

@@ -12,6 +12,15 @@ pub enum SourceKind {
 }
 
 impl SourceKind {
+    /// Takes each of kubectl's spellings.
+    fn spelt(word: &str) -> Option<Self> {
+        match word.to_ascii_lowercase().as_str() {
+            "configmap" | "configmaps" | "cm" => Some(Self::ConfigMap),
+            "secret" | "secrets" => Some(Self::Secret),
+            _ => None,
+        }
+    }
+
     /// The resource as RBAC and URLs name it. A path has none.
     pub fn resource(self) -> Option<&'static str> {
         match self {
@@ -27,11 +36,13 @@ impl SourceKind {
 pub struct Source {
     pub kind: SourceKind,
     pub name: String,
+    /// `None` for the namespace of the workload that watches it.
+    pub namespace: Option<String>,
 }
 
 impl Source {
     pub fn new(kind: SourceKind, name: impl Into<String>) -> Self {
-        Self { kind, name: name.into() }
+        Self { kind, name: name.into(), namespace: None }
     }
 
     pub fn config_map(name: impl Into<String>) -> Self {
@@ -40,6 +51,17 @@ impl Source {
 
     pub fn secret(name: impl Into<String>) -> Self {
         Self::new(SourceKind::Secret, name)
+    }
+
+    #[must_use]
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..self }
+    }
+
+    /// As a workload in the namespace `own` names it.
+    #[must_use]
+    pub fn seen_from(self, own: Option<&str>) -> Self {
+        Self { namespace: self.namespace.filter(|namespace| Some(namespace.as_str()) != own), ..self }
     }
 
     pub fn is_path(&self) -> bool {
@@ -58,10 +80,16 @@ pub fn is_object_name(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_label)
 }
 
+pub fn is_namespace_name(name: &str) -> bool {
+    name.len() <= 63 && !name.contains('.') && is_object_name(name)
+}
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ParseError {
     #[error("unknown kind {0:?}; write configmap/NAME, secret/NAME or an absolute path")]
     Kind(String),
+    #[error("{0:?} cannot name a namespace; names hold only a-z, 0-9 and '-'")]
+    Namespace(String),
     #[error("{0:?} cannot name a ConfigMap or Secret; names hold only a-z, 0-9, '-' and '.'")]
     Name(String),
     #[error("the path {0:?} must name a file or folder below /, without '..'")]
@@ -79,13 +107,17 @@ impl FromStr for Source {
             }
             return Ok(Self::new(SourceKind::Path, format!("/{}", parts.join("/"))));
         }
-        let (kind, name) = text.split_once('/').unwrap_or(("configmap", text));
-        let kind = match kind.to_ascii_lowercase().as_str() {
-            "configmap" | "configmaps" | "cm" => SourceKind::ConfigMap,
-            "secret" | "secrets" => SourceKind::Secret,
-            _ => return Err(ParseError::Kind(kind.to_owned())),
+        let (first, rest) = text.split_once('/').unwrap_or(("configmap", text));
+        let (namespace, kind, name) = match rest.split_once('/') {
+            Some((kind, name)) if SourceKind::spelt(kind).is_some() => (Some(first), kind, name),
+            _ => (None, first, rest),
         };
-        if is_object_name(name) { Ok(Self::new(kind, name)) } else { Err(ParseError::Name(name.to_owned())) }
+        let kind = SourceKind::spelt(kind).ok_or_else(|| ParseError::Kind(kind.to_owned()))?;
+        match namespace {
+            _ if !is_object_name(name) => Err(ParseError::Name(name.to_owned())),
+            Some(namespace) if !is_namespace_name(namespace) => Err(ParseError::Namespace(namespace.to_owned())),
+            _ => Ok(Self { kind, name: name.to_owned(), namespace: namespace.map(str::to_owned) }),
+        }
     }
 }
 
@@ -96,6 +128,9 @@ impl fmt::Display for Source {
             SourceKind::Secret => "secret/",
             SourceKind::Path => "",
         };
+        if let Some(namespace) = &self.namespace {
+            write!(f, "{namespace}/")?;
+        }
         write!(f, "{prefix}{}", self.name)
     }
 }

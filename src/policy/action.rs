@@ -14,6 +14,10 @@ pub enum Action {
     Rollout,
     /// A rollout, except for the keys that the profile knows the program to take in by itself.
     Refresh,
+    /// For an Argo Rollout: restart its pods as they are, with no new canary.
+    Restart,
+    /// Evict the stale pods, in turn. Only the controller does this.
+    Evict,
     Report,
     Reload(Reload),
     /// The container follows its config by itself. Only `reroll/containers` can set this, as `none`.
@@ -23,7 +27,7 @@ pub enum Action {
 impl Action {
     /// Whether it delivers changes by replacing the pods.
     pub fn rolls(&self) -> bool {
-        matches!(self, Self::Rollout | Self::Refresh)
+        matches!(self, Self::Rollout | Self::Refresh | Self::Restart | Self::Evict)
     }
 
     pub fn reload(&self) -> Option<&Reload> {
@@ -61,6 +65,8 @@ impl fmt::Display for Action {
         f.write_str(match self {
             Self::Rollout => "rollout",
             Self::Refresh => "refresh",
+            Self::Restart => "restart",
+            Self::Evict => "evict",
             Self::Report => "report",
             Self::Nothing => "none",
             Self::Reload(Reload::Signal { .. }) => "signal",

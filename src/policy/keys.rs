@@ -142,6 +142,15 @@ pub fn parse(text: &str) -> Result<Entries, ParseError> {
     Ok(entries)
 }
 
+/// Leaves out the namespace where it is the workload's `own`, so that each source has one name.
+pub fn seen_from(own: Option<&str>, entries: Entries) -> Entries {
+    let mut named = Entries::new();
+    for (source, keys) in entries {
+        named.entry(source.seen_from(own)).or_default().extend(keys.patterns());
+    }
+    named
+}
+
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty())
 }

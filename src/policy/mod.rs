@@ -4,10 +4,12 @@
 
 pub mod action;
 pub mod annotations;
+pub mod audience;
 pub mod containers;
 pub mod dependency;
 pub mod dependents;
 pub mod duration;
+pub mod form;
 pub mod gate;
 pub mod generated;
 mod input;

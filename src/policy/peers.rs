@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{annotations::Problem, duration, input::PolicyInput};
 use crate::model::{
     objects::Annotations,
-    source::{Source, SourceKind, is_object_name},
+    source::{Source, SourceKind, is_namespace_name, is_object_name},
 };
 
 const RELOADER: &str = "reloader.stakater.com/";
 const WAVE: &str = "wave.pusher.com/";
 const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
+const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 const WAVE_ENABLED: &str = "wave.pusher.com/update-on-config-change";
 const KINDS: [(SourceKind, &str); 2] = [(SourceKind::ConfigMap, "configmap"), (SourceKind::Secret, "secret")];
 const MAX_PATTERNS: usize = 32;
@@ -62,7 +63,7 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn matches(&self, source: &Source) -> bool {
-        self.kind == source.kind && self.regex.is_match(source.name.as_bytes())
+        self.kind == source.kind && source.namespace.is_none() && self.regex.is_match(source.name.as_bytes())
     }
 }
 
@@ -81,6 +82,8 @@ pub struct Peers {
     pub patterns: Vec<Pattern>,
     pub excluded: BTreeSet<Source>,
     pub pause_period: Option<Duration>,
+    /// Reloader: restart a Rollout's pods, and start no canary.
+    pub restarts: bool,
     pub wave_auto: bool,
     pub wave_extra: Vec<Source>,
     /// What reroll cannot honour.
@@ -93,6 +96,11 @@ pub fn is_setting(name: &str) -> bool {
     (name.contains(RELOADER) || name.starts_with(WAVE)) && !written.iter().any(|end| name.ends_with(end))
 }
 
+/// Whether the annotation says if the sources that the pod uses count, be it yes or no.
+pub fn is_a_switch(name: &str) -> bool {
+    name == WAVE_ENABLED || (name.contains(RELOADER) && (name.ends_with("/auto") || name.ends_with("/search")))
+}
+
 pub fn read(subject: &PolicyInput<'_>) -> Peers {
     let mut peers = Peers::default();
     for (kind, word) in KINDS {
@@ -101,6 +109,7 @@ pub fn read(subject: &PolicyInput<'_>) -> Peers {
     if let Some(period) = subject.workload.get(PAUSE_PERIOD) {
         peers.pause_period = duration::parse(period).map_err(|cause| peers.warn(PAUSE_PERIOD, cause)).ok();
     }
+    peers.restarts = subject.workload.get(ROLLOUT_STRATEGY).is_some_and(|strategy| strategy == "restart");
     if subject.workload.get(WAVE_ENABLED).is_some_and(|value| value == "true") {
         peers.wave_auto = true;
         for (kind, word) in KINDS {
@@ -171,18 +180,18 @@ impl Peers {
 
     fn read_wave_extras(&mut self, subject: &PolicyInput<'_>, kind: SourceKind, annotation: &str) {
         for item in list(subject.workload, annotation) {
-            match item.split_once('/').map_or((subject.namespace, item), |(namespace, name)| (Some(namespace), name)) {
-                (namespace, _) if namespace != subject.namespace => {
-                    self.warn(annotation, format!("{item:?} is not watched: reroll reads only the workload's own namespace. Copy the source there"));
-                }
-                (_, name) if is_object_name(name) => self.wave_extra.push(Source::new(kind, name)),
-                _ => self.warn(annotation, format!("{item:?} is not watched: it cannot name a ConfigMap or Secret")),
+            let (namespace, name) = item.split_once('/').map_or((None, item), |(space, name)| (Some(space), name));
+            if is_object_name(name) && namespace.is_none_or(is_namespace_name) {
+                let source = Source { namespace: namespace.map(str::to_owned), ..Source::new(kind, name) };
+                self.wave_extra.push(source.seen_from(subject.namespace));
+            } else {
+                self.warn(annotation, format!("{item:?} is not watched: it cannot name a ConfigMap or Secret"));
             }
         }
     }
 
     fn report_the_rest(&mut self, subject: &PolicyInput<'_>) {
-        let mut known = vec![PAUSE_PERIOD.to_owned(), WAVE_ENABLED.to_owned()];
+        let mut known = [PAUSE_PERIOD, ROLLOUT_STRATEGY, WAVE_ENABLED].map(str::to_owned).to_vec();
         for (_, word) in KINDS {
             known.extend(reloader_names(word));
             known.extend([format!("{word}s.exclude.{RELOADER}reload"), format!("{WAVE}extra-{word}s")]);

@@ -34,17 +34,23 @@ pub fn is_setting(name: &str) -> bool {
 }
 
 pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
+    read_with_default(subject, profiles, false)
+}
+
+/// With `watches_all`, a workload that says nothing else is watched for the keys that its pod spec takes.
+pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &Profiles, watches_all: bool) -> Parsed {
     let mut reader = Reader::new(subject.workload, subject.template);
     let peers = peers::read(subject);
-    let watch = reader.get(annotations::WATCH, keys::parse).unwrap_or_default();
+    let entries = |text: &str| keys::parse(text).map(|entries| keys::seen_from(subject.namespace, entries));
+    let watch = reader.get(annotations::WATCH, entries).unwrap_or_default();
     let auto = reader.get(annotations::AUTO, annotations::boolean);
     let profile = reader.get(annotations::PROFILE, |name| profiles.find(name, subject.labels));
     let mut policy = Policy {
         uses: uses::find(subject.spec),
         main_containers: subject.spec.containers.iter().map(|container| container.name.clone()).collect(),
-        settings: Settings::read(&mut reader, subject.spec, peers.pause_period),
-        ignore: reader.get(annotations::IGNORE, keys::parse).unwrap_or_default(),
-        yaml: reader.get(annotations::YAML, keys::parse).unwrap_or_default(),
+        settings: Settings::read(&mut reader, subject.spec, &peers),
+        ignore: reader.get(annotations::IGNORE, entries).unwrap_or_default(),
+        yaml: reader.get(annotations::YAML, entries).unwrap_or_default(),
         ..Policy::default()
     };
     if let Some(reload) = policy.settings.action.reload() {
@@ -60,8 +66,14 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
         policy.add(source.clone(), Rule::named(keys), !consumed && !source.is_path());
     }
     add_peers(&mut policy, &peers, auto.is_none() && profile.is_none());
+    let mut names = subject.workload.keys().chain(subject.template.keys());
+    let has_chosen = [annotations::WATCH, annotations::AUTO, annotations::PROFILE].iter().any(|name| reader.has(name));
+    if watches_all && !has_chosen && !names.any(|name| peers::is_a_switch(name)) {
+        add_by_default(&mut policy, &peers);
+    }
+
     let mut warnings = peers.warnings;
-    warnings.extend(add_validated(&mut policy, &mut reader));
+    warnings.extend(add_validated(&mut policy, &mut reader, subject.namespace));
     warnings.extend(idle_turn_setting(&policy, &reader));
     policy.add_gated_sources();
     if let Some(dependents) = policy.dependents.as_ref().filter(|_| policy.settings.action == Action::Refresh) {
@@ -83,9 +95,10 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
 }
 
 /// Returns a warning for each source in `reroll/validate` that is not watched.
-fn add_validated(policy: &mut Policy, reader: &mut Reader) -> Vec<Problem> {
+fn add_validated(policy: &mut Policy, reader: &mut Reader, namespace: Option<&str>) -> Vec<Problem> {
     let mut warnings = Vec::new();
-    for (source, keys) in reader.get(annotations::VALIDATE, validate::parse).unwrap_or_default() {
+    let entries = reader.get(annotations::VALIDATE, validate::parse).unwrap_or_default();
+    for (source, keys) in keys::seen_from(namespace, entries) {
         if !policy.validate(&source, keys) {
             let cause = format!("{source} is not watched, so it is not checked; correct the name, or watch it");
             warnings.push(Problem::new(annotations::VALIDATE, cause));
@@ -97,8 +110,11 @@ fn add_validated(policy: &mut Policy, reader: &mut Reader) -> Vec<Problem> {
 /// No error, so that a change of the action alone is never refused.
 fn idle_turn_setting(policy: &Policy, reader: &Reader) -> Option<Problem> {
     use annotations::{GROUP, MAX_PARALLEL, SETTLE};
+    if policy.settings.action == Action::Evict {
+        return None;
+    }
     if reader.has(MAX_PARALLEL) && !policy.settings.reloads() {
-        let cause = "it limits reloads in place, and no action is signal or http; \
+        let cause = "it limits reloads in place and evictions, and no action is signal, http or evict; \
             the pace of a rollout is set by the workload's maxUnavailable";
         return Some(Problem::new(MAX_PARALLEL, cause));
     }
@@ -106,8 +122,8 @@ fn idle_turn_setting(policy: &Policy, reader: &Reader) -> Option<Problem> {
     is_alone.then(|| Problem::new(SETTLE, format!("it has no effect without {MAX_PARALLEL} or {GROUP}")))
 }
 
-/// Watches the keys that the pod spec takes from each `wanted` source.
-fn add_consumed(policy: &mut Policy, wanted: impl Fn(&Source) -> bool, except: &Entries) {
+/// The keys that the pod spec takes from each `wanted` source.
+fn consumed(policy: &Policy, wanted: impl Fn(&Source) -> bool) -> Entries {
     let mut consumed = Entries::new();
     for found in policy.uses.iter().filter(|found| wanted(&found.source)) {
         let keys = consumed.entry(found.source.clone()).or_default();
@@ -116,7 +132,18 @@ fn add_consumed(policy: &mut Policy, wanted: impl Fn(&Source) -> bool, except: &
             None => keys.extend(["*"]),
         }
     }
-    for (source, keys) in consumed {
+    consumed
+}
+
+/// Like `reroll/auto`, and it honours the ways in which Reloader's users leave a source out.
+fn add_by_default(policy: &mut Policy, peers: &Peers) {
+    for (source, keys) in consumed(policy, |source| !peers.excluded.contains(source)) {
+        policy.add(source, Rule::found(keys).on(MarkCondition::UnlessIgnored), false);
+    }
+}
+
+fn add_consumed(policy: &mut Policy, wanted: impl Fn(&Source) -> bool, except: &Entries) {
+    for (source, keys) in consumed(policy, wanted) {
         let except = except.get(&source).cloned().unwrap_or_default();
         if !except.is_all() && !keys.is_empty() {
             policy.add(source, Rule { except, ..Rule::found(keys) }, false);

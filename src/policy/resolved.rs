@@ -95,7 +95,7 @@ impl Policy {
         let actions = self.actions();
         let is_set_to_roll = actions.default.rolls() || actions.own.values().any(Action::rolls);
         let needs_restart = |found: &Use| match actions.of(&found.container) {
-            Action::Rollout | Action::Refresh => true,
+            Action::Rollout | Action::Refresh | Action::Restart | Action::Evict => true,
             Action::Reload(_) => found.frozen().is_some(),
             Action::Report | Action::Nothing => false,
         };

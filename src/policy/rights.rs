@@ -1,8 +1,11 @@
 //! The permissions that a sidecar needs. `inject` writes them into a Role, and `status` checks them in a cluster.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::{
+    action::Action,
     dependents::{Dependents, LEDGER_LEASE},
     resolved::Policy,
     turns,
@@ -80,7 +83,7 @@ pub fn needed(
     if let Some((kind, name)) = workload {
         let may_roll = policy.may_roll() || reloads_an_unreadable_volume(policy, can_read_volume);
         let verbs = read_and_patch_if(may_roll);
-        rights.push(Right::on_all("apps", kind.resource(), &verbs).only(vec![name.to_owned()]));
+        rights.push(Right::on_all(kind.group(), kind.resource(), &verbs).only(vec![name.to_owned()]));
         if let Some(revisions) = kind.revision_resource() {
             rights.push(Right::on_all("apps", revisions, &[Verb::Get]));
         }
@@ -89,6 +92,26 @@ pub fn needed(
     rights.push(Right::on_all("", "pods", &read_and_patch_if(policy.settings.fast_sync)));
     rights.push(Right::on_all("", "events", &[Verb::Create]));
     rights.extend(workload.into_iter().flat_map(|(kind, name)| on_turns(policy, kind, name)));
+    rights
+}
+
+/// The right on the Argo Rollout that runs the workload's template.
+pub fn on_a_borrower(policy: &Policy, name: &str) -> Right {
+    let verbs = read_and_patch_if(policy.settings.action == Action::Restart);
+    Right::on_all(WorkloadKind::Rollout.group(), WorkloadKind::Rollout.resource(), &verbs).only(vec![name.to_owned()])
+}
+
+/// The rights on the sources in other namespaces, by namespace.
+pub fn elsewhere(policy: &Policy) -> BTreeMap<&str, Vec<Right>> {
+    let mut rights: BTreeMap<&str, Vec<Right>> = BTreeMap::new();
+    for source in policy.sources.keys() {
+        if let (Some(namespace), Some(resource)) = (&source.namespace, source.kind.resource()) {
+            rights
+                .entry(namespace)
+                .or_default()
+                .push(Right::on_all("", resource, &READ).only(vec![source.name.clone()]));
+        }
+    }
     rights
 }
 
@@ -128,7 +151,7 @@ pub fn on_dependents(policy: &Policy) -> Vec<Right> {
 fn on_sources(policy: &Policy, kind: SourceKind) -> Vec<Right> {
     let Some(resource) = kind.resource() else { return Vec::new() };
     let mut rights = Vec::new();
-    let sources = policy.sources.keys().filter(|source| source.kind == kind);
+    let sources = policy.sources.keys().filter(|source| source.kind == kind && source.namespace.is_none());
     let names: Vec<String> = sources.map(|source| source.name.clone()).collect();
     if !names.is_empty() {
         rights.push(Right::on_all("", resource, &READ).only(names));

@@ -4,12 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     action::{Action, HttpReload, Reload, parse_process},
-    annotations::{self as names, Reader, boolean, not_one_of},
+    annotations::{self as names, Problem, Reader, boolean, not_one_of},
     containers, duration,
+    peers::Peers,
     turns::TurnSettings,
     window::Window,
 };
-use crate::model::objects::pod::PodSpec;
+use crate::model::objects::{pod::PodSpec, workload::WorkloadKind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -47,16 +48,16 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// `pause_period` is Reloader's name for the minimum interval.
-    pub fn read(reader: &mut Reader, spec: &PodSpec, pause_period: Option<Duration>) -> Self {
+    /// What `peers` say applies where reroll's own annotations are silent.
+    pub fn read(reader: &mut Reader, spec: &PodSpec, peers: &Peers) -> Self {
         let default = Self::default();
         let settings = Self {
-            action: read_action(reader).unwrap_or(default.action),
+            action: read_action(reader).or(peers.restarts.then_some(Action::Restart)).unwrap_or(default.action),
             containers: reader.get(names::CONTAINERS, |text| containers::parse(text, spec)).unwrap_or_default(),
             debounce: reader.get(names::DEBOUNCE, duration::parse).unwrap_or(default.debounce),
             min_interval: reader
                 .get(names::MIN_INTERVAL, duration::parse)
-                .or(pause_period)
+                .or(peers.pause_period)
                 .unwrap_or(default.min_interval),
             window: reader.get(names::WINDOW, str::parse),
             suspend: reader.get(names::SUSPEND, boolean).unwrap_or(default.suspend),
@@ -72,6 +73,19 @@ impl Settings {
     /// Whether some container's action is a reload in place.
     pub fn reloads(&self) -> bool {
         std::iter::once(&self.action).chain(self.containers.values()).any(|action| action.reload().is_some())
+    }
+
+    /// What has no effect, or another one, under this kind of owner. `None` is a kind that reroll cannot roll.
+    pub fn unfit_for(&self, kind: Option<WorkloadKind>) -> Option<Problem> {
+        // Evictions are paced under any owner.
+        let max_parallel = self.turns.max_parallel.filter(|_| self.action != Action::Evict);
+        let turns = TurnSettings { max_parallel, ..self.turns.clone() }.need_a_workload().filter(|_| kind.is_none());
+        self.misplaced_restart(kind).or(turns)
+    }
+
+    pub fn misplaced_restart(&self, kind: Option<WorkloadKind>) -> Option<Problem> {
+        let is_misplaced = self.action == Action::Restart && kind != Some(WorkloadKind::Rollout);
+        is_misplaced.then(|| Problem::new(names::ACTION, "restart is for an Argo Rollout, and counts as rollout here"))
     }
 
     fn check_the_refresh(&self, reader: &mut Reader) {
@@ -95,7 +109,7 @@ impl Settings {
 }
 
 fn read_action(reader: &mut Reader) -> Option<Action> {
-    const ACTIONS: [&str; 5] = ["rollout", "signal", "http", "refresh", "report"];
+    const ACTIONS: [&str; 7] = ["rollout", "signal", "http", "refresh", "report", "restart", "evict"];
     let signal = reader.get(names::SIGNAL, str::parse).unwrap_or_default();
     let process = reader.get(names::PROCESS, parse_process);
     let url = reader.get(names::URL, str::parse);
@@ -119,6 +133,8 @@ fn read_action(reader: &mut Reader) -> Option<Action> {
         "http" => (url.map(HttpReload::post).map(Reload::Http), names::URL, "the URL to POST to"),
         "refresh" => return Some(Action::Refresh),
         "report" => return Some(Action::Report),
+        "restart" => return Some(Action::Restart),
+        "evict" => return Some(Action::Evict),
         _ => return Some(Action::Rollout),
     };
     if !reader.has(needed) {

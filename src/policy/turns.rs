@@ -46,7 +46,7 @@ impl TurnSettings {
     /// What to tell the user if the pod's owner is of a kind that reroll cannot roll.
     pub fn need_a_workload(&self) -> Option<Problem> {
         let name = self.max_parallel.map(|_| names::MAX_PARALLEL).or(self.group.as_ref().map(|_| names::GROUP))?;
-        Some(Problem::new(name, "it has no effect, because only Deployments, StatefulSets and DaemonSets take turns"))
+        Some(Problem::new(name, "it has no effect, because only the kinds that reroll can roll take turns"))
     }
 }
 

@@ -9,6 +9,9 @@ use crate::model::{
     source::Source,
 };
 
+/// How the name of the token volume begins. The API server adds it to every pod, and it is not the application's config.
+pub const TOKEN_VOLUME: &str = "kube-api-access-";
+
 /// One way in which the pod spec gives one source to one container.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Use {
@@ -111,8 +114,7 @@ pub fn find(spec: &PodSpec) -> Vec<Use> {
     for container in spec.all_containers().filter(|container| container.name != SIDECAR) {
         let runs_once = spec.runs_once(&container.name);
         uses.extend(env_uses(container, runs_once));
-        // The API server adds the token volume to every pod. It is not the application's config.
-        for mount in container.volume_mounts.iter().filter(|mount| !mount.name.starts_with("kube-api-access-")) {
+        for mount in container.volume_mounts.iter().filter(|mount| !mount.name.starts_with(TOKEN_VOLUME)) {
             if let Some(volume) = spec.volumes.iter().find(|volume| volume.name == mount.name) {
                 uses.extend(volume_uses(container, runs_once, mount, volume));
             }

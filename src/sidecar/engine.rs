@@ -45,6 +45,7 @@ impl Engine {
         let mut judge = PodJudge::new(store.load(), &PROFILES, self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
         let mut observers = Observers::new(self.api.clone(), sender, self.metrics.clone(), &self.options.pod);
+        observers.watch_the_pod();
         let mut commands = JoinSet::new();
         let mut told = BTreeSet::new();
         if let Some(settings) = &self.options.standalone {

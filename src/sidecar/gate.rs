@@ -16,10 +16,10 @@ use crate::{
         source::{Digesting, SourceWatch},
         source_object::SourceObject,
     },
-    model::source::Source,
+    model::{finding::Finding, source::Source},
 };
 
-/// The sidecar's memory limit has room for one child at a time.
+/// The memory limit has room for one child at a time.
 static ONE_CHECK: Mutex<()> = Mutex::const_new(());
 
 /// A version that has been reported, and has no verdict yet. Until it has one, the gate is shut.
@@ -51,17 +51,21 @@ pub async fn follow(observer: Observer, source: Source, config: lint::Config, di
     }
 }
 
-fn lint_input(config: lint::Config, object: &SourceObject<'_>) -> Result<lint::Input, Error> {
+pub fn lint_input(config: lint::Config, object: &SourceObject<'_>) -> Result<lint::Input, Error> {
     let data = if config.is_secret() { object.secret_data(lint::reads_secret_key)? } else { object.data()? };
     Ok(lint::Input { config, data, labels: object.labels(|name| name == lint::PART_OF)? })
+}
+
+/// Lints one version, once no other is being linted.
+pub async fn check(input: lint::Input) -> Result<Vec<Finding>, String> {
+    let _turn = ONE_CHECK.lock().await;
+    worker::check(input).await.map_err(|error| error.to_string())
 }
 
 /// Checks a version, if there is one, and reports the verdict. Returns only if the check could not be made.
 async fn check_fails(reporter: &Reporter, source: &Source, unchecked: Option<Unchecked>) {
     if let Some(Unchecked { version, input }) = unchecked {
-        let turn = ONE_CHECK.lock().await;
-        let findings = worker::check(input).await.map_err(|error| error.to_string());
-        drop(turn);
+        let findings = check(input).await;
         let failed = findings.is_err();
         reporter.report(Observation::Checked { source: source.clone(), version, findings }).await;
         if failed {

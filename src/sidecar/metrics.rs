@@ -12,7 +12,7 @@ use crate::{
     model::{clock::Time, notice::Reason},
 };
 
-type Label = [(&'static str, String); 1];
+pub type Label = [(&'static str, String); 1];
 
 #[derive(Clone, Default)]
 pub struct Metrics {
@@ -34,16 +34,30 @@ fn object(subject: &WatchSubject) -> Label {
     [("object", subject.to_string())]
 }
 
+/// With the metrics that the sidecar and the controller have in the same form.
+pub fn new_registry(rollouts: &Counter, failures: &Family<Label, Counter>, contact: &Family<Label, Gauge>) -> Registry {
+    let build = Family::<Label, Gauge>::default();
+    build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").to_owned())]).set(1);
+    // A counter that first appears at 1 hides that first step from `increase()`.
+    for reason in Reason::WARNINGS {
+        failures.get_or_create(&[("reason", reason.name())]).inc_by(0);
+    }
+
+    let mut registry = Registry::with_prefix("reroll");
+    registry.register("build_info", "The version of reroll", build);
+    registry.register("rollouts", "Rollouts that this process started", rollouts.clone());
+    registry.register("failures", "Warnings and failed retries, by Event reason", failures.clone());
+    registry.register(
+        "watch_last_contact_seconds",
+        "Unix time at which a watch last heard from the API server",
+        contact.clone(),
+    );
+    registry
+}
+
 impl Metrics {
     pub fn registry(&self) -> Arc<Registry> {
-        let build = Family::<Label, Gauge>::default();
-        build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").to_owned())]).set(1);
-        // A counter that first appears at 1 hides that first step from `increase()`.
-        for reason in Reason::WARNINGS {
-            self.failures.get_or_create(&[("reason", reason.name())]).inc_by(0);
-        }
-        let mut registry = Registry::with_prefix("reroll");
-        registry.register("build_info", "The version of reroll", build);
+        let mut registry = new_registry(&self.rollouts, &self.failures, &self.contact);
         registry.register("stale", "Whether the pod runs on outdated config", self.stale.clone());
         registry.register(
             "stale_since_seconds",
@@ -51,17 +65,10 @@ impl Metrics {
             self.stale_since.clone(),
         );
         registry.register("held", "Why a change is held", self.held.clone());
-        registry.register("rollouts", "Rollouts that this sidecar started", self.rollouts.clone());
         registry.register("reloads", "Reloads in place that succeeded", self.reloads.clone());
         registry.register("last_reload_seconds", "Unix time of the last reload in place", self.last_reload.clone());
         registry.register("rollout_failed", "Whether the rollout has failed", self.rollout_failed.clone());
         registry.register("turn_failed", "Whether a failed turn halts the others", self.turn_failed.clone());
-        registry.register("failures", "Warnings and failed retries, by Event reason", self.failures.clone());
-        registry.register(
-            "watch_last_contact_seconds",
-            "Unix time at which a watch last heard from the API server",
-            self.contact.clone(),
-        );
         registry.register("watch_resource_version", "The last resourceVersion that was judged", self.versions.clone());
         Arc::new(registry)
     }
@@ -87,6 +94,10 @@ impl Metrics {
             _ if reason.is_warning() => self.failures.get_or_create(&[("reason", reason.name())]).inc(),
             _ => 0,
         };
+    }
+
+    pub fn count_failures(&self, reason: Reason, times: u64) {
+        self.failures.get_or_create(&[("reason", reason.name())]).inc_by(times);
     }
 
     pub fn publish(&self, step: &Step, versions: Vec<(WatchSubject, &str)>) {

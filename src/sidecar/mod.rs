@@ -1,15 +1,15 @@
 //! The sidecar's process. It stays up through any fault, since a crashed sidecar makes its pod NotReady.
 
-mod act;
+pub mod act;
 mod engine;
 mod files;
-mod gate;
+pub mod gate;
 pub mod metrics;
-mod observers;
+pub mod observers;
 mod options;
 mod preparations;
 pub mod ready;
-mod server;
+pub mod server;
 pub mod startup;
 mod store;
 mod supervisor;
@@ -25,14 +25,15 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub use self::options::SidecarOptions;
 use self::{engine::Engine, metrics::Metrics, supervisor::supervise};
+pub use self::{options::SidecarOptions, store::new_salt};
 use crate::{
     k8s::{client::Api, events},
     model::{
         backoff::Backoff,
         notice::{Notice, Reason},
     },
+    policy::MAX_SOURCES,
 };
 
 pub const METRICS_PORT: u16 = 9736;
@@ -41,6 +42,8 @@ pub const STATE_DIR: &str = "/var/run/reroll";
 /// A rollout can end the very pod that started it. This lets the Event get out, and takes no time if none is waiting.
 const LAST_EVENTS: Duration = Duration::from_millis(500);
 const EVENT_QUEUE: usize = 256;
+/// Enough for the most sources that a pod may have, and all else that is watched.
+const MOST_WATCHES: usize = MAX_SOURCES + 16;
 
 /// Returns on SIGTERM or SIGINT.
 pub async fn run(options: SidecarOptions) -> io::Result<()> {
@@ -48,11 +51,15 @@ pub async fn run(options: SidecarOptions) -> io::Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     let metrics = Metrics::default();
     if options.metrics_port != 0 {
-        tokio::spawn(server::serve(options.metrics_port, metrics.registry()));
+        tokio::spawn(server::serve_metrics(options.metrics_port, metrics.registry()));
     }
     let mut poster = JoinSet::new();
     let working = async {
-        let api = if options.standalone.is_some() { None } else { Some(connect(options.namespace.as_deref()).await) };
+        let api = if options.standalone.is_some() {
+            None
+        } else {
+            Some(connect(options.namespace.as_deref(), MOST_WATCHES).await)
+        };
         work(Arc::new(options), api, metrics, &mut poster).await;
     };
     tokio::select! {
@@ -78,14 +85,16 @@ async fn work(options: Arc<SidecarOptions>, api: Option<Api>, metrics: Metrics, 
     supervise(&options.pod, faults, start_engine).await;
 }
 
-async fn connect(namespace: Option<&str>) -> Api {
+/// Keeps trying until it finds the API server.
+pub async fn connect(namespace: Option<&str>, watches: usize) -> Api {
     let mut backoff = Backoff::default();
     loop {
         let config = kube::Config::infer().await.map_err(|error| error.to_string());
-        match config.and_then(|config| Api::for_watching(config, namespace).map_err(|error| error.to_string())) {
+        match config.and_then(|config| Api::for_watching(config, namespace, watches).map_err(|error| error.to_string()))
+        {
             Ok(api) => return api,
             Err(error) => tracing::error!(
-                "cannot find the API server or a token: {error}. Give the sidecar a token, as reroll inject does."
+                "cannot find the API server or a token: {error}. Give the container a token, as reroll inject and the chart do."
             ),
         }
         sleep(backoff.next_wait()).await;

@@ -44,7 +44,7 @@ impl Observers {
     pub fn new(api: Option<Api>, observations: mpsc::Sender<Observation>, metrics: Metrics, pod: &str) -> Self {
         let contacts = metrics.clone();
         let on_contact = Arc::new(move |subject: &WatchSubject| contacts.note_contact(subject, Time::now()));
-        let mut observers = Self {
+        Self {
             api,
             pod: pod.to_owned(),
             reporter: Reporter { observations, on_contact },
@@ -56,9 +56,12 @@ impl Observers {
             preparations: None,
             refresh: None,
             activity: None,
-        };
-        observers.start(WatchSubject::Pod, |observer| k8s::owner::follow_pod(observer, pod.to_owned()));
-        observers
+        }
+    }
+
+    pub fn watch_the_pod(&mut self) {
+        let pod = self.pod.clone();
+        self.start(WatchSubject::Pod, |observer| k8s::owner::follow_pod(observer, pod));
     }
 
     /// Stops the tasks that are no longer wanted as they are, and starts those that are missing.

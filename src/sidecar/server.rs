@@ -4,6 +4,7 @@ use std::{
     collections::VecDeque,
     convert::Infallible,
     net::{Ipv4Addr, Ipv6Addr},
+    pin::Pin,
     sync::Arc,
     time::Duration,
 };
@@ -24,7 +25,41 @@ const MAX_CONNECTIONS: usize = 16;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const DEADLINE: Duration = Duration::from_secs(5);
 
-pub async fn serve(port: u16, registry: Arc<Registry>) {
+pub struct Page {
+    pub status: StatusCode,
+    pub content_type: &'static str,
+    pub text: String,
+}
+
+impl Page {
+    pub fn plain(status: StatusCode, text: &str) -> Self {
+        Self { status, content_type: "text/plain", text: text.to_owned() }
+    }
+
+    /// `/metrics`, `/healthz`, or no page.
+    pub fn usual(path: &str, registry: &Registry) -> Self {
+        let mut text = String::new();
+        match path {
+            "/healthz" => Self::plain(StatusCode::OK, "ok\n"),
+            "/metrics" if encode(&mut text, registry).is_ok() => Self {
+                status: StatusCode::OK,
+                content_type: "application/openmetrics-text; version=1.0.0; charset=utf-8",
+                text,
+            },
+            _ => Self::plain(StatusCode::NOT_FOUND, ""),
+        }
+    }
+}
+
+/// Gives the page at a path.
+pub type Site = Arc<dyn Fn(&str) -> Pin<Box<dyn Future<Output = Page> + Send>> + Send + Sync>;
+
+pub async fn serve_metrics(port: u16, registry: Arc<Registry>) {
+    serve(port, MAX_CONNECTIONS, Arc::new(move |path| Box::pin(std::future::ready(Page::usual(path, &registry)))))
+        .await;
+}
+
+pub async fn serve(port: u16, max_connections: usize, site: Site) {
     let listener = bind(port).await;
     let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
@@ -35,17 +70,26 @@ pub async fn serve(port: u16, registry: Arc<Registry>) {
         };
         // Close the oldest connection to make room, so that idle ones cannot block a scrape.
         open.retain(|connection| !connection.is_finished());
-        if open.len() == MAX_CONNECTIONS {
+        if open.len() == max_connections {
             open.pop_front().inspect(JoinHandle::abort);
         }
-        open.push_back(tokio::spawn(answer(socket, Arc::clone(&registry))));
+        open.push_back(tokio::spawn(answer(socket, Arc::clone(&site))));
         // Gives the new connection its turn before a flood of others can push it out.
         tokio::task::yield_now().await;
     }
 }
 
-async fn answer(socket: TcpStream, registry: Arc<Registry>) {
-    let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &registry))));
+async fn answer(socket: TcpStream, site: Site) {
+    let service = service_fn(|request: Request<_>| {
+        let page = [Method::GET, Method::HEAD].contains(request.method()).then(|| site(request.uri().path()));
+        async {
+            let page = match page {
+                Some(page) => page.await,
+                None => Page::plain(StatusCode::METHOD_NOT_ALLOWED, ""),
+            };
+            Ok::<_, Infallible>(respond(page))
+        }
+    });
     let connection = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(MAX_REQUEST_BYTES)
@@ -69,19 +113,7 @@ async fn bind(port: u16) -> TcpListener {
     }
 }
 
-fn respond<B>(request: &Request<B>, registry: &Registry) -> Response<String> {
-    let mut text = String::new();
-    let (status, content_type) = match request.uri().path() {
-        _ if ![Method::GET, Method::HEAD].contains(request.method()) => (StatusCode::METHOD_NOT_ALLOWED, "text/plain"),
-        "/healthz" => {
-            text.push_str("ok\n");
-            (StatusCode::OK, "text/plain")
-        }
-        "/metrics" if encode(&mut text, registry).is_ok() => {
-            (StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8")
-        }
-        _ => (StatusCode::NOT_FOUND, "text/plain"),
-    };
+fn respond(Page { status, content_type, text }: Page) -> Response<String> {
     let mut response = Response::new(text);
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));

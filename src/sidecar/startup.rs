@@ -102,7 +102,7 @@ fn check_standalone(settings: &Annotations) -> Result<(), UsageError> {
     Ok(())
 }
 
-fn host_name() -> String {
+pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
@@ -116,8 +116,12 @@ pub fn run_until_stopped(options: SidecarOptions) -> io::Result<()> {
     for fault in &options.faults {
         tracing::error!("{fault}");
     }
+    on_this_thread(super::run(options))
+}
+
+pub fn on_this_thread(work: impl Future<Output = io::Result<()>>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(super::run(options));
+    let outcome = runtime.block_on(work);
     // Do not wait for other threads: one may be stuck in a file system that hangs.
     runtime.shutdown_background();
     outcome

@@ -67,7 +67,7 @@ impl Store {
 
 /// The salt is the key of an HMAC, so it comes from the operating system. `fastrand` is seeded from the clock.
 #[expect(clippy::expect_used, reason = "with no randomness there is no safe salt, and the supervisor tries again")]
-fn new_salt() -> String {
+pub fn new_salt() -> String {
     let mut salt = [0; 16];
     getrandom::getrandom(&mut salt).expect("the operating system gives random bytes");
     hex::encode(salt)

@@ -1,6 +1,7 @@
 //! Keeps manifests/ current. `REROLL_UPDATE=1 cargo test --test manifests -- --include-ignored` writes it anew.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod controller;
 mod helm;
 mod kustomize;
 mod monitoring;
@@ -31,7 +32,7 @@ fn read(path: &str) -> String {
 #[track_caller]
 fn assert_current(name: &str, text: &str) {
     let path = format!("manifests/{name}");
-    let text = format!("{NOTICE}{text}");
+    let text = if text.starts_with("# Written by") { text.to_owned() } else { format!("{NOTICE}{text}") };
     if std::env::var_os("REROLL_UPDATE").is_some() {
         fs::create_dir_all(in_repository(&path).parent().unwrap()).unwrap();
         fs::write(in_repository(&path), &text).unwrap();
@@ -105,4 +106,9 @@ fn the_standalone_admission_policy_is_current() {
     }
     objects[1]["spec"]["policyName"] = "reroll".into();
     assert_current("admission-policy/policy.yaml", &to_yaml(&objects));
+
+    // The chart says for itself to whom the rules apply.
+    let mut rules = objects[0]["spec"].clone();
+    rules.as_object_mut().unwrap().shift_remove("matchConditions");
+    assert_current("controller/chart/admission-rules.yaml", &to_yaml(&[rules]));
 }

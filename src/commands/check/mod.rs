@@ -36,6 +36,7 @@ use crate::{
     },
     manifest::{self, Document, Object},
     model::finding::{Finding, Severity},
+    policy::form::Form as RerollForm,
 };
 
 /// The forms in which an object can hold one of Argo CD's sources.
@@ -83,8 +84,8 @@ impl<'a> Form<'a> {
     }
 }
 
-/// Checks every object of the input.
-pub fn examine(input: &CheckInput) -> Result<CheckResult, Error> {
+/// Checks every object of the input. `form` serves the workloads that have no sidecar.
+pub fn examine(input: &CheckInput, form: RerollForm) -> Result<CheckResult, Error> {
     let documents = &input.documents[..];
     if !input.may_be_unrelated && documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
@@ -131,7 +132,7 @@ pub fn examine(input: &CheckInput) -> Result<CheckResult, Error> {
             outcome.validated_sources += 1;
             found.extend(diagnostics);
         }
-        if let Some(diagnostics) = workload::check(&object, &places, input.may_be_unrelated) {
+        if let Some(diagnostics) = workload::check(&object, &places, input.may_be_unrelated, form) {
             outcome.workloads += 1;
             found.extend(diagnostics);
         }

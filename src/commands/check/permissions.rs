@@ -7,6 +7,7 @@ use super::{
     grants::{Granted, Grants},
     watched_keys,
 };
+use crate::commands::workload::settings_at;
 use crate::{
     commands::{inject::sidecar_can_read, workload::WorkloadManifest},
     model::{finding::Severity, source::Source, wording},
@@ -104,7 +105,11 @@ fn severity(
         ("events", ..) | ("pods", Verb::Patch, _) | ("leases", Verb::Delete, _) => Severity::Note,
         ("configmaps", _, Some(name)) if is_an_extra(&Source::config_map(name), workload, policy) => Severity::Note,
         ("secrets", _, Some(name)) if is_an_extra(&Source::secret(name), workload, policy) => Severity::Note,
-        (_, Verb::Patch, _) if right.group == "apps" && !is_sure_to_roll(policy) => Severity::Warning,
+        // A sidecar that only reloads can go by its pod's annotations, as it does under a Role of an earlier release.
+        ("rollouts", ..) if !policy.may_roll() && settings_at(&workload.object, &[]).next().is_none() => Severity::Note,
+        (resource, Verb::Patch, _) if (right.group == "apps" || resource == "rollouts") && !is_sure_to_roll(policy) => {
+            Severity::Warning
+        }
         _ => Severity::Error,
     }
 }

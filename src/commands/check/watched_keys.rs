@@ -55,7 +55,7 @@ impl<'a> ConfigMaps<'a> {
     pub fn check(&self, workload: &WorkloadManifest<'a>, policy: &Policy) -> Vec<Diagnostic> {
         let (named, mut found) = (named(workload), Vec::new());
         for source in policy.sources.keys().filter(|source| source.kind == SourceKind::ConfigMap) {
-            let objects = self.0.near(&source.name, workload.object.namespace());
+            let objects = self.0.near(&source.name, source.namespace.as_deref().or(workload.object.namespace()));
             if objects.is_empty() || found.len() >= MAX_PER_RULE {
                 continue;
             }

@@ -15,12 +15,16 @@ use crate::{
         annotations::{self, CONTAINERS, PROFILE, Problem},
     },
 };
+use crate::{
+    commands::workload::lender_of,
+    policy::{action::Action, form::Form},
+};
 
 const NEVER_READ: &str = "reroll never reads the annotation";
 
 /// `None` if nothing on the object is meant for reroll.
 /// `is_a_sweep` is set for a repository's files, which can have patches and placeholders. Rendered manifests cannot.
-pub fn check<'a>(object: &Object<'a>, places: &Places<'a>, is_a_sweep: bool) -> Option<Vec<Diagnostic>> {
+pub fn check<'a>(object: &Object<'a>, places: &Places<'a>, is_a_sweep: bool, form: Form) -> Option<Vec<Diagnostic>> {
     let template_path = object.template_path().unwrap_or(TEMPLATE);
     let settings = || settings_at(object, &[]).chain(settings_at(object, template_path));
     let own_setting = settings().find(|name| annotations::is_setting(name));
@@ -48,7 +52,14 @@ pub fn check<'a>(object: &Object<'a>, places: &Places<'a>, is_a_sweep: bool) -> 
         return Some(vec![misplaced]);
     }
 
-    let mut parsed = policy::read(&workload.subject(), &PROFILES);
+    let has_sidecar = workload.spec.sidecar().is_some();
+    let mut parsed = if has_sidecar { Form::Sidecar } else { form }.read(&workload.subject(), &PROFILES);
+    // Its pod spec is in another object, so this is as unfinished as a patch.
+    if lender_of(object).is_some() {
+        parsed.errors.retain(|problem| !depends_on_the_whole_workload(problem, &workload));
+        found.extend(problems(&workload, &parsed));
+        return Some(found);
+    }
     let is_unfinished = |problem: &Problem| {
         has_a_placeholder(problem, &workload)
             || (is_a_patch(object) && depends_on_the_whole_workload(problem, &workload))
@@ -60,7 +71,8 @@ pub fn check<'a>(object: &Object<'a>, places: &Places<'a>, is_a_sweep: bool) -> 
     }
     found.extend(problems(&workload, &parsed));
     if own_setting.is_some() || !parsed.policy.watches_nothing() {
-        found.extend(without_effect(&workload, first_setting, &parsed, found.is_empty()));
+        let is_served = has_sidecar || form != Form::Sidecar;
+        found.extend(without_effect(&workload, first_setting, &parsed, is_served, found.is_empty()));
     }
     // A wrong setting is read as its default, so what follows from the policy would be wrong too.
     if parsed.errors.is_empty() {
@@ -148,16 +160,27 @@ fn problems(workload: &WorkloadManifest<'_>, parsed: &Parsed) -> Vec<Diagnostic>
 }
 
 /// Why the settings would have no effect. If they are not `all_valid`, the other findings explain an empty policy.
-fn without_effect(workload: &WorkloadManifest<'_>, name: &str, parsed: &Parsed, all_valid: bool) -> Option<Diagnostic> {
-    let (cause, fix) = if workload.spec.sidecar().is_none() {
-        ("the workload is annotated, but has no container named reroll", "run the manifest through reroll inject")
+fn without_effect(
+    workload: &WorkloadManifest<'_>,
+    name: &str,
+    parsed: &Parsed,
+    is_served: bool,
+    all_valid: bool,
+) -> Option<Diagnostic> {
+    let action = &parsed.policy.settings.action;
+    let (cause, fix) = if !is_served {
+        let fix = "run the manifest through reroll inject, or pass --controller if the controller serves it";
+        ("the workload is annotated, but has no container named reroll", fix)
     } else if all_valid && parsed.policy.watches_nothing() {
         (
             "the annotations choose nothing to watch",
             "name a source in reroll/watch, or use one in the pod with reroll/auto",
         )
-    } else if all_valid && workload.kind.is_none() && parsed.policy.settings.action.rolls() {
-        ("only a Deployment, StatefulSet or DaemonSet can be rolled", "set reroll/action to signal, http or report")
+    } else if all_valid && workload.kind.is_none() && *action != Action::Evict && action.rolls() {
+        (
+            "only a Deployment, StatefulSet, DaemonSet or Argo Rollout can be rolled",
+            "set reroll/action to signal, http or report, or to evict for the controller",
+        )
     } else {
         return None;
     };

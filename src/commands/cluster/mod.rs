@@ -10,6 +10,6 @@ pub use self::{
     answer::Answer,
     connect::{ClusterChoice, Connection, connect},
     names::{Name, WorkloadArgument},
-    requests::{collection, explain, get_workload, list},
+    requests::{borrow_template, collection, explain, get_lender, get_workload, list, workloads},
     terminal::printable,
 };

@@ -8,7 +8,7 @@ use crate::model::{objects::workload::WorkloadKind, source::is_object_name};
 pub enum Error {
     #[error("{0:?} is not a Kubernetes name, which may contain only a-z, 0-9, '-' and '.'")]
     Name(String),
-    #[error("{0:?} is not a workload; write deployment/NAME, statefulset/NAME or daemonset/NAME")]
+    #[error("{0:?} is not a workload; write deployment/NAME, statefulset/NAME, daemonset/NAME or rollout/NAME")]
     Workload(String),
 }
 
@@ -48,6 +48,7 @@ impl FromStr for WorkloadArgument {
             "deployment" | "deployments" | "deploy" => WorkloadKind::Deployment,
             "statefulset" | "statefulsets" | "sts" => WorkloadKind::StatefulSet,
             "daemonset" | "daemonsets" | "ds" => WorkloadKind::DaemonSet,
+            "rollout" | "rollouts" | "ro" | "rollout.argoproj.io" | "rollouts.argoproj.io" => WorkloadKind::Rollout,
             _ => return Err(refused()),
         };
         Ok(Self { kind, name: name.parse()? })

@@ -12,6 +12,7 @@ use super::{
     answer::Answer,
     names::{Name, WorkloadArgument},
 };
+use crate::model::objects::workload::WorkloadKind;
 use crate::{
     k8s::client::{self as api, Api},
     model::{objects::or_default, wording::shortened},
@@ -38,14 +39,44 @@ pub fn explain(error: &api::Error, attempt: &str) -> String {
     }
 }
 
+pub fn workloads(kind: WorkloadKind, namespace: Option<&Name>) -> Request {
+    collection(&format!("/apis/{}", kind.api_version()), namespace, kind.resource())
+}
+
+/// The Deployment from which a Rollout takes its template, if it names one that exists.
+pub async fn get_lender(api: &Api, rollout: &Value) -> Result<Option<Value>, api::Error> {
+    let reference = &rollout["spec"]["workloadRef"];
+    let name = |text: &Value| text.as_str()?.parse::<Name>().ok();
+    let names = name(&rollout["metadata"]["namespace"]).zip(name(&reference["name"]));
+    let Some((namespace, name)) = names.filter(|_| reference["kind"] == "Deployment") else { return Ok(None) };
+    match api
+        .call(workloads(WorkloadKind::Deployment, Some(&namespace)).get(&name.to_string(), &GetParams::default()))
+        .await
+    {
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Puts the lender's template in the Rollout, and its selector if the Rollout has none.
+pub fn borrow_template(rollout: &mut Value, lender: &Value) {
+    if let Some(spec) = rollout["spec"].as_object_mut() {
+        spec.insert("template".to_owned(), lender["spec"]["template"].clone());
+        spec.entry("selector").or_insert_with(|| lender["spec"]["selector"].clone());
+    }
+}
+
 pub async fn get_workload(
     api: &Api,
     namespace: &Name,
     WorkloadArgument { kind, name }: &WorkloadArgument,
 ) -> Answer<Value> {
-    let workloads = collection("/apis/apps/v1", Some(namespace), kind.resource());
-    let json = api.call(workloads.get(&name.to_string(), &GetParams::default())).await;
-    json.map_err(|error| explain(&error, &format!("get {kind}/{name} in namespace {namespace}")))
+    let json = api.call(workloads(*kind, Some(namespace)).get(&name.to_string(), &GetParams::default())).await;
+    let mut json = json.map_err(|error| explain(&error, &format!("get {kind}/{name} in namespace {namespace}")))?;
+    if let Some(lender) = get_lender(api, &json).await.map_err(|error| explain(&error, "get its Deployment"))? {
+        borrow_template(&mut json, &lender);
+    }
+    Ok(json)
 }
 
 #[derive(Deserialize)]

@@ -7,9 +7,8 @@ use super::{
     report::History,
     stored::{StoredRevision, StoredWorkload},
 };
-use crate::{
-    commands::cluster::{Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload, list},
-    model::objects::workload::WorkloadKind,
+use crate::commands::cluster::{
+    Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload, list,
 };
 
 pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Answer<History> {
@@ -21,7 +20,7 @@ pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Ans
     let json = get_workload(&connection.api, &namespace, argument).await?;
     let workload = StoredWorkload::read(kind, &json).map_err(unreadable)?;
 
-    let resource = if kind == WorkloadKind::Deployment { "replicasets" } else { "controllerrevisions" };
+    let resource = if kind.has_replica_sets() { "replicasets" } else { "controllerrevisions" };
     let revisions = collection("/apis/apps/v1", Some(&namespace), resource);
     let params = ListParams::default().labels(&workload.selector);
     let listed = list(&connection.api, &revisions, params, |json: Value| StoredRevision::read(&workload, &json)).await;

@@ -11,9 +11,6 @@ use crate::model::{
     objects::{Meta, workload::WorkloadKind},
 };
 
-const REVISION: &str = "deployment.kubernetes.io/revision";
-const EARLIER_REVISIONS: &str = "deployment.kubernetes.io/revision-history";
-
 pub struct StoredWorkload {
     pub kind: WorkloadKind,
     pub metadata: Meta,
@@ -58,10 +55,13 @@ impl StoredRevision {
         if metadata.controller()?.uid != workload.metadata.uid {
             return None;
         }
-        let (number, earlier_numbers, template) = if workload.kind == WorkloadKind::Deployment {
-            let earlier = metadata.annotations.get(EARLIER_REVISIONS).map_or("", String::as_str);
+        let (number, earlier_numbers, template) = if workload.kind.has_replica_sets() {
+            let prefix =
+                if workload.kind == WorkloadKind::Rollout { "rollout.argoproj.io" } else { "deployment.kubernetes.io" };
+            let annotation = |name: &str| metadata.annotations.get(&format!("{prefix}/{name}"));
+            let earlier = annotation("revision-history").map_or("", String::as_str);
             let earlier = earlier.split(',').filter_map(|number| number.parse().ok()).collect();
-            (metadata.annotations.get(REVISION)?.parse().ok()?, earlier, &json["spec"]["template"])
+            (annotation("revision")?.parse().ok()?, earlier, &json["spec"]["template"])
         } else {
             (json["revision"].as_u64()?, Vec::new(), &json["data"]["spec"]["template"])
         };

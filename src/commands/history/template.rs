@@ -51,7 +51,7 @@ impl PodTemplate {
         changes.extend(fields.filter(|field| !CONTAINER_LISTS.contains(field)).map(str::to_owned));
         // A Deployment adds this label to its ReplicaSet's copy of the template.
         let labels = changed_fields(&before.labels, &self.labels).into_iter();
-        changes.extend(labels.filter(|name| *name != "pod-template-hash").map(|name| format!("label {name}")));
+        changes.extend(labels.filter(|name| !name.ends_with("pod-template-hash")).map(|name| format!("label {name}")));
         for name in self.changed_annotations(before) {
             if name != RESTARTED_AT && !WRITTEN.contains(&name) {
                 changes.push(format!("annotation {name}"));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::stored::{StoredRevision, StoredWorkload};
-use crate::model::{clock::Time, objects::workload::WorkloadKind};
+use crate::model::clock::Time;
 
 /// How long a new workload may take to adopt the revisions that an orphaning delete left behind.
 const ADOPTION: Duration = Duration::from_mins(1);
@@ -38,7 +38,7 @@ impl<'a> Rollout<'a> {
 
 /// From the oldest to the newest.
 pub fn rollouts<'a>(workload: &StoredWorkload, revisions: &'a [StoredRevision]) -> Vec<Rollout<'a>> {
-    if workload.kind == WorkloadKind::Deployment {
+    if workload.kind.has_replica_sets() {
         of_replica_sets(revisions)
     } else {
         of_controller_revisions(workload, revisions)

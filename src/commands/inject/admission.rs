@@ -21,9 +21,10 @@ const DAEMON_SET_COUNTER: &str = "deprecated.daemonset.template.generation";
 
 pub fn policy_and_binding(name: &str) -> [Value; 2] {
     let metadata = metadata::for_generated(name, None);
-    let updates = |group: &str, resources: &[&str]| {
+    let updates = |api_version: &str, resources: &[&str]| {
+        let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
         json!({
-            "apiGroups": [group], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": resources, "scope": "*",
+            "apiGroups": [group], "apiVersions": [version], "operations": ["UPDATE"], "resources": resources, "scope": "*",
         })
     };
     let spec = json!({
@@ -32,7 +33,11 @@ pub fn policy_and_binding(name: &str) -> [Value; 2] {
             "matchPolicy": "Equivalent",
             "namespaceSelector": {},
             "objectSelector": {},
-            "resourceRules": [updates("apps", &WorkloadKind::ALL.map(WorkloadKind::resource)), updates("", &["pods"])],
+            "resourceRules": [
+                updates("apps/v1", &WorkloadKind::BUILT_IN.map(WorkloadKind::resource)),
+                updates(WorkloadKind::Rollout.api_version(), &[WorkloadKind::Rollout.resource()]),
+                updates("v1", &["pods"]),
+            ],
         },
         "matchConditions": match_conditions(),
         "variables": variables(),
@@ -61,7 +66,7 @@ fn match_conditions() -> [Value; 2] {
     );
     let narrow = format!(
         "{IS_ACCOUNT} &&\n\
-         !authorizer.group(request.kind.kind == 'Pod' ? '' : 'apps')\n  \
+         !authorizer.group(request.kind.kind == 'Pod' ? '' : request.resource.group)\n  \
          .resource(request.kind.kind == 'Pod' ? '*' : request.resource.resource)\n  \
          .namespace(request.namespace).check('patch').allowed()"
     );
@@ -95,7 +100,7 @@ fn validations() -> Vec<Value> {
         (own_pod, "another pod"),
         (unchanged_except("Meta", "['annotations', 'generation', 'managedFields']"), "metadata"),
         (unchanged_except("Annotations", "variables.freeAnnotations"), "other annotations"),
-        (unchanged_except("Spec", "['template']"), "the spec"),
+        (unchanged_except("Spec", "['template', 'restartAt']"), "the spec"),
         (unchanged_except("Template", "['metadata']"), "the pod template's spec"),
         (unchanged_except("TemplateMeta", "['annotations']"), "the pod template's metadata"),
         (

@@ -36,7 +36,7 @@ pub fn on_misplaced_settings(object: &Object<'_>, warnings: &mut Warnings) -> Re
                     template.join(".")
                 ))),
                 Some(_) => warnings.add(message(
-                    "it has no effect, because reroll rolls only apps/v1 Deployments, StatefulSets and DaemonSets; \
+                    "it has no effect, because reroll rolls only apps/v1 Deployments, StatefulSets and DaemonSets, and Argo Rollouts; \
                      keep the other reloader for this workload",
                 )),
                 // Reloader's `match` and `ignore` belong on a ConfigMap or Secret.
@@ -52,14 +52,29 @@ pub fn on_misplaced_settings(object: &Object<'_>, warnings: &mut Warnings) -> Re
 }
 
 pub fn on_getting_no_sidecar(target: &Target<'_>, warnings: &mut Warnings) {
-    if !target.policy.watches_nothing() {
+    if target.policy.settings.action == Action::Evict {
+        warnings
+            .add(target.about_setting(annotations::ACTION, "evict is for reroll controller, so it gets no sidecar"));
+    } else if !target.policy.watches_nothing() {
         warnings.add(target.about_object(
-            "it gets no sidecar, because reroll rolls only Deployments, StatefulSets and DaemonSets; \
+            "it gets no sidecar, because reroll rolls only Deployments, StatefulSets, DaemonSets and Argo Rollouts; \
              keep the other reloader for it, or set reroll/action to signal or http on its pod template",
         ));
     } else if target.workload.spec.sidecar().is_some() {
         warnings.add(target.about_object("no annotation asks for the sidecar any more, so it was removed"));
     }
+}
+
+pub fn on_an_absent_lender(rollout: &Object<'_>, warnings: &mut Warnings) {
+    let cause = "the sidecar goes in the Deployment that its workloadRef names; pass that Deployment too";
+    warnings.add(about(rollout, &["spec", "workloadRef"], cause));
+}
+
+pub fn on_an_unknown_home(target: &Target<'_>, namespace: &str, warnings: &mut Warnings) {
+    warnings.add(target.about_object(format!(
+        "it gets no Role in the namespace {namespace}, so its sources there are not watched. A binding there must name \
+         the workload's own namespace; set metadata.namespace"
+    )));
 }
 
 pub fn on_image(sidecar: &Sidecar<'_>, warnings: &mut Warnings) {
@@ -93,7 +108,8 @@ pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
     if policy.watches_nothing() {
         warnings.add(target.about_object("the sidecar has nothing to watch; name a source in reroll/watch"));
     }
-    if let Some(problem) = policy.reach_warning() {
+    let restart = policy.settings.misplaced_restart(target.workload.running_kind());
+    for problem in policy.reach_warning().into_iter().chain(restart) {
         warnings.add(target.workload.locate(&problem));
     }
     if target.workload.kind.is_none()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::Value;
 
-use super::{admission, edit, messages::about, metadata, output::Edit, select};
+use super::{admission, edit, messages::about, metadata, output::Edit, rbac, select};
 use crate::{
     manifest::{Error, Object},
     model::digest::Digest,
@@ -57,6 +57,8 @@ impl<'a> Generated<'a> {
         let object = &self.objects[index];
         for name in [role_name(object, false), role_name(object, true)] {
             self.outdated.extend(RBAC_KINDS.map(|kind| id_beside(object, kind, &name)));
+            let elsewhere = object.namespace().map(|home| rbac::name_elsewhere(home, &name));
+            self.outdated.extend(self.earlier.keys().filter(|id| Some(&id.2) == elsewhere.as_ref()).cloned());
         }
         self.outdated.extend(admission::KINDS.map(|kind| (kind.to_owned(), String::new(), policy_name(object))));
     }

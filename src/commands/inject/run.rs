@@ -18,7 +18,10 @@ use super::{
     target::Target,
 };
 use crate::{
-    commands::{references::references_in, workload::WorkloadManifest},
+    commands::{
+        references::references_in,
+        workload::{WorkloadManifest, borrows, lender_of},
+    },
     manifest::{self, Document, Error, Object},
     policy::rights::{self, Verb},
 };
@@ -82,6 +85,8 @@ struct Run<'a> {
     generated: Generated<'a>,
     renames: Renames<'a>,
     limit_ranges: Vec<Object<'a>>,
+    /// The Argo Rollouts that take their templates from Deployments.
+    borrowers: Vec<&'a Object<'a>>,
     warnings: Warnings,
 }
 
@@ -95,7 +100,18 @@ impl<'a> Run<'a> {
         let (generated, renames) = (Generated::find(objects), Renames::find(objects));
         let known = objects.iter().cloned().chain(manifest::objects(&options.cluster_limits));
         let limit_ranges = known.filter(|object| object.kind == "LimitRange").collect();
-        Self { options, objects, profiled, selected, generated, renames, limit_ranges, warnings: Warnings::default() }
+        let borrowers = objects.iter().filter(|object| lender_of(object).is_some()).collect();
+        Self {
+            options,
+            objects,
+            profiled,
+            selected,
+            generated,
+            renames,
+            limit_ranges,
+            borrowers,
+            warnings: Warnings::default(),
+        }
     }
 
     fn rewrite_all(mut self) -> Result<(Vec<Edit>, Vec<String>), Vec<Error>> {
@@ -139,14 +155,21 @@ impl<'a> Run<'a> {
         }
         if !self.options.remove {
             object.check_kind().map_err(|error| vec![error])?;
-            advice::on_misplaced_settings(object, &mut self.warnings)?;
+            if lender_of(object).is_none() {
+                advice::on_misplaced_settings(object, &mut self.warnings)?;
+            } else if select::has_settings(object) && !self.objects.iter().any(|other| borrows(object, other)) {
+                advice::on_an_absent_lender(object, &mut self.warnings);
+            }
         }
         let profile = self.options.profile.filter(|_| self.profiled.contains(&index));
-        let may_get_sidecar = !self.options.remove && (profile.is_some() || select::has_settings(object));
+        let is_lent = object.kind == "Deployment"
+            && self.borrowers.iter().any(|rollout| borrows(rollout, object) && select::has_settings(rollout));
+        let may_get_sidecar = !self.options.remove && (profile.is_some() || is_lent || select::has_settings(object));
         if !may_get_sidecar && !select::has_sidecar(object) {
             return Ok(None);
         }
         let Some(mut workload) = WorkloadManifest::read(object).map_err(|error| vec![error])? else { return Ok(None) };
+        workload.find_its_borrower(self.borrowers.iter().copied());
         let mut record = Record::read(&workload);
         let mut value = object.value.clone();
         self.generated.mark_outdated(index);
@@ -191,6 +214,8 @@ impl<'a> Run<'a> {
         let object = &target.workload.object;
         let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
         let mut rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);
+        let borrower = target.workload.borrower.as_ref().and_then(Object::name);
+        rights.extend(borrower.map(|name| rights::on_a_borrower(&target.policy, name)));
         rights.extend(rights::on_dependents(&target.policy));
         self.renames.check(target, &rights)?;
         if rights.is_empty() {
@@ -204,6 +229,12 @@ impl<'a> Run<'a> {
         }
         let is_limited = record.admission_policy != AdmissionPolicy::Off;
         self.generated.add(index, rbac::role_and_binding(target, &name, &rights, is_limited));
+        for (namespace, rights) in rights::elsewhere(&target.policy) {
+            match object.namespace() {
+                Some(home) => self.generated.add(index, rbac::elsewhere(target, &name, home, namespace, &rights)),
+                None => advice::on_an_unknown_home(target, namespace, &mut self.warnings),
+            }
+        }
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use super::messages::{Warnings, about};
+use crate::policy::action::Action;
 use crate::{
     argocd::profile::PROFILES,
     commands::workload::WorkloadManifest,
@@ -39,11 +40,12 @@ impl<'a> Target<'a> {
     }
 
     /// One of reroll's own annotations always asks for the sidecar.
-    /// Another reloader's does so only if it watches something, on a kind that reroll can roll.
+    /// Another reloader's does so only if it watches something, on a kind that reroll can roll. Evictions are left to the controller.
     pub fn wants_sidecar(&self) -> bool {
         let mut names = self.workload.annotations.keys().chain(self.workload.template_annotations.keys());
         let has_own_setting = names.any(|name| annotations::is_setting(name));
-        has_own_setting || (!self.policy.watches_nothing() && self.workload.kind.is_some())
+        let is_asked_for = has_own_setting || (!self.policy.watches_nothing() && self.workload.kind.is_some());
+        is_asked_for && self.policy.settings.action != Action::Evict
     }
 
     /// A message that points at the workload's name.

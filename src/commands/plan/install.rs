@@ -23,6 +23,14 @@ use crate::{
     },
     policy::{Policy, keys::Keys, peers::Marks, validate::SyntaxCheck},
 };
+use crate::{
+    commands::workload::lender_of,
+    policy::{
+        annotations,
+        audience::{ALLOW_NAMESPACES, Audience},
+        form::Form,
+    },
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id {
@@ -38,6 +46,8 @@ pub struct Install<'a> {
     sources: BTreeMap<String, BTreeMap<Source, Content<'a>>>,
     /// By namespace.
     producers: BTreeMap<String, Producers<'a>>,
+    /// For the workloads that have no sidecar.
+    form: Form,
 }
 
 /// By the Secret that they produce, and then by their titles. Several can write into one Secret.
@@ -59,6 +69,9 @@ pub struct Side<'a> {
     /// Those of its namespace, then those that name none.
     sources: Vec<&'a BTreeMap<Source, Content<'a>>>,
     producers: Vec<&'a Producers<'a>>,
+    pub form: Form,
+    namespace: String,
+    everywhere: &'a BTreeMap<String, BTreeMap<Source, Content<'a>>>,
 }
 
 /// The namespace that an object with none is taken to be in: the only one that the manifests name, if there is one.
@@ -77,9 +90,16 @@ fn check_is_in_one_file(object: &Object<'_>, first_file: &str) -> Result<(), Err
     Err(object.error(&["metadata", "name"], cause))
 }
 
+/// For an owner that reroll cannot roll.
+fn is_served(workload: &WorkloadManifest<'_>, form: Form) -> bool {
+    let has_settings = workload.annotations.keys().any(|name| annotations::is_setting(name));
+    workload.spec.sidecar().is_some() || (form != Form::Sidecar && has_settings)
+}
+
 impl<'a> Install<'a> {
-    pub fn read(documents: &'a [Document], default_namespace: &str) -> Result<Self, Error> {
-        let (mut install, mut files) = (Self::default(), BTreeMap::new());
+    pub fn read(documents: &'a [Document], default_namespace: &str, form: Form) -> Result<Self, Error> {
+        let (mut install, mut files) = (Self { form, ..Self::default() }, BTreeMap::new());
+        let borrowers: Vec<_> = manifest::objects(documents).filter(|object| lender_of(object).is_some()).collect();
         for object in manifest::objects(documents) {
             object.check_kind()?;
             if object.name().is_none() {
@@ -97,9 +117,10 @@ impl<'a> Install<'a> {
             } else if let Some(producer) = Producer::of(&object) {
                 let of_secret = install.producers.entry(namespace).or_default().entry(producer.secret.clone());
                 of_secret.or_default().insert(object.title(), producer);
-            } else if let Some(workload) = WorkloadManifest::read(&object)?
-                && (workload.kind.is_some() || (workload.spec.sidecar().is_some() && !object.is_made_by_a_controller()))
+            } else if let Some(mut workload) = WorkloadManifest::read(&object)?
+                && (workload.kind.is_some() || (is_served(&workload, form) && !object.is_made_by_a_controller()))
             {
+                workload.find_its_borrower(&borrowers);
                 install.workloads.insert(id, workload);
             }
         }
@@ -109,8 +130,12 @@ impl<'a> Install<'a> {
     pub fn side(&self, id: &Id) -> Option<Side<'_>> {
         let sources = [&id.namespace, ""].into_iter().filter_map(|namespace| self.sources.get(namespace)).collect();
         let neighbours = self.workloads.iter().filter(|(other, _)| other.namespace == id.namespace);
+        let workload = self.workloads.get(id)?;
         Some(Side {
-            workload: self.workloads.get(id)?,
+            workload,
+            form: if workload.spec.sidecar().is_some() { Form::Sidecar } else { self.form },
+            namespace: id.namespace.clone(),
+            everywhere: &self.sources,
             neighbours: neighbours.map(|(_, workload)| workload).collect(),
             sources,
             producers: [&id.namespace, ""].into_iter().filter_map(|namespace| self.producers.get(namespace)).collect(),
@@ -120,7 +145,10 @@ impl<'a> Install<'a> {
 
 impl<'a> Side<'a> {
     pub fn content(&self, source: &Source) -> Option<&'a Content<'a>> {
-        self.sources.iter().find_map(|sources| sources.get(source))
+        let Some(namespace) = &source.namespace else { return self.sources.iter().find_map(|it| it.get(source)) };
+        let content = self.everywhere.get(namespace)?.get(&Source::new(source.kind, &source.name))?;
+        let audience = content.object.at(&["metadata", "annotations", ALLOW_NAMESPACES]).as_str().unwrap_or_default();
+        (self.form == Form::Sidecar || Audience(audience.to_owned()).includes(&self.namespace)).then_some(content)
     }
 
     /// Every source that the manifests hold or produce.

@@ -22,6 +22,11 @@ use crate::{
     model::clock::Time,
     policy::{Policy, annotations::CONTAINERS},
 };
+use crate::{
+    commands::workload::WorkloadManifest,
+    model::objects::workload::WorkloadKind,
+    policy::{action::Action, form::Form},
+};
 
 /// Fills in the outcome, the keys and the notes of `entry`.
 pub fn judge(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut WorkloadPlan) -> Result<(), Error> {
@@ -52,7 +57,7 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
     entry.notes.extend(notes_on_sources(old, new, rehearsal));
     entry.notes.extend(faults.iter().cloned());
 
-    let spec = &new.workload.object.value["spec"];
+    let spec = new.workload.running_spec();
     let has_a_new_template = template::has_changed(old.workload, new.workload);
     if spec["replicas"] == 0 {
         entry.note_if(!entry.keys.is_empty(), "it is scaled to zero");
@@ -66,14 +71,32 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
         describe_decision(assessment, entry);
         entry.notes.extend(note_on_turns(&rehearsal.policy, entry.outcome));
         let note = "it has no sidecar in these manifests; this holds only if reroll inject runs later";
-        entry.note_if(new.workload.spec.sidecar().is_none(), note);
+        entry.note_if(new.workload.spec.sidecar().is_none() && new.form == Form::Sidecar, note);
+        entry
+            .notes
+            .extend(new.workload.borrower.iter().map(|rollout| format!("its pods are those of {}", rollout.title())));
+        entry
+            .notes
+            .extend(note_on_the_way(&rehearsal.policy, new.workload).filter(|_| entry.outcome == Effect::Restart));
     }
     if let Some(refresh) = assessment.refresh.as_ref().filter(|_| spec["replicas"] != 0) {
         describe_refresh(refresh, entry);
     }
-    if matches!(entry.outcome, Effect::Restart | Effect::TemplateChanged) {
+    let evicts = rehearsal.policy.settings.action == Action::Evict;
+    if entry.outcome == Effect::TemplateChanged || (entry.outcome == Effect::Restart && !evicts) {
         entry.notes.extend(pods_left_behind(&spec["updateStrategy"]));
     }
+}
+
+fn note_on_the_way(policy: &Policy, workload: &WorkloadManifest<'_>) -> Option<String> {
+    let is_a_rollout = workload.running_kind() == Some(WorkloadKind::Rollout);
+    let note = match policy.settings.action {
+        Action::Evict => "by evictions, in turn",
+        Action::Restart if is_a_rollout => "by restartAt, with no canary",
+        _ if is_a_rollout => "through the Rollout's strategy",
+        _ => return None,
+    };
+    Some(note.to_owned())
 }
 
 fn notes_on_settings(Rehearsal { policy, errors, was_suspended, .. }: &Rehearsal) -> Vec<String> {

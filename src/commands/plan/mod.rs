@@ -23,20 +23,21 @@ pub use self::{
     markdown::to_markdown,
     outcome::{Effect, Plan},
 };
+use crate::policy::form::Form;
 use crate::{
     manifest::{Document, Error},
     model::clock::Time,
 };
 
-/// `now` is when the new manifests are applied, which matters for `reroll/window`.
-pub fn plan(old: &[Document], new: &[Document], now: Time) -> Result<Plan, Error> {
+/// `form` serves the workloads that have no sidecar. `now` is when the new manifests are applied, which matters for `reroll/window`.
+pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result<Plan, Error> {
     let empty = match (old, new) {
         ([], _) => Some(EmptySide::Old),
         (_, []) => Some(EmptySide::New),
         _ => None,
     };
     let namespace = install::only_namespace(old, new);
-    let (old, new) = (Install::read(old, namespace)?, Install::read(new, namespace)?);
+    let (old, new) = (Install::read(old, namespace, form)?, Install::read(new, namespace, form)?);
     let mut plan = Plan { empty, ..Plan::default() };
     for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
         let mut entry = WorkloadPlan {

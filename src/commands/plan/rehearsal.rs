@@ -56,6 +56,7 @@ pub fn rehearse(
 ) -> Result<Option<Rehearsal>, Error> {
     let (started, edited) = (CREATED + SECOND * 10, CREATED + EDITED_AFTER);
     let mut judge = PodJudge::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
+    judge.serve_as(new.form);
     judge.take_turns_for_granted();
     show_settings(&mut judge, old.workload, new.workload, started);
     let was_suspended = judge.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
@@ -120,6 +121,10 @@ fn show_settings(
     let containers = running.spec.all_containers();
     pod.status.container_statuses = containers.map(|it| ContainerStatus::running(&it.name, started)).collect();
     if running.kind.is_none() {
+        // Whatever makes the pods of a CronJob is a Job.
+        let (api_version, kind) = (running.object.api_version().into(), running.object.kind.replace("CronJob", "Job"));
+        let owner = Owner { api_version, kind, controller: true, ..Owner::default() };
+        pod.metadata.owner_references.extend((!running.template_path.is_empty()).then_some(owner));
         return judge.observe(Observation::Pod(Some(Box::new(pod))), CREATED);
     }
 
@@ -127,7 +132,7 @@ fn show_settings(
     let name = WorkloadName { kind: WorkloadKind::StatefulSet, name: String::new() };
     let metadata = objects::Meta { annotations: annotated.annotations.clone(), ..pod.metadata.clone() };
     let mut workload = objects::workload::Workload { metadata, ..Default::default() };
-    workload.spec.paused = running.object.value["spec"]["paused"] == true;
+    workload.spec.paused = running.running_spec()["paused"] == true;
     workload.spec.template.template.metadata.annotations.clone_from(&pod.metadata.annotations);
     workload.spec.template.template.spec = running.spec.clone();
     let owner = Owner { api_version: "apps/v1".into(), kind: name.kind.kind().into(), ..Owner::default() };

@@ -15,6 +15,11 @@ pub struct Gap {
 }
 
 impl Gap {
+    /// The controller takes a moment to hear of a new pod, and a new leader to read the cluster.
+    pub fn of_a_controller(error: &api::Error) -> Self {
+        Self::passing(format!("the controller has no verdict on the pod ({error}); if this lasts, see its log"))
+    }
+
     pub fn lasting(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), is_lasting: true }
     }

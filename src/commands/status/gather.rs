@@ -80,8 +80,10 @@ async fn gather_facts(
         None => list_pods(&api, &namespace, &workload).await,
     };
     let listed = pods.as_deref().unwrap_or_default();
-    let (sidecars, events) =
-        tokio::join!(ask_sidecars(&api, &namespace, listed), list_events(&api, &namespace, &workload, listed));
+    let (sidecars, events) = tokio::join!(
+        ask_sidecars(&api, &namespace, &workload, listed),
+        list_events(&api, &namespace, &workload, listed)
+    );
     let mut facts = WorkloadFacts { workload, pods, sidecars, events, missing_permissions, templates: Vec::new() };
     if !facts.rollout(Time::now()).failures().is_empty() {
         // They only sharpen the advice, which says when it has had to do without them.
@@ -110,21 +112,30 @@ async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Read
     listed.map_err(|error| Gap::of(&error, "list pods"))
 }
 
-/// Reads each active pod's metrics through the API server's proxy.
-async fn ask_sidecars(api: &Api, namespace: &Name, pods: &[LivePod]) -> Vec<(String, Reading<SidecarMetrics>)> {
+/// Reads each active pod's metrics, from its sidecar or from the controller, through the API server's proxy.
+async fn ask_sidecars(
+    api: &Api,
+    namespace: &Name,
+    workload: &LiveWorkload,
+    pods: &[LivePod],
+) -> Vec<(String, Reading<SidecarMetrics>)> {
     let active: Vec<&LivePod> = pods.iter().filter(|pod| pod.is_active()).collect();
-    let requests = active.iter().map(|pod| metrics_request(namespace, pod)).collect();
+    let requests = active.iter().map(|pod| metrics_request(namespace, workload, pod)).collect();
     let mut answers = Vec::new();
-    for (pod, page) in active.into_iter().zip(send_all(api, requests, Gap::of_a_sidecar).await) {
+    let explain = if workload.controller.is_some() { Gap::of_a_controller } else { Gap::of_a_sidecar };
+    for (pod, page) in active.into_iter().zip(send_all(api, requests, explain).await) {
         let metrics = page.and_then(|page| SidecarMetrics::parse(&String::from_utf8_lossy(&page)));
         answers.push((pod.metadata.name.clone(), metrics));
     }
     answers
 }
 
-fn metrics_request(namespace: &Name, pod: &LivePod) -> Reading<http::Request<Vec<u8>>> {
+fn metrics_request(namespace: &Name, workload: &LiveWorkload, pod: &LivePod) -> Reading<http::Request<Vec<u8>>> {
     let name = pod.metadata.name.parse::<Name>().map_err(|error| Gap::lasting(error.to_string()))?;
-    let path = format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/metrics", pod.metrics_port()?);
+    let path = match workload.controller.clone().filter(|_| !pod.has_sidecar()) {
+        Some(controller) => format!("{}/pods/{namespace}/{name}", controller?.pages),
+        None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/metrics", pod.metrics_port()?),
+    };
     http::Request::get(path).body(Vec::new()).map_err(|error| Gap::lasting(error.to_string()))
 }
 
@@ -132,11 +143,12 @@ fn metrics_request(namespace: &Name, pod: &LivePod) -> Reading<http::Request<Vec
 async fn list_events(api: &Api, namespace: &Name, workload: &LiveWorkload, pods: &[LivePod]) -> Reading<Vec<Event>> {
     let fields = match workload.kind {
         Some(_) => format!("involvedObject.uid={}", workload.metadata().uid),
+        None if workload.controller.is_some() => format!("involvedObject.uid={}", workload.metadata().uid),
         None => format!("involvedObject.kind=Pod,source={COMPONENT}"),
     };
     let keep = |event: Event| {
         let is_about_a_pod = pods.iter().any(|pod| pod.metadata.uid == event.involved_object.uid);
-        (workload.kind.is_some() || is_about_a_pod).then_some(event)
+        (workload.kind.is_some() || workload.controller.is_some() || is_about_a_pod).then_some(event)
     };
     let events = collection("/api/v1", Some(namespace), "events");
     let listed = list(api, &events, ListParams::default().fields(&fields), keep).await;
@@ -147,7 +159,7 @@ async fn list_events(api: &Api, namespace: &Name, workload: &LiveWorkload, pods:
 
 async fn list_templates(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Result<Vec<PastTemplate>, api::Error> {
     let resource = match workload.kind {
-        Some(WorkloadKind::Deployment) => "replicasets",
+        Some(WorkloadKind::Deployment | WorkloadKind::Rollout) => "replicasets",
         Some(WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) => "controllerrevisions",
         None => return Ok(Vec::new()),
     };

@@ -69,10 +69,13 @@ fn meaning(hold: Hold) -> &'static str {
         Hold::Dependency => "waiting until Redis has restarted with the new password",
         Hold::Refreshing => "the Applications that the change concerns are being refreshed",
         Hold::Syncing => "waiting for running syncs to finish, for at most reroll/sync-timeout",
-        Hold::Turn => "waiting for its turn to reload, under reroll/max-parallel",
+        Hold::Turn => "waiting for its turn to reload or to be evicted, under reroll/max-parallel",
         Hold::Halted => "another replica failed with this config, so this one keeps the old config",
         Hold::Group => "waiting for its turn in reroll/group",
         Hold::GroupHalted => "another workload in its reroll/group has failed",
+        Hold::Aborted => "the Rollout's canary was aborted, so the stable pods keep the old config",
+        Hold::Capacity => "waiting until fewer rollouts are in progress than the controller's --max-rollouts",
+        Hold::DisruptionBudget => "waiting until the PodDisruptionBudget allows its eviction",
         Hold::Files => "waiting for the kubelet to update the mounted files; reroll/fast-sync makes that faster",
     }
 }

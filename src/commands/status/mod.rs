@@ -5,6 +5,7 @@
 
 mod advice;
 mod concurrent;
+mod controllers;
 mod events;
 mod facts;
 mod failure;

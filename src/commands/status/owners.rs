@@ -1,4 +1,4 @@
-//! Finds the owners that reroll cannot roll, such as Jobs and operators, from the pods that have the sidecar.
+//! Finds the owners that reroll cannot roll, such as Jobs and operators, from the pods that it serves.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    controllers::Controllers,
     gap::{Gap, Reading},
     pods::LivePod,
     workload::LiveWorkload,
@@ -17,6 +18,7 @@ use crate::{
     k8s::client::Api,
     model::objects::{Meta, Owner, workload::WorkloadName},
 };
+use crate::{model::objects::workload::WorkloadKind, policy::annotations};
 
 /// The pods with the sidecar that one such owner has.
 pub struct OwnedPods {
@@ -39,9 +41,16 @@ pub async fn find_owners(
     params: ListParams,
     place: &str,
     listed: &[LiveWorkload],
+    controllers: &Controllers,
 ) -> Reading<Vec<OwnedPods>> {
     let keep = |json: Value| {
-        let pod = LivePod::deserialize(&json).ok().filter(LivePod::has_sidecar)?;
+        let is_served = |pod: &LivePod| {
+            let has_settings = pod.metadata.annotations.keys().any(|name| annotations::is_setting(name));
+            pod.has_sidecar()
+                || (has_settings
+                    && controllers.serving(pod.metadata.namespace.as_deref().unwrap_or_default()).is_some())
+        };
+        let pod = LivePod::deserialize(&json).ok().filter(is_served)?;
         let is_rollable = pod.metadata.controller().and_then(WorkloadName::of).is_some();
         (!is_rollable && !listed.iter().any(|workload| pod.belongs_to(workload))).then_some((pod, json))
     };
@@ -66,11 +75,12 @@ pub async fn find_owners(
         };
         // A ReplicaSet is only its parent's tool. Each Job of a CronJob is a run of its own.
         let owner = parent.as_ref().filter(|_| controller.kind == "ReplicaSet").unwrap_or(&controller);
-        if WorkloadName::of(owner).is_some() {
+        if WorkloadName::of(owner).is_some_and(|name| name.kind != WorkloadKind::Rollout) {
             continue;
         }
-        let workload = LiveWorkload::standing_for(owner, &json)
+        let mut workload = LiveWorkload::standing_for(owner, &json)
             .map_err(|error| Gap::lasting(format!("cannot read a pod that the API server sent: {error}")))?;
+        workload.find_its_controller(controllers);
         let entry = found.entry(format!("{}/{workload}", workload.namespace()));
         let group = entry.or_insert(OwnedPods { workload, known_as: Vec::new(), pods: Vec::new() });
         group.known_as.extend(parent.into_iter().chain([controller]));

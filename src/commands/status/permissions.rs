@@ -13,6 +13,7 @@ use crate::{
     commands::inject::sidecar_can_read,
     policy::rights::{self, Right, Verb},
 };
+use crate::{model::objects::workload::WorkloadKind, policy::is_setting};
 
 /// One verb on one object, or on all objects of a resource. It has the shape of a review's `resourceAttributes`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,15 +26,24 @@ pub struct Permission {
 }
 
 pub fn needed(workload: &LiveWorkload) -> Reading<BTreeSet<Permission>> {
-    if !workload.is_annotated() {
+    if !workload.is_annotated() || workload.controller.is_some() {
         return Ok(BTreeSet::new());
     }
     let parsed = workload.policy();
     if !parsed.errors.is_empty() {
         return Err(Gap::lasting("they depend on the annotations, so fix those first"));
     }
-    let owner = workload.kind.map(|kind| (kind, workload.metadata().name.as_str()));
-    let rights = rights::needed(&parsed.policy, owner, |volume| sidecar_can_read(workload.pod_spec(), volume));
+    let name = workload.metadata().name.as_str();
+    // A sidecar that only reloads can go by its pod's annotations, as it does under a Role of an earlier release.
+    let has_own_settings = workload.metadata().annotations.keys().any(|name| is_setting(name));
+    let needs_its_rollout = parsed.policy.may_roll() || has_own_settings;
+    let owner = match workload.object.lender_name() {
+        _ if workload.kind == Some(WorkloadKind::Rollout) && !needs_its_rollout => None,
+        Some(lender) => Some((WorkloadKind::Deployment, lender)),
+        None => workload.kind.map(|kind| (kind, name)),
+    };
+    let mut rights = rights::needed(&parsed.policy, owner, |volume| sidecar_can_read(workload.pod_spec(), volume));
+    rights.extend(workload.object.lender_name().and(owner).map(|_| rights::on_a_borrower(&parsed.policy, name)));
     Ok(rights.iter().flat_map(split).collect())
 }
 

@@ -6,6 +6,7 @@ use super::{
     gap::{Gap, Reading},
     workload::LiveWorkload,
 };
+use crate::model::objects::origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL};
 use crate::{
     model::{
         clock::Time,
@@ -103,12 +104,13 @@ pub struct StateDetails {
 impl LivePod {
     pub fn belongs_to(&self, workload: &LiveWorkload) -> bool {
         let Some(owner) = self.metadata.controller() else { return false };
-        if workload.kind != Some(WorkloadKind::Deployment) {
+        if !workload.kind.is_some_and(WorkloadKind::has_replica_sets) {
             return owner.uid == workload.metadata().uid;
         }
         // A ReplicaSet's name is its Deployment's, cut to fit, and then the hash of its template.
         // Going by the name means that the caller needs no permission to read ReplicaSets.
-        let Some(hash) = self.revision() else { return false };
+        let label = if workload.kind == Some(WorkloadKind::Rollout) { ROLLOUT_LABEL } else { TEMPLATE_LABEL };
+        let Some(hash) = self.metadata.labels.get(label) else { return false };
         let Some(stem) = owner.name.strip_suffix(&format!("-{hash}")) else { return false };
         let name = &workload.metadata().name;
         let has_its_name = stem == name || (owner.name.len() == LONGEST_NAME && name.starts_with(stem));
@@ -118,7 +120,7 @@ impl LivePod {
     /// The label that tells which template the pod was made from.
     pub fn revision(&self) -> Option<&str> {
         let labels = &self.metadata.labels;
-        labels.get("pod-template-hash").or(labels.get("controller-revision-hash")).map(String::as_str)
+        [ROLLOUT_LABEL, TEMPLATE_LABEL, REVISION_LABEL].iter().find_map(|name| labels.get(*name)).map(String::as_str)
     }
 
     /// False if the pod is terminating or has ended. Its sidecar then never acts.
@@ -145,6 +147,13 @@ impl LivePod {
 
     pub fn condition(&self, kind: &str) -> Option<&TimedCondition> {
         self.status.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// For a pod of the controller.
+    pub fn controller_port(&self) -> u16 {
+        let mut settings =
+            self.spec.containers.iter().filter_map(|it| it.option("--metrics-port", "REROLL_METRICS_PORT"));
+        settings.find_map(|text| text.parse().ok()).unwrap_or(METRICS_PORT)
     }
 
     /// The port on which the sidecar serves its metrics, or why it does not.

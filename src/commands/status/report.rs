@@ -38,6 +38,8 @@ pub struct Report {
     /// Set if it is unclear which containers the reload in `reroll/action` reaches.
     pub action_warning: Option<String>,
     pub sidecar: bool,
+    /// `NAMESPACE/NAME` of the controller's pod, if that serves it.
+    pub controller: Option<String>,
     pub annotated: bool,
     pub watches: Vec<Watch>,
     /// Those of the sources on the command line that it watches.
@@ -102,9 +104,10 @@ impl Report {
         let groups = group_pods(facts, &events, &failures, now);
 
         let parsed = workload.policy();
+        let is_served = workload.has_sidecar() || workload.controller.is_some();
         let state = if !workload.uses_reroll() {
             State::Unwatched
-        } else if !workload.has_sidecar() || !parsed.errors.is_empty() || !missing_permissions.is_empty() {
+        } else if !is_served || !parsed.errors.is_empty() || !missing_permissions.is_empty() {
             State::Broken
         } else if !failures.is_empty() {
             State::Failing
@@ -121,6 +124,7 @@ impl Report {
             containers: container_actions(workload, &parsed.policy),
             action_warning: parsed.policy.reach_warning().map(|problem| problem.cause),
             sidecar: workload.has_sidecar(),
+            controller: workload.controller.iter().flatten().next().map(|controller| controller.pod.clone()),
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
             depends_on: workload.watches_among(asked_for).iter().map(|(source, keys)| watch(source, keys)).collect(),
@@ -143,10 +147,15 @@ impl Report {
         versions.into_iter().collect()
     }
 
+    /// Whether nothing serves it.
+    pub fn lacks_a_sidecar(&self) -> bool {
+        !self.sidecar && self.controller.is_none() && !self.unchecked.contains_key("controller")
+    }
+
     /// The main reason for its state, in a few words.
     pub fn note(&self) -> Option<String> {
         match self.state {
-            State::Broken if !self.sidecar => Some("the sidecar is missing".to_owned()),
+            State::Broken if self.lacks_a_sidecar() => Some("the sidecar is missing".to_owned()),
             State::Broken => self.invalid_annotations.first().cloned().or_else(|| {
                 let missing = self.missing_permissions.first()?;
                 Some(format!("the sidecar may not {} {}", missing.verb.name(), missing.object()))
@@ -163,6 +172,7 @@ fn unchecked(facts: &WorkloadFacts) -> BTreeMap<&'static str, String> {
         ("pods", facts.pods.as_ref().err()),
         ("events", facts.events.as_ref().err()),
         ("permissions", facts.missing_permissions.as_ref().err()),
+        ("controller", facts.workload.controller.as_ref().and_then(|controller| controller.as_ref().err())),
         ("references", facts.workload.references.as_ref().err()),
     ];
     parts.into_iter().filter_map(|(part, gap)| Some((part, gap?.cause.clone()))).collect()

@@ -108,7 +108,7 @@ impl Rollout<'_> {
     /// The revision label of the pods that have the workload's current template.
     fn current_revision(&self) -> Option<&str> {
         let object = &self.workload.object;
-        if self.workload.kind == Some(WorkloadKind::StatefulSet) {
+        if matches!(self.workload.kind, Some(WorkloadKind::StatefulSet | WorkloadKind::Rollout)) {
             return Some(&object.status.update_revision);
         }
         if object.status.updated_replicas == 0 {
@@ -142,7 +142,7 @@ impl Rollout<'_> {
             return None;
         }
         let cause = match self.workload.kind? {
-            WorkloadKind::Deployment => &self.condition("ReplicaFailure", "True")?.message,
+            WorkloadKind::Deployment | WorkloadKind::Rollout => &self.condition("ReplicaFailure", "True")?.message,
             WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => &self.failed_create_event()?.message,
         };
         Some(RolloutFailure {
@@ -173,7 +173,7 @@ impl Rollout<'_> {
     fn stall(&self) -> Option<RolloutFailure> {
         let object = &self.workload.object;
         let is_stalled = match self.workload.kind? {
-            WorkloadKind::Deployment => {
+            WorkloadKind::Deployment | WorkloadKind::Rollout => {
                 let stopped = self.condition("Progressing", "False");
                 !object.spec.paused && stopped.is_some_and(|stopped| stopped.reason == "ProgressDeadlineExceeded")
             }

@@ -15,6 +15,7 @@ pub struct Query {
     pub targets: Vec<Target>,
     pub selector: Option<String>,
     pub all_namespaces: bool,
+    pub controller_namespace: Option<Name>,
 }
 
 /// One `KIND/NAME` on the command line.
@@ -38,6 +39,9 @@ impl FromStr for Target {
     type Err = String;
 
     fn from_str(text: &str) -> Answer<Self> {
+        if let Some(elsewhere) = text.parse().ok().filter(|source: &Source| source.namespace.is_some()) {
+            return Ok(Self::Source(elsewhere));
+        }
         let (kind, name) = text.split_once('/').unwrap_or_default();
         let kind = kind.to_ascii_lowercase();
         if !is_object_name(&kind) {
@@ -83,11 +87,17 @@ pub struct Scope {
     pub workloads: Vec<WorkloadArgument>,
     pub owners: Vec<OwnerArgument>,
     pub sources: Vec<Source>,
+    /// `None` to look for controllers wherever the caller may.
+    pub controller_namespace: Option<Name>,
 }
 
 impl Scope {
     pub fn new(query: &Query, connection: &Connection) -> Answer<Self> {
-        let mut scope = Self { selector: query.selector.clone(), ..Self::default() };
+        let mut scope = Self {
+            selector: query.selector.clone(),
+            controller_namespace: query.controller_namespace.clone(),
+            ..Self::default()
+        };
         for target in query.targets.iter().cloned() {
             match target {
                 Target::Workload(workload) => scope.workloads.push(workload),

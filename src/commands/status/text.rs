@@ -23,7 +23,7 @@ pub fn render(report: &Report) -> String {
         section("last reload", report.last_reload.iter().map(ToString::to_string).collect());
         section("pods", report.pods.iter().flat_map(pods).collect());
         section("failing", report.failures.iter().flat_map(failure).collect());
-        section("sidecar", sidecar(report));
+        section(if report.controller.is_some() { "controller" } else { "sidecar" }, sidecar(report));
         section("invalid", invalid(report));
         section("unsupported", report.unsupported_annotations.clone());
         section("permissions", permissions(report));
@@ -63,10 +63,14 @@ fn watches(report: &Report) -> Vec<String> {
 
 /// Names the pods only if their versions differ.
 fn sidecar(report: &Report) -> Vec<String> {
-    if !report.sidecar {
-        return vec![format!("missing. Add it: {}", inject_command(report))];
+    if report.lacks_a_sidecar() {
+        let or_else = "If a controller serves it, say where that runs with --controller-namespace".to_owned();
+        return vec![format!("missing. Add it: {}", inject_command(report)), or_else];
     }
     let versions = report.sidecar_versions();
+    if let Some(pod) = &report.controller {
+        return vec![versions.first().map_or(pod.clone(), |version| format!("{pod}, version {version}"))];
+    }
     let describe = |version: &&str| {
         let having = report.sidecars.iter().filter(|sidecar| sidecar.version.as_deref() == Some(version));
         let pods: Vec<String> = having.map(|sidecar| sidecar.pod.clone()).collect();

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::controllers::{Controller, Controllers};
 use super::gap::{Gap, Reading};
 use crate::{
     argocd::profile::PROFILES,
@@ -19,6 +20,7 @@ use crate::{
     },
     policy::{self, references::References, watched::Watched},
 };
+use crate::{commands::cluster::borrow_template, policy::form::Form};
 
 pub struct LiveWorkload {
     /// `None` for an owner that reroll cannot roll. The other fields are then made from one of its pods.
@@ -31,6 +33,8 @@ pub struct LiveWorkload {
     pub json: Value,
     /// Those that its ConfigMaps hold. `status` reads no Secret.
     pub references: Reading<References>,
+    /// Set if it has no sidecar, and a controller serves its namespace or may do so.
+    pub controller: Option<Reading<Controller>>,
 }
 
 impl LiveWorkload {
@@ -55,7 +59,29 @@ impl LiveWorkload {
     }
 
     fn new(kind: Option<WorkloadKind>, kind_name: String, json: Value) -> serde_json::Result<Self> {
-        Ok(Self { kind, kind_name, object: Workload::deserialize(&json)?, json, references: Ok(References::new()) })
+        Ok(Self {
+            kind,
+            kind_name,
+            object: Workload::deserialize(&json)?,
+            json,
+            references: Ok(References::new()),
+            controller: None,
+        })
+    }
+
+    /// Takes the template of the Deployment that its `workloadRef` names.
+    pub fn borrow_from(&mut self, lender: &Value) -> serde_json::Result<()> {
+        self.object.borrow_from(Workload::deserialize(lender)?);
+        borrow_template(&mut self.json, lender);
+        Ok(())
+    }
+
+    pub fn find_its_controller(&mut self, controllers: &Controllers) {
+        self.controller = controllers.serving(self.namespace()).filter(|_| !self.has_sidecar());
+    }
+
+    fn form(&self) -> Form {
+        self.controller.iter().flatten().next().map_or(Form::Sidecar, Controller::form)
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -98,13 +124,15 @@ impl LiveWorkload {
     }
 
     pub fn uses_reroll(&self) -> bool {
-        self.is_annotated() || self.has_sidecar()
+        self.is_annotated()
+            || self.has_sidecar()
+            || (self.form().watches_all() && !self.policy().policy.watches_nothing())
     }
 
     /// False if Kubernetes leaves the pods of an old template alone until someone acts.
     pub fn updates_by_itself(&self) -> bool {
         let spec = &self.object.spec;
-        self.kind.is_some() && !spec.paused && spec.strategy.kind != "OnDelete"
+        self.kind.is_some() && !spec.paused && spec.strategy.kind != "OnDelete" && !self.object.status.abort
     }
 
     /// How many of a StatefulSet's pods a rollout leaves out.
@@ -129,7 +157,7 @@ impl LiveWorkload {
         let (object, status) = (&self.object, &self.json["status"]);
         let existing = status["replicas"].as_u64().or(status["currentNumberScheduled"].as_u64()).unwrap_or(0);
         let are_some_old = existing > u64::from(object.status.updated_replicas) + u64::from(self.partition());
-        self.updates_by_itself() && (are_some_old || object.status.observed_generation < object.metadata.generation)
+        self.updates_by_itself() && (are_some_old || !object.is_observed())
     }
 
     pub fn policy(&self) -> policy::Parsed {
@@ -141,7 +169,7 @@ impl LiveWorkload {
             template: &template.metadata.annotations,
             spec: &template.spec,
         };
-        let mut parsed = policy::read(&subject, &PROFILES);
+        let mut parsed = self.form().read(&subject, &PROFILES);
         if let Ok(references) = &self.references {
             parsed.policy.follow(references);
         }

@@ -23,6 +23,17 @@ pub struct Reading {
     /// Set if a watch delivered the very write that began this state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arrival: Option<Arrival>,
+    /// Only the controller notes this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<End>,
+}
+
+/// The write that ended a state, as far as it can be put in order with the scheduling of a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    /// By the API server's clock. For a removal, which it does not date, when the controller saw it.
+    pub second: Time,
+    pub arrival: Option<Arrival>,
 }
 
 impl Reading {
@@ -43,7 +54,7 @@ impl Reading {
 
     /// Merges the next state into this one. A key on which the two differ becomes [`Entry::unknown`].
     pub fn absorb(&mut self, later: Self) {
-        self.until = later.until.max(self.until);
+        (self.until, self.end) = (later.until.max(self.until), later.end);
         let (ours, theirs) = (self.keys.take().unwrap_or_default(), later.keys.unwrap_or_default());
         let merge = |key| match (ours.get(key), theirs.get(key)) {
             (Some(a), Some(b)) if a.bytes == b.bytes => (key, a),

@@ -104,6 +104,22 @@ impl Baseline {
         timeline.record(sighting, if source.is_path() { Duration::ZERO } else { MAX_SKEW }, now);
         timeline.prune(&needed);
         shrink(&mut self.sources, SOURCE_HISTORY_BYTES, &needed);
+        self.note_marks(source, marks);
+    }
+
+    /// Takes a timeline that was recorded elsewhere, under the same salt.
+    pub fn adopt_source(&mut self, source: &Source, timeline: Timeline, marks: Marks) {
+        self.sources.insert(source.clone(), timeline);
+        self.note_marks(source, marks);
+    }
+
+    /// The times other than the containers' starts at which the state of a source must stay known.
+    pub fn moments(&self) -> Vec<ReadTime> {
+        let unlisted = self.unlisted.times().into_iter().map(|time| Span::instant(time).into());
+        unlisted.chain(self.last_up_to_date()).chain(self.pick_up.last_read()).collect()
+    }
+
+    fn note_marks(&mut self, source: &Source, marks: Marks) {
         if marks == Marks::default() {
             self.marks.remove(source);
         } else {

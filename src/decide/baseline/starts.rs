@@ -17,6 +17,8 @@ use crate::model::{
 
 /// How far the kubelet's cache of a source may be behind the API server.
 const KUBELET_LAG: Duration = Duration::from_secs(2);
+/// How far a volume's files can be behind their source.
+const VOLUME_LAG: Duration = Duration::from_mins(2);
 const WHOLE_SECOND: Duration = Duration::from_secs(1);
 const MAX_PREPARATIONS: usize = 64;
 
@@ -39,12 +41,27 @@ pub struct Start {
     prepared_after: Time,
     /// The pod status that first showed it.
     shown: Option<Arrival>,
+    /// How far the clock that dated it may be ahead of the one that dates the edits. Zero on the pod's own node.
+    #[serde(skip)]
+    skew: Duration,
 }
 
 impl Starts {
     /// For a baseline file without starts.
     pub fn migrating() -> Self {
         Self { is_migrating: true, ..Self::default() }
+    }
+
+    /// For the controller, which has another clock than the pod's node. `shown` is a status that had all these starts.
+    pub fn from_afar(pod: &Pod, shown: Option<Arrival>) -> Self {
+        let start = |container, started| Start {
+            started,
+            prepared_after: last_event_before(pod, container, started),
+            shown,
+            skew: MAX_SKEW,
+        };
+        let containers = pod.starts().map(|(container, started)| (container.to_owned(), start(container, started)));
+        Self { containers: containers.collect(), ..Self::default() }
     }
 
     pub fn is_migrating(&self) -> bool {
@@ -71,11 +88,12 @@ impl Starts {
             let start = match self.containers.get(container) {
                 Some(known) if known.started == started => *known,
                 // The earlier release judged this start, and an upgrade must not cast new doubt on it.
-                _ if self.is_migrating => Start { started, prepared_after: started, shown: None },
+                _ if self.is_migrating => Start { started, prepared_after: started, shown: None, skew: Duration::ZERO },
                 _ => Start {
                     started,
                     prepared_after: self.earliest_preparation(pod, container, started),
                     shown: Arrival::new(now, &pod.metadata.resource_version).filter(|_| now > started),
+                    skew: Duration::ZERO,
                 },
             };
             containers.insert(container.to_owned(), start);
@@ -124,7 +142,7 @@ impl Start {
     pub fn by_the_program(self) -> ReadTime {
         let second = self.second();
         let to = self.shown.map_or(second.to, |shown| shown.time.min(second.to));
-        ReadTime { span: Span { to, ..second }, shown: self.shown }
+        ReadTime { span: Span { from: second.from - self.skew, to }, shown: self.shown }
     }
 
     /// When the kubelet read its cache for the container's `env` and `subPath` mounts.
@@ -132,10 +150,15 @@ impl Start {
         self.reaching_back_to(self.prepared_after - KUBELET_LAG)
     }
 
-    pub fn reaching_back_to(self, from: Time) -> ReadTime {
+    fn reaching_back_to(self, from: Time) -> ReadTime {
         let mut read = self.by_the_program();
-        read.span.from = from.min(read.span.from);
+        read.span.from = (from - self.skew).min(read.span.from);
         read
+    }
+
+    /// For files that cannot be seen. They follow their source late.
+    pub fn by_unseen_files(self) -> ReadTime {
+        self.reaching_back_to((self.prepared_after - KUBELET_LAG).min(self.started - VOLUME_LAG))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::model::{
 };
 
 /// Past readings serve a start that the pod's status does not show yet. Beyond these limits they are merged.
-const PAST_READINGS: usize = 8;
+pub(super) const PAST_READINGS: usize = 8;
 const PAST_KEYS: usize = 4096;
 const SPARE_GAPS: usize = 4;
 
@@ -37,8 +37,8 @@ pub struct Sighting {
 /// The states of one source or volume in order, and the times in which it was not watched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
-    readings: Vec<Reading>,
-    gaps: Vec<Gap>,
+    pub(super) readings: Vec<Reading>,
+    pub(super) gaps: Vec<Gap>,
     /// Of the latest sighting.
     version: String,
     /// When the latest reading was last known to hold.
@@ -76,7 +76,7 @@ impl Timeline {
         self.readings.iter().filter_map(|reading| reading.keys.as_ref())
     }
 
-    fn past(&self) -> &[Reading] {
+    pub(super) fn past(&self) -> &[Reading] {
         self.readings.split_last().map_or(&[], |(_, past)| past)
     }
 
@@ -106,7 +106,13 @@ impl Timeline {
         self.seen = now;
 
         let Some(last) = self.readings.last_mut() else {
-            self.readings.push(Reading { from: Time::EPOCH, until: None, keys: sighting.keys, arrival: None });
+            self.readings.push(Reading {
+                from: Time::EPOCH,
+                until: None,
+                keys: sighting.keys,
+                arrival: None,
+                end: None,
+            });
             return;
         };
         if have_the_same_bytes(last.keys.as_ref(), sighting.keys.as_ref()) {
@@ -124,7 +130,7 @@ impl Timeline {
             before.share_names_with(after);
         }
         let from = change.from.max(last.from);
-        self.readings.push(Reading { from, until: None, keys: sighting.keys, arrival });
+        self.readings.push(Reading { from, until: None, keys: sighting.keys, arrival, end: None });
     }
 
     /// Since when writes may have gone unseen. An unchanged version shows that none did.
@@ -170,7 +176,7 @@ impl Timeline {
         self.past().len() > PAST_READINGS || keys > PAST_KEYS
     }
 
-    fn merge_with_the_next(&mut self, index: usize) {
+    pub(super) fn merge_with_the_next(&mut self, index: usize) {
         let later = self.readings.remove(index + 1);
         let merged = &mut self.readings[index];
         merged.absorb(later);
@@ -183,7 +189,7 @@ impl Timeline {
     }
 
     /// Merges the oldest gaps beyond a few, as long as none of the `needed` times lies in what they span.
-    fn merge_spare_gaps(&mut self, needed: &[ReadTime]) {
+    pub(super) fn merge_spare_gaps(&mut self, needed: &[ReadTime]) {
         self.gaps.sort_by_key(|gap| gap.span.to);
         let mut index = 0;
         while self.gaps.len() > SPARE_GAPS && index + 1 < self.gaps.len() {
@@ -242,13 +248,13 @@ fn have_the_same_bytes(before: Option<&Snapshot>, after: Option<&Snapshot>) -> b
 }
 
 /// Creating the source counts too.
-fn writes_a_key(before: Option<&Snapshot>, after: Option<&Snapshot>) -> bool {
+pub(super) fn writes_a_key(before: Option<&Snapshot>, after: Option<&Snapshot>) -> bool {
     let (Some(before), Some(after)) = (before, after) else { return before.is_none() };
     after.iter().any(|(key, entry)| !Entry::same(before.get(key), Some(entry), false))
 }
 
 /// Deleting the source counts too.
-fn removes_a_key(before: Option<&Snapshot>, after: Option<&Snapshot>) -> bool {
+pub(super) fn removes_a_key(before: Option<&Snapshot>, after: Option<&Snapshot>) -> bool {
     let (Some(before), Some(after)) = (before, after) else { return after.is_none() };
     before.keys().any(|key| after.get(key).is_none())
 }

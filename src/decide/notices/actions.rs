@@ -40,7 +40,7 @@ pub fn failed(Setback { sent, failure }: &Setback, names: &Names) -> Option<Noti
         Command::Roll(_) | Command::Revert(_) => (Reason::RolloutFailed, "the patch".to_owned()),
         Command::Reload(receiver, reload) => (Reason::ReloadFailed, receiver.describe(reload)),
         Command::Sync(_) => (Reason::ReloadFailed, format!("the pod patch for {FAST_SYNC}")),
-        Command::Locate(_) | Command::WriteLease(_) => return None,
+        Command::Locate(_) | Command::WriteLease(_) | Command::Evict { .. } => return None,
     };
     let (kind, cause) = match failure {
         Failure::Outdated => return None,

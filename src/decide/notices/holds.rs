@@ -80,6 +80,17 @@ impl HeldChange<'_> {
             Hold::Paused => {
                 (Reason::RolloutBlocked, format!("{workload} is paused. To go on: {kubectl} rollout resume {workload}"))
             }
+            Hold::Aborted => {
+                let advice = format!(
+                    "The canary of {workload} was aborted, so the stable pods keep the old config. If reroll began \
+                     that canary, a further edit begins another. If not, retry or undo it, and the change follows."
+                );
+                (Reason::RolloutBlocked, advice)
+            }
+            Hold::Capacity => {
+                let advice = "Held until another rollout ends, by the controller's --max-rollouts.";
+                (Reason::ChangeDeferred, advice.to_owned())
+            }
             Hold::Dependency => {
                 let (awaited, since) = (self.assessment.awaited.as_ref()?, self.pending.edited + self.debounce);
                 dependency::advice(self.dependency?, awaited, self.names, since, alarm)?
@@ -95,8 +106,9 @@ impl HeldChange<'_> {
 
     fn unrollable(&self) -> Notice {
         let message = format!(
-            "{}. reroll cannot roll {}: it rolls only Deployments, StatefulSets and DaemonSets. \
-             Replace the pod, or set {ACTION} to signal or http.",
+            "{}. reroll cannot roll {}: it rolls only Deployments, StatefulSets, DaemonSets and Argo Rollouts. \
+             Replace the pod, or set {ACTION}: to signal or http for the sidecar, or to evict for the controller. \
+             A pod of a Job, or with no owner, is never evicted.",
             changes::describe(&self.assessment.work.changes, &self.assessment.work.authors),
             self.names.workload
         );

@@ -4,6 +4,7 @@ pub mod actions;
 pub mod changes;
 mod dependency;
 pub mod dependents;
+pub mod evictions;
 mod holds;
 mod names;
 mod problems;

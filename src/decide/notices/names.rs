@@ -1,12 +1,14 @@
 //! How notices name the pod and its workload.
 
 use crate::decide::surroundings::{Ownership, Surroundings};
+use crate::policy::form::Form;
 
 /// For messages, and for commands that can be pasted.
 pub struct Names {
     /// Such as `deployment/app`.
     pub workload: String,
-    pub role: String,
+    /// The sidecar's Role. `None` for the controller.
+    pub role: Option<String>,
     pub pod: String,
     /// `kubectl` with the namespace.
     pub kubectl: String,
@@ -15,13 +17,14 @@ pub struct Names {
 impl Names {
     pub fn of(surroundings: &Surroundings) -> Self {
         let (workload, owner_name) = match surroundings.ownership() {
-            Ownership::By(owner) => (format!("{}/{}", owner.kind.to_lowercase(), owner.name), owner.name.as_str()),
+            Ownership::By(owner) => (owner.title(), owner.name.as_str()),
             Ownership::Bare | Ownership::Unknown => ("a pod with no owner".to_owned(), "NAME"),
         };
+        let named_after = surroundings.wanted_workload().map_or(owner_name, |followed| &followed.name);
         let pod = surroundings.pod.as_ref().map(|pod| &pod.metadata);
         Self {
             workload,
-            role: format!("{}-reroll", surroundings.followed().map_or(owner_name, |followed| &followed.name)),
+            role: (surroundings.form == Form::Sidecar).then(|| format!("{named_after}-reroll")),
             pod: pod.map(|pod| pod.name.clone()).unwrap_or_default(),
             kubectl: format!("kubectl -n {}", pod.and_then(|pod| pod.namespace.as_deref()).unwrap_or("default")),
         }

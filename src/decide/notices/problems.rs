@@ -57,6 +57,11 @@ pub fn missing(Missing { source, key, holds, is_referred_to, occurrence }: &Miss
 }
 
 pub fn denied(access: &Access, names: &Names) -> Notice {
+    denied_in(None, access, names)
+}
+
+/// `namespace` is set if it is not the pod's.
+fn denied_in(namespace: Option<&str>, access: &Access, names: &Names) -> Notice {
     let Access { group, resource, name, verbs } = access;
     let (object, resource_names) = match name {
         Some(name) => (format!("{}/{name}", resource.trim_end_matches('s')), format!(", resourceNames: [{name:?}]")),
@@ -64,16 +69,20 @@ pub fn denied(access: &Access, names: &Names) -> Notice {
     };
     let verb = verbs.rsplit(' ').next().unwrap_or(verbs);
     let rule = format!("{{apiGroups: [{group:?}], resources: [{resource}]{resource_names}, verbs: [{verbs}]}}");
-    let message = format!(
-        "cannot {verb} {object}: forbidden. Add the rule {rule} to Role {}, or run reroll inject again.",
-        names.role
-    );
-    Notice::once(Reason::AccessDenied, &message)
+    let place = match (&names.role, namespace) {
+        (None, _) => "the controller's role".to_owned(),
+        (Some(_), Some(namespace)) => format!("a Role in the namespace {namespace}, or run reroll inject again"),
+        (Some(role), None) => format!("Role {role}, or run reroll inject again"),
+    };
+    Notice::once(Reason::AccessDenied, &format!("cannot {verb} {object}: forbidden. Add the rule {rule} to {place}."))
 }
 
 /// `None` for trouble that passes by itself, or that reroll works around.
 pub fn trouble(subject: &WatchSubject, trouble: &Trouble, names: &Names) -> Option<Notice> {
     match (subject, trouble) {
+        (WatchSubject::Source(source), Trouble::Denied(access)) => {
+            Some(denied_in(source.namespace.as_deref(), access, names))
+        }
         (_, Trouble::Denied(access)) => Some(denied(access, names)),
         (WatchSubject::Source(source), Trouble::Unreadable(cause)) => {
             Some(Notice::once(Reason::AccessDenied, &format!("cannot read {source}: {cause}.")))
@@ -82,7 +91,7 @@ pub fn trouble(subject: &WatchSubject, trouble: &Trouble, names: &Names) -> Opti
             let message = format!(
                 "cannot read the volume {volume}: {limit}. Its changes are still seen through the API, but they cannot \
                  be reloaded in place and need a rollout. Mount fewer keys, or make sure that Role {} allows patch.",
-                names.role
+                names.role.as_deref()?
             );
             Some(Notice::once(Reason::AccessDenied, &message))
         }

@@ -9,6 +9,7 @@ use super::{
     stalls, turns,
     watching::watching,
 };
+use crate::decide::surroundings::Surroundings;
 use crate::{
     decide::{alarm::Alarm, assessment::Assessment, in_force::InForce, rule::Standing},
     model::{
@@ -62,13 +63,13 @@ pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
 }
 
 /// These need no source to have been read.
-pub fn about_the_settings(in_force: &InForce, standing: Standing) -> Vec<Notice> {
+pub fn about_the_settings(in_force: &InForce, surroundings: &Surroundings) -> Vec<Notice> {
+    let standing = surroundings.standing();
     // `reroll/containers` may rightly name a container that only the current template has.
     let has_every_container = matches!(standing, Standing::Current | Standing::Unrollable);
     let errors = in_force.errors.iter().filter(|error| error.annotation != CONTAINERS || has_every_container);
     let errors = errors.map(|error| problems::setting_error(error, in_force));
-    let no_turns = in_force.policy.settings.turns.need_a_workload().filter(|_| standing == Standing::Unrollable);
-    let warnings =
-        in_force.warnings.iter().chain(&no_turns).map(|warning| problems::setting_warning(warning, in_force));
+    let unfit = in_force.policy.settings.unfit_for(surroundings.followed().map(|workload| workload.kind));
+    let warnings = in_force.warnings.iter().chain(&unfit).map(|warning| problems::setting_warning(warning, in_force));
     errors.chain(warnings).take(MAX_NOTICES).collect()
 }

@@ -15,6 +15,8 @@ pub enum BlindSpot {
     UnseenRemoval,
     RevertedToTheChecksum,
     RecreatedAfterTheStart,
+    /// The container got a state that came and went while no controller was looking.
+    NeverSeen,
 }
 
 /// The blind spot that explains why the container has an outdated value of `key` from this input, if one does.

@@ -8,6 +8,8 @@ use super::{
     controller,
     effects::Counts,
     faults::Fault,
+    leader::{Leader, World},
+    leader_oracle,
     objects::Manifest,
     oracle::{self, Ending, Kind, Violation},
     pod::Pod,
@@ -26,6 +28,8 @@ const RETRIES_OF_A_DENIED_PATCH: Duration = Duration::from_mins(4);
 pub struct Cluster {
     pub server: Server,
     pub replicas: Vec<Replica>,
+    /// Set if the pods have no sidecar.
+    pub leader: Option<Leader>,
     pub counts: Counts,
     manifest: Manifest,
     fault: Fault,
@@ -36,7 +40,8 @@ impl Cluster {
     pub fn new(scenario: Scenario, fault: Fault, mut rng: Rng) -> Self {
         let manifest = Manifest::of(&scenario);
         let server = Server::new(scenario, rng.choice([1, 1, 1, 2, 2, 3]).unwrap());
-        Self { server, replicas: Vec::new(), counts: Counts::default(), manifest, fault, rng }
+        let leader = (!server.scenario.has_sidecar).then(|| Leader::new(&server));
+        Self { server, leader, replicas: Vec::new(), counts: Counts::default(), manifest, fault, rng }
     }
 
     pub fn run_for(&mut self, duration: Duration) -> Result<(), Violation> {
@@ -60,6 +65,7 @@ impl Cluster {
                 continue;
             }
             let wake = self.replicas.iter().filter_map(|replica| replica.sidecar.as_ref()?.wake).min();
+            let wake = wake.or(self.leader.as_ref().and_then(Leader::wake));
             let Some(wake) = wake.filter(|wake| self.server.scenario.may_patch || *wake < last_retry) else {
                 return self.owned().map(|replica| self.judge(replica)).collect();
             };
@@ -70,6 +76,9 @@ impl Cluster {
     }
 
     fn judge(&self, replica: &Replica) -> Result<Ending, Violation> {
+        if let Some(leader) = &self.leader {
+            return leader_oracle::check_the_end(&replica.pod, &leader.heard, &self.server);
+        }
         let reports_stale = replica.sidecar.as_ref().is_some_and(|sidecar| sidecar.reports_stale);
         oracle::check_the_end(&replica.pod, &replica.told, reports_stale, &self.server)
     }
@@ -83,7 +92,9 @@ impl Cluster {
         let is_rolled_out = workload.status.observed_generation == workload.generation
             && self.owned().count() == workload.replicas as usize
             && self.owned().all(|replica| replica.pod.has_the_current_template(&self.server));
-        is_rolled_out && self.owned().all(|replica| replica.is_idle(&self.server))
+        is_rolled_out
+            && self.leader.as_ref().is_none_or(|leader| leader.is_idle(&self.server))
+            && self.owned().all(|replica| replica.is_idle(&self.server))
     }
 
     fn tick(&mut self) -> Result<(), Violation> {
@@ -98,6 +109,11 @@ impl Cluster {
         for replica in &mut self.replicas {
             replica.tick(&mut self.server, &self.manifest, &mut self.counts, self.fault)?;
         }
-        Ok(())
+        let Some(leader) = &mut self.leader else { return Ok(()) };
+        let pods: Vec<&Pod> = self.replicas.iter().map(|replica| &replica.pod).collect();
+        leader.tick(
+            &mut World { server: &mut self.server, manifest: &self.manifest, pods: &pods, counts: &mut self.counts },
+            self.fault,
+        )
     }
 }

@@ -8,7 +8,7 @@ use super::{
     oracle::{self, Justified, Violation},
     pod::Pod,
     scenario::{MAIN_APP, SourceId},
-    server::{Server, Stamp, Template},
+    server::Server,
     told::Told,
     watch::some_access,
 };
@@ -50,6 +50,7 @@ impl Effects<'_> {
         match &order.command {
             Command::Roll(patch) => self.patch(patch),
             Command::Revert(reversal) => self.revert(reversal),
+            Command::Evict { .. } => panic!("a sidecar evicted a pod"),
             Command::WriteLease(_) => panic!("a workload without turns wrote to a Lease"),
             Command::Reload(receiver, reload) => self.reload(receiver, reload),
             Command::Locate(_) if self.pod.kubelet.is_running(MAIN_APP) => Ok(Ok(only(MAIN_APP))),
@@ -85,10 +86,7 @@ impl Effects<'_> {
         if !self.server.scenario.may_patch {
             return Err(Failure::Denied(some_access()));
         }
-        let workload = self.server.workload_named(name);
-        let passes_its_tests =
-            workload.is_some_and(|it| it.identity.uid.to_string() == uid && it.generation == generation);
-        if passes_its_tests { Ok(()) } else { Err(Failure::Outdated) }
+        if self.server.passes_the_tests(name, uid, generation) { Ok(()) } else { Err(Failure::Outdated) }
     }
 
     fn revert(&mut self, reversal: &Reversal) -> Result<Outcome, Violation> {
@@ -107,10 +105,7 @@ impl Effects<'_> {
         }
         oracle::check_a_patch(self.pod, self.server)?;
 
-        let (checksum, last_change) = (patch.checksum.clone(), patch.last_change.clone());
-        let stamp = Some(Stamp { checksum, last_change, made_for: self.told.revisions() });
-        let image = self.server.workload().template.image;
-        self.server.set_template(Rc::new(Template { id: self.server.next_number(), image, stamp }));
+        self.server.stamp(patch, self.told.revisions());
         self.counts.rollouts += 1;
         let reply_is_lost = self.pod.rng.u8(..8) == 0;
         Ok(if reply_is_lost { Err(Failure::Unanswered("the reply was lost".into(), None)) } else { Ok(Reach::Unknown) })

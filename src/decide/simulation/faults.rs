@@ -46,6 +46,12 @@ pub enum Fault {
     EveryPodIsCurrent,
     /// Each container is taken to have started 20 s earlier.
     WrongStart,
+    /// A new leader starts without the records of the last.
+    RecordsAreLost,
+    /// The controller takes each pod to have been created when it started.
+    BirthIsLate,
+    /// The controller takes each pod to have been created a minute earlier.
+    BirthIsEarly,
 }
 
 impl Fault {

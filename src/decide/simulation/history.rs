@@ -23,9 +23,9 @@ pub struct History {
 }
 
 impl History {
-    pub fn new(seed: u64, fault: Fault) -> Self {
+    pub fn new(has_sidecar: bool, seed: u64, fault: Fault) -> Self {
         let mut rng = Rng::with_seed(seed);
-        Self { cluster: Cluster::new(Scenario::random(&mut rng), fault, rng.fork()), rng }
+        Self { cluster: Cluster::new(Scenario::random(has_sidecar, &mut rng), fault, rng.fork()), rng }
     }
 
     /// Disturbs the cluster, ends all that would hold a change for ever, and lets it come to rest.
@@ -65,6 +65,9 @@ impl History {
         match self.rng.u8(..20) {
             0..=2 => self.edit(),
             3..=7 => self.change_the_workload(),
+            8..=12 if let Some(leader) = &mut self.cluster.leader => {
+                leader.disturb(&self.cluster.server, &mut self.rng)
+            }
             _ => {
                 let Cluster { replicas, server, .. } = &mut self.cluster;
                 let replica = if self.rng.bool() { replicas.last_mut() } else { self.rng.choice(replicas.iter_mut()) };

@@ -64,7 +64,9 @@ pub struct Kubelet {
 impl Kubelet {
     pub fn new(server: &Server, rng: Rng) -> Self {
         let mut order: Vec<_> = server.scenario.apps.iter().map(|app| app.name).collect();
-        order.insert(if server.scenario.has_native_sidecar { 0 } else { order.len() }, SIDECAR);
+        if server.scenario.has_sidecar {
+            order.insert(if server.scenario.has_native_sidecar { 0 } else { order.len() }, SIDECAR);
+        }
         Self {
             rng,
             created: server.now,

@@ -94,7 +94,7 @@ pub fn controller_of(pod: &Pod, state: &PodState, server: &Server) -> Option<Own
     }
 }
 
-fn owner(kind: &str, identity: &Identity) -> Owner {
+pub fn owner(kind: &str, identity: &Identity) -> Owner {
     let (name, uid) = (identity.name.clone(), identity.uid.to_string());
     Owner { api_version: "apps/v1".into(), kind: kind.into(), name, uid, controller: true }
 }
@@ -205,7 +205,7 @@ fn pod_spec(scenario: &Scenario) -> PodSpec {
     let mounts: Vec<Value> = scenario.volumes().map(mount).collect();
     if scenario.has_native_sidecar {
         init.insert(0, json!({"name": SIDECAR, "restartPolicy": "Always", "volumeMounts": mounts}));
-    } else {
+    } else if scenario.has_sidecar {
         main.push(json!({"name": SIDECAR, "volumeMounts": mounts}));
     }
     let volume = |id: SourceId| json!({"name": id.name(), kind_of(id): {"name": id.name()}});

@@ -51,14 +51,14 @@ pub struct Justified {
 }
 
 /// One value that a program has, and should not have, or lacks.
-struct Outdated {
+pub struct Outdated {
     place: Place,
     key: &'static str,
     /// Where the value that it has came from, and where the one that it should have does.
-    sources: Vec<SourceId>,
+    pub sources: Vec<SourceId>,
 }
 
-fn violation<T>(kind: Kind, pod: &Pod, what: &str) -> Result<T, Violation> {
+pub fn violation<T>(kind: Kind, pod: &Pod, what: &str) -> Result<T, Violation> {
     Err(Violation { kind, what: format!("{} {what}", pod.name) })
 }
 
@@ -199,7 +199,7 @@ fn believed_config(app: &App, told: &Told, server: &Server) -> Config {
     app.config(|input| server.data(input.source(), told.sources.get(&input.source())?.revision))
 }
 
-fn outdated(has: &Config, should_have: &Config) -> Vec<Outdated> {
+pub fn outdated(has: &Config, should_have: &Config) -> Vec<Outdated> {
     let slots: BTreeSet<_> = has.keys().chain(should_have.keys()).collect();
     let mut outdated = Vec::new();
     for slot in slots.into_iter().filter(|slot| has.get(slot) != should_have.get(slot)) {

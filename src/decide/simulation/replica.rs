@@ -41,7 +41,8 @@ impl Replica {
     }
 
     pub fn is_idle(&self, server: &Server) -> bool {
-        self.pod.is_idle(server) && self.sidecar.as_ref().is_some_and(|sidecar| sidecar.is_idle(&self.pod, server))
+        let sidecar_is_idle = self.sidecar.as_ref().is_some_and(|sidecar| sidecar.is_idle(&self.pod, server));
+        self.pod.is_idle(server) && (sidecar_is_idle || !server.scenario.has_sidecar)
     }
 
     pub fn tick(

@@ -162,6 +162,8 @@ pub struct Scenario {
     pub kind: WorkloadKind,
     /// A Deployment's strategy. The other kinds replace one pod at a time.
     pub recreates: bool,
+    /// If not, the controller serves it.
+    pub has_sidecar: bool,
     pub has_native_sidecar: bool,
     pub apps: Vec<App>,
     /// Whether the pod spec shows in which container the process of `reroll/process` runs.
@@ -175,16 +177,17 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    pub fn random(rng: &mut Rng) -> Self {
-        let kind = rng.choice(WorkloadKind::ALL).unwrap();
+    pub fn random(has_sidecar: bool, rng: &mut Rng) -> Self {
+        let kind = rng.choice(WorkloadKind::BUILT_IN).unwrap();
         Self {
             kind,
             recreates: kind == WorkloadKind::Deployment && rng.bool(),
-            has_native_sidecar: rng.u8(..4) > 0,
-            apps: random_apps(rng),
+            has_sidecar,
+            has_native_sidecar: rng.u8(..4) > 0 && has_sidecar,
+            apps: random_apps(has_sidecar, rng),
             shows_the_process: rng.bool(),
             shows_preparations: rng.bool(),
-            may_patch: rng.u8(..8) > 0,
+            may_patch: rng.u8(..8) > 0 || !has_sidecar,
             debounce: rng.choice(["0s", "1s", "5s"]).unwrap(),
             min_interval: rng.choice(["0s", "30s"]).unwrap(),
         }
@@ -213,7 +216,7 @@ impl Scenario {
     }
 }
 
-fn random_apps(rng: &mut Rng) -> Vec<App> {
+fn random_apps(can_reload: bool, rng: &mut Rng) -> Vec<App> {
     let names_a_source = rng.bool();
     let mut names = Vec::from_iter((rng.u8(..6) == 0).then_some("setup"));
     names.extend(&[MAIN_APP, "worker", "agent"][..rng.choice([1, 2, 2, 3]).unwrap()]);
@@ -222,7 +225,7 @@ fn random_apps(rng: &mut Rng) -> Vec<App> {
     for name in names {
         let is_init = name == "setup";
         let is_listed = !is_init && rng.u8(..4) == 0;
-        let action = if is_listed || name == MAIN_APP {
+        let action = if can_reload && (is_listed || name == MAIN_APP) {
             rng.choice([Action::Rollout, Action::Rollout, Action::Signal, Action::Signal, Action::Http]).unwrap()
         } else {
             Action::Rollout

@@ -12,6 +12,7 @@ use super::{
     scenario::{Data, Scenario, SourceId},
     time::whole_second,
 };
+use crate::decide::outcome::Patch;
 use crate::model::clock::Time;
 
 /// One write to an object.
@@ -187,6 +188,16 @@ impl Server {
         change(&mut state);
         let write = self.written(state);
         self.workloads.push(write);
+    }
+
+    /// Whether a patch for this state of the workload may land.
+    pub fn passes_the_tests(&self, name: &str, uid: &str, generation: i64) -> bool {
+        self.workload_named(name).is_some_and(|it| it.identity.uid.to_string() == uid && it.generation == generation)
+    }
+
+    pub fn stamp(&mut self, patch: &Patch, made_for: Revisions) {
+        let stamp = Some(Stamp { checksum: patch.checksum.clone(), last_change: patch.last_change.clone(), made_for });
+        self.set_template(Rc::new(Template { id: self.next_number(), image: self.workload().template.image, stamp }));
     }
 
     pub fn set_template(&mut self, template: Rc<Template>) {

@@ -18,9 +18,18 @@ pub(super) fn number_in(variable: &str) -> Option<u64> {
 }
 
 #[test]
-fn reroll_misses_no_change_and_acts_only_when_it_should() {
+fn reroll_as_a_sidecar_misses_no_change_and_acts_only_when_it_should() {
+    assert_the_promise_holds(true);
+}
+
+#[test]
+fn reroll_as_a_controller_misses_no_change_and_acts_only_when_it_should() {
+    assert_the_promise_holds(false);
+}
+
+fn assert_the_promise_holds(has_sidecar: bool) {
     if let Some(seed) = number_in("REROLL_SEED") {
-        let mut history = History::new(seed, Fault::None);
+        let mut history = History::new(has_sidecar, seed, Fault::None);
         let endings = history.play();
         println!("{}{endings:?}", history.cluster.server.story());
         assert!(endings.is_ok());
@@ -30,7 +39,7 @@ fn reroll_misses_no_change_and_acts_only_when_it_should() {
     let histories = number_in("REROLL_HISTORIES").unwrap_or(HISTORIES);
     let (mut counts, mut endings, mut violations) = (Vec::new(), BTreeMap::new(), Vec::new());
     for seed in 0..histories {
-        let mut history = History::new(seed, Fault::None);
+        let mut history = History::new(has_sidecar, seed, Fault::None);
         match history.play() {
             Ok(pods) => pods.into_iter().for_each(|ending| *endings.entry(ending).or_insert(0) += 1),
             Err(violation) => violations.push(format!("REROLL_SEED={seed}: {:?}: {}", violation.kind, violation.what)),
@@ -42,14 +51,15 @@ fn reroll_misses_no_change_and_acts_only_when_it_should() {
     println!("pods at the end: {endings:?}\norders: {by_a_change} for a change, {by_doubt} in doubt");
     assert!(violations.is_empty(), "{} histories broke the promise:\n{}", violations.len(), violations.join("\n"));
 
-    for (what, count, at_least) in [
-        ("rollouts", total(|it| it.rollouts), histories / 2),
-        ("reverts", total(|it| it.reverts), histories / 200),
+    let of_both =
+        [("rollouts", total(|it| it.rollouts), histories / 2), ("reverts", total(|it| it.reverts), histories / 200)];
+    let of_the_sidecar = [
         ("reloads", total(|it| it.reloads), histories / 4),
         ("failed reloads", total(|it| it.failed_reloads), histories / 20),
         ("unconfirmed orders", total(|it| it.unconfirmed), histories / 200),
         ("pods that report stale", endings.get(&Ending::ReportedStale).copied().unwrap_or(0), histories / 50),
-    ] {
+    ];
+    for (what, count, at_least) in of_both.into_iter().chain(of_the_sidecar.into_iter().filter(|_| has_sidecar)) {
         println!("{what}: {count}");
         assert!(count >= at_least, "with {count} {what}, the histories are too tame to prove anything");
     }
@@ -62,10 +72,12 @@ fn reroll_misses_no_change_and_acts_only_when_it_should() {
 ///
 /// The search begins at `likely_seed` only to save time. If a change to the code moves the history, it goes on.
 fn assert_caught(fault: Fault, kind: Kind, likely_seed: u64) {
-    let is_broken = |seed: &u64| History::new(*seed, fault).play().is_err_and(|violation| violation.kind == kind);
+    let has_sidecar = !matches!(fault, Fault::RecordsAreLost | Fault::BirthIsLate | Fault::BirthIsEarly);
+    let history = |seed, fault| History::new(has_sidecar, seed, fault);
+    let is_broken = |seed: &u64| history(*seed, fault).play().is_err_and(|violation| violation.kind == kind);
     let seed = (likely_seed..likely_seed + MOST_HISTORIES_PER_FAULT).find(is_broken).expect("the fault went unnoticed");
     println!("{fault:?} is caught in history {seed}");
-    History::new(seed, Fault::None).play().expect("the history fails without the fault too");
+    history(seed, Fault::None).play().expect("the history fails without the fault too");
 }
 
 #[test]
@@ -121,4 +133,19 @@ fn patching_from_an_old_template_is_caught() {
 #[test]
 fn judging_by_the_wrong_start_is_caught() {
     assert_caught(Fault::WrongStart, Kind::Needless, 3);
+}
+
+#[test]
+fn a_leader_that_starts_without_the_records_is_caught() {
+    assert_caught(Fault::RecordsAreLost, Kind::Missed, 0);
+}
+
+#[test]
+fn taking_a_pod_to_be_younger_than_it_is_is_caught() {
+    assert_caught(Fault::BirthIsLate, Kind::Missed, 0);
+}
+
+#[test]
+fn judging_a_pod_by_a_state_from_before_its_birth_is_caught() {
+    assert_caught(Fault::BirthIsEarly, Kind::Needless, 0);
 }

@@ -1,6 +1,6 @@
 //! Consumers: who got a source, in which way, and in which of its states.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use crate::{
     decide::baseline::{
@@ -24,9 +24,6 @@ use crate::{
         watched::Watched,
     },
 };
-
-/// How far a volume's files can be behind their source.
-const VOLUME_LAG: Duration = Duration::from_mins(2);
 
 /// What is known of one pod.
 #[derive(Clone, Copy)]
@@ -134,12 +131,7 @@ impl<'a> PodView<'a> {
         let files = volume.map(|volume| Files::of(volume, read_the_files, reads, was_held));
 
         let files_are_unknown = by.mounted().is_some() && files.as_ref().is_none_or(|files| !files.is_sure);
-        let at_the_start = start.by_the_kubelet();
-        let read = reads.last_or(if files_are_unknown {
-            start.reaching_back_to(at_the_start.span.from.min(start.started - VOLUME_LAG))
-        } else {
-            at_the_start
-        });
+        let read = reads.last_or(if files_are_unknown { start.by_unseen_files() } else { start.by_the_kubelet() });
         let mut states = source.timeline.fitting(read, |state| by.lacks(state).is_none());
         states.extend(reads.half_loaded(source.timeline));
         Consumer {

@@ -114,7 +114,7 @@ fn take(mut record: TurnRecord, kind: WorkloadKind, workload: &Workload, assessm
         uid: workload.metadata.uid.clone(),
         holder: format!("{kind}/{}", workload.metadata.name),
         checksum: assessment.checksum.clone(),
-        template: Some(workload.spec.template.digest),
+        template: Some(workload.rollout_mark()),
         // The API server has checked these labels, so none holds a sign that means something in a selector.
         selector: labels.collect::<Vec<_>>().join(","),
         ..Turn::default()

@@ -22,3 +22,5 @@ mod rollout_trial;
 pub mod standpoint;
 pub mod taker;
 pub mod view;
+
+pub use self::rollout_trial::CRASH_LOOP;

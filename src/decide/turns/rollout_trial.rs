@@ -24,7 +24,7 @@ use crate::{
 /// A replica that needs no rollout leaves the others this long to start one.
 const TIME_TO_PATCH: Duration = Duration::from_secs(10);
 /// A new pod whose containers have restarted this often is taken to be in a crash loop.
-const CRASH_LOOP: u32 = 2;
+pub const CRASH_LOOP: u32 = 2;
 
 pub struct RolloutTrial {
     /// Of the turn.
@@ -71,7 +71,7 @@ impl RolloutTrial {
             turn.checksum.clone_from(&assessment.checksum);
         }
         if matches!(next, Move::Fail(_)) {
-            turn.template = Some(workload.spec.template.digest);
+            turn.template = Some(workload.rollout_mark());
         }
         let is_still_ready = Expectation::WorkloadVersion(name.clone(), workload.metadata.resource_version.clone());
         let expects = (next == Move::Release).then_some(is_still_ready);
@@ -94,7 +94,7 @@ impl RolloutTrial {
         if matches!(patch_failure, Some(Failure::Refused(_) | Failure::Denied(_))) {
             return broken("the patch that starts its rollout was refused");
         }
-        if assessment.decision.roll && Self::may_roll(turn, workload) {
+        if from.is_evicting || (assessment.decision.roll && Self::may_roll(turn, workload)) {
             return Health::Busy;
         }
         if has_rolled(turn, workload) {
@@ -127,6 +127,7 @@ impl RolloutTrial {
         match assessment.stall {
             Some(Stall::NoProgress | Stall::UnreadyPod) => Some("its rollout has stopped making progress"),
             Some(Stall::OnDelete) => Some("it updates OnDelete, and its old pods have not been deleted"),
+            _ if workload.status.abort => Some("its canary was aborted"),
             _ if is_crashing => Some("a new pod keeps crashing"),
             _ if workload.spec.paused => Some("it was paused during its rollout"),
             _ if self.completed == Some(workload.metadata.generation) => Some("a new pod did not stay Ready"),
@@ -136,5 +137,5 @@ impl RolloutTrial {
 }
 
 fn has_rolled(turn: &Turn, workload: &Workload) -> bool {
-    turn.template != Some(workload.spec.template.digest)
+    turn.template != Some(workload.rollout_mark())
 }

@@ -12,6 +12,8 @@ pub struct Standpoint<'a> {
     pub known: Known<'a>,
     pub acting: &'a Acting,
     pub progress: &'a Progress,
+    /// The controller is evicting the workload's stale pods.
+    pub is_evicting: bool,
 }
 
 impl<'a> Standpoint<'a> {

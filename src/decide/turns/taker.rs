@@ -46,8 +46,15 @@ impl TurnTaker {
 
     /// The names of the Leases to watch.
     pub fn leases(&self) -> BTreeSet<String> {
-        let queues = self.reloads.iter().map(|it| &it.queue).chain(self.group.iter().map(|it| &it.queue));
-        queues.map(|queue| queue.lease.clone()).collect()
+        self.queues().map(|queue| queue.lease.clone()).collect()
+    }
+
+    pub fn has_read_all(&self) -> bool {
+        self.queues().all(|queue| queue.record().is_some())
+    }
+
+    fn queues(&self) -> impl Iterator<Item = &Queue> {
+        self.reloads.iter().map(|it| &it.queue).chain(self.group.iter().map(|it| &it.queue))
     }
 
     /// The selector of the pods to look at, while the group waits for a holder that is silent.
@@ -119,7 +126,7 @@ impl TurnTaker {
 fn lease_owner(from: Standpoint<'_>) -> Owner {
     let pod = &from.known.pod.metadata;
     match from.known.surroundings.workload() {
-        Some((kind, workload)) => Owner::workload(kind.kind(), &workload.metadata),
+        Some((kind, workload)) => Owner::workload(kind, &workload.metadata),
         None => Owner::pod(&pod.name, &pod.uid),
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
+use super::workload::WorkloadKind;
 use crate::model::clock::Time;
 
 pub type Annotations = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
     pub name: String,
@@ -32,7 +33,7 @@ impl Meta {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
     pub api_version: String,
@@ -48,10 +49,19 @@ impl Owner {
         Self { api_version: "v1".into(), kind: "Pod".into(), name: name.into(), uid: uid.into(), controller: false }
     }
 
-    pub fn workload(kind: &str, Meta { name, uid, .. }: &Meta) -> Self {
+    /// As kubectl spells it: `deployment/app`.
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.kind.to_lowercase(), self.name)
+    }
+
+    pub fn is_a_replica_set(&self) -> bool {
+        self.api_version == "apps/v1" && self.kind == "ReplicaSet"
+    }
+
+    pub fn workload(kind: WorkloadKind, Meta { name, uid, .. }: &Meta) -> Self {
         Self {
-            api_version: "apps/v1".into(),
-            kind: kind.into(),
+            api_version: kind.api_version().into(),
+            kind: kind.kind().into(),
             name: name.clone(),
             uid: uid.clone(),
             controller: false,

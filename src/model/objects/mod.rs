@@ -2,7 +2,9 @@
 //!
 //! The full generated types would cost more memory than the rest of the sidecar.
 
+pub mod kind;
 mod meta;
+pub mod origin;
 pub mod pod;
 pub mod workload;
 

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, path::Path};
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::meta::{Meta, or_default, or_default_if_wrong};
 use crate::model::{clock::Time, source::Source};
@@ -10,7 +10,7 @@ use crate::model::{clock::Time, source::Source};
 /// The name of reroll's own container.
 pub const SIDECAR: &str = "reroll";
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Pod {
     pub metadata: Meta,
@@ -18,7 +18,7 @@ pub struct Pod {
     pub status: PodStatus,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Template {
     #[serde(deserialize_with = "or_default")]
@@ -26,7 +26,7 @@ pub struct Template {
     pub spec: PodSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     #[serde(deserialize_with = "or_default")]
@@ -75,7 +75,7 @@ pub fn deepest_mount<'a>(
     above.min_by_key(|(_, mount)| Reverse(Path::new(&mount.mount_path).components().count()))
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
@@ -98,9 +98,10 @@ pub struct Container {
     pub lifecycle: Lifecycle,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lifecycle {
+    #[serde(skip_serializing)]
     pub post_start: Option<IgnoredAny>,
 }
 
@@ -131,13 +132,13 @@ impl Container {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Port {
     pub container_port: u16,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvVar {
     #[serde(deserialize_with = "or_default_if_wrong")]
@@ -155,14 +156,14 @@ impl EnvVar {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvValue {
     pub config_map_key_ref: Option<Reference>,
     pub secret_key_ref: Option<Reference>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EnvFrom {
     #[serde(deserialize_with = "or_default_if_wrong")]
@@ -185,7 +186,7 @@ fn either<'a>(config_map: Option<&'a Reference>, secret: Option<&'a Reference>) 
 }
 
 /// Any of the ways in which a pod spec names a ConfigMap or Secret.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reference {
     #[serde(alias = "secretName")]
@@ -197,7 +198,7 @@ pub struct Reference {
     pub optional: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Item {
     pub key: String,
@@ -216,7 +217,7 @@ pub fn clean_path(path: &str) -> String {
     path.split('/').filter(|part| !part.is_empty() && *part != ".").collect::<Vec<_>>().join("/")
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeMount {
     pub name: String,
@@ -246,7 +247,7 @@ impl VolumeMount {
 }
 
 /// A volume, or one of the sources of a projected volume, which have the same shape and no name.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
     pub name: String,
@@ -267,14 +268,14 @@ impl Volume {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Projected {
     #[serde(deserialize_with = "or_default")]
     pub sources: Vec<Volume>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     /// When the kubelet took the pod on, by the node's clock.
@@ -284,23 +285,29 @@ pub struct PodStatus {
     pub container_statuses: Vec<ContainerStatus>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
     pub status: String,
     pub reason: String,
     pub message: String,
+    pub last_transition_time: Option<Time>,
 }
 
 impl Condition {
+    /// Of a Deployment or an Argo Rollout.
+    pub fn is_past_the_deadline(&self) -> bool {
+        self.reason == "ProgressDeadlineExceeded"
+    }
+
     pub fn ready() -> Self {
         Self { kind: "Ready".into(), status: "True".into(), ..Self::default() }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
     pub name: String,
@@ -321,14 +328,14 @@ impl ContainerStatus {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
     pub running: Option<Run>,
     pub terminated: Option<Run>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
     pub started_at: Option<Time>,
@@ -342,7 +349,11 @@ impl Pod {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.status.conditions.iter().any(|condition| condition.kind == "Ready" && condition.status == "True")
+        self.met_condition("Ready").is_some()
+    }
+
+    pub fn met_condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind && condition.status == "True")
     }
 
     pub fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {

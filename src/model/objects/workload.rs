@@ -1,109 +1,62 @@
-//! Deployments, StatefulSets and DaemonSets, as one type.
+//! Deployments, StatefulSets, DaemonSets and Argo Rollouts, as one type.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+pub use super::kind::{WorkloadKind, WorkloadName};
 use super::{
-    meta::{Meta, Owner},
+    meta::{Meta, or_default},
     pod::{Condition, Template},
 };
 use crate::model::{
     checksum::CHECKSUM,
+    clock::Time,
     digest::{Digest, Hasher},
     last_change::LAST_CHANGE,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum WorkloadKind {
-    Deployment,
-    StatefulSet,
-    DaemonSet,
-}
-
-impl WorkloadKind {
-    pub const ALL: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
-
-    /// `None` for whatever reroll cannot roll, such as a Job or another API group's StatefulSet.
-    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|known| api_version == "apps/v1" && known.kind() == kind)
-    }
-
-    pub fn kind(self) -> &'static str {
-        match self {
-            Self::Deployment => "Deployment",
-            Self::StatefulSet => "StatefulSet",
-            Self::DaemonSet => "DaemonSet",
-        }
-    }
-
-    pub fn resource(self) -> &'static str {
-        match self {
-            Self::Deployment => "deployments",
-            Self::StatefulSet => "statefulsets",
-            Self::DaemonSet => "daemonsets",
-        }
-    }
-
-    /// The resource that the sidecar must `get` to learn which template its pod was made from.
-    pub fn revision_resource(self) -> Option<&'static str> {
-        match self {
-            Self::Deployment => Some("replicasets"),
-            Self::StatefulSet => None,
-            Self::DaemonSet => Some("controllerrevisions"),
-        }
-    }
-}
-
-/// A workload in the pod's namespace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WorkloadName {
-    pub kind: WorkloadKind,
-    pub name: String,
-}
-
-impl WorkloadName {
-    /// `None` if reroll cannot roll that owner.
-    pub fn of(owner: &Owner) -> Option<Self> {
-        Some(Self { kind: WorkloadKind::of(&owner.api_version, &owner.kind)?, name: owner.name.clone() })
-    }
-}
-
-/// As kubectl spells it.
-impl fmt::Display for WorkloadKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.resource().trim_end_matches('s'))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Workload {
     pub metadata: Meta,
     pub spec: WorkloadSpec,
     pub status: WorkloadStatus,
+    /// The Deployment that a Rollout's `workloadRef` names, once its template has been [taken](Self::borrow_from).
+    #[serde(skip)]
+    pub lender: Option<Box<Meta>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct WorkloadSpec {
     pub replicas: Option<u32>,
     pub paused: bool,
     #[serde(alias = "updateStrategy")]
     pub strategy: Strategy,
+    #[serde(deserialize_with = "or_default")]
     pub template: Revision,
     pub ordinals: Ordinals,
+    /// A Rollout can take its template from another object.
+    pub workload_ref: Option<WorkloadRef>,
+    /// A Rollout restarts each pod that was created before this time.
+    pub restart_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkloadRef {
+    pub kind: String,
+    pub name: String,
 }
 
 /// How a StatefulSet numbers its pods.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ordinals {
     pub start: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Strategy {
     #[serde(rename = "type")]
@@ -111,16 +64,25 @@ pub struct Strategy {
     pub rolling_update: Option<RollingUpdate>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RollingUpdate {
     pub partition: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadStatus {
+    #[serde(deserialize_with = "generation")]
     pub observed_generation: i64,
+    /// Of a Rollout's lender.
+    #[serde(deserialize_with = "generation")]
+    pub workload_observed_generation: i64,
+    /// A Rollout has given up its current template, and runs the stable one.
+    pub abort: bool,
+    /// The latest `restartAt` that a Rollout has carried out.
+    pub restarted_at: Option<Time>,
+    #[serde(alias = "currentPodHash")]
     pub update_revision: String,
     pub collision_count: u32,
     /// Old and new pods together. A DaemonSet does not count them.
@@ -133,7 +95,39 @@ pub struct WorkloadStatus {
     pub conditions: Vec<Condition>,
 }
 
+/// A Rollout writes its generations as text.
+fn generation<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
+    let value = Value::deserialize(input)?;
+    Ok(value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or_default())
+}
+
 impl Workload {
+    /// The name of the Deployment that lends it its template.
+    pub fn lender_name(&self) -> Option<&str> {
+        self.spec.workload_ref.as_ref().filter(|lender| lender.kind == "Deployment").map(|lender| &*lender.name)
+    }
+
+    /// Takes the Deployment's template, and those of its annotations that this workload lacks.
+    pub fn borrow_from(&mut self, mut deployment: Self) {
+        deployment.metadata.annotations.append(&mut self.metadata.annotations);
+        self.metadata.annotations = std::mem::take(&mut deployment.metadata.annotations);
+        self.spec.template = deployment.spec.template;
+        self.lender = Some(Box::new(deployment.metadata));
+    }
+
+    /// Whether the status is about the spec as it is now.
+    pub fn is_observed(&self) -> bool {
+        let lender = self.lender.as_ref().map_or(0, |lender| lender.generation);
+        self.status.observed_generation >= self.metadata.generation
+            && self.status.workload_observed_generation >= lender
+    }
+
+    /// Changes with each rollout, also with one that leaves the template as it is.
+    pub fn rollout_mark(&self) -> Digest {
+        let template = self.spec.template.digest;
+        self.spec.restart_at.map_or(template, |time| Hasher::default().add(template).add(time.to_string()).finish())
+    }
+
     pub fn replicas(&self) -> u32 {
         self.spec.replicas.unwrap_or(self.status.desired_number_scheduled)
     }
@@ -150,7 +144,8 @@ impl Workload {
     /// Whether every pod is Ready, and all have been updated that a StatefulSet's partition lets be.
     pub fn is_rolled_out(&self) -> bool {
         let partition = self.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
-        self.status.observed_generation >= self.metadata.generation
+        self.is_observed()
+            && self.status.restarted_at >= self.spec.restart_at
             && self.old_pods() <= partition
             && self.status.ready_replicas >= self.replicas()
     }
@@ -166,6 +161,13 @@ pub struct Revision {
     pub unstamped: Digest,
     /// Whether it has an annotations map, counting those that [`Meta`] drops.
     pub annotated: bool,
+}
+
+/// Only the fields that reroll reads, so the digests of what is read back differ.
+impl Serialize for Revision {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.template.serialize(serializer)
+    }
 }
 
 impl TryFrom<Value> for Revision {

@@ -1,4 +1,4 @@
-//! Carries out commands: a rollout, a signal, an HTTP call, a touch of the pod, a write to a Lease.
+//! Carries out commands: a rollout, an eviction, a signal, an HTTP call, a touch of the pod, a write to a Lease.
 
 mod http;
 mod signal;
@@ -8,7 +8,7 @@ use crate::{
         outcome::{Command, Failure, Order, Outcome},
         work::Receiver,
     },
-    k8s::{client::Api, confirm::confirm, patch, turns},
+    k8s::{client::Api, confirm::confirm, eviction, patch, turns},
     policy::{action::Reload, containers::Reach},
 };
 
@@ -32,6 +32,7 @@ pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
         Command::Reload(_, Reload::Http(reload)) => http::send(&reload).await.map(|()| None)?,
         Command::Roll(rollout) => patch::workload(api()?, &rollout).await.map(|()| None)?,
         Command::Revert(reversal) => patch::revert(api()?, &reversal).await.map(|()| None)?,
+        Command::Evict { pod, uid } => eviction::evict(api()?, &pod, &uid).await.map(|()| None)?,
         Command::WriteLease(write) => turns::write(api()?, write).await.map(|()| None)?,
         Command::Sync(value) => patch::own_pod(api()?, &pod, &value).await.map(|()| None)?,
     };

@@ -22,7 +22,8 @@ use crate::{
 };
 
 /// The holds that only a person can end, by their names in `reroll_held`. `halted` counts as a failure instead.
-pub const NEED_A_PERSON: [&str; 10] = [
+pub const NEED_A_PERSON: [&str; 11] = [
+    "aborted",
     "annotation_invalid",
     "config_invalid",
     "group_halted",
@@ -153,7 +154,7 @@ impl Look<'_> {
     /// What reroll is about to do, or has only just done. It may be the cure for whatever else is wrong.
     fn work_in_hand(&self, policy: &Policy) -> Option<String> {
         let ends_by_itself = |hold: &str| match hold {
-            "old_template" => false,
+            "old_template" | "halted" => false,
             "group_halted" => self.is_group_busy,
             _ => !NEED_A_PERSON.contains(&hold),
         };
@@ -294,7 +295,7 @@ fn describe(group: &PodGroup) -> String {
     };
     match (&group.hold, &group.detail) {
         (Some(hold), Some(detail)) if group.state == State::Held => format!("{pods} held ({hold}): {detail}"),
-        (Some(hold), _) if hold == "turn" => format!("{pods} waiting for a turn to reload"),
+        (Some(hold), _) if hold == "turn" => format!("{pods} waiting for a turn"),
         (Some(hold), None) => format!("{pods} held ({hold})"),
         _ => format!("{pods} getting the change"),
     }

@@ -99,8 +99,9 @@ pub async fn read_all(api: &Api, workloads: &[WorkloadFacts]) -> Vec<Reading<Liv
 async fn get(api: &Api, namespace: &Name, source: &Source) -> Reading<Option<LiveSource>> {
     // A pod spec can hold any text as the name of a source.
     let (Some(resource), Ok(name)) = (source.kind.resource(), source.name.parse::<Name>()) else { return Ok(None) };
-    let request =
-        collection("/api/v1", Some(namespace), resource).get_metadata(&name.to_string(), &GetParams::default());
+    let elsewhere = source.namespace.as_ref().and_then(|namespace| namespace.parse::<Name>().ok());
+    let request = collection("/api/v1", elsewhere.as_ref().or(Some(namespace)), resource)
+        .get_metadata(&name.to_string(), &GetParams::default());
     match api.call::<Object, _>(request).await {
         Ok(object) => Ok(Some(object.metadata.into())),
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),

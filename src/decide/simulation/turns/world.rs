@@ -227,6 +227,6 @@ fn pod(name: &str, workload: &Workload, now: Time) -> Pod {
     pod.metadata.labels.insert("controller-revision-hash".into(), workload.spec.template.digest.to_string());
     pod.metadata
         .owner_references
-        .push(Owner { controller: true, ..Owner::workload("StatefulSet", &workload.metadata) });
+        .push(Owner { controller: true, ..Owner::workload(crate::model::objects::workload::WorkloadKind::StatefulSet, &workload.metadata) });
     pod
 }

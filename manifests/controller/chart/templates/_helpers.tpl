@@ -1,0 +1,61 @@
+{{/* It begins the name of each object, also of those that the controller itself creates. */}}
+{{- define "reroll.name" -}}
+{{ .Release.Name | replace "." "-" }}
+{{- end }}
+
+{{/* For an object outside the release's namespace, where releases of one name can meet. */}}
+{{- define "reroll.uniqueName" -}}
+{{ .Release.Namespace }}.{{ include "reroll.name" . }}-controller
+{{- end }}
+
+{{/* reroll status finds the controller by the first two. */}}
+{{- define "reroll.labels" -}}
+app.kubernetes.io/name: reroll
+app.kubernetes.io/component: controller
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "reroll.subjects" -}}
+subjects:
+- kind: ServiceAccount
+  name: {{ include "reroll.name" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{/* What it may do in each namespace that it serves. */}}
+{{- define "reroll.rules" -}}
+{{- $may := .Values.permissions -}}
+rules:
+- apiGroups: [""]
+  resources: [pods, configmaps{{ if $may.secrets }}, secrets{{ end }}]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events{{ if $may.evictions }}, pods/eviction{{ end }}]
+  verbs: [create]
+- apiGroups: [apps]
+  resources: [replicasets, controllerrevisions]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [get, list, watch, patch]
+{{- if $may.argoRollouts }}
+- apiGroups: [argoproj.io]
+  resources: [rollouts]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- if $may.argoApplications }}
+- apiGroups: [argoproj.io]
+  resources: [applications]
+  verbs: [list, patch]
+{{- end }}
+{{- if $may.leases }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, patch]
+{{- end }}
+{{- if .Values.scope.namespaceSelector }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}

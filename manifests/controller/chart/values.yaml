@@ -1,0 +1,64 @@
+# docs/controller.md explains these.
+
+image: reroll:dev
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads, and the others wait.
+replicas: 2
+
+# With neither of these, it serves the whole cluster.
+scope:
+  # Only these namespaces. The chart then creates nothing that is cluster-wide.
+  namespaces: []
+  # Only the namespaces with these labels, such as team=shop.
+  namespaceSelector: ""
+
+# Also serve the workloads that have no annotation.
+autoReloadAll: false
+# How many rollouts may be in progress at once. 0 is no limit.
+maxRollouts: 0
+progressDeadline: 10m
+
+# Turn off what you do not use, and the role loses its rules.
+permissions:
+  secrets: true
+  # For reroll/action: evict.
+  evictions: true
+  # For reroll/group, and for the refresh of Argo CD's Applications.
+  leases: true
+  argoRollouts: true
+  argoApplications: true
+
+# Limits the controller's patches to reroll's own fields. It needs Kubernetes 1.30, and a scope other than `namespaces`.
+admissionPolicy: true
+
+webhook:
+  # A Secret in the release's namespace. Its key `url` holds the URL.
+  secretName: ""
+  # A ConfigMap whose key `ca.crt` is trusted in place of the public authorities.
+  caConfigMapName: ""
+
+# For the Prometheus Operator.
+podMonitor:
+  enabled: false
+  labels: {}
+
+logFormat: text
+logLevel: info
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 24Mi
+  limits:
+    memory: 256Mi
+
+# Such as HTTPS_PROXY for the webhook.
+env: []
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

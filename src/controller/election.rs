@@ -1,0 +1,110 @@
+//! Elects one leader on a Lease. Each replica measures the leader's silence by its own clock.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+
+use super::site::Desk;
+use crate::{
+    decide::outcome::Failure,
+    k8s::{
+        client::Api,
+        lease::{Lease, LeaseState},
+    },
+    model::{clock::Time, objects::Owner},
+};
+
+/// Holds the time of the leader's last renewal.
+const ANNOTATION: &str = "reroll/attended";
+const RENEWAL: Duration = Duration::from_secs(5);
+/// A leader that cannot renew for this long stops.
+const TERM: Duration = Duration::from_secs(10);
+/// After this much silence another replica takes over.
+const SILENCE: Duration = Duration::from_secs(15);
+pub const POLL: Duration = Duration::from_secs(2);
+const LONGEST_RESIGNATION: Duration = Duration::from_secs(2);
+
+pub struct Election {
+    lease: Lease,
+    pod: String,
+    desk: Desk,
+    /// The version that this replica wrote, and when it sent that write.
+    held: Option<(String, Instant)>,
+}
+
+impl Election {
+    pub fn new(api: Api, name: &str, pod: &str, owner: Owner, desk: Desk) -> Self {
+        let lease = Lease { api, name: format!("{name}-leader"), annotation: ANNOTATION, owner };
+        Self { lease, pod: pod.to_owned(), desk, held: None }
+    }
+
+    /// Returns once this replica leads, with the time at which the previous leader was last at work.
+    pub async fn win(&mut self) -> Time {
+        let mut last: Option<(Option<LeaseState>, Instant)> = None;
+        loop {
+            match self.try_to_win(&mut last).await {
+                Ok(Some(attended)) => return attended,
+                Ok(None) | Err(Failure::Outdated) => {}
+                Err(failure) => tracing::warn!("cannot use lease/{}: {failure}", self.lease.name),
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// `last` is the state of the Lease, and since when it has been so.
+    async fn try_to_win(&mut self, last: &mut Option<(Option<LeaseState>, Instant)>) -> Result<Option<Time>, Failure> {
+        let state = self.lease.read().await?;
+        self.desk.note_contact();
+        last.take_if(|(before, _)| *before != state);
+        let (state, since) = last.get_or_insert((state, Instant::now()));
+        let holder = state.as_ref().and_then(|state| state.holder.as_ref());
+        if holder.is_some_and(|holder| *holder != self.pod) && since.elapsed() < SILENCE {
+            return Ok(None);
+        }
+        self.write(state.as_ref().map(|state| state.version.as_str())).await?;
+        let attended = state.as_ref().and_then(|state| state.note.as_ref()?.parse().ok());
+        Ok(Some(attended.map_or(Time::now(), Time)))
+    }
+
+    async fn write(&mut self, replaces: Option<&str>) -> Result<(), Failure> {
+        let sent = Instant::now();
+        let written = self.lease.write(replaces, Some(&self.pod), &Time::now().to_string()).await?;
+        self.held = Some((written.version, sent));
+        self.desk.note_contact();
+        Ok(())
+    }
+
+    /// Returns once this replica no longer leads.
+    pub async fn hold(&mut self) {
+        while let Some((version, renewed)) = self.held.clone() {
+            sleep_until(renewed + RENEWAL).await;
+            if !timeout_at(renewed + TERM, self.renew(version)).await.unwrap_or(false) {
+                self.held = None;
+            }
+        }
+    }
+
+    /// Returns false if the Lease is gone, or has another holder.
+    async fn renew(&mut self, mut version: String) -> bool {
+        loop {
+            match self.write(Some(&version)).await {
+                Ok(()) => return true,
+                // The reply to the last renewal may have been lost.
+                Err(Failure::Outdated) => match self.lease.read().await {
+                    Ok(Some(state)) if state.holder.as_ref() == Some(&self.pod) => version = state.version,
+                    Ok(_) => return false,
+                    Err(_) => {}
+                },
+                Err(failure) => tracing::warn!("cannot renew lease/{}: {failure}", self.lease.name),
+            }
+            sleep(POLL / 4).await;
+        }
+    }
+
+    /// Lets another replica take over at once.
+    pub async fn resign(self) {
+        if let Some((version, _)) = &self.held {
+            let _ = timeout(LONGEST_RESIGNATION, self.lease.write(Some(version), None, &Time::now().to_string())).await;
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The leader's loop: judge one workload, start what its ruling asks for, and go on to the next.
+
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::{
+    task::{JoinError, JoinSet},
+    time::{interval, sleep, timeout},
+};
+
+use super::{
+    Context,
+    actions::Actions,
+    errands::Errands,
+    events::Outbox,
+    feeds::{self, Feeds, Topic},
+    site::{self, Served},
+    sources,
+    state::{Shared, State},
+    store::Store,
+};
+use crate::{
+    argocd::profile::PROFILES,
+    decide::fleet::{
+        Fleet,
+        terms::{CaseId, FleetSettings, Ruling, Summary},
+    },
+    model::{backoff::Backoff, clock::Time, notice::Reason},
+};
+
+/// Decisions are in wall-clock time, which can jump, and timers are not. So this also bounds a sleep.
+const TIDYING: Duration = Duration::from_secs(30);
+/// Lets a patch go first, and makes one write of a burst of edits.
+const SAVE_DELAY: Duration = Duration::from_millis(200);
+const READS_AT_ONCE: usize = 8;
+const LAST_WRITES: Duration = Duration::from_secs(3);
+
+/// What is amiss in one workload.
+#[derive(Default)]
+struct Tally {
+    title: String,
+    summary: Summary,
+    failures: Vec<(Reason, u64)>,
+}
+
+pub struct Engine {
+    context: Arc<Context>,
+    shared: Shared,
+    store: Arc<Store>,
+    actions: Actions,
+    errands: Errands,
+    outbox: Outbox,
+    tallies: BTreeMap<CaseId, Tally>,
+    tasks: JoinSet<()>,
+    reads: JoinSet<()>,
+    /// Each has one task at most.
+    check: JoinSet<()>,
+    save: JoinSet<()>,
+}
+
+impl Engine {
+    /// `unattended_since` is when the previous leader was last at work.
+    pub async fn start(context: Arc<Context>, store: Store, unattended_since: Time) -> Self {
+        let options = &context.options;
+        let settings = FleetSettings {
+            salt: store.salt().to_owned(),
+            profiles: &PROFILES,
+            form: options.form(),
+            progress_deadline: options.progress_deadline,
+            max_rollouts: options.max_rollouts,
+            installed: store.installed(),
+            unattended_since,
+            started: Time::now(),
+        };
+        let topics = Topic::all(options);
+        let shared = Shared::new(Fleet::new(settings, options.scope.at_first()), Feeds::new(&topics));
+        store.load(&shared).await;
+
+        let mut tasks = JoinSet::new();
+        for topic in topics {
+            let (context, shared) = (Arc::clone(&context), shared.clone());
+            tasks.spawn(async move { feeds::follow(topic, &context, &shared).await });
+        }
+        let served =
+            Served { namespaces: None, watches_all: options.watches_all, reads_secrets: options.reads_secrets };
+        context.desk.set_leader(Some((shared.clone(), served)));
+        let store = Arc::new(store);
+        Self {
+            actions: Actions::new(context.acting.clone(), Arc::clone(&store), shared.clone()),
+            errands: Errands::default(),
+            outbox: Outbox::default(),
+            tallies: BTreeMap::new(),
+            reads: JoinSet::new(),
+            check: JoinSet::new(),
+            save: JoinSet::new(),
+            context,
+            shared,
+            store,
+            tasks,
+        }
+    }
+
+    /// Returns only if one of its tasks panics.
+    pub async fn run(&mut self) {
+        let (shared, mut tidying) = (self.shared.clone(), interval(TIDYING));
+        loop {
+            let has_judged = shared.peek(|state| self.work(state));
+            let alarm = shared.peek(|state| state.fleet.next_alarm());
+            let ended = tokio::select! {
+                biased;
+                Some(ended) = self.tasks.join_next() => ended,
+                Some(ended) = self.reads.join_next() => ended,
+                Some(ended) = self.check.join_next() => ended,
+                Some(ended) = self.save.join_next() => ended,
+                _ = tidying.tick() => Ok(shared.peek(|state| state.fleet.tidy(Time::now()))),
+                // Between two workloads, the watches and the orders get their turn.
+                () = tokio::task::yield_now(), if has_judged => Ok(()),
+                () = shared.changed(), if !has_judged => Ok(()),
+                () = sleep(alarm.map(|alarm| alarm.since(Time::now())).unwrap_or(TIDYING)), if !has_judged => Ok(()),
+            };
+            if ended.as_ref().is_err_and(JoinError::is_panic) {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether there was a workload to judge.
+    fn work(&mut self, state: &mut State) -> bool {
+        let State { fleet, feeds, .. } = state;
+        let mut next = fleet.next(|namespace| feeds.are_live_in(namespace), Time::now());
+        if next.is_none() && feeds.have_started() {
+            fleet.note_survey();
+            next = fleet.next(|namespace| feeds.are_live_in(namespace), Time::now());
+        }
+        if let Some(case) = &next {
+            // A fault that one workload brings out must not cost the others their controller.
+            let ruling = catch_unwind(AssertUnwindSafe(|| fleet.judge(case, Time::now()))).unwrap_or_else(|_| {
+                tracing::error!(?case, "judging this workload panicked. Please report this bug.");
+                self.context.metrics.count(Reason::SidecarFault);
+                fleet.close(case, Time::now());
+                None
+            });
+            self.follow_up(case, ruling, state);
+        }
+        self.start_chores(state);
+        self.context.metrics.publish(Some(&state.fleet));
+        next.is_some()
+    }
+
+    /// `ruling` is `None` if the workload is not served.
+    fn follow_up(&mut self, case: &CaseId, ruling: Option<Ruling>, state: &mut State) {
+        let mut ruling = ruling.unwrap_or_default();
+        for order in std::mem::take(&mut ruling.orders) {
+            self.tasks.spawn(self.actions.task(case, order, &ruling.store_first));
+        }
+        let errands = std::mem::take(&mut ruling.errands);
+        self.errands.follow(case, errands, &self.context.watching, &self.shared, &mut self.tasks);
+        if ruling.is_waiting {
+            return;
+        }
+        self.tally(case, &ruling);
+        for notice in ruling.notices {
+            self.outbox.tell(&case.namespace, &ruling.owner, notice, &self.context, &mut self.tasks);
+        }
+
+        let failures = self.tallies.get(case).map(|tally| tally.failures.as_slice()).unwrap_or_default();
+        for question in state.questions.extract_if(.., |question| question.case == *case) {
+            let verdict = ruling.verdicts.iter().find(|verdict| verdict.pods.iter().any(|pod| **pod == question.pod));
+            let page = match verdict.zip(state.fleet.version_of(&case.namespace, &question.pod)) {
+                Some((verdict, version)) => site::pod_page(verdict, version, failures),
+                None => site::not_served(),
+            };
+            let _ = question.answer.send(page);
+        }
+    }
+
+    fn tally(&mut self, case: &CaseId, ruling: &Ruling) {
+        let mut tally =
+            self.tallies.remove(case).unwrap_or_else(|| Tally { title: ruling.owner.title(), ..Tally::default() });
+        for reason in ruling.notices.iter().map(|notice| notice.reason).chain(ruling.failed_again.iter().copied()) {
+            self.context.metrics.count(reason);
+            match tally.failures.iter_mut().find(|(counted, _)| *counted == reason) {
+                Some((_, times)) => *times += 1,
+                None => tally.failures.extend(reason.is_warning().then_some((reason, 1))),
+            }
+        }
+        let summary = ruling.summary();
+        if summary != tally.summary {
+            self.context.metrics.replace(&case.namespace, &tally.title, &tally.summary, &summary);
+        }
+        if summary != Summary::default() {
+            self.tallies.insert(case.clone(), Tally { summary, ..tally });
+        }
+    }
+
+    /// Starts the reads, the check and the writes to the store that are due.
+    fn start_chores(&mut self, state: &mut State) {
+        while self.reads.len() < READS_AT_ONCE
+            && let Some(source) = state.fleet.library.next_unread()
+        {
+            let (context, shared) = (Arc::clone(&self.context), self.shared.clone());
+            self.reads.spawn(async move { sources::read(source, &context, &shared).await });
+        }
+        let longest_waiting =
+            state.unchecked.iter().min_by_key(|(_, check)| check.since).map(|(source, _)| source.clone());
+        if let Some((source, check)) =
+            longest_waiting.filter(|_| self.check.is_empty()).and_then(|it| state.unchecked.remove_entry(&it))
+        {
+            let shared = self.shared.clone();
+            self.check.spawn(async move { sources::check(source, check, &shared).await });
+        }
+        if self.save.is_empty() && !state.fleet.unsaved.is_empty() {
+            let (store, shared) = (Arc::clone(&self.store), self.shared.clone());
+            self.save.spawn(async move {
+                let mut backoff = Backoff::default();
+                sleep(SAVE_DELAY).await;
+                while !store.save_all(&shared).await {
+                    sleep(backoff.next_wait()).await;
+                }
+            });
+        }
+    }
+
+    /// Lets the last records and Events get out. It takes no time if none is waiting.
+    pub async fn wind_down(self) {
+        let writes = async {
+            self.store.save_all(&self.shared).await;
+            while !self.outbox.is_empty() {
+                sleep(SAVE_DELAY / 10).await;
+            }
+        };
+        let _ = timeout(LAST_WRITES, writes).await;
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.context.desk.set_leader(None);
+        self.context.metrics.publish(None);
+    }
+}

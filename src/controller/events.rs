@@ -1,0 +1,83 @@
+//! Logs notices, and posts them as Events. Each namespace has its own queue, so one that refuses Events delays no other.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::task::JoinSet;
+
+use super::Context;
+use crate::{
+    k8s::events::{self, Posting},
+    model::{
+        clock::Time,
+        notice::{Notice, Reason},
+        objects::Owner,
+    },
+};
+
+/// Beyond this the API server has been away for long, and the log has the notice.
+const LONGEST_QUEUE: usize = 4096;
+/// About 10 s.
+const TRIES: usize = 5;
+
+/// A namespace has an entry for as long as a task is working off its queue.
+#[derive(Clone, Default)]
+pub struct Outbox(Arc<Mutex<BTreeMap<Arc<str>, VecDeque<Posting>>>>);
+
+impl Outbox {
+    fn queues(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, VecDeque<Posting>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queues().is_empty()
+    }
+
+    pub fn tell(
+        &self,
+        namespace: &Arc<str>,
+        about: &Owner,
+        notice: Notice,
+        context: &Arc<Context>,
+        tasks: &mut JoinSet<()>,
+    ) {
+        let (reason, workload, message) = (notice.reason.name(), about.title(), &notice.message);
+        if notice.reason.is_warning() {
+            tracing::warn!(reason, %namespace, workload, "{message}");
+        } else {
+            tracing::info!(reason, %namespace, workload, "{message}");
+        }
+
+        let mut queues = self.queues();
+        let queue = queues.entry(Arc::clone(namespace)).or_insert_with(|| {
+            tasks.spawn(self.clone().work_off(Arc::clone(namespace), Arc::clone(context)));
+            VecDeque::new()
+        });
+        // A new leader has one of these for every workload, and a rollout's Event must not wait behind them all.
+        let is_routine = |notice: &Notice| notice.reason == Reason::Watching;
+        let place = if is_routine(&notice) { queue.len() } else { queue.partition_point(|it| !is_routine(&it.notice)) };
+        queue.insert(place, Posting { notice, about: about.clone(), time: Time::now() });
+        queue.truncate(LONGEST_QUEUE);
+    }
+
+    async fn work_off(self, namespace: Arc<str>, context: Arc<Context>) {
+        let api = context.acting.within(&namespace);
+        while let Some(posting) = self.next(&namespace) {
+            // If the Event is there already, an earlier leader has told of this.
+            if events::post(&api, &context.options.pod, &posting, TRIES).await {
+                context.webhook.tell(&namespace, &posting);
+            }
+        }
+    }
+
+    fn next(&self, namespace: &str) -> Option<Posting> {
+        let mut queues = self.queues();
+        let next = queues.get_mut(namespace)?.pop_front();
+        if next.is_none() {
+            queues.remove(namespace);
+        }
+        next
+    }
+}

@@ -1,0 +1,232 @@
+//! The watches of the controller's scope, and what each does with the objects that pass.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use http::StatusCode;
+
+use super::{
+    Context,
+    options::{ControllerOptions, Scope},
+    sources,
+    state::{Shared, State},
+};
+use crate::{
+    decide::fleet::ObjectKind,
+    k8s::{
+        client::{Error, decode},
+        feed::{Feed, News},
+        stream::Identity,
+    },
+    model::{
+        clock::Time,
+        digest::Digest,
+        objects::workload::WorkloadKind,
+        source::{Source, SourceKind},
+    },
+};
+
+/// A pod that has ended holds no config.
+const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Object(ObjectKind),
+    Source(SourceKind),
+    Namespaces,
+}
+
+/// What one watch is for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Topic {
+    /// Empty for all.
+    namespace: String,
+    resource: Resource,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Starting,
+    Live,
+    Down,
+    /// The role does not allow it, or the cluster has no such resource.
+    Refused,
+}
+
+/// How each watch is doing.
+pub struct Feeds {
+    statuses: BTreeMap<Topic, Status>,
+    /// What each list that is under way has shown so far.
+    listed: BTreeMap<Topic, BTreeSet<Digest>>,
+}
+
+impl Resource {
+    fn group_and_name(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Object(ObjectKind::Pod) => ("", "pods"),
+            Self::Object(ObjectKind::ReplicaSet) => ("apps", "replicasets"),
+            Self::Object(ObjectKind::ControllerRevision) => ("apps", "controllerrevisions"),
+            Self::Object(ObjectKind::Workload(kind)) => (kind.group(), kind.resource()),
+            Self::Source(kind) => ("", kind.resource().unwrap_or_default()),
+            Self::Namespaces => ("", "namespaces"),
+        }
+    }
+
+    /// Whether a namespace can be served without it.
+    fn is_optional(self) -> bool {
+        matches!(self, Self::Source(_) | Self::Object(ObjectKind::Workload(WorkloadKind::Rollout)))
+    }
+}
+
+impl Topic {
+    pub fn all(options: &ControllerOptions) -> Vec<Self> {
+        let objects = [ObjectKind::ReplicaSet, ObjectKind::ControllerRevision, ObjectKind::Pod];
+        let objects = WorkloadKind::ALL.map(ObjectKind::Workload).into_iter().chain(objects);
+        let sources = std::iter::once(SourceKind::ConfigMap).chain(options.reads_secrets.then_some(SourceKind::Secret));
+        let mut resources: Vec<Resource> = objects.map(Resource::Object).chain(sources.map(Resource::Source)).collect();
+        resources.extend(matches!(options.scope, Scope::Selector(_)).then_some(Resource::Namespaces));
+        let namespaces = match &options.scope {
+            Scope::Namespaces(names) => names.iter().cloned().collect(),
+            Scope::Cluster | Scope::Selector(_) => vec![String::new()],
+        };
+        let in_namespace =
+            |namespace: String| resources.iter().map(move |&resource| Self { namespace: namespace.clone(), resource });
+        namespaces.into_iter().flat_map(in_namespace).collect()
+    }
+
+    fn covers(&self, namespace: &str) -> bool {
+        self.namespace.is_empty() || self.namespace == namespace
+    }
+
+    fn concerns(&self, source: &Source) -> bool {
+        self.resource == Resource::Source(source.kind) && self.covers(source.namespace.as_deref().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.resource.group_and_name().1)
+    }
+}
+
+impl Feeds {
+    pub fn new(topics: &[Topic]) -> Self {
+        Self {
+            statuses: topics.iter().map(|topic| (topic.clone(), Status::Starting)).collect(),
+            listed: BTreeMap::new(),
+        }
+    }
+
+    /// Whether all that a decision in this namespace rests on is being followed.
+    pub fn are_live_in(&self, namespace: &str) -> bool {
+        let works = |topic: &Topic, status| {
+            status == Status::Live || (status == Status::Refused && topic.resource.is_optional())
+        };
+        self.statuses.iter().all(|(topic, status)| !topic.covers(namespace) || works(topic, *status))
+    }
+
+    /// Whether each has opened, or has failed to.
+    pub fn have_started(&self) -> bool {
+        self.statuses.values().all(|status| *status != Status::Starting)
+    }
+
+    /// Whether changes to the source are seen. `None` while its watch is expected back.
+    pub fn follow(&self, source: &Source) -> Option<bool> {
+        match self.statuses.iter().find(|(topic, _)| topic.concerns(source)) {
+            Some((_, Status::Live)) => Some(true),
+            Some((_, Status::Starting | Status::Down)) => None,
+            Some((_, Status::Refused)) | None => Some(false),
+        }
+    }
+}
+
+/// Never returns.
+pub async fn follow(topic: Topic, context: &Context, shared: &Shared) {
+    let (group, resource) = topic.resource.group_and_name();
+    let labels = match (&context.options.scope, topic.resource) {
+        (Scope::Selector(labels), Resource::Namespaces) => Some(labels.clone()),
+        _ => None,
+    };
+    let fields = (topic.resource == Resource::Object(ObjectKind::Pod)).then_some(NOT_ENDED);
+    // Of all the sources, only those that a workload watches are read.
+    let lists_objects = !matches!(topic.resource, Resource::Source(_));
+    let feed = Feed { api: context.watching.within(&topic.namespace), group, resource, labels, fields, lists_objects };
+    let name = topic.to_string();
+    context.metrics.note_contact(&name, Some(Time::EPOCH));
+    let tell = |news: News<'_>| {
+        match &news {
+            News::Failed(error) if is_absent(&topic, error) => context.metrics.note_contact(&name, None),
+            News::Failed(error) => tracing::warn!("cannot watch {name}: {}", error.explained(resource != "secrets")),
+            News::Listing | News::Listed(_) => {}
+            _ => context.metrics.note_contact(&name, Some(Time::now())),
+        }
+        if let Err(error) = shared.with(|state| take(&topic, news, state)) {
+            tracing::warn!("leaving out one of the {name}: {error}");
+        }
+    };
+    feed.follow(&tell).await;
+}
+
+/// Most clusters have no Argo Rollouts, and that is no fault.
+fn is_absent(topic: &Topic, error: &Error) -> bool {
+    topic.resource.is_optional() && error.is(StatusCode::NOT_FOUND)
+}
+
+fn take(topic: &Topic, news: News<'_>, state: &mut State) -> Result<(), Error> {
+    match news {
+        News::Listing => drop(state.feeds.listed.insert(topic.clone(), BTreeSet::new())),
+        News::Listed(json) => {
+            let identity = Identity::of(json)?;
+            let key = if topic.resource == Resource::Namespaces { &identity.name } else { &identity.uid };
+            state.feeds.listed.entry(topic.clone()).or_default().insert(Digest::of(key));
+            observe(topic.resource, json, false, state)?;
+        }
+        News::ListEnded => {
+            let listed = state.feeds.listed.remove(topic).unwrap_or_default();
+            forget_the_rest(topic, &listed, state);
+        }
+        News::Changed(json) => observe(topic.resource, json, true, state)?,
+        News::Deleted(identity) => match topic.resource {
+            Resource::Object(kind) => state.fleet.forget(kind, &identity.namespace, &identity.name, &identity.uid),
+            Resource::Source(kind) => sources::take_change(kind, &identity, None, state),
+            Resource::Namespaces => state.fleet.select(&identity.name, false),
+        },
+        News::Alive => drop(state.feeds.statuses.insert(topic.clone(), Status::Live)),
+        News::Failed(error) => {
+            let is_refused = error.is(StatusCode::FORBIDDEN) || error.is(StatusCode::NOT_FOUND);
+            let before =
+                state.feeds.statuses.insert(topic.clone(), if is_refused { Status::Refused } else { Status::Down });
+            if is_refused && topic.resource.is_optional() && before != Some(Status::Refused) {
+                forget_the_rest(topic, &BTreeSet::new(), state);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut State) -> Result<(), Error> {
+    match resource {
+        Resource::Object(ObjectKind::Pod) => state.fleet.observe_pod(decode(json)?, is_watched, Time::now()),
+        Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?),
+        Resource::Object(kind) => state.fleet.observe_origin(kind, &decode(json)?),
+        Resource::Source(kind) => sources::take_change(kind, &Identity::of(json)?, Some(json), state),
+        Resource::Namespaces => state.fleet.select(&Identity::of(json)?.name, true),
+    }
+    Ok(())
+}
+
+fn forget_the_rest(topic: &Topic, listed: &BTreeSet<Digest>, State { fleet, .. }: &mut State) {
+    let is_gone = |key: &str| !listed.contains(&Digest::of(key));
+    match topic.resource {
+        Resource::Object(kind) => fleet.forget_unlisted(kind, |namespace, uid| topic.covers(namespace) && is_gone(uid)),
+        Resource::Source(_) => fleet.library.lose_track(|source| topic.concerns(source)),
+        Resource::Namespaces => {
+            for namespace in fleet.selected().cloned().into_iter().flatten().filter(|namespace| is_gone(namespace)) {
+                fleet.select(&namespace, false);
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The controller's metrics. They have the sidecar's names. A workload has series only while something is amiss in it.
+
+use std::sync::Arc;
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge},
+    registry::Registry,
+};
+
+use crate::{
+    decide::fleet::{Fleet, terms::Summary},
+    model::{clock::Time, notice::Reason},
+    sidecar::metrics::{self as sidecar, Label},
+};
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Clone, Default)]
+pub struct Metrics {
+    is_leader: Gauge,
+    workloads: Gauge,
+    in_progress: Gauge,
+    unsaved: Gauge,
+    rollouts: Counter,
+    failures: Family<Label, Counter>,
+    lost_messages: Counter,
+    contact: Family<Label, Gauge>,
+    stale: Family<Labels, Gauge>,
+    stale_since: Family<Labels, Gauge>,
+    held: Family<Labels, Gauge>,
+    rollout_failed: Family<Labels, Gauge>,
+    turn_failed: Family<Labels, Gauge>,
+}
+
+impl Metrics {
+    pub fn registry(&self) -> Arc<Registry> {
+        let mut registry = sidecar::new_registry(&self.rollouts, &self.failures, &self.contact);
+        let gauges = [
+            ("controller_leader", "Whether this replica leads", &self.is_leader),
+            ("controller_workloads", "Workloads that it serves", &self.workloads),
+            ("controller_rollouts_in_progress", "Rollouts that count against --max-rollouts", &self.in_progress),
+            ("controller_unsaved_records", "Records that have yet to be stored", &self.unsaved),
+        ];
+        for (name, help, gauge) in gauges {
+            registry.register(name, help, gauge.clone());
+        }
+        registry.register(
+            "controller_webhook_failures",
+            "Messages that were not delivered",
+            self.lost_messages.clone(),
+        );
+        for (name, help, family) in self.by_workload() {
+            registry.register(name, help, family.clone());
+        }
+        Arc::new(registry)
+    }
+
+    fn by_workload(&self) -> [(&'static str, &'static str, &Family<Labels, Gauge>); 5] {
+        [
+            ("stale", "Whether a pod of the workload runs on outdated config", &self.stale),
+            ("stale_since_seconds", "Unix time at which it became stale", &self.stale_since),
+            ("held", "Why a change is held", &self.held),
+            ("rollout_failed", "Whether the rollout has failed", &self.rollout_failed),
+            ("turn_failed", "Whether a failed turn halts the others", &self.turn_failed),
+        ]
+    }
+
+    /// `None` for a replica that no longer leads, and so knows nothing.
+    pub fn publish(&self, fleet: Option<&Fleet>) {
+        let count = |count: fn(&Fleet) -> usize| fleet.map_or(0, count).try_into().unwrap_or(i64::MAX);
+        self.is_leader.set(fleet.is_some().into());
+        self.workloads.set(count(Fleet::workloads));
+        self.in_progress.set(count(Fleet::rollouts_in_progress));
+        self.unsaved.set(count(|fleet| fleet.unsaved.len()));
+        if fleet.is_none() {
+            self.contact.clear();
+            self.by_workload().iter().for_each(|(.., family)| family.clear());
+        }
+    }
+
+    /// `None` takes the watch off the page.
+    pub fn note_contact(&self, watch: &str, time: Option<Time>) {
+        let label = [("object", watch.to_owned())];
+        match time {
+            Some(time) => drop(self.contact.get_or_create(&label).set(time.unix_seconds())),
+            None => drop(self.contact.remove(&label)),
+        }
+    }
+
+    pub fn count(&self, reason: Reason) {
+        if reason == Reason::RolloutTriggered {
+            self.rollouts.inc();
+        } else if reason.is_warning() {
+            self.failures.get_or_create(&[("reason", reason.name())]).inc();
+        }
+    }
+
+    pub fn count_a_lost_message(&self) {
+        self.lost_messages.inc();
+    }
+
+    pub fn replace(&self, namespace: &str, workload: &str, before: &Summary, now: &Summary) {
+        // Whoever creates a pod can write any text as its owner's name, and the library escapes nothing.
+        let workload = workload.replace(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c), "_");
+        let own = [("namespace", namespace.to_owned()), ("workload", workload)];
+        for (family, labels, _) in self.series(&own, before) {
+            family.remove(&labels);
+        }
+        for (family, labels, value) in self.series(&own, now) {
+            family.get_or_create(&labels).set(value);
+        }
+    }
+
+    fn series(&self, own: &[(&'static str, String)], summary: &Summary) -> Vec<(&Family<Labels, Gauge>, Labels, i64)> {
+        let with = |name, value: &str| [own, &[(name, value.to_owned())]].concat();
+        let mut series = Vec::new();
+        if let Some(since) = summary.stale_since {
+            series.extend([(&self.stale, own.to_vec(), 1), (&self.stale_since, own.to_vec(), since.unix_seconds())]);
+        }
+        series.extend(summary.hold.map(|hold| (&self.held, with("reason", hold.name()), 1)));
+        series.extend(summary.has_failed.then(|| (&self.rollout_failed, own.to_vec(), 1)));
+        series.extend(summary.is_group_halted.then(|| (&self.turn_failed, with("lease", "group"), 1)));
+        series
+    }
+}

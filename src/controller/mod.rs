@@ -1,0 +1,109 @@
+//! The controller's process: one leader that serves many workloads. `decide::fleet` makes its decisions.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `election`, `store` | Who leads, and what the next leader must know |
+//! | `engine`, `state` | The leader's loop, and what its tasks share |
+//! | `feeds`, `sources`, `errands` | Observing |
+//! | `actions` | Carrying out orders |
+//! | `events`, `webhook`, `metrics`, `site` | Telling |
+
+mod actions;
+mod election;
+mod engine;
+mod errands;
+mod events;
+mod feeds;
+mod metrics;
+pub mod options;
+pub mod site;
+mod sources;
+mod state;
+mod store;
+mod webhook;
+
+use std::{io, sync::Arc};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::{
+    election::Election, engine::Engine, metrics::Metrics, options::ControllerOptions, site::Desk, store::Store,
+    webhook::Webhook,
+};
+use crate::{
+    k8s::{client::Api, outside::Receiver},
+    sidecar::{connect, server},
+};
+
+/// `status` asks about many pods at once.
+const MAX_CONNECTIONS: usize = 256;
+/// Beyond those of the scope: for the Leases of groups, and for Reloader's name patterns.
+const SPARE_WATCHES: usize = 1024;
+
+/// What lasts from one term as the leader to the next.
+struct Context {
+    options: ControllerOptions,
+    /// Each has connections of its own, so that hanging writes to workloads delay neither watches nor the Lease.
+    watching: Api,
+    acting: Api,
+    metrics: Metrics,
+    webhook: Webhook,
+    desk: Desk,
+}
+
+/// Returns on SIGTERM or SIGINT.
+pub async fn run(options: ControllerOptions, receiver: Option<Receiver>) -> io::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    let (metrics, desk) = (Metrics::default(), Desk::default());
+    if options.metrics_port != 0 {
+        tokio::spawn(server::serve(
+            options.metrics_port,
+            MAX_CONNECTIONS,
+            site::site(desk.clone(), metrics.registry()),
+        ));
+    }
+
+    let (mut election, mut engine) = (None, None);
+    let working = async {
+        let (namespace, watches) = (options.namespace.as_deref(), feeds::Topic::all(&options).len() + SPARE_WATCHES);
+        let (home, acting, watching) =
+            (connect(namespace, 1).await, connect(None, 1).await, connect(None, watches).await);
+        let webhook = Webhook::start(receiver, metrics.clone());
+        let context = Arc::new(Context { options, watching, acting, metrics, webhook, desk });
+        loop {
+            one_term(&context, &home, &mut election, &mut engine).await;
+        }
+    };
+    tokio::select! {
+        () = working => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    if let Some(engine) = engine {
+        engine.wind_down().await;
+    }
+    if let Some(election) = election {
+        election.resign().await;
+    }
+    Ok(())
+}
+
+/// Waits to become the leader, and leads for as long as it can. What a clean stop needs is left in the two slots.
+async fn one_term(context: &Arc<Context>, home: &Api, election: &mut Option<Election>, engine: &mut Option<Engine>) {
+    let ControllerOptions { name, pod, .. } = &context.options;
+    let store = Store::open(home.clone(), name).await;
+    let election = election.insert(Election::new(home.clone(), name, pod, store.owner(), context.desk.clone()));
+    let unattended_since = election.win().await;
+    tracing::info!("leading");
+    tokio::select! {
+        // A leader that was frozen must learn that its term is over before it does anything else.
+        biased;
+        () = election.hold() => tracing::warn!("no longer leading, since the Lease could not be renewed"),
+        () = async { engine.insert(Engine::start(Arc::clone(context), store, unattended_since).await).run().await } => {
+            tracing::error!("a task panicked, so the controller starts again from its records. Please report this bug.");
+            tokio::time::sleep(election::POLL).await;
+        }
+    }
+    *engine = None;
+}

@@ -1,0 +1,144 @@
+//! The controller's pages. Besides its own metrics and probes, they tell `reroll status` what a sidecar's would.
+//!
+//! | Path | Page |
+//! |---|---|
+//! | `/readyz` | Whether it can take part in the election |
+//! | `/scope` | What it serves, as JSON. Only the leader answers |
+//! | `/pods/NAMESPACE/NAME` | The metrics that a sidecar in that pod would have. Only the leader answers |
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use http::StatusCode;
+use prometheus_client::registry::Registry;
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout},
+};
+
+use super::state::Shared;
+use crate::{
+    decide::{
+        fleet::terms::{CaseId, Verdict},
+        input::WatchSubject,
+    },
+    model::{clock::Time, notice::Reason},
+    sidecar::{
+        metrics::Metrics,
+        server::{Page, Site},
+    },
+};
+
+/// A replica that has not reached its Lease for this long is not ready.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+
+/// The page at `/scope`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Served {
+    /// `None` for all.
+    pub namespaces: Option<BTreeSet<String>>,
+    pub watches_all: bool,
+    pub reads_secrets: bool,
+}
+
+/// Asks for the page of one pod. It is answered when its workload has been judged.
+pub struct Question {
+    pub case: CaseId,
+    pub pod: String,
+    pub answer: oneshot::Sender<Page>,
+}
+
+/// What the pages are made from.
+#[derive(Clone, Default)]
+pub struct Desk(Arc<Mutex<Papers>>);
+
+#[derive(Default)]
+struct Papers {
+    last_contact: Option<Instant>,
+    /// Set while this replica leads.
+    leader: Option<(Shared, Served)>,
+}
+
+impl Desk {
+    fn papers(&self) -> MutexGuard<'_, Papers> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note_contact(&self) {
+        self.papers().last_contact = Some(Instant::now());
+    }
+
+    pub fn set_leader(&self, leader: Option<(Shared, Served)>) {
+        self.papers().leader = leader;
+    }
+}
+
+pub fn site(desk: Desk, registry: Arc<Registry>) -> Site {
+    Arc::new(move |path| Box::pin(page(path.to_owned(), desk.clone(), Arc::clone(&registry))))
+}
+
+async fn page(path: String, desk: Desk, registry: Arc<Registry>) -> Page {
+    let is_ready = desk.papers().last_contact.is_some_and(|contact| contact.elapsed() < LONGEST_SILENCE);
+    let leader = desk.papers().leader.clone();
+    match (path.split('/').collect::<Vec<_>>().as_slice(), leader) {
+        (["", "readyz"], _) if is_ready => Page::plain(StatusCode::OK, "ok\n"),
+        (["", "readyz"], _) => unavailable("it cannot reach its Lease"),
+        (["", "scope" | "pods", ..], None) => unavailable("this replica does not lead"),
+        (["", "scope"], Some((shared, served))) => {
+            let served = Served { namespaces: shared.peek(|state| state.fleet.selected().cloned()), ..served };
+            Page {
+                content_type: "application/json",
+                ..Page::plain(StatusCode::OK, &serde_json::json!(served).to_string())
+            }
+        }
+        (["", "pods", namespace, pod], Some((shared, _))) => ask(&shared, namespace, pod).await,
+        _ => Page::usual(&path, &registry),
+    }
+}
+
+pub fn unavailable(why: &str) -> Page {
+    Page::plain(StatusCode::SERVICE_UNAVAILABLE, &format!("{why}\n"))
+}
+
+pub fn not_served() -> Page {
+    Page::plain(StatusCode::NOT_FOUND, "the controller does not serve that pod\n")
+}
+
+async fn ask(shared: &Shared, namespace: &str, pod: &str) -> Page {
+    let (answer, answered) = oneshot::channel();
+    let is_known = shared.with(|state| {
+        state.questions.retain(|question| !question.answer.is_closed());
+        let case = state.fleet.ask_about(namespace, pod);
+        state.questions.extend(case.clone().map(|case| Question { case, pod: pod.to_owned(), answer }));
+        case.is_some() || !state.feeds.are_live_in(namespace)
+    });
+    match timeout(LONGEST_WAIT, answered).await {
+        Ok(Ok(page)) => page,
+        _ if is_known => unavailable("the controller is not watching that namespace now; see its log"),
+        _ => not_served(),
+    }
+}
+
+/// `failures` are those of the pod's workload since it was last at rest.
+pub fn pod_page(verdict: &Verdict, pod_version: &str, failures: &[(Reason, u64)]) -> Page {
+    let metrics = Metrics::default();
+    let mut versions = vec![(WatchSubject::Pod, pod_version)];
+    for (subject, version) in &verdict.versions {
+        metrics.expect_contact(subject);
+        versions.extend(version.as_deref().map(|version| (subject.clone(), version)));
+    }
+    for (subject, _) in &versions {
+        metrics.note_contact(subject, Time::now());
+    }
+    metrics.publish(&verdict.step, versions);
+    for (reason, times) in failures {
+        metrics.count_failures(*reason, *times);
+    }
+    Page::usual("/metrics", &metrics.registry())
+}

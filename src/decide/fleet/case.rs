@@ -1,0 +1,241 @@
+//! One served workload. At rest it is a few names. While something is going on, it has a panel of judges.
+
+use std::collections::BTreeMap;
+
+use super::{
+    inventory::Inventory,
+    kept::Kept,
+    library::{Library, Lookup},
+    panel::Panel,
+    records::{Annotated, PodRecord, Subject},
+    terms::{CaseId, FleetSettings, Ruling, Verdict},
+    witness::Witness,
+};
+use crate::{
+    decide::{
+        alarm::Alarm,
+        input::{Observation, Wanted, WantedObject},
+    },
+    model::{
+        clock::Time,
+        digest::Digest,
+        last_change::LastChange,
+        notice::{Notice, Reason},
+        objects::{
+            Owner,
+            workload::{Workload, WorkloadName},
+        },
+        source::Source,
+    },
+};
+
+/// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
+const MOST_BRIEFINGS: usize = 5;
+
+/// What the cluster holds of one workload now.
+pub struct Scene<'a> {
+    pub id: &'a CaseId,
+    pub settings: &'a FleetSettings,
+    pub inventory: &'a Inventory,
+    /// `None` under an owner that reroll cannot roll.
+    pub subject: Option<Subject>,
+    pub workload: Option<Workload>,
+    pub owner: Owner,
+    pub pods: Vec<&'a PodRecord>,
+    pub annotated: Annotated,
+    /// Under the cap on rollouts.
+    pub has_room: bool,
+}
+
+impl<'a> Scene<'a> {
+    /// `None` if the controller does not serve that owner.
+    pub fn of(id: &'a CaseId, inventory: &'a Inventory, settings: &'a FleetSettings, has_room: bool) -> Option<Self> {
+        let Some(subject) = inventory.subject(&id.uid) else {
+            return Self::of_other_owner(id, inventory, settings, has_room);
+        };
+        let annotated = subject.parts().map(|part| part.annotated).max()?;
+        let is_asked_for = annotated != Annotated::No || settings.form.watches_all();
+        if !is_asked_for || subject.parts().any(|part| part.has_sidecar) {
+            return None;
+        }
+        let (workload, pods) = (subject.workload(), inventory.pods_of(&id.uid));
+        let owner = Owner::workload(subject.own.kind, &workload.metadata);
+        Some(Self {
+            id,
+            settings,
+            inventory,
+            subject: Some(subject),
+            workload: Some(workload),
+            owner,
+            pods,
+            annotated,
+            has_room,
+        })
+    }
+
+    /// Such pods go by their own annotations. Those of a peer ask for a rollout, which cannot be had here.
+    fn of_other_owner(
+        id: &'a CaseId,
+        inventory: &'a Inventory,
+        settings: &'a FleetSettings,
+        has_room: bool,
+    ) -> Option<Self> {
+        let mut pods = inventory.pods_of(&id.uid);
+        pods.retain(|pod| pod.shape.annotated == Annotated::ForReroll);
+        let owner = inventory.top(pods.first()?).filter(|owner| WorkloadName::of(owner).is_none())?;
+        let annotated = Annotated::ForReroll;
+        Some(Self { id, settings, inventory, subject: None, workload: None, owner, pods, annotated, has_room })
+    }
+
+    /// How many pods the owner wants, if it says.
+    pub fn replicas(&self) -> Option<u32> {
+        let of_a_replica_set = || Some(self.inventory.replica_set(&self.owner)?.replicas);
+        self.workload.as_ref().map(Workload::replicas).or_else(of_a_replica_set)
+    }
+
+    /// Until when the workload counts as being in a rollout by reroll. One that is stuck must not keep its place for ever.
+    fn rolling_until(&self) -> Option<Time> {
+        let workload = self.workload.as_ref().filter(|workload| !workload.is_rolled_out())?;
+        let patched = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
+        Some(patched.max(workload.spec.restart_at)? + self.settings.progress_deadline)
+    }
+}
+
+#[derive(Default)]
+pub struct Case {
+    pub kept: Option<Box<Kept>>,
+    pub panel: Option<Box<Panel>>,
+    /// The sources that it watches, as it names them, each with a digest of the ways in which it does.
+    subscriptions: Box<[(Source, Digest)]>,
+    /// The workload as it was last judged.
+    judged: Option<Subject>,
+    told: Box<[Digest]>,
+}
+
+impl Case {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.subscriptions.iter().map(|(source, _)| source)
+    }
+
+    pub fn is_rolling(&self, scene: &Scene<'_>, alarm: &mut Alarm) -> bool {
+        let evicting =
+            self.panel.as_ref().and_then(|panel| panel.evictor.moving_until(scene.settings.progress_deadline));
+        let is_on_its_way = scene.rolling_until().max(evicting).is_some_and(|until| !alarm.is_due(until));
+        is_on_its_way || self.panel.as_ref().is_some_and(|panel| panel.is_patching())
+    }
+
+    pub fn judge(&mut self, scene: &Scene<'_>, library: &mut Library, alarm: &mut Alarm) -> Ruling {
+        let kept = self.kept.as_deref().cloned().unwrap_or_default();
+        let mut panel = self.panel.take().unwrap_or_else(|| Box::new(Panel::new(&kept)));
+        let mut ruling = Ruling { owner: scene.owner.clone(), ..Ruling::default() };
+        ruling.is_waiting = !self.brief(&mut panel, scene, library, &kept, alarm.now);
+        if !ruling.is_waiting {
+            (ruling.verdicts, ruling.orders) = panel.sit(scene, alarm);
+            ruling.notices = self.news(&panel, scene, &ruling.verdicts);
+            ruling.failed_again =
+                ruling.verdicts.iter().flat_map(|verdict| verdict.step.failed_again.clone()).collect();
+            self.judged.clone_from(&scene.subject);
+            if !panel.witnesses.is_empty() {
+                self.kept = Some(Box::new(panel.kept())).filter(|kept| **kept != Kept::default());
+            }
+            if alarm.wake.is_none() && is_at_rest(&panel, &ruling.verdicts) {
+                return ruling;
+            }
+        } else if !panel.has_sat {
+            return ruling;
+        }
+        let errands = panel.witnesses.iter().map(|witness| (witness.name.clone(), witness.errands()));
+        ruling.errands = errands.filter(|(_, errands)| *errands != Wanted::default()).collect();
+        self.panel = Some(panel);
+        ruling
+    }
+
+    /// Brings the judges up to date. Returns whether every source has been read.
+    ///
+    /// Which pods are alike depends on the sources, and which sources are watched depends on the judges. So this repeats.
+    fn brief(&mut self, panel: &mut Panel, scene: &Scene<'_>, library: &mut Library, kept: &Kept, now: Time) -> bool {
+        for witness in &mut panel.witnesses {
+            witness.tell_of_the_pod(scene.id, scene.inventory, now);
+        }
+        let mut wanted = Vec::new();
+        for _ in 0..MOST_BRIEFINGS {
+            panel.staff(scene, &self.sources().collect::<Vec<_>>(), library, kept, now);
+            for witness in &mut panel.witnesses {
+                witness.tell_of_the_workload(self.judged.as_ref(), scene.subject.as_ref(), now);
+                self.remind_of_matching_names(witness, now);
+                while witness.tell_of_the_sources(scene.id, library, now) {}
+            }
+            wanted = panel.witnesses.iter().flat_map(|witness| witness.judge.wanted().objects).collect();
+            // A workload whose pods are all being replaced goes on watching what it did.
+            if panel.witnesses.is_empty() || !self.subscribe(scene.id, &wanted, library, now) {
+                break;
+            }
+            panel.witnesses.iter_mut().for_each(Witness::forget_the_sources);
+        }
+        !wanted.iter().any(|(source, object)| matches!(library.look_up(scene.id, source, object), Lookup::Unread))
+    }
+
+    /// A new judge would otherwise find the sources of Reloader's name patterns only after a list.
+    fn remind_of_matching_names(&self, witness: &mut Witness, now: Time) {
+        if witness.judge.memory.baseline.sources.is_empty() {
+            self.sources().for_each(|source| witness.judge.observe(Observation::Discovered(source.clone()), now));
+        }
+    }
+
+    /// Returns whether that differs from what it watched before.
+    fn subscribe(&mut self, id: &CaseId, wanted: &[(Source, WantedObject)], library: &mut Library, now: Time) -> bool {
+        let ways: BTreeMap<_, _> = wanted
+            .iter()
+            .map(|(source, object)| ((source.clone(), Digest::of(format!("{object:?}"))), object))
+            .collect();
+        if ways.keys().eq(&self.subscriptions) {
+            return false;
+        }
+        self.unsubscribe(id, library, now);
+        for ((source, _), object) in &ways {
+            library.subscribe(id, source, object);
+        }
+        self.subscriptions = ways.into_keys().collect();
+        true
+    }
+
+    pub fn unsubscribe(&self, id: &CaseId, library: &mut Library, now: Time) {
+        self.sources().for_each(|source| library.unsubscribe(id, source, now));
+    }
+
+    /// The notices that the last look did not have.
+    fn news(&mut self, panel: &Panel, scene: &Scene<'_>, verdicts: &[Verdict]) -> Vec<Notice> {
+        let mut policies = panel.witnesses.iter().filter_map(|witness| Some(&witness.judge.in_force()?.policy));
+        let is_idle = scene.annotated != Annotated::ForReroll && policies.all(|policy| policy.watches_nothing());
+        let all = verdicts.iter().flat_map(|verdict| &verdict.step.notices);
+        let (mut told, mut news) = (Vec::new(), Vec::new());
+        for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {
+            if !told.contains(&notice.id) {
+                told.push(notice.id);
+                news.extend((!self.told.contains(&notice.id)).then(|| notice.clone()));
+            }
+        }
+        self.told = told.into();
+        news
+    }
+}
+
+/// Whether new judges would know all that these do.
+fn is_at_rest(panel: &Panel, verdicts: &[Verdict]) -> bool {
+    let is_idle = |witness: &Witness| {
+        let errands = Wanted { leases: [].into(), ..witness.errands() };
+        errands == Wanted::default() && witness.judge.has_read_its_leases()
+    };
+    let is_settled = |Verdict { step, pods, .. }: &Verdict| {
+        let Some(assessment) = &step.assessment else { return pods.is_empty() };
+        let has_findings = assessment.gate.as_ref().is_some_and(|gate| !gate.findings.is_empty());
+        let has_a_turn = assessment.group_turns.as_ref().is_some_and(|view| view.own.is_some());
+        step.stale_since.is_none()
+            && assessment.stall.is_none()
+            && assessment.revert.is_none()
+            && !has_findings
+            && !has_a_turn
+    };
+    let is_acting = panel.has_orders_in_flight() || panel.is_patching() || panel.evictor.is_busy;
+    !is_acting && panel.witnesses.iter().all(is_idle) && verdicts.iter().all(is_settled)
+}

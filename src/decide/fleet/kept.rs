@@ -1,0 +1,87 @@
+//! What must outlive a workload's judges, and the records in which the controller stores it.
+//!
+//! A field that is added to this format needs a default, so that the records of earlier releases still open.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use super::{evictor::Round, terms::CaseId};
+use crate::{
+    decide::{
+        PodJudge,
+        baseline::{history::History, pick_up::PickUp, unlisted::Unlisted},
+        memory::Memory,
+        rollouts::Tried,
+        written::WrittenSettings,
+    },
+    model::{clock::Time, source::Source},
+};
+
+/// The part of a judge's memory that neither the history of the sources nor the cluster shows. It is mostly empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Keepsake {
+    tried: Option<Tried>,
+    /// Only while the settings have errors.
+    good_settings: Option<WrittenSettings>,
+    /// The checksum of a rollout that could be taken back, and since when the pods no longer need it.
+    outdated_by: Option<(String, Option<Time>)>,
+    unlisted: Unlisted,
+    pick_up: PickUp,
+}
+
+impl Keepsake {
+    pub(super) fn of(judge: &PodJudge) -> Self {
+        let Memory { tried, good_settings, outdated_by, baseline, .. } = &judge.memory;
+        let has_errors = judge.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
+        Self {
+            tried: tried.clone(),
+            good_settings: good_settings.as_ref().filter(|_| has_errors).cloned(),
+            outdated_by: outdated_by.clone().map(|checksum| (checksum, baseline.caught_up)),
+            unlisted: baseline.unlisted.clone(),
+            pick_up: baseline.pick_up,
+        }
+    }
+
+    pub(super) fn put_in(self, memory: &mut Memory) {
+        memory.last_rollout = self.tried.as_ref().map(|tried| tried.at);
+        (memory.tried, memory.good_settings) = (self.tried, self.good_settings);
+        (memory.baseline.unlisted, memory.baseline.pick_up) = (self.unlisted, self.pick_up);
+        if let Some((checksum, caught_up)) = self.outdated_by {
+            (memory.outdated_by, memory.baseline.caught_up) = (Some(checksum), caught_up);
+        }
+    }
+}
+
+/// All that is kept of one workload.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kept {
+    /// For the pods of each template.
+    pub(super) by_revision: BTreeMap<Box<str>, Keepsake>,
+    pub(super) evictions: Option<Round>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RecordName {
+    Source(Source),
+    Workload(CaseId),
+}
+
+/// It holds names, times and keyed digests, and never a value.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Record {
+    Source { name: Source, history: History },
+    Workload { id: CaseId, kept: Kept },
+}
+
+impl fmt::Display for RecordName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Source(source) => source.fmt(f),
+            Self::Workload(CaseId { namespace, uid }) => write!(f, "{namespace}/workload/{uid}"),
+        }
+    }
+}

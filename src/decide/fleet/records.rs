@@ -1,0 +1,285 @@
+//! Pods and workloads in the small form in which the controller holds thousands of them.
+//!
+//! The fields that a judge reads stay JSON, which takes a fifth of the room of the structs. The pods of one template
+//! share all but their status.
+
+use std::sync::Arc;
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    decide::{
+        baseline::{
+            history::{Birth, Exposure},
+            span::Arrival,
+            starts::Starts,
+        },
+        rollouts,
+        turns::CRASH_LOOP,
+    },
+    model::{
+        clock::Time,
+        digest::Digest,
+        objects::{
+            Annotations, Meta, Owner,
+            origin::{Origin, REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
+            pod::{Condition, Pod},
+            workload::{Workload, WorkloadKind},
+        },
+    },
+    policy::{self, annotations, uses::TOKEN_VOLUME},
+};
+
+fn pack(value: &impl Serialize) -> Box<str> {
+    let mut json = serde_json::to_value(value).unwrap_or_default();
+    drop_defaults(&mut json);
+    json.to_string().into()
+}
+
+fn unpack<T: DeserializeOwned + Default>(json: &str) -> T {
+    serde_json::from_str(json).unwrap_or_default()
+}
+
+fn drop_defaults(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(drop_defaults),
+        Value::Object(fields) => fields.retain(|name, value| {
+            // In these, an empty value is not the same as none.
+            if name != "annotations" && name != "labels" {
+                drop_defaults(value);
+            }
+            let is_empty =
+                value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(|it| it.is_empty());
+            !(is_empty || value.is_null() || *value == false || *value == "")
+        }),
+        _ => {}
+    }
+}
+
+/// Keeps the settings, and what reroll has written.
+fn trim(all: &mut Annotations) {
+    all.retain(|name, _| policy::is_setting(name) || annotations::WRITTEN.contains(&name.as_str()));
+}
+
+/// Whose settings an object has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Annotated {
+    No,
+    ForAPeer,
+    ForReroll,
+}
+
+impl Annotated {
+    fn of(all: &Annotations) -> Self {
+        let one = |name: &String| if annotations::is_setting(name) { Self::ForReroll } else { Self::ForAPeer };
+        all.keys().filter(|name| policy::is_setting(name)).map(one).max().unwrap_or(Self::No)
+    }
+}
+
+/// What the pods of one template have in common.
+#[derive(Debug, PartialEq)]
+pub struct Shape {
+    pub owner: Option<Owner>,
+    /// Tells the templates of one workload apart.
+    pub revision: Box<str>,
+    pub annotated: Annotated,
+    pod: Box<str>,
+}
+
+/// The part of a pod's state that a judge goes by, apart from the times of its starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Health {
+    pub is_ready: bool,
+    pub was_ready: bool,
+    pub is_crashing: bool,
+    /// One bit for each container that holds config.
+    started: u64,
+}
+
+pub struct PodRecord {
+    pub name: Arc<str>,
+    pub uid: Box<str>,
+    pub version: Box<str>,
+    pub created: Time,
+    pub is_terminating: bool,
+    pub shape: Arc<Shape>,
+    pub health: Health,
+    /// By the controller's clock.
+    pub ready_since: Option<Time>,
+    pub exposure: Exposure,
+    is_scheduled: bool,
+    latest_start: Option<Time>,
+    status: Box<str>,
+}
+
+impl PodRecord {
+    /// `earlier` is the last record of the same pod. A pod that is not `watched` comes from a list.
+    pub fn new(mut pod: Pod, earlier: Option<&Self>, watched: bool, label: &str, now: Time) -> Self {
+        let arrival = Arrival::new(now, &pod.metadata.resource_version).filter(|_| watched);
+        let scheduled = pod.met_condition("PodScheduled").map(|condition| condition.last_transition_time);
+        let birth = match earlier.filter(|earlier| earlier.is_scheduled) {
+            Some(earlier) => earlier.exposure.birth,
+            None => Birth {
+                second: scheduled.flatten().unwrap_or(pod.created()),
+                arrival,
+                rollout: rollouts::inherited(&pod),
+            },
+        };
+        let latest_start = pod.starts().map(|(_, started)| started).max();
+        let unchanged = earlier.filter(|earlier| earlier.latest_start >= latest_start);
+        let starts = Starts::from_afar(&pod, unchanged.map_or(arrival, Self::shown));
+        let reads = starts.iter().map(|(_, start)| start.by_unseen_files()).collect();
+
+        let became_ready = |ready: &Condition| ready.last_transition_time.filter(|_| !watched).unwrap_or(now).min(now);
+        let ready_since = pod.met_condition("Ready").map(became_ready);
+        let health = Health::of(&pod, earlier);
+        pod.status.conditions.clear();
+        Self {
+            name: earlier.map_or_else(|| pod.metadata.name.as_str().into(), |earlier| Arc::clone(&earlier.name)),
+            uid: pod.metadata.uid.as_str().into(),
+            version: pod.metadata.resource_version.as_str().into(),
+            created: pod.created(),
+            is_terminating: pod.metadata.deletion_timestamp.is_some(),
+            health,
+            ready_since: ready_since.map(|since| earlier.and_then(|earlier| earlier.ready_since).unwrap_or(since)),
+            exposure: Exposure { birth, reads },
+            is_scheduled: scheduled.is_some() || latest_start.is_some(),
+            latest_start,
+            status: pack(&std::mem::take(&mut pod.status)),
+            shape: Arc::new(Shape::of(pod, label)),
+        }
+    }
+
+    /// The status that first showed its latest start.
+    pub fn shown(&self) -> Option<Arrival> {
+        self.exposure.reads.first()?.shown
+    }
+
+    pub fn pod(&self, namespace: &str) -> Pod {
+        let mut pod: Pod = unpack(&self.shape.pod);
+        pod.metadata = Meta {
+            name: self.name.to_string(),
+            namespace: Some(namespace.to_owned()),
+            uid: self.uid.to_string(),
+            resource_version: self.version.to_string(),
+            creation_timestamp: Some(self.created),
+            owner_references: Vec::from_iter(self.shape.owner.clone()),
+            ..pod.metadata
+        };
+        pod.status = unpack(&self.status);
+        pod.status.conditions.extend(self.health.is_ready.then(Condition::ready));
+        pod
+    }
+}
+
+impl Health {
+    fn of(pod: &Pod, earlier: Option<&PodRecord>) -> Self {
+        let is_ready = pod.is_ready();
+        let has_started = |name: &str| pod.starts().any(|(started, _)| started == name);
+        let started =
+            pod.spec.all_containers().fold(0, |bits: u64, it| bits.rotate_left(1) ^ u64::from(has_started(&it.name)));
+        let was_ready = is_ready || earlier.is_some_and(|earlier| earlier.health.was_ready);
+        Self { is_ready, was_ready, is_crashing: !is_ready && pod.restarts() >= CRASH_LOOP, started }
+    }
+}
+
+impl Shape {
+    /// `label` is the one by which a profile is chosen.
+    fn of(Pod { metadata, mut spec, .. }: Pod, label: &str) -> Self {
+        let owner = metadata.controller().cloned();
+        let Meta { mut labels, mut annotations, .. } = metadata;
+        let revision_labels = [TEMPLATE_LABEL, REVISION_LABEL, ROLLOUT_LABEL];
+        let revision = revision_labels.iter().find_map(|name| labels.get(*name)).cloned().unwrap_or_default();
+        labels.retain(|name, _| name == label || revision_labels.contains(&name.as_str()));
+        trim(&mut annotations);
+
+        // Its name differs in each pod.
+        spec.volumes.retain(|volume| !volume.name.starts_with(TOKEN_VOLUME));
+        for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
+            container.volume_mounts.retain(|mount| !mount.name.starts_with(TOKEN_VOLUME));
+        }
+        let annotated = Annotated::of(&annotations);
+        let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
+        Self { owner, revision: revision.into(), annotated, pod: pack(&pod) }
+    }
+}
+
+/// A ReplicaSet or a ControllerRevision.
+pub struct OriginRecord {
+    pub uid: Arc<str>,
+    pub controller: Option<Owner>,
+    pub replicas: u32,
+    /// The digest of its template, and the same without reroll's annotations.
+    pub template: Option<(Digest, Digest)>,
+}
+
+impl OriginRecord {
+    pub fn new(origin: &Origin) -> Self {
+        Self {
+            uid: origin.metadata.uid.as_str().into(),
+            controller: origin.metadata.controller().cloned(),
+            replicas: origin.spec.replicas,
+            template: origin.template().map(|template| (template.digest, template.unstamped)),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct WorkloadRecord {
+    pub kind: WorkloadKind,
+    pub name: Box<str>,
+    pub lender: Option<Box<str>>,
+    pub annotated: Annotated,
+    pub has_sidecar: bool,
+    /// The fields of a `Revision` that are about the whole template.
+    template: (Digest, Digest, bool),
+    workload: Box<str>,
+}
+
+impl WorkloadRecord {
+    pub fn new(kind: WorkloadKind, mut workload: Workload) -> Self {
+        let revision = &mut workload.spec.template;
+        trim(&mut revision.template.metadata.annotations);
+        trim(&mut workload.metadata.annotations);
+        workload.status.conditions.retain(Condition::is_past_the_deadline);
+        Self {
+            kind,
+            name: workload.metadata.name.as_str().into(),
+            annotated: Annotated::of(&workload.metadata.annotations)
+                .max(Annotated::of(&revision.template.metadata.annotations)),
+            has_sidecar: revision.template.spec.sidecar().is_some(),
+            template: (revision.digest, revision.unstamped, revision.annotated),
+            lender: workload.lender_name().map(Box::from),
+            workload: pack(&workload),
+        }
+    }
+
+    pub fn workload(&self) -> Workload {
+        let mut workload: Workload = unpack(&self.workload);
+        let revision = &mut workload.spec.template;
+        (revision.digest, revision.unstamped, revision.annotated) = self.template;
+        workload
+    }
+}
+
+/// A workload, with the Deployment that lends it its template, if it has one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subject {
+    pub own: Arc<WorkloadRecord>,
+    pub lender: Option<Arc<WorkloadRecord>>,
+}
+
+impl Subject {
+    pub fn parts(&self) -> impl Iterator<Item = &WorkloadRecord> {
+        std::iter::once(&*self.own).chain(self.lender.as_deref())
+    }
+
+    pub fn workload(&self) -> Workload {
+        let mut workload = self.own.workload();
+        if let Some(lender) = &self.lender {
+            workload.borrow_from(lender.workload());
+        }
+        workload
+    }
+}

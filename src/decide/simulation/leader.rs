@@ -1,0 +1,332 @@
+//! The controller: the real fleet, in a loop like the real one's. It can be killed, and each of its watches can lag.
+
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
+
+use fastrand::Rng;
+
+use super::{
+    effects::Counts,
+    faults::Fault,
+    leader_oracle::{self, Heard},
+    objects::{self, Manifest},
+    oracle::{self, Violation},
+    pod::Pod,
+    scenario::SourceId,
+    server::{Identity, Server, Written},
+    time::{TICK, one_of},
+};
+use crate::{
+    argocd::profile::PROFILES,
+    decide::{
+        fleet::{
+            Fleet, ObjectKind,
+            kept::RecordName,
+            library::{Arrived, Content},
+            terms::{CaseId, FleetSettings},
+        },
+        outcome::{Command, Expectation, Failure, Order, Outcome},
+        written::WrittenSettings,
+    },
+    model::{
+        clock::Time,
+        objects::{
+            origin::Origin,
+            pod::Condition,
+            workload::{Revision, WorkloadKind},
+        },
+    },
+    policy::{audience::Audience, containers::Reach, form::Form},
+};
+
+const NAMESPACE: &str = "shop";
+
+pub struct World<'a> {
+    pub server: &'a mut Server,
+    pub manifest: &'a Manifest,
+    pub pods: &'a [&'a Pod],
+    pub counts: &'a mut Counts,
+}
+
+pub struct Leader {
+    pub heard: Heard,
+    /// `None` while no replica leads.
+    term: Option<Term>,
+    next_term: Time,
+    installed: Time,
+    attended: Time,
+    stored: BTreeMap<RecordName, String>,
+    /// For the watches of pods, of workloads and of sources: by how much each lags, and until when.
+    lags: [(Duration, Time); 3],
+}
+
+/// One leader's time.
+struct Term {
+    fleet: Fleet,
+    /// For each object, the first write that it has not been told of.
+    pods: BTreeMap<String, usize>,
+    workload: usize,
+    sources: BTreeMap<SourceId, usize>,
+    /// Given in the last tick, and carried out in this one.
+    orders: Vec<(CaseId, Order)>,
+}
+
+/// The indexes of the writes that a watch delivers now.
+fn due<T>(writes: &[Written<T>], next: &mut usize, lag: Duration, now: Time) -> std::ops::Range<usize> {
+    let first = *next;
+    *next += writes[first..].iter().take_while(|write| write.at + lag <= now).count();
+    first..*next
+}
+
+impl Leader {
+    pub fn new(server: &Server) -> Self {
+        let (now, lags) = (server.now, [(Duration::ZERO, server.now); 3]);
+        Self {
+            heard: Heard::default(),
+            term: None,
+            next_term: now,
+            installed: now,
+            attended: now,
+            stored: BTreeMap::new(),
+            lags,
+        }
+    }
+
+    pub fn disturb(&mut self, server: &Server, rng: &mut Rng) {
+        if rng.bool() {
+            let downtime = one_of(rng, &[250, 2000, 15_000, 15_000, 60_000]);
+            server.note(format_args!("the leader is killed, and the next leads in {downtime:?}"));
+            (self.term, self.next_term) = (None, server.now + downtime);
+        } else {
+            let (watch, lag, duration) = (rng.usize(..3), TICK * rng.u32(1..16), TICK * rng.u32(4..180));
+            server.note(format_args!("watch {watch} lags by {lag:?} for {duration:?}"));
+            self.lags[watch] = (lag, server.now + duration);
+        }
+    }
+
+    pub fn wake(&self) -> Option<Time> {
+        self.term.as_ref()?.fleet.next_alarm()
+    }
+
+    pub fn is_idle(&self, server: &Server) -> bool {
+        let is_told_all = |term: &Term| term.orders.is_empty() && term.workload == server.workloads.len();
+        self.term.as_ref().is_some_and(is_told_all) && self.lags.iter().all(|(_, until)| *until < server.now)
+    }
+
+    pub fn tick(&mut self, world: &mut World<'_>, fault: Fault) -> Result<(), Violation> {
+        let now = world.server.now;
+        let is_listing = self.term.is_none();
+        let Some(mut term) = self.term.take().or_else(|| (now >= self.next_term).then(|| self.begin(world, fault)))
+        else {
+            return Ok(());
+        };
+        self.attended = now;
+        for name in term.fleet.unsaved.clone() {
+            self.store(&name, &mut term.fleet);
+        }
+        for (case, order) in std::mem::take(&mut term.orders) {
+            let outcome = self.perform(&order, world)?;
+            world.server.note(format_args!("the leader: {:?} gives {outcome:?}", order.command.job()));
+            term.fleet.finish(&case, &order.command.job(), outcome, now);
+        }
+
+        let [pods, workload, sources] =
+            self.lags.map(|(lag, until)| if now < until && !is_listing { lag } else { Duration::ZERO });
+        term.watch_the_workload(world, workload);
+        for (id, next) in &mut term.sources {
+            for write in due(&world.server.sources[id], next, sources, now) {
+                self.heard.note(
+                    *id,
+                    write,
+                    true,
+                    tell_of_a_source(&mut term.fleet, *id, write, true, world.server),
+                    now,
+                );
+            }
+        }
+        term.watch_the_pods(world, pods, is_listing, fault);
+        self.decide(&mut term, world)?;
+        self.term = Some(term);
+        Ok(())
+    }
+
+    fn begin(&self, world: &World<'_>, fault: Fault) -> Term {
+        let server = &*world.server;
+        let settings = FleetSettings {
+            salt: "salt".into(),
+            profiles: &PROFILES,
+            form: Form::Controller { watches_all: false, reads_secrets: true },
+            progress_deadline: Duration::from_mins(10),
+            max_rollouts: None,
+            installed: self.installed,
+            unattended_since: self.attended,
+            started: server.now,
+        };
+        let mut fleet = Fleet::new(settings, None);
+        for record in self.stored.values().filter(|_| fault != Fault::RecordsAreLost) {
+            fleet.restore(serde_json::from_str(record).unwrap());
+        }
+        Term {
+            fleet,
+            pods: world.pods.iter().map(|pod| (pod.name.clone(), pod.states.len() - 1)).collect(),
+            workload: server.workloads.len() - 1,
+            sources: server.sources.iter().map(|(id, writes)| (*id, writes.len())).collect(),
+            orders: Vec::new(),
+        }
+    }
+
+    fn store(&mut self, name: &RecordName, fleet: &mut Fleet) {
+        fleet.unsaved.remove(name);
+        self.stored.remove(name);
+        self.stored.extend(fleet.record(name).map(|record| (name.clone(), serde_json::to_string(&record).unwrap())));
+        fleet.note_stored(name);
+        if let RecordName::Source(source) = name {
+            self.heard.note_stored(SourceId::by_name(&source.name));
+        }
+    }
+
+    fn decide(&mut self, term: &mut Term, world: &mut World<'_>) -> Result<(), Violation> {
+        let now = world.server.now;
+        loop {
+            if let Some(source) = term.fleet.library.next_unread() {
+                let id = SourceId::by_name(&source.name);
+                let write = world.server.live_revision(id);
+                self.heard.note(
+                    id,
+                    write,
+                    false,
+                    tell_of_a_source(&mut term.fleet, id, write, false, world.server),
+                    now,
+                );
+                continue;
+            }
+            let Some(case) = term.fleet.next(|_| true, now) else { return Ok(()) };
+            let ruling = term.fleet.judge(&case, now).unwrap_or_default();
+            for name in &ruling.store_first {
+                self.store(name, &mut term.fleet);
+            }
+            for order in ruling.orders {
+                if matches!(order.command, Command::Roll(_)) {
+                    leader_oracle::check_a_rollout(world.pods, &self.heard, world.server, &mut world.counts.justified)?;
+                }
+                term.orders.push((case.clone(), order));
+            }
+        }
+    }
+
+    fn perform(&self, order: &Order, world: &mut World<'_>) -> Result<Outcome, Violation> {
+        if !order.expects.iter().all(|expectation| is_met(expectation, world)) {
+            world.counts.unconfirmed += 1;
+            return Ok(Err(Failure::Outdated));
+        }
+        let server = &mut *world.server;
+        match &order.command {
+            Command::Roll(patch) if server.passes_the_tests(&patch.name, &patch.uid, patch.generation) => {
+                leader_oracle::check_a_patch(server)?;
+                server.stamp(patch, self.heard.revisions());
+                world.counts.rollouts += 1;
+            }
+            Command::Revert(it) if server.passes_the_tests(&it.workload.name, &it.uid, it.generation) => {
+                let mut verdicts: Vec<_> =
+                    world.pods.iter().map(|pod| oracle::check_a_revert(it, pod, server).map(|()| pod)).collect();
+                verdicts.sort_by_key(Result::is_err);
+                // A watch that lags can still show a pod that is gone.
+                let Some(Ok(kept)) = verdicts.first() else { return Ok(Err(Failure::Outdated)) };
+                server.set_template(Rc::clone(&kept.template));
+                world.counts.reverts += 1;
+            }
+            Command::Roll(_) | Command::Revert(_) => return Ok(Err(Failure::Outdated)),
+            other => panic!("the controller ordered {other:?}"),
+        }
+        let reply_is_lost = server.next_number().is_multiple_of(8);
+        Ok(if reply_is_lost { Err(Failure::Unanswered("the reply was lost".into(), None)) } else { Ok(Reach::Unknown) })
+    }
+}
+
+fn is_met(expectation: &Expectation, World { server, manifest, pods, .. }: &World<'_>) -> bool {
+    match expectation {
+        Expectation::Settings(name, digest) => server
+            .workload_named(&name.name)
+            .is_some_and(|it| WrittenSettings::of(&manifest.workload(it)).digest() == *digest),
+        Expectation::Version(source, version) => {
+            server.sources[&SourceId::by_name(&source.name)].last().unwrap().version.to_string() == *version
+        }
+        Expectation::Controller { pod, uid } => {
+            let pod = pods.iter().find(|it| it.name == *pod);
+            pod.and_then(|pod| objects::controller_of(pod, pod.state(), server)).is_some_and(|owner| owner.uid == *uid)
+        }
+        other => panic!("a workload without turns expects {other:?}"),
+    }
+}
+
+/// Returns whether the fleet took it.
+fn tell_of_a_source(fleet: &mut Fleet, id: SourceId, write: usize, is_watched: bool, server: &Server) -> bool {
+    let write = &server.sources[&id][write];
+    let digest = |_: &_| Some(objects::source(write, None));
+    let content = write.state.data.as_ref().map(|data| Content {
+        audience: Audience::default(),
+        keys: data.len(),
+        digest: &digest,
+    });
+    let as_of = if is_watched { write.version } else { server.next_number() };
+    fleet.observe_source(&id.source().in_namespace(NAMESPACE), &Arrived { as_of, is_watched, content }, server.now)
+}
+
+impl Term {
+    fn watch_the_workload(&mut self, World { server, manifest, .. }: &World<'_>, lag: Duration) {
+        let kind = server.scenario.kind;
+        for write in &server.workloads[due(&server.workloads, &mut self.workload, lag, server.now)] {
+            let Identity { name, uid } = &write.state.identity;
+            if write.state.exists {
+                let mut workload = manifest.workload(&write.state);
+                workload.metadata.namespace = Some(NAMESPACE.into());
+                self.fleet.observe_workload(kind, workload);
+            } else {
+                self.fleet.forget(ObjectKind::Workload(kind), NAMESPACE, name, &uid.to_string());
+            }
+            for (id, name) in server.origins.iter().filter(|_| kind != WorkloadKind::StatefulSet) {
+                let mut templates = server.workloads.iter().map(|write| &write.state.template);
+                let image = templates.find(|template| template.id == *id).unwrap().image;
+                let (digest, unstamped) = (objects::template_digest(*id), objects::template_digest(image));
+                let mut origin = Origin::default();
+                (origin.metadata.name, origin.metadata.uid) = (name.clone(), id.to_string());
+                origin.metadata.namespace = Some(NAMESPACE.into());
+                origin
+                    .metadata
+                    .owner_references
+                    .extend(write.state.exists.then(|| objects::owner(kind.kind(), &write.state.identity)));
+                (origin.spec.replicas, origin.spec.template) =
+                    (1, Some(Revision { digest, unstamped, ..Revision::default() }));
+                let its_kind =
+                    if kind.has_replica_sets() { ObjectKind::ReplicaSet } else { ObjectKind::ControllerRevision };
+                self.fleet.observe_origin(its_kind, &origin);
+            }
+        }
+    }
+
+    fn watch_the_pods(
+        &mut self,
+        World { server, manifest, pods, .. }: &World<'_>,
+        lag: Duration,
+        is_listing: bool,
+        fault: Fault,
+    ) {
+        for (name, _) in self.pods.extract_if(.., |name, _| pods.iter().all(|pod| pod.name != *name)) {
+            self.fleet.forget(ObjectKind::Pod, NAMESPACE, &name, &name);
+        }
+        for pod in *pods {
+            for write in &pod.states[due(&pod.states, self.pods.entry(pod.name.clone()).or_default(), lag, server.now)]
+            {
+                let mut object = manifest.pod(pod, write, server);
+                (object.metadata.uid, object.metadata.namespace) = (pod.name.clone(), Some(NAMESPACE.into()));
+                if fault == Fault::BirthIsEarly {
+                    object.metadata.creation_timestamp = Some(pod.created - Duration::from_mins(1));
+                }
+                // The scheduler binds it at once.
+                if fault != Fault::BirthIsLate {
+                    object.status.conditions.push(Condition { kind: "PodScheduled".into(), ..Condition::ready() });
+                }
+                self.fleet.observe_pod(object, !is_listing && fault != Fault::BirthIsEarly, server.now);
+            }
+        }
+    }
+}

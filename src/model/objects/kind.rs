@@ -1,0 +1,87 @@
+//! The kinds of workload that reroll can roll.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::meta::Owner;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    DaemonSet,
+    /// Of Argo Rollouts. A cluster need not have this kind.
+    Rollout,
+}
+
+impl WorkloadKind {
+    pub const BUILT_IN: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
+    pub const ALL: [Self; 4] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Rollout];
+
+    /// `None` for whatever reroll cannot roll, such as a Job or another API group's StatefulSet.
+    pub fn of(api_version: &str, kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.api_version() == api_version && known.kind() == kind)
+    }
+
+    pub fn api_version(self) -> &'static str {
+        if self == Self::Rollout { "argoproj.io/v1alpha1" } else { "apps/v1" }
+    }
+
+    pub fn group(self) -> &'static str {
+        self.api_version().split('/').next().unwrap_or_default()
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+            Self::DaemonSet => "DaemonSet",
+            Self::Rollout => "Rollout",
+        }
+    }
+
+    pub fn resource(self) -> &'static str {
+        match self {
+            Self::Deployment => "deployments",
+            Self::StatefulSet => "statefulsets",
+            Self::DaemonSet => "daemonsets",
+            Self::Rollout => "rollouts",
+        }
+    }
+
+    /// Whether it makes its pods through one ReplicaSet for each template.
+    pub fn has_replica_sets(self) -> bool {
+        matches!(self, Self::Deployment | Self::Rollout)
+    }
+
+    /// The resource that the sidecar must `get` to learn which template its pod was made from.
+    pub fn revision_resource(self) -> Option<&'static str> {
+        match self {
+            Self::Deployment => Some("replicasets"),
+            Self::StatefulSet | Self::Rollout => None,
+            Self::DaemonSet => Some("controllerrevisions"),
+        }
+    }
+}
+
+/// As kubectl spells it.
+impl fmt::Display for WorkloadKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.resource().trim_end_matches('s'))
+    }
+}
+
+/// A workload in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadName {
+    pub kind: WorkloadKind,
+    pub name: String,
+}
+
+impl WorkloadName {
+    /// `None` if reroll cannot roll that owner.
+    pub fn of(owner: &Owner) -> Option<Self> {
+        Some(Self { kind: WorkloadKind::of(&owner.api_version, &owner.kind)?, name: owner.name.clone() })
+    }
+}

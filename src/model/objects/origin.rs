@@ -1,0 +1,41 @@
+//! The object that holds the template that a pod was made from.
+
+use serde::Deserialize;
+
+use super::{meta::Meta, workload::Revision};
+
+/// Ties a pod of a Deployment to its template.
+pub const TEMPLATE_LABEL: &str = "pod-template-hash";
+/// The same for a StatefulSet or DaemonSet.
+pub const REVISION_LABEL: &str = "controller-revision-hash";
+/// The same for an Argo Rollout.
+pub const ROLLOUT_LABEL: &str = "rollouts-pod-template-hash";
+
+/// A ReplicaSet has its template under `spec`, and a ControllerRevision under `data.spec`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub metadata: Meta,
+    pub spec: Spec,
+    pub status: Spec,
+    pub data: Data,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Data {
+    pub spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub replicas: u32,
+    pub template: Option<Revision>,
+}
+
+impl Origin {
+    pub fn template(&self) -> Option<&Revision> {
+        self.spec.template.as_ref().or(self.data.spec.template.as_ref())
+    }
+}

@@ -1,0 +1,90 @@
+//! The two ways to run reroll. Each reports the settings that only the other can carry out.
+
+use super::{
+    action::Action,
+    annotations::{ACTION, CONTAINERS, FAST_SYNC, Problem, WATCH},
+    containers::Reach,
+    input::PolicyInput,
+    profile::Profiles,
+    reader::{Parsed, read_with_default},
+    resolved::Policy,
+};
+use crate::model::source::{Source, SourceKind};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Form {
+    #[default]
+    Sidecar,
+    Controller {
+        /// Workloads with no annotation are served too.
+        watches_all: bool,
+        reads_secrets: bool,
+    },
+}
+
+impl Form {
+    pub fn watches_all(self) -> bool {
+        matches!(self, Self::Controller { watches_all: true, .. })
+    }
+
+    /// The policy that this form carries out, with a warning for each setting that it cannot.
+    pub fn read(self, subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
+        let mut parsed = read_with_default(subject, profiles, self.watches_all());
+        let Parsed { policy, warnings, .. } = &mut parsed;
+        match self {
+            Self::Sidecar => warnings.extend(roll_in_place_of_evicting(policy)),
+            Self::Controller { reads_secrets, .. } => {
+                warnings.extend(report_in_place_of_reloading(policy));
+                warnings.extend(leave_out_paths(policy));
+                warnings.extend((!reads_secrets).then(|| leave_out_secrets(policy)).flatten());
+            }
+        }
+        parsed
+    }
+}
+
+fn roll_in_place_of_evicting(policy: &mut Policy) -> Option<Problem> {
+    (policy.settings.action == Action::Evict).then(|| {
+        policy.settings.action = Action::Rollout;
+        Problem::new(ACTION, "evict needs the controller, so the sidecar rolls the pods instead; remove the sidecar")
+    })
+}
+
+/// Whoever asked for a reload may have ruled out a restart.
+fn report_in_place_of_reloading(policy: &mut Policy) -> Vec<Problem> {
+    let (settings, mut warnings) = (&mut policy.settings, Vec::new());
+    let own = settings.containers.values_mut().map(|action| (CONTAINERS, action));
+    for (annotation, action) in own.chain([(ACTION, &mut settings.action)]).filter(|(_, it)| it.reload().is_some()) {
+        let cause = format!("{action} needs the sidecar, so changes are only reported; add it with reroll inject");
+        warnings.push(Problem::new(annotation, cause));
+        *action = Action::Report;
+    }
+    if std::mem::take(&mut settings.fast_sync) {
+        warnings.push(Problem::new(FAST_SYNC, "it has no effect without the sidecar"));
+    }
+    policy.reach = Reach::Unknown;
+    warnings.dedup();
+    warnings
+}
+
+fn leave_out_paths(policy: &mut Policy) -> Vec<Problem> {
+    if let Some(gate) = &mut policy.gate {
+        gate.sources.retain(|gated| !gated.source.is_path());
+    }
+    policy.path_mounts.clear();
+    let warn = |path: Source| {
+        Problem::new(WATCH, format!("{path} is not watched, since a path needs the sidecar; add it with reroll inject"))
+    };
+    policy.sources.extract_if(.., |source, _| source.is_path()).map(|(path, _)| warn(path)).collect()
+}
+
+/// A Secret that someone has named stays, so that its workload is told that it cannot be read.
+fn leave_out_secrets(policy: &mut Policy) -> Option<Problem> {
+    let is_gated = |source: &Source| policy.gate.as_ref().is_some_and(|gate| gate.get(source).is_some());
+    policy.sources.retain(|source, watched| {
+        source.kind != SourceKind::Secret || watched.rules.iter().any(|rule| rule.named) || is_gated(source)
+    });
+    let left_out = policy.patterns.extract_if(.., |pattern| pattern.kind == SourceKind::Secret).count();
+    let cause = "its patterns are not followed, since the controller does not read Secrets";
+    (left_out > 0).then(|| Problem::new("secret.reloader.stakater.com/reload", cause))
+}
