@@ -37,7 +37,7 @@ mod tests {
     fn commands_flags_and_values_are_completed() {
         let complete = |words: &[&str]| candidates(crate::cli::Cli::command(), words);
         assert_eq!(complete(&["st"]), ["status"]);
-        assert_eq!(complete(&["status", "-A", "--con"]), ["--context"]);
+        assert_eq!(complete(&["status", "-A", "--conte"]), ["--context"]);
         assert_eq!(complete(&["status", "-o", ""]), ["text", "table", "json"]);
         assert!(complete(&["lint"]).is_empty());
     }

@@ -3,10 +3,9 @@
 use std::{process::ExitCode, time::Duration};
 
 use super::cluster::{ClusterArgs, block_on, print};
-use crate::commands::cluster::Name;
 use crate::{
     commands::{
-        cluster::{Answer, printable},
+        cluster::{Answer, Name, printable},
         status::{
             self, Query, Status, Target,
             wait::{self, Ending, Waited},

@@ -7,7 +7,7 @@ use tokio::{sync::Semaphore, time::timeout};
 use super::{state::Shared, store::Store};
 use crate::{
     decide::{
-        fleet::{kept::RecordName, terms::CaseId},
+        fleet::terms::{CaseId, RecordName},
         outcome::Order,
     },
     k8s::client::Api,

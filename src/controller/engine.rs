@@ -13,15 +13,16 @@ use tokio::{
 };
 
 use super::{
-    Context,
     actions::Actions,
+    context::Context,
     errands::Errands,
     events::Outbox,
-    feeds::{self, Feeds, Topic},
+    feeds,
     site::{self, Served},
     sources,
     state::{Shared, State},
     store::Store,
+    topics::{Feeds, Topic},
 };
 use crate::{
     argocd::profile::PROFILES,

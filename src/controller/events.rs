@@ -7,7 +7,7 @@ use std::{
 
 use tokio::task::JoinSet;
 
-use super::Context;
+use super::context::Context;
 use crate::{
     k8s::events::{self, Posting},
     model::{

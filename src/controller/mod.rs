@@ -3,12 +3,13 @@
 //! | Part | Job |
 //! |---|---|
 //! | `election`, `store` | Who leads, and what the next leader must know |
-//! | `engine`, `state` | The leader's loop, and what its tasks share |
-//! | `feeds`, `sources`, `errands` | Observing |
+//! | `engine`, `state`, `context` | The leader's loop, and what its tasks share |
+//! | `topics`, `feeds`, `sources`, `errands` | Observing |
 //! | `actions` | Carrying out orders |
 //! | `events`, `webhook`, `metrics`, `site` | Telling |
 
 mod actions;
+mod context;
 mod election;
 mod engine;
 mod errands;
@@ -20,6 +21,7 @@ pub mod site;
 mod sources;
 mod state;
 mod store;
+mod topics;
 mod webhook;
 
 use std::{io, sync::Arc};
@@ -27,8 +29,8 @@ use std::{io, sync::Arc};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
-    election::Election, engine::Engine, metrics::Metrics, options::ControllerOptions, site::Desk, store::Store,
-    webhook::Webhook,
+    context::Context, election::Election, engine::Engine, metrics::Metrics, options::ControllerOptions, site::Desk,
+    store::Store, webhook::Webhook,
 };
 use crate::{
     k8s::{client::Api, outside::Receiver},
@@ -39,17 +41,6 @@ use crate::{
 const MAX_CONNECTIONS: usize = 256;
 /// Beyond those of the scope: for the Leases of groups, and for Reloader's name patterns.
 const SPARE_WATCHES: usize = 1024;
-
-/// What lasts from one term as the leader to the next.
-struct Context {
-    options: ControllerOptions,
-    /// Each has connections of its own, so that hanging writes to workloads delay neither watches nor the Lease.
-    watching: Api,
-    acting: Api,
-    metrics: Metrics,
-    webhook: Webhook,
-    desk: Desk,
-}
 
 /// Returns on SIGTERM or SIGINT.
 pub async fn run(options: ControllerOptions, receiver: Option<Receiver>) -> io::Result<()> {
@@ -66,7 +57,7 @@ pub async fn run(options: ControllerOptions, receiver: Option<Receiver>) -> io::
 
     let (mut election, mut engine) = (None, None);
     let working = async {
-        let (namespace, watches) = (options.namespace.as_deref(), feeds::Topic::all(&options).len() + SPARE_WATCHES);
+        let (namespace, watches) = (options.namespace.as_deref(), topics::Topic::all(&options).len() + SPARE_WATCHES);
         let (home, acting, watching) =
             (connect(namespace, 1).await, connect(None, 1).await, connect(None, watches).await);
         let webhook = Webhook::start(receiver, metrics.clone());

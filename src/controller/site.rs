@@ -20,12 +20,9 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::state::Shared;
+use super::state::{Question, Shared};
 use crate::{
-    decide::{
-        fleet::terms::{CaseId, Verdict},
-        input::WatchSubject,
-    },
+    decide::{fleet::terms::Verdict, input::WatchSubject},
     model::{clock::Time, notice::Reason},
     sidecar::{
         metrics::Metrics,
@@ -45,13 +42,6 @@ pub struct Served {
     pub namespaces: Option<BTreeSet<String>>,
     pub watches_all: bool,
     pub reads_secrets: bool,
-}
-
-/// Asks for the page of one pod. It is answered when its workload has been judged.
-pub struct Question {
-    pub case: CaseId,
-    pub pod: String,
-    pub answer: oneshot::Sender<Page>,
 }
 
 /// What the pages are made from.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::{
-    Context,
-    state::{Shared, State},
+    context::Context,
+    state::{Check, Shared, State},
 };
 use crate::{
     argocd::{lint, references},
@@ -29,14 +29,6 @@ use crate::{
 };
 
 const RETRY: Duration = Duration::from_secs(2);
-
-/// A version that the gate must check. Until then it is shut.
-pub struct Check {
-    version: String,
-    input: lint::Input,
-    /// Since when the source has waited for a check, of this version or an earlier one.
-    pub since: Time,
-}
 
 /// Takes what a watch delivered. `json` is `None` for a deletion.
 pub fn take_change(kind: SourceKind, identity: &Identity, json: Option<&[u8]>, state: &mut State) {

@@ -5,10 +5,16 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
-use super::{feeds::Feeds, site::Question, sources::Check};
-use crate::{decide::fleet::Fleet, model::source::Source};
+use super::topics::Feeds;
+
+use crate::{
+    argocd::lint,
+    decide::fleet::{Fleet, terms::CaseId},
+    model::{clock::Time, source::Source},
+    sidecar::server::Page,
+};
 
 pub struct State {
     pub fleet: Fleet,
@@ -16,6 +22,21 @@ pub struct State {
     /// The latest version of each source that the gate has yet to check.
     pub unchecked: BTreeMap<Source, Check>,
     pub questions: Vec<Question>,
+}
+
+/// A version that the gate must check. Until then it is shut.
+pub struct Check {
+    pub version: String,
+    pub input: lint::Input,
+    /// Since when the source has waited for a check, of this version or an earlier one.
+    pub since: Time,
+}
+
+/// Asks for the page of one pod. It is answered when its workload has been judged.
+pub struct Question {
+    pub case: CaseId,
+    pub pod: String,
+    pub answer: oneshot::Sender<Page>,
 }
 
 #[derive(Clone)]

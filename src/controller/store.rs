@@ -2,7 +2,7 @@
 //!
 //! The digests in the records are keyed, so whoever can read the ConfigMaps cannot test guesses against them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
@@ -13,7 +13,7 @@ use tokio::{sync::Mutex, time::sleep};
 
 use super::state::Shared;
 use crate::{
-    decide::fleet::kept::{Record, RecordName},
+    decide::fleet::{kept::Record, terms::RecordName},
     k8s::{
         client::{Api, Error},
         patch,
@@ -34,6 +34,7 @@ const FORMAT: &str = "1";
 const LABEL: &str = "reroll/state";
 /// A ConfigMap holds 1 MiB.
 const MAX_RECORD_BYTES: usize = 1_000_000;
+const ASKING_AGAIN: Duration = Duration::from_secs(10);
 const PAGE: u32 = 100;
 /// This many of the largest records fit in a reply.
 const SMALL_PAGE: u32 = 4;
@@ -94,7 +95,7 @@ impl Store {
             tracing::error!(
                 "secret/{name}-key has no entry named key. Delete it, or give the controller another --name."
             );
-            sleep(super::election::POLL * 5).await;
+            sleep(ASKING_AGAIN).await;
         };
         Self { api, name: name.to_owned(), key, writing: Mutex::default() }
     }

@@ -7,17 +7,19 @@ use super::{
     input::{ObservedOrigin, OriginName, Trouble, WantedOrigin, WatchSubject, WorkloadRevision},
     rule::Standing,
 };
-use crate::model::{
-    clock::Time,
-    digest::Digest,
-    objects::{
-        Meta, Owner,
-        origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
-        pod::Pod,
-        workload::{Workload, WorkloadKind, WorkloadName},
+use crate::{
+    model::{
+        clock::Time,
+        digest::Digest,
+        objects::{
+            Meta, Owner,
+            origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
+            pod::Pod,
+            workload::{Workload, WorkloadKind, WorkloadName},
+        },
     },
+    policy::form::Form,
 };
-use crate::policy::form::Form;
 
 /// The latest state of the objects around one pod.
 #[derive(Default)]

@@ -230,18 +230,17 @@ fn our_own_annotations_win_over_the_peers() {
 }
 
 #[test]
-fn what_reroll_lacks_is_reported_and_the_rest_stands() {
+fn waves_sources_in_other_namespaces_are_watched_there() {
     let parsed = parse(&[
         ("wave.pusher.com/update-on-config-change", "true"),
         ("wave.pusher.com/extra-secrets", "a, here/b, there/c"),
-        ("reloader.stakater.com/rollout-strategy", "restart"),
     ]);
     assert_eq!(
         watched(&parsed)[..5],
         ["configmap/env: a, b", "configmap/files: *", "configmap/one: app.conf", "secret/a: *", "secret/b: *"]
     );
-    let warned: Vec<_> = parsed.warnings.iter().map(|warning| warning.annotation.as_str()).collect();
-    assert_eq!(warned, ["wave.pusher.com/extra-secrets", "reloader.stakater.com/rollout-strategy"]);
+    assert!(watched(&parsed).contains(&"there/secret/c: *".to_owned()), "{:?}", watched(&parsed));
+    assert!(parsed.warnings.is_empty());
 }
 
 fn near_valid_text() -> impl Strategy<Value = String> {

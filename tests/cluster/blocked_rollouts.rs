@@ -2,7 +2,9 @@
 
 use crate::harness::{App, Pod, Spec, api, ensure, json, text, until};
 
-in_shapes!(on_delete_is_patched_once_and_explained: statefulset_env, daemonset_env);
+in_shapes!(on_delete_is_patched_once_and_explained:
+    statefulset_env, daemonset_env, statefulset_env_controller, daemonset_env_controller,
+);
 fn on_delete_is_patched_once_and_explained(spec: Spec) {
     let app = spec.workload(json!({"updateStrategy": {"type": "OnDelete"}})).deploy();
     app.set("a", "2");
@@ -13,8 +15,7 @@ fn on_delete_is_patched_once_and_explained(spec: Spec) {
     app.expect_running("2");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_partition_is_patched_once_and_explained);
 fn a_partition_is_patched_once_and_explained() {
     let partition = |from| json!({"updateStrategy": {"rollingUpdate": {"partition": from}}});
     let app = Spec::shaped("statefulset_env").replicas(2).deploy();
@@ -27,8 +28,7 @@ fn a_partition_is_patched_once_and_explained() {
     app.expect_running("2");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_paused_deployment_holds_until_it_is_resumed);
 fn a_paused_deployment_holds_until_it_is_resumed() {
     let app = Spec::new().deploy();
     app.patch_spec(&json!({"paused": true}));
@@ -39,8 +39,7 @@ fn a_paused_deployment_holds_until_it_is_resumed() {
     app.expect_rollouts(1);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_statefulset_stuck_on_an_unready_pod_is_explained);
 fn a_statefulset_stuck_on_an_unready_pod_is_explained() {
     let app = Spec::shaped("statefulset_env").breakable().deploy();
     let first = app.pod();
@@ -55,7 +54,7 @@ fn a_statefulset_stuck_on_an_unready_pod_is_explained() {
     app.expect_running("mended");
 }
 
-in_shapes!(a_rollout_that_stops_making_progress_is_reported: deployment_env, daemonset_env);
+in_shapes!(a_rollout_that_stops_making_progress_is_reported: deployment_env, daemonset_env, deployment_env_controller);
 fn a_rollout_that_stops_making_progress_is_reported(spec: Spec) {
     let app = spec.breakable().sidecar_env("REROLL_PROGRESS_DEADLINE", "10s").deploy();
     if app.workload["kind"] == "Deployment" {
@@ -99,14 +98,18 @@ fn expect_no_fight(app: &App) {
     app.expect_running("3");
 }
 
-in_shapes!(kubectl_rollout_undo_is_not_fought: deployment_env, daemonset_env);
+in_shapes!(kubectl_rollout_undo_is_not_fought:
+    deployment_env, daemonset_env, deployment_env_controller, daemonset_env_controller,
+);
 fn kubectl_rollout_undo_is_not_fought(spec: Spec) {
     let app = start_a_doomed_rollout(spec);
     app.kubectl(&["rollout", "undo", &app.reference()], &[]);
     expect_no_fight(&app);
 }
 
-in_shapes!(a_tool_that_reverts_the_patch_is_not_fought: deployment_env, daemonset_env);
+in_shapes!(a_tool_that_reverts_the_patch_is_not_fought:
+    deployment_env, daemonset_env, deployment_env_controller, daemonset_env_controller,
+);
 fn a_tool_that_reverts_the_patch_is_not_fought(spec: Spec) {
     let app = start_a_doomed_rollout(spec);
     let unstamped = json!({"reroll/checksum": null, "reroll/last-change": null});
@@ -114,8 +117,7 @@ fn a_tool_that_reverts_the_patch_is_not_fought(spec: Spec) {
     expect_no_fight(&app);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_patch_that_admission_refuses_is_reported_and_retried);
 fn a_patch_that_admission_refuses_is_reported_and_retried() {
     let app = Spec::new().deploy();
     // Nothing listens there, so the webhook refuses everything.

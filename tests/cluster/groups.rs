@@ -67,8 +67,7 @@ fn fail(app: &App) -> (&'static str, &'static str) {
     (failed, held)
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(each_workload_waits_until_the_one_before_has_settled);
 fn each_workload_waits_until_the_one_before_has_settled() {
     let kinds = [("deployment_env", "one"), ("statefulset_env", "two"), ("daemonset_env", "three")];
     let app = deploy(kinds.iter().map(|(shape, name)| member(shape, name)).collect());
@@ -95,8 +94,7 @@ fn each_workload_waits_until_the_one_before_has_settled() {
     until("the Lease is gone", || ensure(is_gone(), "it is there"));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_failed_rollout_holds_the_rest_and_a_fix_resumes_them);
 fn a_failed_rollout_holds_the_rest_and_a_fix_resumes_them() {
     let app = two_deployments();
     let (_, held) = fail(&app);
@@ -106,8 +104,7 @@ fn a_failed_rollout_holds_the_rest_and_a_fix_resumes_them() {
     assert_eq!(app.rollouts(), 3);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_revert_after_a_failed_rollout_restarts_no_pod_and_frees_the_group);
 fn a_revert_after_a_failed_rollout_restarts_no_pod_and_frees_the_group() {
     let app = two_deployments();
     let uids = |pods: Vec<Pod>| pods.iter().map(|pod| pod.uid().to_owned()).collect::<Vec<_>>();
@@ -126,20 +123,17 @@ fn expect_the_group_to_go_on_after(step: impl FnOnce(&App, &str)) {
     until("the other workload rolls", || ensure(pods_of(&app, held).len() == 2, "it has no new pod"));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(deleting_the_lease_goes_on_without_the_failed_workload);
 fn deleting_the_lease_goes_on_without_the_failed_workload() {
     expect_the_group_to_go_on_after(|app, _| app.delete(LEASE));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_holder_that_is_deleted_frees_the_group);
 fn a_holder_that_is_deleted_frees_the_group() {
     expect_the_group_to_go_on_after(|app, failed| app.delete(failed));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_holder_that_is_scaled_away_frees_the_group);
 fn a_holder_that_is_scaled_away_frees_the_group() {
     expect_the_group_to_go_on_after(|app, failed| drop(app.patch(failed, &json!({"spec": {"replicas": 0}}))));
 }

@@ -64,8 +64,7 @@ fn undo_to(app: &App, rollout: &Value) {
     assert_eq!(settings(app), expected);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_deployments_history_tells_each_cause_and_foretells_what_an_undo_does);
 fn a_deployments_history_tells_each_cause_and_foretells_what_an_undo_does() {
     let app = Spec::new().annotate("reroll/suspend", "true").deploy();
     app.annotate("reroll/suspend", None);
@@ -152,7 +151,7 @@ fn the_event_and_the_history_name_who_wrote_the_changed_keys() {
     assert!(!printed.contains("hunter2"));
 }
 
-in_shapes!(controller_revisions_show_an_undo_with_its_time: statefulset_env, daemonset_env);
+in_shapes!(controller_revisions_show_an_undo_with_its_time: statefulset_env, daemonset_env, statefulset_env_controller);
 fn controller_revisions_show_an_undo_with_its_time(spec: Spec) {
     let app = spec.annotate("reroll/suspend", "true").deploy();
     app.annotate("reroll/suspend", None);
@@ -210,8 +209,7 @@ fn a_reload_and_a_namesakes_revisions_are_left_out_and_errors_name_their_cause()
     }
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_reverted_config_shows_as_a_rollout_and_a_rollback);
 fn a_reverted_config_shows_as_a_rollout_and_a_rollback() {
     let probe = json!({"exec": {"command": ["sh", "-c", "[ $a = 1 ]"]}, "periodSeconds": 2});
     let app = Spec::new().container(json!({"readinessProbe": probe})).deploy();

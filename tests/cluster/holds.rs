@@ -56,8 +56,7 @@ fn a_change_waits_for_its_window_in_the_named_zone() {
     assert!(last_rollout_time(&app) >= opening);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(the_minimum_interval_delays_the_second_rollout);
 fn the_minimum_interval_delays_the_second_rollout() {
     let app = Spec::new().annotate("reroll/min-interval", "1h").deploy();
     app.set("a", "2");
@@ -72,8 +71,7 @@ fn the_minimum_interval_delays_the_second_rollout() {
     assert!(last_rollout_time(&app) >= first + 30.seconds());
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(action_report_only_tells);
 fn action_report_only_tells() {
     let app = Spec::new().annotate("reroll/action", "report").deploy();
     app.set("a", "2");
@@ -82,8 +80,7 @@ fn action_report_only_tells() {
     assert!(!app.requests().iter().any(|it| it["verb"] == "patch" && it["objectRef"]["apiGroup"] == "apps"));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_container_that_restarted_onto_an_undone_change_is_rolled);
 fn a_container_that_restarted_onto_an_undone_change_is_rolled() {
     let app = Spec::new().annotate("reroll/suspend", "true").deploy();
     app.set("a", "2");
@@ -96,8 +93,7 @@ fn a_container_that_restarted_onto_an_undone_change_is_rolled() {
     app.expect_running("1");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(config_rewritten_at_every_start_backs_off_and_is_never_dropped);
 fn config_rewritten_at_every_start_backs_off_and_is_never_dropped() {
     let app = Spec::new().annotate("reroll/watch", "config: a, started-by").annotate("reroll/debounce", "0s").deploy();
     // The test stands in for the application: it writes once for each pod that starts.

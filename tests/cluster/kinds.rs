@@ -2,8 +2,7 @@
 
 use crate::harness::{Spec, json};
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_daemonset_with_a_very_long_name_is_rolled);
 fn a_daemonset_with_a_very_long_name_is_rolled() {
     // Kubernetes cuts a name to 223 characters when it names the workload's revisions.
     let app = Spec::shaped("daemonset_env").named(&"long".repeat(58)).deploy();
@@ -12,8 +11,7 @@ fn a_daemonset_with_a_very_long_name_is_rolled() {
     app.expect_running("2");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_partition_is_counted_from_the_first_ordinal);
 fn a_partition_is_counted_from_the_first_ordinal() {
     let partition = |from| json!({"updateStrategy": {"rollingUpdate": {"partition": from}}});
     let app = Spec::shaped("statefulset_env").replicas(2).workload(json!({"ordinals": {"start": 5}})).deploy();

@@ -3,9 +3,13 @@
 
 /// Makes a test of `fn $test(spec: Spec)` for each shape; `Spec::shaped` explains their names.
 /// With none given, it takes three that between them have each kind, each way to consume and each form of sidecar.
+/// `+` adds one to those three.
 macro_rules! in_shapes {
     ($test:ident) => {
         in_shapes!($test: deployment_env, statefulset_volume, daemonset_env_plain);
+    };
+    ($test:ident + $shape:ident) => {
+        in_shapes!($test: deployment_env, statefulset_volume, daemonset_env_plain, $shape);
     };
     ($test:ident: $($shape:ident),+ $(,)?) => {
         mod $test {
@@ -16,6 +20,26 @@ macro_rules! in_shapes {
                     super::$test(crate::harness::Spec::shaped(stringify!($shape)));
                 }
             )+
+        }
+    };
+}
+
+/// Makes two tests of `fn $test()`: one with the sidecar, and one with the controller in its place.
+macro_rules! in_both_forms {
+    ($test:ident) => {
+        mod $test {
+            #[test]
+            #[ignore = "needs a cluster: run scripts/test"]
+            fn sidecar() {
+                super::$test();
+            }
+
+            #[test]
+            #[ignore = "needs a cluster: run scripts/test"]
+            fn controller() {
+                crate::harness::Controller::use_the_shared_one();
+                super::$test();
+            }
         }
     };
 }

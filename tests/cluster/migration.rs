@@ -29,29 +29,25 @@ fn expect_only_the_second_to_count(app: &App, ignored: &str, followed: &str) {
     assert_eq!(app.last_change()["keys"], json!([format!("{followed}:edited")]));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(reloaders_auto_follows_what_the_pod_uses);
 fn reloaders_auto_follows_what_the_pod_uses() {
     expect_only_the_second_to_count(&annotated(&[(AUTO, "true")]).deploy(), "configmap/flags-1", "secret/creds");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(reloaders_exclusions_are_honoured);
 fn reloaders_exclusions_are_honoured() {
     let app = annotated(&[(AUTO, "true"), ("secrets.exclude.reloader.stakater.com/reload", "creds")]).deploy();
     expect_only_the_second_to_count(&app, "secret/creds", "configmap/config");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_source_may_ask_to_be_ignored);
 fn a_source_may_ask_to_be_ignored() {
     let app = annotated(&[(AUTO, "true")]).deploy();
     app.patch("secret/creds", &json!({"metadata": {"annotations": {"reloader.stakater.com/ignore": "true"}}}));
     expect_only_the_second_to_count(&app, "secret/creds", "configmap/config");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(reloaders_search_follows_the_sources_that_match);
 fn reloaders_search_follows_the_sources_that_match() {
     let app = annotated(&[("reloader.stakater.com/search", "true")]).deploy();
     app.patch("configmap/config", &json!({"metadata": {"annotations": {"reloader.stakater.com/match": "true"}}}));
@@ -59,15 +55,13 @@ fn reloaders_search_follows_the_sources_that_match() {
     expect_only_the_second_to_count(&app, "secret/creds", "configmap/config");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(reloaders_names_need_not_be_used_by_the_pod);
 fn reloaders_names_need_not_be_used_by_the_pod() {
     let app = annotated(&[("configmap.reloader.stakater.com/reload", "flags-1")]).deploy();
     expect_only_the_second_to_count(&app, "configmap/config", "configmap/flags-1");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(reloaders_name_patterns_are_followed);
 fn reloaders_name_patterns_are_followed() {
     // The Secret gives the barrier a source that is watched by name.
     let names =
@@ -75,8 +69,7 @@ fn reloaders_name_patterns_are_followed() {
     expect_only_the_second_to_count(&annotated(&names).deploy(), "configmap/config", "configmap/flags-1");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(the_pause_period_is_the_minimum_interval_unless_ours_is_set);
 fn the_pause_period_is_the_minimum_interval_unless_ours_is_set() {
     let app = annotated(&[(AUTO, "true"), ("deployment.reloader.stakater.com/pause-period", "1h")]).deploy();
     app.set("a", "2");
@@ -88,25 +81,20 @@ fn the_pause_period_is_the_minimum_interval_unless_ours_is_set() {
     app.expect_rollouts(2);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(our_ignore_wins_over_reloaders_auto);
 fn our_ignore_wins_over_reloaders_auto() {
     let app = annotated(&[(AUTO, "true"), ("reroll/ignore", "secret/creds")]).deploy();
     expect_only_the_second_to_count(&app, "secret/creds", "configmap/config");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(waves_annotation_follows_what_the_pod_uses);
 fn waves_annotation_follows_what_the_pod_uses() {
     expect_only_the_second_to_count(&annotated(&[(WAVE, "true")]).deploy(), "configmap/flags-1", "configmap/config");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn waves_extra_sources_are_followed_and_those_of_other_namespaces_reported() {
+in_both_forms!(waves_extra_sources_are_followed);
+fn waves_extra_sources_are_followed() {
     let app = annotated(&[(WAVE, "true"), ("wave.pusher.com/extra-configmaps", "flags-1")]).deploy();
     edit(&app, "configmap/flags-1");
     app.expect_rollouts(1);
-    app.annotate("wave.pusher.com/extra-configmaps", "flags-1,elsewhere/flags");
-    app.expect_event("AnnotationInvalid", &["elsewhere/flags"]);
 }

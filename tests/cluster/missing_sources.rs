@@ -8,7 +8,7 @@ fn delete_config(app: &App) {
     assert_eq!(app.rollouts(), 0);
 }
 
-in_shapes!(a_source_recreated_with_the_same_content_rolls_nothing);
+in_shapes!(a_source_recreated_with_the_same_content_rolls_nothing + statefulset_env_controller);
 fn a_source_recreated_with_the_same_content_rolls_nothing(spec: Spec) {
     let app = spec.deploy();
     delete_config(&app);
@@ -16,7 +16,7 @@ fn a_source_recreated_with_the_same_content_rolls_nothing(spec: Spec) {
     app.expect_rollouts(0);
 }
 
-in_shapes!(a_source_recreated_with_other_content_rolls_once);
+in_shapes!(a_source_recreated_with_other_content_rolls_once + daemonset_volume_controller);
 fn a_source_recreated_with_other_content_rolls_once(spec: Spec) {
     let app = spec.deploy();
     delete_config(&app);
@@ -25,7 +25,7 @@ fn a_source_recreated_with_other_content_rolls_once(spec: Spec) {
     app.expect_running("2");
 }
 
-in_shapes!(a_deleted_source_that_is_only_watched_holds_too: deployment);
+in_shapes!(a_deleted_source_that_is_only_watched_holds_too: deployment, deployment_controller);
 fn a_deleted_source_that_is_only_watched_holds_too(spec: Spec) {
     let app = spec.deploy();
     delete_config(&app);
@@ -38,7 +38,7 @@ fn with_key_reference(spec: Spec, optional: bool) -> Spec {
     spec.container(json!({"env": [{"name": "a", "valueFrom": {"configMapKeyRef": reference}}]}))
 }
 
-in_shapes!(a_missing_required_key_holds_until_it_is_back: deployment, statefulset_plain);
+in_shapes!(a_missing_required_key_holds_until_it_is_back: deployment, statefulset_plain, deployment_controller);
 fn a_missing_required_key_holds_until_it_is_back(spec: Spec) {
     let app = with_key_reference(spec, false).deploy();
     app.unset("a");
@@ -49,8 +49,7 @@ fn a_missing_required_key_holds_until_it_is_back(spec: Spec) {
     app.expect_running("2");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_missing_item_of_a_volume_holds_until_it_is_back);
 fn a_missing_item_of_a_volume_holds_until_it_is_back() {
     let volume = json!({"name": "config", "configMap": {"name": "config", "items": [{"key": "a", "path": "a"}]}});
     let app = Spec::shaped("daemonset").mount("/config", &volume).deploy();
@@ -60,8 +59,7 @@ fn a_missing_item_of_a_volume_holds_until_it_is_back() {
     app.expect_rollouts(0);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_missing_optional_key_is_a_change);
 fn a_missing_optional_key_is_a_change() {
     let app = with_key_reference(Spec::shaped("deployment"), true).deploy();
     app.unset("a");
@@ -69,8 +67,7 @@ fn a_missing_optional_key_is_a_change() {
     app.expect_running("");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_missing_optional_source_is_a_change_and_so_is_its_return);
 fn a_missing_optional_source_is_a_change_and_so_is_its_return() {
     let optional = json!({"envFrom": [{"configMapRef": {"name": "config", "optional": true}}]});
     let app = Spec::shaped("deployment").container(optional).deploy();
@@ -81,8 +78,7 @@ fn a_missing_optional_source_is_a_change_and_so_is_its_return() {
     app.expect_running("1");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_recreated_immutable_source_is_explained_and_does_not_loop);
 fn a_recreated_immutable_source_is_explained_and_does_not_loop() {
     let immutable = |value| {
         let mut source = config_map("config", &json!({"a": value}));

@@ -10,7 +10,9 @@ fn a_reload_works_under_any_owner(spec: Spec) {
     assert_eq!(app.expect_one_event("Reloaded", &["config"])["involvedObject"]["kind"], "Pod");
 }
 
-in_shapes!(a_rollout_that_cannot_be_had_gives_one_event: pod_env, replicaset_env);
+in_shapes!(a_rollout_that_cannot_be_had_gives_one_event:
+    pod_env, replicaset_env, pod_env_controller, replicaset_env_controller,
+);
 fn a_rollout_that_cannot_be_had_gives_one_event(spec: Spec) {
     let app = spec.deploy();
     app.set("a", "2");

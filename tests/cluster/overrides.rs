@@ -29,8 +29,7 @@ fn remove_the_override(app: &App) {
     app.patch("configmap/later", &json!({"data": {"a": null}}));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(an_overridden_variable_rolls_nothing_until_the_override_goes);
 fn an_overridden_variable_rolls_nothing_until_the_override_goes() {
     let app = with_overridden_variables();
     for hidden in ["a", "by_env", "x_by_prefix"] {
@@ -44,8 +43,7 @@ fn an_overridden_variable_rolls_nothing_until_the_override_goes() {
     app.expect_running("2");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_variable_that_only_looks_overridden_is_rolled_out);
 fn a_variable_that_only_looks_overridden_is_rolled_out() {
     let app = with_overridden_variables();
     app.set("visible", "2");
@@ -54,8 +52,7 @@ fn a_variable_that_only_looks_overridden_is_rolled_out() {
     app.expect_rollouts(2);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(an_overridden_file_rolls_nothing_until_the_override_goes);
 fn an_overridden_file_rolls_nothing_until_the_override_goes() {
     let sources = json!([{"configMap": {"name": "config"}}, {"configMap": {"name": "later"}}]);
     let app = Spec::shaped("deployment")

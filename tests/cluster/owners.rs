@@ -9,9 +9,11 @@ fn orphan(app: &App) {
 /// Creates the workload again as `name`, with the permissions that `inject` gives it under that name.
 fn adopt(app: &mut App, name: &str) {
     app.workload["metadata"]["name"] = name.into();
-    let mut rbac = programs::inject(std::slice::from_ref(&app.workload), &[]);
-    rbac.retain(|object| object["kind"] != app.workload["kind"]);
-    app.apply_all(&rbac);
+    if !app.rbac.is_empty() {
+        let mut rbac = programs::inject(std::slice::from_ref(&app.workload), &[]);
+        rbac.retain(|object| object["kind"] != app.workload["kind"]);
+        app.apply_all(&rbac);
+    }
     app.apply(&app.workload);
 }
 
@@ -37,14 +39,12 @@ fn with_a_pod_born_an_orphan() -> App {
     app
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_pod_that_starts_as_an_orphan_follows_the_deployment_that_adopts_it);
 fn a_pod_that_starts_as_an_orphan_follows_the_deployment_that_adopts_it() {
     follows_the_new_owner(&mut with_a_pod_born_an_orphan(), "app");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_pod_that_starts_as_an_orphan_follows_a_deployment_of_another_name);
 fn a_pod_that_starts_as_an_orphan_follows_a_deployment_of_another_name() {
     follows_the_new_owner(&mut with_a_pod_born_an_orphan(), "renamed");
 }
@@ -57,7 +57,7 @@ fn a_sidecar_that_restarts_in_an_orphan_follows_the_new_owner(spec: Spec) {
     follows_the_new_owner(&mut app, "app");
 }
 
-in_shapes!(a_running_sidecar_follows_each_new_owner: deployment_env, statefulset_env);
+in_shapes!(a_running_sidecar_follows_each_new_owner: deployment_env, statefulset_env, deployment_env_controller);
 fn a_running_sidecar_follows_each_new_owner(spec: Spec) {
     let mut app = spec.deploy();
     // A StatefulSet adopts only pods that bear its name.
@@ -76,7 +76,9 @@ fn a_running_sidecar_follows_each_new_owner(spec: Spec) {
     app.expect_running("2");
 }
 
-in_shapes!(a_stale_pod_that_is_relabelled_out_of_its_workload_does_nothing: deployment_env, daemonset_env);
+in_shapes!(a_stale_pod_that_is_relabelled_out_of_its_workload_does_nothing:
+    deployment_env, daemonset_env, deployment_env_controller,
+);
 fn a_stale_pod_that_is_relabelled_out_of_its_workload_does_nothing(spec: Spec) {
     let app = spec.annotate("reroll/suspend", "true").deploy();
     let pod = app.pod();

@@ -2,15 +2,14 @@
 
 use crate::harness::{Folder, Spec, ensure, json, until};
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_native_install_in_one_apply_rolls_nothing);
 fn a_native_install_in_one_apply_rolls_nothing() {
     let app = Spec::shaped("deployment_env_native").prepare();
     app.kubectl(&["apply", "-f", "-"], &[vec![app.workload.clone()], app.rbac.clone(), app.sources.clone()].concat());
     app.expect_rollouts(0);
 }
 
-in_shapes!(a_deleted_pod_rolls_nothing);
+in_shapes!(a_deleted_pod_rolls_nothing + daemonset_env_controller);
 fn a_deleted_pod_rolls_nothing(spec: Spec) {
     let app = spec.deploy();
     let first = app.pod();
@@ -19,7 +18,9 @@ fn a_deleted_pod_rolls_nothing(spec: Spec) {
     assert_ne!(app.pod().uid(), first.uid());
 }
 
-in_shapes!(scaling_rolls_nothing_even_after_an_edit_at_zero: deployment_env, deployment_volume_plain, statefulset_volume);
+in_shapes!(scaling_rolls_nothing_even_after_an_edit_at_zero:
+    deployment_env, deployment_volume_plain, statefulset_volume, deployment_env_controller,
+);
 fn scaling_rolls_nothing_even_after_an_edit_at_zero(spec: Spec) {
     let app = spec.deploy();
     app.scale(2);
@@ -34,7 +35,7 @@ fn scaling_rolls_nothing_even_after_an_edit_at_zero(spec: Spec) {
     app.expect_running("2");
 }
 
-in_shapes!(an_edit_and_a_deletion_of_the_only_pod_roll_nothing);
+in_shapes!(an_edit_and_a_deletion_of_the_only_pod_roll_nothing + deployment_env_controller);
 fn an_edit_and_a_deletion_of_the_only_pod_roll_nothing(spec: Spec) {
     let app = spec.annotate("reroll/debounce", "5s").deploy();
     app.set("a", "2");
@@ -45,7 +46,8 @@ fn an_edit_and_a_deletion_of_the_only_pod_roll_nothing(spec: Spec) {
 }
 
 in_shapes!(edits_while_the_only_pod_restarts_end_with_the_last:
-    deployment_env, deployment_volume_plain, statefulset_volume, daemonset_env_plain);
+    deployment_env, deployment_volume_plain, statefulset_volume, daemonset_env_plain, deployment_env_controller,
+);
 fn edits_while_the_only_pod_restarts_end_with_the_last(spec: Spec) {
     let app = spec.deploy();
     let first = app.pod();
@@ -72,7 +74,7 @@ fn with_slow_init(spec: Spec, gate: &Folder, reads_config: bool) -> Spec {
     }]}))
 }
 
-in_shapes!(an_edit_during_a_slow_init_container_reaches_the_application);
+in_shapes!(an_edit_during_a_slow_init_container_reaches_the_application + deployment_volume_controller);
 fn an_edit_during_a_slow_init_container_reaches_the_application(spec: Spec) {
     let gate = Folder::new();
     let app = with_slow_init(spec, &gate, false).prepare();
@@ -84,7 +86,7 @@ fn an_edit_during_a_slow_init_container_reaches_the_application(spec: Spec) {
     app.settle();
 }
 
-in_shapes!(an_init_container_that_read_the_old_value_is_run_again: deployment_env_native);
+in_shapes!(an_init_container_that_read_the_old_value_is_run_again: deployment_env_native, deployment_env_controller);
 fn an_init_container_that_read_the_old_value_is_run_again(spec: Spec) {
     let gate = Folder::new();
     let app = with_slow_init(spec, &gate, true).prepare();
@@ -96,7 +98,9 @@ fn an_init_container_that_read_the_old_value_is_run_again(spec: Spec) {
     assert_eq!(app.pod().logs("slow").unwrap(), "init=2\n");
 }
 
-in_shapes!(a_required_source_created_after_the_pod_rolls_nothing: deployment_env_native, statefulset_volume_native);
+in_shapes!(a_required_source_created_after_the_pod_rolls_nothing:
+    deployment_env_native, statefulset_volume_native, deployment_env_controller,
+);
 fn a_required_source_created_after_the_pod_rolls_nothing(spec: Spec) {
     let app = spec.prepare();
     app.apply_all(&app.rbac);

@@ -16,7 +16,9 @@ fn break_the_config(app: &App) {
     });
 }
 
-in_shapes!(a_revert_keeps_the_healthy_pods_and_removes_the_failed_ones: deployment_env, daemonset_env);
+in_shapes!(a_revert_keeps_the_healthy_pods_and_removes_the_failed_ones:
+    deployment_env, daemonset_env, deployment_env_controller, daemonset_env_controller,
+);
 fn a_revert_keeps_the_healthy_pods_and_removes_the_failed_ones(spec: Spec) {
     let app = spec.breakable().replicas(2).deploy();
     if app.workload["kind"] == "DaemonSet" {
@@ -38,8 +40,7 @@ fn a_revert_keeps_the_healthy_pods_and_removes_the_failed_ones(spec: Spec) {
     assert!(items(&replica_sets["items"]).iter().filter(|it| it["spec"]["replicas"] != 0).count() <= 1);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_revert_does_not_take_back_someone_elses_change_of_the_template);
 fn a_revert_does_not_take_back_someone_elses_change_of_the_template() {
     let app = Spec::new().breakable().deploy();
     break_the_config(&app);
@@ -50,8 +51,7 @@ fn a_revert_does_not_take_back_someone_elses_change_of_the_template() {
     assert!(app.events("RolloutReverted").is_empty());
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(an_undo_that_brings_back_or_erases_settings_is_reported);
 fn an_undo_that_brings_back_or_erases_settings_is_reported() {
     let app = Spec::new().annotate("reroll/suspend", "true").deploy();
     app.annotate("reroll/suspend", None);

@@ -6,6 +6,8 @@ in_shapes!(only_a_relevant_edit_rolls_the_pods:
     deployment_env_native, deployment_env_plain, deployment_volume_native, deployment_volume_plain,
     statefulset_env_native, statefulset_env_plain, statefulset_volume_native, statefulset_volume_plain,
     daemonset_env_native, daemonset_env_plain, daemonset_volume_native, daemonset_volume_plain,
+    deployment_env_controller, deployment_volume_controller, statefulset_env_controller,
+    statefulset_volume_controller, daemonset_env_controller, daemonset_volume_controller,
 );
 fn only_a_relevant_edit_rolls_the_pods(spec: Spec) {
     let app = spec.deploy();
@@ -24,7 +26,7 @@ fn only_a_relevant_edit_rolls_the_pods(spec: Spec) {
     assert_eq!(app.last_change()["keys"], json!(["configmap/config:a"]));
 }
 
-in_shapes!(adding_an_empty_key_and_removing_it_each_roll_once);
+in_shapes!(adding_an_empty_key_and_removing_it_each_roll_once + deployment_volume_controller);
 fn adding_an_empty_key_and_removing_it_each_roll_once(spec: Spec) {
     let app = spec.annotate("reroll/watch", "config: check.*").deploy();
     app.set("check.lua", "");
@@ -35,7 +37,7 @@ fn adding_an_empty_key_and_removing_it_each_roll_once(spec: Spec) {
     assert_eq!(app.last_change()["keys"], json!(["configmap/config:check.lua"]));
 }
 
-in_shapes!(binary_data_counts_like_data: deployment_volume);
+in_shapes!(binary_data_counts_like_data: deployment_volume, deployment_volume_controller);
 fn binary_data_counts_like_data(spec: Spec) {
     let app = spec.annotate("reroll/watch", "config: blob").deploy();
     for (done, blob) in [json!("AP8="), json!("AP4="), json!(null)].iter().enumerate() {
@@ -45,8 +47,7 @@ fn binary_data_counts_like_data(spec: Spec) {
     app.expect_event("RolloutTriggered", &["blob"]);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(kubectl_apply_and_kubectl_edit_each_roll_once);
 fn kubectl_apply_and_kubectl_edit_each_roll_once() {
     let app = Spec::new().deploy();
     app.kubectl(&["apply", "-f", "-"], &[config_map("config", &json!({"a": "applied", "b": "1"}))]);
@@ -57,8 +58,7 @@ fn kubectl_apply_and_kubectl_edit_each_roll_once() {
     app.expect_running("edited");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(auto_follows_only_the_secret_key_that_the_pod_uses);
 fn auto_follows_only_the_secret_key_that_the_pod_uses() {
     let app = Spec::shaped("deployment")
         .without_annotation("reroll/watch")
@@ -74,8 +74,7 @@ fn auto_follows_only_the_secret_key_that_the_pod_uses() {
     app.expect_one_event("RolloutTriggered", &["secret/creds", "password"]);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(auto_minds_the_items_of_a_projection);
 fn auto_minds_the_items_of_a_projection() {
     let projection = json!({"sources": [{"configMap": {"name": "config", "items": [{"key": "b", "path": "a"}]}}]});
     let app = Spec::shaped("deployment")
@@ -90,7 +89,7 @@ fn auto_minds_the_items_of_a_projection() {
     app.expect_running("2");
 }
 
-in_shapes!(ten_quick_edits_roll_three_replicas_once);
+in_shapes!(ten_quick_edits_roll_three_replicas_once + statefulset_env_controller);
 fn ten_quick_edits_roll_three_replicas_once(spec: Spec) {
     let app = spec.replicas(3).annotate("reroll/debounce", "5s").deploy();
     for value in 2..=11 {
@@ -102,7 +101,7 @@ fn ten_quick_edits_roll_three_replicas_once(spec: Spec) {
     app.expect_one_event("Watching", &[]);
 }
 
-in_shapes!(an_edit_undone_within_the_debounce_rolls_nothing);
+in_shapes!(an_edit_undone_within_the_debounce_rolls_nothing + daemonset_volume_controller);
 fn an_edit_undone_within_the_debounce_rolls_nothing(spec: Spec) {
     let app = spec.annotate("reroll/debounce", "1m").deploy();
     app.set("a", "2");
@@ -111,7 +110,7 @@ fn an_edit_undone_within_the_debounce_rolls_nothing(spec: Spec) {
     app.expect_rollouts(0);
 }
 
-in_shapes!(config_and_template_in_one_apply_need_no_rollout_of_ours);
+in_shapes!(config_and_template_in_one_apply_need_no_rollout_of_ours + statefulset_volume_controller);
 fn config_and_template_in_one_apply_need_no_rollout_of_ours(spec: Spec) {
     let app = spec.replicas(2).annotate("reroll/debounce", "5s").deploy();
     let mut workload = app.workload.clone();
@@ -123,7 +122,7 @@ fn config_and_template_in_one_apply_need_no_rollout_of_ours(spec: Spec) {
     app.expect_running("2");
 }
 
-in_shapes!(returning_to_the_templates_checksum_rolls_pods_that_started_with_another);
+in_shapes!(returning_to_the_templates_checksum_rolls_pods_that_started_with_another + daemonset_env_controller);
 fn returning_to_the_templates_checksum_rolls_pods_that_started_with_another(spec: Spec) {
     let app = spec.deploy();
     app.set("a", "2");
@@ -143,7 +142,7 @@ fn returning_to_the_templates_checksum_rolls_pods_that_started_with_another(spec
     app.expect_running("2");
 }
 
-in_shapes!(removing_our_annotations_from_the_template_is_not_answered);
+in_shapes!(removing_our_annotations_from_the_template_is_not_answered + deployment_env_controller);
 fn removing_our_annotations_from_the_template_is_not_answered(spec: Spec) {
     let app = spec.deploy();
     app.set("a", "2");
@@ -153,15 +152,14 @@ fn removing_our_annotations_from_the_template_is_not_answered(spec: Spec) {
     app.expect_running("2");
 }
 
-in_shapes!(text_that_moves_between_keys_is_a_change);
+in_shapes!(text_that_moves_between_keys_is_a_change + deployment_volume_controller);
 fn text_that_moves_between_keys_is_a_change(spec: Spec) {
     let app = spec.source(config_map("config", &json!({"a": "1;b=2"}))).deploy();
     app.patch("configmap/config", &json!({"data": {"a": "1", "b": "2"}}));
     app.expect_rollouts(1);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_rollout_changes_two_annotations_and_nothing_else);
 fn a_rollout_changes_two_annotations_and_nothing_else() {
     let app = Spec::new().deploy();
     let before = app.live();
@@ -178,8 +176,7 @@ fn a_rollout_changes_two_annotations_and_nothing_else() {
     text(&app.last_change()["time"]).parse::<jiff::Timestamp>().unwrap();
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(kubectl_diff_is_empty_after_a_rollout);
 fn kubectl_diff_is_empty_after_a_rollout() {
     for side in ["--server-side=false", "--server-side=true"] {
         let app = Spec::shaped("deployment_volume").prepare();

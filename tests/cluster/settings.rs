@@ -2,7 +2,7 @@
 
 use crate::harness::{Spec, config_map, json};
 
-in_shapes!(widening_the_watch_rolls_only_for_a_key_that_has_changed);
+in_shapes!(widening_the_watch_rolls_only_for_a_key_that_has_changed + statefulset_volume_controller);
 fn widening_the_watch_rolls_only_for_a_key_that_has_changed(spec: Spec) {
     let app = spec.annotate("reroll/watch", "config: a").deploy();
     app.set("other", "2");
@@ -13,8 +13,7 @@ fn widening_the_watch_rolls_only_for_a_key_that_has_changed(spec: Spec) {
     app.expect_one_event("RolloutTriggered", &["other"]);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(ignore_and_debounce_are_read_live);
 fn ignore_and_debounce_are_read_live() {
     let app = Spec::new().annotate("reroll/debounce", "1h").deploy();
     app.set("b", "2");
@@ -28,8 +27,7 @@ fn ignore_and_debounce_are_read_live() {
     app.expect_rollouts(1);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(the_workloads_annotations_win_over_the_templates);
 fn the_workloads_annotations_win_over_the_templates() {
     let annotations = json!({"reroll/watch": "config: other", "reroll/ignore": "config: b"});
     let app = Spec::new().workload(json!({"template": {"metadata": {"annotations": annotations}}})).deploy();
@@ -40,8 +38,7 @@ fn the_workloads_annotations_win_over_the_templates() {
     app.expect_rollouts(1);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_key_compared_as_yaml_ignores_comments_and_layout);
 fn a_key_compared_as_yaml_ignores_comments_and_layout() {
     let source = config_map("config", &json!({"a": "list: [1, 2]"}));
     let app = Spec::shaped("deployment_volume").source(source).annotate("reroll/yaml", "config: a").deploy();
@@ -51,8 +48,7 @@ fn a_key_compared_as_yaml_ignores_comments_and_layout() {
     app.expect_rollouts(1);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(an_unknown_name_is_reported_with_its_likely_spelling);
 fn an_unknown_name_is_reported_with_its_likely_spelling() {
     let app = Spec::new().deploy();
     app.annotate("reroll/debonce", "1h");
@@ -62,8 +58,7 @@ fn an_unknown_name_is_reported_with_its_likely_spelling() {
     app.expect_running("2");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_mistyped_setting_leaves_the_last_good_one_in_force);
 fn a_mistyped_setting_leaves_the_last_good_one_in_force() {
     let app = Spec::new().annotate("reroll/action", "report").deploy();
     app.annotate("reroll/action", "rolout");

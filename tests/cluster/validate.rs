@@ -2,8 +2,7 @@
 
 use crate::harness::{Folder, Spec, config_map, ensure, json, secret, text, until};
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_key_that_no_longer_parses_holds_every_change_until_it_is_fixed);
 fn a_key_that_no_longer_parses_holds_every_change_until_it_is_fixed() {
     let app = Spec::new()
         .source(config_map("config", &json!({"a": "1", "app.yaml": "x: 1\n"})))
@@ -21,8 +20,7 @@ fn a_key_that_no_longer_parses_holds_every_change_until_it_is_fixed() {
     app.expect_running("2");
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_new_pod_that_fails_on_the_broken_key_does_not_roll_the_healthy_ones);
 fn a_new_pod_that_fails_on_the_broken_key_does_not_roll_the_healthy_ones() {
     let app = Spec::new()
         .breakable()
@@ -42,8 +40,7 @@ fn a_new_pod_that_fails_on_the_broken_key_does_not_roll_the_healthy_ones() {
     assert_eq!(app.rollouts(), 0);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(a_secret_is_checked_and_never_quoted);
 fn a_secret_is_checked_and_never_quoted() {
     let with = |value: &str| secret("creds", &json!({"db.json": value, "db.yaml": value}));
     let app = Spec::new()
@@ -56,7 +53,7 @@ fn a_secret_is_checked_and_never_quoted() {
         let event = app.expect_event("ConfigInvalid", &[&format!("{key}, line 2")]);
         assert!(!text(&event["message"]).contains("canary"), "{event}");
     }
-    assert!(!app.pod().logs("reroll").unwrap().contains("canary"));
+    assert!(!app.pod().reroll_log().unwrap().contains("canary"));
 }
 
 #[test]

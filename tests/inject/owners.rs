@@ -74,7 +74,7 @@ fn reloaders_and_waves_annotations_are_enough_unless_they_watch_nothing() {
 #[test]
 fn what_reroll_lacks_is_reported() {
     let wave = [("wave.pusher.com/update-on-config-change", "true"), ("wave.pusher.com/extra-secrets", "other/s")];
-    assert_says(&inject(&deployment(&wave), &[]).warnings, "\"other/s\" is not watched");
+    assert_says(&inject(&deployment(&wave), &[]).warnings, "its sources there are not watched");
     let source = json!({"kind": "ConfigMap", "metadata": {"name": "c", "annotations": {"reroll/auto": "true"}}});
     assert_says(&inject(&source, &[]).warnings, "configmap/c: reroll/auto: it has no effect");
 }

@@ -38,7 +38,7 @@ fn a_probe_that_could_not_stop_a_bad_reload_gets_a_warning() {
 #[test]
 fn a_setting_for_turns_that_can_have_no_effect_gets_a_warning() {
     let warnings = |name, value| inject(&deployment(&[("reroll/auto", "true"), (name, value)]), &[]).warnings;
-    assert_says(&warnings("reroll/max-parallel", "1"), "no action is signal or http");
+    assert_says(&warnings("reroll/max-parallel", "1"), "no action is signal, http or evict");
     assert_says(&warnings("reroll/settle", "1s"), "no effect without");
 
     let mut job = deployment(&[]);

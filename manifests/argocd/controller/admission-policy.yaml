@@ -24,6 +24,15 @@ spec:
       - daemonsets
       scope: '*'
     - apiGroups:
+      - argoproj.io
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - rollouts
+      scope: '*'
+    - apiGroups:
       - ''
       apiVersions:
       - v1
@@ -41,7 +50,7 @@ spec:
   - name: holds-no-wider-patch
     expression: |-
       request.userInfo.username.startsWith('system:serviceaccount:') &&
-      !authorizer.group(request.kind.kind == 'Pod' ? '' : 'apps')
+      !authorizer.group(request.kind.kind == 'Pod' ? '' : request.resource.group)
         .resource(request.kind.kind == 'Pod' ? '*' : request.resource.resource)
         .namespace(request.namespace).check('patch').allowed()
   variables:
@@ -92,8 +101,8 @@ spec:
     message: this account may set only reroll's annotations, and may not change other annotations
     reason: Forbidden
   - expression: |-
-      variables.oldSpec.all(k, k in ['template'] || k in variables.newSpec) &&
-      variables.newSpec.all(k, k in ['template'] ||
+      variables.oldSpec.all(k, k in ['template', 'restartAt'] || k in variables.newSpec) &&
+      variables.newSpec.all(k, k in ['template', 'restartAt'] ||
         k in variables.oldSpec && variables.newSpec[k] == variables.oldSpec[k])
     message: this account may set only reroll's annotations, and may not change the spec
     reason: Forbidden

@@ -7,9 +7,11 @@ use super::{
     grants::{Granted, Grants},
     watched_keys,
 };
-use crate::commands::workload::settings_at;
 use crate::{
-    commands::{inject::sidecar_can_read, workload::WorkloadManifest},
+    commands::{
+        inject::sidecar_can_read,
+        workload::{WorkloadManifest, settings_at},
+    },
     model::{finding::Severity, source::Source, wording},
     policy::{
         Policy,

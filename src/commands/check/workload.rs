@@ -7,17 +7,15 @@ use super::{
 };
 use crate::{
     argocd::profile::PROFILES,
-    commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at},
+    commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, lender_of, settings_at},
     manifest::Object,
     model::finding::Severity,
     policy::{
         self, Parsed,
+        action::Action,
         annotations::{self, CONTAINERS, PROFILE, Problem},
+        form::Form,
     },
-};
-use crate::{
-    commands::workload::lender_of,
-    policy::{action::Action, form::Form},
 };
 
 const NEVER_READ: &str = "reroll never reads the annotation";

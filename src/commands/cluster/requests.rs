@@ -12,10 +12,12 @@ use super::{
     answer::Answer,
     names::{Name, WorkloadArgument},
 };
-use crate::model::objects::workload::WorkloadKind;
 use crate::{
     k8s::client::{self as api, Api},
-    model::{objects::or_default, wording::shortened},
+    model::{
+        objects::{or_default, workload::WorkloadKind},
+        wording::shortened,
+    },
 };
 
 /// Keeps a page of large workloads under the limit on a reply.

@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{admission::LIMITED_VERB, lifecycle, metadata, target::Target};
-use crate::model::objects::workload::WorkloadKind;
-use crate::policy::rights::{Right, Verb};
+use crate::{
+    model::objects::workload::WorkloadKind,
+    policy::rights::{Right, Verb},
+};
 
 const GROUP: &str = "rbac.authorization.k8s.io";
 

@@ -5,13 +5,13 @@ use std::fmt::Display;
 use serde_json::Value;
 
 use super::messages::{Warnings, about};
-use crate::policy::action::Action;
 use crate::{
     argocd::profile::PROFILES,
     commands::workload::WorkloadManifest,
     manifest::Error,
     policy::{
         self, Policy,
+        action::Action,
         annotations::{self, Problem},
     },
 };

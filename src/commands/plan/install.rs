@@ -11,7 +11,7 @@ use crate::{
     commands::{
         references::references_of,
         source_values::{self, source_of},
-        workload::WorkloadManifest,
+        workload::{WorkloadManifest, lender_of},
     },
     manifest::{self, Document, Error, Object},
     model::{
@@ -21,14 +21,13 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::{Source, SourceKind},
     },
-    policy::{Policy, keys::Keys, peers::Marks, validate::SyntaxCheck},
-};
-use crate::{
-    commands::workload::lender_of,
     policy::{
-        annotations,
+        Policy, annotations,
         audience::{ALLOW_NAMESPACES, Audience},
         form::Form,
+        keys::Keys,
+        peers::Marks,
+        validate::SyntaxCheck,
     },
 };
 

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     argocd::refresh::scope::Scope,
+    commands::workload::WorkloadManifest,
     decide::{
         assessment::{Assessment, OwedRefresh},
         gate::GateFinding,
@@ -19,13 +20,8 @@ use crate::{
         work::RolloutCause,
     },
     manifest::Error,
-    model::clock::Time,
-    policy::{Policy, annotations::CONTAINERS},
-};
-use crate::{
-    commands::workload::WorkloadManifest,
-    model::objects::workload::WorkloadKind,
-    policy::{action::Action, form::Form},
+    model::{clock::Time, objects::workload::WorkloadKind},
+    policy::{Policy, action::Action, annotations::CONTAINERS, form::Form},
 };
 
 /// Fills in the outcome, the keys and the notes of `entry`.

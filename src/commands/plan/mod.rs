@@ -23,10 +23,10 @@ pub use self::{
     markdown::to_markdown,
     outcome::{Effect, Plan},
 };
-use crate::policy::form::Form;
 use crate::{
     manifest::{Document, Error},
     model::clock::Time,
+    policy::form::Form,
 };
 
 /// `form` serves the workloads that have no sidecar. `now` is when the new manifests are applied, which matters for `reroll/window`.

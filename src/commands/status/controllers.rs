@@ -1,45 +1,21 @@
-//! Finds the controllers in a cluster, and what each serves.
+//! Finds the controllers in a cluster, and asks each for its scope.
 
 use kube::core::params::ListParams;
 
 use super::{
     gap::{Gap, Reading},
+    leader::{Controller, Controllers},
     pods::LivePod,
 };
 use crate::{
     commands::cluster::{Name, collection, list},
-    controller::site::Served,
     k8s::client::Api,
-    policy::form::Form,
 };
 
 /// As the chart labels its pods.
 const LABELS: &str = "app.kubernetes.io/name=reroll,app.kubernetes.io/component=controller";
 /// Where the plain manifests install it.
 const USUAL_NAMESPACE: &str = "reroll";
-
-/// The leader of one controller.
-#[derive(Clone)]
-pub struct Controller {
-    /// `NAMESPACE/NAME` of its pod.
-    pub pod: String,
-    /// The path of its pages, through the API server.
-    pub pages: String,
-    served: Served,
-}
-
-#[derive(Default)]
-pub struct Controllers {
-    leaders: Vec<Controller>,
-    /// Set if there is a controller whose leader could not be asked.
-    gap: Option<Gap>,
-}
-
-impl Controller {
-    pub fn form(&self) -> Form {
-        Form::Controller { watches_all: self.served.watches_all, reads_secrets: self.served.reads_secrets }
-    }
-}
 
 impl Controllers {
     /// Looks in the `chosen` namespace, or else wherever the caller may list pods. `own` is the one being reported on.
@@ -65,12 +41,6 @@ impl Controllers {
         }
         found.gap.take_if(|gap| !gap.is_lasting && !found.leaders.is_empty());
         found
-    }
-
-    /// `None` if no controller serves the namespace.
-    pub fn serving(&self, namespace: &str) -> Option<Reading<Controller>> {
-        let serves = |leader: &&Controller| leader.served.namespaces.as_ref().is_none_or(|all| all.contains(namespace));
-        self.leaders.iter().find(serves).cloned().map(Ok).or(self.gap.clone().map(Err))
     }
 }
 

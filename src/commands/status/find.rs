@@ -7,17 +7,16 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{
-    controllers::Controllers,
     gap::{Gap, Reading},
+    leader::Controllers,
     owners::{OwnedPods, find_owners},
     pods::LivePod,
     scope::Scope,
     workload::LiveWorkload,
 };
-use crate::commands::cluster::{get_lender, workloads};
 use crate::{
     commands::{
-        cluster::{Name, WorkloadArgument, collection, list},
+        cluster::{Name, WorkloadArgument, collection, get_lender, list, workloads},
         references::references_of,
     },
     k8s::client::Api,

@@ -14,6 +14,7 @@ mod gap;
 mod gather;
 mod halt;
 mod holds;
+mod leader;
 mod metrics;
 mod owners;
 mod permissions;

@@ -8,17 +8,20 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    controllers::Controllers,
     gap::{Gap, Reading},
+    leader::Controllers,
     pods::LivePod,
     workload::LiveWorkload,
 };
 use crate::{
     commands::cluster::{Name, collection, list},
     k8s::client::Api,
-    model::objects::{Meta, Owner, workload::WorkloadName},
+    model::objects::{
+        Meta, Owner,
+        workload::{WorkloadKind, WorkloadName},
+    },
+    policy::annotations,
 };
-use crate::{model::objects::workload::WorkloadKind, policy::annotations};
 
 /// The pods with the sidecar that one such owner has.
 pub struct OwnedPods {

@@ -11,9 +11,12 @@ use super::{
 };
 use crate::{
     commands::inject::sidecar_can_read,
-    policy::rights::{self, Right, Verb},
+    model::objects::workload::WorkloadKind,
+    policy::{
+        is_setting,
+        rights::{self, Right, Verb},
+    },
 };
-use crate::{model::objects::workload::WorkloadKind, policy::is_setting};
 
 /// One verb on one object, or on all objects of a resource. It has the shape of a review's `resourceAttributes`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

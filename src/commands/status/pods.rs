@@ -6,11 +6,15 @@ use super::{
     gap::{Gap, Reading},
     workload::LiveWorkload,
 };
-use crate::model::objects::origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL};
 use crate::{
     model::{
         clock::Time,
-        objects::{Meta, or_default, pod::SIDECAR, workload::WorkloadKind},
+        objects::{
+            Meta, or_default,
+            origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
+            pod::SIDECAR,
+            workload::WorkloadKind,
+        },
     },
     sidecar::METRICS_PORT,
 };

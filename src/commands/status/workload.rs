@@ -5,11 +5,13 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::controllers::{Controller, Controllers};
-use super::gap::{Gap, Reading};
+use super::{
+    gap::{Gap, Reading},
+    leader::{Controller, Controllers},
+};
 use crate::{
     argocd::profile::PROFILES,
-    commands::cluster::Name,
+    commands::cluster::{Name, borrow_template},
     model::{
         last_change::LastChange,
         objects::{
@@ -18,9 +20,8 @@ use crate::{
         },
         source::Source,
     },
-    policy::{self, references::References, watched::Watched},
+    policy::{self, form::Form, references::References, watched::Watched},
 };
-use crate::{commands::cluster::borrow_template, policy::form::Form};
 
 pub struct LiveWorkload {
     /// `None` for an owner that reroll cannot roll. The other fields are then made from one of its pods.

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    inventory::Inventory,
     kept::Kept,
     library::{Library, Lookup},
     panel::Panel,
-    records::{Annotated, PodRecord, Subject},
-    terms::{CaseId, FleetSettings, Ruling, Verdict},
+    records::{Annotated, Subject},
+    scene::Scene,
+    terms::{CaseId, Ruling, Verdict},
     witness::Witness,
 };
 use crate::{
@@ -19,87 +19,13 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
-        last_change::LastChange,
         notice::{Notice, Reason},
-        objects::{
-            Owner,
-            workload::{Workload, WorkloadName},
-        },
         source::Source,
     },
 };
 
 /// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
 const MOST_BRIEFINGS: usize = 5;
-
-/// What the cluster holds of one workload now.
-pub struct Scene<'a> {
-    pub id: &'a CaseId,
-    pub settings: &'a FleetSettings,
-    pub inventory: &'a Inventory,
-    /// `None` under an owner that reroll cannot roll.
-    pub subject: Option<Subject>,
-    pub workload: Option<Workload>,
-    pub owner: Owner,
-    pub pods: Vec<&'a PodRecord>,
-    pub annotated: Annotated,
-    /// Under the cap on rollouts.
-    pub has_room: bool,
-}
-
-impl<'a> Scene<'a> {
-    /// `None` if the controller does not serve that owner.
-    pub fn of(id: &'a CaseId, inventory: &'a Inventory, settings: &'a FleetSettings, has_room: bool) -> Option<Self> {
-        let Some(subject) = inventory.subject(&id.uid) else {
-            return Self::of_other_owner(id, inventory, settings, has_room);
-        };
-        let annotated = subject.parts().map(|part| part.annotated).max()?;
-        let is_asked_for = annotated != Annotated::No || settings.form.watches_all();
-        if !is_asked_for || subject.parts().any(|part| part.has_sidecar) {
-            return None;
-        }
-        let (workload, pods) = (subject.workload(), inventory.pods_of(&id.uid));
-        let owner = Owner::workload(subject.own.kind, &workload.metadata);
-        Some(Self {
-            id,
-            settings,
-            inventory,
-            subject: Some(subject),
-            workload: Some(workload),
-            owner,
-            pods,
-            annotated,
-            has_room,
-        })
-    }
-
-    /// Such pods go by their own annotations. Those of a peer ask for a rollout, which cannot be had here.
-    fn of_other_owner(
-        id: &'a CaseId,
-        inventory: &'a Inventory,
-        settings: &'a FleetSettings,
-        has_room: bool,
-    ) -> Option<Self> {
-        let mut pods = inventory.pods_of(&id.uid);
-        pods.retain(|pod| pod.shape.annotated == Annotated::ForReroll);
-        let owner = inventory.top(pods.first()?).filter(|owner| WorkloadName::of(owner).is_none())?;
-        let annotated = Annotated::ForReroll;
-        Some(Self { id, settings, inventory, subject: None, workload: None, owner, pods, annotated, has_room })
-    }
-
-    /// How many pods the owner wants, if it says.
-    pub fn replicas(&self) -> Option<u32> {
-        let of_a_replica_set = || Some(self.inventory.replica_set(&self.owner)?.replicas);
-        self.workload.as_ref().map(Workload::replicas).or_else(of_a_replica_set)
-    }
-
-    /// Until when the workload counts as being in a rollout by reroll. One that is stuck must not keep its place for ever.
-    fn rolling_until(&self) -> Option<Time> {
-        let workload = self.workload.as_ref().filter(|workload| !workload.is_rolled_out())?;
-        let patched = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
-        Some(patched.max(workload.spec.restart_at)? + self.settings.progress_deadline)
-    }
-}
 
 #[derive(Default)]
 pub struct Case {

@@ -2,7 +2,7 @@
 //!
 //! A field that is added to this format needs a default, so that the records of earlier releases still open.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -63,25 +63,10 @@ pub struct Kept {
     pub(super) evictions: Option<Round>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RecordName {
-    Source(Source),
-    Workload(CaseId),
-}
-
 /// It holds names, times and keyed digests, and never a value.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Record {
     Source { name: Source, history: History },
     Workload { id: CaseId, kept: Kept },
-}
-
-impl fmt::Display for RecordName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Source(source) => source.fmt(f),
-            Self::Workload(CaseId { namespace, uid }) => write!(f, "{namespace}/workload/{uid}"),
-        }
-    }
 }

@@ -9,7 +9,7 @@
 //! | `records`, `inventory` | Which pods and workloads are there, and who owns whom? |
 //! | `library`, `shelf` | What do the sources hold, what did they hold, and who may know? |
 //! | `agenda`, `capacity` | Which workload is next, and may it start a rollout? |
-//! | `case`, `panel`, `witness` | Which pods of one workload need a judge, and what do those say together? |
+//! | `scene`, `case`, `panel`, `witness` | Which pods of one workload need a judge, and what do those say together? |
 //! | `evictor` | Which stale pod goes next? |
 //! | `kept` | What must outlive the judges, and the controller itself? |
 
@@ -22,6 +22,7 @@ pub mod kept;
 pub mod library;
 mod panel;
 mod records;
+mod scene;
 mod shelf;
 pub mod terms;
 #[cfg(test)]

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    case::Scene,
     evictor::{Candidate, Evictor, Situation},
     kept::{Keepsake, Kept},
     library::{Library, resolve},
     records::{Health, PodRecord, Shape},
+    scene::Scene,
     terms::Verdict,
     witness::Witness,
 };

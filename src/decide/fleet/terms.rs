@@ -1,10 +1,9 @@
 //! What goes into the fleet, and what comes out of it.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::kept::RecordName;
 use crate::{
     decide::{
         Step,
@@ -16,6 +15,7 @@ use crate::{
         clock::Time,
         notice::{Notice, Reason},
         objects::Owner,
+        source::Source,
     },
     policy::{form::Form, profile::Profiles},
 };
@@ -88,6 +88,21 @@ impl Ruling {
             hold: steps().filter_map(Step::hold).min_by_key(|hold| *hold == Hold::OldTemplate),
             has_failed: steps().any(Step::rollout_has_failed),
             is_group_halted: groups.into_iter().any(|view| view.failed.is_some()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RecordName {
+    Source(Source),
+    Workload(CaseId),
+}
+
+impl fmt::Display for RecordName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Source(source) => source.fmt(f),
+            Self::Workload(CaseId { namespace, uid }) => write!(f, "{namespace}/workload/{uid}"),
         }
     }
 }

@@ -7,16 +7,16 @@ use std::{
 };
 
 use super::{
-    ObjectKind,
     agenda::Agenda,
     capacity::Capacity,
-    case::{Case, Scene},
-    inventory::Inventory,
-    kept::{Record, RecordName},
+    case::Case,
+    inventory::{Inventory, ObjectKind},
+    kept::Record,
     library::{Arrived, Library, resolve},
     records::{OriginRecord, PodRecord, WorkloadRecord},
+    scene::Scene,
     shelf::Shelf,
-    terms::{CaseId, FleetSettings, Ruling},
+    terms::{CaseId, FleetSettings, RecordName, Ruling},
 };
 use crate::{
     decide::{

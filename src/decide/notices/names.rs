@@ -1,7 +1,9 @@
 //! How notices name the pod and its workload.
 
-use crate::decide::surroundings::{Ownership, Surroundings};
-use crate::policy::form::Form;
+use crate::{
+    decide::surroundings::{Ownership, Surroundings},
+    policy::form::Form,
+};
 
 /// For messages, and for commands that can be pasted.
 pub struct Names {

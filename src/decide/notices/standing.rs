@@ -9,9 +9,8 @@ use super::{
     stalls, turns,
     watching::watching,
 };
-use crate::decide::surroundings::Surroundings;
 use crate::{
-    decide::{alarm::Alarm, assessment::Assessment, in_force::InForce, rule::Standing},
+    decide::{alarm::Alarm, assessment::Assessment, in_force::InForce, rule::Standing, surroundings::Surroundings},
     model::{
         notice::Notice,
         objects::workload::{Workload, WorkloadKind},

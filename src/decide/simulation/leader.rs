@@ -20,8 +20,8 @@ use crate::{
     decide::{
         fleet::{
             Fleet, ObjectKind,
-            kept::RecordName,
             library::{Arrived, Content},
+            terms::RecordName,
             terms::{CaseId, FleetSettings},
         },
         outcome::{Command, Expectation, Failure, Order, Outcome},

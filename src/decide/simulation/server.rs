@@ -12,8 +12,7 @@ use super::{
     scenario::{Data, Scenario, SourceId},
     time::whole_second,
 };
-use crate::decide::outcome::Patch;
-use crate::model::clock::Time;
+use crate::{decide::outcome::Patch, model::clock::Time};
 
 /// One write to an object.
 #[derive(Clone)]

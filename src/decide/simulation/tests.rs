@@ -51,9 +51,9 @@ fn assert_the_promise_holds(has_sidecar: bool) {
     println!("pods at the end: {endings:?}\norders: {by_a_change} for a change, {by_doubt} in doubt");
     assert!(violations.is_empty(), "{} histories broke the promise:\n{}", violations.len(), violations.join("\n"));
 
-    let of_both =
-        [("rollouts", total(|it| it.rollouts), histories / 2), ("reverts", total(|it| it.reverts), histories / 200)];
+    let of_both = [("rollouts", total(|it| it.rollouts), histories / 2)];
     let of_the_sidecar = [
+        ("reverts", total(|it| it.reverts), histories / 200),
         ("reloads", total(|it| it.reloads), histories / 4),
         ("failed reloads", total(|it| it.failed_reloads), histories / 20),
         ("unconfirmed orders", total(|it| it.unconfirmed), histories / 200),

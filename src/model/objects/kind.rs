@@ -4,8 +4,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::meta::Owner;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WorkloadKind {
     Deployment,
@@ -69,19 +67,5 @@ impl WorkloadKind {
 impl fmt::Display for WorkloadKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.resource().trim_end_matches('s'))
-    }
-}
-
-/// A workload in the pod's namespace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WorkloadName {
-    pub kind: WorkloadKind,
-    pub name: String,
-}
-
-impl WorkloadName {
-    /// `None` if reroll cannot roll that owner.
-    pub fn of(owner: &Owner) -> Option<Self> {
-        Some(Self { kind: WorkloadKind::of(&owner.api_version, &owner.kind)?, name: owner.name.clone() })
     }
 }

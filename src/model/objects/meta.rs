@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
-use super::workload::WorkloadKind;
+use super::kind::WorkloadKind;
 use crate::model::clock::Time;
 
 pub type Annotations = BTreeMap<String, String>;

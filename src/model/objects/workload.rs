@@ -3,9 +3,9 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-pub use super::kind::{WorkloadKind, WorkloadName};
+pub use super::kind::WorkloadKind;
 use super::{
-    meta::{Meta, or_default},
+    meta::{Meta, Owner, or_default},
     pod::{Condition, Template},
 };
 use crate::model::{
@@ -224,5 +224,19 @@ fn hash_template(value: &Value, hasher: &mut Hasher) {
         scalar => {
             hasher.add(scalar.to_string());
         }
+    }
+}
+
+/// A workload in the pod's namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadName {
+    pub kind: WorkloadKind,
+    pub name: String,
+}
+
+impl WorkloadName {
+    /// `None` if reroll cannot roll that owner.
+    pub fn of(owner: &Owner) -> Option<Self> {
+        Some(Self { kind: WorkloadKind::of(&owner.api_version, &owner.kind)?, name: owner.name.clone() })
     }
 }

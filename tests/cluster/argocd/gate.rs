@@ -18,8 +18,7 @@ fn expect_held(argo_cd: &ArgoCd) {
     assert_eq!(argo_cd.namespace.rollouts(), 0);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_an_error_holds_the_restart_until_it_is_fixed);
 fn native_an_error_holds_the_restart_until_it_is_fixed() {
     let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, "- kinds: [Event]");
     argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(BROKEN));
@@ -28,8 +27,7 @@ fn native_an_error_holds_the_restart_until_it_is_fixed() {
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some(SOUND)));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_an_error_holds_a_restart_that_another_source_caused);
 fn native_an_error_holds_a_restart_that_another_source_caused() {
     let argo_cd = ArgoCd::alone("server", "dex.config", "connectors: []");
     argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, "accounts.ci.enabled", Some("yes")));
@@ -41,8 +39,7 @@ fn native_an_error_holds_a_restart_that_another_source_caused() {
     argo_cd.expect_restarts(&["server"], || argo_cd.set(ARGOCD_CM, "accounts.ci.enabled", None));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_a_fatal_parameter_holds_only_the_component_that_takes_it);
 fn native_a_fatal_parameter_holds_only_the_component_that_takes_it() {
     let argo_cd = ArgoCd::inject_and_start(small_install());
     let both = json!({"data": {"controller.log.level": "verbose", "server.insecure": "true"}});
@@ -53,8 +50,7 @@ fn native_a_fatal_parameter_holds_only_the_component_that_takes_it() {
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(PARAMS_CM, "controller.log.level", Some("debug")));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_errors_in_the_policy_and_the_secret_hold_the_server_and_show_no_secret_value);
 fn native_errors_in_the_policy_and_the_secret_hold_the_server_and_show_no_secret_value() {
     const VALUE: &str = "a-value-that-must-not-show";
     let argo_cd = ArgoCd::alone("server", "ui.bannercontent", "Hello");
@@ -70,7 +66,7 @@ fn native_errors_in_the_policy_and_the_secret_hold_the_server_and_show_no_secret
     argo_cd.set("configmap/argocd-rbac-cm", "policy.csv", Some("g, auditors, role:readonly"));
     argo_cd.namespace.expect_event("ConfigInvalid", &["admin.tokens"]);
     expect_held(&argo_cd);
-    let said = [argo_cd.namespace.get("event").to_string(), argo_cd.namespace.pods()[0].logs("reroll").unwrap()];
+    let said = [argo_cd.namespace.get("event").to_string(), argo_cd.namespace.pods()[0].reroll_log().unwrap()];
     assert!(said.iter().all(|text| text.contains("admin.tokens") && !text.contains(VALUE)), "{said:?}");
     argo_cd.expect_restarts(&["server"], || argo_cd.set("secret/argocd-secret", "admin.tokens", None));
 }
@@ -89,23 +85,20 @@ fn native_a_role_that_does_not_grant_a_checked_source_still_restarts() {
     argo_cd.expect_restarts(&["server"], || argo_cd.set(PARAMS_CM, "server.insecure", Some("true")));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_a_warning_is_reported_and_holds_nothing);
 fn native_a_warning_is_reported_and_holds_nothing() {
     let argo_cd = ArgoCd::alone(CONTROLLER, HEALTH, "return {}");
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, HEALTH, Some("if then")));
     argo_cd.namespace.expect_event("ConfigSuspect", &[HEALTH]);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_an_error_that_the_pod_started_with_holds_nothing);
 fn native_an_error_that_the_pod_started_with_holds_nothing() {
     let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, BROKEN);
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, HEALTH, Some("return {}")));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_a_comment_in_a_yaml_key_restarts_nothing);
 fn native_a_comment_in_a_yaml_key_restarts_nothing() {
     let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, SOUND);
     let restyled = "# Too many of these.\n- kinds:\n  - Event\n- {kinds: [Lease]}\n";
@@ -113,8 +106,7 @@ fn native_a_comment_in_a_yaml_key_restarts_nothing() {
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, EXCLUSIONS, Some("- kinds: [Event]")));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_bombs_in_values_neither_stall_the_sidecar_nor_hide_an_error);
 fn native_bombs_in_values_neither_stall_the_sidecar_nor_hide_an_error() {
     let argo_cd = ArgoCd::alone(CONTROLLER, EXCLUSIONS, "- kinds: [Event]");
     let pod = argo_cd.namespace.pods().remove(0);
@@ -128,7 +120,7 @@ fn native_bombs_in_values_neither_stall_the_sidecar_nor_hide_an_error() {
     argo_cd.set(ARGOCD_CM, "resource.customizations.ignoreDifferences.all", Some(&filter));
     until("the bombs are judged", || ensure(argo_cd.is_stale(&argo_cd.workloads[CONTROLLER], &pod)?, "not stale"));
     expect_held(&argo_cd);
-    assert_eq!(pod.refreshed().restarts("reroll"), 0);
+    assert_eq!(pod.reroll_restarts(), 0);
 
     argo_cd.expect_restarts(&[CONTROLLER], || {
         for key in ["resource.compareoptions", "resource.inclusions", EXCLUSIONS] {

@@ -10,7 +10,7 @@ mod secrets;
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use crate::harness::{Namespace, Pod, Value, api, ensure, items, json, programs, secret, text, until};
+use crate::harness::{Controller, Namespace, Pod, Value, api, ensure, items, json, programs, secret, text, until};
 
 const UPSTREAM: &str = "namespace-install.yaml";
 const CHART: &str = "chart-rendered.yaml";
@@ -82,7 +82,15 @@ impl ArgoCd {
         for object in &mut objects {
             object["metadata"]["namespace"] = namespace.name.as_str().into();
         }
-        let objects = programs::inject(&objects, &programs::argocd_flags());
+        match Controller::of_this_test() {
+            Some(controller) => {
+                controller.serve(&namespace);
+                for workload in objects.iter_mut().filter(|it| is_workload(it) && component(it) != "redis") {
+                    workload["metadata"]["annotations"]["reroll/profile"] = "argocd".into();
+                }
+            }
+            None => objects = programs::inject(&objects, &programs::argocd_flags()),
+        }
         Self::start(namespace, objects)
     }
 

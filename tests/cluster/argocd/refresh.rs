@@ -63,8 +63,7 @@ impl ArgoCd {
     }
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_a_health_check_refreshes_its_applications_before_and_after_a_restart_that_waits_for_a_sync);
 fn native_a_health_check_refreshes_its_applications_before_and_after_a_restart_that_waits_for_a_sync() {
     let (argo_cd, applications) = install(&json!({}));
     applications.set_syncing("gadgets", true);
@@ -81,8 +80,7 @@ fn native_a_health_check_refreshes_its_applications_before_and_after_a_restart_t
     assert_eq!(argo_cd.namespace.events("AccessDenied"), [Value::Null; 0]);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_a_stuck_sync_does_not_block_the_restart_and_the_refresh_can_be_turned_off);
 fn native_a_stuck_sync_does_not_block_the_restart_and_the_refresh_can_be_turned_off() {
     let (argo_cd, applications) = install(&json!({"reroll/refresh": "false", "reroll/sync-timeout": "5s"}));
     applications.set_syncing("widgets", true);
@@ -92,8 +90,7 @@ fn native_a_stuck_sync_does_not_block_the_restart_and_the_refresh_can_be_turned_
     assert_eq!(argo_cd.namespace.events("AccessDenied"), [Value::Null; 0]);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_action_refresh_restarts_only_for_keys_that_argo_cd_does_not_pick_up);
 fn native_action_refresh_restarts_only_for_keys_that_argo_cd_does_not_pick_up() {
     let (argo_cd, applications) = install(&without_restarts());
     applications.patch("gadgets", &json!({"status": {"sourceType": "Kustomize"}}));
@@ -116,8 +113,7 @@ fn native_action_refresh_restarts_only_for_keys_that_argo_cd_does_not_pick_up() 
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT)));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_what_was_picked_up_restarts_nothing_when_the_signing_key_is_lost_or_a_key_is_ignored);
 fn native_what_was_picked_up_restarts_nothing_when_the_signing_key_is_lost_or_a_key_is_ignored() {
     let (argo_cd, applications) = install(&json!({"reroll/action": "refresh", "reroll/debounce": "2s"}));
     argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT)));
@@ -132,8 +128,7 @@ fn native_what_was_picked_up_restarts_nothing_when_the_signing_key_is_lost_or_a_
     argo_cd.expect_restarts(&[CONTROLLER], || argo_cd.set(ARGOCD_CM, HEALTH, None));
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_a_refresh_waits_for_suspend_and_for_a_valid_argocd_cm);
 fn native_a_refresh_waits_for_suspend_and_for_a_valid_argocd_cm() {
     let (argo_cd, applications) = install(&json!({"reroll/action": "refresh", "reroll/suspend": "true"}));
     argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT));

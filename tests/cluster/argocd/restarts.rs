@@ -30,8 +30,7 @@ fn each_edit_restarts_only_who_needs_it(file: &str) {
     }
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(shared_native_edits_to_the_manifests_restart_only_who_needs_it);
 fn shared_native_edits_to_the_manifests_restart_only_who_needs_it() {
     each_edit_restarts_only_who_needs_it(UPSTREAM);
 }

@@ -49,8 +49,7 @@ fn native_references_are_followed_as_they_change_and_as_far_as_the_role_allows()
     }
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_wiping_generated_keys_restarts_the_server_once);
 fn native_wiping_generated_keys_restarts_the_server_once() {
     let argo_cd = ArgoCd::alone("server", "admin.enabled", "true");
     let write = |value: Value| {
@@ -64,8 +63,7 @@ fn native_wiping_generated_keys_restarts_the_server_once() {
     argo_cd.namespace.expect_one_event("RolloutTriggered", &["admin.password, server.secretkey"]);
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(native_a_new_password_waits_for_redis_and_then_goes_by_itself);
 fn native_a_new_password_waits_for_redis_and_then_goes_by_itself() {
     let redis = programs::from_yaml(include_str!("../../data/argocd-redis.yaml")).remove(1);
     let mut objects = small_install();

@@ -185,11 +185,13 @@ impl App {
         let workload = api::try_get(&self.path(&self.reference()))?;
         let (wanted, status) = (workload["spec"]["replicas"].as_u64().unwrap_or(1), &workload["status"]);
         let counts: &[&str] = match text(&workload["kind"]) {
-            "Deployment" | "StatefulSet" => &["replicas", "updatedReplicas", "readyReplicas"],
+            "Deployment" | "StatefulSet" | "Rollout" => &["replicas", "updatedReplicas", "readyReplicas"],
             "DaemonSet" => &["updatedNumberScheduled", "numberReady"],
             _ => &[],
         };
-        let observed = counts.is_empty() || status["observedGeneration"] == workload["metadata"]["generation"];
+        // A Rollout has it as a string.
+        let seen = status["observedGeneration"].to_string();
+        let observed = counts.is_empty() || seen.trim_matches('"') == workload["metadata"]["generation"].to_string();
         let complete = counts.iter().all(|count| status[count].as_u64().unwrap_or(0) == wanted);
         ensure(observed && complete, format!("the status is {status}"))?;
 

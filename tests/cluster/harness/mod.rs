@@ -12,6 +12,7 @@
 pub mod api;
 mod app;
 mod applications;
+pub mod controller;
 mod folder;
 pub mod http;
 mod manifest;
@@ -30,6 +31,7 @@ mod webhook;
 
 pub use app::App;
 pub use applications::Applications;
+pub use controller::Controller;
 pub use folder::Folder;
 pub use manifest::{config_map, items, secret, text};
 pub use namespace::Namespace;

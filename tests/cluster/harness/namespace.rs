@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::manifest::{items, reference, text};
-use super::{Pod, api, ensure, programs, until};
+use super::{Controller, Pod, api, ensure, programs, until};
 
 /// Who is using the cluster.
 struct Tenants {
@@ -141,13 +141,15 @@ impl Namespace {
         event
     }
 
-    /// The audit log's entries for this namespace's service accounts.
+    /// The audit log's entries for this namespace's service accounts, and for its controller's requests in it.
     pub fn requests(&self) -> Vec<Value> {
-        let user = format!(r#""username":"system:serviceaccount:{}:"#, self.name);
+        let account_in = |namespace: &str| format!(r#""username":"system:serviceaccount:{namespace}:"#);
+        let (user, here) = (account_in(&self.name), format!(r#""namespace":"{}""#, self.name));
+        let controller = Controller::serving(&self.name).map(|controller| account_in(&controller.home));
         let AuditLog { reader, line, entries } = &mut *self.audit.lock().unwrap();
         // A line that is still being written stays in `line` until the next call.
         while reader.read_line(line).unwrap() > 0 && line.ends_with('\n') {
-            if line.contains(&user) {
+            if line.contains(&user) || controller.as_ref().is_some_and(|it| line.contains(it) && line.contains(&here)) {
                 entries.push(serde_json::from_str(line).unwrap());
             }
             line.clear();
@@ -163,7 +165,7 @@ impl Namespace {
     pub fn rollout_times(&self) -> Vec<Timestamp> {
         let is_rollout = |entry: &&Value| {
             entry["verb"] == "patch"
-                && entry["objectRef"]["apiGroup"] == "apps"
+                && (entry["objectRef"]["apiGroup"] == "apps" || entry["objectRef"]["resource"] == "rollouts")
                 && entry["responseStatus"]["code"] == 200
                 && !text(&entry["requestURI"]).contains("dryRun")
         };
@@ -192,6 +194,9 @@ impl Namespace {
         }
         for pod in items(&list("pod")["items"]) {
             Pod(pod.clone()).dump();
+        }
+        if let Some(controller) = Controller::serving(&self.name) {
+            controller.dump(&self.name);
         }
     }
 }

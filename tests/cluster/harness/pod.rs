@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::manifest::{items, text};
-use super::{api, ensure, http, until};
+use super::{Controller, api, ensure, http, until};
 
 const METRICS_PORT: u16 = 9736;
 
@@ -98,8 +98,30 @@ impl Pod {
         setting.and_then(|it| text(&it["value"]).parse().ok()).unwrap_or(METRICS_PORT)
     }
 
+    /// The controller that serves it, if it has no sidecar.
+    fn controller(&self) -> Option<Controller> {
+        Controller::serving(text(&self.0["metadata"]["namespace"])).filter(|_| self.status("reroll").is_null())
+    }
+
+    /// What reroll has logged, in either form.
+    pub fn reroll_log(&self) -> Result<String, String> {
+        self.controller().map_or_else(|| self.logs("reroll"), |controller| controller.log())
+    }
+
+    pub fn reroll_restarts(&self) -> u64 {
+        let of_the_leader = |controller: Controller| controller.leader().unwrap().restarts("controller");
+        self.controller().map_or_else(|| self.refreshed().restarts("reroll"), of_the_leader)
+    }
+
+    /// Its sidecar's metrics, or the page that the controller has in their place.
     pub fn metrics(&self) -> Result<Metrics, String> {
-        self.http_get(self.metrics_port(), "/metrics").map(|page| Metrics::parse(&page))
+        let page = match self.controller() {
+            Some(controller) => {
+                controller.page(&format!("/pods/{}/{}", text(&self.0["metadata"]["namespace"]), self.name()))
+            }
+            None => self.http_get(self.metrics_port(), "/metrics"),
+        };
+        page.map(|page| Metrics::parse(&page))
     }
 
     /// Waits until a metric, summed over its labels, passes `test`.

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::manifest::{config_map, items, merge, reference};
-use super::{App, Folder, Namespace, Proxy, Relay, api, programs};
+use super::{App, Controller, Folder, Namespace, Proxy, Relay, api, programs};
 
 /// Run as `ash`, a name that no other process in the pod has.
 pub const APPLICATION: &str = r#"show() { echo "a=${a-`cat ${FILE:-/config/a}`}"; }
@@ -26,6 +26,8 @@ pub struct Spec {
     kind: &'static str,
     name: String,
     form: Form,
+    /// With one, there is no sidecar.
+    controller: Option<Controller>,
     alone: bool,
     annotations: Value,
     workload: Value,
@@ -42,7 +44,7 @@ impl Spec {
         Self::shaped("deployment_env")
     }
 
-    /// Words joined by `_`: a kind, then `env`, `volume` or neither, then `native`, `plain` or neither.
+    /// Words joined by `_`: a kind, then `env`, `volume` or neither, then `native`, `plain`, `controller` or none.
     pub fn shaped(shape: &str) -> Self {
         let container = json!({
             "name": "app",
@@ -55,6 +57,7 @@ impl Spec {
             kind: "Deployment",
             name: "app".to_owned(),
             form: Form::Best,
+            controller: Controller::of_this_test(),
             alone: false,
             annotations: json!({"reroll/watch": "config: a, b, c", "reroll/debounce": "1s", "reroll/min-interval": "0s"}),
             workload: json!({}),
@@ -73,9 +76,13 @@ impl Spec {
             "env" => spec.container(json!({"envFrom": [{"configMapRef": {"name": "config"}}]})),
             "volume" => spec.mount("/config", &json!({"name": "config", "configMap": {"name": "config"}})),
             "native" => Self { form: Form::Native, ..spec },
+            "controller" => {
+                Controller::use_the_shared_one();
+                Self { controller: Controller::of_this_test(), ..spec }
+            }
             "plain" => Self { form: Form::Plain, ..spec },
             _ => {
-                let kinds = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Pod"];
+                let kinds = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Rollout", "Job", "Pod"];
                 let kind = kinds.into_iter().find(|kind| kind.eq_ignore_ascii_case(word));
                 Self { kind: kind.unwrap_or_else(|| panic!("no shape has the word {word}")), ..spec }
             }
@@ -204,6 +211,10 @@ impl Spec {
         Self { form: Form::Absent, ..self }
     }
 
+    pub fn served_by(self, controller: &Controller) -> Self {
+        Self { controller: Some(controller.clone()), ..self }
+    }
+
     /// Has the sidecar reach the API server through `proxy`.
     pub fn via(mut self, proxy: &Proxy) -> Self {
         self.sidecar_volumes.push(proxy.folder.volume("proxy"));
@@ -234,6 +245,7 @@ impl Spec {
     #[track_caller]
     pub fn prepare(self) -> App {
         let namespace = if self.alone { Namespace::alone() } else { Namespace::new() };
+        self.controller.iter().for_each(|controller| controller.serve(&namespace));
         let (rbac, workload) = self.manifests(&namespace.name);
         App { namespace, plain: self.is_plain(), sources: self.sources, rbac, workload }
     }
@@ -247,7 +259,11 @@ impl Spec {
     }
 
     fn is_plain(&self) -> bool {
-        self.form == Form::Plain || (self.form == Form::Best && api::minor_version() < 29)
+        self.has_sidecar() && (self.form == Form::Plain || (self.form == Form::Best && api::minor_version() < 29))
+    }
+
+    fn has_sidecar(&self) -> bool {
+        self.form != Form::Absent && self.controller.is_none()
     }
 
     /// All that `inject` writes besides the workload, and the workload.
@@ -255,11 +271,11 @@ impl Spec {
     fn manifests(&self, namespace: &str) -> (Vec<Value>, Value) {
         let plain = self.is_plain();
         let mut rbac = vec![self.render(namespace)];
-        if self.form != Form::Absent {
+        if self.has_sidecar() {
             rbac = programs::inject(&rbac, &self.inject_flags);
         }
         let mut workload = rbac.remove(rbac.iter().position(|object| object["kind"] == self.kind).unwrap());
-        if self.form != Form::Absent {
+        if self.has_sidecar() {
             let pod = workload.pointer_mut(if self.kind == "Pod" { "/spec" } else { "/spec/template/spec" }).unwrap();
             if plain {
                 rewrite_as_plain_sidecar(pod);
@@ -277,11 +293,11 @@ impl Spec {
         let labels = json!({"app": "app"});
         let mut template = json!({"metadata": {"labels": labels}, "spec": self.pod});
         let mut workload = json!({
-            "apiVersion": match self.kind { "Pod" => "v1", "Job" => "batch/v1", _ => "apps/v1" },
+            "apiVersion": match self.kind { "Pod" => "v1", "Job" => "batch/v1", "Rollout" => "argoproj.io/v1alpha1", _ => "apps/v1" },
             "kind": self.kind,
             "metadata": {"name": self.name, "namespace": namespace},
         });
-        let can_roll = matches!(self.kind, "Deployment" | "StatefulSet" | "DaemonSet");
+        let can_roll = matches!(self.kind, "Deployment" | "StatefulSet" | "DaemonSet" | "Rollout");
         let annotated = if can_roll { &mut workload } else { &mut template };
         annotated["metadata"]["annotations"] = self.annotations.clone();
         let selector = json!({"matchLabels": labels});

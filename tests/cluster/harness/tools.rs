@@ -24,9 +24,13 @@ pub struct Helm(TempDir);
 
 impl Helm {
     pub fn new() -> Self {
-        let helm = Self(tempfile::tempdir().unwrap());
+        let helm = Self::without_the_plugin();
         programs::stdout(&mut helm.command(&["plugin", "install", PLUGIN]), "");
         helm
+    }
+
+    pub fn without_the_plugin() -> Self {
+        Self(tempfile::tempdir().unwrap())
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {

@@ -26,7 +26,9 @@ fn deploy_without_surge(spec: Spec) -> App {
     app
 }
 
-in_shapes!(a_rollout_into_a_crash_is_failing_and_a_good_one_is_not: deployment_env, statefulset_env, daemonset_env);
+in_shapes!(a_rollout_into_a_crash_is_failing_and_a_good_one_is_not:
+    deployment_env, statefulset_env, daemonset_env, deployment_env_controller,
+);
 fn a_rollout_into_a_crash_is_failing_and_a_good_one_is_not(spec: Spec) {
     let app = deploy_without_surge(crashing_on_fatal(spec));
     app.set("a", "2");

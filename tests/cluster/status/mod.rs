@@ -71,7 +71,7 @@ fn kubeconfig(folder: &Folder, namespace: &str, token: &str) -> String {
     folder.path().join("kubeconfig").display().to_string()
 }
 
-in_shapes!(status_follows_a_change_from_held_to_rolled_out);
+in_shapes!(status_follows_a_change_from_held_to_rolled_out + deployment_env_controller);
 fn status_follows_a_change_from_held_to_rolled_out(spec: Spec) {
     let app = spec.annotate("reroll/suspend", "true").deploy();
     expect(status(&["-n", &app.name]), 0, &[": current", "configmap/config: a, b, c", "has all that"]);

@@ -137,8 +137,7 @@ fn waiting_follows_a_reload_of_nginx_and_gives_up_on_one_that_is_refused() {
     assert_eq!(app.pod().uid(), pod.uid());
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
+in_both_forms!(helm_returns_before_reroll_acts_and_waiting_does_not);
 fn helm_returns_before_reroll_acts_and_waiting_does_not() {
     // The suspension stands in for a debounce that is sure to outlast helm.
     let spec = Spec::new().annotate("reroll/watch", "config; secret/creds").annotate("reroll/suspend", "true");

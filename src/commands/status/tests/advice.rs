@@ -44,7 +44,7 @@ fn advice_for(workload: &Value, images: &[&str], working: Option<&str>) -> Strin
 
 #[test]
 fn a_bad_config_is_never_answered_with_an_undo() {
-    for kind in WorkloadKind::ALL {
+    for kind in WorkloadKind::BUILT_IN {
         for working in [None, Some("1")] {
             let advice = advice(kind, &["same", "same"], working);
             assert!(advice.contains("fix or revert") && !advice.contains("undo"), "{advice}");

@@ -1,11 +1,13 @@
 //! Which rollouts count as failing. The time is always 10,000 s, and the progress deadline 600 s.
 
 use super::*;
-use crate::commands::status::{
-    failure::FailureReason::{self, CannotCreate, CannotStart, Crashing, NeverReady, Stalled},
-    rollout::Rollout,
+use crate::{
+    commands::status::{
+        failure::FailureReason::{self, CannotCreate, CannotStart, Crashing, NeverReady, Stalled},
+        rollout::Rollout,
+    },
+    model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
 };
-use crate::model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet};
 
 pub const NOW: i64 = 10_000;
 
@@ -75,7 +77,7 @@ fn a_new_pod_fails_only_once_it_shows_an_error_or_passes_the_deadline() {
         (60, restarted(2, 30, 5), None),
         (60, restarted(5, 1, 3600), None),
     ];
-    for kind in WorkloadKind::ALL {
+    for kind in WorkloadKind::BUILT_IN {
         for (age, container, expected) in &cases {
             let pods = [unready("new", NOW - age, container.clone())];
             assert_eq!(reasons(&workload(kind, 2), &pods, &[]), expected.as_slice(), "{kind}, {age} s: {container}");
@@ -141,7 +143,7 @@ fn a_deployment_is_judged_by_its_conditions_once_its_controller_has_caught_up() 
 
 #[test]
 fn a_change_that_the_controller_ignores_past_the_deadline_is_a_stall() {
-    for kind in WorkloadKind::ALL {
+    for kind in WorkloadKind::BUILT_IN {
         let mut workload = workload(kind, 2);
         workload["metadata"]["generation"] = 3.into();
         assert_eq!(reasons(&workload, &[], &[]), [Stalled]);

@@ -18,7 +18,7 @@ use crate::{
         objects::{
             Annotations, Owner,
             pod::{Condition, ContainerStatus, Pod},
-            workload::Workload,
+            workload::{Workload, WorkloadKind},
         },
     },
 };
@@ -227,6 +227,6 @@ fn pod(name: &str, workload: &Workload, now: Time) -> Pod {
     pod.metadata.labels.insert("controller-revision-hash".into(), workload.spec.template.digest.to_string());
     pod.metadata
         .owner_references
-        .push(Owner { controller: true, ..Owner::workload(crate::model::objects::workload::WorkloadKind::StatefulSet, &workload.metadata) });
+        .push(Owner { controller: true, ..Owner::workload(WorkloadKind::StatefulSet, &workload.metadata) });
     pod
 }
