@@ -6,6 +6,8 @@ SECTIONS {
   .text.cold : {
     /* The other commands */
     *(.text.*6reroll8commands* .text.*6reroll8manifest* .text.*clap_complete* .text.*encoding_rs*)
+    /* The controller */
+    *(.text.*6reroll10controller* .text.*6decide5fleet* .text.*3k8s4feed* .text.*3k8s7outside*)
     /* Reading a kubeconfig */
     *(.text.*serde_saphyr* .text.*granit_parser* .text.*annotate_snippets* .text.*jsonpath_rust* .text.*4pest*)
     /* Argo CD's lint and refresh */

@@ -10,17 +10,21 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
     Options, audit,
-    harness::{App, Namespace, Spec, Value, api, ensure, http, json, secret, text, until},
+    harness::{App, Namespace, Spec, Value, api, ensure, http, json, programs, secret, text, until},
     process::Process,
 };
 
 /// On the workloads that Wave's webhook may see, so that it costs the others nothing.
 const WAVE_LABEL: &str = "bench/wave";
+/// On the namespaces that reroll's controller serves. It would otherwise act on the peers' annotations too.
+const SERVED_LABEL: &str = "bench/served";
 const WAVE_WEBHOOK_PORT: u16 = 9443;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contender {
     Reroll,
+    /// reroll in its other form.
+    RerollController,
     Reloader,
     Wave,
     ConfigmapReload,
@@ -30,6 +34,7 @@ impl fmt::Display for Contender {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Reroll => "reroll",
+            Self::RerollController => "reroll's controller",
             Self::Reloader => "Reloader",
             Self::Wave => "Wave",
             Self::ConfigmapReload => "configmap-reload",
@@ -40,21 +45,26 @@ impl fmt::Display for Contender {
 impl Contender {
     pub fn binary(self, options: &Options) -> Option<&Path> {
         match self {
-            Self::Reroll => None,
+            Self::Reroll | Self::RerollController => None,
             Self::Reloader => options.reloader.as_deref(),
             Self::Wave => options.wave.as_deref(),
             Self::ConfigmapReload => options.configmap_reload.as_deref(),
         }
     }
 
+    pub fn is_ours(self) -> bool {
+        matches!(self, Self::Reroll | Self::RerollController)
+    }
+
     /// As `scripts/bench` loads it.
     pub fn image(self) -> String {
-        format!("{}:bench", self.to_string().to_lowercase())
+        if self.is_ours() { programs::image() } else { format!("{}:bench", self.to_string().to_lowercase()) }
     }
 
     pub fn settings(self) -> &'static str {
         match self {
             Self::Reroll => "as `reroll inject` writes it.",
+            Self::RerollController => "one replica, with a namespace selector that keeps it from the peers' workloads.",
             Self::Reloader => {
                 "one pod for the cluster, with its default strategy, which skips unchanged content, \
                  `--ignored-workload-types=jobs,cronjobs`, which saves it requests, and `auto` on the workload. In the \
@@ -74,7 +84,7 @@ impl Contender {
     pub fn follow(self, spec: Spec, patience: Duration) -> App {
         let (spec, period) = (spec.unannotated(), format!("{}s", patience.as_secs()));
         let spec = match self {
-            Self::Reroll => spec
+            Self::Reroll | Self::RerollController => spec
                 .annotate("reroll/auto", "true")
                 .annotate("reroll/debounce", &period)
                 .annotate("reroll/min-interval", "0s"),
@@ -87,13 +97,16 @@ impl Contender {
         };
         let mut app = if self == Self::Reroll { spec } else { spec.without_sidecar() }.prepare();
         app.workload["metadata"]["labels"] = json!({WAVE_LABEL: (self == Self::Wave).to_string()});
+        if self == Self::RerollController {
+            have_served(&app);
+        }
         app
     }
 
     /// The annotation that names a whole ConfigMap.
     pub fn naming_annotation(self) -> &'static str {
         match self {
-            Self::Reroll => "reroll/watch",
+            Self::Reroll | Self::RerollController => "reroll/watch",
             Self::Reloader => "configmap.reloader.stakater.com/reload",
             Self::Wave => "wave.pusher.com/extra-configmaps",
             Self::ConfigmapReload => panic!("{self} reads no annotations"),
@@ -121,7 +134,12 @@ impl Contender {
     }
 }
 
-/// A peer that runs once in a cluster.
+/// Brings the namespace into the scope of reroll's controller.
+pub fn have_served(namespace: &Namespace) {
+    namespace.patch(&format!("namespace/{}", namespace.name), &json!({"metadata": {"labels": {SERVED_LABEL: "true"}}}));
+}
+
+/// A contender that runs once in a cluster.
 pub struct Controller {
     pub contender: Contender,
     pub app: App,
@@ -137,8 +155,13 @@ pub enum Tuning {
 
 impl Controller {
     pub fn start_all(options: &Options, tuning: Tuning) -> Vec<Self> {
+        Self::field(options).into_iter().map(|it| Self::start(it, tuning == Tuning::Thorough)).collect()
+    }
+
+    /// The peers that were given, and then reroll's own.
+    pub fn field(options: &Options) -> Vec<Contender> {
         let given = [Contender::Reloader, Contender::Wave].into_iter().filter(|peer| peer.binary(options).is_some());
-        given.map(|peer| Self::start(peer, tuning == Tuning::Thorough)).collect()
+        given.chain([Contender::RerollController]).collect()
     }
 
     pub fn start(contender: Contender, thorough: bool) -> Self {
@@ -147,6 +170,7 @@ impl Controller {
             Contender::Reloader => {
                 json!(["--ignored-workload-types=jobs,cronjobs", format!("--reload-on-create={thorough}")])
             }
+            Contender::RerollController => json!(["controller", format!("--namespace-selector={SERVED_LABEL}")]),
             _ => json!([format!("--enable-webhooks={webhook}")]),
         };
         let container = json!({"image": contender.image(), "command": null, "args": arguments});
@@ -180,6 +204,17 @@ impl Controller {
 
     pub fn process(&self) -> Process {
         Process::of(&self.app.pod(), "app")
+    }
+}
+
+impl Drop for Controller {
+    /// reroll's records are ConfigMaps, which the peers of a later row would cache.
+    fn drop(&mut self) {
+        if self.contender == Contender::RerollController && !std::thread::panicking() {
+            self.app.scale(0);
+            until("the controller has stopped", || ensure(self.app.get("pod")["items"] == json!([]), "it has not"));
+            self.app.delete("configmap");
+        }
     }
 }
 

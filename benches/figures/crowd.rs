@@ -87,7 +87,7 @@ fn kubeconfig(app: &App) -> Value {
 }
 
 /// As a kubelet would. Being Ready also keeps the Deployment from removing the pod once the rollout has begun.
-fn mark_as_running(app: &App, pod: &Pod) {
+pub fn mark_as_running(app: &App, pod: &Pod) {
     let state = json!({"running": {"startedAt": format!("{:.0}", Timestamp::now())}});
     let container = json!({"name": "app", "image": "busybox:test", "imageID": "", "ready": true, "restartCount": 0, "state": state});
     let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     Options, audit,
-    contender::{Contender, Controller, Tuning, with_configmap_reload},
+    contender::{Contender, Controller, Tuning, have_served, with_configmap_reload},
     harness::{App, Namespace, Spec, api, config_map, json, programs, secret},
     in_parallel,
     process::Process,
@@ -23,7 +23,10 @@ pub fn image(options: &Options) -> Outcome {
     let peers = [Contender::Reloader, Contender::Wave, Contender::ConfigmapReload];
     let peers = peers.iter().filter_map(|peer| Some(format!("{peer} {:.1} MB", megabytes(peer.binary(options)?))));
     Outcome {
-        lines: vec![Line::new("Compressed image", "4 MB", format!("{size:.2} MB"), Some(size <= 4.0)).beside(peers)],
+        lines: vec![
+            Line::new("Compressed image, with both forms", "5 MB", format!("{size:.2} MB"), Some(size <= 5.0))
+                .beside(peers),
+        ],
         method: "The image's archive through gzip at its default level; for a peer, its binary alone.".into(),
     }
 }
@@ -89,6 +92,12 @@ pub fn idle(options: &Options) -> Outcome {
         Line::new("Idle work", "under 1 millicore; only watch renewals", activity[0].1.clone(), Some(activity[0].2))
             .beside(activity[1..].iter().map(|(peer, said, _)| format!("{peer} {said}"))),
     ];
+    let of = |contender| memory.iter().find(|(its, _)| *its == contender).map(|(_, memory)| *memory);
+    if let Some((ours, theirs)) = of(Contender::RerollController).zip(of(Contender::Reloader)) {
+        let share = ours.resident / theirs.resident;
+        let figure = "The controller's resident memory as a share of Reloader's";
+        lines.push(Line::new(figure, "a quarter", format!("{share:.2}"), Some(share <= 0.25)));
+    }
     for (peer, theirs) in memory[1..].iter().filter(|(peer, _)| *peer != Contender::ConfigmapReload) {
         let share = own.resident / theirs.resident;
         let goal = (*peer == Contender::Reloader).then_some("a quarter");
@@ -114,6 +123,7 @@ pub fn unrelated(options: &Options) -> Outcome {
     const NOISE: f64 = 0.1;
     let controllers = Controller::start_all(options, Tuning::Lean);
     let app = Contender::Reroll.deploy(typical());
+    have_served(&app);
     let running = subjects(&app, &controllers);
     let before: Vec<_> = running.iter().map(|it| it.process.memory()).collect();
 
@@ -140,11 +150,45 @@ pub fn unrelated(options: &Options) -> Outcome {
     let peers = peers
         .map(|(it, (before, after))| format!("{} {:.1} to {:.1} MiB", it.contender, before.private, after.private));
     let figure = format!("With {} unrelated ConfigMaps and Secrets", numbers.len());
+    let mut lines = vec![Line::new(&figure, "no growth", said, Some(growth <= NOISE)).beside(peers)];
+    drop(controllers);
+    lines.extend(start_among_unrelated_objects(options));
+    app.delete("configmap");
+    app.delete("secret");
     Outcome {
-        lines: vec![Line::new(&figure, "no growth", said, Some(growth <= NOISE)).beside(peers)],
+        lines,
         method: format!(
             "RssAnon before and after the objects, of 1 KiB each, are created in the pod's namespace, and then of a pod \
-             that starts among them; up to {NOISE} MiB counts as no growth."
+             that starts among them; up to {NOISE} MiB counts as no growth. Then each controller starts among \
+             them by itself, and has 10 s to settle; the peak is VmHWM."
         ),
     }
+}
+
+fn start_among_unrelated_objects(options: &Options) -> [Line; 2] {
+    let measure = |contender| {
+        let controller = Controller::start(contender, false);
+        sleep(Duration::from_secs(options.size(10, 1)));
+        (contender, controller.process().memory())
+    };
+    let mut peers: Vec<_> = Controller::field(options).into_iter().map(measure).collect();
+    let (_, own) = peers.pop().unwrap();
+    let reloader = peers.iter().find(|(peer, _)| *peer == Contender::Reloader);
+    let is_a_tenth = reloader.map(|(_, theirs)| own.private <= theirs.private / 10.0);
+    [
+        Line::new(
+            "The controller's private memory among them",
+            "a tenth of Reloader's",
+            format!("{:.1} MiB", own.private),
+            is_a_tenth,
+        )
+        .beside(peers.iter().map(|(peer, memory)| format!("{peer} {:.1} MiB", memory.private))),
+        Line::new(
+            "Its peak while it starts among them",
+            "16 MiB",
+            format!("{:.1} MiB", own.peak),
+            Some(own.peak <= 16.0),
+        )
+        .beside(peers.iter().map(|(peer, memory)| format!("{peer} {:.1} MiB", memory.peak))),
+    ]
 }

@@ -12,6 +12,7 @@ mod connection;
 mod contender;
 mod cpu_limit;
 mod crowd;
+mod fleet;
 mod footprint;
 mod load;
 mod process;
@@ -83,6 +84,7 @@ enum Row {
     Replicas,
     Turns,
     Unrelated,
+    Fleet,
 }
 
 impl Options {
@@ -131,6 +133,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Argocd => argocd::measure(options),
         Row::Replicas => replicas::measure(options),
         Row::Turns => turns::measure(options),
+        Row::Fleet => fleet::measure(options),
         Row::Unrelated => footprint::unrelated(options),
     }
 }

@@ -125,11 +125,14 @@ pub fn measure(options: &Options) -> Outcome {
             counts.filter(|it| it.1 > 0).map(|(name, count, fault)| format!("{name} ({count} {fault})")).collect();
         format!("\n  - {tool}: {}", if faults.is_empty() { "no faults".into() } else { faults.join("; ") })
     };
-    let (said, met) = total(Contender::Reroll);
-    let line =
-        Line::new(&format!("Restarts over {} scenarios", scenarios.len()), "0 missed, 0 for nothing", said, Some(met));
+    let (ours, peers): (Vec<Contender>, Vec<Contender>) = contenders.iter().partition(|it| it.is_ours());
+    let line = |form: &Contender| {
+        let (figure, (said, met)) = (format!("Restarts by {form} over {} scenarios", scenarios.len()), total(*form));
+        let beside = peers.iter().map(|peer| format!("{peer} {}", total(*peer).0));
+        Line::new(&figure, "0 missed, 0 for nothing", said, Some(met)).beside(beside)
+    };
     Outcome {
-        lines: vec![line.beside(contenders[1..].iter().map(|peer| format!("{peer} {}", total(*peer).0)))],
+        lines: ours.iter().map(line).collect(),
         method: format!(
             "Each scenario runs once for each tool, on a fresh Deployment that takes single keys into its environment, with \
              a debounce of {PATIENCE:?}; once the tool has caught up and nothing has touched it for {QUIET:?}, its new revisions that the scenario did \

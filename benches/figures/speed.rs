@@ -57,6 +57,7 @@ pub fn edit_to_patch(options: &Options) -> Outcome {
             }
         }
     }
+    let controller = field.pop().unwrap().2;
     let (own, peers, bare) = (&field[0].2, &field[1..], bare_writes(options.size(15, 3)));
     let ratio = own.median() / bare.median();
     let mut lines = vec![
@@ -70,6 +71,7 @@ pub fn edit_to_patch(options: &Options) -> Outcome {
             Line::new("Edit to patch", "no slower than a peer", own.to_string(), Some(is_fastest)).beside(beside),
         );
     }
+    lines.push(Line::new("Edit to patch, by the controller", "", controller.to_string(), None));
     let method = "From just before the edit is sent until the audit log has the tool's write of the Deployment as \
                   complete, so it spans two writes; one replica, no debounce, the tools taking turns on fresh workloads. \
                   The bare write is a patch of a pod template, timed in the same way.";

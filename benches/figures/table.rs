@@ -73,6 +73,7 @@ pub fn setting(options: &Options) -> String {
         read("/proc/loadavg").split(' ').next().unwrap(),
         text(&api::get("/version")["gitVersion"]),
     );
+    setting = format!("{setting}\n- {}: {}", Contender::RerollController, Contender::RerollController.settings());
     for peer in [Contender::Reloader, Contender::Wave, Contender::ConfigmapReload] {
         let how = if peer.binary(options).is_some() { peer.settings() } else { "not given, so not compared." };
         setting = format!("{setting}\n- {peer}: {how}");

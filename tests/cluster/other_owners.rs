@@ -18,7 +18,8 @@ fn a_rollout_that_cannot_be_had_gives_one_event(spec: Spec) {
     app.set("a", "2");
     app.expect_event("RolloutBlocked", &[]);
     app.expect_no_rollout_beyond(0);
-    assert_eq!(app.expect_one_event("RolloutBlocked", &[])["involvedObject"]["kind"], "Pod");
+    let about = if app.rbac.is_empty() { &app.workload["kind"] } else { &json!("Pod") };
+    assert_eq!(app.expect_one_event("RolloutBlocked", &[])["involvedObject"]["kind"], *about);
 }
 
 #[test]

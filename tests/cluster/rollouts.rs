@@ -1,6 +1,6 @@
 //! Which edits roll the pods, and which do not.
 
-use crate::harness::{Spec, config_map, json, secret, text};
+use crate::harness::{Spec, config_map, json, merge, secret, text};
 
 in_shapes!(only_a_relevant_edit_rolls_the_pods:
     deployment_env_native, deployment_env_plain, deployment_volume_native, deployment_volume_plain,
@@ -170,6 +170,9 @@ fn a_rollout_changes_two_annotations_and_nothing_else() {
     let annotations = after["spec"]["template"]["metadata"]["annotations"].as_object_mut().unwrap();
     for written in ["reroll/checksum", "reroll/last-change"] {
         assert!(annotations.remove(written).is_some(), "{written} is missing");
+    }
+    if annotations.is_empty() {
+        merge(&mut after, json!({"spec": {"template": {"metadata": {"annotations": null}}}}));
     }
     assert_eq!(after["spec"], before["spec"]);
     assert!(after["metadata"]["managedFields"].to_string().contains(r#""manager":"reroll""#));

@@ -49,7 +49,7 @@ fn guessable_hashes(value: &str) -> Vec<Vec<u8>> {
     ]
 }
 
-fn disguises(canary: &str) -> Vec<String> {
+pub fn disguises(canary: &str) -> Vec<String> {
     let as_list = |bytes: &[u8]| format!("{:?}", &bytes[..8]).trim_matches(['[', ']']).to_owned();
     let mut disguises = vec![canary.to_owned(), STANDARD_NO_PAD.encode(canary), as_list(canary.as_bytes())];
     for hash in guessable_hashes(canary) {

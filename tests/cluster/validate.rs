@@ -48,12 +48,12 @@ fn a_secret_is_checked_and_never_quoted() {
         .annotate("reroll/watch", "secret/creds")
         .annotate("reroll/validate", "secret/creds")
         .deploy();
-    app.apply(&with("{\n\"password\": *canary, @canary"));
+    app.apply(&with("{\n\"password\": *hunter2, @hunter2"));
     for key in ["db.json", "db.yaml"] {
         let event = app.expect_event("ConfigInvalid", &[&format!("{key}, line 2")]);
-        assert!(!text(&event["message"]).contains("canary"), "{event}");
+        assert!(!text(&event["message"]).contains("hunter2"), "{event}");
     }
-    assert!(!app.pod().reroll_log().unwrap().contains("canary"));
+    assert!(!app.pod().reroll_log().unwrap().contains("hunter2"));
 }
 
 #[test]

@@ -150,7 +150,7 @@ impl Case {
 fn is_at_rest(panel: &Panel, verdicts: &[Verdict]) -> bool {
     let is_idle = |witness: &Witness| {
         let errands = Wanted { leases: [].into(), ..witness.errands() };
-        errands == Wanted::default() && witness.judge.has_read_its_leases()
+        errands == Wanted::default() && witness.judge.has_read_its_leases() && witness.judge.memory.ledger.is_none()
     };
     let is_settled = |Verdict { step, pods, .. }: &Verdict| {
         let Some(assessment) = &step.assessment else { return pods.is_empty() };

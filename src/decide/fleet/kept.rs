@@ -11,6 +11,7 @@ use crate::{
     decide::{
         PodJudge,
         baseline::{history::History, pick_up::PickUp, unlisted::Unlisted},
+        gate::InheritedErrors,
         memory::Memory,
         rollouts::Tried,
         written::WrittenSettings,
@@ -29,11 +30,14 @@ pub struct Keepsake {
     outdated_by: Option<(String, Option<Time>)>,
     unlisted: Unlisted,
     pick_up: PickUp,
+    /// The errors that the pods run with, and when the newest of those pods was created.
+    inherited_errors: Option<(InheritedErrors, Time)>,
 }
 
 impl Keepsake {
-    pub(super) fn of(judge: &PodJudge) -> Self {
-        let Memory { tried, good_settings, outdated_by, baseline, .. } = &judge.memory;
+    /// `newest` is when the last of the pods that the judge stands for was created.
+    pub(super) fn of(judge: &PodJudge, newest: Time) -> Self {
+        let Memory { tried, good_settings, outdated_by, baseline, inherited_errors, .. } = &judge.memory;
         let has_errors = judge.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
         Self {
             tried: tried.clone(),
@@ -41,10 +45,15 @@ impl Keepsake {
             outdated_by: outdated_by.clone().map(|checksum| (checksum, baseline.caught_up)),
             unlisted: baseline.unlisted.clone(),
             pick_up: baseline.pick_up,
+            inherited_errors: (*inherited_errors != InheritedErrors::default())
+                .then(|| (inherited_errors.clone(), newest)),
         }
     }
 
     pub(super) fn put_in(self, memory: &mut Memory) {
+        if let Some((errors, _)) = self.inherited_errors.filter(|(_, newest)| memory.born <= *newest) {
+            memory.inherited_errors = errors;
+        }
         memory.last_rollout = self.tried.as_ref().map(|tried| tried.at);
         (memory.tried, memory.good_settings) = (self.tried, self.good_settings);
         (memory.baseline.unlisted, memory.baseline.pick_up) = (self.unlisted, self.pick_up);

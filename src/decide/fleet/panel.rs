@@ -69,30 +69,31 @@ impl Panel {
     /// Gives each set of like pods one witness, and lets the others go. `sources` are those that the workload watches.
     pub fn staff(&mut self, scene: &Scene<'_>, sources: &[&Source], library: &Library, kept: &Kept, now: Time) {
         let mut alike: BTreeMap<Likeness<'_>, Vec<&PodRecord>> = BTreeMap::new();
-        for pod in scene.pods.iter().filter(|pod| !pod.is_terminating) {
+        let mut oldest_first: Vec<&PodRecord> = scene.pods.iter().copied().filter(|pod| !pod.is_terminating).collect();
+        oldest_first.sort_by_key(|pod| pod.created);
+        for pod in oldest_first {
             alike.entry(likeness(pod, scene, sources, library)).or_default().push(pod);
         }
         let mut unserved: BTreeMap<&str, &[&PodRecord]> =
             alike.values().flat_map(|pods| pods.iter().map(|pod| (&*pod.uid, pods.as_slice()))).collect();
-        let names = |pods: &[&PodRecord]| pods.iter().map(|pod| Arc::clone(&pod.name)).collect();
         for witness in &mut self.witnesses {
             let pods = unserved.get(&*witness.uid).copied().unwrap_or_default();
             for pod in pods {
                 unserved.remove(&*pod.uid);
             }
-            witness.members = names(pods);
+            witness.stand_for(pods);
         }
-        // By name, so that the same pods always get the same witnesses in the same order.
+        // By age and name, so that the same pods always get the same witnesses in the same order.
         let mut rest: Vec<&Vec<&PodRecord>> =
             alike.values().filter(|pods| unserved.contains_key(&*pods[0].uid)).collect();
-        rest.sort_by_key(|pods| &pods[0].name);
+        rest.sort_by_key(|pods| (pods[0].created, &pods[0].name));
         for pods in rest {
             self.appointed += 1;
             let revision = &pods[0].shape.revision;
             let sibling = self.witnesses.iter().find(|other| self.has_sat && other.revision == *revision);
             let mut witness =
                 Witness::new(pods[0], self.appointed, sibling, kept.by_revision.get(revision).cloned(), scene.settings);
-            witness.members = names(pods);
+            witness.stand_for(pods);
             witness.tell_of_the_pod(scene.id, scene.inventory, now);
             self.witnesses.push(witness);
         }
@@ -200,7 +201,7 @@ impl Panel {
     }
 
     pub fn kept(&self) -> Kept {
-        let each = self.witnesses.iter().rev().map(|witness| (witness.revision.clone(), Keepsake::of(&witness.judge)));
+        let each = self.witnesses.iter().rev().map(|witness| (witness.revision.clone(), witness.keepsake()));
         let by_revision = each.filter(|(_, keepsake)| *keepsake != Keepsake::default()).collect();
         Kept { by_revision, evictions: self.evictor.round.clone() }
     }

@@ -30,6 +30,8 @@ pub struct Witness {
     pub members: Vec<Arc<str>>,
     /// It has been told the outcome of a command, and has yet to report it.
     pub has_news: bool,
+    /// When the last of its members was created.
+    newest: Time,
     birth: Birth,
     origin: Option<OriginName>,
     /// What it was last told.
@@ -50,7 +52,7 @@ impl Witness {
         let mut memory = Memory::new(settings.salt.clone(), pod.created);
         // The history is a better witness than the checksum on the pod.
         memory.baseline.inherited = Some(Inherited { compared: Time::EPOCH, matches: None });
-        sibling.map(|sibling| Keepsake::of(&sibling.judge)).or(keepsake).unwrap_or_default().put_in(&mut memory);
+        sibling.map(Self::keepsake).or(keepsake).unwrap_or_default().put_in(&mut memory);
         if let Some(Memory { pending, ledger, ready_since, .. }) = sibling.map(|sibling| &sibling.judge.memory) {
             (memory.pending, memory.ledger, memory.ready_since) = (pending.clone(), ledger.clone(), *ready_since);
         }
@@ -64,12 +66,22 @@ impl Witness {
             judge,
             members: Vec::new(),
             has_news: false,
+            newest: pod.created,
             birth: pod.exposure.birth,
             origin: None,
             pod_version: Box::default(),
             subject: None,
             editions: BTreeMap::new(),
         }
+    }
+
+    pub fn stand_for(&mut self, pods: &[&PodRecord]) {
+        self.members = pods.iter().map(|pod| Arc::clone(&pod.name)).collect();
+        self.newest = pods.iter().map(|pod| pod.created).fold(self.newest, Time::max);
+    }
+
+    pub fn keepsake(&self) -> Keepsake {
+        Keepsake::of(&self.judge, self.newest)
     }
 
     pub fn tell_of_the_pod(&mut self, case: &CaseId, inventory: &Inventory, now: Time) {

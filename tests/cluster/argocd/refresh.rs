@@ -100,8 +100,8 @@ fn native_action_refresh_restarts_only_for_keys_that_argo_cd_does_not_pick_up() 
         (HEALTH, None, &both[1..]),
         ("resource.exclusions", Some("- kinds: [Event]"), &both),
         ("resource.exclusions", Some("# Too many.\n- kinds: [Event]"), &[]),
-        ("kustomize.buildOptions", Some("--enable-helm"), &[("gadgets", "hard")]),
         ("ui.bannercontent", Some("Hello"), &[]),
+        ("kustomize.buildOptions", Some("--enable-helm"), &[("gadgets", "hard")]),
     ] {
         argo_cd.expect_restarts(&[], || argo_cd.set(ARGOCD_CM, key, value));
         applications.expect_and_answer(expected);

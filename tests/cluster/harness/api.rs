@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
 /// The API server's address, which is also where pods can reach a test's own servers.
@@ -92,7 +92,11 @@ pub fn try_delete(path: &str) -> Result<Value, String> {
 }
 
 /// The path of `kind/name`, or of the collection for a bare `kind`. Kinds are singular and lower case.
+/// `namespace/kind/name` is in another namespace.
 pub fn path(namespace: &str, object: &str) -> String {
+    if let [there, "configmap" | "secret", _] = object.split('/').collect::<Vec<_>>()[..] {
+        return path(there, &object[there.len() + 1..]);
+    }
     let (kind, name) = object.split_at(object.find('/').unwrap_or(object.len()));
     let group = match kind {
         "deployment" | "statefulset" | "daemonset" | "replicaset" | "controllerrevision" => "apis/apps/v1",
@@ -116,4 +120,26 @@ pub fn path(namespace: &str, object: &str) -> String {
 
 pub fn is_cluster_wide(object: &str) -> bool {
     ["namespace", "cluster", "validating", "mutating"].iter().any(|prefix| object.starts_with(prefix))
+}
+
+/// Installs a small CRD of our own, unless the cluster has one of that name, and waits until it is served.
+pub fn define(group: &str, kind: &str, has_status: bool) {
+    let plural = format!("{}s", kind.to_lowercase());
+    let version = json!({
+        "name": "v1alpha1",
+        "served": true,
+        "storage": true,
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+        "subresources": has_status.then(|| json!({"status": {}})),
+    });
+    let names = json!({"kind": kind, "plural": plural});
+    let definition = json!({
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
+    });
+    let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    if let Err(error) = send("POST", definitions, "application/json", Some(&definition)) {
+        assert!(error.starts_with("409"), "{error}");
+    }
+    super::until(&format!("{plural} are served"), || try_get(&format!("/apis/{group}/v1alpha1/{plural}")));
 }

@@ -14,24 +14,9 @@ pub struct Applications {
 }
 
 impl Applications {
-    /// Installs a small CRD of our own, unless the cluster has one already.
     pub fn in_namespace(namespace: &str) -> Self {
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let definition = json!({
-            "metadata": {"name": "applications.argoproj.io"},
-            "spec": {
-                "group": "argoproj.io",
-                "scope": "Namespaced",
-                "names": {"kind": "Application", "plural": "applications"},
-                "versions": [{"name": "v1alpha1", "served": true, "storage": true, "schema": schema}],
-            },
-        });
-        let definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-        if let Err(error) = api::send("POST", definitions, "application/json", Some(&definition)) {
-            assert!(error.starts_with("409"), "{error}");
-        }
+        api::define("argoproj.io", "Application", false);
         let path = format!("/apis/argoproj.io/v1alpha1/namespaces/{namespace}/applications");
-        until("Applications are served", || api::try_get(&path));
         Self { path }
     }
 

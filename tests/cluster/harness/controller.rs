@@ -17,7 +17,10 @@ const PORT: u16 = 9736;
 
 static SHARED: LazyLock<Controller> = LazyLock::new(|| {
     let home = "reroll-shared";
-    api::apply(&format!("/api/v1/namespaces/{home}"), &json!({"apiVersion": "v1", "kind": "Namespace"}));
+    api::apply(
+        &format!("/api/v1/namespaces/{home}"),
+        &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": home}}),
+    );
     let controller = Controller::at(home);
     // A kept cluster may have got a new image since the last run.
     controller.install(json!({"podAnnotations": {"test/run": fastrand::u32(..).to_string()}}));

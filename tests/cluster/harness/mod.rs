@@ -12,6 +12,7 @@
 pub mod api;
 mod app;
 mod applications;
+mod argo_rollouts;
 pub mod controller;
 mod folder;
 pub mod http;
@@ -31,9 +32,10 @@ mod webhook;
 
 pub use app::App;
 pub use applications::Applications;
+pub use argo_rollouts::ArgoRollouts;
 pub use controller::Controller;
 pub use folder::Folder;
-pub use manifest::{config_map, items, secret, text};
+pub use manifest::{config_map, items, merge, secret, text};
 pub use namespace::Namespace;
 pub use nginx::{nginx, nginx_conf};
 pub use pod::{Metrics, Pod};

@@ -73,7 +73,7 @@ impl Namespace {
     /// Server-side apply. A cluster-wide object is deleted when the test ends.
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Value {
-        let path = self.path(&reference(object));
+        let path = api::path(object["metadata"]["namespace"].as_str().unwrap_or(&self.name), &reference(object));
         if api::is_cluster_wide(&reference(object)) {
             self.cluster_wide.lock().unwrap().push(path.clone());
         }

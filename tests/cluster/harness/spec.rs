@@ -29,6 +29,7 @@ pub struct Spec {
     /// With one, there is no sidecar.
     controller: Option<Controller>,
     alone: bool,
+    has_a_lender: bool,
     annotations: Value,
     workload: Value,
     pod: Value,
@@ -59,6 +60,7 @@ impl Spec {
             form: Form::Best,
             controller: Controller::of_this_test(),
             alone: false,
+            has_a_lender: false,
             annotations: json!({"reroll/watch": "config: a, b, c", "reroll/debounce": "1s", "reroll/min-interval": "0s"}),
             workload: json!({}),
             pod: json!({
@@ -211,6 +213,11 @@ impl Spec {
         Self { form: Form::Absent, ..self }
     }
 
+    /// For a Rollout: its template and its annotations are on the Deployment `lender`, which has no pods.
+    pub fn with_a_lent_template(self) -> Self {
+        Self { has_a_lender: true, ..self }
+    }
+
     pub fn served_by(self, controller: &Controller) -> Self {
         Self { controller: Some(controller.clone()), ..self }
     }
@@ -245,6 +252,11 @@ impl Spec {
     #[track_caller]
     pub fn prepare(self) -> App {
         let namespace = if self.alone { Namespace::alone() } else { Namespace::new() };
+        self.prepare_in(namespace)
+    }
+
+    #[track_caller]
+    pub fn prepare_in(self, namespace: Namespace) -> App {
         self.controller.iter().for_each(|controller| controller.serve(&namespace));
         let (rbac, workload) = self.manifests(&namespace.name);
         App { namespace, plain: self.is_plain(), sources: self.sources, rbac, workload }
@@ -271,11 +283,15 @@ impl Spec {
     fn manifests(&self, namespace: &str) -> (Vec<Value>, Value) {
         let plain = self.is_plain();
         let mut rbac = vec![self.render(namespace)];
+        if self.has_a_lender {
+            let lender = take_the_template(&mut rbac[0]);
+            rbac.push(lender);
+        }
         if self.has_sidecar() {
             rbac = programs::inject(&rbac, &self.inject_flags);
         }
         let mut workload = rbac.remove(rbac.iter().position(|object| object["kind"] == self.kind).unwrap());
-        if self.has_sidecar() {
+        if self.has_sidecar() && !self.has_a_lender {
             let pod = workload.pointer_mut(if self.kind == "Pod" { "/spec" } else { "/spec/template/spec" }).unwrap();
             if plain {
                 rewrite_as_plain_sidecar(pod);
@@ -311,6 +327,20 @@ impl Spec {
         merge(&mut workload["spec"], self.workload.clone());
         workload
     }
+}
+
+/// Returns the Deployment that lends the template from now on.
+fn take_the_template(rollout: &mut Value) -> Value {
+    let (metadata, spec) = (&rollout["metadata"], &rollout["spec"]);
+    let lender = json!({
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "lender", "namespace": metadata["namespace"], "annotations": metadata["annotations"]},
+        "spec": {"replicas": 0, "selector": spec["selector"], "template": spec["template"]},
+    });
+    let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "lender"});
+    merge(rollout, json!({"metadata": {"annotations": null}, "spec": {"template": null, "workloadRef": reference}}));
+    lender
 }
 
 /// The least that one would write by hand: no hook, no environment, and only the flags of a sidecar without the API.

@@ -74,7 +74,8 @@ fn kubeconfig(folder: &Folder, namespace: &str, token: &str) -> String {
 in_shapes!(status_follows_a_change_from_held_to_rolled_out + deployment_env_controller);
 fn status_follows_a_change_from_held_to_rolled_out(spec: Spec) {
     let app = spec.annotate("reroll/suspend", "true").deploy();
-    expect(status(&["-n", &app.name]), 0, &[": current", "configmap/config: a, b, c", "has all that"]);
+    let served_by = if app.rbac.is_empty() { "controller   reroll-shared/" } else { "has all that" };
+    expect(status(&["-n", &app.name]), 0, &[": current", "configmap/config: a, b, c", served_by]);
 
     app.set("a", "2");
     let event = app.expect_event("ChangeDeferred", &[]);

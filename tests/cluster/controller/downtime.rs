@@ -1,0 +1,104 @@
+//! Starting, stopping and losing the controller.
+
+use rustix::process::{Signal, kill_process};
+
+use super::{Own, start, uids};
+use crate::harness::{Spec, ensure, json, secret, text, until};
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn replacing_reloader_and_then_restarting_and_upgrading_the_controller_restart_no_pod() {
+    let left_by_reloader = json!({"env": [{"name": "STAKATER_CONFIG_CONFIGMAP", "value": "0123abcd"}]});
+    let app =
+        start(Spec::new().unannotated().annotate("reloader.stakater.com/auto", "true").container(left_by_reloader));
+    app.set("other", "edited before reroll came");
+    let (pods, workload) = (uids(&app), app.live());
+
+    let controller = Own::new();
+    controller.serve(&app);
+    crate::harness::next_second();
+    controller.install(json!({}));
+    app.expect_rollouts(0);
+    controller.while_down(|| ());
+    app.expect_rollouts(0);
+    controller.install(json!({"logFormat": "json"}));
+    app.expect_rollouts(0);
+    assert_eq!((uids(&app), app.live()), (pods, workload));
+    let writes = app.requests().into_iter().filter(|it| !["get", "list", "watch"].contains(&text(&it["verb"])));
+    assert!(writes.map(|it| it["objectRef"]["resource"].clone()).all(|resource| resource == "events"));
+    app.expect_one_event("Watching", &["config"]);
+
+    app.set("a", "2");
+    app.expect_rollouts(1);
+    app.expect_running("2");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn what_changed_while_it_was_down_gives_one_rollout_and_no_value_is_stored() {
+    const CANARY: &str = "canary-0c5d1e7a";
+    let controller = Own::installed(json!({"logLevel": "trace"}));
+    let with_a_secret = controller.spec().source(secret("creds", &json!({"a": CANARY})));
+    let [edited, removed, unwatched] =
+        [with_a_secret.annotate("reroll/watch", "secret/creds"), controller.spec(), controller.spec()]
+            .map(Spec::prepare);
+    let apps = [&edited, &removed, &unwatched];
+    apps.iter().for_each(|app| app.install());
+    apps.iter().for_each(|app| drop(app.settle()));
+
+    controller.while_down(|| {
+        for round in 0..2 {
+            edited.patch("secret/creds", &json!({"stringData": {"a": format!("{CANARY}-{round}")}}));
+        }
+        removed.unset("b");
+        unwatched.set("other", "2");
+    });
+    edited.expect_rollouts(1);
+    removed.expect_rollouts(1);
+    unwatched.expect_rollouts(0);
+    assert_eq!(removed.last_change()["keys"], json!(["configmap/config:b"]));
+
+    let records = json!(controller.records()).to_string();
+    assert!(records.contains("creds"), "{records}");
+    let disguises =
+        [CANARY.to_owned(), format!("{CANARY}-1")].into_iter().flat_map(|it| crate::secrecy::disguises(&it));
+    let places = [records, controller.log().unwrap(), edited.get("event").to_string(), edited.live().to_string()];
+    for disguise in disguises {
+        assert!(!places.iter().any(|place| place.contains(&disguise)), "{disguise}");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn killing_the_leader_loses_and_doubles_nothing() {
+    let controller = Own::installed(json!({"replicas": 2}));
+    let [waiting, rolling, unseen] = [controller.spec(), controller.spec(), controller.spec()].map(Spec::prepare);
+    let apps = [&waiting, &rolling, &unseen];
+    apps.iter().for_each(|app| app.install());
+    apps.iter().for_each(|app| drop(app.settle()));
+    waiting.annotate("reroll/suspend", "true");
+    waiting.set("a", "2");
+    waiting.expect_event("ChangeDeferred", &[]);
+    rolling.patch_spec(&json!({"minReadySeconds": 300}));
+    rolling.set("a", "2");
+    rolling.expect_event("RolloutTriggered", &[]);
+
+    // Frozen, it can neither resign nor come back under the same name.
+    let leader = controller.leader().unwrap();
+    let pid = leader.pid("controller");
+    kill_process(pid, Signal::STOP).unwrap();
+    unseen.set("a", "2");
+    until("the other replica leads", || ensure(controller.leader()?.uid() != leader.uid(), "it does not"));
+    waiting.annotate("reroll/suspend", None);
+    // It wakes up believing that it leads.
+    kill_process(pid, Signal::CONT).unwrap();
+    leader.expect_metric("reroll_controller_leader", |leads| leads == 0.0);
+
+    controller.leader().unwrap().crash("controller", || ());
+    rolling.patch_spec(&json!({"minReadySeconds": 0}));
+    for app in apps {
+        app.expect_rollouts(1);
+        app.expect_running("2");
+        app.expect_one_event("RolloutTriggered", &[]);
+    }
+}

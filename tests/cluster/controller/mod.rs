@@ -1,0 +1,74 @@
+//! What only the controller does. `in_both_forms!` runs the other tests against it.
+
+mod capacity;
+mod downtime;
+mod evictions;
+mod install;
+mod scope;
+mod webhook;
+
+use std::ops::Deref;
+
+use crate::harness::{App, Controller, Namespace, Pod, Spec, Value, ensure, json, merge, until};
+
+/// A controller that one test has to itself.
+struct Own {
+    controller: Controller,
+    home: Namespace,
+}
+
+impl Deref for Own {
+    type Target = Controller;
+
+    fn deref(&self) -> &Controller {
+        &self.controller
+    }
+}
+
+impl Own {
+    /// Installs nothing yet.
+    fn new() -> Self {
+        let home = Namespace::new();
+        Self { controller: Controller::at(&home.name), home }
+    }
+
+    /// The shared controller runs under the admission policy. One more for each test would slow every request.
+    #[track_caller]
+    fn install(&self, values: Value) {
+        let mut all = json!({"admissionPolicy": false});
+        merge(&mut all, values);
+        self.controller.install(all);
+    }
+
+    #[track_caller]
+    fn installed(values: Value) -> Self {
+        let own = Self::new();
+        own.install(values);
+        own
+    }
+
+    fn spec(&self) -> Spec {
+        Spec::new().served_by(self)
+    }
+}
+
+fn uids(app: &App) -> Vec<String> {
+    app.pods().iter().map(|pod| pod.uid().to_owned()).collect()
+}
+
+/// Installs an application that the controller is not expected to serve.
+fn start(spec: Spec) -> App {
+    let app = spec.without_sidecar().prepare();
+    app.install();
+    app.ready();
+    app
+}
+
+/// Waits until the controller says that it does not serve the pod.
+#[track_caller]
+fn expect_unserved(controller: &Controller, app: &App, pod: &Pod) {
+    until("the pod is not served", || match controller.page(&format!("/pods/{}/{}", app.name, pod.name())) {
+        Ok(_) => Err("it is".into()),
+        Err(error) => ensure(error.contains("does not serve"), error),
+    });
+}

@@ -1,0 +1,69 @@
+//! Messages to a chat.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use super::Own;
+use crate::harness::{Value, api, ensure, json, secret, text, until};
+
+const TOKEN: &str = "/hooks/token-9d41f0";
+
+/// Waits for the next request, and leaves it unanswered.
+#[track_caller]
+fn receive(listener: &TcpListener) -> (TcpStream, Value) {
+    let (stream, _) = until("a message arrives", || listener.accept().map_err(|error| error.to_string()));
+    let mut reader = BufReader::new(&stream);
+    let head: Vec<String> = reader.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    assert_eq!(head[0], format!("POST {TOKEN} HTTP/1.1"));
+    assert!(head.iter().any(|line| line.starts_with("content-type: application/json")), "{head:?}");
+    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+    let body = serde_json::from_reader(reader.take(length)).unwrap();
+    (stream, body)
+}
+
+#[track_caller]
+fn answer(listener: &TcpListener, status: &str) -> String {
+    let (mut stream, body) = receive(listener);
+    write!(stream, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
+    assert_eq!(body.as_object().unwrap().len(), 1, "{body}");
+    text(&body["text"]).to_owned()
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn rollouts_and_failures_reach_the_webhook_and_a_dead_one_delays_nothing() {
+    let listener = TcpListener::bind((api::NODE_IP, 0)).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let controller = Own::new();
+    controller
+        .home
+        .apply(&secret("chat", &json!({"url": format!("http://{}{TOKEN}", listener.local_addr().unwrap())})));
+    controller.install(json!({"webhook": {"secretName": "chat"}}));
+    let app = controller.spec().deploy();
+
+    app.set("a", "2");
+    let told = answer(&listener, "503 Service Unavailable");
+    assert!(
+        told.starts_with(&format!("RolloutTriggered for deployment/app in {}: configmap/config", app.name)),
+        "{told}"
+    );
+    assert_eq!(answer(&listener, "200 OK"), told);
+    app.expect_rollouts(1);
+
+    app.annotate("reroll/ignore", "<!channel>");
+    let told = answer(&listener, "200 OK");
+    assert!(told.starts_with("AnnotationInvalid") && told.contains("‹!channel›"), "{told}");
+
+    app.annotate("reroll/ignore", "<!here>");
+    let _hanging = receive(&listener);
+    app.annotate("reroll/ignore", None);
+    app.set("a", "3");
+    app.expect_rollouts(2);
+    drop(listener);
+    let log = until("the loss is logged", || {
+        let log = controller.log()?;
+        ensure(log.contains("cannot send a message to the webhook"), "it is not").map(|()| log)
+    });
+    assert!(!log.contains(TOKEN), "{log}");
+    controller.leader().unwrap().expect_metric("reroll_controller_webhook_failures_total", |lost| lost > 0.0);
+}
