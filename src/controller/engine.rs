@@ -117,11 +117,14 @@ impl Engine {
                 Some(ended) = self.reads.join_next() => ended,
                 Some(ended) = self.check.join_next() => ended,
                 Some(ended) = self.save.join_next() => ended,
-                _ = tidying.tick() => Ok(shared.peek(|state| state.fleet.tidy(Time::now()))),
+                _ = tidying.tick() => {
+                    shared.peek(|state| state.fleet.tidy(Time::now()));
+                    Ok(())
+                }
                 // Between two workloads, the watches and the orders get their turn.
                 () = tokio::task::yield_now(), if has_judged => Ok(()),
                 () = shared.changed(), if !has_judged => Ok(()),
-                () = sleep(alarm.map(|alarm| alarm.since(Time::now())).unwrap_or(TIDYING)), if !has_judged => Ok(()),
+                () = sleep(alarm.map_or(TIDYING, |alarm| alarm.since(Time::now()))), if !has_judged => Ok(()),
             };
             if ended.as_ref().is_err_and(JoinError::is_panic) {
                 return;

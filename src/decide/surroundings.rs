@@ -133,10 +133,7 @@ impl Surroundings {
     }
 
     fn follow_the_owner(&mut self) {
-        let owner = match (&self.rollout, self.ownership()) {
-            (Some(owner), _) | (None, Ownership::By(owner)) => owner,
-            _ => return,
-        };
+        let ((Some(owner), _) | (None, Ownership::By(owner))) = (&self.rollout, self.ownership()) else { return };
         let name = WorkloadName::of(owner);
         // A ReplicaSet on top is between two Deployments, for all that can be known. Any other owner is final.
         let is_orphan = name.is_none() && self.origin.is_some();

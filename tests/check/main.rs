@@ -226,3 +226,14 @@ fn shared_stock_installs_pass_strictly() {
         assert_eq!((run.code, run.stdout.as_str()), (Some(0), expected), "{name}");
     }
 }
+
+#[test]
+fn with_the_controller_a_missing_sidecar_is_fine_and_a_setting_that_needs_one_is_not() {
+    let check =
+        |annotations: &str| reroll(&["check", "--controller", "--strict", "-"], deployment(annotations, "", "setup"));
+    assert_eq!(check("reroll/auto: 'true'").code, Some(0));
+    for annotations in ["reroll/watch: /etc/certs", "reroll/auto: 'true', reroll/action: signal, reroll/process: web"] {
+        let run = check(annotations);
+        assert!(run.code == Some(1) && run.stdout.contains("needs the sidecar"), "{run:?}");
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{App, ArgoRollouts, Namespace, Spec, ensure, json, programs, text, until};
+use crate::harness::{App, ArgoRollouts, Namespace, Spec, ensure, is_observed, json, programs, until};
 
 type Driver = fn(&Namespace) -> ArgoRollouts;
 
@@ -76,8 +76,7 @@ fn a_change_goes_through_the_canary_and_an_abort_is_not_fought(spec: Spec, drive
     app.wait_for_rollouts(2);
     until("the Rollout has a new canary", || {
         let live = app.live();
-        let is_observed = text(&live["status"]["observedGeneration"]) == live["metadata"]["generation"].to_string();
-        ensure(is_observed && live["status"]["abort"] != true, live["status"].to_string())
+        ensure(is_observed(&live) && live["status"]["abort"] != true, live["status"].to_string())
     });
     order(&app, "promoteFull");
     assert!(reroll(&app, &["status", "--wait", "--timeout=150s"]).contains(": current"));

@@ -7,7 +7,9 @@ const ALLOW: &str = "reroll/allow-namespaces";
 /// A namespace that the test's controller serves, if it has one.
 fn elsewhere() -> Namespace {
     let namespace = Namespace::new();
-    Controller::of_this_test().iter().for_each(|controller| controller.serve(&namespace));
+    if let Some(controller) = Controller::of_this_test() {
+        controller.serve(&namespace);
+    }
     namespace
 }
 

@@ -1,4 +1,4 @@
-//! Owners that reroll cannot roll, and the annotations of other reloaders.
+//! Less common owners, sources in other namespaces, and the annotations of other reloaders.
 
 use super::*;
 
@@ -77,4 +77,39 @@ fn what_reroll_lacks_is_reported() {
     assert_says(&inject(&deployment(&wave), &[]).warnings, "its sources there are not watched");
     let source = json!({"kind": "ConfigMap", "metadata": {"name": "c", "annotations": {"reroll/auto": "true"}}});
     assert_says(&inject(&source, &[]).warnings, "configmap/c: reroll/auto: it has no effect");
+}
+
+#[test]
+fn an_argo_rollout_may_patch_itself_or_the_deployment_that_lends_its_template() {
+    let mut rollout = auto();
+    (rollout["apiVersion"], rollout["kind"]) = ("argoproj.io/v1alpha1".into(), "Rollout".into());
+    let rules = inject(&rollout, &[]).rules();
+    assert!(rules.contains(&"rollouts [app]: get list watch patch".to_owned()), "{rules:?}");
+
+    rollout["metadata"] = json!({"name": "canary"});
+    rollout["spec"] = json!({"workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "app"}});
+    let injected = inject_text(&to_yaml(&[rollout, auto()]), &[]);
+    assert!(injected.may_roll() && injected.sidecar()["name"] == "reroll");
+    assert!(injected.rules().contains(&"rollouts [canary]: get list watch".to_owned()), "{:?}", injected.rules());
+    assert_eq!(injected.again(&[]).text, injected.text);
+}
+
+#[test]
+fn a_source_in_another_namespace_gets_a_role_there_that_goes_with_the_sidecar() {
+    let mut workload = deployment(&[("reroll/watch", "certs/secret/ca")]);
+    workload["metadata"]["namespace"] = "shop".into();
+    let injected = inject(&workload, &[]);
+    let there: Vec<_> = injected.objects().into_iter().filter(|it| it["metadata"]["namespace"] == "certs").collect();
+    let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["ca"], "verbs": ["get", "list", "watch"]});
+    assert_eq!((there.len(), &there[0]["rules"]), (2, &json!([rule])));
+    assert_eq!(there[1]["subjects"], json!([{"kind": "ServiceAccount", "name": "app", "namespace": "shop"}]));
+    assert_eq!(injected.again(&[]).text, injected.text);
+    assert_eq!(injected.again(&["--remove"]).objects(), [workload]);
+}
+
+#[test]
+fn a_workload_that_asks_for_evictions_is_left_to_the_controller() {
+    let injected = inject(&deployment(&[("reroll/auto", "true"), ("reroll/action", "evict")]), &[]);
+    assert_eq!(injected.titles(), ["Deployment/app"]);
+    assert_says(&injected.warnings, "controller");
 }

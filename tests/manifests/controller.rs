@@ -45,7 +45,7 @@ fn the_chart_has_the_programs_version() {
 #[ignore = "needs helm: run scripts/test"]
 fn a_list_of_namespaces_needs_nothing_cluster_wide() {
     let objects = from_yaml(&stdout(
-        &mut template(&["scope.namespaces={a,true}", "podMonitor.enabled=true"])
+        template(&["scope.namespaces={a,true}", "podMonitor.enabled=true"])
             .arg("--set-string=scope.namespaces[1]=true"),
         "",
     ));

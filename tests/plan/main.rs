@@ -1,6 +1,7 @@
 //! `reroll plan`, as a user runs it.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod forms;
 mod producers;
 #[path = "../cluster/harness/programs.rs"]
 #[allow(dead_code, reason = "the cluster tests use the rest")]

@@ -22,6 +22,7 @@ use crate::{
         notice::{Notice, Reason},
         source::Source,
     },
+    policy::Policy,
 };
 
 /// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
@@ -132,7 +133,7 @@ impl Case {
     /// The notices that the last look did not have.
     fn news(&mut self, panel: &Panel, scene: &Scene<'_>, verdicts: &[Verdict]) -> Vec<Notice> {
         let mut policies = panel.witnesses.iter().filter_map(|witness| Some(&witness.judge.in_force()?.policy));
-        let is_idle = scene.annotated != Annotated::ForReroll && policies.all(|policy| policy.watches_nothing());
+        let is_idle = scene.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
         let all = verdicts.iter().flat_map(|verdict| &verdict.step.notices);
         let (mut told, mut news) = (Vec::new(), Vec::new());
         for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {

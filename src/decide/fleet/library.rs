@@ -49,7 +49,7 @@ pub(super) fn resolve(source: &Source, reader: &CaseId) -> Source {
 
 impl Library {
     pub fn is_wanted(&self, source: &Source) -> bool {
-        self.shelves.get(source).is_some_and(|shelf| !shelf.views.is_empty())
+        self.shelves.get(source).is_some_and(|entry| !entry.views.is_empty())
     }
 
     /// If the gate has yet to lint its live version: its name in a stock install, and that version.
@@ -72,8 +72,8 @@ impl Library {
 
     /// Has the sources that `concerns` picks read again, since their watch may have missed changes.
     pub fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
-        for (source, shelf) in self.shelves.iter_mut().filter(|(source, it)| concerns(source) && !it.views.is_empty()) {
-            shelf.lose_track();
+        for (source, entry) in self.shelves.iter_mut().filter(|(source, it)| concerns(source) && !it.views.is_empty()) {
+            entry.lose_track();
             self.unread.insert(source.clone());
         }
     }
@@ -84,20 +84,19 @@ impl Library {
 
     pub(super) fn subscribe(&mut self, reader: &CaseId, named: &Source, wanted: &WantedObject) {
         let source = resolve(named, reader);
-        let shelf = self.shelves.entry(source.clone()).or_default();
-        shelf.unused_since = None;
-        shelf.views.retain(|view| !view.readers.is_empty() || view.wanted == *wanted);
+        let entry = self.shelves.entry(source.clone()).or_default();
+        entry.unused_since = None;
+        entry.views.retain(|view| !view.readers.is_empty() || view.wanted == *wanted);
         let is_a_neighbours = |view: &&View| view.readers.iter().any(|other| other.namespace == reader.namespace);
-        let has_room = shelf.views.iter().filter(is_a_neighbours).count() < MAX_VIEWS;
-        match shelf.views.iter_mut().find(|view| view.wanted == *wanted) {
+        let has_room = entry.views.iter().filter(is_a_neighbours).count() < MAX_VIEWS;
+        match entry.views.iter_mut().find(|view| view.wanted == *wanted) {
             Some(view) => {
-                if view.readers.insert(reader.clone()) && view.live.is_none() {
-                    self.unread.insert(source);
-                }
+                let is_new = view.readers.insert(reader.clone());
+                self.unread.extend((is_new && view.live.is_none()).then_some(source));
             }
             None if has_room => {
-                shelf.views.reserve_exact(1);
-                shelf.views.push(View { wanted: wanted.clone(), readers: [reader.clone()].into(), live: None });
+                entry.views.reserve_exact(1);
+                entry.views.push(View { wanted: wanted.clone(), readers: [reader.clone()].into(), live: None });
                 self.unread.insert(source);
             }
             None => {}
@@ -105,30 +104,30 @@ impl Library {
     }
 
     pub(super) fn unsubscribe(&mut self, reader: &CaseId, named: &Source, now: Time) {
-        let Some(shelf) = self.shelves.get_mut(&resolve(named, reader)) else { return };
-        for view in &mut shelf.views {
+        let Some(entry) = self.shelves.get_mut(&resolve(named, reader)) else { return };
+        for view in &mut entry.views {
             view.readers.remove(reader);
         }
-        if shelf.readers().next().is_none() {
-            shelf.unused_since = Some(now);
+        if entry.readers().next().is_none() {
+            entry.unused_since = Some(now);
         }
     }
 
     pub(super) fn look_up(&self, reader: &CaseId, named: &Source, wanted: &WantedObject) -> Lookup<'_> {
-        let Some(shelf) = self.shelves.get(&resolve(named, reader)) else { return Lookup::Unread };
-        if shelf.audience.is_none() && shelf.refusal.is_none() {
+        let Some(entry) = self.shelves.get(&resolve(named, reader)) else { return Lookup::Unread };
+        if entry.audience.is_none() && entry.refusal.is_none() {
             return Lookup::Unread;
         }
         // One answer for every cause, so that it does not even show whether the source exists.
-        if named.namespace.is_some() && !shelf.audience.as_ref().is_some_and(|it| it.includes(&reader.namespace)) {
+        if named.namespace.is_some() && !entry.audience.as_ref().is_some_and(|it| it.includes(&reader.namespace)) {
             return Lookup::Refused(format!(
                 "it must exist in a namespace that the controller serves, and name {} in its annotation {ALLOW_NAMESPACES}",
                 reader.namespace
             ));
         }
-        match (&shelf.refusal, shelf.views.iter().find(|view| view.wanted == *wanted)) {
+        match (&entry.refusal, entry.views.iter().find(|view| view.wanted == *wanted)) {
             (Some(cause), _) => Lookup::Refused(cause.to_string()),
-            (None, Some(view)) => view.live.as_ref().map_or(Lookup::Unread, |live| Lookup::Live(live, shelf)),
+            (None, Some(view)) => view.live.as_ref().map_or(Lookup::Unread, |live| Lookup::Live(live, entry)),
             (None, None) => Lookup::Refused(format!(
                 "other workloads read it in {MAX_VIEWS} ways already, which is the limit. Give it the same reroll/yaml \
                  and reroll/validate as one of them"
@@ -147,36 +146,36 @@ impl Library {
     ) -> Option<Change> {
         let keys = arrived.content.as_ref().map_or(0, |content| content.keys);
         let fits = keys <= ALWAYS_FITS || self.has_room_for(source, keys);
-        let shelf = self.shelves.get_mut(source).filter(|shelf| !shelf.views.is_empty())?;
-        if arrived.as_of < shelf.as_of || (arrived.is_watched && arrived.as_of == shelf.as_of) {
+        let entry = self.shelves.get_mut(source).filter(|entry| !entry.views.is_empty())?;
+        if arrived.as_of < entry.as_of || (arrived.is_watched && arrived.as_of == entry.as_of) {
             return None;
         }
         if !fits {
-            shelf.refuse(&format!(
+            entry.refuse(&format!(
                 "with its {keys} keys, the watched sources of its namespace would have more than {MAX_KEYS} keys, which \
                  is the controller's limit. Changes to it are not delivered until it fits. Remove keys, or watch fewer \
                  sources"
             ));
             return Some(Change::Nothing);
         }
-        shelf.read(source.namespace.as_deref().unwrap_or_default(), arrived);
-        Some(shelf.record(arrived.is_watched, salt, doubt_after, now))
+        entry.read(source.namespace.as_deref().unwrap_or_default(), arrived);
+        Some(entry.record(arrived.is_watched, salt, doubt_after, now))
     }
 
     fn has_room_for(&self, source: &Source, keys: usize) -> bool {
         let neighbours =
             self.shelves.iter().filter(|(other, _)| other.namespace == source.namespace && *other != source);
-        let taken: usize = neighbours.map(|(_, shelf)| shelf.weight()).filter(|keys| *keys > ALWAYS_FITS).sum();
-        taken + keys * self.shelves.get(source).map_or(1, |shelf| shelf.views.len()) <= MAX_KEYS
+        let taken: usize = neighbours.map(|(_, entry)| entry.weight()).filter(|keys| *keys > ALWAYS_FITS).sum();
+        taken + keys * self.shelves.get(source).map_or(1, |entry| entry.views.len()) <= MAX_KEYS
     }
 
     /// Has each refused or unchecked source tried again. Drops those that have long been unused, and returns them.
     pub(super) fn tidy(&mut self, now: Time) -> Vec<Source> {
-        let is_failing = |shelf: &Shelf| shelf.refusal.is_some() || shelf.check_failure.is_some();
-        let failing = self.shelves.iter().filter(|(_, shelf)| is_failing(shelf) && shelf.unused_since.is_none());
+        let is_failing = |entry: &Shelf| entry.refusal.is_some() || entry.check_failure.is_some();
+        let failing = self.shelves.iter().filter(|(_, entry)| is_failing(entry) && entry.unused_since.is_none());
         self.unread.extend(failing.map(|(source, _)| source.clone()));
         let unused =
-            self.shelves.extract_if(.., |_, shelf| shelf.unused_since.is_some_and(|since| now >= since + GRACE));
+            self.shelves.extract_if(.., |_, entry| entry.unused_since.is_some_and(|since| now >= since + GRACE));
         unused.map(|(source, _)| source).collect()
     }
 }

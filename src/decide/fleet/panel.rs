@@ -48,7 +48,7 @@ pub struct Panel {
 
 fn likeness<'a>(pod: &'a PodRecord, scene: &Scene<'_>, sources: &[&Source], library: &Library) -> Likeness<'a> {
     let got = |source: &&Source| match library.shelves.get(&resolve(source, scene.id)) {
-        Some(shelf) if shelf.is_followed && !pod.exposure.reads.is_empty() => shelf.history.sole_state(&pod.exposure),
+        Some(entry) if entry.is_followed && !pod.exposure.reads.is_empty() => entry.history.sole_state(&pod.exposure),
         _ => Some(0),
     };
     let workload = scene.workload.as_ref();

@@ -50,7 +50,7 @@ fn drop_defaults(json: &mut Value) {
                 drop_defaults(value);
             }
             let is_empty =
-                value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(|it| it.is_empty());
+                value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(serde_json::Map::is_empty);
             !(is_empty || value.is_null() || *value == false || *value == "")
         }),
         _ => {}

@@ -171,38 +171,38 @@ impl Fleet {
     }
 
     fn prune(&mut self, source: &Source, now: Time) {
-        let Some(shelf) = self.library.shelves.get_mut(source) else { return };
-        let panels = shelf.readers().filter_map(|reader| self.cases.get(reader)?.panel.as_ref());
+        let Some(entry) = self.library.shelves.get_mut(source) else { return };
+        let panels = entry.readers().filter_map(|reader| self.cases.get(reader)?.panel.as_ref());
         let moments = panels.flat_map(|panel| &panel.witnesses).flat_map(|it| it.judge.memory.baseline.moments());
         let moments: Vec<_> =
             moments.map(|moment| Exposure { reads: [moment].into(), ..Exposure::default() }).collect();
         let pods =
-            shelf.readers().filter_map(|reader| Some(self.inventories.get(&reader.namespace)?.pods_of(&reader.uid)));
+            entry.readers().filter_map(|reader| Some(self.inventories.get(&reader.namespace)?.pods_of(&reader.uid)));
         let exposures: Vec<&Exposure> = pods.flatten().map(|pod| &pod.exposure).chain(&moments).collect();
-        shelf.history.prune(&exposures, now);
+        entry.history.prune(&exposures, now);
     }
 
     /// `cause` reads as the end of "cannot read configmap/x: ".
     pub fn refuse_source(&mut self, source: &Source, cause: &str) {
-        self.change_shelf(source, |shelf| shelf.refuse(cause));
+        self.change_shelf(source, |entry| entry.refuse(cause));
     }
 
     /// Takes what the gate found in that version of the source, or why it could not check.
     pub fn note_check(&mut self, source: &Source, version: &str, findings: &Result<Vec<Finding>, String>) {
-        self.change_shelf(source, |shelf| {
-            let linted = shelf.views.iter_mut().filter(|view| view.wanted.lint.is_some());
+        self.change_shelf(source, |entry| {
+            let linted = entry.views.iter_mut().filter(|view| view.wanted.lint.is_some());
             for live in linted.filter_map(|view| view.live.as_mut()).filter(|live| live.sighting.version == version) {
                 live.findings = findings.clone().ok();
-                shelf.check_failure = findings.as_ref().err().map(|cause| cause.as_str().into());
-                shelf.edition += 1;
+                entry.check_failure = findings.as_ref().err().map(|cause| cause.as_str().into());
+                entry.edition += 1;
             }
         });
     }
 
     fn change_shelf(&mut self, source: &Source, apply: impl FnOnce(&mut Shelf)) {
-        let Some(shelf) = self.library.shelves.get_mut(source) else { return };
-        apply(shelf);
-        shelf.readers().for_each(|reader| self.agenda.add(reader.clone()));
+        let Some(entry) = self.library.shelves.get_mut(source) else { return };
+        apply(entry);
+        entry.readers().for_each(|reader| self.agenda.add(reader.clone()));
     }
 
     /// Passes on what was observed for the errands of one judge.

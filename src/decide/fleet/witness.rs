@@ -121,18 +121,18 @@ impl Witness {
         for (source, object) in wanted {
             match library.look_up(case, &source, &object) {
                 Lookup::Unread => {}
-                Lookup::Refused(cause) => {
+                Lookup::Refused(why) => {
                     has_news |= self.editions.insert(source.clone(), None) != Some(None);
                     self.judge
-                        .observe(Observation::Trouble(WatchSubject::Source(source), Trouble::Unreadable(cause)), now);
+                        .observe(Observation::Trouble(WatchSubject::Source(source), Trouble::Unreadable(why)), now);
                 }
-                Lookup::Live(_, shelf) if self.editions.get(&source) == Some(&Some(shelf.edition)) => {}
-                Lookup::Live(live, shelf) => {
+                Lookup::Live(_, entry) if self.editions.get(&source) == Some(&Some(entry.edition)) => {}
+                Lookup::Live(live, entry) => {
                     has_news = true;
-                    self.editions.insert(source.clone(), Some(shelf.edition));
-                    let past = shelf.history.since(self.birth);
+                    self.editions.insert(source.clone(), Some(entry.edition));
+                    let past = entry.history.since(self.birth);
                     self.judge.observe(Observation::SharedSource(source.clone(), live.clone(), past), now);
-                    if let Some(cause) = &shelf.check_failure {
+                    if let Some(cause) = &entry.check_failure {
                         let (version, findings) = (live.sighting.version.clone(), Err(cause.to_string()));
                         self.judge.observe(Observation::Checked { source, version, findings }, now);
                     }

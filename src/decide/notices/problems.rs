@@ -72,7 +72,7 @@ fn denied_in(namespace: Option<&str>, access: &Access, names: &Names) -> Notice 
     let place = match (&names.role, namespace) {
         (None, _) => "the controller's role".to_owned(),
         (Some(_), Some(namespace)) => format!("a Role in the namespace {namespace}, or run reroll inject again"),
-        (Some(role), None) => format!("Role {role}, or run reroll inject again"),
+        (Some(name), None) => format!("Role {name}, or run reroll inject again"),
     };
     Notice::once(Reason::AccessDenied, &format!("cannot {verb} {object}: forbidden. Add the rule {rule} to {place}."))
 }

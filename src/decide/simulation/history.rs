@@ -66,7 +66,7 @@ impl History {
             0..=2 => self.edit(),
             3..=7 => self.change_the_workload(),
             8..=12 if let Some(leader) = &mut self.cluster.leader => {
-                leader.disturb(&self.cluster.server, &mut self.rng)
+                leader.disturb(&self.cluster.server, &mut self.rng);
             }
             _ => {
                 let Cluster { replicas, server, .. } = &mut self.cluster;

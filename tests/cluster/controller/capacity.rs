@@ -1,6 +1,6 @@
 //! The cap on rollouts in progress.
 
-use super::Own;
+use super::{Own, deploy_together};
 use crate::harness::{Spec, ensure, json, until};
 
 #[test]
@@ -8,11 +8,7 @@ use crate::harness::{Spec, ensure, json, until};
 fn a_rollout_waits_for_a_free_place_even_across_a_restart() {
     let controller = Own::installed(json!({"maxRollouts": 1}));
     let [first, second] = [controller.spec(), controller.spec()].map(Spec::prepare);
-    for app in [&first, &second] {
-        app.install();
-    }
-    first.settle();
-    second.settle();
+    deploy_together(&[&first, &second]);
     // The new pod is not available for this long, so the old one stays.
     first.patch_spec(&json!({"minReadySeconds": 300}));
     first.set("a", "2");

@@ -2,8 +2,8 @@
 
 use rustix::process::{Signal, kill_process};
 
-use super::{Own, start, uids};
-use crate::harness::{Spec, ensure, json, secret, text, until};
+use super::{Own, deploy_together, start, uids};
+use crate::harness::{Spec, ensure, json, next_second, secret, text, until};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -16,7 +16,7 @@ fn replacing_reloader_and_then_restarting_and_upgrading_the_controller_restart_n
 
     let controller = Own::new();
     controller.serve(&app);
-    crate::harness::next_second();
+    next_second();
     controller.install(json!({}));
     app.expect_rollouts(0);
     controller.while_down(|| ());
@@ -43,8 +43,7 @@ fn what_changed_while_it_was_down_gives_one_rollout_and_no_value_is_stored() {
         [with_a_secret.annotate("reroll/watch", "secret/creds"), controller.spec(), controller.spec()]
             .map(Spec::prepare);
     let apps = [&edited, &removed, &unwatched];
-    apps.iter().for_each(|app| app.install());
-    apps.iter().for_each(|app| drop(app.settle()));
+    deploy_together(&apps);
 
     controller.while_down(|| {
         for round in 0..2 {
@@ -74,8 +73,7 @@ fn killing_the_leader_loses_and_doubles_nothing() {
     let controller = Own::installed(json!({"replicas": 2}));
     let [waiting, rolling, unseen] = [controller.spec(), controller.spec(), controller.spec()].map(Spec::prepare);
     let apps = [&waiting, &rolling, &unseen];
-    apps.iter().for_each(|app| app.install());
-    apps.iter().for_each(|app| drop(app.settle()));
+    deploy_together(&apps);
     waiting.annotate("reroll/suspend", "true");
     waiting.set("a", "2");
     waiting.expect_event("ChangeDeferred", &[]);

@@ -52,6 +52,16 @@ impl Own {
     }
 }
 
+#[track_caller]
+fn deploy_together(apps: &[&App]) {
+    for app in apps {
+        app.install();
+    }
+    for app in apps {
+        app.settle();
+    }
+}
+
 fn uids(app: &App) -> Vec<String> {
     app.pods().iter().map(|pod| pod.uid().to_owned()).collect()
 }

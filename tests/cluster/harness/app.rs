@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::manifest::{items, reference, text};
+use super::manifest::{is_observed, items, reference, text};
 use super::{Namespace, Pod, api, ensure, next_second, until};
 
 pub struct App {
@@ -189,9 +189,7 @@ impl App {
             "DaemonSet" => &["updatedNumberScheduled", "numberReady"],
             _ => &[],
         };
-        // A Rollout has it as a string.
-        let seen = status["observedGeneration"].to_string();
-        let observed = counts.is_empty() || seen.trim_matches('"') == workload["metadata"]["generation"].to_string();
+        let observed = counts.is_empty() || is_observed(&workload);
         let complete = counts.iter().all(|count| status[count].as_u64().unwrap_or(0) == wanted);
         ensure(observed && complete, format!("the status is {status}"))?;
 

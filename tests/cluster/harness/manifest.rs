@@ -48,3 +48,9 @@ pub fn merge(target: &mut Value, patch: Value) {
         (target, patch) => *target = patch,
     }
 }
+
+/// Whether the status is about the latest spec. An Argo Rollout writes its generation as text.
+pub fn is_observed(workload: &Value) -> bool {
+    let seen = &workload["status"]["observedGeneration"];
+    seen.as_u64().or(text(seen).parse().ok()) == workload["metadata"]["generation"].as_u64()
+}

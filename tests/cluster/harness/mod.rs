@@ -35,7 +35,7 @@ pub use applications::Applications;
 pub use argo_rollouts::ArgoRollouts;
 pub use controller::Controller;
 pub use folder::Folder;
-pub use manifest::{config_map, items, merge, secret, text};
+pub use manifest::{config_map, is_observed, items, merge, secret, text};
 pub use namespace::Namespace;
 pub use nginx::{nginx, nginx_conf};
 pub use pod::{Metrics, Pod};

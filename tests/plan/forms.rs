@@ -1,0 +1,49 @@
+//! Plans for the controller, and for Argo Rollouts.
+
+use super::{Install, NOTHING, auto, auto_with, install, json, run};
+
+/// The plan for manifests that have no sidecar.
+fn plan(old: &Install, flags: &[&str], change: impl FnOnce(&mut Install)) -> String {
+    let mut new = old.clone();
+    change(&mut new);
+    let output = run(&old.raw(), &new.raw(), &[&["--controller"], flags].concat());
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+#[test]
+fn the_controller_needs_no_sidecar_and_its_flags_change_the_plan() {
+    let planned = plan(&auto(), &[], Install::new_password);
+    assert!(planned.starts_with("deployment/app restarts\n") && !planned.contains("sidecar"), "{planned}");
+    assert_eq!(plan(&auto(), &["--no-secrets"], Install::new_password).trim(), NOTHING);
+
+    let unannotated = install(&json!({}));
+    assert!(!plan(&unannotated, &[], Install::new_password).contains("restarts"));
+    assert!(plan(&unannotated, &["--auto-reload-all"], Install::new_password).starts_with("deployment/app restarts"));
+    assert!(
+        !plan(&auto_with("reroll/auto", "false"), &["--auto-reload-all"], Install::new_password).contains("restarts")
+    );
+}
+
+#[test]
+fn the_controller_only_reports_a_reload_and_evicts_where_it_cannot_roll() {
+    let http = install(&json!({"reroll/auto": "true", "reroll/action": "http", "reroll/url": "http://localhost/"}));
+    assert!(plan(&http, &[], |new| new.set("b", "2")).starts_with("deployment/app only reports the change"));
+
+    let mut bare = auto();
+    bare.workload["kind"] = "ReplicaSet".into();
+    let annotations = bare.workload["metadata"].as_object_mut().unwrap().remove("annotations").unwrap();
+    bare.workload["spec"]["template"]["metadata"]["annotations"] = annotations;
+    assert!(plan(&bare, &[], Install::new_password).starts_with("replicaset/app is held (unrollable)"));
+    bare.workload["spec"]["template"]["metadata"]["annotations"]["reroll/action"] = "evict".into();
+    let planned = plan(&bare, &[], Install::new_password);
+    assert!(planned.starts_with("replicaset/app restarts") && planned.contains("evict"), "{planned}");
+}
+
+#[test]
+#[ignore = "reads ../shared: run scripts/test"]
+fn shared_a_deployment_that_lends_its_template_restarts_the_rollouts_pods() {
+    let old =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/cases/Reloader-1090.yaml")).unwrap();
+    let planned = String::from_utf8(run(&old, &old.replace("mode: one", "mode: two"), &[]).stdout).unwrap();
+    assert!(planned.starts_with("deployment/cart restarts") && planned.contains("rollout/cart"), "{planned}");
+}
