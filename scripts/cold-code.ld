@@ -14,6 +14,13 @@ SECTIONS {
     *(.text.*6argocd4lint* .text.*6argocd7refresh* .text.*4mlua* .text.*jaq_core*)
     /* Reloader's name patterns */
     *(.text.*regex_automata* .text.*regex_syntax* .text.*aho_corasick*)
+    /* Lua, and the parts of the C library that only it or a host name needs */
+    *libmlua_sys*:*(.text .text.*) *lua*.o(.text .text.*)
+    *libc.a:*scanf*.o(.text) *libc.a:*printf*.o(.text) *libc.a:strto*.o(.text) *libc.a:gconv*.o(.text) *libc.a:res_*.o(.text)
+    *libc.a:nss*.o(.text) *libc.a:dns-*.o(.text) *libc.a:files-*.o(.text) *libm-*.a:*(.text .text.*)
+    /* Reloads in place, taking turns, comparing as YAML, and a baseline file that is read back */
+    *(.text.*7sidecar3act* .text.*6decide5turns* .text.*6reroll4yaml* .text.*libyaml* .text.*yaml_serde*)
+    *(.text.*6decide6memory*11Deserialize* .text.*6decide8baseline*11Deserialize*)
     /* Backtraces */
     *(.text.*addr2line* .text.*5gimli* .text.*rustc_demangle*)
   }

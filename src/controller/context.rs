@@ -1,7 +1,9 @@
 //! What lasts from one term as the leader to the next.
 
+use std::sync::OnceLock;
+
 use super::{metrics::Metrics, options::ControllerOptions, site::Desk, webhook::Webhook};
-use crate::k8s::client::Api;
+use crate::{k8s::client::Api, model::clock::Time};
 
 pub struct Context {
     pub options: ControllerOptions,
@@ -11,4 +13,6 @@ pub struct Context {
     pub metrics: Metrics,
     pub webhook: Webhook,
     pub desk: Desk,
+    /// When the first key that this process knew was made. It outlasts that key.
+    pub installed: OnceLock<Time>,
 }

@@ -73,7 +73,7 @@ impl Engine {
             form: options.form(),
             progress_deadline: options.progress_deadline,
             max_rollouts: options.max_rollouts,
-            installed: store.installed(),
+            installed: context.installed.get().copied().unwrap_or(store.installed()),
             unattended_since,
             started: Time::now(),
         };

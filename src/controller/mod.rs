@@ -24,7 +24,10 @@ mod store;
 mod topics;
 mod webhook;
 
-use std::{io, sync::Arc};
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+};
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -61,7 +64,8 @@ pub async fn run(options: ControllerOptions, receiver: Option<Receiver>) -> io::
         let (home, acting, watching) =
             (connect(namespace, 1).await, connect(None, 1).await, connect(None, watches).await);
         let webhook = Webhook::start(receiver, metrics.clone());
-        let context = Arc::new(Context { options, watching, acting, metrics, webhook, desk });
+        let context =
+            Arc::new(Context { options, watching, acting, metrics, webhook, desk, installed: OnceLock::new() });
         loop {
             one_term(&context, &home, &mut election, &mut engine).await;
         }
@@ -85,12 +89,17 @@ async fn one_term(context: &Arc<Context>, home: &Api, election: &mut Option<Elec
     let ControllerOptions { name, pod, .. } = &context.options;
     let store = Store::open(home.clone(), name).await;
     let election = election.insert(Election::new(home.clone(), name, pod, store.owner(), context.desk.clone()));
-    let unattended_since = election.win().await;
+    let installed = *context.installed.get_or_init(|| store.installed());
+    let mut unattended_since = election.win().await;
+    if store.installed() != installed {
+        tracing::warn!("the key and the records were deleted, so any edit since a pod's start now counts as a change");
+        unattended_since = installed;
+    }
     tracing::info!("leading");
     tokio::select! {
         // A leader that was frozen must learn that its term is over before it does anything else.
         biased;
-        () = election.hold() => tracing::warn!("no longer leading, since the Lease could not be renewed"),
+        () = election.hold() => tracing::warn!("no longer leading, since the Lease is gone or could not be renewed"),
         () = async { engine.insert(Engine::start(Arc::clone(context), store, unattended_since).await).run().await } => {
             tracing::error!("a task panicked, so the controller starts again from its records. Please report this bug.");
             tokio::time::sleep(election::POLL).await;

@@ -73,6 +73,7 @@ async fn get_or_create_the_key(api: &Api, name: &str) -> Result<Stored, Error> {
         Err(error) if error.is(StatusCode::NOT_FOUND) => {}
         other => return other,
     }
+    tracing::info!("creating secret/{secret}. There are no records of what the running pods started with");
     let new = json!({
         "metadata": {"name": secret, "labels": {LABEL: name}},
         "immutable": true,

@@ -18,7 +18,7 @@ use crate::{
         self, MAX_SOURCES, Parsed, Policy,
         annotations::{PROFILE, Problem},
         form::Form,
-        profile::Profiles,
+        profile::LazyProfiles,
         references::References,
     },
 };
@@ -44,7 +44,7 @@ pub enum Fallback {
 
 /// Keeps the policy in force up to date, with the sources that Reloader's name patterns and references bring in.
 pub struct PolicyKeeper {
-    profiles: &'static Profiles,
+    profiles: &'static LazyProfiles,
     pub form: Form,
     in_force: Option<InForce>,
     discovered: BTreeSet<Source>,
@@ -53,7 +53,7 @@ pub struct PolicyKeeper {
 
 impl PolicyKeeper {
     /// `known` are the sources that an earlier run of the sidecar watched.
-    pub fn new(profiles: &'static Profiles, known: BTreeSet<Source>) -> Self {
+    pub fn new(profiles: &'static LazyProfiles, known: BTreeSet<Source>) -> Self {
         Self { profiles, form: Form::Sidecar, in_force: None, discovered: known, references: References::new() }
     }
 

@@ -50,7 +50,7 @@ use crate::{
         annotations::{CHECKSUM, LAST_CHANGE},
         dependency::Dependency,
         form::Form,
-        profile::Profiles,
+        profile::LazyProfiles,
     },
 };
 
@@ -88,7 +88,7 @@ pub struct PodJudge {
 
 impl PodJudge {
     /// `progress_deadline` is how long the rollout of a StatefulSet or DaemonSet may stand still.
-    pub fn new(mut memory: Memory, profiles: &'static Profiles, progress_deadline: Duration) -> Self {
+    pub fn new(mut memory: Memory, profiles: &'static LazyProfiles, progress_deadline: Duration) -> Self {
         memory.migrate();
         Self {
             surroundings: Surroundings::new(memory.workload.clone()),

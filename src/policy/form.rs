@@ -2,10 +2,10 @@
 
 use super::{
     action::Action,
-    annotations::{ACTION, CONTAINERS, FAST_SYNC, Problem, WATCH},
+    annotations::{ACTION, AUTO, CONTAINERS, FAST_SYNC, Problem, WATCH},
     containers::Reach,
     input::PolicyInput,
-    profile::Profiles,
+    profile::LazyProfiles,
     reader::{Parsed, read_with_default},
     resolved::Policy,
 };
@@ -28,7 +28,7 @@ impl Form {
     }
 
     /// The policy that this form carries out, with a warning for each setting that it cannot.
-    pub fn read(self, subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
+    pub fn read(self, subject: &PolicyInput<'_>, profiles: &LazyProfiles) -> Parsed {
         let mut parsed = read_with_default(subject, profiles, self.watches_all());
         let Parsed { policy, warnings, .. } = &mut parsed;
         match self {
@@ -80,11 +80,15 @@ fn leave_out_paths(policy: &mut Policy) -> Vec<Problem> {
 
 /// A Secret that someone has named stays, so that its workload is told that it cannot be read.
 fn leave_out_secrets(policy: &mut Policy) -> Option<Problem> {
+    let watched_something = !policy.watches_nothing();
     let is_gated = |source: &Source| policy.gate.as_ref().is_some_and(|gate| gate.get(source).is_some());
     policy.sources.retain(|source, watched| {
         source.kind != SourceKind::Secret || watched.rules.iter().any(|rule| rule.named) || is_gated(source)
     });
     let left_out = policy.patterns.extract_if(.., |pattern| pattern.kind == SourceKind::Secret).count();
+    if watched_something && policy.watches_nothing() {
+        return Some(Problem::new(AUTO, "the pod uses only Secrets, and the controller runs with --no-secrets"));
+    }
     let cause = "its patterns are not followed, since the controller does not read Secrets";
     (left_out > 0).then(|| Problem::new("secret.reloader.stakater.com/reload", cause))
 }

@@ -20,6 +20,9 @@ use super::{
 };
 use crate::model::{objects::pod::PodSpec, source::Source};
 
+/// Only a pod that names a profile pays for parsing them.
+pub type LazyProfiles = std::sync::LazyLock<Profiles>;
+
 /// The profiles of one program's components.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]

@@ -10,7 +10,7 @@ use super::{
     keys::{self, Entries, Keys, MAX_SOURCES},
     paths,
     peers::{self, MarkCondition, Peers},
-    profile::{InstalledProfile, Profiles},
+    profile::{InstalledProfile, LazyProfiles},
     resolved::Policy,
     settings::Settings,
     uses, validate,
@@ -33,12 +33,12 @@ pub fn is_setting(name: &str) -> bool {
     annotations::is_setting(name) || peers::is_setting(name)
 }
 
-pub fn read(subject: &PolicyInput<'_>, profiles: &Profiles) -> Parsed {
+pub fn read(subject: &PolicyInput<'_>, profiles: &LazyProfiles) -> Parsed {
     read_with_default(subject, profiles, false)
 }
 
 /// With `watches_all`, a workload that says nothing else is watched for the keys that its pod spec takes.
-pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &Profiles, watches_all: bool) -> Parsed {
+pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfiles, watches_all: bool) -> Parsed {
     let mut reader = Reader::new(subject.workload, subject.template);
     let peers = peers::read(subject);
     let entries = |text: &str| keys::parse(text).map(|entries| keys::seen_from(subject.namespace, entries));

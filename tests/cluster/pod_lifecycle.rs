@@ -124,3 +124,14 @@ fn sigterm_ends_the_sidecar_cleanly() {
     });
     assert_eq!(code, 0);
 }
+
+in_shapes!(a_late_source_rolls_nothing_for_keys_that_the_pod_does_not_name: deployment_native, deployment_controller);
+fn a_late_source_rolls_nothing_for_keys_that_the_pod_does_not_name(spec: Spec) {
+    let only_a = json!({"env": [{"name": "a", "valueFrom": {"configMapKeyRef": {"name": "config", "key": "a"}}}]});
+    let app = spec.container(only_a).prepare();
+    app.apply_all(&app.rbac);
+    app.apply(&app.workload);
+    app.expect_event("Watching", &[]);
+    app.apply_all(&app.sources);
+    app.expect_rollouts(0);
+}

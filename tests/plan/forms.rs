@@ -16,6 +16,14 @@ fn the_controller_needs_no_sidecar_and_its_flags_change_the_plan() {
     assert!(planned.starts_with("deployment/app restarts\n") && !planned.contains("sidecar"), "{planned}");
     assert_eq!(plan(&auto(), &["--no-secrets"], Install::new_password).trim(), NOTHING);
 
+    let mut only_secrets = auto();
+    only_secrets.workload["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = json!([]);
+    let checked = super::programs::run(
+        std::process::Command::new(super::REROLL).args(["check", "--controller", "--no-secrets", "-"]),
+        &only_secrets.raw(),
+    );
+    assert!(String::from_utf8_lossy(&checked.stdout).contains("uses only Secrets"), "{checked:?}");
+
     let unannotated = install(&json!({}));
     assert!(!plan(&unannotated, &[], Install::new_password).contains("restarts"));
     assert!(plan(&unannotated, &["--auto-reload-all"], Install::new_password).starts_with("deployment/app restarts"));

@@ -69,7 +69,9 @@ fn meaning(hold: Hold) -> &'static str {
         Hold::Dependency => "waiting until Redis has restarted with the new password",
         Hold::Refreshing => "the Applications that the change concerns are being refreshed",
         Hold::Syncing => "waiting for running syncs to finish, for at most reroll/sync-timeout",
-        Hold::Turn => "waiting for its turn to reload or to be evicted, under reroll/max-parallel",
+        Hold::Turn => {
+            "waiting for its turn to reload or to be evicted, once the pods before it are Ready and have settled"
+        }
         Hold::Halted => "another replica failed with this config, so this one keeps the old config",
         Hold::Group => "waiting for its turn in reroll/group",
         Hold::GroupHalted => "another workload in its reroll/group has failed",

@@ -67,7 +67,7 @@ impl SidecarMetrics {
         if self.unread.iter().any(|object| object == "pod") {
             Some(format!("the sidecar has not been able to read its pod. {CAUSES}"))
         } else if !self.unread.is_empty() {
-            Some(format!("the sidecar has not been able to read {}", self.unread.join(", ")))
+            Some(format!("reroll has not been able to read {}", self.unread.join(", ")))
         } else if is_silent("pod") {
             Some(format!("the sidecar has lost touch with the cluster. {CAUSES}"))
         } else {

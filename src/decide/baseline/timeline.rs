@@ -50,6 +50,11 @@ impl Timeline {
         self.readings.last()?.keys.as_ref()
     }
 
+    /// Whether the oldest state that is known passes `test`.
+    pub fn began(&self, test: impl Fn(Option<&Snapshot>) -> bool) -> bool {
+        self.readings.first().is_some_and(|first| test(first.keys.as_ref()))
+    }
+
     pub fn ever_existed(&self) -> bool {
         self.states().next().is_some()
     }

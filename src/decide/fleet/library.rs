@@ -74,6 +74,7 @@ impl Library {
     pub fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
         for (source, entry) in self.shelves.iter_mut().filter(|(source, it)| concerns(source) && !it.views.is_empty()) {
             entry.lose_track();
+            entry.refusal = None;
             self.unread.insert(source.clone());
         }
     }
@@ -159,7 +160,8 @@ impl Library {
             return Some(Change::Nothing);
         }
         entry.read(source.namespace.as_deref().unwrap_or_default(), arrived);
-        Some(entry.record(arrived.is_watched, salt, doubt_after, now))
+        // Each source has a key of its own, or a ConfigMap would be a way to test guesses at a Secret.
+        Some(entry.record(arrived.is_watched, &format!("{salt} {source}"), doubt_after, now))
     }
 
     fn has_room_for(&self, source: &Source, keys: usize) -> bool {

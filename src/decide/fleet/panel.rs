@@ -137,7 +137,10 @@ impl Panel {
             (settings.action == Action::Evict).then(|| (settings, witness.judge.names()))
         });
         let Some((settings, names)) = evicting else {
-            self.evictor = Evictor::default();
+            // While the only pod is being replaced, no judge knows the settings.
+            if self.witnesses.iter().any(|witness| witness.judge.in_force().is_some()) {
+                self.evictor = Evictor::default();
+            }
             return Vec::new();
         };
         let steps: BTreeMap<&str, _> =

@@ -17,13 +17,13 @@ use crate::{
         objects::Owner,
         source::Source,
     },
-    policy::{form::Form, profile::Profiles},
+    policy::{form::Form, profile::LazyProfiles},
 };
 
 pub struct FleetSettings {
     /// Keys every digest that is stored.
     pub salt: String,
-    pub profiles: &'static Profiles,
+    pub profiles: &'static LazyProfiles,
     pub form: Form,
     pub progress_deadline: Duration,
     /// `None` for no limit.

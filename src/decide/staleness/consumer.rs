@@ -151,6 +151,12 @@ impl<'a> PodView<'a> {
         let is_path = source.source.is_path();
         let read = reads.last_or(if is_path { start.second().into() } else { start.by_the_program() });
         let mut states = source.timeline.fitting(read, |_| true);
+        // The container cannot have started before the source first had what its spec requires.
+        let required = || self.policy.uses_of(source.source).filter(|by| by.container == container);
+        let is_lacking = |state: Option<&Snapshot>| required().any(|by| by.lacks(state).is_some());
+        if reads.last_reload.is_none() && source.timeline.began(is_lacking) {
+            states.drain(..states.iter().position(|state| !is_lacking(*state)).unwrap_or(0));
+        }
         if is_path && self.actions.of(container).rolls() {
             // An init container often writes the file in the same second as the start. Take the newest state, or every
             // new pod would look stale.

@@ -59,6 +59,9 @@ fn what_changed_while_it_was_down_gives_one_rollout_and_no_value_is_stored() {
 
     let records = json!(controller.records()).to_string();
     assert!(records.contains("creds"), "{records}");
+    let digests: Vec<&str> = records.split("bytes").skip(1).map(|rest| &rest[..70]).collect();
+    let distinct: std::collections::BTreeSet<&str> = digests.iter().copied().collect();
+    assert!(distinct.len() >= 6, "equal values in two sources must not have equal digests: {digests:?}");
     let disguises =
         [CANARY.to_owned(), format!("{CANARY}-1")].into_iter().flat_map(|it| crate::secrecy::disguises(&it));
     let places = [records, controller.log().unwrap(), edited.get("event").to_string(), edited.live().to_string()];
@@ -99,4 +102,18 @@ fn killing_the_leader_loses_and_doubles_nothing() {
         app.expect_running("2");
         app.expect_one_event("RolloutTriggered", &[]);
     }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_held_change_outlives_the_deletion_of_the_key_and_the_records() {
+    let controller = Own::installed(json!({}));
+    let app = controller.spec().annotate("reroll/suspend", "true").deploy();
+    app.kubectl(&["patch", "configmap/config", "-p", r#"{"data": {"a": "2"}}"#], &[]);
+    app.expect_event("ChangeDeferred", &[]);
+    controller.home.delete("secret/reroll-key");
+    until("it starts anew", || ensure(controller.log()?.contains("records were deleted"), "it does not"));
+    app.annotate("reroll/suspend", None);
+    app.expect_rollouts(1);
+    app.expect_running("2");
 }

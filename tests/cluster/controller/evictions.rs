@@ -123,3 +123,14 @@ fn a_pod_that_nothing_would_recreate_is_never_evicted(spec: Spec) {
     app.pod().expect_hold("unrollable");
     assert_eq!((uids(&app), evictions(&app)), (before, vec![]));
 }
+
+in_shapes!(the_only_pod_of_a_workload_keeps_to_the_minimum_interval: statefulset_env_controller);
+fn the_only_pod_of_a_workload_keeps_to_the_minimum_interval(spec: Spec) {
+    let app = evicting(spec).annotate("reroll/min-interval", "1h").deploy();
+    app.set("a", "2");
+    app.expect_running("2");
+    app.expect_one_event("RolloutTriggered", &["Evicting"]);
+    app.set("a", "3");
+    app.pod().expect_hold("min_interval");
+    assert_eq!(evictions(&app).len(), 1);
+}
