@@ -3,7 +3,7 @@
 use rustix::process::{Signal, kill_process};
 
 use super::{Own, deploy_together, start, uids};
-use crate::harness::{Spec, ensure, json, next_second, secret, text, until};
+use crate::harness::{App, Spec, Value, ensure, json, next_second, secret, text, until};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -59,9 +59,13 @@ fn what_changed_while_it_was_down_gives_one_rollout_and_no_value_is_stored() {
 
     let records = json!(controller.records()).to_string();
     assert!(records.contains("creds"), "{records}");
-    let digests: Vec<&str> = records.split("bytes").skip(1).map(|rest| &rest[..70]).collect();
-    let distinct: std::collections::BTreeSet<&str> = digests.iter().copied().collect();
-    assert!(distinct.len() >= 6, "equal values in two sources must not have equal digests: {digests:?}");
+    let digest_of_a = |app: &App| {
+        let mut records =
+            controller.records().into_iter().map(|it| text(&it["data"]["record"]).parse::<Value>().unwrap());
+        let own = records.find(|it| it["source"]["name"] == format!("{}/configmap/config", app.name)).unwrap();
+        own["source"]["history"]["readings"][0]["keys"]["a"]["bytes"].as_str().unwrap().to_owned()
+    };
+    assert_ne!(digest_of_a(&removed), digest_of_a(&unwatched), "the same value in two sources");
     let disguises =
         [CANARY.to_owned(), format!("{CANARY}-1")].into_iter().flat_map(|it| crate::secrecy::disguises(&it));
     let places = [records, controller.log().unwrap(), edited.get("event").to_string(), edited.live().to_string()];
