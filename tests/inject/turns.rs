@@ -45,6 +45,6 @@ fn a_setting_for_turns_that_can_have_no_effect_gets_a_warning() {
     (job["apiVersion"], job["kind"]) = ("batch/v1".into(), "Job".into());
     job["spec"]["template"]["metadata"]["annotations"] = RELOADED.into_iter().collect();
     let injected = inject(&job, &[]);
-    assert_says(&injected.warnings, "only Deployments, StatefulSets and DaemonSets take turns");
+    assert_says(&injected.warnings, "only the kinds that reroll can roll take turns");
     assert!(injected.rules().iter().all(|rule| !rule.starts_with("leases")));
 }
