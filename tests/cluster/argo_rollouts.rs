@@ -11,7 +11,8 @@ macro_rules! under_each_driver {
     ($test:ident) => {
         mod $test {
             under_each_driver!($test, stand_in: sidecar "rollout_env", controller "rollout_env_controller");
-            under_each_driver!($test, real: upstream_sidecar "rollout_env", upstream_controller "rollout_env_controller");
+            under_each_driver!($test, real:
+                upstream_rollouts_sidecar "rollout_env", upstream_rollouts_controller "rollout_env_controller");
         }
     };
     ($test:ident, $driver:ident: $($name:ident $shape:literal),+) => {
