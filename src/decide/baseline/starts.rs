@@ -41,7 +41,7 @@ pub struct Start {
     prepared_after: Time,
     /// The pod status that first showed it.
     shown: Option<Arrival>,
-    /// How far the clock that dated it may be ahead of the one that dates the edits. Zero on the pod's own node.
+    /// How far the clock that dated it may be off the one that dates the edits. Zero on the pod's own node.
     #[serde(skip)]
     skew: Duration,
 }
@@ -141,8 +141,9 @@ impl Start {
     /// When the program read files or the API: at its start, and before the status showed it running.
     pub fn by_the_program(self) -> ReadTime {
         let second = self.second();
-        let to = self.shown.map_or(second.to, |shown| shown.time.min(second.to));
-        ReadTime { span: Span { from: second.from - self.skew, to }, shown: self.shown }
+        let (from, latest) = (second.from - self.skew, second.to + self.skew);
+        let to = self.shown.map_or(latest, |shown| shown.time.min(latest));
+        ReadTime { span: Span { from, to }, shown: self.shown }
     }
 
     /// When the kubelet read its cache for the container's `env` and `subPath` mounts.

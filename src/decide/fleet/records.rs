@@ -109,7 +109,6 @@ pub struct PodRecord {
     pub ready_since: Option<Time>,
     pub exposure: Exposure,
     is_scheduled: bool,
-    latest_start: Option<Time>,
     status: Box<str>,
 }
 
@@ -126,8 +125,7 @@ impl PodRecord {
                 rollout: rollouts::inherited(&pod),
             },
         };
-        let latest_start = pod.starts().map(|(_, started)| started).max();
-        let unchanged = earlier.filter(|earlier| earlier.latest_start >= latest_start);
+        let unchanged = earlier.filter(|earlier| earlier.has_every_start_of(&pod));
         let starts = Starts::from_afar(&pod, unchanged.map_or(arrival, Self::shown));
         let reads = starts.iter().map(|(_, start)| start.by_unseen_files()).collect();
 
@@ -144,11 +142,16 @@ impl PodRecord {
             health,
             ready_since: ready_since.map(|since| earlier.and_then(|earlier| earlier.ready_since).unwrap_or(since)),
             exposure: Exposure { birth, reads },
-            is_scheduled: scheduled.is_some() || latest_start.is_some(),
-            latest_start,
+            is_scheduled: scheduled.is_some() || pod.starts().next().is_some(),
             status: pack(&std::mem::take(&mut pod.status)),
             shape: Arc::new(Shape::of(pod, label)),
         }
+    }
+
+    /// Times are whole seconds, so a new start need not be later than the known ones.
+    fn has_every_start_of(&self, pod: &Pod) -> bool {
+        let known = self.pod("");
+        pod.starts().all(|start| known.starts().any(|other| other == start))
     }
 
     /// The status that first showed its latest start.

@@ -1,4 +1,4 @@
-//! The parts of the fleet that the simulation does not reach: queues, evictions and the stored form.
+//! The parts of the fleet that the simulation reaches rarely or never: queues, evictions, starts and the stored form.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -19,7 +19,10 @@ use crate::{
         notices::Names,
         outcome::{Command, EvictionPermit},
     },
-    model::clock::Time,
+    model::{
+        clock::{MAX_SKEW, Time},
+        objects::pod::Pod,
+    },
     policy::{settings::Settings, turns::Parallelism},
 };
 
@@ -173,6 +176,36 @@ fn a_replacement_that_never_gets_ready_stops_the_evictions_for_good() {
     let mut herd = Herd::new(&[true; 4], 1);
     (0..500).for_each(|_| herd.step());
     assert_eq!(herd.evicted, 1);
+}
+
+fn at(millis: u64) -> Time {
+    Time::EPOCH + Duration::from_millis(millis)
+}
+
+/// A pod whose `containers` all started in second 100, by its node's clock.
+fn running(containers: &[&str], version: &str) -> Pod {
+    let status = |name| json!({"name": name, "state": {"running": {"startedAt": at(100_000)}}});
+    let statuses: Vec<Value> = containers.iter().map(status).collect();
+    let pod = json!({"metadata": {"resourceVersion": version}, "status": {"containerStatuses": statuses}});
+    serde_json::from_value(pod).unwrap()
+}
+
+fn latest_read(pod: &PodRecord) -> Time {
+    pod.exposure.reads.last().unwrap().span.to
+}
+
+#[test]
+fn a_second_start_in_the_same_second_is_bounded_by_its_own_status() {
+    let first = PodRecord::new(running(&["web"], "1"), None, true, "", at(100_100));
+    let second = PodRecord::new(running(&["web", "worker"], "2"), Some(&first), true, "", at(100_900));
+    let nothing_new = PodRecord::new(running(&["worker"], "3"), Some(&second), true, "", at(105_000));
+    assert_eq!([&first, &second, &nothing_new].map(latest_read), [at(100_100), at(100_900), at(100_900)]);
+}
+
+#[test]
+fn a_listed_start_allows_for_a_node_whose_clock_is_behind() {
+    let listed = PodRecord::new(running(&["web"], "1"), None, false, "", at(500_000));
+    assert_eq!(latest_read(&listed), at(101_000) + MAX_SKEW);
 }
 
 #[test]
