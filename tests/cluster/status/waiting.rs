@@ -63,15 +63,19 @@ fn waiting_lasts_from_before_the_sidecars_see_an_edit_until_the_rollout_is_compl
     let waited = wait_on_a_terminal(&app);
     expect(waited.clone(), 0, &["\r\x1b[K\x1b[?7lWaiting (", "the rollout is under way", "\r\x1b[Kdeployment/app in"]);
     expect_live(&app, waited, "2");
+}
 
-    // The caller has only the permissions that the manual lists, and each kind of its requests fails at first.
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn waiting_needs_only_the_documented_permissions_and_outlasts_failed_requests() {
+    let app = Spec::new().deploy();
     let (flaky, folder) = (Proxy::start(), Folder::new());
     let kubeconfig = kubeconfig_via(&flaky, &folder, &app);
     for part in ["/deployments/", "/pods?", "/proxy/", "/configmaps/"] {
         flaky.fail_times(2, Fault::Status(503), move |request| request.uri.contains(part));
     }
-    app.set("a", "3");
-    expect_live(&app, wait(&app, &["deploy/app", "--kubeconfig", &kubeconfig]), "3");
+    app.set("a", "2");
+    expect_live(&app, wait(&app, &["deploy/app", "--kubeconfig", &kubeconfig]), "2");
     flaky.expect_faults(8);
     flaky.fail(Fault::Status(403), |request| request.reads("configmaps"));
     let blind = wait(&app, &["deploy/app", "--kubeconfig", &kubeconfig]);
