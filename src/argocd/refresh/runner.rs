@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use http::StatusCode;
 use kube::core::params::Patch;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     application::{self, Depth, RefreshRequest},
@@ -22,7 +25,12 @@ use crate::{
         input::Observation,
         outcome::Failure,
     },
-    k8s::{client::Error, observer::Observer, patch, refusal::classify},
+    k8s::{
+        client::{Api, Error},
+        observer::Observer,
+        patch,
+        refusal::classify,
+    },
     model::{backoff::Backoff, clock::Time},
 };
 
@@ -38,9 +46,9 @@ const RETRIES: usize = 5;
 
 /// Returns once the task is done. It can be dropped at any time, and a later call goes on from the last checkpoint.
 pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
+    let mut listing = Listing::new(observer.api.clone());
     let mut runner = Runner {
         record: Record::new(observer.api.clone(), wanted.owner, pod),
-        listing: Listing::new(observer.api.clone()),
         observer,
         goal: wanted.goal,
         ledger: wanted.remembered,
@@ -48,7 +56,7 @@ pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
         last_refusal: None,
     };
     let mut backoff = Backoff::default();
-    while let Err(failure) = runner.carry_out(&wanted.task).await {
+    while let Err(failure) = runner.carry_out(&wanted.task, &mut listing).await {
         let mut wait = backoff.next_wait();
         if let Failure::Unanswered(_, Some(asked_for)) = failure {
             wait = wait.max(asked_for);
@@ -65,7 +73,6 @@ pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
 struct Runner {
     observer: Observer,
     record: Record,
-    listing: Listing,
     goal: RefreshGoal,
     ledger: Ledger,
     last_checkpoint: Instant,
@@ -74,7 +81,7 @@ struct Runner {
 }
 
 impl Runner {
-    async fn carry_out(&mut self, task: &Task) -> Result<(), Failure> {
+    async fn carry_out(&mut self, task: &Task, listing: &mut Listing) -> Result<(), Failure> {
         let stored = self.wait_for_our_turn().await?;
         if let Task::NoteForLater { faulty } = task {
             self.ledger.note_held(&self.goal, faulty);
@@ -85,7 +92,7 @@ impl Runner {
             self.checkpoint().await?;
         }
         while let Some(pass) = self.ledger.next_pass().cloned() {
-            self.work_off(&pass).await?;
+            self.work_off(&pass, listing).await?;
         }
         Ok(())
     }
@@ -105,9 +112,9 @@ impl Runner {
         }
     }
 
-    async fn work_off(&mut self, pass: &Pass) -> Result<(), Failure> {
+    async fn work_off(&mut self, pass: &Pass, listing: &mut Listing) -> Result<(), Failure> {
         let scope = Scope::of(&pass.keys);
-        for (name, request) in self.find_the_rest(&scope, pass.cursor.as_ref()).await? {
+        for (name, request) in self.find_the_rest(listing, &scope, pass.cursor.as_ref()).await? {
             self.refresh(name, &request).await?;
             self.checkpoint_if_due().await?;
             sleep(if request.depth == Depth::Hard { PAUSE_AFTER_HARD } else { PAUSE_AFTER_NORMAL }).await;
@@ -126,13 +133,14 @@ impl Runner {
     /// The Applications in `scope` that come after `cursor`. The list ends first, as a slow pass would outlast it.
     async fn find_the_rest(
         &mut self,
+        listing: &mut Listing,
         scope: &Scope,
         cursor: Option<&String>,
     ) -> Result<BTreeMap<String, RefreshRequest>, Failure> {
         let mut rest = BTreeMap::new();
-        self.listing.rewind();
+        listing.rewind();
         loop {
-            let page = self.listing.next_page().await?;
+            let page = self.keep_the_lease_during(listing.next_page()).await??;
             for application in &page.applications {
                 let name = application.qualified_name();
                 if let Some(depth) = scope.depth_for(application).filter(|_| Some(&name) > cursor) {
@@ -142,28 +150,28 @@ impl Runner {
             if page.is_last {
                 return Ok(rest);
             }
-            self.checkpoint_if_due().await?;
         }
     }
 
     /// A refusal that is about this one Application must not keep the others from their refresh.
     async fn refresh(&mut self, qualified_name: String, request: &RefreshRequest) -> Result<(), Failure> {
         let (namespace, name) = qualified_name.split_once('/').unwrap_or_default();
-        let mut sent = self.patch(namespace, name, request).await;
+        let api = self.observer.api.clone();
+        let send = || send_request(&api, namespace, name, request);
+        let mut sent = self.keep_the_lease_during(send()).await?;
         for _ in 0..RETRIES {
             if !sent.as_ref().is_err_and(|error| error.is(StatusCode::INTERNAL_SERVER_ERROR)) {
                 break;
             }
             sleep(CHECKPOINT_INTERVAL).await;
-            self.checkpoint_if_due().await?;
-            sent = self.patch(namespace, name, request).await;
+            sent = self.keep_the_lease_during(send()).await?;
         }
         let refusal = match sent.map_err(|error| classify(&error, application::access())) {
             Ok(()) => None,
             // It was deleted.
             Err(Failure::Outdated) => return Ok(()),
             Err(Failure::Refused(cause)) => Some(cause),
-            Err(Failure::Denied(_)) if namespace != self.observer.api.namespace => {
+            Err(Failure::Denied(_)) if namespace != api.namespace => {
                 Some("the controller's service account may not patch Applications in that namespace".to_owned())
             }
             Err(failure) => return Err(failure),
@@ -175,10 +183,24 @@ impl Runner {
         Ok(())
     }
 
-    async fn patch(&self, namespace: &str, name: &str, request: &RefreshRequest) -> Result<(), Error> {
-        let body = Patch::Merge(request.patch(Time::now()));
-        let request = application::requests(Some(namespace)).patch_metadata(name, &patch::params(), &body);
-        self.observer.api.bytes(request).await.map(drop)
+    /// A request can take longer than the other shards wait for a silent holder, so the checkpoints go on beside it.
+    /// It is not sent if the checkpoint before it shows that another shard has taken over.
+    async fn keep_the_lease_during<T>(&mut self, request: impl Future<Output = T>) -> Result<T, Failure> {
+        self.checkpoint_if_due().await?;
+        let (under_way, mut ended) = oneshot::channel::<()>();
+        let answering = async {
+            let answer = request.await;
+            drop(under_way);
+            Ok(answer)
+        };
+        // A checkpoint that has begun is seen through. Dropped half way, it would leave the Lease's version unknown.
+        let renewing = async {
+            while timeout(CHECKPOINT_INTERVAL, &mut ended).await.is_err() {
+                self.checkpoint().await?;
+            }
+            Ok(())
+        };
+        tokio::try_join!(answering, renewing).map(|(answer, ())| answer)
     }
 
     async fn checkpoint_if_due(&mut self) -> Result<(), Failure> {
@@ -198,6 +220,12 @@ impl Runner {
     async fn report(&self, news: RefreshNews) {
         self.observer.reporter.report(Observation::Refresh(news)).await;
     }
+}
+
+async fn send_request(api: &Api, namespace: &str, name: &str, request: &RefreshRequest) -> Result<(), Error> {
+    let body = Patch::Merge(request.patch(Time::now()));
+    let request = application::requests(Some(namespace)).patch_metadata(name, &patch::params(), &body);
+    api.bytes(request).await.map(drop)
 }
 
 fn describe(pass: Pass, scope: &Scope, last_refusal: Option<String>) -> FinishedPass {

@@ -1,7 +1,9 @@
 //! Refreshing Applications, and waiting for their syncs. The sidecar has only the permissions that `inject` gives it.
 
+use std::time::Duration;
+
 use super::{ArgoCd, CONTROLLER, HEALTH, component, is_workload, small_install};
-use crate::harness::{Applications, Namespace, Value, ensure, json, text, until};
+use crate::harness::{Applications, Fault, Namespace, Proxy, Value, ensure, json, text, until};
 
 const ARGOCD_CM: &str = "configmap/argocd-cm";
 const WORKLOAD: &str = "statefulset/controller";
@@ -245,6 +247,28 @@ fn native_shards_refresh_each_application_once_and_only_those_of_their_own_argo_
     applications.expect_and_answer(&[("widgets", "normal")]);
     elsewhere.expect_and_answer(&[("ours", "normal")]);
     assert_eq!((argo_cd.refreshing_pods().len(), argo_cd.namespace.events("Refreshed").len()), (2, 1));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn native_a_slow_list_or_patch_does_not_make_a_second_shard_refresh_too() {
+    let (proxy, (argo_cd, applications)) = (Proxy::start(), install(&without_restarts()));
+    let namespace = &argo_cd.namespace;
+    namespace.kubectl(&["patch", WORKLOAD, "--patch", &proxy.detour().to_string()], &[]);
+    namespace.patch(WORKLOAD, &json!({"spec": {"replicas": 2}}));
+    namespace.kubectl(&["rollout", "status", WORKLOAD, "--timeout", "150s"], &[]);
+
+    // Each step takes longer than a shard waits for a silent holder of the Lease. Finding the Applications takes two
+    // lists, as the one of all namespaces is refused.
+    for (method, seconds) in [("GET", 6), ("PATCH", 12)] {
+        let delay = Fault::Delay(Duration::from_secs(seconds));
+        proxy.fail(delay, move |request| request.method == method && request.uri.contains("/applications"));
+    }
+    argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT));
+    namespace.expect_one_event("Refreshed", &["1 Application"]);
+    applications.expect_and_answer(&[("widgets", "normal")]);
+    proxy.expect_faults(3);
+    assert_eq!(argo_cd.refreshing_pods().len(), 1);
 }
 
 /// As Argo CD's own cluster role does.

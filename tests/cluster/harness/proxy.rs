@@ -6,7 +6,7 @@ use std::future::pending;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
@@ -34,6 +34,8 @@ pub enum Fault {
     Expired,
     /// Answers 200 with this body.
     Reply(String),
+    /// Passes the request on after this long.
+    Delay(Duration),
     /// Never answers.
     Silence,
     /// Closes the connection.
@@ -132,6 +134,16 @@ impl Proxy {
             "users": [{"name": "pod", "user": {"tokenFile": token_file}}],
         });
         self.folder.replace("kubeconfig", &kubeconfig.to_string());
+    }
+
+    /// A strategic merge patch that leads the native sidecar of an installed workload through this proxy.
+    pub fn detour(&self) -> Value {
+        let sidecar = json!({
+            "name": "reroll",
+            "env": [{"name": "KUBECONFIG", "value": "/proxy/kubeconfig"}],
+            "volumeMounts": [{"name": "proxy", "mountPath": "/proxy"}],
+        });
+        json!({"spec": {"template": {"spec": {"initContainers": [sidecar], "volumes": [self.folder.volume("proxy")]}}}})
     }
 
     /// Breaks every new request that `applies` picks, until [`Self::heal`].
@@ -235,6 +247,10 @@ async fn answer(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respo
         Some(Fault::Status(code)) => Ok(reply(code, failure(code).to_string())),
         Some(Fault::Expired) => Ok(reply(200, format!("{}\n", json!({"type": "ERROR", "object": failure(410)})))),
         Some(Fault::Reply(body)) => Ok(reply(200, body)),
+        Some(Fault::Delay(delay)) => {
+            tokio::time::sleep(delay).await;
+            shared.forward(request).await
+        }
         Some(Fault::Silence) => pending().await,
         Some(Fault::HangUp) => Err("hung up".into()),
         Some(Fault::LoseReply) => {
