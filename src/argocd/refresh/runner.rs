@@ -158,15 +158,15 @@ impl Runner {
         let (namespace, name) = qualified_name.split_once('/').unwrap_or_default();
         let api = self.observer.api.clone();
         let send = || send_request(&api, namespace, name, request);
-        let mut sent = self.keep_the_lease_during(send()).await?;
+        let mut answer = self.keep_the_lease_during(send()).await?;
         for _ in 0..RETRIES {
-            if !sent.as_ref().is_err_and(|error| error.is(StatusCode::INTERNAL_SERVER_ERROR)) {
+            if !answer.as_ref().is_err_and(|error| error.is(StatusCode::INTERNAL_SERVER_ERROR)) {
                 break;
             }
             sleep(CHECKPOINT_INTERVAL).await;
-            sent = self.keep_the_lease_during(send()).await?;
+            answer = self.keep_the_lease_during(send()).await?;
         }
-        let refusal = match sent.map_err(|error| classify(&error, application::access())) {
+        let refusal = match answer.map_err(|error| classify(&error, application::access())) {
             Ok(()) => None,
             // It was deleted.
             Err(Failure::Outdated) => return Ok(()),
