@@ -91,7 +91,7 @@ struct Shared {
 
 pub struct Proxy {
     pub address: SocketAddr,
-    pub(super) folder: Folder,
+    folder: Folder,
     shared: Arc<Shared>,
     server: JoinHandle<()>,
 }
@@ -136,14 +136,20 @@ impl Proxy {
         self.folder.replace("kubeconfig", &kubeconfig.to_string());
     }
 
-    /// A strategic merge patch that leads the native sidecar of an installed workload through this proxy.
-    pub fn detour(&self) -> Value {
+    /// What a sidecar's container needs to go through this proxy, and the volume that its pod needs for that.
+    pub(super) fn sidecar_and_volume(&self) -> (Value, Value) {
         let sidecar = json!({
             "name": "reroll",
             "env": [{"name": "KUBECONFIG", "value": "/proxy/kubeconfig"}],
             "volumeMounts": [{"name": "proxy", "mountPath": "/proxy"}],
         });
-        json!({"spec": {"template": {"spec": {"initContainers": [sidecar], "volumes": [self.folder.volume("proxy")]}}}})
+        (sidecar, self.folder.volume("proxy"))
+    }
+
+    /// A strategic merge patch that leads the native sidecar of an installed workload through this proxy.
+    pub fn detour(&self) -> Value {
+        let (sidecar, volume) = self.sidecar_and_volume();
+        json!({"spec": {"template": {"spec": {"initContainers": [sidecar], "volumes": [volume]}}}})
     }
 
     /// Breaks every new request that `applies` picks, until [`Self::heal`].

@@ -224,9 +224,9 @@ impl Spec {
 
     /// Has the sidecar reach the API server through `proxy`.
     pub fn via(mut self, proxy: &Proxy) -> Self {
-        self.sidecar_volumes.push(proxy.folder.volume("proxy"));
-        self.sidecar(json!({"volumeMounts": [{"name": "proxy", "mountPath": "/proxy"}]}))
-            .sidecar_env("KUBECONFIG", "/proxy/kubeconfig")
+        let (sidecar, volume) = proxy.sidecar_and_volume();
+        self.sidecar_volumes.push(volume);
+        self.sidecar(sidecar)
     }
 
     /// Has the sidecar reach the API server through `relay`, with its usual credentials.
