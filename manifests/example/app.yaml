@@ -1,4 +1,4 @@
-# Install it with: reroll inject app.yaml | kubectl apply -f -
+# Install it with: reroll inject --image reroll:dev app.yaml | kubectl apply -f -
 # Editing `greeting` then restarts the pod once. Editing `notes` restarts nothing, since the pod does not use it.
 apiVersion: v1
 kind: ConfigMap

@@ -17,18 +17,21 @@ use crate::{
         self, Injected,
         function::{ResourceList, Setting},
         labels::LabelSelector,
-        options::{AdmissionPolicy, Format, InjectOptions},
+        options::{AccountChoice, AdmissionPolicy, Format, InjectOptions},
         selection::{Selection, WorkloadName},
     },
     manifest::{self, Document},
+    model::source::is_object_name,
     policy::annotations::{self, not_one_of},
 };
 
 const EXAMPLES: &str = "\
-Reads manifests, and prints them with the sidecar, a Role and a RoleBinding added for each
-annotated workload. It does not contact a cluster. You can run it again on its own output:
-settings that you do not pass stay as they are. Given a ResourceList, it acts as a kustomize
-function.
+Reads manifests, and prints them with the sidecar and its permissions added for each annotated
+workload. It does not contact a cluster. You can run it again on its own output: settings that
+you do not pass stay as they are. Given a ResourceList, it acts as a kustomize function.
+
+The output has an admission policy and a ClusterRole. If you may not create those, have an
+administrator apply manifests/admission-policy, and pass --admission-policy=external.
 
 Examples:
   reroll inject --image REF app.yaml | kubectl apply -f -
@@ -57,9 +60,15 @@ pub struct Args {
     /// A setting for the selected workloads. Can be repeated [default: reroll/auto=true, unless they name what to watch]
     #[arg(long, value_name = "NAME=VALUE", value_parser = annotation, requires = "selection", conflicts_with = "remove")]
     annotate: Vec<(String, String)>,
-    /// Use a ValidatingAdmissionPolicy that lets the sidecar change only reroll's annotations [default: on with --profile]
+    /// Use a ValidatingAdmissionPolicy that lets the sidecar change only reroll's annotations [default: true]
     #[arg(long, value_name = "MODE", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     admission_policy: Option<AdmissionPolicy>,
+    /// Which service account gets the sidecar's permissions [default: auto]
+    #[arg(long, value_name = "MODE")]
+    service_account: Option<AccountChoice>,
+    /// Where you will install the workloads that name no namespace. It keeps the names of cluster-wide objects apart
+    #[arg(short, long, value_name = "NAME", value_parser = namespace, overrides_with = "namespace")]
+    namespace: Option<String>,
     /// Remove everything that inject added. With --workload or --selector, only from those workloads
     #[arg(long)]
     remove: bool,
@@ -84,6 +93,8 @@ impl Args {
             selection: Selection { names: self.workload, labels: self.selector },
             annotations: self.annotate.into_iter().collect(),
             admission_policy: self.admission_policy,
+            service_account: self.service_account,
+            namespace: self.namespace,
             remove: self.remove,
             format: self.output,
             cluster_limits,
@@ -180,6 +191,11 @@ fn report(level: &str, messages: &[impl std::fmt::Display]) {
 fn profile(text: &str) -> Result<&'static str, String> {
     let names = PROFILES.names();
     names.iter().copied().find(|name| name.eq_ignore_ascii_case(text)).ok_or_else(|| not_one_of(text, &names))
+}
+
+fn namespace(text: &str) -> Result<String, String> {
+    let is_valid = is_object_name(text) && !text.contains('.') && text.len() <= 63;
+    is_valid.then(|| text.to_owned()).ok_or_else(|| "a namespace has at most 63 of a-z, 0-9 and '-'".to_owned())
 }
 
 fn annotation(text: &str) -> Result<(String, String), String> {

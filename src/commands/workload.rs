@@ -6,11 +6,16 @@ use serde_json::Value;
 use crate::{
     manifest::{Error, Object},
     model::objects::{Annotations, pod::PodSpec, workload::WorkloadKind},
-    policy::{self, PolicyInput, annotations::Problem},
+    policy::{
+        self, Policy, PolicyInput,
+        annotations::Problem,
+        rights::{self, Right},
+    },
 };
 
 /// Where the kinds that reroll can roll keep their pod template.
 pub const TEMPLATE: &[&str] = &["spec", "template"];
+pub const DEFAULT_ACCOUNT: &str = "default";
 pub const ANNOTATIONS: &[&str] = &["metadata", "annotations"];
 const LABELS: &[&str] = &["metadata", "labels"];
 
@@ -118,6 +123,19 @@ impl<'a> WorkloadManifest<'a> {
         self.annotations.extend(self.borrower.iter().flat_map(|rollout| rollout.strings(ANNOTATIONS)));
     }
 
+    /// The rights that `inject` grants, and without which changes still arrive.
+    pub fn optional_rights(&self, policy: &Policy) -> Vec<Right> {
+        let number = |path: &[&str]| u32::try_from(self.object.at(path).as_u64()?).ok();
+        let first = number(&["spec", "ordinals", "start"]).unwrap_or(0);
+        let ordinals = first..first.saturating_add(number(&["spec", "replicas"]).unwrap_or(1));
+        let mut found = rights::on_dependents(policy);
+        let running = self.borrower.as_ref().unwrap_or(&self.object);
+        if let (Some(kind), Some(name)) = (self.running_kind(), running.name()) {
+            found.extend(rights::against_a_bad_config(policy, kind, name, ordinals));
+        }
+        found
+    }
+
     /// The kind of the workload whose pods it describes.
     pub fn running_kind(&self) -> Option<WorkloadKind> {
         self.borrower.as_ref().map(|_| WorkloadKind::Rollout).or(self.kind)
@@ -155,4 +173,10 @@ impl<'a> WorkloadManifest<'a> {
     pub fn locate(&self, problem: &Problem) -> Error {
         self.object.error(&self.annotation_path(&problem.annotation), format!("{}: {problem}", self.object.title()))
     }
+}
+
+/// The service account that pods with this spec run as.
+pub fn service_account(pod_spec: &Value) -> &str {
+    let named = |field: &str| pod_spec[field].as_str().filter(|name| !name.is_empty());
+    named("serviceAccountName").or(named("serviceAccount")).unwrap_or(DEFAULT_ACCOUNT)
 }

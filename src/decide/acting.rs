@@ -165,6 +165,7 @@ impl Effort {
             Failure::Outdated => false,
             // A program that has only just started is given its time, however long the change has waited for it.
             Failure::Unanswered(_, Some(_)) if matches!(sent.command, Command::Reload(..)) => false,
+            Failure::Unanswered(_, Some(_)) if matches!(sent.command, Command::Evict { .. }) => true,
             Failure::Unanswered(..) | Failure::Unconfirmed(_) => now >= self.wanted_since + PATIENCE,
             Failure::Denied(_) | Failure::Refused(_) => true,
         };

@@ -15,16 +15,24 @@ use super::{
     outcome::Job,
     pending::Pending,
     reach::SeenReach,
+    restart_loop::{Edit, PreviousRollout, Streak},
     rollouts,
     rule::{self, Decision, Facts, Hold, RolloutFacts, Standing},
     sources::{KnownSources, LiveDigests},
-    staleness::{self, PodView, SourceView},
+    staleness::{self, Difference, PodView, SourceView, Staleness},
     surroundings::Surroundings,
     wanted,
     work::Work,
 };
 use crate::{
-    model::{checksum::CHECKSUM_PREFIX, clock::Time, digest::Hasher, objects::pod::Pod, source::Source},
+    model::{
+        checksum::CHECKSUM_PREFIX,
+        clock::Time,
+        digest::Hasher,
+        last_change::LastChange,
+        objects::pod::{ContainerStatus, Pod},
+        source::Source,
+    },
     policy::{annotations::CHECKSUM, containers::Actions, references::References},
 };
 
@@ -66,6 +74,7 @@ impl<'a> Known<'a> {
             acting.forget_failures();
         }
 
+        let streak = memory.pending.as_ref().and_then(|pending| self.streak(pending, &work)).unwrap_or_default();
         let inherited_errors = &memory.inherited_errors;
         let tried = memory.tried.as_ref().filter(|tried| tried.checksum == live.checksum);
         let tried = tried.filter(|_| self.delivery() != Delivery::Eviction);
@@ -87,7 +96,9 @@ impl<'a> Known<'a> {
             stall: None,
             reload_turns: None,
             group_turns: None,
-            streak: memory.pending.as_ref().map_or(1, |pending| rollouts::streak(self.pod, pending.since)),
+            has_never_worked: false,
+            self_eviction: None,
+            streak,
             tries: tried.map_or(0, |tried| tried.count),
         };
         let is_terminating = self.pod.metadata.deletion_timestamp.is_some();
@@ -99,7 +110,7 @@ impl<'a> Known<'a> {
                 inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
                 awaited: assessment.awaited.as_ref(),
                 last: memory.last_rollout,
-                streak: assessment.streak,
+                streak: assessment.streak.count,
                 tried,
                 is_failing: acting.is_failing(&Job::Roll),
             };
@@ -108,6 +119,24 @@ impl<'a> Known<'a> {
             assessment.decision = rule::decide(&facts, self.now);
         }
         assessment
+    }
+
+    /// `None` if the pod does not come from a rollout by reroll.
+    fn streak(self, pending: &Pending, work: &Work) -> Option<Streak> {
+        let LastChange { time, streak: count, earlier, .. } = rollouts::creator(self.pod)?;
+        let checksum = self.inherited_checksum().map_or("", String::as_str);
+        let previous = PreviousRollout { time, checksum, streak: Streak { count, earlier } };
+        Some(Streak::after(previous, &self.edit(pending, work), self.in_force.policy.settings.min_interval))
+    }
+
+    pub fn edit(self, pending: &Pending, work: &Work) -> Edit {
+        Edit {
+            checksum: pending.checksum.clone(),
+            first: pending.since,
+            latest: pending.edited,
+            managers: work.managers(),
+            started: self.pod.last_start(),
+        }
     }
 
     pub fn delivery(self) -> Delivery {
@@ -183,6 +212,7 @@ impl<'a> Known<'a> {
             if let Some(keys) = picked_up(policy, self.sources, source) {
                 staleness.spare_keys_read_live(keys);
             }
+            self.leave_to_the_kubelet(&mut staleness);
             if self.sources.is_up_to_date(source, self.now) {
                 work.add(source, &staleness, self.actions);
             } else if !staleness.differences.is_empty() {
@@ -190,6 +220,21 @@ impl<'a> Known<'a> {
             }
         }
         work
+    }
+
+    /// A container in a long back-off gets its fix sooner from a new pod. But the kubelet brings it in the end, so the
+    /// container asks for no reload, and for no rollout that would replace a Ready pod only for its sake.
+    fn leave_to_the_kubelet(self, staleness: &mut Staleness<'_>) {
+        let workload = self.surroundings.workload().map(|(_, workload)| workload);
+        let costs_no_ready_pod = self.delivery() == Delivery::Eviction
+            || workload.is_some_and(|workload| workload.status.ready_replicas == 0 || workload.old_pods() > 0);
+        for ContainerStatus { name, .. } in self.pod.containers_in_back_off() {
+            let action = self.actions.of(name);
+            let is_for_a_rollout =
+                |it: &Difference<'_>| action.rolls() || (action.reload().is_some() && it.frozen.is_some());
+            staleness.differences.retain(|it| it.container != name || (costs_no_ready_pod && is_for_a_rollout(it)));
+            staleness.lagging.remove(name.as_str());
+        }
     }
 
     /// Returns whether there has been a new edit that the pod has not got.

@@ -7,6 +7,7 @@ use super::{
     missing::Missing,
     outcome::{Failure, Reversal},
     pending::Pending,
+    restart_loop::Streak,
     rule::{Decision, Hold, Standing},
     turns::view::TurnView,
     work::Work,
@@ -29,8 +30,8 @@ pub struct Assessment {
     /// Set if a rollout must wait for the policy's dependency.
     pub awaited: Option<Awaited>,
     pub decision: Decision,
-    /// The place that a rollout now would have in a run of quick ones, from 1.
-    pub streak: u32,
+    /// The place that a rollout now would have in a run of quick ones.
+    pub streak: Streak,
     /// How many rollouts for this same change have left the pod in place.
     pub tries: u32,
     /// `None` if the dependents have been refreshed for the live config, or there are none.
@@ -38,7 +39,11 @@ pub struct Assessment {
     /// Set if the rollout that would replace this pod should be taken back.
     pub revert: Option<Revert>,
     pub stall: Option<Stall>,
-    /// `None` without `reroll/max-parallel`.
+    /// The pod has never been Ready, or has been in a crash loop since its start.
+    pub has_never_worked: bool,
+    /// When to evict this pod, since its StatefulSet will not replace it.
+    pub self_eviction: Option<Time>,
+    /// `None` if the replicas take no turns to reload.
     pub reload_turns: Option<TurnView>,
     /// `None` without `reroll/group`.
     pub group_turns: Option<TurnView>,
@@ -55,6 +60,8 @@ pub enum Stall {
     UnreadyPod,
     /// No pod has been updated or become Ready for too long.
     NoProgress,
+    /// The rollout created this pod, and it keeps crashing.
+    Crashing,
 }
 
 /// The patch that takes a rollout back.

@@ -6,7 +6,7 @@ use super::{
     acting::{Acting, Sent},
     alarm::Alarm,
     assess::Known,
-    assessment::Assessment,
+    assessment::{Assessment, Stall},
     baseline::{span::Span, timeline::Timeline},
     delivery::Delivery,
     dependents::{
@@ -14,6 +14,7 @@ use super::{
         news::RefreshNews,
         refresher::Refresher,
     },
+    failed_pod,
     in_force::{InForce, PolicyKeeper},
     input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
     memory::Memory,
@@ -285,6 +286,9 @@ impl PodJudge {
                 self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::actions::rolled));
             }
             (Command::Revert(_), Ok(_)) => self.news.notices.push(notices::actions::reverted(&sent)),
+            (Command::Evict { .. }, Ok(_)) => {
+                self.news.notices.push(notices::evictions::of_a_failed_pod(&sent, &names));
+            }
             (Command::Reload(receiver, reload), outcome) => self.finish_reload(&sent, receiver, reload, outcome, now),
             (Command::Locate(process), Ok(reach)) => self.reach.note_look(process, reach),
             _ => {}
@@ -302,7 +306,11 @@ impl PodJudge {
                 if let (Receiver::Default, Reload::Signal { process, .. }) = (receiver, reload) {
                     self.reach.note_signal(process, reach);
                 }
-                let in_turn = self.surroundings.pod.as_ref().filter(|_| self.turns.paces_reloads());
+                let has_siblings = self.surroundings.workload().is_some_and(|(_, workload)| workload.replicas() > 1);
+                if let Some(access) = self.turns.missing_access().filter(|_| has_siblings) {
+                    self.news.notices.push(notices::without_turns(access));
+                }
+                let in_turn = self.surroundings.pod.as_ref().filter(|_| has_siblings && self.turns.paces_reloads());
                 let in_turn = in_turn.map(|pod| pod.metadata.name.as_str());
                 self.news.notices.push(notices::actions::reloaded(sent, receiver, reload, in_turn));
             }
@@ -381,7 +389,14 @@ impl PodJudge {
         };
         let workload = self.surroundings.workload().filter(|_| known.pod.metadata.deletion_timestamp.is_none());
         self.progress.was_ready |= self.overview.was_ready;
+        assessment.has_never_worked = self.progress.has_never_worked(known.pod);
+        assessment.self_eviction = failed_pod::self_eviction(known, assessment);
         assessment.stall = workload.and_then(|workload| self.progress.check(known.pod, workload, assessment, alarm));
+        let is_being_replaced = assessment.self_eviction.is_some()
+            && self.acting.setback(&Job::Evict(known.pod.metadata.name.clone())).is_none();
+        // A signal that ends the program is no crash, and a reload that breaks it fails the pod's turn.
+        let has_reloaded = self.memory.baseline.last_reload().is_some();
+        assessment.stall.take_if(|stall| is_being_replaced || (*stall == Stall::Crashing && has_reloaded));
         let is_evicting = self.overview.is_evicting;
         self.turns.step(
             Standpoint { known, acting: &self.acting, progress: &self.progress, is_evicting },
@@ -474,7 +489,6 @@ impl PodJudge {
             workload: self.surroundings.workload(),
             immutable: &self.memory.immutable,
             is_terminating,
-            reach_is_unknown: self.reach.is_unknowable(&in_force.policy),
         };
         let mut notices = notices::about(&situation, alarm);
         // A reload that fails in the pod's turn halts the others, and that notice says it all.

@@ -10,8 +10,9 @@
 //! | `work`, `pending` | What would deliver the difference, and since when has it waited? |
 //! | `missing`, `gate`, `dependency` | Would a restart go wrong? |
 //! | `delivery` | Is it a new template, a restart or an eviction that replaces the pod? |
-//! | `assess`, `rule` | Act now, or hold? |
+//! | `assess`, `rule`, `restart_loop` | Act now, or hold? |
 //! | `revert` | Was the edit behind a rollout taken back, so that this pod can stay? |
+//! | `failed_pod` | Did a rollout's config break this pod, and must reroll replace it? |
 //! | `turns` | Must it wait for another replica, or for another workload? |
 //! | `dependents` | What must be refreshed, and would a restart now cut into a sync? |
 //! | `orders`, `acting`, `progress` | What is under way, and is it getting anywhere? |
@@ -29,6 +30,7 @@ mod contacts;
 mod delivery;
 pub mod dependency;
 pub mod dependents;
+mod failed_pod;
 pub mod fleet;
 pub mod gate;
 mod in_force;
@@ -42,6 +44,7 @@ pub mod outcome;
 mod pending;
 mod progress;
 mod reach;
+mod restart_loop;
 mod revert;
 mod rollouts;
 pub mod rule;

@@ -8,6 +8,7 @@ use super::{
     assess::Known,
     assessment::Assessment,
     delivery::Delivery,
+    failed_pod,
     notices::changes,
     outcome::{Command, EvictionPermit, Expectation, Job, Order, Patch},
     pending::Pending,
@@ -50,17 +51,13 @@ impl Dispatch<'_> {
     }
 
     pub fn eviction(&self) -> Option<EvictionPermit> {
-        let Assessment { decision, work, checksum, pending, .. } = self.assessment;
-        let edited = pending.as_ref()?.edited;
+        let Assessment { decision, work, pending, .. } = self.assessment;
+        let pending = pending.as_ref()?;
         (decision.roll && self.known.delivery() == Delivery::Eviction).then(|| {
             let mut expects = self.expectations(&Job::Evict(String::new()));
             expects.extend(self.expected_turn(&Job::Roll));
-            EvictionPermit {
-                checksum: checksum.clone(),
-                changes: changes::describe(&work.changes, &work.authors),
-                edited,
-                expects,
-            }
+            let changes = changes::describe(&work.changes, &work.authors);
+            EvictionPermit { edit: self.known.edit(pending, work), changes, expects }
         })
     }
 
@@ -72,6 +69,9 @@ impl Dispatch<'_> {
         }
         if self.assessment.revert.as_ref().is_some_and(|revert| alarm.is_due(revert.due)) {
             jobs.push(Job::Revert);
+        }
+        if self.assessment.self_eviction.is_some_and(|due| alarm.is_due(due)) {
+            jobs.push(Job::Evict(self.known.pod.metadata.name.clone()));
         }
         if self.known.in_force.policy.settings.fast_sync && decision.is_held_by(Hold::Files) {
             jobs.push(Job::Sync);
@@ -100,7 +100,8 @@ impl Dispatch<'_> {
                 Some(Command::Reload(receiver.clone(), work.reload.clone()))
             }
             Job::Sync => Some(Command::Sync(self.known.now.0.to_string())),
-            Job::Locate | Job::WriteLease(_) | Job::Evict(_) => None,
+            Job::Evict(pod) => Some(Command::Evict { pod: pod.clone(), uid: self.known.pod.metadata.uid.clone() }),
+            Job::Locate | Job::WriteLease(_) => None,
         }
     }
 
@@ -110,8 +111,10 @@ impl Dispatch<'_> {
         let change = LastChange {
             time: self.known.now,
             keys: changes::keys(&work.changes),
-            streak: self.assessment.streak,
-            managers: changes::managers(&work.changes, &work.authors),
+            streak: self.assessment.streak.count,
+            managers: work.managers(),
+            earlier: self.assessment.streak.earlier.clone(),
+            base: failed_pod::base(self.known.pod, workload, self.assessment),
         };
         // A Rollout restarts only the pods that were created in an earlier second.
         let after_the_pod = self.known.now.whole_second().max(self.known.pod.created()) + Duration::from_secs(1);
@@ -178,6 +181,10 @@ impl Dispatch<'_> {
         let pod = &self.known.pod.metadata;
         if let Some(controller) = pod.controller().filter(|_| is_a_patch) {
             expectations.push(Expectation::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
+        }
+        // It may have become Ready meanwhile.
+        if *job == Job::Evict(pod.name.clone()) {
+            expectations.push(Expectation::PodVersion { pod: pod.name.clone(), version: pod.resource_version.clone() });
         }
         expectations.extend(self.expected_versions(job));
         expectations.extend(self.expected_turn(job));

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{access::Access, turns::record::LeaseWrite, work::Receiver};
+use super::{access::Access, restart_loop::Edit, turns::record::LeaseWrite, work::Receiver};
 use crate::{
     model::{
         clock::Time,
@@ -100,10 +100,9 @@ pub struct Patch {
 /// Says that a pod is due to be evicted. Only the controller, which sees the other pods too, knows when.
 #[derive(Clone, Debug)]
 pub struct EvictionPermit {
-    pub checksum: String,
+    pub edit: Edit,
     /// What changed, in words.
     pub changes: String,
-    pub edited: Time,
     pub expects: Vec<Expectation>,
 }
 

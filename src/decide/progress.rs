@@ -13,13 +13,16 @@ use crate::model::{
     digest::Digest,
     last_change::LastChange,
     objects::{
-        pod::{Condition, Pod},
+        pod::{Condition, ContainerStatus, Pod},
         workload::{Workload, WorkloadKind},
     },
 };
 
 /// How long a StatefulSet may leave an unready pod of an old template alone before that counts as stuck.
 const STUCK: Duration = Duration::from_secs(15);
+
+/// For mounting volumes, pulling images and running init containers.
+const FIRST_START: Duration = Duration::from_mins(2);
 
 /// Remembers since when the workload's counts have stood still.
 pub struct Progress {
@@ -41,6 +44,11 @@ impl Progress {
         Self { deadline, last: None, was_ready: false }
     }
 
+    pub fn has_never_worked(&mut self, pod: &Pod) -> bool {
+        self.was_ready |= pod.has_been_ready();
+        !self.was_ready || crashing_from_the_start(pod).next().is_some()
+    }
+
     pub fn check(
         &mut self,
         pod: &Pod,
@@ -49,7 +57,9 @@ impl Progress {
         alarm: &mut Alarm,
     ) -> Option<Stall> {
         let still_since = self.note_counts(workload, alarm.now);
-        self.was_ready |= pod.is_ready();
+        if is_crashing_after_our_rollout(pod, workload, assessment, alarm) {
+            return Some(Stall::Crashing);
+        }
 
         let is_old = assessment.standing == Standing::Old;
         let is_waiting = is_old && assessment.decision.is_held_by(Hold::OldTemplate);
@@ -100,6 +110,26 @@ impl Progress {
             !self.was_ready && rollouts::creator(pod).is_some()
         }
     }
+}
+
+/// The containers whose crashes fill the whole life of the pod. One that worked for a long time first is not among them.
+fn crashing_from_the_start(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let admitted = pod.status.start_time.unwrap_or(pod.created());
+    pod.crashed_containers().filter(move |status| {
+        let last_exit = status.last_exit().and_then(|run| run.finished_at);
+        last_exit <= Some(admitted + FIRST_START + status.longest_crash_loop())
+    })
+}
+
+/// A pod with no probe is Ready between its crashes, so it counts as crashing until it has outlived its last run.
+fn is_crashing_after_our_rollout(pod: &Pod, workload: &Workload, assessment: &Assessment, alarm: &mut Alarm) -> bool {
+    let Some(rollout) = rollouts::creator(pod).filter(|_| assessment.standing == Standing::Current) else {
+        return false;
+    };
+    // A later change of the template, such as a new image, carries the rollout's annotations along.
+    let is_someone_elses = rollout.base.is_some_and(|base| base.template != workload.spec.template.unstamped);
+    !is_someone_elses
+        && crashing_from_the_start(pod).any(|status| status.recovery().is_none_or(|time| !alarm.is_due(time)))
 }
 
 /// Set if the update strategy never replaces this pod by itself.

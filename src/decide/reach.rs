@@ -27,6 +27,7 @@ impl SeenReach {
             Some((process, reach)) if Some(process.as_str()) == signalled_process(policy) => {
                 Actions { reach, ..policy.actions() }
             }
+            _ if self.is_hidden => Actions { unconfirmed: Some(&policy.in_doubt), ..policy.actions() },
             _ => policy.actions(),
         }
     }
@@ -56,11 +57,6 @@ impl SeenReach {
     pub fn note_signal(&mut self, process: &str, reach: Reach) {
         self.is_hidden = reach == Reach::Unknown;
         self.note_look(process, reach);
-    }
-
-    /// Whether the sidecar has no way to find out more than the pod spec shows.
-    pub fn is_unknowable(&self, policy: &Policy) -> bool {
-        signalled_process(policy).is_none() || self.is_hidden
     }
 }
 

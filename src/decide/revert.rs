@@ -57,7 +57,7 @@ pub fn consider(known: Known<'_>, assessment: &Assessment, memory: &Memory) -> O
 
 /// How much longer a stale pod waits with its patch, so that an old pod can take the last rollout back first.
 pub fn courtesy(kind: WorkloadKind, workload: &Workload, rivals: u32) -> Duration {
-    let can_be_taken_back = kind.revision_resource().is_some() && workload.old_pods() > 0;
+    let can_be_taken_back = kind != WorkloadKind::Rollout && workload.old_pods() > 0;
     if can_be_taken_back { rule::stagger(rivals, 1.0) + HEAD_START } else { Duration::ZERO }
 }
 

@@ -6,8 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{clock::Time, last_change::LastChange, objects::pod::Pod};
 
-/// A change this soon after the pod's start may be the pod's own doing.
-pub const SOON_AFTER_START: Duration = Duration::from_mins(2);
 /// A pod created this soon after a rollout is taken to come from it.
 const ROLLOUT_LENGTH: Duration = Duration::from_mins(10);
 
@@ -46,13 +44,4 @@ pub fn inherited(pod: &Pod) -> Option<Time> {
 /// The rollout that created the pod, if one did.
 pub fn creator(pod: &Pod) -> Option<LastChange> {
     LastChange::of(&pod.metadata.annotations).filter(|change| pod.created() <= change.time + ROLLOUT_LENGTH)
-}
-
-/// The place that a rollout for a change at `changed` would have in a run of quick ones, counted from 1.
-pub fn streak(pod: &Pod, changed: Time) -> u32 {
-    let started = pod.starts().map(|(_, started)| started).max().unwrap_or(pod.created());
-    match creator(pod) {
-        Some(previous) if changed <= started + SOON_AFTER_START => previous.streak.saturating_add(1),
-        _ => 1,
-    }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::{
     dependency::Awaited,
     pending::Pending,
+    restart_loop,
     rollouts::Tried,
     work::{Receiver, Work},
 };
@@ -15,9 +16,6 @@ use crate::{
     model::{backoff::doubled, clock::Time},
     policy::settings::Settings,
 };
-
-/// Quick rollouts in a row before the backoff begins.
-const FREE_STREAK: u32 = 3;
 
 /// All that the rule goes by, for a pod that is stale.
 pub struct Facts<'a> {
@@ -179,17 +177,13 @@ fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
 fn longest_wait(facts: &Facts<'_>) -> Option<(Time, Hold)> {
     let mut waits = Vec::new();
     if let Some(last) = facts.rollout.last {
-        waits.extend(loop_backoff(facts.rollout.streak).map(|wait| (last + wait, Hold::RestartLoop)));
+        waits.extend(restart_loop::back_off(facts.rollout.streak).map(|wait| (last + wait, Hold::RestartLoop)));
         waits.push((last + facts.settings.min_interval, Hold::MinInterval));
     }
     if let Some(tried) = facts.rollout.tried {
         waits.push((tried.at + undo_backoff(tried.count), Hold::Undone));
     }
     waits.into_iter().max_by_key(|(until, _)| *until)
-}
-
-pub fn loop_backoff(streak: u32) -> Option<Duration> {
-    Some(doubled(Duration::from_secs(5), streak.checked_sub(FREE_STREAK + 1)?, Duration::from_mins(15)))
 }
 
 fn undo_backoff(tries: u32) -> Duration {

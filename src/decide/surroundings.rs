@@ -11,10 +11,10 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
+        last_change::LastChange,
         objects::{
             Meta, Owner,
-            origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
-            pod::Pod,
+            pod::{Pod, REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
             workload::{Workload, WorkloadKind, WorkloadName},
         },
     },
@@ -247,8 +247,16 @@ impl Surroundings {
 
     /// Whether the pod's template and the current one are the same, apart from reroll's own annotations.
     pub fn differs_only_by_the_stamp(&self) -> bool {
-        let own = self.origin.as_ref().and_then(|origin| origin.unstamped);
-        self.workload().is_some_and(|(_, workload)| own == Some(workload.spec.template.unstamped))
+        let Some((kind, workload)) = self.workload() else { return false };
+        let own = if kind == WorkloadKind::StatefulSet {
+            // Its ControllerRevisions are not read, so go by what the rollout recorded of the revision that it replaced.
+            let base = LastChange::of(&workload.template().metadata.annotations).and_then(|change| change.base);
+            base.filter(|base| self.pod.as_ref().and_then(Pod::revision) == Some(&base.revision))
+                .map(|base| base.template)
+        } else {
+            self.origin.as_ref().and_then(|origin| origin.unstamped)
+        };
+        own == Some(workload.spec.template.unstamped)
     }
 
     /// The ReplicaSet or ControllerRevision that holds the template that the pod was made from.

@@ -12,6 +12,8 @@ use crate::{
     },
 };
 
+const MAX_MANAGERS: usize = 10;
+
 /// The keys that changed, by source. No keys means that the pod is unsure what it started with.
 pub type Changes = BTreeMap<Source, KeyNames>;
 
@@ -99,6 +101,13 @@ impl Work {
     /// Whether the pod runs the live config.
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty() && self.unconfirmed.is_empty()
+    }
+
+    /// The first few field managers that wrote the changed keys.
+    pub fn managers(&self) -> Vec<String> {
+        let each = self.changes.iter().filter_map(|(source, keys)| Some(self.authors.get(source)?.of(keys.iter())));
+        let all: BTreeSet<&str> = each.flatten().collect();
+        all.into_iter().take(MAX_MANAGERS).map(str::to_owned).collect()
     }
 
     /// Adds what has changed in a source that is known to be up to date.

@@ -22,10 +22,12 @@ pub async fn evict(api: &Api, pod: &str, uid: &str) -> Result<(), Failure> {
     });
     let body = eviction.to_string().into_bytes();
     let request = api.resource("", "pods").create_subresource("eviction", pod, &PostParams::default(), body);
-    api.bytes(request).await.map(drop).map_err(|error| match &error {
-        Error::Status(status) if error.is(StatusCode::TOO_MANY_REQUESTS) => {
-            Failure::Unanswered(error.to_string(), status.message.contains("disruption budget").then_some(PATIENCE))
-        }
-        _ => classify(&error, Access { group: "", resource: "pods/eviction", name: None, verbs: "create" }),
+    let Err(error) = api.bytes(request).await else { return Ok(()) };
+    let is_the_budget = error.is(StatusCode::TOO_MANY_REQUESTS)
+        && matches!(&error, Error::Status(status) if status.message.contains("disruption budget"));
+    let access = Access { group: "", resource: "pods/eviction", name: None, verbs: "create" };
+    Err(match classify(&error, access) {
+        Failure::Unanswered(cause, _) => Failure::Unanswered(cause, is_the_budget.then_some(PATIENCE)),
+        other => other,
     })
 }

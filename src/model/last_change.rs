@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{clock::Time, objects::Annotations};
+use crate::model::{clock::Time, digest::Digest, objects::Annotations};
 
 /// The annotation on the pod template that holds a [`LastChange`].
 pub const LAST_CHANGE: &str = "reroll/last-change";
@@ -21,6 +21,21 @@ pub struct LastChange {
     /// The field managers that wrote the keys, as far as the API server shows them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub managers: Vec<String>,
+    /// How the checksums of the rollouts just before it begin, newest first. They show a value that keeps coming back.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<String>,
+    /// `None` if no pod is known to have worked with this template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Base>,
+}
+
+/// The last revision that worked. While the template is still this one, only the config can have broken its pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    /// The revision label of its pods.
+    pub revision: String,
+    /// The digest of the template, without reroll's annotations.
+    pub template: Digest,
 }
 
 impl LastChange {

@@ -16,6 +16,7 @@ pub enum Reason {
     Watching,
     RolloutTriggered,
     RolloutReverted,
+    PodEvicted,
     Reloaded,
     Refreshed,
     ChangeDeferred,
@@ -52,7 +53,10 @@ impl Reason {
 
     /// Whether it tells of something that reroll has done.
     pub fn is_an_outcome(self) -> bool {
-        matches!(self, Self::RolloutTriggered | Self::RolloutReverted | Self::Reloaded | Self::Refreshed)
+        matches!(
+            self,
+            Self::RolloutTriggered | Self::RolloutReverted | Self::PodEvicted | Self::Reloaded | Self::Refreshed
+        )
     }
 
     pub fn is_warning(self) -> bool {

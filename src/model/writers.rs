@@ -20,6 +20,27 @@ const NOBODY: u8 = u8::MAX;
 /// What the API server shows for a client that gave no name, and for fields older than its records.
 const PLACEHOLDERS: [&str; 2] = ["unknown", "before-first-apply"];
 
+/// Field managers that write only when a person or a pipeline asks. Each may go on with a hyphen, as in `kubectl-edit`.
+const DEPLOY_TOOLS: [&str; 12] = [
+    "argocd-controller",
+    "helm",
+    "k9s",
+    "kapp",
+    "kubectl",
+    "kustomize-controller",
+    "Mozilla",
+    "oc",
+    "pipeline",
+    "pulumi",
+    "Terraform",
+    "terraform",
+];
+
+pub fn is_a_deploy_tool(manager: &str) -> bool {
+    let goes_by = |tool: &str| manager.strip_prefix(tool).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+    DEPLOY_TOOLS.into_iter().any(goes_by)
+}
+
 impl Writers {
     /// For these keys, none of which has a writer yet.
     pub fn new(keys: KeyNames) -> Self {

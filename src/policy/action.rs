@@ -45,6 +45,12 @@ pub enum Reload {
     Http(HttpReload),
 }
 
+impl Reload {
+    pub fn ends_the_program(&self) -> bool {
+        matches!(self, Self::Signal { signal, .. } if signal.ends_the_program())
+    }
+}
+
 /// A request with no body to a program in the pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HttpReload {
@@ -134,6 +140,13 @@ pub fn parse_token_file(text: &str) -> Result<String, ParseError> {
 pub struct NamedSignal {
     pub name: &'static str,
     pub signal: Signal,
+}
+
+impl NamedSignal {
+    /// Whether it is meant to end the program, so that the kubelet starts its container again.
+    pub fn ends_the_program(self) -> bool {
+        [Signal::TERM, Signal::INT, Signal::QUIT].contains(&self.signal)
+    }
 }
 
 impl Default for NamedSignal {

@@ -17,7 +17,7 @@ const MAX_BYTES: usize = 8 << 10;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Reach {
     Only(BTreeSet<String>),
-    /// Nothing shows which they are, so the reload is taken to reach all.
+    /// Nothing shows which they are.
     #[default]
     Unknown,
 }
@@ -43,7 +43,11 @@ impl Reach {
                 those(&|container| container.name == *process),
                 those(&|container| container.program().is_none() && container.image_name() == process),
             ]),
-            Reload::Http(http) => clues.push(those(&|container| container.declares_port(http.url.port()))),
+            Reload::Http(http) => {
+                // Only one container can listen on a port.
+                let declaring = those(&|container| container.declares_port(http.url.port()));
+                clues.extend((declaring.len() == 1).then_some(declaring));
+            }
         }
         clues.into_iter().find(|containers| !containers.is_empty()).map_or(Self::Unknown, Self::Only)
     }
@@ -56,6 +60,8 @@ pub struct Actions<'a> {
     pub default: &'a Action,
     /// If the default action is a reload: the containers that it reaches.
     pub reach: &'a Reach,
+    /// The containers that get that reload, and a rollout too, since it cannot be shown to reach them.
+    pub unconfirmed: Option<&'a BTreeSet<String>>,
     /// From `reroll/containers`.
     pub own: &'a BTreeMap<String, Action>,
 }
@@ -73,6 +79,10 @@ impl<'a> Actions<'a> {
     /// Whether the container depends on the default action, and that is a reload of other containers.
     pub fn is_out_of_reach(self, container: &str) -> bool {
         self.default.reload().is_some() && !self.own.contains_key(container) && !self.reach.includes(container)
+    }
+
+    pub fn is_unconfirmed(self, container: &str) -> bool {
+        self.unconfirmed.is_some_and(|containers| containers.contains(container))
     }
 
     /// Every reload that is set, with the container that it is for. The default one has no container.

@@ -63,6 +63,7 @@ fn report_in_place_of_reloading(policy: &mut Policy) -> Vec<Problem> {
         warnings.push(Problem::new(FAST_SYNC, "it has no effect without the sidecar"));
     }
     policy.reach = Reach::Unknown;
+    policy.in_doubt.clear();
     warnings.dedup();
     warnings
 }

@@ -91,6 +91,7 @@ pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfil
     }
     let watched_paths = policy.sources.keys().filter(|source| source.is_path());
     policy.path_mounts = watched_paths.flat_map(|path| paths::mounts_of(path, subject.spec)).collect();
+    policy.find_containers_in_doubt();
     Parsed { policy, errors: reader.errors, warnings }
 }
 
@@ -109,17 +110,10 @@ fn add_validated(policy: &mut Policy, reader: &mut Reader, namespace: Option<&st
 
 /// No error, so that a change of the action alone is never refused.
 fn idle_turn_setting(policy: &Policy, reader: &Reader) -> Option<Problem> {
-    use annotations::{GROUP, MAX_PARALLEL, SETTLE};
-    if policy.settings.action == Action::Evict {
-        return None;
-    }
-    if reader.has(MAX_PARALLEL) && !policy.settings.reloads() {
-        let cause = "it limits reloads in place and evictions, and no action is signal, http or evict; \
-            the pace of a rollout is set by the workload's maxUnavailable";
-        return Some(Problem::new(MAX_PARALLEL, cause));
-    }
-    let is_alone = reader.has(SETTLE) && !reader.has(MAX_PARALLEL) && !reader.has(GROUP);
-    is_alone.then(|| Problem::new(SETTLE, format!("it has no effect without {MAX_PARALLEL} or {GROUP}")))
+    let has_an_effect = policy.settings.action == Action::Evict || policy.settings.reloads();
+    let cause = "it limits reloads in place and evictions, and no action is signal, http or evict; \
+        the pace of a rollout is set by the workload's maxUnavailable";
+    (reader.has(annotations::MAX_PARALLEL) && !has_an_effect).then(|| Problem::new(annotations::MAX_PARALLEL, cause))
 }
 
 /// The keys that the pod spec takes from each `wanted` source.

@@ -15,7 +15,7 @@ use super::{
     peers::{MarkCondition, Pattern},
     references::{References, Referring},
     settings::Settings,
-    turns::Parallelism,
+    turns::{Parallelism, ReloadOrder},
     uses::Use,
     watched::{Rule, Watched},
 };
@@ -36,6 +36,8 @@ pub struct Policy {
     pub settings: Settings,
     /// If `reroll/action` is a reload: the containers that the pod spec shows it to reach.
     pub reach: Reach,
+    /// The containers that rely on that reload, if there are several and the pod spec does not show which it reaches.
+    pub in_doubt: BTreeSet<String>,
     /// Set if some sources must be valid before a restart. They are always among `sources`.
     pub gate: Option<Gate>,
     /// With a profile: the source that the checksum names even if none of its keys is watched.
@@ -82,7 +84,10 @@ impl Policy {
 
     /// The action for each container, as far as the pod spec shows it.
     pub fn actions(&self) -> Actions<'_> {
-        Actions { default: &self.settings.action, reach: &self.reach, own: &self.settings.containers }
+        let default = &self.settings.action;
+        // The sidecar sees for itself where a signal arrives.
+        let unconfirmed = matches!(default.reload(), Some(Reload::Http(_))).then_some(&self.in_doubt);
+        Actions { default, reach: &self.reach, unconfirmed, own: &self.settings.containers }
     }
 
     /// The profile's dependents, if the settings let reroll refresh them.
@@ -99,29 +104,34 @@ impl Policy {
             Action::Reload(_) => found.frozen().is_some(),
             Action::Report | Action::Nothing => false,
         };
-        // The sidecar finds out where a signal arrives, and then rolls for the other containers.
-        let signal_may_miss_some =
-            matches!(actions.default.reload(), Some(Reload::Signal { .. })) && self.reach_warning().is_some();
         let misses_a_path_reader = self.path_readers().any(|container| actions.is_out_of_reach(container));
-        is_set_to_roll || misses_a_path_reader || self.watched_uses().any(needs_restart) || signal_may_miss_some
+        is_set_to_roll || misses_a_path_reader || self.watched_uses().any(needs_restart) || !self.in_doubt.is_empty()
     }
 
-    /// Set if several containers rely on the reload in `reroll/action`, and the pod spec does not show which it reaches.
-    pub fn reach_warning(&self) -> Option<Problem> {
-        let reload = self.settings.action.reload().filter(|_| self.reach == Reach::Unknown)?;
-        let reloadable = self.watched_uses().filter(|found| found.frozen().is_none());
-        let mut containers: BTreeSet<&str> = reloadable.map(|found| found.container.as_str()).collect();
-        containers.extend(self.path_readers());
-        containers.retain(|container| !self.settings.containers.contains_key(*container));
-        if containers.len() < 2 {
-            return None;
+    /// Sets [`Self::in_doubt`]. Call it once the sources are known.
+    pub(super) fn find_containers_in_doubt(&mut self) {
+        if self.settings.action.reload().is_none() || self.reach != Reach::Unknown {
+            return;
         }
-        let containers = Vec::from_iter(containers).join(", ");
+        let reloadable = self.watched_uses().filter(|found| found.frozen().is_none());
+        let containers = reloadable.map(|found| found.container.as_str()).chain(self.path_readers());
+        let unlisted = containers.filter(|container| !self.settings.containers.contains_key(*container));
+        let containers: BTreeSet<String> = unlisted.map(str::to_owned).collect();
+        if containers.len() > 1 {
+            self.in_doubt = containers;
+        }
+    }
+
+    /// Set if the HTTP call in `reroll/action` cannot spare the pods a rollout.
+    pub fn reach_warning(&self) -> Option<Problem> {
+        let Reload::Http(http) = self.settings.action.reload()? else { return None };
+        let containers = self.in_doubt.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
         let cause = format!(
-            "the pod spec does not show which of the containers {containers} the {reload} reaches, so a change to \
-             the others can be missed. Give each container its action in {CONTAINERS}"
+            "the pod spec does not show which of the containers {containers} listens on port {}, so each change gets \
+             a rollout. Declare that port in the container's ports, or give each container its action in {CONTAINERS}",
+            http.url.port()
         );
-        Some(Problem::new(ACTION, cause))
+        (!self.in_doubt.is_empty()).then(|| Problem::new(ACTION, cause))
     }
 
     /// False if only paths are watched, and one reload serves them. `run` can then take its settings as flags.
@@ -130,13 +140,19 @@ impl Policy {
             self.patterns.is_empty() && !self.sources.is_empty() && self.sources.keys().all(Source::is_path);
         let one_reload = self.settings.action.reload().is_some() && self.settings.containers.is_empty();
         // No flag stands for these.
-        let needs_annotations = self.gate.is_some() || self.settings.turns.max_parallel.is_some();
+        let needs_annotations =
+            self.gate.is_some() || self.settings.turns.max_parallel.is_some_and(|it| it != Parallelism::ALL);
         !(only_paths && one_reload) || needs_annotations || self.may_roll()
     }
 
-    /// How many replicas may reload at once. `None` if they take no turns.
-    pub fn parallel_reloads(&self) -> Option<Parallelism> {
-        self.settings.turns.max_parallel.filter(|_| self.settings.reloads())
+    /// `None` if the replicas take no turns to reload.
+    pub fn reload_order(&self) -> Option<ReloadOrder> {
+        match self.settings.turns.max_parallel {
+            _ if !self.settings.reloads() || !self.needs_api() => None,
+            None => Some(ReloadOrder::OneFirst),
+            Some(Parallelism::ALL) => None,
+            Some(limit) => Some(ReloadOrder::Limited(limit)),
+        }
     }
 
     /// The volumes that the sidecar should mount, to see the files that the pod really got.

@@ -1,6 +1,6 @@
 //! The permissions that a sidecar needs. `inject` writes them into a Role, and `status` checks them in a cluster.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use serde::Serialize;
 
@@ -8,14 +8,23 @@ use super::{
     action::Action,
     dependents::{Dependents, LEDGER_LEASE},
     resolved::Policy,
-    turns,
+    turns::{self, ReloadOrder},
     uses::Use,
 };
 use crate::model::{objects::workload::WorkloadKind, source::SourceKind};
 
 pub const LEASES: &str = "coordination.k8s.io";
 
+/// What to do about a sidecar that lacks `patch`.
+pub const GETTING_PATCH: &str = "Run reroll inject again, and apply all of its output. If you may not create its \
+    ClusterRole and admission policy, have an administrator apply manifests/admission-policy, and pass \
+    --admission-policy=external";
+
 const READ: [Verb; 3] = [Verb::Get, Verb::List, Verb::Watch];
+const TAKE_TURNS: [Verb; 5] = [Verb::Create, Verb::Get, Verb::List, Verb::Watch, Verb::Patch];
+/// How many of a StatefulSet's pods its Role names.
+const FEWEST_POD_NAMES: usize = 10;
+const MOST_POD_NAMES: usize = 2000;
 
 /// Verbs sort by their names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -95,10 +104,12 @@ pub fn needed(
     rights
 }
 
-/// The right on the Argo Rollout that runs the workload's template.
-pub fn on_a_borrower(policy: &Policy, name: &str) -> Right {
-    let verbs = read_and_patch_if(policy.settings.action == Action::Restart);
-    Right::on_all(WorkloadKind::Rollout.group(), WorkloadKind::Rollout.resource(), &verbs).only(vec![name.to_owned()])
+/// The rights for the Argo Rollout that runs the workload's template.
+pub fn on_a_borrower(policy: &Policy, name: &str) -> Vec<Right> {
+    let (kind, verbs) = (WorkloadKind::Rollout, read_and_patch_if(policy.settings.action == Action::Restart));
+    let mut rights = vec![Right::on_all(kind.group(), kind.resource(), &verbs).only(vec![name.to_owned()])];
+    rights.extend(on_limited_reloads(policy, kind, name));
+    rights
 }
 
 /// The rights on the sources in other namespaces, by namespace.
@@ -116,19 +127,34 @@ pub fn elsewhere(policy: &Policy) -> BTreeMap<&str, Vec<Right>> {
 }
 
 fn on_turns(policy: &Policy, kind: WorkloadKind, workload: &str) -> Vec<Right> {
-    let mut rights = Vec::new();
-    let on_lease = |name: String, verbs: &[Verb]| Right::on_all(LEASES, "leases", verbs).only(vec![name]);
-    if policy.parallel_reloads().is_some() {
-        rights.push(on_lease(turns::reload_lease(kind, workload), &read_and_patch_if(true)));
-    }
+    let mut rights = Vec::from_iter(on_limited_reloads(policy, kind, workload));
     if let Some(group) = &policy.settings.turns.group {
         // Each holder becomes the Lease's owner. Some clusters, such as OpenShift, ask for `delete` to allow that.
-        let verbs = [Verb::Get, Verb::List, Verb::Watch, Verb::Patch, Verb::Delete];
-        rights.push(on_lease(turns::group_lease(group), &verbs));
+        rights.push(on_lease(turns::group_lease(group), &[&TAKE_TURNS[..], &[Verb::Delete]].concat()));
     }
-    if !rights.is_empty() {
-        // A Role cannot limit `create` to a name.
-        rights.push(Right::on_all(LEASES, "leases", &[Verb::Create]));
+    rights
+}
+
+fn on_limited_reloads(policy: &Policy, kind: WorkloadKind, workload: &str) -> Option<Right> {
+    let is_limited = matches!(policy.reload_order(), Some(ReloadOrder::Limited(_)));
+    is_limited.then(|| on_lease(turns::reload_lease(kind, workload), &TAKE_TURNS))
+}
+
+fn on_lease(name: String, verbs: &[Verb]) -> Right {
+    Right::on_all(LEASES, "leases", verbs).only(vec![name])
+}
+
+/// The rights with which a bad config does less harm. Changes arrive without them.
+pub fn against_a_bad_config(policy: &Policy, kind: WorkloadKind, workload: &str, ordinals: Range<u32>) -> Vec<Right> {
+    let mut rights = Vec::new();
+    if policy.reload_order() == Some(ReloadOrder::OneFirst) {
+        rights.push(on_lease(turns::reload_lease(kind, workload), &TAKE_TURNS));
+    }
+    if kind == WorkloadKind::StatefulSet && policy.may_roll() {
+        // A rollout begins with the last pod, so the names leave room for a scale-up.
+        let count = ordinals.len().saturating_mul(2).clamp(FEWEST_POD_NAMES, MOST_POD_NAMES);
+        let pods = (ordinals.start..=u32::MAX).take(count).map(|ordinal| format!("{workload}-{ordinal}"));
+        rights.push(Right::on_all("", "pods/eviction", &[Verb::Create]).only(pods.collect()));
     }
     rights
 }
@@ -139,9 +165,7 @@ pub fn on_dependents(policy: &Policy) -> Vec<Right> {
     if policy.refreshed_dependents().is_some() {
         return vec![
             Right::on_all(group, resource, &[Verb::List, Verb::Patch]),
-            // A Role cannot limit `create` to a name.
-            Right::on_all(LEASES, "leases", &[Verb::Create]),
-            Right::on_all(LEASES, "leases", &[Verb::Get, Verb::Patch]).only(vec![LEDGER_LEASE.to_owned()]),
+            on_lease(LEDGER_LEASE.to_owned(), &[Verb::Create, Verb::Get, Verb::Patch]),
         ];
     }
     let waits_for_syncs = policy.may_roll() && !policy.settings.sync_timeout.is_zero();

@@ -64,7 +64,7 @@ impl Settings {
             fast_sync: reader.get(names::FAST_SYNC, boolean).unwrap_or(default.fast_sync),
             refresh: reader.get(names::REFRESH, boolean).unwrap_or(default.refresh),
             sync_timeout: reader.get(names::SYNC_TIMEOUT, duration::parse).unwrap_or(default.sync_timeout),
-            turns: TurnSettings::read(reader),
+            turns: TurnSettings::read(reader, spec),
         };
         settings.check_the_refresh(reader);
         settings

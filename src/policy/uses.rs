@@ -53,6 +53,8 @@ pub enum Frozen {
     InitContainer,
     /// The sidecar cannot read the file, so it cannot tell when a reload would find the new content.
     Unseen,
+    /// Nothing shows that the reload reaches the container.
+    Unconfirmed,
 }
 
 impl fmt::Display for Frozen {
@@ -62,6 +64,7 @@ impl fmt::Display for Frozen {
             Self::SubPath => "a key that is mounted with subPath",
             Self::InitContainer => "a key that an init container reads",
             Self::Unseen => "a file that the sidecar cannot read",
+            Self::Unconfirmed => "a container that the reload cannot be shown to reach",
         })
     }
 }

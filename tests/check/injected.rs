@@ -85,6 +85,7 @@ fn whatever_inject_writes_passes() {
             // The kinds share their names, and each workload has its own account.
             workload["metadata"]["name"] = format!("app-{}", workloads.len() % (2 * settings.len())).into();
             workload["spec"]["template"]["spec"]["serviceAccountName"] = format!("account-{}", workloads.len()).into();
+            workload["spec"]["template"]["spec"]["automountServiceAccountToken"] = false.into();
             workloads.push(workload);
         }
     }

@@ -50,7 +50,7 @@ fn settings_that_need_more_permissions_are_errors() {
     let reporting = Injected::annotated(&json!({"reroll/auto": "true", "reroll/action": "report"}));
     assert_eq!(reporting.with("reroll/action", "rollout").findings(), [lacks("error", "patch deployments/app")]);
     let grouped = auto().with("reroll/group", "shop").findings();
-    assert!(grouped[0].starts_with("error") && grouped[0].ends_with("create leases"), "{grouped:?}");
+    assert!(grouped[0].starts_with("error") && grouped[0].ends_with("leases/reroll-group-shop"), "{grouped:?}");
 }
 
 #[test]

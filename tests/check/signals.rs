@@ -22,8 +22,11 @@ fn findings_with(sidecar: Value, application: Value) -> Vec<String> {
 #[test]
 fn a_signal_chosen_after_inject_is_an_error() {
     let rolled = Injected::annotated(&json!({"reroll/auto": "true"}));
-    assert_eq!(rolled.clone().with("reroll/action", "signal").with("reroll/process", "app").findings(), [NOT_SHARED]);
-    assert_eq!(rolled.with("reroll/containers", "app: {action: signal, process: app}").findings(), [NOT_SHARED]);
+    let no_turns = "note: the Role app-reroll does not let the service account app create, get, list, watch, patch \
+        leases/reroll-deployment-app";
+    let expected = [no_turns, NOT_SHARED];
+    assert_eq!(rolled.clone().with("reroll/action", "signal").with("reroll/process", "app").findings(), expected);
+    assert_eq!(rolled.with("reroll/containers", "app: {action: signal, process: app}").findings(), expected);
 }
 
 #[test]

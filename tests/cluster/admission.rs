@@ -152,7 +152,7 @@ fn a_shared_account_is_limited_only_on_the_workloads_that_reroll_gave_it() {
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn without_the_policy_the_grant_can_change_the_service_account() {
-    let app = Spec::new().replicas(0).prepare();
+    let app = Spec::new().replicas(0).inject_flag("--admission-policy=false").prepare();
     app.install();
     Holder::with_token(&app.token()).expect_allowed(&app.path("deployment/app"), &other_account());
 }

@@ -39,21 +39,6 @@ fn a_paused_deployment_holds_until_it_is_resumed() {
     app.expect_rollouts(1);
 }
 
-in_both_forms!(a_statefulset_stuck_on_an_unready_pod_is_explained);
-fn a_statefulset_stuck_on_an_unready_pod_is_explained() {
-    let app = Spec::shaped("statefulset_env").breakable().deploy();
-    let first = app.pod();
-    app.set("a", "broken");
-    until("the broken pod runs", || {
-        let pod = app.pod();
-        ensure(pod.uid() != first.uid() && pod.readings()? == ["broken"] && pod.start_is_past(), "it does not")
-    });
-    app.set("a", "mended");
-    app.expect_event("RolloutBlocked", &["kubectl", "delete", "app-0"]);
-    app.delete("pod");
-    app.expect_running("mended");
-}
-
 in_shapes!(a_rollout_that_stops_making_progress_is_reported: deployment_env, daemonset_env, deployment_env_controller);
 fn a_rollout_that_stops_making_progress_is_reported(spec: Spec) {
     let app = spec.breakable().sidecar_env("REROLL_PROGRESS_DEADLINE", "10s").deploy();

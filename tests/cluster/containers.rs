@@ -162,12 +162,17 @@ fn a_request_counts_for_the_container_that_declares_its_port() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_request_to_a_port_that_no_container_declares_counts_for_all_with_a_warning() {
-    let app = posting_to_web().deploy();
+fn a_container_that_a_request_cannot_be_shown_to_reach_gets_a_rollout() {
+    let app = posting_to_web().annotate("reroll/min-interval", "1h").deploy();
     app.set("a", "2");
+    app.expect_rollouts(1);
+    app.expect_running("2");
+    app.expect_event("RolloutTriggered", &["declare the URL's port", "reroll/containers"]);
+
+    // While the rollout is held, the request is still sent.
+    app.set_in("web", "a", "2");
     expect_accepted_requests(&app.pod(), 1);
-    app.expect_rollouts(0);
-    assert_eq!(app.expect_one_event("AnnotationInvalid", &["reroll/containers"])["type"], "Warning");
+    app.pod().expect_hold("min_interval");
 }
 
 /// Nothing in the pod spec gives `app` the watched keys, so it stands for a program that reads them through the API.

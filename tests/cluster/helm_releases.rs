@@ -109,23 +109,20 @@ fn the_sidecar_of_a_pre_install_hook_has_its_role_while_the_hook_runs() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn two_releases_share_the_standalone_admission_policy() {
+fn two_releases_of_one_name_each_have_their_own_admission_policy() {
     let (first, second) = (Releases::new(), Releases::new());
-    for object in programs::from_yaml(include_str!("../../manifests/admission-policy/policy.yaml")) {
-        first.namespace.apply(&object);
-    }
     let expect_limited = |namespace: &Namespace| {
         let token = api::post(&namespace.path("serviceaccount/app-account/token"), &json!({"spec": {}}));
         let holder = Holder::with_token(text(&token["status"]["token"]));
         holder.expect_refused(&namespace.path("deployment/app"), &other_account());
     };
     for releases in [&first, &second] {
-        let flags = ["--workload=app", "--admission-policy=external"];
-        releases.run_injecting(&["install", "app", CHART, "--set=replicas=0"], &flags);
+        releases.run_injecting(&["install", "app", CHART, "--set=replicas=0"], &["--workload=app"]);
         expect_limited(&releases.namespace);
     }
     first.run(&["uninstall", "app"]);
     expect_limited(&second.namespace);
+    second.run(&["uninstall", "app"]);
 }
 
 /// The chart's templates are upstream's. Its image is a stand-in from `scripts/test`, which prints the SSH config.

@@ -1,10 +1,8 @@
 //! Holding a change back: suspension, windows, the minimum interval, backoff, and action `report`.
 
-use std::time::Duration;
-
 use jiff::{Timestamp, ToSpan};
 
-use crate::harness::{App, Spec, ensure, json, text, until};
+use crate::harness::{App, Spec, text};
 
 fn expect_held(app: &App) {
     app.pod().expect_metric("reroll_held", |held| held > 0.0);
@@ -91,30 +89,4 @@ fn a_container_that_restarted_onto_an_undone_change_is_rolled() {
     app.annotate("reroll/suspend", None);
     app.expect_rollouts(1);
     app.expect_running("1");
-}
-
-in_both_forms!(config_rewritten_at_every_start_backs_off_and_is_never_dropped);
-fn config_rewritten_at_every_start_backs_off_and_is_never_dropped() {
-    let app = Spec::new().annotate("reroll/watch", "config: a, started-by").annotate("reroll/debounce", "0s").deploy();
-    // The test stands in for the application: it writes once for each pod that starts.
-    let mut writers = Vec::new();
-    until("the loop has slowed down", || {
-        for pod in app.pods().iter().filter(|pod| pod.is_ready()) {
-            if !writers.iter().any(|name| name == pod.name()) {
-                app.patch("configmap/config", &json!({"data": {"started-by": pod.name(), "a": pod.name()}}));
-                writers.push(pod.name().to_owned());
-            }
-        }
-        ensure(app.rollouts() >= 6, format!("{} rollouts so far", app.rollouts()))
-    });
-    app.expect_event("RestartLoop", &["started-by"]);
-    app.expect_running(writers.last().unwrap());
-
-    // The fourth, fifth and sixth wait 5, 10 and 20 s; the next, at 40 and 80 s, leave no room for nine in two minutes.
-    let times = app.rollout_times();
-    for (index, least) in [(3, 5), (4, 10), (5, 20)] {
-        let gap = times[index].duration_since(times[index - 1]).unsigned_abs();
-        // `reroll/last-change` has whole seconds, and is written a moment before the patch arrives.
-        assert!(gap >= Duration::from_secs(least - 2), "rollout {} came after {gap:?}", index + 1);
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{App, Pod, Spec, ensure, items, programs, text, until};
+use crate::harness::{App, Pod, Spec, Value, ensure, items, programs, text, until};
 
 /// `kubectl get OBJECTS -o yaml | reroll inject FLAGS | kubectl replace -f -`
 fn reinject(app: &App, flags: &[&str]) {
@@ -85,4 +85,23 @@ fn a_statefulset_whose_image_cannot_be_pulled_is_freed_by_an_undo_and_a_delete()
     app.kubectl(&["delete", "pod", &stuck], &[]);
     app.expect_rollouts(0);
     app.expect_running("1");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn applying_an_injected_live_workload_and_then_its_manifest_restarts_nothing() {
+    let app = Spec::shaped("deployment_env_native").prepare();
+    let apply = |objects: &[Value]| app.kubectl(&["apply", "-f", "-"], objects);
+    let manifests = [&app.sources[..], &app.rbac, std::slice::from_ref(&app.workload)].concat();
+    apply(&manifests);
+    app.settle();
+    app.set("a", "2");
+    app.expect_rollouts(1);
+    let template = app.live()["spec"]["template"].take();
+
+    let mut live = app.live();
+    live["metadata"].as_object_mut().unwrap().retain(|name, _| name != "resourceVersion" && name != "managedFields");
+    apply(&programs::inject(&[live], &[]));
+    apply(std::slice::from_ref(&app.workload));
+    assert_eq!(app.live()["spec"]["template"], template);
 }

@@ -1,8 +1,8 @@
-//! `reroll/max-parallel`: replicas of real nginx reload one after another, and stop at the first failure.
+//! Replicas of real nginx reload in turn, and stop at the first failure.
 
 use jiff::Timestamp;
 
-use crate::harness::{App, Pod, Spec, Value, api, config_map, ensure, items, json, nginx, nginx_conf, text, until};
+use crate::harness::{App, Pod, Spec, Value, api, config_map, ensure, json, nginx, nginx_conf, text, until};
 
 const LEASE: &str = "lease/reroll-deployment-app";
 /// Valid for nginx, and wrong.
@@ -92,6 +92,42 @@ fn replicas_reload_one_after_another_and_the_lease_goes_with_the_workload() {
     assert_eq!(app.live()["metadata"]["generation"], generation);
     app.delete(&app.reference());
     until("the Lease is gone", || ensure(holder(&app).is_err_and(|error| error.starts_with("404")), "it is there"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn with_no_setting_and_a_default_probe_one_replica_tries_a_config_before_all_the_others() {
+    let spec = nginx("return 200 one;").container(json!({"readinessProbe": {"httpGet": {"port": 8080}}}));
+    let app = spec.annotate("reroll/action", "signal").annotate("reroll/process", "nginx").replicas(3).deploy();
+    serve(&app, BROKEN);
+    let (failed, rest) = failed_and_rest(&app, &["config changed: b", "it is not Ready"]);
+    assert!(rest.iter().all(|pod| serves(pod, "one") && pod.is_ready()));
+
+    serve(&app, "return 200 two;");
+    expect_all_to_serve(|| app.pods(), "two");
+    assert!(rest.iter().all(|pod| last_reload(&app, pod).duration_since(last_reload(&app, &failed)).as_secs() >= 30));
+    // The first turn and its retry are the only ones.
+    let record: Value = serde_json::from_str(text(&app.get(LEASE)["metadata"]["annotations"]["reroll/turns"])).unwrap();
+    assert_eq!(record["taken"], 2);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn with_a_hundred_percent_all_replicas_reload_at_once_and_need_no_lease() {
+    let app = replicas_of_nginx(2, "10m").annotate("reroll/max-parallel", "100%").deploy();
+    serve(&app, "return 200 two;");
+    expect_all_to_serve(|| app.pods(), "two");
+    assert!(app.requests().iter().all(|request| request["objectRef"]["resource"] != "leases"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_signal_that_is_meant_to_end_the_program_fails_no_turn() {
+    let spec = Spec::shaped("deployment_volume").signalled().annotate("reroll/signal", "TERM");
+    let app = spec.annotate("reroll/fast-sync", "true").replicas(2).deploy();
+    app.set("a", "2");
+    app.expect_running("2");
+    assert_eq!(app.events("ReloadFailed"), [Value::Null; 0]);
 }
 
 #[test]
@@ -222,10 +258,9 @@ fn a_holder_that_is_killed_deleted_or_scaled_away_lets_the_next_go() {
 fn without_the_right_to_the_lease_the_change_waits_and_the_event_names_the_rule() {
     let app = replicas_of_nginx(1, "1s").prepare();
     let mut role = app.rbac.iter().find(|object| object["kind"] == "Role").unwrap().clone();
-    role["rules"]
-        .as_array_mut()
-        .unwrap()
-        .retain(|rule| !items(&rule["verbs"]).contains(&json!("create")) || rule["resources"] != json!(["leases"]));
+    for rule in role["rules"].as_array_mut().unwrap().iter_mut().filter(|rule| rule["resources"] == json!(["leases"])) {
+        rule["verbs"].as_array_mut().unwrap().retain(|verb| verb != "create");
+    }
     app.install();
     app.settle();
     app.apply(&role);

@@ -56,7 +56,8 @@ fn no_user_is_pinned_unless_the_pods_own_is_root() {
 #[test]
 fn a_second_run_drops_the_user_of_the_first_release_and_keeps_that_of_a_flag() {
     let mut released = inject(&auto(), &[]).objects();
-    released[2]["spec"]["template"]["spec"]["initContainers"][0]["securityContext"]["runAsUser"] = 65532.into();
+    released[GENERATED.len()]["spec"]["template"]["spec"]["initContainers"][0]["securityContext"]["runAsUser"] =
+        65532.into();
     assert_eq!(user(&inject_text(&to_yaml(&released), &[])), Value::Null);
     let chosen = inject(&auto(), &["--run-as-user=7", "--seccomp=false"]).again(&[]);
     assert_eq!((user(&chosen), chosen.sidecar()["securityContext"].get("seccompProfile")), (json!(7), None));
@@ -119,7 +120,7 @@ fn the_mesh_form_goes_behind_a_proxy_that_is_in_the_manifest() {
     assert_says(&last.warnings, "the container app starts before the mesh's proxy");
 
     let mut moved = inject(&with_containers(&["envoy", "app"]), &MESH).objects();
-    moved[2]["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().swap(0, 1);
+    moved[GENERATED.len()]["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().swap(0, 1);
     assert_eq!(names(&inject_text(&to_yaml(&moved), &[]).pod()["containers"]), ["envoy", "reroll", "app"]);
 }
 

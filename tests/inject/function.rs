@@ -61,7 +61,7 @@ fn a_warning_is_a_result() {
     let injected = inject(&resource_list(&[shared_account], &with_spec(&json!({"image": "mine:1"}))), &[]);
     let result = &injected.objects()[0]["results"][0];
     assert_eq!(result["severity"], "warning");
-    assert_says(result["message"].as_str().unwrap(), "the service account \"default\"");
+    assert_says(result["message"].as_str().unwrap(), "from the service account default");
 }
 
 #[test]
@@ -98,7 +98,9 @@ fn the_role_follows_a_prefix_and_generated_names() {
         rules[0].starts_with("configmaps [prod-files-") && rules[1].starts_with("secrets [prod-creds-"),
         "{rules:?}"
     );
-    assert_eq!(rules[2], "deployments [prod-app]: get list watch patch");
+    assert_eq!(rules[2], "deployments [prod-app]: get list watch");
+    assert_eq!(rules[6], "deployments [prod-app]: patch reroll-annotations-only");
+    assert_eq!(built.object("ClusterRole")["metadata"]["name"], "shop.prod-app-reroll");
     assert_eq!(built.sidecar()["image"], "mine:1");
 
     // A run on the final names finds nothing to correct.

@@ -44,3 +44,16 @@ fn a_warning_reaches_the_user_and_stays_in_the_manifests() {
         assert_says(&String::from_utf8_lossy(&stream), "job/app-migrate: reroll cannot roll this kind");
     }
 }
+
+#[test]
+#[ignore = "needs Helm: run scripts/test"]
+fn the_plugin_names_cluster_wide_objects_after_the_releases_namespace() {
+    let helm = Helm::new();
+    let spellings: [&[&str]; 4] = [&["-n", "shop"], &["-nshop"], &["--namespace=shop"], &["--set", "a=echo -n x"]];
+    for (index, flags) in spellings.into_iter().enumerate() {
+        let mut command = helm.injecting(&[&TEMPLATE[..], flags].concat(), &["--workload=app"]);
+        command.env("HELM_NAMESPACE", if index == 3 { "shop" } else { "other" });
+        let rendered = Injected { text: programs::stdout(&mut command, ""), warnings: String::new() };
+        assert_eq!(rendered.object("ClusterRole")["metadata"]["name"], "shop.app-reroll", "{flags:?}");
+    }
+}

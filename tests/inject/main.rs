@@ -1,6 +1,7 @@
 //! `reroll inject`, as a user runs it.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod accounts;
 mod actions;
 mod clusters;
 mod containers;
@@ -55,6 +56,16 @@ fn with_pod(mut workload: Value, fields: &Value) -> Value {
     workload
 }
 
+/// What goes before a workload that may need a rollout.
+const GENERATED: [&str; 6] = [
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+    "Role",
+    "RoleBinding",
+    "ClusterRole",
+    "RoleBinding",
+];
+
 struct Injected {
     text: String,
     warnings: String,
@@ -98,6 +109,11 @@ fn names(list: &Value) -> Vec<&str> {
     list.as_array().into_iter().flatten().map(|item| item["name"].as_str().unwrap()).collect()
 }
 
+fn sorted(mut objects: Vec<Value>) -> Vec<Value> {
+    objects.sort_by_key(|it| format!("{} {} {}", it["kind"], it["metadata"]["name"], it["metadata"]["namespace"]));
+    objects
+}
+
 impl Injected {
     #[track_caller]
     fn again(&self, flags: &[&str]) -> Self {
@@ -113,9 +129,22 @@ impl Injected {
         self.objects().iter().map(title).collect()
     }
 
-    /// The pod spec of the last object.
+    fn kinds(&self) -> Vec<String> {
+        self.objects().iter().map(|object| object["kind"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The first object of that kind.
+    fn object(&self, kind: &str) -> Value {
+        self.objects().into_iter().find(|object| object["kind"] == kind).unwrap_or_default()
+    }
+
+    /// The pod spec of the last workload. kustomize sorts the admission policy behind it.
     fn pod(&self) -> Value {
-        let workload = self.objects().pop().unwrap();
+        let workload = self
+            .objects()
+            .into_iter()
+            .rfind(|object| !GENERATED[..2].iter().any(|kind| object["kind"] == *kind))
+            .unwrap();
         let places = ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec", "/spec"];
         places.iter().find_map(|place| workload.pointer(place)).unwrap().clone()
     }
@@ -124,17 +153,17 @@ impl Injected {
         self.pod()["initContainers"][0].clone()
     }
 
-    /// The first Role, as `resources [names]: verbs`.
+    /// The first Role and then the first ClusterRole, as `resources [names]: verbs`.
     fn rules(&self) -> Vec<String> {
         let words = |list: &Value| {
             list.as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
         };
-        let role = self.objects().into_iter().find(|object| object["kind"] == "Role").unwrap();
         let line = |rule: &Value| {
             let names = rule.get("resourceNames").map(|names| format!(" [{}]", words(names))).unwrap_or_default();
             format!("{}{names}: {}", words(&rule["resources"]), words(&rule["verbs"]))
         };
-        role["rules"].as_array().unwrap().iter().map(line).collect()
+        let roles = [self.object("Role"), self.object("ClusterRole")];
+        roles.iter().filter_map(|role| role["rules"].as_array()).flatten().map(line).collect()
     }
 
     fn may_roll(&self) -> bool {

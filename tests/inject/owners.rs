@@ -74,7 +74,8 @@ fn reloaders_and_waves_annotations_are_enough_unless_they_watch_nothing() {
 #[test]
 fn what_reroll_lacks_is_reported() {
     let wave = [("wave.pusher.com/update-on-config-change", "true"), ("wave.pusher.com/extra-secrets", "other/s")];
-    assert_says(&inject(&deployment(&wave), &[]).warnings, "its sources there are not watched");
+    assert_says(&refusal(&deployment(&wave), &[]), "set metadata.namespace, or pass --namespace");
+    assert!(inject(&deployment(&wave), &["-n", "shop"]).titles().contains(&"Role/shop.app-reroll".to_owned()));
     let source = json!({"kind": "ConfigMap", "metadata": {"name": "c", "annotations": {"reroll/auto": "true"}}});
     assert_says(&inject(&source, &[]).warnings, "configmap/c: reroll/auto: it has no effect");
 }
@@ -84,14 +85,22 @@ fn an_argo_rollout_may_patch_itself_or_the_deployment_that_lends_its_template() 
     let mut rollout = auto();
     (rollout["apiVersion"], rollout["kind"]) = ("argoproj.io/v1alpha1".into(), "Rollout".into());
     let rules = inject(&rollout, &[]).rules();
-    assert!(rules.contains(&"rollouts [app]: get list watch patch".to_owned()), "{rules:?}");
+    assert!(rules.contains(&"rollouts [app]: patch reroll-annotations-only".to_owned()), "{rules:?}");
 
     rollout["metadata"] = json!({"name": "canary"});
     rollout["spec"] = json!({"workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "app"}});
-    let injected = inject_text(&to_yaml(&[rollout, auto()]), &[]);
+    let injected = inject_text(&to_yaml(&[rollout.clone(), auto()]), &[]);
     assert!(injected.may_roll() && injected.sidecar()["name"] == "reroll");
     assert!(injected.rules().contains(&"rollouts [canary]: get list watch".to_owned()), "{:?}", injected.rules());
     assert_eq!(injected.again(&[]).text, injected.text);
+
+    // The Lease is named after the workload that has the pods.
+    for limit in ["", "2"] {
+        let http = [("reroll/action", "http"), ("reroll/url", "http://localhost"), ("reroll/max-parallel", limit)];
+        let lender = deployment(&[&http[..], &[("reroll/auto", "true")]].concat());
+        let rules = inject_text(&to_yaml(&[rollout.clone(), lender]), &[]).rules();
+        assert!(rules.iter().any(|rule| rule.starts_with("leases [reroll-rollout-canary]")), "{rules:?}");
+    }
 }
 
 #[test]

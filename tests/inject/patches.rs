@@ -34,16 +34,11 @@ const FLAGS: [&str; 4] = [
     "--workload=bare",
     "--workload=rollout/canary",
     "--annotate=reroll/watch=files: 010, on # \"$(x)\" {a}\nsecret/creds",
-    "--admission-policy",
+    "--service-account=own",
 ];
 
 fn additions(input: &str, flags: &[&str], format: &str) -> String {
     inject_text(input, &[flags, &["-o", format]].concat()).text
-}
-
-fn sorted(mut objects: Vec<Value>) -> Vec<Value> {
-    objects.sort_by_key(|it| format!("{} {} {}", it["kind"], it["metadata"]["name"], it["metadata"]["namespace"]));
-    objects
 }
 
 /// The additions for `input`, over `later_input`.
@@ -148,7 +143,7 @@ fn a_generated_name_in_a_role_gets_a_warning() {
 fn the_additions_hold_nothing_of_the_other_objects_or_the_applications_container() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "creds"}, "stringData": {"password": "sesame"}});
     let input = to_yaml(&[secret, auto()]);
-    assert_eq!(inject_text(&input, &["-o", "resources"]).titles(), ["Role/app-reroll", "RoleBinding/app-reroll"]);
+    assert_eq!(inject_text(&input, &["-o", "resources"]).kinds(), GENERATED);
     let patches = additions(&input, &[], "patches");
     assert_eq!(
         from_yaml(&patches)[0]["patches"][0]["target"],

@@ -53,7 +53,8 @@ fn the_sidecar_follows_the_applications_shape() {
 #[test]
 fn a_second_run_follows_an_application_that_has_changed() {
     let mut objects = inject(&guaranteed(), &[]).objects();
-    objects[2]["spec"]["template"]["spec"]["containers"] = burstable()["spec"]["template"]["spec"]["containers"].take();
+    objects[GENERATED.len()]["spec"]["template"]["spec"]["containers"] =
+        burstable()["spec"]["template"]["spec"]["containers"].take();
     assert_eq!(inject_text(&to_yaml(&objects), &[]).objects(), inject(&burstable(), &[]).objects());
 }
 
@@ -101,7 +102,7 @@ fn a_limit_range_from_the_flag_counts_and_is_not_printed() {
     std::fs::write(&file, under("shop", &json!({"type": "Container", "min": {"cpu": "50m"}}), auto())).unwrap();
     let injected = inject(&burstable(), &["--limit-ranges", file.path().to_str().unwrap()]);
     assert_eq!(amounts(&injected), "50m/- 8Mi/32Mi");
-    assert_eq!(injected.titles(), ["Role/app-reroll", "RoleBinding/app-reroll", "Deployment/app"]);
+    assert_eq!(injected.kinds(), [&GENERATED[..], &["Deployment"]].concat());
     assert_says(&refusal(&auto(), &["--limit-ranges=absent.yaml"]), "absent.yaml: cannot read it");
 }
 

@@ -37,7 +37,7 @@ fn a_second_run_without_flags_keeps_every_choice() {
 #[test]
 fn a_users_own_env_and_resources_on_the_sidecar_stay() {
     let mut objects = inject(&auto(), &[]).objects();
-    let sidecar = &mut objects[2]["spec"]["template"]["spec"]["initContainers"][0];
+    let sidecar = &mut objects[GENERATED.len()]["spec"]["template"]["spec"]["initContainers"][0];
     sidecar["resources"] = json!({"limits": {"memory": "64Mi"}});
     sidecar["env"].as_array_mut().unwrap().push(json!({"name": "TZ", "value": "UTC"}));
     let mut expected = sidecar.clone();
@@ -106,14 +106,14 @@ fn the_profile_finds_argo_cds_components_and_nothing_else() {
         let mut workload = deployment(&[]);
         let labels = json!({"app.kubernetes.io/part-of": part_of, "app.kubernetes.io/component": component});
         workload["metadata"] = json!({"name": name, "labels": labels});
-        workload
+        with_pod(workload, &json!({"serviceAccountName": name}))
     };
     let others = [component("redis", "argocd", "redis"), component("prometheus", "monitoring", "server")];
     let input = [&others[..], &[component("server", "argocd", "server")]].concat();
     let injected = inject_text(&to_yaml(&input), &["--profile", "argocd"]);
     assert_eq!(injected.objects()[..2], others);
-    assert_eq!(injected.titles()[2], "ValidatingAdmissionPolicy/server-reroll");
-    assert_eq!(injected.objects()[6]["metadata"]["annotations"]["reroll/profile"], "argocd");
+    assert_eq!(injected.kinds()[2..8], GENERATED);
+    assert_eq!(injected.objects()[8]["metadata"]["annotations"]["reroll/profile"], "argocd");
     assert_eq!(injected.again(&["--remove"]).objects(), input);
     assert_says(&refusal_of_text(&to_yaml(&others), &["--profile", "argocd"]), "matches no workload");
 }

@@ -43,7 +43,7 @@ fn strings_modes_anchors_and_the_leading_comment_keep_their_meaning() {
     assert_says(&injected.text, "- \"on\"\n        - \"010\"\n        - \"1e3\"\n");
     assert_says(&injected.text, "---\n# Source: app.yaml\napiVersion: apps/v1\n");
     assert_eq!(injected.pod()["volumes"][0]["configMap"]["defaultMode"], 0o644);
-    assert_eq!(injected.objects()[2]["spec"]["template"]["metadata"]["labels"], json!({"app": "app"}));
+    assert_eq!(injected.object("Deployment")["spec"]["template"]["metadata"]["labels"], json!({"app": "app"}));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_list_stays_one_list() {
 fn a_typed_list_gets_its_roles_beside_it() {
     let item = json!({"metadata": auto()["metadata"], "spec": auto()["spec"]});
     let injected = inject(&json!({"apiVersion": "apps/v1", "kind": "DeploymentList", "items": [item]}), &[]);
-    assert_eq!(injected.titles(), ["Role/app-reroll", "RoleBinding/app-reroll", "DeploymentList/null"]);
+    assert_eq!(injected.kinds(), [&GENERATED[..], &["DeploymentList"]].concat());
     assert!(injected.may_roll());
 }
 

@@ -14,32 +14,34 @@ fn lease_rules(annotations: &[(&str, &str)]) -> Vec<String> {
 }
 
 #[test]
-fn only_the_settings_for_turns_get_a_lease() {
-    assert_eq!(lease_rules(&RELOADED[..3]), [""; 0]);
-    assert_eq!(lease_rules(&RELOADED), ["leases [reroll-deployment-app]: get list watch patch", "leases: create"]);
+fn each_lease_is_granted_by_its_name_and_only_for_turns() {
+    let own = ["leases [reroll-deployment-app]: create get list watch patch"];
+    assert_eq!([lease_rules(&RELOADED[..3]), lease_rules(&RELOADED)], [own; 2]);
+    assert_eq!(lease_rules(&[&RELOADED[..3], &[("reroll/max-parallel", "100%")]].concat()), [""; 0]);
+    assert_eq!(lease_rules(&RELOADED[..1]), [""; 0]);
     assert_eq!(
         lease_rules(&[("reroll/auto", "true"), ("reroll/group", "shop")]),
-        ["leases [reroll-group-shop]: get list watch patch delete", "leases: create"]
+        ["leases [reroll-group-shop]: create get list watch patch delete"]
     );
 }
 
 #[test]
-fn a_probe_that_could_not_stop_a_bad_reload_gets_a_warning() {
-    let warnings = |probe: Value| {
-        let mut workload = deployment(&RELOADED);
-        workload["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe;
+fn only_a_setting_that_could_not_stop_a_bad_reload_gets_a_warning() {
+    let warnings = |settings: &[(&str, &str)], probe: &Value| {
+        let mut workload = deployment(&[&RELOADED[..3], settings].concat());
+        workload["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe.clone();
         inject(&workload, &[]).warnings
     };
-    assert_says(&warnings(Value::Null), "no container has a readinessProbe");
-    assert_says(&warnings(json!({"httpGet": {"port": 80}})), "set reroll/settle to more than 30s");
-    assert_eq!(warnings(json!({"httpGet": {"port": 80}, "periodSeconds": 2})), "");
+    let probe = json!({"httpGet": {"port": 80}});
+    assert_eq!([warnings(&[], &probe), warnings(&[], &Value::Null)], [""; 2]);
+    assert_says(&warnings(&RELOADED[3..], &Value::Null), "no container has a readinessProbe");
+    assert_says(&warnings(&[("reroll/settle", "10s")], &probe), "a probe takes up to 31s to fail");
 }
 
 #[test]
 fn a_setting_for_turns_that_can_have_no_effect_gets_a_warning() {
     let warnings = |name, value| inject(&deployment(&[("reroll/auto", "true"), (name, value)]), &[]).warnings;
     assert_says(&warnings("reroll/max-parallel", "1"), "no action is signal, http or evict");
-    assert_says(&warnings("reroll/settle", "1s"), "no effect without");
 
     let mut job = deployment(&[]);
     (job["apiVersion"], job["kind"]) = ("batch/v1".into(), "Job".into());

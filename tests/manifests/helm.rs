@@ -115,15 +115,27 @@ fn admission_policy(injection: &Injection) -> String {
 fn rbac(injection: &Injection, workload: &Value, component: &Component) -> String {
     let helper = |what: &str| format!(r#"{{{{ include "argo-cd.{}.{what}" . }}}}"#, component.section);
     let (stock, role_name) = (format!("{}-reroll", name(workload)), format!("{}-reroll", helper("fullname")));
-    let mut objects = injection.generated("Role");
-    objects.retain(|object| name(object) == stock);
+    let mut objects = injection.rbac();
+    objects.retain(|object| name(object).rsplit('.').next() == Some(&stock));
     for object in &mut objects {
-        object["metadata"]["name"] = role_name.as_str().into();
-        object["metadata"]["namespace"] = NAMESPACE.into();
+        let is_cluster_wide_name = name(object) != stock;
+        let new_name = if is_cluster_wide_name { format!("{NAMESPACE}.{role_name}") } else { role_name.clone() };
+        object["metadata"]["name"] = new_name.as_str().into();
+        if object["kind"] != "ClusterRole" {
+            object["metadata"]["namespace"] = NAMESPACE.into();
+        }
+        if object["kind"] == "RoleBinding" {
+            object["roleRef"]["name"] = new_name.into();
+            object["subjects"][0]["name"] = helper("serviceAccountName").into();
+        }
+        let rules = object.get_mut("rules").and_then(Value::as_array_mut).into_iter().flatten();
+        let own = ["deployments", "statefulsets", "pods/eviction"];
+        for rule in rules.filter(|rule| own.iter().any(|resource| rule["resources"] == json!([resource]))) {
+            for its_name in rule["resourceNames"].as_array_mut().unwrap() {
+                *its_name = its_name.as_str().unwrap().replace(name(workload), &helper("fullname")).into();
+            }
+        }
     }
-    let mut rules = objects[0]["rules"].as_array_mut().unwrap().iter_mut();
-    rules.find(|rule| rule["resourceNames"] == json!([name(workload)])).unwrap()["resourceNames"] =
-        json!([helper("fullname")]);
     for names in objects[0]["rules"].as_array_mut().unwrap().iter_mut().filter_map(|rule| rule.get_mut("resourceNames"))
     {
         let names = names.as_array_mut().unwrap();
@@ -132,8 +144,6 @@ fn rbac(injection: &Injection, workload: &Value, component: &Component) -> Strin
             names.push(SENTINEL_SECRET.into());
         }
     }
-    objects[1]["roleRef"]["name"] = role_name.into();
-    objects[1]["subjects"][0]["name"] = helper("serviceAccountName").into();
     if component.can_be_disabled {
         format!("{{{{- if .Values.{}.enabled }}}}\n{}{{{{- end }}}}\n", component.section, to_yaml(&objects))
     } else {

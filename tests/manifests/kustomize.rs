@@ -31,10 +31,14 @@ fn assert_component(folder: &str, injection: &Injection) {
         file(&path, &to_yaml(&[patch(workload)]));
         patches.push(json!({"path": path, "target": {"kind": workload["kind"], "name": name(workload)}}));
     }
-    let stand_ins: Vec<Value> = injection.workloads().map(stand_in).collect();
+    let rules = injection.generated("Role").into_iter().filter_map(|role| role["rules"].as_array().cloned()).flatten();
+    let evictions = rules.filter(|rule| rule["resources"] == json!(["pods/eviction"]));
+    let pods = evictions.flat_map(|rule| rule["resourceNames"].as_array().cloned().unwrap());
+    let stand_ins: Vec<Value> =
+        injection.workloads().map(|it| name(it).into()).chain(pods).map(|it| stand_in(&it)).collect();
     file("names.yaml", &format!("{ABOUT_NAMES}{}", to_yaml(&stand_ins)));
     file("references.yaml", &to_yaml(&[references()]));
-    file("rbac.yaml", &to_yaml(&injection.generated("Role")));
+    file("rbac.yaml", &to_yaml(&injection.rbac()));
     file("admission-policy.yaml", &to_yaml(&injection.generated("Validating")));
     let kustomization = json!({
         "apiVersion": "kustomize.config.k8s.io/v1alpha1",
@@ -57,8 +61,8 @@ fn patch(workload: &Value) -> Value {
     })
 }
 
-fn stand_in(workload: &Value) -> Value {
-    let metadata = json!({"name": name(workload), "annotations": {"config.kubernetes.io/local-config": "true"}});
+fn stand_in(name: &Value) -> Value {
+    let metadata = json!({"name": name, "annotations": {"config.kubernetes.io/local-config": "true"}});
     json!({"apiVersion": "reroll/v1", "kind": STAND_IN, "metadata": metadata})
 }
 
@@ -67,6 +71,7 @@ fn references() -> Value {
         |to: &str, from: &str, path: &str| json!({"kind": to, "fieldSpecs": [{"kind": from, "path": path}]});
     json!({"nameReference": [
         reference(STAND_IN, "Role", "rules/resourceNames"),
+        reference(STAND_IN, "ClusterRole", "rules/resourceNames"),
         // A binding that lost its policy would limit nothing, and not every version of kustomize knows this one.
         reference("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "spec/policyName"),
     ]})

@@ -63,6 +63,11 @@ impl Injection {
         objects.filter(|object| object["kind"].as_str().unwrap().starts_with(kind_prefix)).cloned().collect()
     }
 
+    /// The Roles, the ClusterRoles and their bindings.
+    fn rbac(&self) -> Vec<Value> {
+        self.generated("").into_iter().filter(|object| object["kind"].as_str().unwrap().contains("Role")).collect()
+    }
+
     fn workloads(&self) -> impl Iterator<Item = &Value> {
         self.0.iter().filter(|object| object["metadata"]["annotations"]["reroll/profile"].is_string())
     }
@@ -95,6 +100,22 @@ fn the_injected_example_is_current() {
     assert_current("example/injected.yaml", &stdout(&mut inject(), &bare));
 }
 
+const ABOUT_ADMINS: &str = "\
+# Nobody can grant a verb that they do not have. This gives the policy's verb to the admins of a namespace, so that they
+# can apply the Roles of reroll inject --admission-policy=external, and only where the policy is installed.
+";
+
+fn role_for_admins(policy: &Value) -> Value {
+    let matched = policy["spec"]["matchConstraints"]["resourceRules"].as_array().unwrap().iter();
+    let rule = |it: &Value| json!({"apiGroups": it["apiGroups"], "resources": it["resources"], "verbs": ["reroll-annotations-only"]});
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": "reroll-admins", "labels": {"rbac.authorization.k8s.io/aggregate-to-admin": "true"}},
+        "rules": matched.map(rule).collect::<Vec<_>>(),
+    })
+}
+
 #[test]
 fn the_standalone_admission_policy_is_current() {
     let flags = ["--admission-policy".to_owned()];
@@ -106,6 +127,10 @@ fn the_standalone_admission_policy_is_current() {
     }
     objects[1]["spec"]["policyName"] = "reroll".into();
     assert_current("admission-policy/policy.yaml", &to_yaml(&objects));
+    assert_current(
+        "admission-policy/admins.yaml",
+        &format!("{ABOUT_ADMINS}{}", to_yaml(&[role_for_admins(&objects[0])])),
+    );
 
     // The chart says for itself to whom the rules apply.
     let mut rules = objects[0]["spec"].clone();

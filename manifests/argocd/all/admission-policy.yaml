@@ -2,7 +2,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: argocd-applicationset-controller-reroll
+  name: e9fbfb8a.argocd-applicationset-controller-reroll
   labels:
     reroll/injected: 'true'
 spec:
@@ -128,10 +128,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: argocd-applicationset-controller-reroll
+  name: e9fbfb8a.argocd-applicationset-controller-reroll
   labels:
     reroll/injected: 'true'
 spec:
-  policyName: argocd-applicationset-controller-reroll
+  policyName: e9fbfb8a.argocd-applicationset-controller-reroll
   validationActions:
   - Deny

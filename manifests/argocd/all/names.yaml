@@ -42,3 +42,73 @@ metadata:
   name: argocd-application-controller
   annotations:
     config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-0
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-1
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-2
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-3
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-4
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-5
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-6
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-7
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-8
+  annotations:
+    config.kubernetes.io/local-config: 'true'
+---
+apiVersion: reroll/v1
+kind: WorkloadName
+metadata:
+  name: argocd-application-controller-9
+  annotations:
+    config.kubernetes.io/local-config: 'true'

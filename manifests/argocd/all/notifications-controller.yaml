@@ -30,7 +30,7 @@ spec:
               apiVersion: v1
               fieldPath: metadata.name
         - name: REROLL_INJECTED
-          value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
+          value: profile,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
         ports:
         - name: reroll-metrics
           containerPort: 9736

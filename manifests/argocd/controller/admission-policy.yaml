@@ -2,7 +2,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: argocd-application-controller-reroll
+  name: ba56dffa.argocd-application-controller-reroll
   labels:
     reroll/injected: 'true'
 spec:
@@ -128,10 +128,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: argocd-application-controller-reroll
+  name: ba56dffa.argocd-application-controller-reroll
   labels:
     reroll/injected: 'true'
 spec:
-  policyName: argocd-application-controller-reroll
+  policyName: ba56dffa.argocd-application-controller-reroll
   validationActions:
   - Deny

@@ -4,6 +4,10 @@ nameReference:
   fieldSpecs:
   - kind: Role
     path: rules/resourceNames
+- kind: WorkloadName
+  fieldSpecs:
+  - kind: ClusterRole
+    path: rules/resourceNames
 - kind: ValidatingAdmissionPolicy
   fieldSpecs:
   - kind: ValidatingAdmissionPolicyBinding

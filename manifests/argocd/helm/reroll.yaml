@@ -25,7 +25,7 @@ controller:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
+      value: profile,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -102,7 +102,7 @@ server:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
+      value: profile,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -182,7 +182,7 @@ repoServer:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
+      value: profile,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -256,7 +256,7 @@ applicationSet:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
+      value: profile,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -333,7 +333,7 @@ notifications:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
+      value: profile,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -407,7 +407,7 @@ dex:
           apiVersion: v1
           fieldPath: metadata.name
     - name: REROLL_INJECTED
-      value: profile,admission-policy,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
+      value: profile,cpu-request=1m,memory-request=8Mi,memory-limit=32Mi
     ports:
     - name: reroll-metrics
       containerPort: 9736
@@ -637,8 +637,6 @@ extraObjects:
     - get
     - list
     - watch
-    - patch
-    - reroll-annotations-only
   - apiGroups:
     - ''
     resources:
@@ -664,17 +662,29 @@ extraObjects:
     - coordination.k8s.io
     resources:
     - leases
-    verbs:
-    - create
-  - apiGroups:
-    - coordination.k8s.io
-    resources:
-    - leases
     resourceNames:
     - reroll-refresh
     verbs:
+    - create
     - get
     - patch
+  - apiGroups:
+    - ''
+    resources:
+    - pods/eviction
+    resourceNames:
+    - '{{ include "argo-cd.controller.fullname" . }}-0'
+    - '{{ include "argo-cd.controller.fullname" . }}-1'
+    - '{{ include "argo-cd.controller.fullname" . }}-2'
+    - '{{ include "argo-cd.controller.fullname" . }}-3'
+    - '{{ include "argo-cd.controller.fullname" . }}-4'
+    - '{{ include "argo-cd.controller.fullname" . }}-5'
+    - '{{ include "argo-cd.controller.fullname" . }}-6'
+    - '{{ include "argo-cd.controller.fullname" . }}-7'
+    - '{{ include "argo-cd.controller.fullname" . }}-8'
+    - '{{ include "argo-cd.controller.fullname" . }}-9'
+    verbs:
+    - create
   ---
   apiVersion: rbac.authorization.k8s.io/v1
   kind: RoleBinding
@@ -687,6 +697,38 @@ extraObjects:
     apiGroup: rbac.authorization.k8s.io
     kind: Role
     name: '{{ include "argo-cd.controller.fullname" . }}-reroll'
+  subjects:
+  - kind: ServiceAccount
+    name: '{{ include "argo-cd.controller.serviceAccountName" . }}'
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.controller.fullname" . }}-reroll'
+    labels:
+      reroll/injected: 'true'
+  rules:
+  - apiGroups:
+    - apps
+    resources:
+    - statefulsets
+    resourceNames:
+    - '{{ include "argo-cd.controller.fullname" . }}'
+    verbs:
+    - patch
+    - reroll-annotations-only
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.controller.fullname" . }}-reroll'
+    namespace: '{{ include "argo-cd.namespace" . }}'
+    labels:
+      reroll/injected: 'true'
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.controller.fullname" . }}-reroll'
   subjects:
   - kind: ServiceAccount
     name: '{{ include "argo-cd.controller.serviceAccountName" . }}'
@@ -736,8 +778,6 @@ extraObjects:
     - get
     - list
     - watch
-    - patch
-    - reroll-annotations-only
   - apiGroups:
     - apps
     resources:
@@ -770,6 +810,38 @@ extraObjects:
     apiGroup: rbac.authorization.k8s.io
     kind: Role
     name: '{{ include "argo-cd.server.fullname" . }}-reroll'
+  subjects:
+  - kind: ServiceAccount
+    name: '{{ include "argo-cd.server.serviceAccountName" . }}'
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.server.fullname" . }}-reroll'
+    labels:
+      reroll/injected: 'true'
+  rules:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    resourceNames:
+    - '{{ include "argo-cd.server.fullname" . }}'
+    verbs:
+    - patch
+    - reroll-annotations-only
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.server.fullname" . }}-reroll'
+    namespace: '{{ include "argo-cd.namespace" . }}'
+    labels:
+      reroll/injected: 'true'
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.server.fullname" . }}-reroll'
   subjects:
   - kind: ServiceAccount
     name: '{{ include "argo-cd.server.serviceAccountName" . }}'
@@ -815,8 +887,6 @@ extraObjects:
     - get
     - list
     - watch
-    - patch
-    - reroll-annotations-only
   - apiGroups:
     - apps
     resources:
@@ -849,6 +919,38 @@ extraObjects:
     apiGroup: rbac.authorization.k8s.io
     kind: Role
     name: '{{ include "argo-cd.repoServer.fullname" . }}-reroll'
+  subjects:
+  - kind: ServiceAccount
+    name: '{{ include "argo-cd.repoServer.serviceAccountName" . }}'
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.repoServer.fullname" . }}-reroll'
+    labels:
+      reroll/injected: 'true'
+  rules:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    resourceNames:
+    - '{{ include "argo-cd.repoServer.fullname" . }}'
+    verbs:
+    - patch
+    - reroll-annotations-only
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.repoServer.fullname" . }}-reroll'
+    namespace: '{{ include "argo-cd.namespace" . }}'
+    labels:
+      reroll/injected: 'true'
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.repoServer.fullname" . }}-reroll'
   subjects:
   - kind: ServiceAccount
     name: '{{ include "argo-cd.repoServer.serviceAccountName" . }}'
@@ -892,8 +994,6 @@ extraObjects:
     - get
     - list
     - watch
-    - patch
-    - reroll-annotations-only
   - apiGroups:
     - apps
     resources:
@@ -926,6 +1026,38 @@ extraObjects:
     apiGroup: rbac.authorization.k8s.io
     kind: Role
     name: '{{ include "argo-cd.applicationSet.fullname" . }}-reroll'
+  subjects:
+  - kind: ServiceAccount
+    name: '{{ include "argo-cd.applicationSet.serviceAccountName" . }}'
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.applicationSet.fullname" . }}-reroll'
+    labels:
+      reroll/injected: 'true'
+  rules:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    resourceNames:
+    - '{{ include "argo-cd.applicationSet.fullname" . }}'
+    verbs:
+    - patch
+    - reroll-annotations-only
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.applicationSet.fullname" . }}-reroll'
+    namespace: '{{ include "argo-cd.namespace" . }}'
+    labels:
+      reroll/injected: 'true'
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.applicationSet.fullname" . }}-reroll'
   subjects:
   - kind: ServiceAccount
     name: '{{ include "argo-cd.applicationSet.serviceAccountName" . }}'
@@ -969,8 +1101,6 @@ extraObjects:
     - get
     - list
     - watch
-    - patch
-    - reroll-annotations-only
   - apiGroups:
     - apps
     resources:
@@ -1003,6 +1133,38 @@ extraObjects:
     apiGroup: rbac.authorization.k8s.io
     kind: Role
     name: '{{ include "argo-cd.notifications.fullname" . }}-reroll'
+  subjects:
+  - kind: ServiceAccount
+    name: '{{ include "argo-cd.notifications.serviceAccountName" . }}'
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.notifications.fullname" . }}-reroll'
+    labels:
+      reroll/injected: 'true'
+  rules:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    resourceNames:
+    - '{{ include "argo-cd.notifications.fullname" . }}'
+    verbs:
+    - patch
+    - reroll-annotations-only
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.notifications.fullname" . }}-reroll'
+    namespace: '{{ include "argo-cd.namespace" . }}'
+    labels:
+      reroll/injected: 'true'
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.notifications.fullname" . }}-reroll'
   subjects:
   - kind: ServiceAccount
     name: '{{ include "argo-cd.notifications.serviceAccountName" . }}'
@@ -1050,8 +1212,6 @@ extraObjects:
     - get
     - list
     - watch
-    - patch
-    - reroll-annotations-only
   - apiGroups:
     - apps
     resources:
@@ -1084,6 +1244,38 @@ extraObjects:
     apiGroup: rbac.authorization.k8s.io
     kind: Role
     name: '{{ include "argo-cd.dex.fullname" . }}-reroll'
+  subjects:
+  - kind: ServiceAccount
+    name: '{{ include "argo-cd.dex.serviceAccountName" . }}'
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: ClusterRole
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.dex.fullname" . }}-reroll'
+    labels:
+      reroll/injected: 'true'
+  rules:
+  - apiGroups:
+    - apps
+    resources:
+    - deployments
+    resourceNames:
+    - '{{ include "argo-cd.dex.fullname" . }}'
+    verbs:
+    - patch
+    - reroll-annotations-only
+  ---
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.dex.fullname" . }}-reroll'
+    namespace: '{{ include "argo-cd.namespace" . }}'
+    labels:
+      reroll/injected: 'true'
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: ClusterRole
+    name: '{{ include "argo-cd.namespace" . }}.{{ include "argo-cd.dex.fullname" . }}-reroll'
   subjects:
   - kind: ServiceAccount
     name: '{{ include "argo-cd.dex.serviceAccountName" . }}'

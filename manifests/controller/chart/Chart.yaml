@@ -2,6 +2,6 @@ apiVersion: v2
 name: reroll
 description: reroll's controller. It restarts workloads when their ConfigMaps and Secrets change, with no sidecar.
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.25.0-0"

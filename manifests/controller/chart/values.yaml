@@ -23,7 +23,7 @@ progressDeadline: 10m
 # Turn off what you do not use, and the role loses its rules.
 permissions:
   secrets: true
-  # For reroll/action: evict.
+  # For reroll/action: evict, and to replace a StatefulSet's Pod that failed on a bad config.
   evictions: true
   # For reroll/group, and for the refresh of Argo CD's Applications.
   leases: true

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     commands::{
         inject::sidecar_can_read,
-        workload::{WorkloadManifest, settings_at},
+        workload::{WorkloadManifest, service_account, settings_at},
     },
     model::{finding::Severity, source::Source, wording},
     policy::{
@@ -33,9 +33,7 @@ pub fn check<'a>(workload: &WorkloadManifest<'a>, policy: &Policy, grants: &Gran
     }
     let object = &workload.object;
     let Some(role) = grants.own_role(object) else { return Vec::new() };
-    let spec = &workload.template()["spec"];
-    let mut accounts = ["serviceAccountName", "serviceAccount"].into_iter().filter_map(|field| spec[field].as_str());
-    let account = accounts.find(|name| !name.is_empty()).unwrap_or("default");
+    let account = service_account(&workload.template()["spec"]);
     let granted = grants.to(account, object.namespace());
 
     let mut found = Vec::new();
@@ -75,7 +73,7 @@ fn at_its_name(workload: &WorkloadManifest<'_>, severity: Severity) -> Diagnosti
 fn lacking(workload: &WorkloadManifest<'_>, policy: &Policy, granted: &Granted<'_>) -> BTreeMap<Severity, Vec<String>> {
     let can_read = |volume: &str| sidecar_can_read(&workload.template()["spec"], volume);
     let needed = rights::needed(policy, workload.kind.zip(workload.object.name()), can_read);
-    let optional = rights::on_dependents(policy);
+    let optional = workload.optional_rights(policy);
     let mut found: BTreeMap<Severity, Vec<String>> = BTreeMap::new();
     for right in needed.iter().chain(&optional) {
         let names = right.names.iter().map(|name| Some(name.as_str()));

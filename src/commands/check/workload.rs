@@ -149,8 +149,8 @@ fn problems(workload: &WorkloadManifest<'_>, parsed: &Parsed) -> Vec<Diagnostic>
     let unknown_reach = parsed.policy.reach_warning().map(|problem| {
         Diagnostic::at_annotation(workload, &problem.annotation, Severity::Warning).saying(
             problem.cause,
-            "a container may keep its old config, or be restarted when a reload was meant",
-            "set reroll/containers",
+            "the pods are restarted where a reload was meant",
+            "declare the port, or set reroll/containers",
         )
     });
     let warnings = parsed.warnings.iter().map(warning).chain(unknown_reach);

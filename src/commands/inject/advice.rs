@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{
     messages::{Warnings, about},
-    rbac,
     record::Sharing,
     sidecar::{DEFAULT_IMAGE, Sidecar},
     signals,
@@ -70,13 +69,6 @@ pub fn on_an_absent_lender(rollout: &Object<'_>, warnings: &mut Warnings) {
     warnings.add(about(rollout, &["spec", "workloadRef"], cause));
 }
 
-pub fn on_an_unknown_home(target: &Target<'_>, namespace: &str, warnings: &mut Warnings) {
-    warnings.add(target.about_object(format!(
-        "it gets no Role in the namespace {namespace}, so its sources there are not watched. A binding there must name \
-         the workload's own namespace; set metadata.namespace"
-    )));
-}
-
 pub fn on_image(sidecar: &Sidecar<'_>, warnings: &mut Warnings) {
     if sidecar.chosen_image().is_none() {
         warnings.add_once(format!(
@@ -98,13 +90,6 @@ pub fn on_sharing(target: &Target<'_>, sharing: Sharing, warnings: &mut Warnings
 
 pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
     let policy = &target.policy;
-    if target.workload.template_annotations.contains_key(annotations::CHECKSUM) {
-        warnings.add(target.about_object(
-            "its pod template has reroll/checksum, so it was probably read from a cluster. If you apply this output, \
-             and later a manifest without that annotation, the pods restart. If the workload has a manifest, \
-             inject that instead",
-        ));
-    }
     if policy.watches_nothing() {
         warnings.add(target.about_object("the sidecar has nothing to watch; name a source in reroll/watch"));
     }
@@ -145,11 +130,5 @@ pub fn on_rights(target: &Target<'_>, warnings: &mut Warnings) {
             "a name pattern lets its service account read all {resource} in the namespace; \
              list the names to avoid that"
         )));
-    }
-    if rbac::service_account(target) == "default" {
-        warnings.add(target.about_object(
-            "the sidecar's permissions go to the service account \"default\", which other pods in the namespace \
-             share; give this workload its own serviceAccountName",
-        ));
     }
 }

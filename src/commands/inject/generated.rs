@@ -10,8 +10,9 @@ use crate::{
     model::digest::Digest,
 };
 
-const RBAC_KINDS: [&str; 2] = ["Role", "RoleBinding"];
-/// Kubernetes allows 253 characters. The rest is room for a `namePrefix`.
+/// Those that are named after their workload alone.
+const OWN_KINDS: [&str; 3] = ["Role", "RoleBinding", "ServiceAccount"];
+/// Kubernetes allows 253 characters. The rest is room for a `namePrefix` or a namespace.
 const MAX_NAME: usize = 220;
 
 /// Kind, namespace and name.
@@ -22,7 +23,9 @@ pub struct Generated<'a> {
     objects: &'a [Object<'a>],
     /// The indexes of what an earlier run wrote.
     earlier: BTreeMap<Id, VecDeque<usize>>,
-    /// Roles and bindings that are the user's.
+    /// Of those, the ones with a [cluster-wide name](rbac::cluster_wide_name), by what follows its first dot.
+    earlier_by_stem: BTreeMap<String, Vec<Id>>,
+    /// Roles, bindings and accounts that are the user's.
     foreign: BTreeSet<Id>,
     /// For each namespace and name, the kinds of workload that have that name and may get a sidecar.
     kinds: BTreeMap<(&'a str, &'a str), BTreeSet<&'a str>>,
@@ -32,17 +35,24 @@ pub struct Generated<'a> {
     owners: BTreeMap<Id, String>,
     /// Each new object, with the index of the workload that it precedes.
     new: Vec<(usize, Value)>,
-    has_admission_policy: bool,
+    /// The index of the first workload that needs the admission policy.
+    policy_for: Option<usize>,
+    /// That of the workloads that name none.
+    namespace: Option<&'a str>,
 }
 
 impl<'a> Generated<'a> {
     /// Looks through the input for what an earlier run wrote, and for names that are taken.
-    pub fn find(objects: &'a [Object<'a>]) -> Self {
-        let mut found = Self { objects, ..Self::default() };
+    pub fn find(objects: &'a [Object<'a>], namespace: Option<&'a str>) -> Self {
+        let mut found = Self { objects, namespace, ..Self::default() };
         for (index, object) in objects.iter().enumerate() {
             if metadata::is_generated(object.value) {
-                found.earlier.entry(id(object.kind, object.value)).or_default().push_back(index);
-            } else if RBAC_KINDS.contains(&object.kind) {
+                let id = id(object.kind, object.value);
+                if let Some((_, stem)) = id.2.split_once('.') {
+                    found.earlier_by_stem.entry(stem.to_owned()).or_default().push(id.clone());
+                }
+                found.earlier.entry(id).or_default().push_back(index);
+            } else if OWN_KINDS.contains(&object.kind) {
                 found.foreign.insert(id(object.kind, object.value));
             } else if select::has_settings(object) || select::has_sidecar(object) {
                 let namespace_and_name = (object.namespace().unwrap_or_default(), stem(object));
@@ -56,14 +66,28 @@ impl<'a> Generated<'a> {
     pub fn mark_outdated(&mut self, index: usize) {
         let object = &self.objects[index];
         for name in [role_name(object, false), role_name(object, true)] {
-            self.outdated.extend(RBAC_KINDS.map(|kind| id_beside(object, kind, &name)));
-            let elsewhere = object.namespace().map(|home| rbac::name_elsewhere(home, &name));
-            self.outdated.extend(self.earlier.keys().filter(|id| Some(&id.2) == elsewhere.as_ref()).cloned());
+            self.outdated.extend(OWN_KINDS.map(|kind| id_beside(object, kind, &name)));
+            let may_be_its = |id: &&Id| {
+                let start = id.2.split('.').next().unwrap_or_default();
+                let is_a_digest = start.len() == 8 && start.chars().all(|it| it.is_ascii_hexdigit());
+                let is_its_binding_or_policy = id.0 != "Role" && is_a_digest;
+                object.namespace().is_none_or(|home| home == start || is_its_binding_or_policy)
+            };
+            let is_another_workloads =
+                |id: &&Id| self.kinds.contains_key(&(&*id.1, id.2.trim_end_matches(metadata::SUFFIX)));
+            let cluster_wide = self.earlier_by_stem.get(&name).into_iter().flatten();
+            self.outdated.extend(cluster_wide.filter(may_be_its).filter(|id| !is_another_workloads(id)).cloned());
+            // Version 0.2.0 gave this name to the policy of a workload with no namespace.
+            self.outdated.extend(admission::KINDS.map(|kind| (kind.to_owned(), String::new(), name.clone())));
         }
-        self.outdated.extend(admission::KINDS.map(|kind| (kind.to_owned(), String::new(), policy_name(object))));
     }
 
-    /// The name for a workload's Role and RoleBinding. It includes the kind if two kinds of workload share a name.
+    /// The namespace that the workload will be in, if that is known.
+    pub fn home_of(&self, object: &Object<'a>) -> Option<&'a str> {
+        object.namespace().or(self.namespace)
+    }
+
+    /// The name for a workload's Role, RoleBinding and account. It includes the kind if two kinds of workload share a name.
     pub fn claim_role_name(&mut self, object: &Object<'_>) -> Result<String, Error> {
         if stem(object).is_empty() {
             return Err(about(
@@ -75,7 +99,7 @@ impl<'a> Generated<'a> {
         let kinds = self.kinds.get(&(object.namespace().unwrap_or_default(), stem(object)));
         let name = role_name(object, kinds.is_some_and(|kinds| kinds.len() > 1));
         let owner = self.owners.entry(id_beside(object, "Role", &name)).or_insert_with(|| object.title());
-        let is_foreign = RBAC_KINDS.iter().any(|kind| self.foreign.contains(&id_beside(object, kind, &name)));
+        let is_foreign = OWN_KINDS[..2].iter().any(|kind| self.foreign.contains(&id_beside(object, kind, &name)));
         if is_foreign || *owner != object.title() {
             let cause =
                 format!("its Role and RoleBinding need the name {name}, which is taken; rename the object that has it");
@@ -88,20 +112,40 @@ impl<'a> Generated<'a> {
         self.new.extend(values.map(|value| (index, value)));
     }
 
-    /// One policy serves all workloads. It is named after the first, so that two installs never own the same object.
-    pub fn add_admission_policy(&mut self, index: usize) {
-        if !self.has_admission_policy {
-            self.has_admission_policy = true;
-            self.add(index, admission::policy_and_binding(&policy_name(&self.objects[index])));
+    pub fn add_account(&mut self, index: usize, account: Value) -> Result<(), Error> {
+        let id = id("ServiceAccount", &account);
+        if self.foreign.contains(&id) {
+            let cause = format!("its service account needs the name {}, which is taken; set serviceAccountName", id.2);
+            return Err(about(&self.objects[index], &["metadata", "name"], cause));
         }
+        self.new.push((index, account));
+        Ok(())
     }
 
-    /// For a workload that keeps its sidecar while others lose theirs. If the policy is named after one of those, it is
-    /// dropped, and this workload needs another. Call this after all calls of `mark_outdated`.
+    /// One policy serves all workloads. It is named after the first.
+    pub fn add_admission_policy(&mut self, index: usize) {
+        self.policy_for.get_or_insert(index);
+    }
+
+    /// With no namespace to go by, two installs share a policy only if they also share every ClusterRole that it limits.
+    /// So removing one install never leaves the other with `patch` and no policy.
+    fn admission_policy(&self, index: usize) -> [Value; 2] {
+        let new = self.new.iter().map(|(_, value)| id(value["kind"].as_str().unwrap_or_default(), value));
+        let staying = self.earlier.keys().filter(|id| !self.outdated.contains(id)).cloned();
+        let limited: BTreeSet<String> = new.chain(staying).filter(|id| id.0 == "ClusterRole").map(|id| id.2).collect();
+        let (object, limited) = (&self.objects[index], Vec::from_iter(limited).join(" "));
+        admission::policy_and_binding(&rbac::cluster_wide_name(
+            self.home_of(object),
+            &limited,
+            &role_name(object, false),
+        ))
+    }
+
+    /// For a workload that keeps its sidecar while others lose theirs. The policy's name may depend on those others.
     pub fn keep_admission_policy(&mut self, index: usize) {
-        let is_a_dropped_policy = |id: &Id| id.0 == admission::KINDS[0] && self.outdated.contains(id);
-        if self.earlier.keys().any(is_a_dropped_policy) {
-            self.add_admission_policy(index);
+        for policy in self.earlier.keys().filter(|id| admission::KINDS.contains(&id.0.as_str())) {
+            self.outdated.insert(policy.clone());
+            self.policy_for = Some(index);
         }
     }
 
@@ -109,7 +153,8 @@ impl<'a> Generated<'a> {
     /// A new policy also goes before the Roles of an earlier run, so that they are never applied without it.
     pub fn place(mut self, edits: &mut [Edit]) {
         let first_role = self.first_role_that_stays();
-        for (workload, value) in self.new {
+        let policy = self.policy_for.map(|index| self.admission_policy(index).map(|value| (index, value)));
+        for (workload, value) in policy.into_iter().flatten().chain(self.new) {
             let id = id(value["kind"].as_str().unwrap_or_default(), &value);
             let is_policy = admission::KINDS.contains(&id.0.as_str());
             match (self.earlier.get_mut(&id).and_then(VecDeque::pop_front), first_role) {
@@ -149,7 +194,8 @@ fn update(earlier: &Value, new: &Value) -> Value {
 fn id(kind: &str, value: &Value) -> Id {
     let field = |name: &str| value["metadata"][name].as_str().unwrap_or_default().to_owned();
     // kustomize gives a namespace to cluster-wide kinds that it does not know.
-    let namespace = if admission::KINDS.contains(&kind) { String::new() } else { field("namespace") };
+    let is_cluster_wide = admission::KINDS.contains(&kind) || kind == "ClusterRole";
+    let namespace = if is_cluster_wide { String::new() } else { field("namespace") };
     (kind.to_owned(), namespace, field("name"))
 }
 
@@ -168,16 +214,11 @@ fn role_name(object: &Object<'_>, with_kind: bool) -> String {
     with_suffix(&format!("{}{kind}", stem(object)))
 }
 
-fn policy_name(object: &Object<'_>) -> String {
-    let namespace = object.namespace().map(|namespace| format!("{namespace}.")).unwrap_or_default();
-    with_suffix(&format!("{namespace}{}", stem(object)))
-}
-
 /// A name that is too long is cut, and a digest keeps it apart from others that start the same.
 fn with_suffix(stem: &str) -> String {
     if stem.len() <= MAX_NAME {
-        return format!("{stem}-reroll");
+        return format!("{stem}{}", metadata::SUFFIX);
     }
     let start: String = stem.chars().take(MAX_NAME - 9).collect();
-    format!("{}-{:.8}-reroll", start.trim_end_matches(['.', '-']), Digest::of(stem))
+    format!("{}-{:.8}{}", start.trim_end_matches(['.', '-']), Digest::of(stem), metadata::SUFFIX)
 }

@@ -34,9 +34,9 @@ mod user;
 mod webhooks;
 
 // The objects that go beside a workload.
+mod account;
 mod admission;
 mod generated;
-mod lifecycle;
 mod metadata;
 mod rbac;
 

@@ -12,6 +12,10 @@ pub struct InjectOptions {
     pub annotations: Annotations,
     /// If it is `None`, a workload that has the sidecar keeps its current setting.
     pub admission_policy: Option<AdmissionPolicy>,
+    /// The same.
+    pub service_account: Option<AccountChoice>,
+    /// Where the workloads that name no namespace will be installed.
+    pub namespace: Option<String>,
     pub remove: bool,
     /// If it is `None`, the manifests are printed in the format that they came in.
     pub format: Option<Format>,
@@ -23,15 +27,27 @@ pub struct InjectOptions {
 /// Whether an admission policy limits the sidecar's `patch`, and where that policy comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum AdmissionPolicy {
-    /// Limit the Role, and print a policy
+    /// Print a policy, and grant patch through a ClusterRole that comes and goes with it
+    #[default]
     #[value(name = "true")]
     Included,
     /// Limit the Role, and rely on the policy that is installed from manifests/admission-policy
     External,
-    /// Do not limit the Role
-    #[default]
+    /// Do not limit patch. Whoever has the account's token can then act as any account of the namespace
     #[value(name = "false")]
     Off,
+}
+
+/// Which service account gets the sidecar's permissions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum AccountChoice {
+    /// The one that the workload names, or a new one in place of default
+    #[default]
+    Auto,
+    /// A new one, whichever the workload names
+    Own,
+    /// The one that the workload has, even if other pods share it
+    Keep,
 }
 
 /// What `inject` prints.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    autoscaler,
+    account, autoscaler,
     edit::{self, Fields},
     form::Form,
     layout::{STATE_VOLUME, TOKEN_VOLUME},
@@ -16,8 +16,8 @@ use super::{
 use crate::{
     commands::workload::WorkloadManifest,
     manifest::Error,
-    model::objects::pod::SIDECAR,
-    policy::annotations::{PROFILE, WRITTEN},
+    model::objects::{LAST_APPLIED, pod::SIDECAR},
+    policy::annotations::{CHECKSUM, PROFILE, WRITTEN},
 };
 
 const SHARE_PROCESSES: &str = "shareProcessNamespace";
@@ -37,10 +37,15 @@ pub fn add(value: &mut Value, mut sidecar: Sidecar<'_>) -> Sharing {
         });
     });
     autoscaler::allow_eviction(value, &target.workload);
+    // `kubectl apply` keeps what a manifest never had. But if it applied the stamp from this output, it would remove it
+    // with the workload's own manifest later, and so restart the pods.
+    if target.workload.annotations.get(LAST_APPLIED).is_some_and(|manifest| !manifest.contains(CHECKSUM)) {
+        remove_the_stamp(value, &target.workload);
+    }
     sidecar.record.sharing
 }
 
-pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, record: Record) {
+pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, mut record: Record) {
     if workload.spec.sidecar().is_none() {
         return;
     }
@@ -52,16 +57,21 @@ pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, record: Record
             volumes.retain(|volume| volume["name"] != STATE_VOLUME && volume["name"] != TOKEN_VOLUME);
         });
     });
+    account::restore(value, workload, &mut record);
     autoscaler::undo(value, workload);
     if record.default_container {
         mesh::set_default_container(value, workload, None);
     }
-    // A live object also has what the sidecar wrote.
-    if WRITTEN.iter().any(|name| workload.template_annotations.contains_key(*name)) {
-        remove_annotations(value, workload.template_path, &WRITTEN);
-    }
+    remove_the_stamp(value, workload);
     if record.profile {
         remove_annotations(value, &[], &[PROFILE]);
+    }
+}
+
+/// A live object has what the sidecar wrote.
+fn remove_the_stamp(value: &mut Value, workload: &WorkloadManifest<'_>) {
+    if WRITTEN.iter().any(|name| workload.template_annotations.contains_key(*name)) {
+        remove_annotations(value, workload.template_path, &WRITTEN);
     }
 }
 

@@ -5,7 +5,7 @@
 use super::{
     choices::SidecarChoices,
     edit,
-    options::AdmissionPolicy,
+    options::{AccountChoice, AdmissionPolicy},
     resources::{Allocation, Pins, ResourceRecord},
     run_as::RunAs,
 };
@@ -14,8 +14,11 @@ use crate::{commands::workload::WorkloadManifest, model::objects::pod::SIDECAR};
 pub const VARIABLE: &str = "REROLL_INJECTED";
 
 const PROFILE: &str = "profile";
-const ADMISSION_POLICY: &str = "admission-policy";
+const NO_POLICY: &str = "no-admission-policy";
 const EXTERNAL_POLICY: &str = "external-admission-policy";
+const OWN_ACCOUNT: &str = "own-service-account";
+const KEPT_ACCOUNT: &str = "keep-service-account";
+const FORMER_ACCOUNT: &str = "serviceAccountName-was";
 const SHARING_ADDED: &str = "shareProcessNamespace";
 const SHARING_SWITCHED_ON: &str = "shareProcessNamespace-was-false";
 const WEBHOOK_MOUNTS: &str = "webhook-mounts";
@@ -24,12 +27,15 @@ const NO_SECCOMP: &str = "no-seccomp";
 const RUN_AS: &str = "run-as-user";
 const RESOURCES: &str = "resources";
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct Record {
     /// `reroll/profile` came from `--profile`.
     pub profile: bool,
     pub admission_policy: AdmissionPolicy,
+    pub account: AccountChoice,
+    /// Set if the pods were moved to an account of their own: the one that they named, or empty for none.
+    pub former_account: Option<String>,
     pub sharing: Sharing,
     pub webhook_mounts: bool,
     /// The annotation that names the default container for kubectl came from `inject`.
@@ -57,10 +63,15 @@ impl Record {
         let words = || text.unwrap_or_default().split(',');
         let has = |word: &str| words().any(|found| found == word);
         let value_of = |name: &str| words().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
-        let admission_policy = match (has(ADMISSION_POLICY), has(EXTERNAL_POLICY)) {
-            (true, _) => AdmissionPolicy::Included,
+        let admission_policy = match (has(NO_POLICY), has(EXTERNAL_POLICY)) {
+            (true, _) => AdmissionPolicy::Off,
             (_, true) => AdmissionPolicy::External,
-            _ => AdmissionPolicy::Off,
+            _ => AdmissionPolicy::Included,
+        };
+        let account = match (has(OWN_ACCOUNT), has(KEPT_ACCOUNT)) {
+            (true, _) => AccountChoice::Own,
+            (_, true) => AccountChoice::Keep,
+            _ => AccountChoice::Auto,
         };
         let sharing = match (has(SHARING_ADDED), has(SHARING_SWITCHED_ON)) {
             (true, _) => Sharing::Added,
@@ -71,6 +82,8 @@ impl Record {
         Self {
             profile: has(PROFILE),
             admission_policy,
+            account,
+            former_account: value_of(FORMER_ACCOUNT).map(str::to_owned),
             sharing,
             webhook_mounts: has(WEBHOOK_MOUNTS),
             default_container: has(DEFAULT_CONTAINER),
@@ -88,11 +101,13 @@ impl Record {
     }
 
     /// `None` if there is nothing to record.
-    pub fn text(self) -> Option<String> {
+    pub fn text(&self) -> Option<String> {
         let switches = [
             (self.profile, PROFILE),
-            (self.admission_policy == AdmissionPolicy::Included, ADMISSION_POLICY),
+            (self.admission_policy == AdmissionPolicy::Off, NO_POLICY),
             (self.admission_policy == AdmissionPolicy::External, EXTERNAL_POLICY),
+            (self.account == AccountChoice::Own, OWN_ACCOUNT),
+            (self.account == AccountChoice::Keep, KEPT_ACCOUNT),
             (self.sharing == Sharing::Added, SHARING_ADDED),
             (self.sharing == Sharing::SwitchedOn, SHARING_SWITCHED_ON),
             (self.webhook_mounts, WEBHOOK_MOUNTS),
@@ -101,6 +116,7 @@ impl Record {
         ];
         let mut words: Vec<String> =
             switches.into_iter().filter(|(applies, _)| *applies).map(|(_, word)| word.to_owned()).collect();
+        words.extend(self.former_account.as_ref().map(|name| format!("{FORMER_ACCOUNT}={name}")));
         words.extend((self.run_as != RunAs::Auto).then(|| format!("{RUN_AS}={}", self.run_as)));
         words.extend(self.resources.pins.words());
         words.extend(self.resources.written.map(|written| format!("{RESOURCES}={}", written.text())));

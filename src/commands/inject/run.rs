@@ -5,17 +5,20 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
+    account::{self, Accounts},
     additions, advice, annotate, file_modes, fitting,
     function::ResourceList,
     generated::Generated,
     messages::Warnings,
     options::{AdmissionPolicy, Format, InjectOptions},
     output::{self, Edit},
-    pod, rbac,
+    pod,
+    rbac::Grantee,
     record::Record,
     renames::Renames,
     select,
     target::Target,
+    user::User,
 };
 use crate::{
     commands::{
@@ -23,7 +26,7 @@ use crate::{
         workload::{WorkloadManifest, borrows, lender_of},
     },
     manifest::{self, Document, Error, Object},
-    policy::rights::{self, Verb},
+    policy::rights::{self, Right},
 };
 
 pub struct Injected {
@@ -83,6 +86,7 @@ struct Run<'a> {
     /// The indexes of the objects that `--workload` and `--selector` choose.
     selected: BTreeSet<usize>,
     generated: Generated<'a>,
+    accounts: Accounts<'a>,
     renames: Renames<'a>,
     limit_ranges: Vec<Object<'a>>,
     /// The Argo Rollouts that take their templates from Deployments.
@@ -97,7 +101,7 @@ impl<'a> Run<'a> {
         profiled: BTreeSet<usize>,
         selected: BTreeSet<usize>,
     ) -> Self {
-        let (generated, renames) = (Generated::find(objects), Renames::find(objects));
+        let (generated, renames) = (Generated::find(objects, options.namespace.as_deref()), Renames::find(objects));
         let known = objects.iter().cloned().chain(manifest::objects(&options.cluster_limits));
         let limit_ranges = known.filter(|object| object.kind == "LimitRange").collect();
         let borrowers = objects.iter().filter(|object| lender_of(object).is_some()).collect();
@@ -107,6 +111,7 @@ impl<'a> Run<'a> {
             profiled,
             selected,
             generated,
+            accounts: Accounts::find(objects),
             renames,
             limit_ranges,
             borrowers,
@@ -145,7 +150,8 @@ impl<'a> Run<'a> {
     fn has_own_policy(&self, index: usize) -> bool {
         let object = &self.objects[index];
         let workload = WorkloadManifest::read(object).ok().flatten().filter(|_| !object.is_made_by_a_controller());
-        workload.is_some_and(|workload| Record::read(&workload).admission_policy == AdmissionPolicy::Included)
+        let injected = workload.filter(|workload| workload.spec.sidecar().is_some());
+        injected.is_some_and(|workload| Record::read(&workload).admission_policy == AdmissionPolicy::Included)
     }
 
     /// The object's new value, or `None` if reroll has nothing to do with it.
@@ -179,13 +185,10 @@ impl<'a> Run<'a> {
             return Ok(Some(value));
         }
         if let Some(profile) = profile {
-            let was_added = select::add_profile(profile, &mut workload, &mut value);
-            record.profile |= was_added;
-            if record.admission_policy == AdmissionPolicy::Off && (was_added || workload.spec.sidecar().is_none()) {
-                record.admission_policy = AdmissionPolicy::Included;
-            }
+            record.profile |= select::add_profile(profile, &mut workload, &mut value);
         }
         record.admission_policy = self.options.admission_policy.unwrap_or(record.admission_policy);
+        record.account = self.options.service_account.unwrap_or(record.account);
         let mut target = Target::read(workload, &mut self.warnings)?;
         let references = references_in(self.objects, object.namespace(), &target.policy);
         if !target.policy.follow(&references) {
@@ -206,35 +209,50 @@ impl<'a> Run<'a> {
         &mut self,
         index: usize,
         target: &Target<'_>,
-        record: Record,
+        mut record: Record,
         value: &mut Value,
     ) -> Result<(), Error> {
-        let user =
-            fitting::add_sidecar(value, target, &self.limit_ranges, &self.options.sidecar, record, &mut self.warnings)?;
-        let object = &target.workload.object;
-        let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
-        let mut rights = rights::needed(&target.policy, target.workload.kind.zip(object.name()), can_read_volume);
-        let borrower = target.workload.borrower.as_ref().and_then(Object::name);
-        rights.extend(borrower.map(|name| rights::on_a_borrower(&target.policy, name)));
-        rights.extend(rights::on_dependents(&target.policy));
+        let (choices, admission_policy) = (&self.options.sidecar, record.admission_policy);
+        if !target.policy.needs_api() {
+            account::restore(value, &target.workload, &mut record);
+            return fitting::add_sidecar(value, target, &self.limit_ranges, choices, record, &mut self.warnings)
+                .map(drop);
+        }
+        let name = self.generated.claim_role_name(&target.workload.object)?;
+        let account = self.accounts.assign(target, &name, value, &mut record, &mut self.warnings)?;
+        let user = fitting::add_sidecar(value, target, &self.limit_ranges, choices, record, &mut self.warnings)?;
+        let rights = rights_of(target, user);
         self.renames.check(target, &rights)?;
-        if rights.is_empty() {
-            return Ok(());
-        }
         advice::on_rights(target, &mut self.warnings);
-        let name = self.generated.claim_role_name(object)?;
-        if record.admission_policy == AdmissionPolicy::Included && rights.iter().any(|right| right.allows(Verb::Patch))
-        {
-            self.generated.add_admission_policy(index);
+
+        if let Some(object) = account.object {
+            self.generated.add_account(index, object)?;
         }
-        let is_limited = record.admission_policy != AdmissionPolicy::Off;
-        self.generated.add(index, rbac::role_and_binding(target, &name, &rights, is_limited));
+        let home = self.generated.home_of(&self.objects[index]);
+        let grantee = Grantee { target, name: &name, account: &account.name, home };
+        self.generated.add(index, grantee.role(&rights, admission_policy));
+        if let Some(grant) = grantee.limited_patch(&rights).filter(|_| admission_policy == AdmissionPolicy::Included) {
+            self.generated.add_admission_policy(index);
+            self.generated.add(index, grant);
+        }
         for (namespace, rights) in rights::elsewhere(&target.policy) {
-            match object.namespace() {
-                Some(home) => self.generated.add(index, rbac::elsewhere(target, &name, home, namespace, &rights)),
-                None => advice::on_an_unknown_home(target, namespace, &mut self.warnings),
-            }
+            let cause = format!(
+                "it watches a source in the namespace {namespace}, and a binding there must name the workload's own \
+                 namespace; set metadata.namespace, or pass --namespace"
+            );
+            self.generated.add(index, grantee.role_in(namespace, &rights).ok_or_else(|| target.about_object(cause))?);
         }
         Ok(())
     }
+}
+
+/// In the workload's own namespace. `user` is the one that the sidecar runs as.
+fn rights_of(target: &Target<'_>, user: User) -> Vec<Right> {
+    let (policy, workload) = (&target.policy, &target.workload);
+    let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
+    let mut rights = rights::needed(policy, workload.kind.zip(workload.object.name()), can_read_volume);
+    let borrower = workload.borrower.as_ref().and_then(Object::name);
+    rights.extend(borrower.into_iter().flat_map(|name| rights::on_a_borrower(policy, name)));
+    rights.extend(workload.optional_rights(policy));
+    rights
 }

@@ -171,7 +171,7 @@ fn note_on_turns(policy: &Policy, outcome: Effect) -> Option<String> {
         Effect::Restart => {
             policy.settings.turns.group.as_ref().map(|group| format!("in its turn in the group {group}"))
         }
-        Effect::Reload => policy.parallel_reloads().map(|at_once| format!("{at_once} at a time")),
+        Effect::Reload => policy.reload_order().map(|order| order.to_string()),
         _ => None,
     }
 }

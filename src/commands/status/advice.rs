@@ -35,9 +35,15 @@ impl Recovery<'_> {
         }
         if let Some(pod) = self.stuck_pod {
             let kubectl = self.workload.kubectl();
-            steps.push(format!(
-                "Then delete the stuck pod, which Kubernetes will not replace: {kubectl} delete pod {pod}"
-            ));
+            let has_worked = self.workload.last_change().and_then(|change| change.base);
+            let is_only_the_config =
+                has_worked.is_some_and(|base| base.template == self.workload.object.spec.template.unstamped);
+            let step = if is_only_the_config && self.workload.replaces(pod) {
+                "reroll then replaces the pod. If an Event says that it cannot, delete the pod"
+            } else {
+                "Then delete the stuck pod, which Kubernetes will not replace"
+            };
+            steps.push(format!("{step}: {kubectl} delete pod {pod}"));
         }
         steps
     }

@@ -5,7 +5,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::pods::{ContainerHealth, LivePod, StateDetails};
-use crate::model::{clock::Time, wording::shortened};
+use crate::model::{
+    clock::Time,
+    objects::pod::{RECOVERY_MARGIN, STABLE_RUN},
+    wording::shortened,
+};
 
 /// The kubelet's reasons for a container that it has tried and failed to start.
 const START_ERRORS: [&str; 7] = [
@@ -17,10 +21,6 @@ const START_ERRORS: [&str; 7] = [
     "InvalidImageName",
     "RunContainerError",
 ];
-/// After a run of this length the kubelet resets its backoff, so the next exit is not part of a crash loop.
-const STABLE_RUN: Duration = Duration::from_mins(10);
-/// How much longer than its last run a container must live before it counts as recovered.
-const RECOVERY_MARGIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -46,7 +46,9 @@ pub fn needed(workload: &LiveWorkload) -> Reading<BTreeSet<Permission>> {
         None => workload.kind.map(|kind| (kind, name)),
     };
     let mut rights = rights::needed(&parsed.policy, owner, |volume| sidecar_can_read(workload.pod_spec(), volume));
-    rights.extend(workload.object.lender_name().and(owner).map(|_| rights::on_a_borrower(&parsed.policy, name)));
+    if workload.object.lender_name().and(owner).is_some() {
+        rights.extend(rights::on_a_borrower(&parsed.policy, name));
+    }
     Ok(rights.iter().flat_map(split).collect())
 }
 

@@ -11,8 +11,7 @@ use crate::{
         clock::Time,
         objects::{
             Meta, or_default,
-            origin::{REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
-            pod::SIDECAR,
+            pod::{REVISION_LABELS, ROLLOUT_LABEL, SIDECAR, TEMPLATE_LABEL},
             workload::WorkloadKind,
         },
     },
@@ -124,7 +123,7 @@ impl LivePod {
     /// The label that tells which template the pod was made from.
     pub fn revision(&self) -> Option<&str> {
         let labels = &self.metadata.labels;
-        [ROLLOUT_LABEL, TEMPLATE_LABEL, REVISION_LABEL].iter().find_map(|name| labels.get(*name)).map(String::as_str)
+        REVISION_LABELS.iter().find_map(|name| labels.get(*name)).map(String::as_str)
     }
 
     /// False if the pod is terminating or has ended. Its sidecar then never acts.
@@ -143,6 +142,13 @@ impl LivePod {
 
     pub fn is_ready(&self) -> bool {
         self.condition("Ready").is_some_and(|ready| ready.status == "True")
+    }
+
+    /// When it last became Ready, or a container last started. A quick restart need not show in the condition.
+    pub fn well_since(&self) -> Option<Time> {
+        let containers = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
+        let starts = containers.filter_map(|container| container.state.running.as_ref()?.started_at);
+        starts.chain(self.condition("Ready").and_then(|ready| ready.last_transition_time)).max()
     }
 
     pub fn has_sidecar(&self) -> bool {

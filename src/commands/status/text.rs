@@ -5,7 +5,10 @@ use super::{
     pod_groups::{PodGroup, State},
     report::Report,
 };
-use crate::commands::cluster::printable;
+use crate::{
+    commands::cluster::printable,
+    policy::rights::{GETTING_PATCH, LEASES, Verb},
+};
 
 const MAX_NAMES: usize = 3;
 
@@ -155,5 +158,8 @@ fn permissions(report: &Report) -> Vec<String> {
         lines.push(format!("{account} may not {} {}", verbs.join(", "), missing[0].object()));
     }
     lines.push(format!("Grant them: {}", inject_command(report)));
+    if report.missing_permissions.iter().any(|missing| missing.verb == Verb::Patch && missing.group != LEASES) {
+        lines.push(GETTING_PATCH.to_owned());
+    }
     lines
 }

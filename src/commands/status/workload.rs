@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     argocd::profile::PROFILES,
-    commands::cluster::{Name, borrow_template},
+    commands::{
+        cluster::{Name, borrow_template},
+        workload::service_account,
+    },
     model::{
         last_change::LastChange,
         objects::{
@@ -112,7 +115,7 @@ impl LiveWorkload {
     }
 
     pub fn service_account(&self) -> &str {
-        self.pod_spec()["serviceAccountName"].as_str().filter(|name| !name.is_empty()).unwrap_or("default")
+        service_account(self.pod_spec())
     }
 
     pub fn is_annotated(&self) -> bool {

@@ -124,7 +124,9 @@ fn last_event_before(pod: &Pod, container: &str, started: Time) -> Time {
         // Two starts in the same second can have been in either order.
         times.extend(status.runs().filter_map(|run| run.started_at).filter(|time| *time < started));
         if is_own {
-            times.extend(status.last_state.terminated.iter().filter_map(|run| run.finished_at));
+            times.extend(
+                status.last_state.terminated.iter().flat_map(|run| [run.finished_at, run.backed_off_until]).flatten(),
+            );
         } else if is_main && pod.spec.runs_once(&status.name) {
             times.extend(status.state.terminated.iter().filter_map(|run| run.finished_at));
         }

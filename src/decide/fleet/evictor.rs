@@ -13,8 +13,8 @@ use crate::{
         alarm::Alarm,
         notices::{Names, evictions},
         outcome::{Command, EvictionPermit, Failure, Outcome},
-        rollouts::SOON_AFTER_START,
-        rule::{Hold, loop_backoff},
+        restart_loop::{self, PreviousRollout, Streak},
+        rule::Hold,
     },
     model::{backoff, clock::Time, notice::Notice},
     policy::settings::Settings,
@@ -32,6 +32,9 @@ pub struct Round {
     size: usize,
     /// Its place in a run of quick rounds, from 1.
     streak: u32,
+    /// See [`Streak::earlier`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    earlier: Vec<String>,
     is_over: bool,
 }
 
@@ -75,6 +78,7 @@ pub struct Evictor {
 }
 
 struct Setback {
+    pod: String,
     failure: Failure,
     count: u32,
     next_try: Time,
@@ -98,7 +102,7 @@ impl Evictor {
         self.leaving.remove(pod);
         let count = self.setback.as_ref().map_or(0, |setback| setback.count).saturating_add(1);
         let wait = Some(failure.asked_wait()).filter(|wait| !wait.is_zero()).unwrap_or(backoff::after(count, 0.0));
-        self.setback = Some(Setback { failure, count, next_try: now + wait });
+        self.setback = Some(Setback { pod: pod.to_owned(), failure, count, next_try: now + wait });
     }
 
     pub fn step(&mut self, situation: &Situation<'_>, alarm: &mut Alarm) -> Plan {
@@ -125,13 +129,15 @@ impl Evictor {
             situation.settings.turns.max_parallel.map_or(1, |it| it.of(u32::try_from(size).unwrap_or(u32::MAX)));
         let mut room = at_once.saturating_sub(down);
         if let Some(cause) = failure(pods, is_overdue) {
-            plan.notices.push(evictions::halted(&cause, &occurrence, names));
+            plan.notices.push(evictions::halted(&round.changes, &cause, &occurrence, names));
             (plan.hold, room) = (Some(Hold::Halted), 0);
         }
         plan.notices.extend(self.has_evicted.then(|| evictions::begun(&round.changes, &occurrence)));
         let Some(permit) = permit else { return plan };
-        if let Some(Setback { failure, next_try, .. }) = &self.setback {
-            plan.notices.extend(evictions::failed(&permit.changes, failure, &occurrence, names));
+        if let Some(Setback { pod, failure, next_try, .. }) = &self.setback {
+            let is_unready = pods.iter().any(|it| *it.pod.name == **pod && !it.pod.health.is_ready);
+            let unready = is_unready.then_some(pod.as_str());
+            plan.notices.extend(evictions::failed(&permit.changes, failure, unready, &occurrence, names));
             plan.hold = plan.hold.filter(|_| failure.asked_wait().is_zero()).or(Some(Hold::DisruptionBudget));
             if !alarm.is_due(*next_try) {
                 return plan;
@@ -166,11 +172,15 @@ impl Evictor {
         alarm: &mut Alarm,
     ) -> Option<Plan> {
         let last = self.round.clone().unwrap_or(Round { is_over: true, ..Round::default() });
-        if !last.is_over && last.checksum == permit.checksum {
+        if !last.is_over && last.checksum == permit.edit.checksum {
             return None;
         }
-        let streak = if permit.edited <= last.began + SOON_AFTER_START { last.streak.saturating_add(1) } else { 1 };
-        let (interval, backoff) = (situation.settings.min_interval, loop_backoff(streak).unwrap_or_default());
+        let (interval, streak) =
+            (situation.settings.min_interval, Streak { count: last.streak, earlier: last.earlier });
+        let previous = PreviousRollout { time: last.began, checksum: &last.checksum, streak };
+        let streak = self.round.is_some().then(|| Streak::after(previous, &permit.edit, interval));
+        let Streak { count: streak, earlier } = streak.unwrap_or_default();
+        let backoff = restart_loop::back_off(streak).unwrap_or_default();
         let until = last.began + interval.max(backoff);
         if self.round.is_some() && !alarm.is_due(until) {
             let hold = if backoff > interval { Hold::RestartLoop } else { Hold::MinInterval };
@@ -186,8 +196,8 @@ impl Evictor {
         }
         let awaits_a_pod = !last.is_over && alarm.now < still_since + situation.deadline;
         let size = if awaits_a_pod { last.size } else { situation.pods.len() };
-        let (checksum, changes) = (permit.checksum.clone(), permit.changes.clone());
-        self.round = Some(Round { checksum, changes, began: alarm.now, size, streak, is_over: false });
+        let (checksum, changes) = (permit.edit.checksum.clone(), permit.changes.clone());
+        self.round = Some(Round { checksum, changes, began: alarm.now, size, streak, earlier, is_over: false });
         (self.has_evicted, self.setback, self.progress) = (false, None, None);
         None
     }
@@ -206,7 +216,7 @@ impl Evictor {
 /// Why no further Ready pod may go.
 fn failure(pods: &[Candidate<'_>], is_overdue: bool) -> Option<String> {
     let mut failing = pods.iter().filter(|it| !it.is_stale && !it.pod.is_terminating && !it.pod.health.is_ready);
-    match failing.find(|it| is_overdue || it.pod.health.is_crashing) {
+    match failing.find(|it| is_overdue || it.pod.health.has_crashed) {
         Some(it) => Some(format!("pod/{} has the new config, and is not Ready", it.pod.name)),
         None => is_overdue.then(|| "a pod has not been replaced".to_owned()),
     }

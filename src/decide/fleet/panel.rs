@@ -175,7 +175,9 @@ impl Panel {
     }
 
     pub fn finish(&mut self, job: &Job, outcome: Outcome, now: Time) {
-        if let Job::Evict(pod) = job {
+        if let Job::Evict(pod) = job
+            && !self.in_flight.contains_key(job)
+        {
             return self.evictor.finish(pod, outcome, now);
         }
         let for_the_others = outcome.clone().and(Err(Failure::Outdated));

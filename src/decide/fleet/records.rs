@@ -16,19 +16,18 @@ use crate::{
             starts::Starts,
         },
         rollouts,
-        turns::CRASH_LOOP,
     },
     model::{
         clock::Time,
         digest::Digest,
         objects::{
             Annotations, Meta, Owner,
-            origin::{Origin, REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
-            pod::{Condition, Pod},
+            origin::Origin,
+            pod::{Condition, ContainerStatus, Pod, REVISION_LABELS},
             workload::{Workload, WorkloadKind},
         },
     },
-    policy::{self, annotations, uses::TOKEN_VOLUME},
+    policy::{self, annotations, duration, uses::TOKEN_VOLUME},
 };
 
 fn pack(value: &impl Serialize) -> Box<str> {
@@ -92,7 +91,8 @@ pub struct Shape {
 pub struct Health {
     pub is_ready: bool,
     pub was_ready: bool,
-    pub is_crashing: bool,
+    /// A container has crashed at least twice. It may have recovered since.
+    pub has_crashed: bool,
     /// One bit for each container that holds config.
     started: u64,
 }
@@ -125,7 +125,9 @@ impl PodRecord {
                 rollout: rollouts::inherited(&pod),
             },
         };
-        let unchanged = earlier.filter(|earlier| earlier.has_every_start_of(&pod));
+        let before = earlier.map(|earlier| earlier.pod(""));
+        note_back_offs(&mut pod, before.as_ref());
+        let unchanged = earlier.filter(|_| before.is_some_and(|before| has_every_start_of(&before, &pod)));
         let starts = Starts::from_afar(&pod, unchanged.map_or(arrival, Self::shown));
         let reads = starts.iter().map(|(_, start)| start.by_unseen_files()).collect();
 
@@ -146,12 +148,6 @@ impl PodRecord {
             status: pack(&std::mem::take(&mut pod.status)),
             shape: Arc::new(Shape::of(pod, label)),
         }
-    }
-
-    /// Times are whole seconds, so a new start need not be later than the known ones.
-    fn has_every_start_of(&self, pod: &Pod) -> bool {
-        let known = self.pod("");
-        pod.starts().all(|start| known.starts().any(|other| other == start))
     }
 
     /// The status that first showed its latest start.
@@ -176,25 +172,46 @@ impl PodRecord {
     }
 }
 
+/// Times are whole seconds, so a new start need not be later than the known ones.
+fn has_every_start_of(known: &Pod, pod: &Pod) -> bool {
+    pod.starts().all(|start| known.starts().any(|other| other == start))
+}
+
+/// A container reads its config only once its back-off is over. The status shows that back-off only while it lasts, so
+/// it is carried over from the status `before`. The kubelet's messages are not kept.
+fn note_back_offs(pod: &mut Pod, before: Option<&Pod>) {
+    let statuses = pod.status.init_container_statuses.iter_mut().chain(&mut pod.status.container_statuses);
+    for ContainerStatus { name, state, last_state, .. } in statuses {
+        let message = state.waiting.take().unwrap_or_default().message;
+        let announced =
+            message.strip_prefix("back-off ").and_then(|rest| duration::parse(rest.split(' ').next()?).ok());
+        let Some(exit) = &mut last_state.terminated else { continue };
+        let known = before.and_then(|before| before.container_statuses().find(|status| status.name == *name));
+        let same_exit = known.and_then(|known| known.runs().find(|run| run.finished_at == exit.finished_at));
+        let until = exit.finished_at.zip(announced).map(|(ended, back_off)| ended + back_off);
+        exit.backed_off_until = until.or(same_exit.and_then(|run| run.backed_off_until));
+    }
+}
+
 impl Health {
     fn of(pod: &Pod, earlier: Option<&PodRecord>) -> Self {
         let is_ready = pod.is_ready();
         let has_started = |name: &str| pod.starts().any(|(started, _)| started == name);
         let started =
             pod.spec.all_containers().fold(0, |bits: u64, it| bits.rotate_left(1) ^ u64::from(has_started(&it.name)));
-        let was_ready = is_ready || earlier.is_some_and(|earlier| earlier.health.was_ready);
-        Self { is_ready, was_ready, is_crashing: !is_ready && pod.restarts() >= CRASH_LOOP, started }
+        let was_ready = pod.has_been_ready() || earlier.is_some_and(|earlier| earlier.health.was_ready);
+        Self { is_ready, was_ready, has_crashed: pod.crashed_containers().next().is_some(), started }
     }
 }
 
 impl Shape {
     /// `label` is the one by which a profile is chosen.
-    fn of(Pod { metadata, mut spec, .. }: Pod, label: &str) -> Self {
+    fn of(pod: Pod, label: &str) -> Self {
+        let revision = pod.revision().cloned().unwrap_or_default();
+        let Pod { metadata, mut spec, .. } = pod;
         let owner = metadata.controller().cloned();
         let Meta { mut labels, mut annotations, .. } = metadata;
-        let revision_labels = [TEMPLATE_LABEL, REVISION_LABEL, ROLLOUT_LABEL];
-        let revision = revision_labels.iter().find_map(|name| labels.get(*name)).cloned().unwrap_or_default();
-        labels.retain(|name, _| name == label || revision_labels.contains(&name.as_str()));
+        labels.retain(|name, _| name == label || REVISION_LABELS.contains(&name.as_str()));
         trim(&mut annotations);
 
         // Its name differs in each pod.

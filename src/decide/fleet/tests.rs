@@ -18,6 +18,7 @@ use crate::{
         alarm::Alarm,
         notices::Names,
         outcome::{Command, EvictionPermit},
+        restart_loop::Edit,
     },
     model::{
         clock::{MAX_SKEW, Time},
@@ -69,8 +70,8 @@ impl Herd {
 
     fn step(&mut self) {
         self.now = self.now + Duration::from_secs(4);
-        let permit =
-            EvictionPermit { checksum: "new".into(), changes: String::new(), edited: Time::EPOCH, expects: Vec::new() };
+        let edit = Edit { checksum: "new".into(), ..Edit::default() };
+        let permit = EvictionPermit { edit, changes: String::new(), expects: Vec::new() };
         let pods = self.pods.iter().map(|it| Candidate { pod: &it.record, is_stale: it.is_stale, is_due: it.is_stale });
         let situation = Situation {
             pods: pods.collect(),

@@ -1,6 +1,6 @@
 //! Notices about a command that succeeded or failed.
 
-use super::{names::Names, problems};
+use super::{evictions, names::Names, problems};
 use crate::{
     decide::{
         acting::{Sent, Setback},
@@ -40,7 +40,10 @@ pub fn failed(Setback { sent, failure }: &Setback, names: &Names) -> Option<Noti
         Command::Roll(_) | Command::Revert(_) => (Reason::RolloutFailed, "the patch".to_owned()),
         Command::Reload(receiver, reload) => (Reason::ReloadFailed, receiver.describe(reload)),
         Command::Sync(_) => (Reason::ReloadFailed, format!("the pod patch for {FAST_SYNC}")),
-        Command::Locate(_) | Command::WriteLease(_) | Command::Evict { .. } => return None,
+        Command::Evict { pod, .. } => {
+            return evictions::failed(&sent.changes, failure, Some(pod), &sent.occurrence.to_string(), names);
+        }
+        Command::Locate(_) | Command::WriteLease(_) => return None,
     };
     let (kind, cause) = match failure {
         Failure::Outdated => return None,

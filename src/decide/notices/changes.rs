@@ -1,7 +1,5 @@
 //! How a change is described.
 
-use std::collections::BTreeSet;
-
 use crate::{
     decide::work::{Authors, Changes, RolloutCause, Work},
     model::{last_change::LastChange, wording},
@@ -31,13 +29,6 @@ pub fn keys(changes: &Changes) -> Vec<String> {
     }))
 }
 
-/// The `managers` of `reroll/last-change`.
-pub fn managers(changes: &Changes, authors: &Authors) -> Vec<String> {
-    let each = changes.iter().filter_map(|(source, keys)| Some(authors.get(source)?.of(keys.iter())));
-    let all: BTreeSet<&str> = each.flatten().collect();
-    all.into_iter().take(MAX_ITEMS).map(str::to_owned).collect()
-}
-
 /// Such as " (written by helm)", or nothing if no manager is known.
 pub fn written_by(managers: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let names = wording::list(managers, ", ", ROOM_FOR_MANAGERS);
@@ -65,6 +56,10 @@ pub fn rollout(work: &Work) -> String {
         Some(RolloutCause::Frozen(Frozen::Unseen)) => {
             ", since the sidecar cannot read the mounted file, and so cannot tell when to reload it".to_owned()
         }
+        Some(RolloutCause::Frozen(Frozen::Unconfirmed)) => format!(
+            ", since nothing shows which container the reload reaches. To avoid that, declare the URL's port in that \
+             container's ports, or give each container its action in {CONTAINERS}"
+        ),
         Some(RolloutCause::Frozen(frozen)) => format!(", since {frozen} cannot be reloaded in place"),
         Some(RolloutCause::OutOfReach(container)) => format!(
             ", since the reload does not reach the container {container}. To avoid that, give it an action in {CONTAINERS}"
@@ -73,16 +68,23 @@ pub fn rollout(work: &Work) -> String {
     format!("{}. Rolling the pods{why}.", describe(&work.changes, &work.authors))
 }
 
+/// Such as "change to configmap/app:port".
+pub fn of_a_rollout(rollout: Option<&LastChange>) -> String {
+    match rollout.filter(|rollout| !rollout.keys.is_empty()) {
+        Some(rollout) => format!("change to {}", wording::list(&rollout.keys, ", ", ROOM_FOR_CHANGES)),
+        None => "change".to_owned(),
+    }
+}
+
 /// Describes the revert of the edit that a rollout was for.
 pub fn revert(rollout: Option<&LastChange>) -> String {
-    match rollout.filter(|rollout| !rollout.keys.is_empty()) {
-        Some(rollout) => format!("The change to {} was reverted", wording::list(&rollout.keys, ", ", ROOM_FOR_CHANGES)),
-        None => "The change was reverted".to_owned(),
-    }
+    format!("The {} was reverted", of_a_rollout(rollout))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
     use crate::model::source::Source;
 

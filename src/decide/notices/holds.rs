@@ -15,13 +15,16 @@ use crate::{
         source::Source,
     },
     policy::{
-        annotations::{ACTION, IGNORE, MIN_INTERVAL, SUSPEND, WINDOW},
+        annotations::{ACTION, MIN_INTERVAL, SUSPEND, WINDOW},
         dependency::Dependency,
     },
 };
 
 /// Well past the time in which the kubelet refreshes a volume.
 const FILES_OVERDUE: Duration = Duration::from_mins(3);
+
+pub const LOOP_ADVICE: &str = "If the application writes this itself, name it in reroll/ignore. If the value flips, \
+    stop one of its writers. A new value from kubectl or a deploy tool does not wait.";
 
 /// A change that waits.
 pub struct HeldChange<'a> {
@@ -46,7 +49,11 @@ impl HeldChange<'_> {
             }
             other => {
                 let (reason, advice) = self.advice(held, alarm)?;
-                let occurrence = format!("{other:?} {} {}", self.assessment.tries, self.pending.occurrence);
+                let occurrence = match held.until.filter(|_| other == Hold::RestartLoop) {
+                    // A value that flips is a new change many times during one wait.
+                    Some(until) => until.to_string(),
+                    None => format!("{other:?} {} {}", self.assessment.tries, self.pending.occurrence),
+                };
                 let changes = changes::describe(&self.assessment.work.changes, &self.assessment.work.authors);
                 Notice::new(reason, occurrence, &format!("{changes}. {advice}"))
             }
@@ -65,8 +72,8 @@ impl HeldChange<'_> {
             Hold::RestartLoop => {
                 let advice = format!(
                     "This would be rollout {} in quick succession, so it waits until {until}. \
-                     If the application writes this itself, name it in {IGNORE}.",
-                    self.assessment.streak
+                     {LOOP_ADVICE}",
+                    self.assessment.streak.count
                 );
                 (Reason::RestartLoop, advice)
             }

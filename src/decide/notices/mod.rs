@@ -18,4 +18,5 @@ pub use self::{
     names::Names,
     problems::{trouble, unchecked},
     standing::{Situation, about, about_the_settings},
+    turns::without_turns,
 };

@@ -13,7 +13,7 @@ use crate::{
         notice::{Notice, Reason},
         source::Source,
     },
-    policy::annotations::Problem,
+    policy::{annotations::Problem, rights::GETTING_PATCH},
 };
 
 /// One cause gives at most this many notices.
@@ -69,6 +69,10 @@ fn denied_in(namespace: Option<&str>, access: &Access, names: &Names) -> Notice 
     };
     let verb = verbs.rsplit(' ').next().unwrap_or(verbs);
     let rule = format!("{{apiGroups: [{group:?}], resources: [{resource}]{resource_names}, verbs: [{verbs}]}}");
+    // A rule that is added by hand would come without the admission policy.
+    if names.role.is_some() && *verbs == "patch" {
+        return Notice::once(Reason::AccessDenied, &format!("cannot patch {object}: forbidden. {GETTING_PATCH}."));
+    }
     let place = match (&names.role, namespace) {
         (None, _) => "the controller's role".to_owned(),
         (Some(_), Some(namespace)) => format!("a Role in the namespace {namespace}, or run reroll inject again"),

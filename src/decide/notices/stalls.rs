@@ -1,9 +1,10 @@
 //! Notices about a rollout that does not go on.
 
-use super::names::Names;
+use super::{changes, names::Names};
 use crate::{
     decide::{assessment::Stall, rule::Hold},
     model::{
+        last_change::LastChange,
         notice::{Notice, Reason},
         objects::workload::{Workload, WorkloadKind},
     },
@@ -12,6 +13,7 @@ use crate::{
 pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, names: &Names) -> Notice {
     let Names { workload: name, kubectl, pod, .. } = names;
     let template = workload.spec.template.digest;
+    let change = changes::of_a_rollout(LastChange::of(&workload.template().metadata.annotations).as_ref());
     let blocked = |tag: &str, message: String| Notice {
         hold: Some(Hold::OldTemplate.name()),
         ..Notice::new(Reason::RolloutBlocked, format!("{tag} {template}"), &message)
@@ -36,11 +38,20 @@ pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, names: &Na
             pod,
             format!("{name} replaces no pod while {pod} is not Ready. To go on: {kubectl} delete pod {pod}"),
         ),
+        Stall::Crashing => {
+            let message = format!(
+                "pod/{pod} keeps crashing since the rollout for the {change}. {} See why with: {kubectl} logs {pod} \
+                 --all-containers",
+                way_out(kind, workload)
+            );
+            Notice::new(Reason::RolloutFailed, template, &message)
+        }
         Stall::NoProgress => {
             let (updated, ready) = (workload.status.updated_replicas, workload.status.ready_replicas);
             let message = format!(
                 "The rollout of {name} has stopped making progress: {updated} of {} pods are updated. Counting old \
-                 ones, {ready} are Ready. {} See why with: {kubectl} get pods",
+                 ones, {ready} are Ready. reroll's last rollout was for the {change}. {} See why with: {kubectl} \
+                 get pods",
                 workload.replicas(),
                 way_out(kind, workload)
             );
@@ -52,7 +63,7 @@ pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, names: &Na
 /// An undo is never the advice: it leaves the config as it is, so every pod that it starts fails the same way.
 fn way_out(kind: WorkloadKind, workload: &Workload) -> &'static str {
     if kind == WorkloadKind::StatefulSet {
-        "Fix or revert the config. If a pod then stays not Ready, delete it: a StatefulSet does not replace such a pod."
+        "Fix or revert the config. reroll then replaces the pod that failed on it."
     } else if workload.old_pods() > 0 {
         "Fix or revert the config. After a revert, the pods that still have the old config stay, and the failed ones go."
     } else {

@@ -28,8 +28,6 @@ pub struct Situation<'a> {
     /// Sources that were immutable at some time.
     pub immutable: &'a BTreeSet<Source>,
     pub is_terminating: bool,
-    /// The reload in `reroll/action` is taken to reach every container, since nothing shows which it does.
-    pub reach_is_unknown: bool,
 }
 
 pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
@@ -42,8 +40,6 @@ pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
         notices.push(watching(policy));
         notices.extend(assessment.missing.iter().map(problems::missing));
         notices.extend(assessment.gate.iter().flat_map(problems::gate));
-        let unknown_reach = policy.reach_warning().filter(|_| situation.reach_is_unknown);
-        notices.extend(unknown_reach.map(|problem| problems::setting_warning(&problem, in_force)));
     }
     if let Some(pending) = &assessment.pending {
         let (debounce, dependency) = (policy.settings.debounce, policy.dependency.as_ref());

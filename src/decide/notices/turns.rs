@@ -2,7 +2,7 @@
 
 use super::{changes, names::Names, problems};
 use crate::{
-    decide::{assessment::Assessment, outcome::Failure, rule::Hold, turns::view::TurnView},
+    decide::{assessment::Assessment, input::Access, outcome::Failure, rule::Hold, turns::view::TurnView},
     model::notice::{Notice, Reason},
     policy::annotations::{GROUP, MAX_PARALLEL},
 };
@@ -18,6 +18,15 @@ pub fn about(assessment: &Assessment, names: &Names) -> Vec<Notice> {
         notices.extend(unwritable(view, Reason::RolloutFailed, names));
     }
     notices
+}
+
+pub fn without_turns(access: &Access) -> Notice {
+    let message = format!(
+        "All replicas reloaded at once, since the Role does not cover lease/{}. Run reroll inject again, so that one \
+         replica tries each change first. Or set {MAX_PARALLEL}: 100%.",
+        access.name.as_deref().unwrap_or_default()
+    );
+    Notice::once(Reason::AccessDenied, &message)
 }
 
 /// Only the pod that failed tells of it.
@@ -59,8 +68,8 @@ fn unwritable(view: &TurnView, reason: Reason, names: &Names) -> Option<Notice> 
         Failure::Denied(access) => Some(problems::denied(access, names)),
         Failure::Refused(cause) => {
             let message = format!(
-                "Changes wait for a turn, and the write to lease/{} was refused: {}. Allow it, or remove {MAX_PARALLEL} \
-                 and {GROUP}.",
+                "Changes wait for a turn, and the write to lease/{} was refused: {}. Allow it, or take no turns: \
+                 set {MAX_PARALLEL}: 100%, and remove {GROUP}.",
                 view.lease,
                 cause.trim_end_matches('.')
             );

@@ -20,6 +20,7 @@ use crate::{
         objects::{
             Annotations, Owner,
             pod::{self as api, ContainerStatus, PodSpec, SIDECAR},
+            pod_status,
             workload::{Workload, WorkloadKind},
         },
         snapshot::{Entry, Snapshot},
@@ -102,15 +103,20 @@ pub fn owner(kind: &str, identity: &Identity) -> Owner {
 fn container_status(name: &str, pod: &Pod, state: &PodState, server: &Server) -> ContainerStatus {
     let shown = |time: Time| whole_second(pod.clock.shows(time));
     let exit_code = i32::from(!server.scenario.app(name).is_some_and(|app| app.is_init));
-    let ended =
-        |run: &Run| api::Run { started_at: Some(shown(run.started)), finished_at: run.finished.map(shown), exit_code };
+    let ended = |run: &Run| pod_status::Run {
+        started_at: Some(shown(run.started)),
+        finished_at: run.finished.map(shown),
+        exit_code,
+        backed_off_until: None,
+    };
     let mut status = ContainerStatus { name: name.into(), ..ContainerStatus::default() };
     for (run, has_finished) in pod.kubelet.runs.iter().zip(&state.runs).filter(|(run, _)| run.container == name) {
         status.last_state = std::mem::take(&mut status.state);
         if *has_finished {
             status.state.terminated = Some(ended(run));
         } else {
-            status.state.running = Some(api::Run { started_at: Some(shown(run.started)), ..api::Run::default() });
+            status.state.running =
+                Some(pod_status::Run { started_at: Some(shown(run.started)), ..pod_status::Run::default() });
         }
     }
     status
@@ -172,6 +178,8 @@ fn settings(scenario: &Scenario) -> Annotations {
         ("ignore", ignored),
         ("debounce", scenario.debounce.into()),
         ("min-interval", scenario.min_interval.into()),
+        // This cluster has no Leases. Turns have a simulation of their own.
+        ("max-parallel", "100%".to_owned()),
     ];
     if scenario.uses(SourceId::Named) {
         settings.push(("watch", "named: a, b".into()));

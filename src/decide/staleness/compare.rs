@@ -92,7 +92,7 @@ fn compare_key(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>
 
     let Some((files, file)) = file_of(pod, consumer, key) else {
         // Without a file to go by, nobody can tell when a reload would find the new value in a volume.
-        let frozen = consumer.by.map(|_| consumer.frozen.unwrap_or(Frozen::Unseen));
+        let frozen = consumer.frozen.or(consumer.by.map(|_| Frozen::Unseen));
         return KeyState { has_changed: source_has_changed, frozen, ..KeyState::default() };
     };
     let has_changed = match &files.when_read {

@@ -84,11 +84,19 @@ impl<'a> PodView<'a> {
             if *self.actions.of(container) == Action::Nothing {
                 continue;
             }
+            // Such a container is judged twice: as if each reload had reached it, and as if none had.
+            let unconfirmed = self.actions.is_unconfirmed(container).then_some(Frozen::Unconfirmed);
             for by in self.policy.uses_of(source.source).filter(|by| by.container == container) {
-                consumers.push(self.declared_consumer(source, by, start));
+                consumers.push(self.declared_consumer(source, by, start, by.frozen()));
+                if unconfirmed.is_some() && by.frozen().is_none() {
+                    consumers.push(self.declared_consumer(source, by, start, unconfirmed));
+                }
             }
             if self.may_read_it_itself(container, source.source) {
-                consumers.push(self.undeclared_consumer(source, container, start));
+                consumers.push(self.undeclared_consumer(source, container, start, None));
+                if unconfirmed.is_some() && source.source.is_path() {
+                    consumers.push(self.undeclared_consumer(source, container, start, unconfirmed));
+                }
                 if self.policy.uses_of(source.source).any(|by| by.container != container) {
                     consumers.push(self.consumer_of_others_keys(source, container, start));
                 }
@@ -119,10 +127,16 @@ impl<'a> PodView<'a> {
         }
     }
 
-    fn declared_consumer(self, source: SourceView<'a>, by: &'a Use, start: Start) -> Consumer<'a> {
+    fn declared_consumer(
+        self,
+        source: SourceView<'a>,
+        by: &'a Use,
+        start: Start,
+        frozen: Option<Frozen>,
+    ) -> Consumer<'a> {
         let volume = by.mounted().filter(|mounted| self.readable_volumes.contains(&mounted.volume));
         let volume = volume.and_then(|mounted| self.baseline.volumes.get(&mounted.volume));
-        let frozen = by.frozen().or(volume.is_none().then_some(Frozen::Unseen));
+        let frozen = frozen.or(volume.is_none().then_some(Frozen::Unseen));
         let reads = Reads::of(self.baseline, &by.container, start, frozen);
 
         let is_bound_once = by.mounted().is_some_and(|mounted| mounted.sub_path);
@@ -146,8 +160,14 @@ impl<'a> PodView<'a> {
         }
     }
 
-    fn undeclared_consumer(self, source: SourceView<'a>, container: &'a str, start: Start) -> Consumer<'a> {
-        let reads = Reads::of(self.baseline, container, start, None);
+    fn undeclared_consumer(
+        self,
+        source: SourceView<'a>,
+        container: &'a str,
+        start: Start,
+        frozen: Option<Frozen>,
+    ) -> Consumer<'a> {
+        let reads = Reads::of(self.baseline, container, start, frozen);
         let is_path = source.source.is_path();
         let read = reads.last_or(if is_path { start.second().into() } else { start.by_the_program() });
         let mut states = source.timeline.fitting(read, |_| true);
@@ -157,22 +177,13 @@ impl<'a> PodView<'a> {
         if reads.last_reload.is_none() && source.timeline.began(is_lacking) {
             states.drain(..states.iter().position(|state| !is_lacking(*state)).unwrap_or(0));
         }
-        if is_path && self.actions.of(container).rolls() {
+        if is_path && (frozen.is_some() || self.actions.of(container).rolls()) {
             // An init container often writes the file in the same second as the start. Take the newest state, or every
             // new pod would look stale.
             states = Vec::from_iter(states.pop());
         }
         states.extend(reads.half_loaded(source.timeline));
-        Consumer {
-            container,
-            by: None,
-            takes_others_keys: false,
-            is_exact: false,
-            frozen: None,
-            read,
-            states,
-            files: None,
-        }
+        Consumer { container, by: None, takes_others_keys: false, is_exact: false, frozen, read, states, files: None }
     }
 
     /// The same container, for named keys that the spec gives to others.
@@ -180,7 +191,7 @@ impl<'a> PodView<'a> {
     /// Whether it counts for those depends on the settings. So it is judged only from the last time at which the pod
     /// was up to date, or a change of settings, or an upgrade, would make it stale for changes long delivered.
     fn consumer_of_others_keys(self, source: SourceView<'a>, container: &'a str, start: Start) -> Consumer<'a> {
-        let consumer = Consumer { takes_others_keys: true, ..self.undeclared_consumer(source, container, start) };
+        let consumer = Consumer { takes_others_keys: true, ..self.undeclared_consumer(source, container, start, None) };
         match self.baseline.last_up_to_date().filter(|since| since.span.from >= consumer.read.span.to) {
             Some(read) => {
                 Consumer { is_exact: true, read, states: source.timeline.fitting(read, |_| true), ..consumer }

@@ -1,6 +1,7 @@
 //! Observations in, commands and notices out, for cases that are too slow or too exact for a real cluster.
 
 mod component;
+mod crashes;
 mod dependency;
 mod generated;
 mod picked_up;
@@ -137,7 +138,8 @@ struct Sidecar {
 const QUICK: [(&str, &str); 3] =
     [("reroll/watch", "config: a"), ("reroll/debounce", "0s"), ("reroll/min-interval", "0s")];
 
-const HTTP: [(&str, &str); 2] = [("reroll/action", "http"), ("reroll/url", "http://localhost/")];
+const HTTP: [(&str, &str); 3] =
+    [("reroll/action", "http"), ("reroll/url", "http://localhost/"), ("reroll/max-parallel", "100%")];
 
 impl Sidecar {
     /// Its application starts at second 3.

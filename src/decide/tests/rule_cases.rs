@@ -1,6 +1,7 @@
 //! The rule, its holds and its notices.
 
 use super::*;
+use crate::model::objects::pod::Container;
 
 #[test]
 fn constant_churn_delays_a_rollout_by_twelve_debounces() {
@@ -263,4 +264,30 @@ fn a_first_reading_after_the_hook_has_ended_does_not_vouch_for_a_slow_start() {
     };
     assert!(is_stale(true));
     assert!(!is_stale(false));
+}
+
+#[test]
+fn a_signal_whose_container_cannot_be_told_is_followed_by_a_rollout() {
+    let signal = [("reroll/action", "signal"), ("reroll/process", "server"), ("reroll/max-parallel", "100%")];
+    let fixture = Fixture { env: false, volume: true, ..Fixture::new(&[&QUICK[..], &signal].concat()) };
+    let Observation::Pod(Some(mut pod)) = fixture.pod(at(0), Some(at(3)), false) else { unreachable!() };
+    let Observation::Workload(name, Some(mut workload)) = fixture.workload(1, 1, Digest::default()) else {
+        unreachable!()
+    };
+    pod.spec.containers.push(Container { name: "second".into(), ..pod.spec.containers[0].clone() });
+    pod.status.container_statuses.push(ContainerStatus::running("second", at(3)));
+    workload.spec.template.template.spec = pod.spec.clone();
+    let mut sidecar = Sidecar::unread(fixture);
+    sidecar.judge.observe(Observation::Pod(Some(pod)), at(1));
+    sidecar.judge.observe(Observation::Workload(name, Some(workload)), at(1));
+    for (value, now) in [("1", 1), ("2", 10)] {
+        let keys = Some(Snapshot::of(&[("a", value)]));
+        let files = Sighting { keys, version: value.into(), edited: Some(at(now - 1)), ..Sighting::default() };
+        sidecar.judge.observe(Observation::Volume("config".into(), files), at(now));
+        sidecar.see(value, now - 1, now, None);
+    }
+    sidecar.judge.finish(&Job::Locate, Ok(Reach::Unknown), at(10));
+    assert!(matches!(command(&sidecar.judge.step(at(10))), Some(Command::Reload(..))));
+    sidecar.judge.finish(&Job::Reload(Receiver::Default), Ok(Reach::Unknown), at(11));
+    patch(sidecar.judge.step(at(11)));
 }

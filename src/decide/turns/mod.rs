@@ -22,5 +22,3 @@ mod rollout_trial;
 pub mod standpoint;
 pub mod taker;
 pub mod view;
-
-pub use self::rollout_trial::CRASH_LOOP;

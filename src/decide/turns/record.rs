@@ -12,6 +12,9 @@ pub struct TurnRecord {
     /// The number of the latest turn.
     pub taken: u64,
     pub turns: Vec<Turn>,
+    /// The checksum with which a replica last stayed well for its whole turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proven: Option<String>,
 }
 
 /// The turn of one pod, or in a group of one workload.

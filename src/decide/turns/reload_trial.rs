@@ -29,6 +29,8 @@ pub struct ReloadTrial {
     restarts: u32,
     /// Whether it is expected to be Ready by now.
     was_ready: bool,
+    /// It was sent a signal that ends a program, and no container has restarted since.
+    awaits_a_restart: bool,
 }
 
 /// The config that the pod last reloaded in this turn, or else the one that the turn is for.
@@ -61,19 +63,21 @@ impl ReloadTrial {
             has_reloaded: false,
             busy_at: from.known.now,
             restarts: from.known.pod.restarts(),
+            awaits_a_restart: false,
             was_ready: turn.state == TurnState::Trying,
         }
     }
 
     /// A turn is for one change, or frequent edits would keep it from ever ending. A pod that has failed gets them all.
-    pub fn may_reload(&self, turn: &Turn, assessment: &Assessment) -> bool {
-        turn.state != TurnState::Trying || !self.has_reloaded || self.tried.fingerprint == assessment.fingerprint
+    pub fn may_reload(&self, turn: &Turn, from: Standpoint<'_>, assessment: &Assessment) -> bool {
+        let is_this_turns_change = !self.has_reloaded || self.tried.fingerprint == assessment.fingerprint;
+        is_this_turns_change || turn.state != TurnState::Trying || from.is_the_only_replica()
     }
 
     pub fn step(
         &mut self,
         turn: &Turn,
-        record: TurnRecord,
+        mut record: TurnRecord,
         queue: &Queue,
         from: Standpoint<'_>,
         assessment: &Assessment,
@@ -95,23 +99,34 @@ impl ReloadTrial {
         let next = self.probation.next_move(turn, health, queue, alarm)?;
         let is_still_ready = Expectation::PodVersion { pod: pod.name.clone(), version: pod.resource_version.clone() };
         let expects = (next == Move::Release).then_some(is_still_ready);
+        let runs_what_it_tried = self.tried.fingerprint == assessment.fingerprint && assessment.work.reloads.is_empty();
+        if next == Move::Release && runs_what_it_tried {
+            record.proven = Some(assessment.checksum.clone());
+        }
         Some(proposal(next.apply(record, self.tried.noted_in(turn)), expects))
     }
 
     fn health(&mut self, turn: &Turn, from: Standpoint<'_>, assessment: &Assessment, alarm: &mut Alarm) -> Health {
         let pod = from.known.pod;
         let has_restarted = std::mem::replace(&mut self.restarts, pod.restarts()) < pod.restarts();
-        let reloads_now = !assessment.decision.reloads.is_empty() && self.may_reload(turn, assessment);
+        let reloads_now = !assessment.decision.reloads.is_empty() && self.may_reload(turn, from, assessment);
         if reloads_now {
             self.tried = TriedConfig::live(assessment, &self.tried.changes);
             self.has_reloaded = true;
+            self.awaits_a_restart = assessment.work.reloads.values().any(|work| work.reload.ends_the_program());
         }
         if let Some(cause) = from.acting.setbacks().find_map(Setback::programs_refusal) {
             return Health::Broken(wording::head(&cause, ROOM_FOR_THE_CAUSE).to_owned());
         }
         let is_yet_to_recover = turn.state != TurnState::Trying && !assessment.work.reloads.is_empty();
-        if is_yet_to_recover {
+        if is_yet_to_recover || self.awaits_a_restart {
             self.was_ready = false;
+        }
+        if has_restarted && std::mem::take(&mut self.awaits_a_restart) {
+            // The settle time is for the program that has now started.
+            self.busy_at = alarm.now;
+            alarm.wake_by(alarm.now);
+            return Health::Busy;
         }
         if self.was_ready && has_restarted {
             return Health::Broken("one of its containers restarted".to_owned());

@@ -1,4 +1,4 @@
-//! `reroll/max-parallel`: when this pod may reload, and when it asks for a turn.
+//! Reloads in turn: when this pod may reload, and when it asks for a turn.
 
 use super::{
     queue::{Proposal, Queue},
@@ -10,6 +10,7 @@ use super::{
 use crate::{
     decide::{alarm::Alarm, assessment::Assessment, notices::changes, rule::Hold},
     model::{clock::Time, objects::workload::Workload, source::Source},
+    policy::turns::ReloadOrder,
 };
 
 /// More turns than this might not fit in the Lease's annotations.
@@ -53,7 +54,7 @@ impl ReloadTurns {
             return (view, wants_a_turn.then(|| take(record, from, assessment)).flatten());
         };
         let trial = self.trial.get_or_insert_with(|| ReloadTrial::new(own, from, assessment));
-        view.hold = (!trial.may_reload(own, assessment)).then_some(Hold::Turn);
+        view.hold = (!trial.may_reload(own, from, assessment)).then_some(Hold::Turn);
         let proposal = trial.step(own, record, &self.queue, from, assessment, alarm);
         (view, proposal)
     }
@@ -108,9 +109,14 @@ impl ReloadTurns {
 /// A pod that is not Ready has no traffic to lose, and the change may be its cure. So it needs no turn, unless another
 /// pod is trying that very change or has failed on it.
 fn hold_without_a_turn(record: &TurnRecord, from: Standpoint<'_>, assessment: &Assessment) -> Option<Hold> {
-    let mut on_this_change = record.turns.iter().filter(|turn| turn.checksum == assessment.checksum).peekable();
     // The checksum does not cover paths, so for those it does not show that the change is the same.
-    let is_on_trial = on_this_change.peek().is_some() && !assessment.work.changes.keys().any(Source::is_path);
+    let is_comparable = !assessment.work.changes.keys().any(Source::is_path);
+    let mut on_this_change = record.turns.iter().filter(|turn| turn.checksum == assessment.checksum).peekable();
+    let is_on_trial = on_this_change.peek().is_some() && is_comparable;
+    let is_proven = record.proven.as_ref() == Some(&assessment.checksum) && is_comparable && !is_on_trial;
+    if is_proven && from.reload_order() == Some(ReloadOrder::OneFirst) {
+        return None;
+    }
     if !from.known.pod.is_ready() && !is_on_trial {
         return None;
     }
@@ -121,7 +127,7 @@ fn hold_without_a_turn(record: &TurnRecord, from: Standpoint<'_>, assessment: &A
 fn take(record: TurnRecord, from: Standpoint<'_>, assessment: &Assessment) -> Option<Proposal> {
     let (pod, work) = (from.known.pod, &assessment.work);
     let replicas = from.workload().map_or(1, Workload::replicas);
-    let at_once = from.known.in_force.policy.parallel_reloads()?.of(replicas).min(MOST_AT_ONCE);
+    let at_once = from.reload_order()?.at_once(replicas).min(MOST_AT_ONCE);
     let has_room = record.turns.len() < at_once && record.turns.iter().all(|turn| turn.state == TurnState::Trying);
     if !has_room || !pod.is_ready() {
         return None;

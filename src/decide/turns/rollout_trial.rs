@@ -23,8 +23,6 @@ use crate::{
 
 /// A replica that needs no rollout leaves the others this long to start one.
 const TIME_TO_PATCH: Duration = Duration::from_secs(10);
-/// A new pod whose containers have restarted this often is taken to be in a crash loop.
-pub const CRASH_LOOP: u32 = 2;
 
 pub struct RolloutTrial {
     /// Of the turn.
@@ -122,8 +120,7 @@ impl RolloutTrial {
         from: Standpoint<'_>,
         assessment: &Assessment,
     ) -> Option<&'static str> {
-        let pod = from.known.pod;
-        let is_crashing = assessment.standing == Standing::Current && !pod.is_ready() && pod.restarts() >= CRASH_LOOP;
+        let is_crashing = assessment.standing == Standing::Current && from.known.pod.is_crashing();
         match assessment.stall {
             Some(Stall::NoProgress | Stall::UnreadyPod) => Some("its rollout has stopped making progress"),
             Some(Stall::OnDelete) => Some("it updates OnDelete, and its old pods have not been deleted"),

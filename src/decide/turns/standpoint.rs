@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::{
     decide::{acting::Acting, assess::Known, progress::Progress},
     model::objects::workload::Workload,
+    policy::turns::ReloadOrder,
 };
 
 #[derive(Clone, Copy)]
@@ -19,6 +20,15 @@ pub struct Standpoint<'a> {
 impl<'a> Standpoint<'a> {
     pub(super) fn workload(self) -> Option<&'a Workload> {
         self.known.surroundings.workload().map(|(_, workload)| workload)
+    }
+
+    pub(super) fn reload_order(self) -> Option<ReloadOrder> {
+        self.known.in_force.policy.reload_order()
+    }
+
+    /// Whether there is no other replica that a bad config could be kept from.
+    pub(super) fn is_the_only_replica(self) -> bool {
+        self.workload().is_none_or(|workload| workload.replicas() <= 1)
     }
 
     pub(super) fn settle(self) -> Duration {

@@ -9,30 +9,46 @@ use crate::{
         alarm::Alarm,
         assessment::Assessment,
         contacts::Contacts,
-        input::{Trouble, WatchSubject},
+        input::{Access, Trouble, WatchSubject},
         outcome::{Order, Outcome},
     },
     model::{
         clock::Time,
+        digest::Digest,
         objects::{Owner, workload::WorkloadName},
     },
-    policy::{Policy, turns},
+    policy::{
+        Policy,
+        turns::{self, ReloadOrder},
+    },
 };
 
 #[derive(Default)]
 pub struct TurnTaker {
+    order: Option<ReloadOrder>,
     reloads: Option<ReloadTurns>,
     group: Option<GroupTurns>,
     pub contacts: Contacts,
+    /// Set while the Role does not cover the Lease of replicas that nobody has told to take turns.
+    denial: Option<Denial>,
     /// Nothing ever waits.
     pub are_granted: bool,
+}
+
+/// Such a Role is from before turns were the default, or was written by hand. Its replicas go on reloading all at once.
+struct Denial {
+    access: Access,
+    /// The fingerprint of the live config at that time. Each new change gets another try.
+    config: Option<Digest>,
 }
 
 impl TurnTaker {
     /// Without a workload there are no turns.
     pub fn follow(&mut self, policy: &Policy, workload: Option<&WorkloadName>) {
         let workload = workload.filter(|_| !self.are_granted);
-        let reloads = policy.parallel_reloads().and(workload).map(|it| turns::reload_lease(it.kind, &it.name));
+        self.order = policy.reload_order();
+        self.denial.take_if(|_| self.order != Some(ReloadOrder::OneFirst));
+        let reloads = self.order.and(workload).map(|it| turns::reload_lease(it.kind, &it.name));
         if reloads.as_ref() != self.reloads.as_ref().map(|reloads| &reloads.queue.lease) {
             self.reloads = reloads.map(ReloadTurns::new);
         }
@@ -54,7 +70,11 @@ impl TurnTaker {
     }
 
     fn queues(&self) -> impl Iterator<Item = &Queue> {
-        self.reloads.iter().map(|it| &it.queue).chain(self.group.iter().map(|it| &it.queue))
+        self.reloads
+            .iter()
+            .filter(|_| self.denial.is_none())
+            .map(|it| &it.queue)
+            .chain(self.group.iter().map(|it| &it.queue))
     }
 
     /// The selector of the pods to look at, while the group waits for a holder that is silent.
@@ -63,7 +83,12 @@ impl TurnTaker {
     }
 
     pub fn paces_reloads(&self) -> bool {
-        self.reloads.is_some()
+        self.reloads.is_some() && self.denial.is_none()
+    }
+
+    /// The rule that would let the replicas take turns.
+    pub fn missing_access(&self) -> Option<&Access> {
+        self.denial.as_ref().map(|denial| &denial.access)
     }
 
     fn queue(&mut self, lease: &str) -> Option<&mut Queue> {
@@ -79,7 +104,14 @@ impl TurnTaker {
     }
 
     pub fn fail(&mut self, lease: String, trouble: Trouble) {
-        if let Some(queue) = self.queue(&lease) {
+        let is_unread = self.reloads.as_ref().is_some_and(|it| it.queue.lease == lease && it.queue.record().is_none());
+        if let Trouble::Denied(access) = &trouble
+            && is_unread
+            && self.order == Some(ReloadOrder::OneFirst)
+        {
+            self.contacts.recover(&WatchSubject::Lease(lease));
+            self.denial.get_or_insert_with(|| Denial { access: access.clone(), config: None });
+        } else if let Some(queue) = self.queue(&lease) {
             queue.lose_sight();
             self.contacts.fail(WatchSubject::Lease(lease), trouble);
         }
@@ -110,7 +142,8 @@ impl TurnTaker {
             orders.extend(group.queue.propose(proposal, lease_owner(from), from.acting, alarm));
             assessment.group_turns = Some(view);
         }
-        if let Some(reloads) = &mut self.reloads {
+        self.denial.take_if(|denial| *denial.config.get_or_insert(assessment.fingerprint) != assessment.fingerprint);
+        if let Some(reloads) = self.reloads.as_mut().filter(|_| self.denial.is_none()) {
             let (view, proposal) = reloads.step(from, assessment, alarm);
             if let Some(hold) = view.hold {
                 assessment.decision.hold_the_reloads(hold);

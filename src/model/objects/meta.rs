@@ -7,6 +7,9 @@ use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use super::kind::WorkloadKind;
 use crate::model::clock::Time;
 
+/// kubectl keeps a copy of the whole manifest there, with a Secret's values. So [`Meta`] leaves it out.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 pub type Annotations = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,7 +84,6 @@ pub fn or_default_if_wrong<'de, D: Deserializer<'de>, T: DeserializeOwned + Defa
 
 fn annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Annotations, D::Error> {
     let all: BTreeMap<String, Option<String>> = or_default(input)?;
-    // kubectl keeps a copy of the whole object there, with a Secret's values.
-    let kept = all.into_iter().filter(|(name, _)| name != "kubectl.kubernetes.io/last-applied-configuration");
+    let kept = all.into_iter().filter(|(name, _)| name != LAST_APPLIED);
     Ok(kept.map(|(name, value)| (name, value.unwrap_or_default())).collect())
 }

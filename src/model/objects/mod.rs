@@ -6,6 +6,7 @@ pub mod kind;
 mod meta;
 pub mod origin;
 pub mod pod;
+pub mod pod_status;
 pub mod workload;
 
-pub use self::meta::{Annotations, Meta, Owner, or_default};
+pub use self::meta::{Annotations, LAST_APPLIED, Meta, Owner, or_default};

@@ -4,13 +4,6 @@ use serde::Deserialize;
 
 use super::{meta::Meta, workload::Revision};
 
-/// Ties a pod of a Deployment to its template.
-pub const TEMPLATE_LABEL: &str = "pod-template-hash";
-/// The same for a StatefulSet or DaemonSet.
-pub const REVISION_LABEL: &str = "controller-revision-hash";
-/// The same for an Argo Rollout.
-pub const ROLLOUT_LABEL: &str = "rollouts-pod-template-hash";
-
 /// A ReplicaSet has its template under `spec`, and a ControllerRevision under `data.spec`.
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -1,14 +1,28 @@
 //! Pods and pod specs.
 
-use std::{cmp::Reverse, path::Path};
+use std::{cmp::Reverse, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::meta::{Meta, or_default, or_default_if_wrong};
+pub use super::pod_status::{Condition, ContainerStatus, PodStatus, RECOVERY_MARGIN, STABLE_RUN};
 use crate::model::{clock::Time, source::Source};
 
 /// The name of reroll's own container.
 pub const SIDECAR: &str = "reroll";
+
+/// Ties a pod of a Deployment to its template.
+pub const TEMPLATE_LABEL: &str = "pod-template-hash";
+/// The same for a StatefulSet or DaemonSet.
+pub const REVISION_LABEL: &str = "controller-revision-hash";
+/// The same for an Argo Rollout.
+pub const ROLLOUT_LABEL: &str = "rollouts-pod-template-hash";
+pub const REVISION_LABELS: [&str; 3] = [ROLLOUT_LABEL, TEMPLATE_LABEL, REVISION_LABEL];
+
+/// This many crashes are a crash loop. Many programs succeed on their second try.
+const CRASH_LOOP: u32 = 2;
+/// From this many crashes on, the kubelet takes longer to start the container again than a new pod would.
+const LONG_BACK_OFF: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -54,6 +68,21 @@ impl PodSpec {
         self.all_containers().filter(|container| container.name != SIDECAR && !self.runs_once(&container.name))
     }
 
+    /// The longest time from a fault in a running container until a probe reports it. `None` if there is no probe.
+    pub fn slowest_probe(&self) -> Option<Duration> {
+        let probes = self.long_running_containers().flat_map(|it| [it.readiness_probe, it.liveness_probe]);
+        probes.flatten().map(Probe::time_to_fail).max()
+    }
+
+    /// How long the probes allow a container from its start until it is Ready.
+    pub fn time_to_get_ready(&self) -> Duration {
+        let of_one = |container: &Container| {
+            let probes = [container.startup_probe, container.readiness_probe].into_iter().flatten();
+            probes.map(Probe::time_to_fail_at_first).fold(Duration::ZERO, Duration::saturating_add)
+        };
+        self.long_running_containers().map(of_one).max().unwrap_or_default()
+    }
+
     /// The application's deepest mount above `path`. Of equals, the first of the main containers' wins.
     pub fn mount_holding(&self, path: &str) -> Option<(&Container, &VolumeMount)> {
         let containers = self.containers.iter().chain(&self.init_containers);
@@ -96,6 +125,38 @@ pub struct Container {
     pub volume_mounts: Vec<VolumeMount>,
     #[serde(deserialize_with = "or_default_if_wrong")]
     pub lifecycle: Lifecycle,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub startup_probe: Option<Probe>,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub readiness_probe: Option<Probe>,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub liveness_probe: Option<Probe>,
+}
+
+/// The timing of a probe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Probe {
+    initial_delay_seconds: Option<u32>,
+    period_seconds: Option<u32>,
+    timeout_seconds: Option<u32>,
+    failure_threshold: Option<u32>,
+}
+
+impl Probe {
+    /// The longest time from a fault until the probe reports it. Kubernetes' defaults also apply to a 0.
+    fn time_to_fail(self) -> Duration {
+        let or = |field: Option<u32>, default| field.filter(|number| *number > 0).unwrap_or(default);
+        let seconds = |field, default| Duration::from_secs(or(field, default).into());
+        let (period, timeout) = (seconds(self.period_seconds, 10), seconds(self.timeout_seconds, 1));
+        // The next check begins only when the one before has ended.
+        period.max(timeout).saturating_mul(or(self.failure_threshold, 3)).saturating_add(timeout)
+    }
+
+    /// The same, from the start of its container.
+    fn time_to_fail_at_first(self) -> Duration {
+        self.time_to_fail().saturating_add(Duration::from_secs(self.initial_delay_seconds.unwrap_or(0).into()))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -275,74 +336,6 @@ pub struct Projected {
     pub sources: Vec<Volume>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    /// When the kubelet took the pod on, by the node's clock.
-    pub start_time: Option<Time>,
-    pub conditions: Vec<Condition>,
-    pub init_container_statuses: Vec<ContainerStatus>,
-    pub container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Condition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-    pub last_transition_time: Option<Time>,
-}
-
-impl Condition {
-    /// Of a Deployment or an Argo Rollout.
-    pub fn is_past_the_deadline(&self) -> bool {
-        self.reason == "ProgressDeadlineExceeded"
-    }
-
-    pub fn ready() -> Self {
-        Self { kind: "Ready".into(), status: "True".into(), ..Self::default() }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ContainerStatus {
-    pub name: String,
-    pub state: ContainerState,
-    pub last_state: ContainerState,
-    pub restart_count: u32,
-}
-
-impl ContainerStatus {
-    pub fn running(name: &str, started: Time) -> Self {
-        let running = Some(Run { started_at: Some(started), ..Run::default() });
-        Self { name: name.to_owned(), state: ContainerState { running, terminated: None }, ..Self::default() }
-    }
-
-    /// The current run and the one before, as far as there are any.
-    pub fn runs(&self) -> impl Iterator<Item = &Run> {
-        [&self.state.running, &self.state.terminated, &self.last_state.terminated].into_iter().flatten()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ContainerState {
-    pub running: Option<Run>,
-    pub terminated: Option<Run>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Run {
-    pub started_at: Option<Time>,
-    pub finished_at: Option<Time>,
-    pub exit_code: i32,
-}
-
 impl Pod {
     pub fn created(&self) -> Time {
         self.metadata.creation_timestamp.unwrap_or(Time::EPOCH)
@@ -350,6 +343,13 @@ impl Pod {
 
     pub fn is_ready(&self) -> bool {
         self.met_condition("Ready").is_some()
+    }
+
+    /// A pod that has never been Ready has had that condition unchanged since the kubelet took it on.
+    pub fn has_been_ready(&self) -> bool {
+        let condition = self.status.conditions.iter().find(|condition| condition.kind == "Ready");
+        let times = condition.and_then(|ready| ready.last_transition_time).zip(self.status.start_time);
+        self.is_ready() || times.is_some_and(|(changed, admitted)| changed > admitted + Duration::from_secs(1))
     }
 
     pub fn met_condition(&self, kind: &str) -> Option<&Condition> {
@@ -372,13 +372,43 @@ impl Pod {
         status.state.running.as_ref().or(status.state.terminated.as_ref())?.started_at
     }
 
-    /// When each container that holds config got it: those that run, and init containers that have done their work.
-    /// Any other reads the config afresh at its next start.
+    /// The application's containers that have crashed at least twice. One that runs again may have recovered.
+    pub fn crashed_containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        let statuses = self.container_statuses().filter(|status| status.name != SIDECAR);
+        statuses.filter(|status| status.crashes() >= CRASH_LOOP && !self.has_done_its_work(status))
+    }
+
+    pub fn is_crashing(&self) -> bool {
+        !self.is_ready() && self.crashed_containers().next().is_some()
+    }
+
+    /// The containers that are down, and that the kubelet will not start again soon.
+    pub fn containers_in_back_off(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.crashed_containers().filter(|status| status.state.running.is_none() && status.crashes() >= LONG_BACK_OFF)
+    }
+
+    fn has_done_its_work(&self, status: &ContainerStatus) -> bool {
+        status.state.terminated.as_ref().is_some_and(|run| run.exit_code == 0) && self.spec.runs_once(&status.name)
+    }
+
+    /// When each container that holds config got it: those that run, init containers that have done their work, and
+    /// those that sit out a long back-off for what they got. Any other reads the config afresh in a moment.
     pub fn starts(&self) -> impl Iterator<Item = (&str, Time)> {
         self.container_statuses().filter(|status| status.name != SIDECAR).filter_map(|status| {
-            let has_done_its_work = |run: &&Run| run.exit_code == 0 && self.spec.runs_once(&status.name);
-            let run = status.state.running.as_ref().or(status.state.terminated.as_ref().filter(has_done_its_work))?;
-            Some((status.name.as_str(), run.started_at?))
+            let stays_down =
+                || self.has_done_its_work(status) || self.containers_in_back_off().any(|it| it.name == status.name);
+            let run = status.state.running.as_ref().or_else(|| status.last_exit().filter(|_| stays_down()))?;
+            Some((status.name.as_str(), run.start()?))
         })
+    }
+
+    /// When the last of those containers started, or else when the pod was created.
+    pub fn last_start(&self) -> Time {
+        self.starts().map(|(_, started)| started).max().unwrap_or(self.created())
+    }
+
+    /// The label that tells which template it was made from.
+    pub fn revision(&self) -> Option<&String> {
+        REVISION_LABELS.iter().find_map(|name| self.metadata.labels.get(*name))
     }
 }

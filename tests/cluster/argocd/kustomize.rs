@@ -1,6 +1,8 @@
 //! The kustomize components in manifests/argocd.
 
-use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::{collections::BTreeSet, fs, os::unix::fs::symlink, path::Path, process::Command};
+
+use regex::Regex;
 
 use super::{
     ArgoCd, CONTROLLER, HEALTH, UPSTREAM,
@@ -27,17 +29,20 @@ fn kustomize(base: &[Value], component: &str, more: &Value) -> Vec<Value> {
 #[test]
 #[ignore = "needs kustomize: run scripts/test"]
 fn shared_the_components_give_what_inject_gives() {
+    let start_of_a_name = Regex::new(r#""(name|policyName)":"(ns\.(p-)?|(p-)?[0-9a-f]{8}\.)"#).unwrap();
     for (component, profile, prefix) in
         [("controller", "argocd-application-controller", "p-"), ("all", "argocd", ""), ("all", "argocd", "p-")]
     {
         let built = kustomize(&stock(UPSTREAM), component, &json!({"namePrefix": prefix, "namespace": "ns"}));
-        let mut injected = programs::inject(&built, &[format!("--profile={profile}")]);
-        // `inject` names its policy after the namespace too, and so adds a second one.
-        injected.retain(|object| !text(&object["metadata"]["name"]).starts_with("ns."));
-        assert_eq!(injected.len(), built.len());
-        for (injected, built) in injected.iter().zip(&built) {
-            assert_eq!(normalised(injected), normalised(built));
-        }
+        let injected = programs::inject(&built, &[format!("--profile={profile}")]);
+        // `inject` knows the namespace, and so begins its cluster-wide names with that, where a component has a digest.
+        let [built, injected] = [built, injected].map(|objects| -> BTreeSet<String> {
+            let is_a_policy = |object: &&Value| text(&object["kind"]).starts_with("Validating");
+            assert!(objects.iter().any(|object| is_a_policy(&object)));
+            let texts = objects.iter().filter(|object| !is_a_policy(object)).map(|it| normalised(it).to_string());
+            texts.map(|text| start_of_a_name.replace_all(&text, r#""$1":"."#).into_owned()).collect()
+        });
+        assert_eq!(built.symmetric_difference(&injected).collect::<Vec<_>>(), [""; 0]);
     }
 }
 
@@ -52,6 +57,7 @@ fn normalised(object: &Value) -> Value {
             names.sort_by_key(Value::to_string);
         }
     }
+    object.sort_all_objects();
     object
 }
 
@@ -61,6 +67,8 @@ fn shared_a_prefix_reaches_the_workloads_in_our_roles_and_not_the_secret_that_sh
     let built = kustomize(&stock(UPSTREAM), "all", &json!({"namePrefix": "p-"}));
     let rules = named(&built, "Role", "p-argocd-server-reroll")["rules"].to_string();
     assert!(rules.contains(r#"["p-argocd-server"]"#) && rules.contains(r#""argocd-redis""#), "{rules}");
+    let rules = named(&built, "Role", "p-argocd-application-controller-reroll")["rules"].to_string();
+    assert!(rules.contains(r#""p-argocd-application-controller-0""#), "{rules}");
 }
 
 #[test]
@@ -68,13 +76,13 @@ fn shared_a_prefix_reaches_the_workloads_in_our_roles_and_not_the_secret_that_sh
 fn a_prefix_on_the_output_of_inject_keeps_the_admission_policy_bound() {
     let example = programs::from_yaml(include_str!("../../../manifests/example/app.yaml"));
     let folder = tempfile::tempdir().unwrap();
-    let injected = programs::inject(&example, &["--admission-policy".to_owned()]);
+    let injected = programs::inject(&example, &["--namespace=ns".to_owned()]);
     fs::write(folder.path().join("app.yaml"), programs::to_yaml(&injected)).unwrap();
     fs::write(folder.path().join("kustomization.yaml"), "{namePrefix: p-, namespace: ns, resources: [app.yaml]}")
         .unwrap();
     let built = programs::from_yaml(&programs::stdout(Command::new("kustomize").arg("build").arg(folder.path()), ""));
-    let policy = &named(&built, "ValidatingAdmissionPolicy", "p-app-reroll")["metadata"]["name"];
-    assert_eq!(&named(&built, "ValidatingAdmissionPolicyBinding", "p-app-reroll")["spec"]["policyName"], policy);
+    let policy = &named(&built, "ValidatingAdmissionPolicy", "p-ns.app-reroll")["metadata"]["name"];
+    assert_eq!(&named(&built, "ValidatingAdmissionPolicyBinding", "p-ns.app-reroll")["spec"]["policyName"], policy);
 }
 
 fn component_under_a_prefix_rolls_and_is_limited(component: &str, base: &[Value]) {

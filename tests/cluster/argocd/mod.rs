@@ -100,7 +100,7 @@ impl ArgoCd {
         objects.retain(|object| {
             let kind = text(&object["kind"]);
             kinds.contains(&kind)
-                || kind.starts_with("Validating")
+                || object["metadata"]["labels"]["reroll/injected"] == "true"
                 || (is_workload(object) && component(object) != "redis")
         });
         // Redis's init container would make it.

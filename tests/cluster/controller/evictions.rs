@@ -1,21 +1,10 @@
 //! `reroll/action: evict`.
 
-use jiff::Timestamp;
-
 use super::{Own, uids};
-use crate::harness::{App, Namespace, Pod, Spec, Value, api, ensure, items, json, text, until};
+use crate::harness::{App, Pod, Spec, Value, api, budget, ensure, items, json, until};
 
 fn evicting(spec: Spec) -> Spec {
     spec.annotate("reroll/action", "evict").annotate("reroll/settle", "2s")
-}
-
-/// The name of each pod that was evicted, and when.
-fn evictions(app: &Namespace) -> Vec<(String, Timestamp)> {
-    let is_one = |it: &&Value| it["objectRef"]["subresource"] == "eviction" && it["responseStatus"]["code"] == 201;
-    let describe = |it: &Value| {
-        (text(&it["objectRef"]["name"]).to_owned(), text(&it["requestReceivedTimestamp"]).parse().unwrap())
-    };
-    app.requests().iter().filter(is_one).map(describe).collect()
 }
 
 #[track_caller]
@@ -46,12 +35,12 @@ fn only_stale_pods_go_and_each_waits_for_the_last_replacement(spec: Spec) {
     stale[0].expect_hold("disruption_budget");
     app.scale(3);
     expect_pods(&app, &["1", "1", "2"]);
-    assert_eq!(evictions(&app), []);
+    assert_eq!(app.evictions(), []);
 
     app.delete("poddisruptionbudget/app");
     expect_pods(&app, &["2", "2", "2"]);
     app.settle();
-    let evicted = evictions(&app);
+    let evicted = app.evictions();
     assert_eq!(
         evicted.iter().rev().map(|(name, _)| name.as_str()).collect::<Vec<_>>(),
         [stale[0].name(), stale[1].name()]
@@ -59,12 +48,6 @@ fn only_stale_pods_go_and_each_waits_for_the_last_replacement(spec: Spec) {
     assert!(evicted[1].1.duration_since(evicted[0].1).as_secs() >= 2, "{evicted:?}");
     assert_eq!(app.live()["spec"]["template"], template);
     app.expect_one_event("RolloutTriggered", &["configmap/config changed: a", "Evicting"]);
-}
-
-fn budget(limit: &Value) -> Value {
-    let mut spec = limit.clone();
-    spec["selector"] = json!({"matchLabels": {"app": "app"}});
-    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "app"}, "spec": spec})
 }
 
 #[test]
@@ -77,11 +60,11 @@ fn a_replacement_that_is_not_ready_stops_the_rest_and_a_fix_goes_to_it_first() {
     let broken = pods.iter().find(|pod| pod.readings().unwrap() == ["broken"]).unwrap();
     controller.while_down(|| ());
     app.expect_event("RolloutFailed", &["have stopped", broken.name()]);
-    assert_eq!(evictions(&app).len(), 1);
+    assert_eq!(app.evictions().len(), 1);
 
     app.set("a", "2");
     expect_pods(&app, &["2", "2"]);
-    let evicted = evictions(&app);
+    let evicted = app.evictions();
     assert_eq!((evicted.len(), evicted[1].0.as_str()), (3, broken.name()));
 }
 
@@ -111,7 +94,7 @@ fn an_operators_pods_are_evicted_in_turn(spec: Spec) {
     reconcile("1");
     app.set("a", "2");
     reconcile("2");
-    assert_eq!(evictions(&app).len(), 2);
+    assert_eq!(app.evictions().len(), 2);
 }
 
 in_shapes!(a_pod_that_nothing_would_recreate_is_never_evicted: pod_env_controller, job_env_controller);
@@ -121,7 +104,7 @@ fn a_pod_that_nothing_would_recreate_is_never_evicted(spec: Spec) {
     app.set("a", "2");
     app.expect_event("RolloutBlocked", &[]);
     app.pod().expect_hold("unrollable");
-    assert_eq!((uids(&app), evictions(&app)), (before, vec![]));
+    assert_eq!((uids(&app), app.evictions()), (before, vec![]));
 }
 
 in_shapes!(the_only_pod_of_a_workload_keeps_to_the_minimum_interval: statefulset_env_controller);
@@ -132,5 +115,5 @@ fn the_only_pod_of_a_workload_keeps_to_the_minimum_interval(spec: Spec) {
     app.expect_one_event("RolloutTriggered", &["Evicting"]);
     app.set("a", "3");
     app.pod().expect_hold("min_interval");
-    assert_eq!(evictions(&app).len(), 1);
+    assert_eq!(app.evictions().len(), 1);
 }

@@ -39,7 +39,7 @@ fn rollouts_and_failures_reach_the_webhook_and_a_dead_one_delays_nothing() {
         .home
         .apply(&secret("chat", &json!({"url": format!("http://{}{TOKEN}", listener.local_addr().unwrap())})));
     controller.install(json!({"webhook": {"secretName": "chat"}}));
-    let app = controller.spec().deploy();
+    let app = controller.spec().crashing_after(0).deploy();
 
     app.set("a", "2");
     let told = answer(&listener, "503 Service Unavailable");
@@ -50,6 +50,14 @@ fn rollouts_and_failures_reach_the_webhook_and_a_dead_one_delays_nothing() {
     assert_eq!(answer(&listener, "200 OK"), told);
     app.expect_rollouts(1);
 
+    app.set("a", "fatal");
+    assert!(answer(&listener, "200 OK").starts_with("RolloutTriggered"));
+    let told = answer(&listener, "200 OK");
+    assert!(told.starts_with("RolloutFailed") && told.contains("configmap/config:a"), "{told}");
+    app.set("a", "fixed");
+    assert!(answer(&listener, "200 OK").starts_with("RolloutTriggered"));
+    app.expect_rollouts(3);
+
     app.annotate("reroll/ignore", "<!channel>");
     let told = answer(&listener, "200 OK");
     assert!(told.starts_with("AnnotationInvalid") && told.contains("‹!channel›"), "{told}");
@@ -58,7 +66,7 @@ fn rollouts_and_failures_reach_the_webhook_and_a_dead_one_delays_nothing() {
     let _hanging = receive(&listener);
     app.annotate("reroll/ignore", None);
     app.set("a", "3");
-    app.expect_rollouts(2);
+    app.expect_rollouts(4);
     drop(listener);
     let log = until("the loss is logged", || {
         let log = controller.log()?;

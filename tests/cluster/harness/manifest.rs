@@ -54,3 +54,10 @@ pub fn is_observed(workload: &Value) -> bool {
     let seen = &workload["status"]["observedGeneration"];
     seen.as_u64().or(text(seen).parse().ok()) == workload["metadata"]["generation"].as_u64()
 }
+
+/// A PodDisruptionBudget for the default application.
+pub fn budget(limit: &Value) -> Value {
+    let mut spec = limit.clone();
+    spec["selector"] = json!({"matchLabels": {"app": "app"}});
+    json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "app"}, "spec": spec})
+}

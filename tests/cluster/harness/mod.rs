@@ -9,6 +9,7 @@
 //! It refers to nothing outside this folder, so another target can take it in with `#[path]`.
 #![allow(dead_code, unused_imports, reason = "each target that includes the harness uses a part of it")]
 
+pub mod admission;
 pub mod api;
 mod app;
 mod applications;
@@ -35,7 +36,7 @@ pub use applications::Applications;
 pub use argo_rollouts::ArgoRollouts;
 pub use controller::Controller;
 pub use folder::Folder;
-pub use manifest::{config_map, is_observed, items, merge, secret, text};
+pub use manifest::{budget, config_map, is_observed, items, merge, secret, text};
 pub use namespace::Namespace;
 pub use nginx::{nginx, nginx_conf};
 pub use pod::{Metrics, Pod};

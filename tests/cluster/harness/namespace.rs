@@ -74,10 +74,32 @@ impl Namespace {
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Value {
         let path = api::path(object["metadata"]["namespace"].as_str().unwrap_or(&self.name), &reference(object));
-        if api::is_cluster_wide(&reference(object)) {
-            self.cluster_wide.lock().unwrap().push(path.clone());
-        }
+        self.clean_up_later(object);
         api::apply(&path, object)
+    }
+
+    /// For an object that a program will create. Only a cluster-wide one needs it.
+    pub fn clean_up_later(&self, object: &Value) {
+        if api::is_cluster_wide(&reference(object)) {
+            self.cluster_wide.lock().unwrap().push(self.path(&reference(object)));
+        }
+    }
+
+    /// Whether RBAC allows the service account this verb. `object` is written as for `kubectl auth can-i`.
+    pub fn allows(&self, account: &str, verb: &str, object: &[&str]) -> bool {
+        let user = format!("--as=system:serviceaccount:{}:{account}", self.name);
+        let answer = programs::run(self.kubectl_command(&["auth", "can-i", &user, verb]).args(object), "").stdout;
+        assert!(answer.starts_with(b"yes") || answer.starts_with(b"no"), "{}", String::from_utf8_lossy(&answer));
+        answer.starts_with(b"yes")
+    }
+
+    /// The name of each pod that was evicted, and when.
+    pub fn evictions(&self) -> Vec<(String, Timestamp)> {
+        let is_one = |it: &&Value| it["objectRef"]["subresource"] == "eviction" && it["responseStatus"]["code"] == 201;
+        let describe = |it: &Value| {
+            (text(&it["objectRef"]["name"]).to_owned(), text(&it["requestReceivedTimestamp"]).parse().unwrap())
+        };
+        self.requests().iter().filter(is_one).map(describe).collect()
     }
 
     #[track_caller]

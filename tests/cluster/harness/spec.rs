@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use super::manifest::{config_map, items, merge, reference};
-use super::{App, Controller, Folder, Namespace, Proxy, Relay, api, programs};
+use super::{App, Controller, Folder, Namespace, Proxy, Relay, admission, api, programs};
 
 /// Run as `ash`, a name that no other process in the pod has.
 pub const APPLICATION: &str = r#"show() { echo "a=${a-`cat ${FILE:-/config/a}`}"; }
@@ -148,6 +148,12 @@ impl Spec {
         )
     }
 
+    /// A container that starts with `a=fatal` in its environment exits after that many seconds.
+    pub fn crashing_after(self, seconds: u32) -> Self {
+        let script = format!("[ $a != fatal ] || {{ echo a=$a; sleep {seconds}; exit 3; }}; {APPLICATION}");
+        self.container(json!({"command": ["ash", "-c", script]}))
+    }
+
     /// A DaemonSet keeps its one pod.
     pub fn replicas(self, count: u32) -> Self {
         if self.kind == "DaemonSet" { self } else { self.workload(json!({"replicas": count})) }
@@ -258,6 +264,9 @@ impl Spec {
     #[track_caller]
     pub fn prepare_in(self, namespace: Namespace) -> App {
         self.controller.iter().for_each(|controller| controller.serve(&namespace));
+        if self.policy_flag().is_some() {
+            admission::use_the_shared_policy(&namespace);
+        }
         let (rbac, workload) = self.manifests(&namespace.name);
         App { namespace, plain: self.is_plain(), sources: self.sources, rbac, workload }
     }
@@ -274,7 +283,14 @@ impl Spec {
         self.has_sidecar() && (self.form == Form::Plain || (self.form == Form::Best && api::minor_version() < 29))
     }
 
-    fn has_sidecar(&self) -> bool {
+    /// The API server takes long to compile a policy, so a test that makes no choice of its own shares one.
+    fn policy_flag(&self) -> Option<String> {
+        let has_chosen = self.inject_flags.iter().any(|flag| flag.starts_with("--admission-policy"));
+        let mode = if admission::is_supported() { "external" } else { "false" };
+        (self.has_sidecar() && !has_chosen).then(|| format!("--admission-policy={mode}"))
+    }
+
+    pub fn has_sidecar(&self) -> bool {
         self.form != Form::Absent && self.controller.is_none()
     }
 
@@ -288,7 +304,7 @@ impl Spec {
             rbac.push(lender);
         }
         if self.has_sidecar() {
-            rbac = programs::inject(&rbac, &self.inject_flags);
+            rbac = programs::inject(&rbac, &[&self.inject_flags[..], self.policy_flag().as_slice()].concat());
         }
         let mut workload = rbac.remove(rbac.iter().position(|object| object["kind"] == self.kind).unwrap());
         if self.has_sidecar() && !self.has_a_lender {

@@ -16,13 +16,12 @@ fn add_with_pattern(app: &App, name: &str, pattern: &str, replicas: u32) {
     let labels = json!({"app": name, "team": "shop"});
     let container = json!({"name": "app", "image": "busybox:test", "command": ["sleep", "2147483647"]});
     let annotations = json!({"secret.reloader.stakater.com/reload": pattern, "reroll/debounce": "2s"});
-    let pod = json!({"containers": [container], "serviceAccountName": name, "dnsPolicy": "Default", "terminationGracePeriodSeconds": 1});
+    let pod = json!({"containers": [container], "dnsPolicy": "Default", "terminationGracePeriodSeconds": 1});
     let deployment = json!({
         "apiVersion": "apps/v1", "kind": "Deployment",
         "metadata": {"name": name, "namespace": app.name, "labels": labels, "annotations": annotations},
         "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
     });
-    app.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}));
     app.apply_all(&programs::inject(&[deployment], &[]));
 }
 

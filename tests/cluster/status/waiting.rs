@@ -133,7 +133,7 @@ fn waiting_follows_a_reload_of_nginx_and_gives_up_on_one_that_is_refused() {
     };
     reload_by("http", Value::Null, json!("http://127.0.0.1:8080/reload"));
     app.set("b", &nginx_conf("three", 500));
-    expect_giving_up(&app, &[pod.name(), "cannot deliver the change", "500"]);
+    expect_giving_up(&app, &[pod.name(), "failed in its turn to reload", "500"]);
 
     reload_by("signal", json!("nginx"), Value::Null);
     expect(wait(&app, &[]), 0, &[]);
@@ -178,4 +178,12 @@ fn helm_returns_before_reroll_acts_and_waiting_does_not() {
     assert_eq!((&json["wait"], items(&json["workloads"]).len()), (&json!({"result": "live", "reasons": []}), 1));
     assert!(!waiting.1.contains("canary") && !waiting.1.contains("Y2FuYXJ5"), "{json}");
     expect_live(&app, waiting, "two");
+}
+
+in_both_forms!(a_pod_that_is_ready_at_first_and_then_crashes_fails_the_wait);
+fn a_pod_that_is_ready_at_first_and_then_crashes_fails_the_wait() {
+    let app = Spec::new().crashing_after(6).deploy();
+    app.set("a", "fatal");
+    expect_giving_up(&app, &["keeps exiting"]);
+    app.expect_event("RolloutFailed", &["keeps crashing", "configmap/config:a"]);
 }

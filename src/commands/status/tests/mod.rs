@@ -114,7 +114,11 @@ fn each_container_that_gets_config_is_shown_with_its_action() {
         ["container nginx: signal (SIGHUP to nginx)\n", "container worker: rollout\n", "container shipper: none\n"];
     let text = expect(with_process("nginx"), State::Current, &lines);
     assert!(!text.contains("idle") && !text.contains("Warning"), "{text}");
-    expect(with_process("other"), State::Current, &["does not show which of the containers nginx, worker"]);
+    let mut posting = with_process("nginx");
+    let annotations = &mut posting.workload.object.metadata.annotations;
+    annotations.remove("reroll/process");
+    annotations.extend([("reroll/action".into(), "http".into()), ("reroll/url".into(), "http://localhost".into())]);
+    expect(posting, State::Current, &["does not show which of the containers nginx, worker listens on port 80"]);
 }
 
 #[test]

@@ -98,6 +98,7 @@ impl Look<'_> {
             .or_else(|| self.silent_sidecar())
             .or_else(|| self.unfinished_rollout())
             .or_else(|| self.stale_pod().or_else(|| self.unwatched_source(&policy)).map(Verdict::Waiting))
+            .or_else(|| self.unsettled_pod(&policy).map(Verdict::Waiting))
             .unwrap_or(if self.has_proof(&policy, sources) { Verdict::Live } else { Verdict::SeemsLive })
     }
 
@@ -165,12 +166,23 @@ impl Look<'_> {
             return Some(describe(group));
         }
         // A readiness probe takes a while to notice that a reload has broken the program.
-        let settle = policy.settings.turns.settle;
-        let is_recent = |time: &Time| self.now.since(*time).max(time.since(self.now)) < settle;
         self.report
             .last_reload
-            .filter(is_recent)
+            .filter(|time| self.is_unsettled(*time, policy))
             .map(|_| "the pods must stay Ready for reroll/settle after their reload".to_owned())
+    }
+
+    /// `time` is by a node's clock, which may be ahead.
+    fn is_unsettled(&self, time: Time, policy: &Policy) -> bool {
+        self.now.since(time).max(time.since(self.now)) < policy.settings.turns.settle
+    }
+
+    /// A new pod can be Ready at first, and then fail on its config.
+    fn unsettled_pod(&self, policy: &Policy) -> Option<String> {
+        let mut pods = self.facts.pods.iter().flatten().filter(|pod| pod.is_active());
+        let pod = pods.find(|pod| pod.well_since().is_some_and(|time| self.is_unsettled(time, policy)))?;
+        let settle = policy.settings.turns.settle.as_secs();
+        Some(format!("{} must stay Ready for reroll/settle, which is {settle}s", pod.metadata.name))
     }
 
     /// A failure blocks only if it has happened with the live config.

@@ -26,7 +26,8 @@ impl TurnHistory {
     pub fn new(seed: u64, fault: TurnFault) -> Self {
         let mut rng = Rng::with_seed(seed);
         let world = if rng.bool() {
-            World::new(Mode::Reloads(rng.choice([1, 1, 2]).unwrap()), &[rng.u32(2..6)])
+            let mode = rng.choice([Mode::OneFirst, Mode::Reloads(1), Mode::Reloads(2)]).unwrap();
+            World::new(mode, &[rng.u32(2..6)])
         } else {
             World::new(Mode::Group, &(0..rng.u8(2..4)).map(|_| rng.u32(1..3)).collect::<Vec<_>>())
         };

@@ -21,6 +21,10 @@ pub struct Referee {
     out: BTreeMap<String, Period>,
     /// The live config, if it has broken a pod in its turn, and since when the Lease says so.
     known_to_break: Option<(Value, Time)>,
+    /// The configs with which a pod has stayed Ready for the settle time.
+    proven: Vec<Value>,
+    /// The config that each Ready pod runs, and since when.
+    running: BTreeMap<String, (Value, Time)>,
     pub turns: u64,
     pub failures: u64,
 }
@@ -49,7 +53,12 @@ impl Referee {
     }
 
     pub fn check_a_reload(&mut self, member: &Member, world: &World) -> Result<(), String> {
-        let Mode::Reloads(at_once) = world.mode else { return Err("a workload that rolls reloaded".into()) };
+        let at_once = match world.mode {
+            Mode::Reloads(at_once) => at_once,
+            Mode::OneFirst if self.proven.contains(&world.value) => return Ok(()),
+            Mode::OneFirst => 1,
+            Mode::Group => return Err("a workload that rolls reloaded".into()),
+        };
         let (pod, has_refused) = (member.uid(), world.value.1 == Quality::Refused);
         let was_out_since = |pod: &str, time: Time| self.out.get(pod).is_some_and(|out| out.to + SLACK >= time);
         if let Some(again) = self.unsettled.get_mut(pod) {
@@ -93,18 +102,32 @@ impl Referee {
         }
     }
 
+    fn note_proven_configs(&mut self, world: &World) {
+        let before = std::mem::take(&mut self.running);
+        for member in world.members().filter(|member| member.object.is_ready()) {
+            let Some(value) = member.value else { continue };
+            let since =
+                before.get(member.uid()).filter(|(had, _)| *had == value).map_or(world.now, |(_, since)| *since);
+            self.running.insert(member.uid().to_owned(), (value, since));
+            if world.now + TICK * 2 >= since + SETTLE && !self.proven.contains(&value) {
+                self.proven.push(value);
+            }
+        }
+    }
+
     pub fn tick(&mut self, world: &World) {
         for member in world.members().filter(|member| !member.object.is_ready()) {
             self.unready_at.insert(member.uid().to_owned(), world.now);
         }
         self.note_a_config_that_breaks(world);
+        self.note_proven_configs(world);
         self.unsettled.retain(|name, it| {
             let is_well = match world.mode {
                 Mode::Group => {
                     let set = world.sets.iter().find(|set| set.object.metadata.name == *name);
                     set.filter(|set| !set.members.is_empty()).map(is_complete)
                 }
-                Mode::Reloads(_) => world
+                Mode::Reloads(_) | Mode::OneFirst => world
                     .members()
                     .find(|member| member.uid() == name)
                     .map(|member| member.object.is_ready() && (!it.has_refused || member.value == Some(world.value))),

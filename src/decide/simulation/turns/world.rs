@@ -29,6 +29,8 @@ pub const SETTLE: Duration = seconds(6);
 pub enum Mode {
     /// One workload, of which this many replicas reload at once.
     Reloads(usize),
+    /// One workload with no setting for turns.
+    OneFirst,
     /// Several workloads in one group.
     Group,
 }
@@ -199,13 +201,13 @@ fn workload(name: &str, replicas: u32, mode: Mode) -> Workload {
         ("min-interval", "0s".to_owned()),
         ("settle", format!("{SETTLE:?}")),
     ];
-    match mode {
-        Mode::Group => settings.push(("group", "all".to_owned())),
-        Mode::Reloads(at_once) => settings.extend([
-            ("max-parallel", at_once.to_string()),
-            ("action", "http".to_owned()),
-            ("url", "http://localhost/".to_owned()),
-        ]),
+    if mode == Mode::Group {
+        settings.push(("group", "all".to_owned()));
+    } else {
+        settings.extend([("action", "http".to_owned()), ("url", "http://localhost/".to_owned())]);
+    }
+    if let Mode::Reloads(at_once) = mode {
+        settings.push(("max-parallel", at_once.to_string()));
     }
     let settings: Annotations = settings.into_iter().map(|(name, value)| (format!("reroll/{name}"), value)).collect();
     let spec =

@@ -47,7 +47,7 @@ pub fn send(
         return Err(Failure::Unanswered(format!("no process{place} is named {process}; {advice}"), None));
     }
     for recipient in &recipients {
-        check_that_it_is_ready(&recipient.process, process, signal.signal)?;
+        check_that_it_is_ready(&recipient.process, process, signal)?;
     }
     signal_all_or_none(&recipients, signal.signal).map_err(|error| match error {
         Errno::PERM | Errno::ACCESS => {
@@ -67,13 +67,13 @@ fn containers_of(recipients: &[Recipient]) -> Option<BTreeSet<String>> {
     recipients.iter().map(|recipient| recipient.container.clone()).collect()
 }
 
-fn check_that_it_is_ready(process: &Process, name: &str, signal: Signal) -> Result<(), Failure> {
+fn check_that_it_is_ready(process: &Process, name: &str, named: NamedSignal) -> Result<(), Failure> {
+    let signal = named.signal;
     if process.ignores(signal) {
         return Err(Failure::Unanswered(format!("{name} ignores that signal"), None));
     }
-    let is_meant_to_end_it = [Signal::TERM, Signal::INT, Signal::QUIT].contains(&signal);
     let time_left_to_start = TIME_TO_START.saturating_sub(process.age());
-    if is_meant_to_end_it || time_left_to_start.is_zero() {
+    if named.ends_the_program() || time_left_to_start.is_zero() {
         return Ok(());
     }
     // Nothing shows whether a Go program has called `signal.Notify` yet, so it gets the whole time.
