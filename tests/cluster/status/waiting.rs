@@ -134,6 +134,8 @@ fn waiting_follows_a_reload_of_nginx_and_gives_up_on_one_that_is_refused() {
     reload_by("http", Value::Null, json!("http://127.0.0.1:8080/reload"));
     app.set("b", &nginx_conf("three", 500));
     expect_giving_up(&app, &[pod.name(), "failed in its turn to reload", "500"]);
+    app.patch(&app.reference(), &json!({"metadata": {"annotations": {"reroll/max-parallel": "100%"}}}));
+    expect_giving_up(&app, &[pod.name(), "cannot deliver the change", "500"]);
 
     reload_by("signal", json!("nginx"), Value::Null);
     expect(wait(&app, &[]), 0, &[]);
