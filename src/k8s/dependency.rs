@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::core::params::ListParams;
 
-use super::{client::Api, error::Error, observer::Observer, stream::List};
+use super::{client::Api, error::Error, observer::Observer, pager::Pager};
 use crate::{
     decide::{
         dependency::DependencyPod,
@@ -37,15 +37,8 @@ pub async fn poll(observer: Observer, dependency: Dependency) {
 async fn list(api: &Api, dependency: &Dependency) -> Result<Vec<DependencyPod>, Error> {
     let mut found = Vec::new();
     for selector in dependency.selectors() {
-        let mut params = ListParams::default().labels(&selector).limit(PAGE);
-        loop {
-            let page: List<Pod> = api.call(api.resource("", "pods").list(&params)).await?;
-            found.extend(page.items.iter().filter_map(|pod| DependencyPod::of(pod, &dependency.source)));
-            params.continue_token = page.metadata.next_page.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break;
-            }
-        }
+        let pages = Pager::new(api, api.resource("", "pods"), ListParams::default().labels(&selector).limit(PAGE));
+        found.extend(pages.collect(|pod: Pod| DependencyPod::of(&pod, &dependency.source)).await?);
     }
     Ok(found)
 }

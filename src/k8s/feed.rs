@@ -11,14 +11,13 @@ use super::{
     client::Api,
     error::{Error, decode},
     incoming::Priority,
+    pager::Pager,
     stream::{self, Event, Identity, List},
     watch::{HEALTHY, by_name},
 };
 use crate::model::backoff::Backoff;
 
 const PAGE: u32 = 100;
-/// This many of the largest objects fit in a reply.
-const SMALL_PAGE: u32 = 4;
 /// How often to look whether a custom resource has been installed.
 const PAUSE_IF_ABSENT: Duration = Duration::from_secs(30);
 
@@ -53,13 +52,10 @@ type Tell<'a> = &'a (dyn Fn(News<'_>) + Sync);
 impl Feed {
     /// Never returns.
     pub async fn follow(&self, tell: Tell<'_>) {
-        let (mut backoff, mut version, mut page) = (Backoff::default(), None, PAGE);
+        let (mut backoff, mut version) = (Backoff::default(), None);
         loop {
-            let Err(error) = self.list_and_watch(&mut version, page, &mut backoff, tell).await;
+            let Err(error) = self.list_and_watch(&mut version, &mut backoff, tell).await;
             tell(News::Failed(&error));
-            if matches!(error, Error::TooLong) {
-                page = SMALL_PAGE;
-            }
             // A list of everything is costly, and a server that was only away or busy can go on where it was.
             let is_busy = error.is(StatusCode::TOO_MANY_REQUESTS) || error.is(StatusCode::SERVICE_UNAVAILABLE);
             version.take_if(|_| !is_busy && !matches!(error, Error::Deadline | Error::Connection(_)));
@@ -71,13 +67,12 @@ impl Feed {
     async fn list_and_watch(
         &self,
         version: &mut Option<String>,
-        page: u32,
         backoff: &mut Backoff,
         tell: Tell<'_>,
     ) -> Result<Infallible, Error> {
         let version = match version {
             Some(version) => version,
-            None => version.insert(self.list(page, tell).await?),
+            None => version.insert(self.list(tell).await?),
         };
         let requests = self.api.resource(self.group, self.resource);
         loop {
@@ -107,29 +102,23 @@ impl Feed {
     }
 
     /// Returns the version to watch from.
-    async fn list(&self, page: u32, tell: Tell<'_>) -> Result<String, Error> {
+    async fn list(&self, tell: Tell<'_>) -> Result<String, Error> {
         let _place = LISTS.acquire().await;
-        let requests = self.api.resource(self.group, self.resource);
-        let (label_selector, field_selector) = (self.labels.clone(), self.fields.map(str::to_owned));
-        let mut params = ListParams { label_selector, field_selector, ..ListParams::default().limit(page) };
+        let list_with = |params| Pager::new(&self.api, self.api.resource(self.group, self.resource), params);
         tell(News::Listing);
-        loop {
-            let request = if self.lists_objects {
-                requests.list(&params)
-            } else {
-                requests.list_metadata(&ListParams::default().limit(1))
-            };
-            let reply = self.api.bytes(request).await?;
-            let List::<&RawValue> { metadata, items } = decode(&reply)?;
-            for item in items.iter().filter(|_| self.lists_objects) {
-                tell(News::Listed(item.get().as_bytes()));
+        let mut pages;
+        if self.lists_objects {
+            let (label_selector, field_selector) = (self.labels.clone(), self.fields.map(str::to_owned));
+            pages = list_with(ListParams { label_selector, field_selector, ..ListParams::default().limit(PAGE) });
+            while let Some(page) = pages.next().await? {
+                page.objects().for_each(|json| tell(News::Listed(json)));
             }
-            params.continue_token = metadata.next_page.filter(|token| self.lists_objects && !token.is_empty());
-            if params.continue_token.is_none() {
-                tell(News::ListEnded);
-                return Ok(metadata.resource_version);
-            }
+        } else {
+            pages = list_with(ListParams::default().limit(1)).only_metadata();
+            pages.next().await?;
         }
+        tell(News::ListEnded);
+        Ok(pages.version)
     }
 }
 

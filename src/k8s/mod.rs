@@ -16,6 +16,7 @@ pub mod names;
 pub mod observer;
 pub mod outside;
 pub mod owner;
+pub mod pager;
 pub mod patch;
 mod proxy;
 pub mod refusal;

@@ -9,7 +9,8 @@ use super::{
     error::{Error, decode},
     incoming::Priority,
     observer::Observer,
-    stream::{self, Event, List},
+    pager::Pager,
+    stream::{self, Event},
 };
 use crate::{
     decide::input::{Access, Observation, WatchSubject},
@@ -21,8 +22,6 @@ use crate::{
 };
 
 const PAGE: u32 = 200;
-/// Annotations can take 256 KiB an object. This many fit in a reply even then.
-const SMALL_PAGE: u32 = 10;
 
 #[derive(Deserialize)]
 struct Named {
@@ -39,20 +38,16 @@ struct Finder {
     kind: SourceKind,
     access: Access,
     patterns: Vec<Pattern>,
-    page_size: u32,
 }
 
 /// Reports each source of this kind whose name matches one of `patterns`.
 pub async fn follow(observer: Observer, kind: SourceKind, patterns: Vec<Pattern>) {
     let Some(resource) = kind.resource() else { return };
     let access = Access { group: "", resource, name: None, verbs: "list, watch" };
-    let mut finder = Finder { observer, kind, access, patterns, page_size: PAGE };
+    let finder = Finder { observer, kind, access, patterns };
     let mut backoff = Backoff::default();
     loop {
         let Err(error) = finder.list_and_watch(&mut backoff).await;
-        if matches!(error, Error::TooLong) {
-            finder.page_size = SMALL_PAGE;
-        }
         finder.observer.back_off(&WatchSubject::Names(kind), &finder.access, &error, &mut backoff).await;
     }
 }
@@ -61,18 +56,14 @@ impl Finder {
     async fn list_and_watch(&self, backoff: &mut Backoff) -> Result<std::convert::Infallible, Error> {
         let Observer { api, reporter } = &self.observer;
         let requests = api.resource("", self.access.resource);
-        let mut params = ListParams::default().limit(self.page_size);
-        let mut version = loop {
-            let mut reply = api.open(requests.list_metadata(&params), Priority::Normal).await?;
-            let page: List<Named> = decode(&reply.read_to_end().await?.bytes)?;
-            for named in page.items {
+        let pages = Pager::new(api, requests.clone(), ListParams::default().limit(PAGE));
+        let mut pages = pages.only_metadata().with_priority(Priority::Normal);
+        while let Some(names) = pages.next().await?.map(|page| page.items()) {
+            for named in names? {
                 self.consider(named).await;
             }
-            params.continue_token = page.metadata.next_page.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break page.metadata.resource_version;
-            }
-        };
+        }
+        let mut version = pages.version;
         loop {
             let mut events = api.watch(|params| requests.watch_metadata(&params, &version), Priority::Normal).await?;
             reporter.report(Observation::Recovered(WatchSubject::Names(self.kind))).await;

@@ -24,8 +24,9 @@ pub struct Version {
 #[derive(Deserialize)]
 #[serde(bound = "T: Deserialize<'de>")]
 pub struct List<T> {
+    #[serde(default)]
     pub metadata: Version,
-    #[serde(deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "or_default")]
     pub items: Vec<T>,
 }
 

@@ -7,9 +7,9 @@ use super::application::{self, Application};
 use crate::{
     decide::outcome::Failure,
     k8s::{
-        client::{Api, Error, decode},
+        client::{Api, Error},
+        pager::Pager,
         refusal::classify,
-        stream::List,
     },
 };
 
@@ -24,7 +24,8 @@ pub struct Listing {
     /// A controller that serves other namespaces lists them all, so its service account may. Any other may be refused.
     in_all_namespaces: bool,
     page_size: u32,
-    next_page: Option<String>,
+    /// Set once the first page of a list has been read.
+    pages: Option<Pager>,
 }
 
 pub struct Page {
@@ -34,22 +35,21 @@ pub struct Page {
 
 impl Listing {
     pub fn new(api: Api) -> Self {
-        Self { api, in_all_namespaces: true, page_size: FIRST_PAGE, next_page: None }
+        Self { api, in_all_namespaces: true, page_size: FIRST_PAGE, pages: None }
     }
 
     /// Makes the next page the first of a new list.
     pub fn rewind(&mut self) {
-        self.next_page = None;
+        self.pages = None;
     }
 
     pub async fn next_page(&mut self) -> Result<Page, Failure> {
         loop {
             match self.read_page().await {
                 Ok(page) => return Ok(page),
-                Err(error) if error.is(StatusCode::FORBIDDEN) && self.in_all_namespaces && self.next_page.is_none() => {
+                Err(error) if error.is(StatusCode::FORBIDDEN) && self.in_all_namespaces && self.pages.is_none() => {
                     self.in_all_namespaces = false;
                 }
-                Err(Error::TooLong) if self.page_size > 1 => self.page_size = 1,
                 // The CRD is not installed yet, so there are none.
                 Err(error) if error.is(StatusCode::NOT_FOUND) => {
                     return Ok(Page { applications: Vec::new(), is_last: true });
@@ -63,15 +63,18 @@ impl Listing {
 
     async fn read_page(&mut self) -> Result<Page, Error> {
         let namespace = Some(self.api.namespace.as_str()).filter(|_| !self.in_all_namespaces);
-        let params =
-            ListParams { limit: Some(self.page_size), continue_token: self.next_page.clone(), ..ListParams::default() };
-        let reply = self.api.bytes(application::requests(namespace).list(&params)).await?;
-        let List::<Application> { metadata, mut items } = decode(&reply)?;
+        let mut first = None;
+        let pages = self.pages.as_mut().unwrap_or_else(|| {
+            first.insert(Pager::new(&self.api, application::requests(namespace), ListParams::default()))
+        });
+        pages.set_page_size(self.page_size);
+        let Some(page) = pages.next().await? else { return Ok(Page { applications: Vec::new(), is_last: true }) };
+        let (mut applications, is_last) = (page.items::<Application>()?, pages.is_done());
+        self.pages = first.or(self.pages.take()).filter(|_| !is_last);
 
-        let would_fit = u32::try_from(PAGE_BYTES * items.len() / reply.len().max(1)).unwrap_or(u32::MAX);
+        let would_fit = u32::try_from(PAGE_BYTES * applications.len() / page.bytes().max(1)).unwrap_or(u32::MAX);
         self.page_size = would_fit.clamp(1, LARGEST_PAGE.min(self.page_size * 2));
-        self.next_page = metadata.next_page.filter(|token| !token.is_empty());
-        items.retain(|application| application.is_reconciled_from(&self.api.namespace));
-        Ok(Page { applications: items, is_last: self.next_page.is_none() })
+        applications.retain(|application| application.is_reconciled_from(&self.api.namespace));
+        Ok(Page { applications, is_last })
     }
 }

@@ -5,7 +5,7 @@ use kube::core::{
     Request,
     params::{GetParams, ListParams},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
@@ -13,14 +13,13 @@ use super::{
     names::{Name, WorkloadArgument},
 };
 use crate::{
-    k8s::client::{self as api, Api},
-    model::{
-        objects::{or_default, workload::WorkloadKind},
-        wording::shortened,
+    k8s::{
+        client::{self as api, Api},
+        pager::Pager,
     },
+    model::{objects::workload::WorkloadKind, wording::shortened},
 };
 
-/// Keeps a page of large workloads under the limit on a reply.
 const PAGE_SIZE: u32 = 50;
 
 /// Builds requests for a resource under `root`, such as `/api/v1`, in one namespace or in all.
@@ -81,15 +80,6 @@ pub async fn get_workload(
     Ok(json)
 }
 
-#[derive(Deserialize)]
-#[serde(bound = "T: DeserializeOwned")]
-struct Page<T> {
-    #[serde(default, deserialize_with = "or_default")]
-    items: Vec<T>,
-    #[serde(default)]
-    metadata: Value,
-}
-
 /// Reads every page. `keep` drops the items that are not wanted as they arrive, to save memory.
 pub async fn list<T: DeserializeOwned, K>(
     api: &Api,
@@ -97,13 +87,5 @@ pub async fn list<T: DeserializeOwned, K>(
     params: ListParams,
     keep: impl Fn(T) -> Option<K>,
 ) -> Result<Vec<K>, api::Error> {
-    let (mut params, mut kept) = (params.limit(PAGE_SIZE), Vec::new());
-    loop {
-        let page: Page<T> = api.call(collection.list(&params)).await?;
-        kept.extend(page.items.into_iter().filter_map(&keep));
-        match page.metadata["continue"].as_str() {
-            None | Some("") => return Ok(kept),
-            Some(token) => params = params.continue_token(token),
-        }
-    }
+    Pager::new(api, collection.clone(), params.limit(PAGE_SIZE)).collect(keep).await
 }
