@@ -7,7 +7,7 @@ use tokio::{sync::Semaphore, time::timeout};
 use super::{state::Shared, store::Store};
 use crate::{
     decide::{
-        fleet::terms::{CaseId, RecordName},
+        fleet::{kept::Shard, terms::CaseId},
         outcome::Order,
     },
     k8s::client::Api,
@@ -31,12 +31,7 @@ impl Actions {
         Self { api, store, shared, lanes: BTreeMap::new() }
     }
 
-    pub fn task(
-        &mut self,
-        case: &CaseId,
-        order: Order,
-        store_first: &[RecordName],
-    ) -> impl Future<Output = ()> + use<> {
+    pub fn task(&mut self, case: &CaseId, order: Order, store_first: &[Shard]) -> impl Future<Output = ()> + use<> {
         self.lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
         let lane = Arc::clone(
             self.lanes.entry(Arc::clone(&case.namespace)).or_insert_with(|| Arc::new(Semaphore::new(AT_ONCE))),
@@ -45,9 +40,12 @@ impl Actions {
         let (case, store_first) = (case.clone(), store_first.to_vec());
         async move {
             let _place = lane.acquire().await;
-            for name in &store_first {
-                let _ = timeout(LONGEST_SAVE, Box::pin(store.save(name, &shared))).await;
-            }
+            let saving = async {
+                for shard in store_first {
+                    store.save(shard, &shared).await;
+                }
+            };
+            let _ = timeout(LONGEST_SAVE, Box::pin(saving)).await;
             let job = order.command.job();
             // Boxed, so that an order which waits for its place takes little memory.
             let outcome = Box::pin(act::perform(order, Some(api), String::new())).await;

@@ -6,15 +6,15 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::site::Desk;
 use crate::{
-    decide::outcome::Failure,
+    decide::{fleet::kept::Checkpoint, outcome::Failure},
     k8s::{
         client::Api,
         lease::{Lease, LeaseState},
     },
-    model::{clock::Time, objects::Owner},
+    model::objects::Owner,
 };
 
-/// Holds the time of the leader's last renewal.
+/// Holds the leader's [`Checkpoint`].
 const ANNOTATION: &str = "reroll/attended";
 const RENEWAL: Duration = Duration::from_secs(5);
 /// A leader that cannot renew for this long stops.
@@ -30,21 +30,23 @@ pub struct Election {
     desk: Desk,
     /// The version that this replica wrote, and when it sent that write.
     held: Option<(String, Instant)>,
+    /// The previous leader's, until this one has loaded the records.
+    checkpoint: Checkpoint,
 }
 
 impl Election {
     pub fn new(api: Api, name: &str, pod: &str, owner: Owner, desk: Desk) -> Self {
         let lease = Lease { api, name: format!("{name}-leader"), annotation: ANNOTATION, owner };
-        Self { lease, pod: pod.to_owned(), desk, held: None }
+        Self { lease, pod: pod.to_owned(), desk, held: None, checkpoint: Checkpoint::default() }
     }
 
-    /// Returns once this replica leads, with the time at which the previous leader was last at work.
-    pub async fn win(&mut self) -> Time {
+    /// Returns once this replica leads, with the previous leader's checkpoint.
+    pub async fn win(&mut self) -> Checkpoint {
         let mut last: Option<(Option<LeaseState>, Instant)> = None;
         loop {
             match self.try_to_win(&mut last).await {
-                Ok(Some(attended)) => return attended,
-                Ok(None) | Err(Failure::Outdated) => {}
+                Ok(true) => return self.checkpoint.clone(),
+                Ok(false) | Err(Failure::Outdated) => {}
                 Err(failure) => tracing::warn!("cannot use lease/{}: {failure}", self.lease.name),
             }
             sleep(POLL).await;
@@ -52,23 +54,31 @@ impl Election {
     }
 
     /// `last` is the state of the Lease, and since when it has been so.
-    async fn try_to_win(&mut self, last: &mut Option<(Option<LeaseState>, Instant)>) -> Result<Option<Time>, Failure> {
+    async fn try_to_win(&mut self, last: &mut Option<(Option<LeaseState>, Instant)>) -> Result<bool, Failure> {
         let state = self.lease.read().await?;
         self.desk.note_contact();
         last.take_if(|(before, _)| *before != state);
         let (state, since) = last.get_or_insert((state, Instant::now()));
         let holder = state.as_ref().and_then(|state| state.holder.as_ref());
         if holder.is_some_and(|holder| *holder != self.pod) && since.elapsed() < SILENCE {
-            return Ok(None);
+            return Ok(false);
         }
+        self.checkpoint = state.as_ref().and_then(|state| Checkpoint::parse(state.note.as_ref()?)).unwrap_or_default();
         self.write(state.as_ref().map(|state| state.version.as_str())).await?;
-        let attended = state.as_ref().and_then(|state| state.note.as_ref()?.parse().ok());
-        Ok(Some(attended.map_or(Time::now(), Time)))
+        Ok(true)
+    }
+
+    fn note(&mut self) -> String {
+        if let Some(checkpoint) = self.desk.checkpoint() {
+            self.checkpoint = checkpoint;
+        }
+        serde_json::json!(self.checkpoint).to_string()
     }
 
     async fn write(&mut self, replaces: Option<&str>) -> Result<(), Failure> {
+        let note = self.note();
         let sent = Instant::now();
-        let written = self.lease.write(replaces, Some(&self.pod), &Time::now().to_string()).await?;
+        let written = self.lease.write(replaces, Some(&self.pod), &note).await?;
         self.held = Some((written.version, sent));
         self.desk.note_contact();
         Ok(())
@@ -102,9 +112,11 @@ impl Election {
     }
 
     /// Lets another replica take over at once.
-    pub async fn resign(self) {
+    pub async fn resign(mut self, checkpoint: Option<Checkpoint>) {
+        self.checkpoint = checkpoint.unwrap_or(self.checkpoint);
+        let note = self.note();
         if let Some((version, _)) = &self.held {
-            let _ = timeout(LONGEST_RESIGNATION, self.lease.write(Some(version), None, &Time::now().to_string())).await;
+            let _ = timeout(LONGEST_RESIGNATION, self.lease.write(Some(version), None, &note)).await;
         }
     }
 }

@@ -28,6 +28,7 @@ use crate::{
     argocd::profile::PROFILES,
     decide::fleet::{
         Fleet,
+        kept::Checkpoint,
         terms::{CaseId, FleetSettings, Ruling, Summary},
     },
     model::{backoff::Backoff, clock::Time, notice::Reason},
@@ -40,14 +41,6 @@ const SAVE_DELAY: Duration = Duration::from_millis(200);
 const READS_AT_ONCE: usize = 8;
 const LAST_WRITES: Duration = Duration::from_secs(3);
 
-/// What is amiss in one workload.
-#[derive(Default)]
-struct Tally {
-    title: String,
-    summary: Summary,
-    failures: Vec<(Reason, u64)>,
-}
-
 pub struct Engine {
     context: Arc<Context>,
     shared: Shared,
@@ -55,7 +48,8 @@ pub struct Engine {
     actions: Actions,
     errands: Errands,
     outbox: Outbox,
-    tallies: BTreeMap<CaseId, Tally>,
+    /// The title of each workload in which something is amiss, and what the metrics say of it.
+    summaries: BTreeMap<CaseId, (String, Summary)>,
     tasks: JoinSet<()>,
     reads: JoinSet<()>,
     /// Each has one task at most.
@@ -64,8 +58,8 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// `unattended_since` is when the previous leader was last at work.
-    pub async fn start(context: Arc<Context>, store: Store, unattended_since: Time) -> Self {
+    /// `checkpoint` is the previous leader's.
+    pub async fn start(context: Arc<Context>, store: Store, checkpoint: Checkpoint) -> Self {
         let options = &context.options;
         let settings = FleetSettings {
             salt: store.salt().to_owned(),
@@ -74,11 +68,9 @@ impl Engine {
             progress_deadline: options.progress_deadline,
             max_rollouts: options.max_rollouts,
             installed: context.installed.get().copied().unwrap_or(store.installed()),
-            unattended_since,
-            started: Time::now(),
         };
         let topics = Topic::all(options);
-        let shared = Shared::new(Fleet::new(settings, options.scope.at_first()), Feeds::new(&topics));
+        let shared = Shared::new(Fleet::new(settings, options.scope.at_first(), checkpoint), Feeds::new(&topics));
         store.load(&shared).await;
 
         let mut tasks = JoinSet::new();
@@ -86,15 +78,19 @@ impl Engine {
             let (context, shared) = (Arc::clone(&context), shared.clone());
             tasks.spawn(async move { feeds::follow(topic, &context, &shared).await });
         }
-        let served =
-            Served { namespaces: None, watches_all: options.watches_all, reads_secrets: options.reads_secrets };
+        let served = Served {
+            namespaces: None,
+            watches_all: options.watches_all,
+            reads_secrets: options.reads_secrets,
+            progress_deadline: Some(options.progress_deadline),
+        };
         context.desk.set_leader(Some((shared.clone(), served)));
         let store = Arc::new(store);
         Self {
             actions: Actions::new(context.acting.clone(), Arc::clone(&store), shared.clone()),
             errands: Errands::default(),
             outbox: Outbox::default(),
-            tallies: BTreeMap::new(),
+            summaries: BTreeMap::new(),
             reads: JoinSet::new(),
             check: JoinSet::new(),
             save: JoinSet::new(),
@@ -119,6 +115,8 @@ impl Engine {
                 Some(ended) = self.save.join_next() => ended,
                 _ = tidying.tick() => {
                     shared.peek(|state| state.fleet.tidy(Time::now()));
+                    let (store, shared) = (Arc::clone(&self.store), shared.clone());
+                    self.tasks.spawn(async move { store.verify(&shared).await });
                     Ok(())
                 }
                 // Between two workloads, the watches and the orders get their turn.
@@ -137,7 +135,7 @@ impl Engine {
         let State { fleet, feeds, .. } = state;
         let mut next = fleet.next(|namespace| feeds.are_live_in(namespace), Time::now());
         if next.is_none() && feeds.have_started() {
-            fleet.note_survey();
+            fleet.note_survey(feeds.are_all_known(), Time::now());
             next = fleet.next(|namespace| feeds.are_live_in(namespace), Time::now());
         }
         if let Some(case) = &next {
@@ -145,7 +143,7 @@ impl Engine {
             let ruling = catch_unwind(AssertUnwindSafe(|| fleet.judge(case, Time::now()))).unwrap_or_else(|_| {
                 tracing::error!(?case, "judging this workload panicked. Please report this bug.");
                 self.context.metrics.count(Reason::SidecarFault);
-                fleet.close(case, Time::now());
+                fleet.retry_after_a_panic(case, Time::now());
                 None
             });
             self.follow_up(case, ruling, state);
@@ -166,38 +164,32 @@ impl Engine {
         if ruling.is_waiting {
             return;
         }
-        self.tally(case, &ruling);
+        self.publish(case, &ruling);
         for notice in ruling.notices {
             self.outbox.tell(&case.namespace, &ruling.owner, notice, &self.context, &mut self.tasks);
         }
 
-        let failures = self.tallies.get(case).map(|tally| tally.failures.as_slice()).unwrap_or_default();
         for question in state.questions.extract_if(.., |question| question.case == *case) {
             let verdict = ruling.verdicts.iter().find(|verdict| verdict.pods.iter().any(|pod| **pod == question.pod));
             let page = match verdict.zip(state.fleet.version_of(&case.namespace, &question.pod)) {
-                Some((verdict, version)) => site::pod_page(verdict, version, failures),
+                Some((verdict, version)) => site::pod_page(&verdict.status, version),
                 None => site::not_served(),
             };
             let _ = question.answer.send(page);
         }
     }
 
-    fn tally(&mut self, case: &CaseId, ruling: &Ruling) {
-        let mut tally =
-            self.tallies.remove(case).unwrap_or_else(|| Tally { title: ruling.owner.title(), ..Tally::default() });
+    fn publish(&mut self, case: &CaseId, ruling: &Ruling) {
         for reason in ruling.notices.iter().map(|notice| notice.reason).chain(ruling.failed_again.iter().copied()) {
             self.context.metrics.count(reason);
-            match tally.failures.iter_mut().find(|(counted, _)| *counted == reason) {
-                Some((_, times)) => *times += 1,
-                None => tally.failures.extend(reason.is_warning().then_some((reason, 1))),
-            }
         }
+        let (title, before) = self.summaries.remove(case).unwrap_or_else(|| (ruling.owner.title(), Summary::default()));
         let summary = ruling.summary();
-        if summary != tally.summary {
-            self.context.metrics.replace(&case.namespace, &tally.title, &tally.summary, &summary);
+        if summary != before {
+            self.context.metrics.replace(&case.namespace, &title, &before, &summary);
         }
         if summary != Summary::default() {
-            self.tallies.insert(case.clone(), Tally { summary, ..tally });
+            self.summaries.insert(case.clone(), (title, summary));
         }
     }
 
@@ -217,7 +209,7 @@ impl Engine {
             let shared = self.shared.clone();
             self.check.spawn(async move { sources::check(source, check, &shared).await });
         }
-        if self.save.is_empty() && !state.fleet.unsaved.is_empty() {
+        if self.save.is_empty() && state.fleet.shards.unsaved().len() > 0 {
             let (store, shared) = (Arc::clone(&self.store), self.shared.clone());
             self.save.spawn(async move {
                 let mut backoff = Backoff::default();
@@ -230,7 +222,7 @@ impl Engine {
     }
 
     /// Lets the last records and Events get out. It takes no time if none is waiting.
-    pub async fn wind_down(self) {
+    pub async fn wind_down(self) -> Checkpoint {
         let writes = async {
             self.store.save_all(&self.shared).await;
             while !self.outbox.is_empty() {
@@ -238,6 +230,7 @@ impl Engine {
             }
         };
         let _ = timeout(LAST_WRITES, writes).await;
+        self.shared.peek(|state| state.fleet.shards.checkpoint())
     }
 }
 

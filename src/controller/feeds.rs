@@ -73,7 +73,7 @@ fn take(topic: &Topic, news: News<'_>, state: &mut State) -> Result<(), Error> {
         News::Deleted(identity) => match topic.resource {
             Resource::Object(kind) => state.fleet.forget(kind, &identity.namespace, &identity.name, &identity.uid),
             Resource::Source(kind) => sources::take_change(kind, &identity, None, state),
-            Resource::Namespaces => state.fleet.select(&identity.name, false),
+            Resource::Namespaces => state.fleet.select(&identity.name, false, Time::now()),
         },
         News::Alive => drop(state.feeds.statuses.insert(topic.clone(), Status::Live)),
         News::Failed(error) => {
@@ -91,10 +91,10 @@ fn take(topic: &Topic, news: News<'_>, state: &mut State) -> Result<(), Error> {
 fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut State) -> Result<(), Error> {
     match resource {
         Resource::Object(ObjectKind::Pod) => state.fleet.observe_pod(decode(json)?, is_watched, Time::now()),
-        Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?),
+        Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?, Time::now()),
         Resource::Object(kind) => state.fleet.observe_origin(kind, &decode(json)?),
         Resource::Source(kind) => sources::take_change(kind, &Identity::of(json)?, Some(json), state),
-        Resource::Namespaces => state.fleet.select(&Identity::of(json)?.name, true),
+        Resource::Namespaces => state.fleet.select(&Identity::of(json)?.name, true, Time::now()),
     }
     Ok(())
 }
@@ -106,7 +106,7 @@ fn forget_the_rest(topic: &Topic, listed: &BTreeSet<Digest>, State { fleet, .. }
         Resource::Source(_) => fleet.library.lose_track(|source| topic.concerns(source)),
         Resource::Namespaces => {
             for namespace in fleet.selected().cloned().into_iter().flatten().filter(|namespace| is_gone(namespace)) {
-                fleet.select(&namespace, false);
+                fleet.select(&namespace, false, Time::now());
             }
         }
     }

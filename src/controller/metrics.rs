@@ -39,7 +39,7 @@ impl Metrics {
             ("controller_leader", "Whether this replica leads", &self.is_leader),
             ("controller_workloads", "Workloads that it serves", &self.workloads),
             ("controller_rollouts_in_progress", "Rollouts that count against --max-rollouts", &self.in_progress),
-            ("controller_unsaved_records", "Records that have yet to be stored", &self.unsaved),
+            ("controller_unsaved_records", "Shards of records that have yet to be stored", &self.unsaved),
         ];
         for (name, help, gauge) in gauges {
             registry.register(name, help, gauge.clone());
@@ -71,7 +71,7 @@ impl Metrics {
         self.is_leader.set(fleet.is_some().into());
         self.workloads.set(count(Fleet::workloads));
         self.in_progress.set(count(Fleet::rollouts_in_progress));
-        self.unsaved.set(count(|fleet| fleet.unsaved.len()));
+        self.unsaved.set(count(|fleet| fleet.shards.unsaved().len()));
         if fleet.is_none() {
             self.contact.clear();
             self.by_workload().iter().for_each(|(.., family)| family.clear());

@@ -75,11 +75,12 @@ pub async fn run(options: ControllerOptions, receiver: Option<Receiver>) -> io::
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    if let Some(engine) = engine {
-        engine.wind_down().await;
-    }
+    let checkpoint = match engine {
+        Some(engine) => Some(engine.wind_down().await),
+        None => None,
+    };
     if let Some(election) = election {
-        election.resign().await;
+        election.resign(checkpoint).await;
     }
     Ok(())
 }
@@ -90,17 +91,17 @@ async fn one_term(context: &Arc<Context>, home: &Api, election: &mut Option<Elec
     let store = Store::open(home.clone(), name).await;
     let election = election.insert(Election::new(home.clone(), name, pod, store.owner(), context.desk.clone()));
     let installed = *context.installed.get_or_init(|| store.installed());
-    let mut unattended_since = election.win().await;
+    let mut checkpoint = election.win().await;
     if store.installed() != installed {
         tracing::warn!("the key and the records were deleted, so any edit since a pod's start now counts as a change");
-        unattended_since = installed;
+        checkpoint.until = installed;
     }
     tracing::info!("leading");
     tokio::select! {
         // A leader that was frozen must learn that its term is over before it does anything else.
         biased;
         () = election.hold() => tracing::warn!("no longer leading, since the Lease is gone or could not be renewed"),
-        () = async { engine.insert(Engine::start(Arc::clone(context), store, unattended_since).await).run().await } => {
+        () = async { engine.insert(Engine::start(Arc::clone(context), store, checkpoint).await).run().await } => {
             tracing::error!("a task panicked, so the controller starts again from its records. Please report this bug.");
             tokio::time::sleep(election::POLL).await;
         }

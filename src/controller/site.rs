@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `/readyz` | Whether it can take part in the election |
 //! | `/scope` | What it serves, as JSON. Only the leader answers |
-//! | `/pods/NAMESPACE/NAME` | The metrics that a sidecar in that pod would have. Only the leader answers |
+//! | `/pods/NAMESPACE/NAME` | The pod's status, as a sidecar's `/status` has it. Only the leader answers |
 
 use std::{
     collections::BTreeSet,
@@ -22,12 +22,13 @@ use tokio::{
 
 use super::state::{Question, Shared};
 use crate::{
-    decide::{fleet::terms::Verdict, input::WatchSubject},
-    model::{clock::Time, notice::Reason},
-    sidecar::{
-        metrics::Metrics,
-        server::{Page, Site},
+    decide::{
+        fleet::kept::Checkpoint,
+        input::WatchSubject,
+        status::{ConfigStatus, ObjectStatus},
     },
+    model::clock::Time,
+    sidecar::server::{Page, Site},
 };
 
 /// A replica that has not reached its Lease for this long is not ready.
@@ -42,6 +43,7 @@ pub struct Served {
     pub namespaces: Option<BTreeSet<String>>,
     pub watches_all: bool,
     pub reads_secrets: bool,
+    pub progress_deadline: Option<Duration>,
 }
 
 /// What the pages are made from.
@@ -64,6 +66,13 @@ impl Desk {
         self.papers().last_contact = Some(Instant::now());
     }
 
+    /// `None` unless this replica leads, and has loaded the records.
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        let (shared, _) = self.papers().leader.clone()?;
+        // This wakes the engine, so the next checkpoint is recent even if nothing happens in the cluster.
+        Some(shared.with(|state| state.fleet.shards.checkpoint()))
+    }
+
     pub fn set_leader(&self, leader: Option<(Shared, Served)>) {
         self.papers().leader = leader;
     }
@@ -82,10 +91,7 @@ async fn page(path: String, desk: Desk, registry: Arc<Registry>) -> Page {
         (["", "scope" | "pods", ..], None) => unavailable("this replica does not lead"),
         (["", "scope"], Some((shared, served))) => {
             let served = Served { namespaces: shared.peek(|state| state.fleet.selected().cloned()), ..served };
-            Page {
-                content_type: "application/json",
-                ..Page::plain(StatusCode::OK, &serde_json::json!(served).to_string())
-            }
+            Page::json(&served)
         }
         (["", "pods", namespace, pod], Some((shared, _))) => ask(&shared, namespace, pod).await,
         _ => Page::usual(&path, &registry),
@@ -115,20 +121,9 @@ async fn ask(shared: &Shared, namespace: &str, pod: &str) -> Page {
     }
 }
 
-/// `failures` are those of the pod's workload since it was last at rest.
-pub fn pod_page(verdict: &Verdict, pod_version: &str, failures: &[(Reason, u64)]) -> Page {
-    let metrics = Metrics::default();
-    let mut versions = vec![(WatchSubject::Pod, pod_version)];
-    for (subject, version) in &verdict.versions {
-        metrics.expect_contact(subject);
-        versions.extend(version.as_deref().map(|version| (subject.clone(), version)));
-    }
-    for (subject, _) in &versions {
-        metrics.note_contact(subject, Time::now());
-    }
-    metrics.publish(&verdict.step, versions);
-    for (reason, times) in failures {
-        metrics.count_failures(*reason, *times);
-    }
-    Page::usual("/metrics", &metrics.registry())
+pub fn pod_page(status: &ConfigStatus, pod_version: &str) -> Page {
+    let mut status = status.clone();
+    let pod = ObjectStatus { version: pod_version.parse().ok(), heard: Some(Time::now()), is_refused: false };
+    status.objects.insert(WatchSubject::Pod.to_string(), pod);
+    Page::json(&status)
 }

@@ -1,23 +1,29 @@
-//! What the controller keeps in its own namespace: a Secret with a random key, and one ConfigMap for each record.
+//! What the controller keeps in its own namespace: a Secret with a random key, and a ConfigMap for each shard of records.
 //!
 //! The digests in the records are keyed, so whoever can read the ConfigMaps cannot test guesses against them.
+//!
+//! A shard that does not fit in its ConfigMap goes on in further ones. Those are named after the content and written
+//! first, so the write of the shard's own ConfigMap replaces all of it at once.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use http::StatusCode;
 use kube::core::params::{DeleteParams, GetParams, ListParams, Patch, PostParams};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::sleep};
 
 use super::state::Shared;
 use crate::{
-    decide::fleet::{kept::Record, terms::RecordName},
+    decide::fleet::kept::{Record, Shard, ShardContent},
     k8s::{
         client::{Api, Error},
+        pager::Pager,
         patch,
-        stream::List,
     },
     model::{
         backoff::Backoff,
@@ -28,16 +34,15 @@ use crate::{
     sidecar::new_salt,
 };
 
-/// The version of the records' format.
-const FORMAT: &str = "1";
+/// The version of the records' format. Format 1 has a ConfigMap for each record.
+const FORMAT: &str = "2";
 /// Its value is the controller's name.
 const LABEL: &str = "reroll/state";
 /// A ConfigMap holds 1 MiB.
-const MAX_RECORD_BYTES: usize = 1_000_000;
+const PART_BYTES: usize = 1_000_000;
+const MAX_PARTS: usize = 16;
 const ASKING_AGAIN: Duration = Duration::from_secs(10);
-const PAGE: u32 = 100;
-/// This many of the largest records fit in a reply.
-const SMALL_PAGE: u32 = 4;
+const PAGE: u32 = 32;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -46,12 +51,26 @@ struct Stored {
     data: BTreeMap<String, String>,
 }
 
+impl Stored {
+    fn field(&self, name: &str) -> &str {
+        self.data.get(name).map_or("", String::as_str)
+    }
+}
+
 pub struct Store {
     api: Api,
     name: String,
     key: Stored,
-    /// Two writes of one record must not overtake each other.
-    writing: Mutex<()>,
+    /// Locked during each write, since two writes of one shard must not overtake each other.
+    objects: Mutex<Objects>,
+}
+
+/// The names of the ConfigMaps that it has read or written.
+#[derive(Default)]
+struct Objects {
+    in_use: BTreeMap<Shard, Vec<String>>,
+    /// They are deleted once nothing is unsaved.
+    obsolete: BTreeSet<String>,
 }
 
 /// Repeats `attempt` until it succeeds. The controller can do nothing without it.
@@ -98,7 +117,7 @@ impl Store {
             );
             sleep(ASKING_AGAIN).await;
         };
-        Self { api, name: name.to_owned(), key, writing: Mutex::default() }
+        Self { api, name: name.to_owned(), key, objects: Mutex::default() }
     }
 
     pub fn salt(&self) -> &str {
@@ -115,41 +134,50 @@ impl Store {
         Owner { kind: "Secret".into(), ..Owner::pod(&self.key.metadata.name, &self.key.metadata.uid) }
     }
 
+    fn list(&self) -> Pager {
+        let params = ListParams::default().labels(&format!("{LABEL}={}", self.name)).limit(PAGE);
+        Pager::new(&self.api, self.api.resource("", "configmaps"), params)
+    }
+
     /// Hands each stored record to the fleet.
     pub async fn load(&self, shared: &Shared) {
-        insist("list its ConfigMaps", async || match self.load_in_pages(shared, PAGE).await {
-            Err(Error::TooLong) => self.load_in_pages(shared, SMALL_PAGE).await,
-            other => other,
-        })
-        .await;
+        *self.objects.lock().await = insist("list its ConfigMaps", || self.try_to_load(shared)).await;
+        for shard in shared.peek(|state| state.fleet.shards.lost().clone()) {
+            tracing::warn!(
+                "the records in configmap/{} were lost, so any edit since a pod's start counts as a change for them",
+                self.name_of(shard)
+            );
+        }
     }
 
-    async fn load_in_pages(&self, shared: &Shared, size: u32) -> Result<(), Error> {
-        let mut params = ListParams::default().labels(&format!("{LABEL}={}", self.name)).limit(size);
-        loop {
-            let page: List<Stored> = self.api.call(self.api.resource("", "configmaps").list(&params)).await?;
-            for stored in page.items {
-                match self.read(&stored) {
-                    Ok(record) => shared.with(|state| state.fleet.restore(record)),
-                    Err(cause) => tracing::warn!("going on without configmap/{}: {cause}", stored.metadata.name),
+    async fn try_to_load(&self, shared: &Shared) -> Result<Objects, Error> {
+        let (mut objects, mut list) = (Objects::default(), self.list());
+        let (mut parts, mut in_parts, mut of_format_1) = (BTreeMap::new(), Vec::new(), Vec::<Record>::new());
+        while let Some(page) = list.next().await? {
+            for mut stored in page.items::<Stored>()? {
+                let name = stored.metadata.name.clone();
+                match stored.field("format") {
+                    _ if stored.field("key") != self.fingerprint() => skip(&name, "it was written under another key"),
+                    "1" => {
+                        of_format_1.extend(parse(&name, stored.field("record")));
+                        objects.obsolete.insert(name);
+                    }
+                    FORMAT if stored.data.contains_key("part") => drop(parts.insert(name, stored.data.remove("part"))),
+                    FORMAT if stored.field("parts").is_empty() => restore(&stored, &mut parts, &mut objects, shared),
+                    FORMAT => in_parts.push(stored),
+                    other => skip(&name, &format!("it has format {other:?}, and this reroll reads up to {FORMAT}")),
                 }
             }
-            params.continue_token = page.metadata.next_page.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
         }
-    }
-
-    fn read(&self, Stored { data, .. }: &Stored) -> Result<Record, String> {
-        let field = |name: &str| data.get(name).map_or("", String::as_str);
-        if field("format") != FORMAT {
-            return Err(format!("it has format {:?}, and this reroll reads format {FORMAT}", field("format")));
+        for stored in in_parts {
+            restore(&stored, &mut parts, &mut objects, shared);
         }
-        if field("key") != self.fingerprint() {
-            return Err("it was written under another key".to_owned());
+        objects.obsolete.extend(parts.into_keys());
+        // A shard that is stored has taken in its records of format 1 already.
+        for record in of_format_1.into_iter().filter(|record| !objects.in_use.contains_key(&record.shard())) {
+            shared.with(|state| state.fleet.migrate(record, Time::now()));
         }
-        serde_json::from_str(field("record")).map_err(|error| format!("it is damaged at byte {}", error.column()))
+        Ok(objects)
     }
 
     /// Tells one key from another, and does not give it away.
@@ -157,39 +185,51 @@ impl Store {
         format!("{:.16}", Digest::of(LABEL).keyed(self.salt()))
     }
 
-    /// Stores the record as it is now, or deletes it if there is none. After a failure it stays among the unsaved.
-    pub async fn save(&self, name: &RecordName, shared: &Shared) -> bool {
-        let _turn = self.writing.lock().await;
-        let Some(record) = shared.peek(|state| state.fleet.unsaved.remove(name).then(|| state.fleet.record(name)))
-        else {
-            return true;
-        };
-        let written = self.write(name, record).await;
-        if let Err(error) = &written {
-            tracing::warn!("cannot store the record of {name}: {error}");
+    fn name_of(&self, shard: Shard) -> String {
+        format!("{}-records-{shard}", self.name)
+    }
+
+    /// Stores the shard as it is now, if it has changed. It stays among the unsaved unless this returns `true`.
+    pub async fn save(&self, shard: Shard, shared: &Shared) -> bool {
+        let mut objects = self.objects.lock().await;
+        let unsaved =
+            shared.peek(|state| Some((state.fleet.shards.unsaved_change(shard)?, state.fleet.content(shard))));
+        let Some((change, content)) = unsaved else { return true };
+        let written = self.write(&content, &mut objects).await;
+        match &written {
+            Ok(()) => shared.peek(|state| state.fleet.shards.note_stored(shard, change)),
+            Err(cause) => {
+                tracing::warn!("cannot store the records in configmap/{}: {cause}", self.name_of(shard));
+                shared.with(|state| state.fleet.note_failure_to_store(shard));
+            }
         }
-        shared.peek(|state| match written {
-            Ok(()) => state.fleet.note_stored(name),
-            Err(_) => drop(state.fleet.unsaved.insert(name.clone())),
-        });
         written.is_ok()
     }
 
-    async fn write(&self, about: &RecordName, record: Option<Record>) -> Result<(), Error> {
-        let (requests, name) =
-            (self.api.resource("", "configmaps"), format!("{}-state-{:.20}", self.name, Digest::of(about.to_string())));
-        let mut text = record.and_then(|record| serde_json::to_string(&record).ok());
-        if text.take_if(|text| text.len() > MAX_RECORD_BYTES).is_some() {
-            tracing::warn!(
-                "{about} has too many keys to store, so an edit to any of them counts while no controller leads"
-            );
+    async fn write(&self, content: &ShardContent, objects: &mut Objects) -> Result<(), String> {
+        let text = serde_json::to_string(content).map_err(|error| error.to_string())?;
+        let pieces = split(&text);
+        if pieces.len() > MAX_PARTS {
+            return Err(format!("they take more than {MAX_PARTS} MB. Watch fewer or smaller sources"));
         }
-        let Some(text) = text else {
-            let deleted = self.api.bytes(requests.delete(&name, &DeleteParams::default())).await;
-            return deleted
-                .map(drop)
-                .or_else(|error| if error.is(StatusCode::NOT_FOUND) { Ok(()) } else { Err(error) });
-        };
+        let (own, digest) = (self.name_of(content.shard), Digest::of(&text));
+        let mut names: Vec<_> = (1..pieces.len()).map(|number| format!("{own}-{digest:.12}-{number}")).collect();
+        for (name, piece) in names.iter().zip(pieces.iter().skip(1)) {
+            // After a write that fails, the stored shard may or may not name them. So only a later success frees them.
+            objects.obsolete.insert(name.clone());
+            self.apply(name, json!({"part": piece})).await?;
+        }
+        self.apply(&own, json!({"records": pieces.first(), "parts": names.join(" ")})).await?;
+
+        names.push(own);
+        let replaced = objects.in_use.insert(content.shard, names.clone());
+        objects.obsolete.extend(replaced.into_iter().flatten());
+        objects.obsolete.retain(|name| !names.contains(name));
+        Ok(())
+    }
+
+    async fn apply(&self, name: &str, mut data: Value) -> Result<(), String> {
+        (data["format"], data["key"]) = (FORMAT.into(), self.fingerprint().into());
         let Owner { api_version, kind, name: key, uid, .. } = self.owner();
         let object = json!({
             "apiVersion": "v1",
@@ -199,17 +239,84 @@ impl Store {
                 "labels": {LABEL: self.name},
                 "ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": key, "uid": uid}],
             },
-            "data": {"format": FORMAT, "key": self.fingerprint(), "record": text},
+            "data": data,
         });
-        self.api.bytes(requests.patch_metadata(&name, &patch::params().force(), &Patch::Apply(object))).await.map(drop)
+        let requests = self.api.resource("", "configmaps");
+        let request = requests.patch_metadata(name, &patch::params().force(), &Patch::Apply(object));
+        self.api.bytes(request).await.map(drop).map_err(|error| error.explained(true))
     }
 
-    /// Returns whether every unsaved record was stored.
+    /// Returns whether every unsaved shard was stored.
     pub async fn save_all(&self, shared: &Shared) -> bool {
         let mut are_saved = true;
-        for name in shared.peek(|state| state.fleet.unsaved.clone()) {
-            are_saved &= self.save(&name, shared).await;
+        for shard in shared.peek(|state| state.fleet.shards.unsaved().collect::<Vec<_>>()) {
+            are_saved &= self.save(shard, shared).await;
+        }
+        if are_saved && let Err(error) = self.delete_the_obsolete().await {
+            tracing::warn!("cannot delete records that it no longer needs: {error}");
         }
         are_saved
     }
+
+    async fn delete_the_obsolete(&self) -> Result<(), Error> {
+        loop {
+            // The lock is taken anew for each, so that a write that holds up a rollout can come between.
+            let mut objects = self.objects.lock().await;
+            let Some(name) = objects.obsolete.first() else { return Ok(()) };
+            match self.api.bytes(self.api.resource("", "configmaps").delete(name, &DeleteParams::default())).await {
+                Err(error) if !error.is(StatusCode::NOT_FOUND) => return Err(error),
+                _ => objects.obsolete.pop_first(),
+            };
+        }
+    }
+
+    /// Has each shard written again that someone has deleted.
+    pub async fn verify(&self, shared: &Shared) {
+        let expected = self.objects.lock().await.in_use.clone();
+        let Ok(names) = self.list().only_metadata().collect(|it: Stored| Some(it.metadata.name)).await else { return };
+        let objects = self.objects.lock().await;
+        for (shard, its_names) in expected.iter().filter(|(shard, its)| objects.in_use.get(shard) == Some(its)) {
+            if let Some(name) = its_names.iter().find(|name| !names.contains(name)) {
+                tracing::warn!("configmap/{name} was deleted, so its records are written again");
+                shared.with(|state| state.fleet.shards.note_change(*shard, false));
+            }
+        }
+    }
+}
+
+/// Takes the shard's further `parts` out of those that were listed.
+fn restore(stored: &Stored, parts: &mut BTreeMap<String, Option<String>>, objects: &mut Objects, shared: &Shared) {
+    let mut names: Vec<String> = stored.field("parts").split_whitespace().map(str::to_owned).collect();
+    let mut text = stored.field("records").to_owned();
+    for name in &names {
+        let Some(part) = parts.remove(name).flatten() else {
+            return skip(&stored.metadata.name, &format!("configmap/{name}, which has a part of it, is gone"));
+        };
+        text.push_str(&part);
+    }
+    if let Some(content) = parse::<ShardContent>(&stored.metadata.name, &text) {
+        names.push(stored.metadata.name.clone());
+        objects.in_use.insert(content.shard, names);
+        shared.with(|state| state.fleet.restore(content, Time::now()));
+    }
+}
+
+fn parse<T: for<'a> Deserialize<'a>>(name: &str, text: &str) -> Option<T> {
+    serde_json::from_str(text)
+        .inspect_err(|error| skip(name, &format!("it is damaged at byte {}", error.column())))
+        .ok()
+}
+
+fn skip(name: &str, cause: &str) {
+    tracing::warn!("going on without configmap/{name}: {cause}");
+}
+
+fn split(mut text: &str) -> Vec<&str> {
+    let mut pieces = Vec::new();
+    while !text.is_empty() {
+        let (piece, rest) = text.split_at(text.floor_char_boundary(PART_BYTES));
+        pieces.push(piece);
+        text = rest;
+    }
+    pieces
 }

@@ -116,6 +116,11 @@ impl Feeds {
         self.statuses.values().all(|status| *status != Status::Starting)
     }
 
+    /// Whether each has opened, or is refused. No object is then missing only because a watch is down.
+    pub fn are_all_known(&self) -> bool {
+        self.statuses.values().all(|status| matches!(status, Status::Live | Status::Refused))
+    }
+
     /// Whether changes to the source are seen. `None` while its watch is expected back.
     pub fn follow(&self, source: &Source) -> Option<bool> {
         match self.statuses.iter().find(|(topic, _)| topic.concerns(source)) {

@@ -131,6 +131,12 @@ impl Acting {
         self.efforts.get(job)?.setback.as_ref()
     }
 
+    /// The tries for the jobs that have a setback.
+    pub fn failed_tries(&self) -> u32 {
+        let failing = self.efforts.values().filter(|effort| effort.setback.is_some());
+        failing.fold(0, |sum, effort| sum.saturating_add(effort.tries))
+    }
+
     pub fn setbacks(&self) -> impl Iterator<Item = &Setback> {
         self.efforts.values().filter_map(|effort| effort.setback.as_ref())
     }

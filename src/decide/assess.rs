@@ -20,6 +20,7 @@ use super::{
     rule::{self, Decision, Facts, Hold, RolloutFacts, Standing},
     sources::{KnownSources, LiveDigests},
     staleness::{self, Difference, PodView, SourceView, Staleness},
+    status::Doubt,
     surroundings::Surroundings,
     wanted,
     work::Work,
@@ -33,7 +34,7 @@ use crate::{
         objects::pod::{ContainerStatus, Pod},
         source::Source,
     },
-    policy::{annotations::CHECKSUM, containers::Actions, references::References},
+    policy::{annotations::CHECKSUM, containers::Actions, references::References, uses::Use},
 };
 
 /// All that is known of one pod, once each of its sources has been read or has failed to be.
@@ -78,7 +79,9 @@ impl<'a> Known<'a> {
         let inherited_errors = &memory.inherited_errors;
         let tried = memory.tried.as_ref().filter(|tried| tried.checksum == live.checksum);
         let tried = tried.filter(|_| self.delivery() != Delivery::Eviction);
+        let is_cached = |source: &&Source| memory.immutable.contains(source) && policy.uses_of(source).next().is_some();
         let mut assessment = Assessment {
+            cached: work.changes.keys().filter(is_cached).cloned().collect(),
             standing: self.standing(acting, &live.checksum),
             awaited: self.awaited(&work, &memory.baseline),
             checksum: live.checksum.clone(),
@@ -219,7 +222,17 @@ impl<'a> Known<'a> {
                 work.unconfirmed.insert(source.clone());
             }
         }
+        work.doubt = work.doubt.or_else(|| self.doubt_about_the_cache());
         work
+    }
+
+    /// Files that the sidecar can read show what the pod got. Nothing else does.
+    fn doubt_about_the_cache(self) -> Option<Doubt> {
+        let is_unseen =
+            |by: &Use| by.mounted().is_none_or(|it| !self.surroundings.readable_volumes.contains(&it.volume));
+        let mut cached = rollouts::creator(self.pod)?.cached.into_iter();
+        let source = cached.find(|source| self.in_force.policy.uses_of(source).any(is_unseen))?;
+        Some(Doubt::KubeletCache { source })
     }
 
     /// A container in a long back-off gets its fix sooner from a new pod. But the kubelet brings it in the end, so the

@@ -1,5 +1,7 @@
 //! What one step concluded about a pod. Commands, notices and `reroll plan` are all made from this.
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     dependency::Awaited,
     dependents::ledger::KeySet,
@@ -25,6 +27,8 @@ pub struct Assessment {
     /// `None` if the pod is not stale.
     pub pending: Option<Pending>,
     pub missing: Vec<Missing>,
+    /// The changed sources that were immutable, so that the kubelet may give a new pod their old content.
+    pub cached: Vec<Source>,
     /// `None` if the policy has no gate.
     pub gate: Option<GateVerdict>,
     /// Set if a rollout must wait for the policy's dependency.
@@ -50,7 +54,8 @@ pub struct Assessment {
 }
 
 /// Why a rollout does not go on.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Stall {
     /// The workload replaces a pod only when someone deletes it.
     OnDelete,

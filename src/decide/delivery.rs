@@ -1,7 +1,6 @@
 //! The ways in which a stale pod is replaced, and which pods may ask for each.
 
 use super::{
-    progress::left_behind,
     rollouts::{self, FAR_FUTURE},
     rule::Standing,
 };
@@ -51,7 +50,7 @@ impl Case<'_> {
         match (delivery, by_template, self.workload) {
             (Delivery::Eviction, Standing::Unrollable, _) if would_be_recreated(self.pod) => Standing::Current,
             (Delivery::Eviction, Standing::Old, Some(workload)) => {
-                current_if(workload.status.abort || left_behind(&self.pod.metadata.name, workload).is_some())
+                current_if(workload.status.abort || workload.leaves_behind(&self.pod.metadata.name))
             }
             (Delivery::Restart, Standing::Current | Standing::Old, Some(workload)) => {
                 let ordered = workload.spec.restart_at.filter(|time| *time <= self.now + FAR_FUTURE);

@@ -8,7 +8,6 @@ use std::time::Duration;
 use super::{
     assess::Known,
     assessment::Assessment,
-    progress::left_behind,
     rollouts,
     rule::{Hold, Standing},
 };
@@ -40,7 +39,7 @@ pub fn self_eviction(known: Known<'_>, assessment: &Assessment) -> Option<Time> 
     let is_in_the_way = kind == WorkloadKind::StatefulSet
         && !pod.is_ready()
         && assessment.standing == Standing::Old
-        && left_behind(&pod.metadata.name, workload).is_none();
+        && !workload.leaves_behind(&pod.metadata.name);
     // With this hold, the debounce is over and no fault stands against the live config.
     let may_act = assessment.decision.is_held_by(Hold::OldTemplate) && !known.in_force.policy.settings.suspend;
     if !(is_in_the_way && may_act && assessment.has_never_worked) {

@@ -1,6 +1,6 @@
 //! The decisions for one pod: it takes observations and outcomes, and says at each step what to do and to tell.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     acting::{Acting, Sent},
@@ -28,9 +28,10 @@ use super::{
     rollouts::{self, Attempt, FAR_FUTURE},
     rule::{Hold, Standing},
     sources::KnownSources,
+    status::{ConfigStatus, ObjectStatus},
     step::Step,
     surroundings::{Ownership, Surroundings},
-    turns::{standpoint::Standpoint, taker::TurnTaker},
+    turns::{standpoint::Standpoint, taker::TurnTaker, view::TurnView},
     undo, wanted,
     work::Receiver,
 };
@@ -353,7 +354,6 @@ impl PodJudge {
         let refresh = step.assessment.as_ref().and_then(|assessment| assessment.refresh.as_ref());
         let unrefreshed_since = refresh.filter(|refresh| refresh.is_on_its_way()).map(|refresh| refresh.since);
         step.stale_since = self.memory.pending.as_ref().map(|pending| pending.since).or(unrefreshed_since);
-        step.last_reload = self.memory.baseline.last_reload();
         step.wake = alarm.wake;
         step
     }
@@ -552,8 +552,37 @@ impl PodJudge {
         self.surroundings.event_target()
     }
 
+    /// `step` is the latest. Only the observers know when each object was last heard of.
+    pub fn status(&self, step: &Step) -> ConfigStatus {
+        let assessment = step.assessment.as_ref();
+        let is_halted = |view: &Option<TurnView>| view.as_ref().map(|view| view.failed.is_some());
+        let mut objects = BTreeMap::new();
+        for (subject, version) in self.versions().into_iter().filter(|_| step.is_settled()) {
+            objects
+                .insert(subject.to_string(), ObjectStatus { version: version.parse().ok(), ..ObjectStatus::default() });
+        }
+        let watched = self.in_force().into_iter().flat_map(|in_force| in_force.policy.sources.keys());
+        for source in watched.filter(|source| self.sources.is_refused(source)) {
+            objects.entry(source.to_string()).or_default().is_refused = true;
+        }
+        ConfigStatus {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            is_judged: step.is_settled(),
+            stale_since: step.stale_since,
+            hold: step.hold(),
+            doubt: assessment.and_then(|assessment| assessment.work.doubt.clone()),
+            stall: assessment.and_then(|assessment| assessment.stall),
+            rollout_failed: step.rollout_has_failed(),
+            failed_tries: self.acting.failed_tries(),
+            last_reload: self.memory.baseline.last_reload(),
+            reloads_halted: assessment.and_then(|assessment| is_halted(&assessment.reload_turns)),
+            group_halted: assessment.and_then(|assessment| is_halted(&assessment.group_turns)),
+            objects,
+        }
+    }
+
     /// The resource version of each object that the last step judged.
-    pub fn versions(&self) -> Vec<(WatchSubject, &str)> {
+    fn versions(&self) -> Vec<(WatchSubject, &str)> {
         let mut versions = Vec::new();
         versions.extend(self.surroundings.pod.iter().map(|pod| (WatchSubject::Pod, &*pod.metadata.resource_version)));
         let workload = self.surroundings.workload();

@@ -16,7 +16,7 @@
 //! | `turns` | Must it wait for another replica, or for another workload? |
 //! | `dependents` | What must be refreshed, and would a restart now cut into a sync? |
 //! | `orders`, `acting`, `progress` | What is under way, and is it getting anywhere? |
-//! | `notices` | What should people be told? |
+//! | `status`, `notices` | How does the pod stand, and what should people be told? |
 //!
 //! The sidecar runs one judge. The controller runs many, through [`fleet`].
 
@@ -52,6 +52,7 @@ pub mod rule;
 mod simulation;
 mod sources;
 mod staleness;
+pub mod status;
 mod step;
 mod surroundings;
 mod templated;

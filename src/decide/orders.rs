@@ -114,6 +114,7 @@ impl Dispatch<'_> {
             streak: self.assessment.streak.count,
             managers: work.managers(),
             earlier: self.assessment.streak.earlier.clone(),
+            cached: self.assessment.cached.clone(),
             base: failed_pod::base(self.known.pod, workload, self.assessment),
         };
         // A Rollout restarts only the pods that were created in an earlier second.

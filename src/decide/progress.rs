@@ -13,7 +13,7 @@ use crate::model::{
     digest::Digest,
     last_change::LastChange,
     objects::{
-        pod::{Condition, ContainerStatus, Pod},
+        pod::{ContainerStatus, Pod},
         workload::{Workload, WorkloadKind},
     },
 };
@@ -66,17 +66,15 @@ impl Progress {
         if workload.spec.paused || !(is_waiting || self.is_in_our_rollout(pod, workload, is_old)) {
             return None;
         }
-        if is_old && let Some(stall) = left_behind(&pod.metadata.name, workload) {
+        if is_old && workload.leaves_behind(&pod.metadata.name) {
+            let stall =
+                if workload.updates_on_delete() { Stall::OnDelete } else { Stall::Partition(workload.partition()) };
             return is_waiting.then_some(stall);
         }
         if is_old && kind == WorkloadKind::StatefulSet && !pod.is_ready() {
             return alarm.is_due(still_since + STUCK).then_some(Stall::UnreadyPod);
         }
-        let has_stalled = if kind.has_replica_sets() {
-            workload.is_observed() && workload.status.conditions.iter().any(Condition::is_past_the_deadline)
-        } else {
-            alarm.is_due(still_since + self.deadline)
-        };
+        let has_stalled = workload.has_stalled(kind, || alarm.is_due(workload.overdue_at(still_since, self.deadline)));
         has_stalled.then_some(Stall::NoProgress)
     }
 
@@ -121,7 +119,6 @@ fn crashing_from_the_start(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> 
     })
 }
 
-/// A pod with no probe is Ready between its crashes, so it counts as crashing until it has outlived its last run.
 fn is_crashing_after_our_rollout(pod: &Pod, workload: &Workload, assessment: &Assessment, alarm: &mut Alarm) -> bool {
     let Some(rollout) = rollouts::creator(pod).filter(|_| assessment.standing == Standing::Current) else {
         return false;
@@ -129,18 +126,5 @@ fn is_crashing_after_our_rollout(pod: &Pod, workload: &Workload, assessment: &As
     // A later change of the template, such as a new image, carries the rollout's annotations along.
     let is_someone_elses = rollout.base.is_some_and(|base| base.template != workload.spec.template.unstamped);
     !is_someone_elses
-        && crashing_from_the_start(pod).any(|status| status.recovery().is_none_or(|time| !alarm.is_due(time)))
-}
-
-/// Set if the update strategy never replaces this pod by itself.
-pub fn left_behind(pod: &str, workload: &Workload) -> Option<Stall> {
-    let strategy = &workload.spec.strategy;
-    if strategy.kind == "OnDelete" {
-        return Some(Stall::OnDelete);
-    }
-    let partition = strategy.rolling_update.as_ref()?.partition;
-    let ordinal: u32 = pod.rsplit('-').next()?.parse().ok()?;
-    // The partition counts pods from the first ordinal, which need not be 0.
-    let index = ordinal.checked_sub(workload.spec.ordinals.start)?;
-    (index < partition).then_some(Stall::Partition(partition))
+        && crashing_from_the_start(pod).any(|status| status.is_crashing(|recovery| alarm.is_due(recovery)))
 }

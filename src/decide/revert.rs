@@ -28,6 +28,10 @@ pub fn note_what_outdates_the_pod(known: Known<'_>, assessment: &Assessment, mem
     } else if assessment.standing == Standing::Current {
         memory.outdated_by = None;
     }
+    // If the edit was reverted while nobody looked, no step has seen the pod go from stale to up to date.
+    if memory.outdated_by.is_some() && assessment.work.is_empty() {
+        memory.baseline.caught_up.get_or_insert(known.now);
+    }
 }
 
 /// Set if this pod is old only because of an edit that no longer stands.

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     dependency::Awaited,
     pending::Pending,
@@ -78,7 +80,8 @@ pub struct Held {
 }
 
 /// Why a change waits. docs/rule.md says what ends each hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Hold {
     Debounce,
     MinInterval,

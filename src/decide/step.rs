@@ -15,7 +15,6 @@ pub struct Step {
     /// `None` until the pod, its settings and all its sources have been read.
     pub assessment: Option<Assessment>,
     pub stale_since: Option<Time>,
-    pub last_reload: Option<Time>,
     pub orders: Vec<Order>,
     pub eviction: Option<EvictionPermit>,
     /// All that holds now. The same notice comes again at each step for as long as it does.

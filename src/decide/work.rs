@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::staleness::{Difference, Staleness};
+use super::{
+    staleness::{Difference, Staleness},
+    status::Doubt,
+};
 use crate::{
     model::{key_names::KeyNames, source::Source, writers::Writers},
     policy::{
@@ -95,6 +98,8 @@ pub struct Work {
     pub unconfirmed: BTreeSet<Source>,
     /// The kubelet gave the pod files of this source that were already outdated, and still serves them.
     pub undelivered: Option<Source>,
+    /// Set if nothing shows that the pod has what is live. That is no reason for a restart.
+    pub doubt: Option<Doubt>,
 }
 
 impl Work {
@@ -136,6 +141,9 @@ impl Work {
         self.lagging.extend(lagging.map(|(receiver, _)| receiver));
         if staleness.undelivered {
             self.undelivered = Some(source.clone());
+        }
+        if let Some(edited) = staleness.unserved_edit {
+            self.doubt = Some(Doubt::EditedUnserved { source: source.clone(), edited });
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{clock::Time, digest::Digest, objects::Annotations};
+use crate::model::{clock::Time, digest::Digest, objects::Annotations, source::Source};
 
 /// The annotation on the pod template that holds a [`LastChange`].
 pub const LAST_CHANGE: &str = "reroll/last-change";
@@ -24,6 +24,9 @@ pub struct LastChange {
     /// How the checksums of the rollouts just before it begin, newest first. They show a value that keeps coming back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<String>,
+    /// The changed sources that had been immutable. The kubelet may give a new pod their old content.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cached: Vec<Source>,
     /// `None` if no pod is known to have worked with this template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Base>,

@@ -69,7 +69,8 @@ impl Engine {
                 step.notices.extend(self.faults.iter().cloned());
             }
             told = self.tell(&step.notices, &told, judge.event_target());
-            self.metrics.publish(&step, judge.versions());
+            step.failed_again.iter().for_each(|reason| self.metrics.count(*reason));
+            self.metrics.publish(judge.status(&step));
             let nap = step.wake.map(|wake| wake.since(Time::now()).min(LONGEST_SLEEP));
             // It holds every changed key, and the wait can be long.
             drop(step);

@@ -1,6 +1,9 @@
-//! The sidecar's metrics. No label holds the name of a key.
+//! The sidecar's metrics, and the status that they are a view of. No label holds the name of a key.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -8,7 +11,11 @@ use prometheus_client::{
 };
 
 use crate::{
-    decide::{Step, input::WatchSubject, rule::Hold, turns::view::TurnView},
+    decide::{
+        input::WatchSubject,
+        rule::Hold,
+        status::{ConfigStatus, ObjectStatus},
+    },
     model::{clock::Time, notice::Reason},
 };
 
@@ -28,6 +35,14 @@ pub struct Metrics {
     failures: Family<Label, Counter>,
     contact: Family<Label, Gauge>,
     versions: Family<Label, Gauge>,
+    latest: Arc<Mutex<Latest>>,
+}
+
+#[derive(Default)]
+struct Latest {
+    status: ConfigStatus,
+    /// When each watch last heard from the API server.
+    heard: BTreeMap<String, Option<Time>>,
 }
 
 fn object(subject: &WatchSubject) -> Label {
@@ -73,16 +88,41 @@ impl Metrics {
         Arc::new(registry)
     }
 
+    fn latest(&self) -> MutexGuard<'_, Latest> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn status(&self) -> ConfigStatus {
+        let Latest { status, heard } = &*self.latest();
+        let with_its_contact = |(object, heard): (&String, &Option<Time>)| {
+            (object.clone(), ObjectStatus { heard: *heard, ..status.objects.get(object).cloned().unwrap_or_default() })
+        };
+        let (version, objects) = (env!("CARGO_PKG_VERSION").to_owned(), heard.iter().map(with_its_contact).collect());
+        ConfigStatus { version, objects, ..status.clone() }
+    }
+
+    /// A Lease that cannot be read hides no change, so the status leaves it out.
+    fn hear(&self, subject: &WatchSubject, time: Option<Time>) {
+        if !matches!(subject, WatchSubject::Lease(_)) {
+            let mut latest = self.latest();
+            let heard = latest.heard.entry(subject.to_string()).or_default();
+            *heard = time.or(*heard);
+        }
+    }
+
     pub fn note_contact(&self, subject: &WatchSubject, time: Time) {
+        self.hear(subject, Some(time));
         self.contact.get_or_create(&object(subject)).set(time.unix_seconds());
     }
 
     /// Lists a watch before its first contact, so that one which never gets through shows as silent.
     pub fn expect_contact(&self, subject: &WatchSubject) {
+        self.hear(subject, None);
         self.contact.get_or_create(&object(subject)).inc_by(0);
     }
 
     pub fn forget(&self, subject: &WatchSubject) {
+        self.latest().heard.remove(&subject.to_string());
         self.contact.remove(&object(subject));
         self.versions.remove(&object(subject));
     }
@@ -96,40 +136,27 @@ impl Metrics {
         };
     }
 
-    pub fn count_failures(&self, reason: Reason, times: u64) {
-        self.failures.get_or_create(&[("reason", reason.name())]).inc_by(times);
-    }
-
-    pub fn publish(&self, step: &Step, versions: Vec<(WatchSubject, &str)>) {
-        for reason in &step.failed_again {
-            self.count(*reason);
-        }
-        self.stale.set(step.stale_since.is_some().into());
-        self.stale_since.set(step.stale_since.map_or(0, Time::unix_seconds));
+    pub fn publish(&self, status: ConfigStatus) {
+        self.stale.set(status.stale_since.is_some().into());
+        self.stale_since.set(status.stale_since.map_or(0, Time::unix_seconds));
         for (hold, name) in Hold::NAMED {
-            self.held.get_or_create(&[("reason", name.to_owned())]).set((step.hold() == Some(hold)).into());
+            self.held.get_or_create(&[("reason", name.to_owned())]).set((status.hold == Some(hold)).into());
         }
-        if let Some(time) = step.last_reload {
+        if let Some(time) = status.last_reload {
             self.last_reload.get_or_create(&[]).set(time.unix_seconds());
         }
-        self.rollout_failed.set(step.rollout_has_failed().into());
-        if let Some(assessment) = &step.assessment {
-            self.publish_turns("reloads", assessment.reload_turns.as_ref());
-            self.publish_turns("group", assessment.group_turns.as_ref());
-        }
-        for (subject, version) in versions.into_iter().filter(|_| step.is_settled()) {
-            if let Ok(version) = version.parse() {
-                self.versions.get_or_create(&object(&subject)).set(version);
+        self.rollout_failed.set(status.rollout_failed.into());
+        for (lease, is_halted) in [("reloads", status.reloads_halted), ("group", status.group_halted)] {
+            let label = [("lease", lease.to_owned())];
+            match is_halted {
+                Some(is_halted) => drop(self.turn_failed.get_or_create(&label).set(is_halted.into())),
+                None if status.is_judged => drop(self.turn_failed.remove(&label)),
+                None => {}
             }
         }
-    }
-
-    fn publish_turns(&self, lease: &str, view: Option<&TurnView>) {
-        let label = [("lease", lease.to_owned())];
-        if let Some(view) = view {
-            self.turn_failed.get_or_create(&label).set(view.failed.is_some().into());
-        } else {
-            self.turn_failed.remove(&label);
+        for (object, version) in status.objects.iter().filter_map(|(object, it)| Some((object, it.version?))) {
+            self.versions.get_or_create(&[("object", object.clone())]).set(version);
         }
+        self.latest().status = status;
     }
 }

@@ -25,7 +25,12 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use self::{engine::Engine, metrics::Metrics, supervisor::supervise};
+use self::{
+    engine::Engine,
+    metrics::Metrics,
+    server::{Page, Site},
+    supervisor::supervise,
+};
 pub use self::{options::SidecarOptions, store::new_salt};
 use crate::{
     k8s::{client::Api, events},
@@ -41,6 +46,7 @@ pub const STATE_DIR: &str = "/var/run/reroll";
 
 /// A rollout can end the very pod that started it. This lets the Event get out, and takes no time if none is waiting.
 const LAST_EVENTS: Duration = Duration::from_millis(500);
+const MAX_CONNECTIONS: usize = 16;
 const EVENT_QUEUE: usize = 256;
 /// Enough for the most sources that a pod may have, and all else that is watched.
 const MOST_WATCHES: usize = MAX_SOURCES + 16;
@@ -51,7 +57,7 @@ pub async fn run(options: SidecarOptions) -> io::Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     let metrics = Metrics::default();
     if options.metrics_port != 0 {
-        tokio::spawn(server::serve_metrics(options.metrics_port, metrics.registry()));
+        tokio::spawn(server::serve(options.metrics_port, MAX_CONNECTIONS, site(metrics.clone())));
     }
     let mut poster = JoinSet::new();
     let working = async {
@@ -69,6 +75,14 @@ pub async fn run(options: SidecarOptions) -> io::Result<()> {
     }
     let _ = timeout(LAST_EVENTS, poster.join_next()).await;
     Ok(())
+}
+
+fn site(metrics: Metrics) -> Site {
+    let registry = metrics.registry();
+    Arc::new(move |path| {
+        let page = if path == "/status" { Page::json(&metrics.status()) } else { Page::usual(path, &registry) };
+        Box::pin(std::future::ready(page))
+    })
 }
 
 /// Never returns. The task that posts Events goes in `poster`, so that it can finish after this is dropped.

@@ -1,4 +1,4 @@
-//! Serves `/metrics` and `/healthz`, within limits that keep any client from using up the sidecar's memory.
+//! Serves `/metrics` and the other pages, within limits that keep any client from using up the memory.
 
 use std::{
     collections::VecDeque,
@@ -21,7 +21,6 @@ use tokio::{
 
 use crate::model::backoff::Backoff;
 
-const MAX_CONNECTIONS: usize = 16;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -34,6 +33,10 @@ pub struct Page {
 impl Page {
     pub fn plain(status: StatusCode, text: &str) -> Self {
         Self { status, content_type: "text/plain", text: text.to_owned() }
+    }
+
+    pub fn json(value: &impl serde::Serialize) -> Self {
+        Self { status: StatusCode::OK, content_type: "application/json", text: serde_json::json!(value).to_string() }
     }
 
     /// `/metrics`, `/healthz`, or no page.
@@ -53,11 +56,6 @@ impl Page {
 
 /// Gives the page at a path.
 pub type Site = Arc<dyn Fn(&str) -> Pin<Box<dyn Future<Output = Page> + Send>> + Send + Sync>;
-
-pub async fn serve_metrics(port: u16, registry: Arc<Registry>) {
-    serve(port, MAX_CONNECTIONS, Arc::new(move |path| Box::pin(std::future::ready(Page::usual(path, &registry)))))
-        .await;
-}
 
 pub async fn serve(port: u16, max_connections: usize, site: Site) {
     let listener = bind(port).await;

@@ -184,7 +184,11 @@ fn a_real_sidecar_syncs_fast_under_the_policy() {
     let app = spec.inject_flag("--admission-policy").deploy();
     let path = app.path(&format!("pod/{}", app.pod().name()));
     Holder::with_token(&app.token()).expect_refused(&path, &json!({"metadata": {"labels": {"more": "1"}}}));
-    app.set("a", "2");
-    app.expect_running("2");
-    assert!(api::get(&path)["metadata"]["annotations"]["reroll/sync"].is_string());
+    // The kubelet's own sync can bring an edit before the sidecar asks for one.
+    let is_synced_on_request = |value: &str| {
+        app.set("a", value);
+        app.expect_running(value);
+        api::get(&path)["metadata"]["annotations"]["reroll/sync"].is_string()
+    };
+    assert!(["2", "3", "4"].into_iter().any(is_synced_on_request));
 }

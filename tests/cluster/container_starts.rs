@@ -89,8 +89,8 @@ fn an_edit_while_the_container_waits_in_its_back_off_rolls_nothing() {
 
 /// Whether the pod's sidecar has judged this very version of the pod, or a later one.
 fn sidecar_has_seen(pod: &Pod) -> bool {
-    let version: f64 = text(&pod.0["metadata"]["resourceVersion"]).parse().unwrap();
-    pod.metrics().is_ok_and(|metrics| metrics.judged().any(|(object, judged)| object == "pod" && judged >= version))
+    let version: u64 = text(&pod.0["metadata"]["resourceVersion"]).parse().unwrap();
+    pod.judged().is_ok_and(|judged| judged.get("pod") >= Some(&version))
 }
 
 #[test]

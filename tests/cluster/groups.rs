@@ -34,7 +34,7 @@ fn expect_running(app: &App, count: usize, value: &str) -> Vec<Pod> {
         let pods = app.pods();
         ensure(pods.len() == count, format!("there are {}", pods.len()))?;
         for pod in &pods {
-            let is_up = pod.is_ready() && pod.start_is_past() && pod.metrics()?.judged().count() > 2;
+            let is_up = pod.is_ready() && pod.start_is_past() && pod.judged()?.len() > 2;
             ensure(is_up && pod.readings()? == [value], format!("{} does not", pod.name()))?;
         }
         Ok(pods)

@@ -32,8 +32,8 @@ fn ten_thousand_keys() -> Value {
 
 /// Those of `names` that the sidecar has digests of.
 fn followed(app: &App, names: &[String]) -> Result<Vec<String>, String> {
-    let metrics = app.pod().metrics()?;
-    let is_judged = |name: &&String| metrics.judged().any(|(object, _)| object == format!("configmap/{name}"));
+    let judged = app.pod().judged()?;
+    let is_judged = |name: &&String| judged.contains_key(&format!("configmap/{name}"));
     Ok(names.iter().filter(is_judged).cloned().collect())
 }
 

@@ -89,6 +89,11 @@ fn a_recreated_immutable_source_is_explained_and_does_not_loop() {
     app.delete("configmap/config");
     app.apply(&immutable("2"));
     app.expect_event("RolloutBlocked", &["immutable", "kubelet"]);
+    app.wait_for_rollouts(1);
     app.ready();
     app.expect_no_rollout_beyond(1);
+    // The sidecar sees the files. The controller cannot tell what the new pod got.
+    let (pod, status) = (app.pod(), app.pod().config_status().unwrap());
+    let counts_as_current = status["staleSince"].is_null() && status["doubt"].is_null();
+    assert!(!counts_as_current || (!app.rbac.is_empty() && pod.readings().unwrap() == ["2"]), "{status}");
 }

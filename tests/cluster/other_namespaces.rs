@@ -58,7 +58,7 @@ fn an_annotation_learns_nothing_of_a_secret_that_does_not_allow_it(spec: Spec) {
     app.expect_rollouts(1);
     assert_eq!(app.last_change()["keys"], json!(["configmap/config:a"]));
     assert!(!app.get("event").to_string().contains("telltale"));
-    assert!(app.pod().metrics().unwrap().judged().all(|(object, _)| !object.contains("guarded")));
+    assert!(app.pod().judged().unwrap().keys().all(|object| !object.contains("guarded")));
 
     there.kubectl(&["annotate", "--overwrite", "secret/guarded", &format!("{ALLOW}={}", app.name)], &[]);
     app.annotate("reroll/watch", names[0].as_str());

@@ -52,7 +52,7 @@ fn is_held_by_a_suspension_during(outage: Outage, spec: Spec) {
     if reloads {
         pod.refresh_volumes_until("app", "2");
     }
-    app.expect_no_rollout_beyond(0);
+    app.expect_no_rollout_for_a_while(0);
     assert_eq!(pod.readings().unwrap(), ["1"]);
     pod.expect_metric("reroll_stale", |stale| stale > 0.0);
 
@@ -88,7 +88,7 @@ fn a_held_change_stays_stale_while_its_source_is_denied() {
     let pod = app.pod();
     let assert_stale_once_denied = || {
         pod.expect_metric("reroll_failures_total", |failures| failures > 0.0);
-        app.expect_no_rollout_beyond(0);
+        app.expect_no_rollout_for_a_while(0);
         assert_eq!(pod.metrics().unwrap().sum("reroll_stale"), Some(1.0));
     };
     app.set("a", "2");

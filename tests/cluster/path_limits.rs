@@ -66,7 +66,7 @@ fn ignoring_a_folder_later_is_no_change() {
     app.annotate("reroll/ignore", "/data: cache");
     app.expect_event("Watching", &["except cache"]);
     folder.write("cache/part", "2");
-    app.expect_no_rollout_beyond(0);
+    app.expect_no_rollout_for_a_while(0);
 }
 
 /// Hard links, since they are several times quicker to make and remove than files.

@@ -93,7 +93,7 @@ fn wider_globs_on_a_path_roll_only_once_a_new_file_changes() {
     let app = Spec::new().folder(&folder).annotate("reroll/watch", "config; /data: cert").deploy();
     app.annotate("reroll/watch", "config; /data: cert, key");
     app.expect_event("Watching", &["cert, key"]);
-    app.expect_no_rollout_beyond(0);
+    app.expect_no_rollout_for_a_while(0);
     folder.replace("key", "2");
     app.expect_rollouts(1);
 }
@@ -116,7 +116,9 @@ fn flags_alone_reload_a_program_outside_kubernetes() {
     let name = format!("app-{:08x}", fastrand::u32(..));
     os::unix::fs::symlink("/bin/bash", work.path().join(&name)).unwrap();
     let script = "trap 'cp \"$0\" reloaded' HUP; : >started; while :; do read -rt 0.1; done";
-    let mut program = Command::new(work.path().join(&name));
+    // Under `nohup` it would inherit an ignored SIGHUP, which a shell cannot trap.
+    let mut program = Command::new("env");
+    program.arg("--default-signal=HUP").arg(work.path().join(&name));
     program.args(["-c", script]).arg(watched.path().join("cert")).current_dir(work.path());
     let _program = Running(program.stdin(std::process::Stdio::piped()).spawn().unwrap());
     until("the program has started", || ensure(work.path().join("started").exists(), "it has not"));

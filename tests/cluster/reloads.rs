@@ -26,7 +26,7 @@ in_shapes!(every_replica_is_signalled_once_and_only_onto_new_files: deployment_v
 fn every_replica_is_signalled_once_and_only_onto_new_files(spec: Spec) {
     let app = spec.signalled().replicas(2).deploy();
     app.set("a", "2");
-    // Give a hasty sidecar the time to signal while the files are still old.
+    // A hasty sidecar would signal while the files are still old.
     app.expect_no_rollout_beyond(0);
     app.pods().iter().for_each(Pod::refresh_volumes);
     app.expect_running("2");
@@ -164,8 +164,11 @@ fn a_reload_waits_until_the_program_is_listening() {
     let app = posting_to(spec, "http://localhost:8080/reload").deploy();
     let pod = app.pod();
     app.set("a", "2");
-    app.expect_no_rollout_beyond(0);
-    app.expect_stale();
+    pod.refresh_volumes_until("app", "2");
+    until("the reload is due", || {
+        let status = pod.config_status()?;
+        ensure(status["staleSince"].is_string() && status["hold"].is_null(), status.to_string())
+    });
     app.kubectl(&["exec", pod.name(), "-c", "app", "--", "touch", "/tmp/go"], &[]);
     app.expect_event("Reloaded", &[]);
     expect_no_restart(&app, &pod);

@@ -7,6 +7,8 @@ use crate::model::objects::workload::WorkloadKind;
 pub struct Recovery<'a> {
     pub workload: &'a LiveWorkload,
     pub template: TemplateChange,
+    /// The keys of the rollouts that were undone.
+    pub undone_keys: Vec<String>,
     /// Some pods of an earlier template are still Ready.
     pub has_old_pods: bool,
     /// A failing pod that Kubernetes will not replace, even once the cause is fixed.
@@ -50,6 +52,10 @@ impl Recovery<'_> {
 
     fn fix_the_config(&self) -> String {
         match self.workload.last_change() {
+            _ if !self.undone_keys.is_empty() => format!(
+                "The undo left the change to {} in place. If that caused this, fix or revert that config",
+                self.undone_keys.join(", ")
+            ),
             Some(change) => {
                 format!("If the change to {} caused this, fix or revert that config", change.keys.join(", "))
             }

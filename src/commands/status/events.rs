@@ -43,7 +43,7 @@ impl Event {
         self.reason == reason.name()
     }
 
-    /// The name of the hold that the Event is about, as in the metric `reroll_held`. Older sidecars do not set it.
+    /// The name of the hold that the Event is about, as in the metric `reroll_held`.
     pub fn hold(&self) -> Option<&str> {
         self.metadata.annotations.get(HOLD_ANNOTATION).map(String::as_str)
     }

@@ -1,17 +1,20 @@
 //! What the cluster said about one workload.
 
 use super::{
-    events::Event, gap::Reading, metrics::SidecarMetrics, permissions::Permission, pods::LivePod,
-    revisions::PastTemplate, rollout::Rollout, workload::LiveWorkload,
+    events::Event, gap::Reading, permissions::Permission, pods::LivePod, revisions::PastTemplate, rollout::Rollout,
+    workload::LiveWorkload,
 };
-use crate::model::clock::Time;
+use crate::{
+    decide::{assessment::Stall, status::ConfigStatus},
+    model::clock::Time,
+};
 
 pub struct WorkloadFacts {
     pub workload: LiveWorkload,
     /// All of the workload's pods, also those that are terminating or have ended.
     pub pods: Reading<Vec<LivePod>>,
-    /// For each active pod, its name and what its sidecar reports.
-    pub sidecars: Vec<(String, Reading<SidecarMetrics>)>,
+    /// For each active pod, its name and what its sidecar or the controller reports.
+    pub sidecars: Vec<(String, Reading<ConfigStatus>)>,
     /// The Events about the workload, from reroll and from Kubernetes. The newest comes first.
     pub events: Reading<Vec<Event>>,
     pub missing_permissions: Reading<Vec<Permission>>,
@@ -26,6 +29,7 @@ impl WorkloadFacts {
             pods: self.pods.as_deref().unwrap_or_default(),
             events: self.events.as_deref().unwrap_or_default(),
             templates: &self.templates,
+            is_reported_stalled: self.answers().any(|(_, status)| status.stall == Some(Stall::NoProgress)),
             now,
         }
     }
@@ -35,7 +39,7 @@ impl WorkloadFacts {
     }
 
     /// The sidecars that answered, each with the name of its pod.
-    pub fn answers(&self) -> impl Iterator<Item = (&str, &SidecarMetrics)> {
-        self.sidecars.iter().filter_map(|(name, metrics)| Some((name.as_str(), metrics.as_ref().ok()?)))
+    pub fn answers(&self) -> impl Iterator<Item = (&str, &ConfigStatus)> {
+        self.sidecars.iter().filter_map(|(name, status)| Some((name.as_str(), status.as_ref().ok()?)))
     }
 }

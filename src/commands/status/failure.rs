@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::pods::{ContainerHealth, LivePod, StateDetails};
+use super::pods::LivePod;
 use crate::model::{
     clock::Time,
-    objects::pod::{RECOVERY_MARGIN, STABLE_RUN},
+    objects::pod::{ContainerStatus, Run},
     wording::shortened,
 };
 
@@ -76,11 +76,9 @@ pub fn problem_of(pod: &LivePod, deadline: Duration, now: Time) -> Option<PodPro
                 tried: created,
             });
         }
-        if is_crashing(container, now) {
+        if container.is_crashing(|recovery| now > recovery) {
             let (detail, crashed_container) = (describe_crash(container), Some(container.name.as_str()));
-            // A container that could not be started has the epoch as its start.
-            let started = last_exit(container)
-                .and_then(|exit| exit.started_at.filter(|time| *time > Time::EPOCH).or(exit.finished_at));
+            let started = container.last_exit().and_then(Run::start);
             return Some(PodProblem {
                 reason: FailureReason::Crashing,
                 detail,
@@ -93,47 +91,18 @@ pub fn problem_of(pod: &LivePod, deadline: Duration, now: Time) -> Option<PodPro
     Some(PodProblem { reason: FailureReason::NeverReady, detail, crashed_container: None, tried: created })
 }
 
-fn has_completed(init_container: &ContainerHealth) -> bool {
+fn has_completed(init_container: &ContainerStatus) -> bool {
     init_container.state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0)
 }
 
-fn start_error(container: &ContainerHealth) -> Option<String> {
+fn start_error(container: &ContainerStatus) -> Option<String> {
     let waiting = container.state.waiting.as_ref().filter(|waiting| START_ERRORS.contains(&waiting.reason.as_str()))?;
     Some(format!("container {} cannot start: {}: {}", container.name, waiting.reason, shortened(&waiting.message, 300)))
 }
 
-/// A container in a crash loop goes round three states, and must count as crashing in each of them.
-/// A single exit does not count, because many programs succeed on their second try.
-fn is_crashing(container: &ContainerHealth, now: Time) -> bool {
-    if let Some(waiting) = &container.state.waiting {
-        return waiting.reason == "CrashLoopBackOff";
-    }
-    if let Some(exit) = &container.state.terminated {
-        return container.restart_count >= 1 && run_length(exit) < STABLE_RUN;
-    }
-    let (Some(running), Some(last_exit)) = (&container.state.running, &container.last_state.terminated) else {
-        return false;
-    };
-    let last_run = run_length(last_exit);
-    let has_recovered = running.started_at.is_none_or(|started| now.since(started) > last_run + RECOVERY_MARGIN);
-    container.restart_count >= 2 && last_run < STABLE_RUN && !has_recovered
-}
-
-fn run_length(exit: &StateDetails) -> Duration {
-    match (exit.started_at, exit.finished_at) {
-        // A container that could not be started has the epoch as its start.
-        (Some(started), Some(finished)) if started > Time::EPOCH => finished.since(started),
-        _ => Duration::ZERO,
-    }
-}
-
-fn last_exit(container: &ContainerHealth) -> Option<&StateDetails> {
-    container.state.terminated.as_ref().or(container.last_state.terminated.as_ref())
-}
-
-fn describe_crash(container: &ContainerHealth) -> String {
+fn describe_crash(container: &ContainerStatus) -> String {
     let name = &container.name;
-    match last_exit(container) {
+    match container.last_exit() {
         Some(exit) => format!("container {name} keeps exiting, last with code {} ({})", exit.exit_code, exit.reason),
         None => format!("container {name} keeps exiting"),
     }

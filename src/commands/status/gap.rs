@@ -34,8 +34,14 @@ impl Gap {
         Self { cause: explain(error, attempt), is_lasting: lasting.into_iter().any(|code| error.is(code)) }
     }
 
-    /// For a request for a sidecar's metrics. The API server passes it on, and answers 503 if it cannot.
+    /// For a request for a sidecar's status. The API server passes it on, and answers 503 if it cannot.
     pub fn of_a_sidecar(error: &api::Error) -> Self {
+        // The API server's own refusals have a message.
+        if matches!(error, api::Error::Status(status) if status.code == 404 && status.message.is_empty()) {
+            return Self::lasting(
+                "the sidecar is older than 0.3.0, and has no status. To upgrade it, run reroll inject",
+            );
+        }
         if !matches!(error, api::Error::Deadline) && !error.is(StatusCode::SERVICE_UNAVAILABLE) {
             return Self::of(error, "get pods/proxy");
         }

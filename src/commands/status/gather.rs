@@ -11,7 +11,6 @@ use super::{
     facts::WorkloadFacts,
     find::FoundWorkload,
     gap::{Gap, Reading},
-    metrics::SidecarMetrics,
     permissions::{self, Permission},
     pods::LivePod,
     revisions::PastTemplate,
@@ -19,6 +18,7 @@ use super::{
 };
 use crate::{
     commands::cluster::{Name, collection, list},
+    decide::status::ConfigStatus,
     k8s::{
         client::{self as api, Api},
         events::COMPONENT,
@@ -112,29 +112,31 @@ async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Read
     listed.map_err(|error| Gap::of(&error, "list pods"))
 }
 
-/// Reads each active pod's metrics, from its sidecar or from the controller, through the API server's proxy.
+/// Reads each active pod's status, from its sidecar or from the controller, through the API server's proxy.
 async fn ask_sidecars(
     api: &Api,
     namespace: &Name,
     workload: &LiveWorkload,
     pods: &[LivePod],
-) -> Vec<(String, Reading<SidecarMetrics>)> {
+) -> Vec<(String, Reading<ConfigStatus>)> {
     let active: Vec<&LivePod> = pods.iter().filter(|pod| pod.is_active()).collect();
-    let requests = active.iter().map(|pod| metrics_request(namespace, workload, pod)).collect();
+    let requests = active.iter().map(|pod| status_request(namespace, workload, pod)).collect();
     let mut answers = Vec::new();
     let explain = if workload.controller.is_some() { Gap::of_a_controller } else { Gap::of_a_sidecar };
     for (pod, page) in active.into_iter().zip(send_all(api, requests, explain).await) {
-        let metrics = page.and_then(|page| SidecarMetrics::parse(&String::from_utf8_lossy(&page)));
-        answers.push((pod.metadata.name.clone(), metrics));
+        let status = page.and_then(|page| {
+            api::decode(&page).map_err(|_| Gap::lasting("its status cannot be read. Use a reroll of the same version"))
+        });
+        answers.push((pod.metadata.name.clone(), status));
     }
     answers
 }
 
-fn metrics_request(namespace: &Name, workload: &LiveWorkload, pod: &LivePod) -> Reading<http::Request<Vec<u8>>> {
+fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &LivePod) -> Reading<http::Request<Vec<u8>>> {
     let name = pod.metadata.name.parse::<Name>().map_err(|error| Gap::lasting(error.to_string()))?;
     let path = match workload.controller.clone().filter(|_| !pod.has_sidecar()) {
         Some(controller) => format!("{}/pods/{namespace}/{name}", controller?.pages),
-        None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/metrics", pod.metrics_port()?),
+        None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status", pod.metrics_port()?),
     };
     http::Request::get(path).body(Vec::new()).map_err(|error| Gap::lasting(error.to_string()))
 }

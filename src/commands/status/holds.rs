@@ -13,38 +13,28 @@ const EVENT_LEAD: Duration = Duration::from_secs(5);
 
 /// The message of the newest Event about this hold, or else what the hold means in general.
 ///
-/// `name` is as in the metric `reroll_held`. `events` are reroll's, newest first.
-pub fn explain(name: &str, stale_since: Option<Time>, events: &[Event]) -> Option<String> {
-    match event_about(name, stale_since, events) {
-        Some(event) => Some(event.message.clone()),
-        None => hold_named(name).map(|hold| meaning(hold).to_owned()),
-    }
+/// `events` are reroll's, newest first.
+pub fn explain(hold: Hold, stale_since: Option<Time>, events: &[Event]) -> String {
+    event_about(hold, stale_since, events).map_or_else(|| meaning(hold).to_owned(), |event| event.message.clone())
 }
 
 /// The newest Event about this hold that is not older than the change.
-pub fn event_about<'a>(name: &str, stale_since: Option<Time>, events: &'a [Event]) -> Option<&'a Event> {
+pub fn event_about(hold: Hold, stale_since: Option<Time>, events: &[Event]) -> Option<&Event> {
     let is_about_this_hold = |event: &&Event| match event.hold() {
-        Some(named) => named == name,
-        None => hold_named(name).and_then(exclusive_reason).is_some_and(|reason| event.has_reason(reason)),
+        Some(named) => named == hold.name(),
+        None => cause_of(hold).is_some_and(|reason| event.has_reason(reason)),
     };
     let is_about_this_change = |event: &&Event| event.last_timestamp >= stale_since.map(|since| since - EVENT_LEAD);
     events.iter().filter(is_about_this_change).find(is_about_this_hold)
 }
 
-/// A newer sidecar may have holds that this program does not know.
-fn hold_named(name: &str) -> Option<Hold> {
-    Hold::NAMED.iter().find(|(_, known)| *known == name).map(|(hold, _)| *hold)
-}
-
-/// The Event reason that only this hold has. It identifies the hold in Events that do not name it.
-fn exclusive_reason(hold: Hold) -> Option<Reason> {
+/// These holds have no Event of their own, since the one about their cause says it all.
+fn cause_of(hold: Hold) -> Option<Reason> {
     match hold {
-        Hold::RestartLoop => Some(Reason::RestartLoop),
         Hold::SourceMissing => Some(Reason::SourceMissing),
         Hold::Unreachable => Some(Reason::AccessDenied),
         Hold::ConfigInvalid => Some(Reason::ConfigInvalid),
         Hold::AnnotationInvalid => Some(Reason::AnnotationInvalid),
-        Hold::Report => Some(Reason::ChangeDetected),
         _ => None,
     }
 }

@@ -15,7 +15,6 @@ mod gather;
 mod halt;
 mod holds;
 mod leader;
-mod metrics;
 mod owners;
 mod permissions;
 mod pod_groups;

@@ -1,14 +1,17 @@
 //! The state of each pod, with the pods that are alike taken together. No I/O.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, time::Duration};
 
 use serde::Serialize;
 
-use super::{
-    events::Event, facts::WorkloadFacts, failure::RolloutFailure, gap::Reading, holds, metrics::SidecarMetrics,
-    pods::LivePod,
+use super::{events::Event, facts::WorkloadFacts, failure::RolloutFailure, gap::Reading, holds, pods::LivePod};
+use crate::{
+    decide::{rule::Hold, status::ConfigStatus},
+    model::clock::Time,
 };
-use crate::{decide::rule::Hold, model::clock::Time};
+
+/// A healthy watch hears from the API server at least every 80 s. The rest allows for clocks that differ.
+const LONGEST_SILENCE: Duration = Duration::from_mins(5);
 
 /// From best to worst. A workload has the worst of its own state and its pods' states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -35,19 +38,19 @@ pub struct PodGroup {
     pub state: State,
     pub since: Option<Time>,
     /// As in the metric `reroll_held`.
-    pub hold: Option<String>,
+    pub hold: Option<Hold>,
     pub detail: Option<String>,
 }
 
 /// `events` are reroll's, newest first.
 pub fn group_pods(facts: &WorkloadFacts, events: &[Event], failures: &[RolloutFailure], now: Time) -> Vec<PodGroup> {
-    merge(facts.sidecars.iter().map(|(name, metrics)| judge(name, metrics, facts, events, failures, now)))
+    merge(facts.sidecars.iter().map(|(name, status)| judge(name, status, facts, events, failures, now)))
 }
 
 /// The state of one pod, as a group of one.
 fn judge(
     name: &String,
-    metrics: &Reading<SidecarMetrics>,
+    status: &Reading<ConfigStatus>,
     facts: &WorkloadFacts,
     events: &[Event],
     failures: &[RolloutFailure],
@@ -56,27 +59,56 @@ fn judge(
     let is_failing = failures.iter().any(|failure| failure.pods.contains(name));
     let is_starting = !is_failing && facts.pod(name).is_some_and(LivePod::is_starting);
     let pod = |state, detail| PodGroup { names: vec![name.clone()], state, since: None, hold: None, detail };
-    match metrics {
-        Ok(SidecarMetrics { stale: true, stale_since, hold, .. }) => {
-            let is_old = hold.as_deref() == Some(Hold::OldTemplate.name());
-            let (state, detail) = match hold {
-                Some(_) if is_old && failures.is_empty() && facts.workload.replaces(name) => {
+    match status {
+        Ok(ConfigStatus { stale_since: since @ Some(_), hold, .. }) => {
+            let (state, detail) = match *hold {
+                Some(Hold::OldTemplate) if failures.is_empty() && facts.workload.replaces(name) => {
                     (State::Rolling, Some(describe_replacement(name, facts)))
                 }
-                Some(hold) if hold == Hold::Turn.name() => (State::Rolling, holds::explain(hold, None, &[])),
+                Some(Hold::Turn) => (State::Rolling, Some(holds::explain(Hold::Turn, None, &[]))),
                 // The workload's failure has the whole story.
-                Some(hold) if hold == Hold::Halted.name() => (State::Held, holds::explain(hold, None, &[])),
-                Some(hold) => (State::Held, holds::explain(hold, *stale_since, events)),
+                Some(Hold::Halted) => (State::Held, Some(holds::explain(Hold::Halted, None, &[]))),
+                Some(hold) => (State::Held, Some(holds::explain(hold, *since, events))),
                 None => (State::Stale, None),
             };
-            PodGroup { since: *stale_since, hold: hold.clone(), ..pod(state, detail) }
+            PodGroup { since: *since, hold: *hold, ..pod(state, detail) }
         }
         _ if is_starting => pod(State::Rolling, Some("the pod is starting".to_owned())),
         Err(gap) => pod(State::Unknown, Some(gap.cause.clone())),
         // A sidecar that cannot read a source never sees it change, so "not stale" proves nothing.
-        Ok(metrics) if let Some(blindness) = metrics.blindness(now) => pod(State::Unknown, Some(blindness)),
+        Ok(status) if let Some(blindness) = blindness(status, now) => pod(State::Unknown, Some(blindness)),
         Ok(_) if is_failing => pod(State::Failing, None),
+        // Its failure is not the workload's, since a rollout is replacing it.
+        Ok(_) if facts.pod(name).is_some_and(|pod| facts.rollout(now).has_a_problem(pod)) => {
+            pod(State::Rolling, Some(describe_replacement(name, facts)))
+        }
+        Ok(ConfigStatus { doubt: Some(doubt), .. }) => pod(State::Unknown, Some(doubt.to_string())),
         Ok(_) => pod(State::Current, None),
+    }
+}
+
+/// Set if reroll cannot see some changes. It says which, and the likely cause.
+fn blindness(status: &ConfigStatus, now: Time) -> Option<String> {
+    const CAUSES: &str = "A NetworkPolicy or a service mesh probably blocks its way to the API server, or its Role \
+        is missing; see its log";
+    let (mut unread, mut silent) = (Vec::new(), Vec::new());
+    for (name, object) in &status.objects {
+        match object.heard.filter(|_| !object.is_refused) {
+            None => unread.push(name.as_str()),
+            Some(heard) if heard + LONGEST_SILENCE < now => silent.push(name.as_str()),
+            Some(_) => {}
+        }
+    }
+    if unread.contains(&"pod") {
+        Some(format!("the sidecar has not been able to read its pod. {CAUSES}"))
+    } else if !unread.is_empty() {
+        Some(format!("reroll has not been able to read {}", unread.join(", ")))
+    } else if silent.contains(&"pod") {
+        Some(format!("the sidecar has lost touch with the cluster. {CAUSES}"))
+    } else if let Some(object) = silent.first() {
+        Some(format!("the sidecar can no longer read {object}; see its log"))
+    } else {
+        (!status.is_judged).then(|| "reroll has yet to read all that the pod uses".to_owned())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
         clock::Time,
         objects::{
             Meta, or_default,
-            pod::{REVISION_LABELS, ROLLOUT_LABEL, SIDECAR, TEMPLATE_LABEL},
+            pod::{Condition, ContainerStatus, REVISION_LABELS, ROLLOUT_LABEL, SIDECAR, TEMPLATE_LABEL},
             workload::WorkloadKind,
         },
     },
@@ -59,49 +59,9 @@ pub struct LivePodStatus {
     phase: String,
     #[serde(rename = "podIP")]
     address: String,
-    conditions: Vec<TimedCondition>,
-    pub init_container_statuses: Vec<ContainerHealth>,
-    pub container_statuses: Vec<ContainerHealth>,
-}
-
-/// A condition of a pod or a workload.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct TimedCondition {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub status: String,
-    pub message: String,
-    pub last_transition_time: Option<Time>,
-}
-
-/// An entry of `containerStatuses`.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ContainerHealth {
-    pub name: String,
-    pub restart_count: u32,
-    pub state: States,
-    pub last_state: States,
-}
-
-/// At most one of these is set.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct States {
-    pub waiting: Option<StateDetails>,
-    pub running: Option<StateDetails>,
-    pub terminated: Option<StateDetails>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct StateDetails {
-    pub reason: String,
-    pub message: String,
-    pub exit_code: i32,
-    pub started_at: Option<Time>,
-    pub finished_at: Option<Time>,
+    conditions: Vec<Condition>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
 }
 
 impl LivePod {
@@ -155,7 +115,7 @@ impl LivePod {
         self.spec.sidecar().is_some()
     }
 
-    pub fn condition(&self, kind: &str) -> Option<&TimedCondition> {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.status.conditions.iter().find(|condition| condition.kind == kind)
     }
 

@@ -13,12 +13,13 @@ use super::{
     failure::RolloutFailure,
     gap::Reading,
     halt::halted_reload,
-    metrics::SidecarMetrics,
     permissions::Permission,
     pod_groups::{PodGroup, State, group_pods},
+    pods::LivePod,
     workload::LiveWorkload,
 };
 use crate::{
+    decide::status::ConfigStatus,
     model::{clock::Time, last_change::LastChange, notice::Reason, source::Source},
     policy::{Policy, action::Action, containers::Reach, watched::Watched},
 };
@@ -40,7 +41,11 @@ pub struct Report {
     pub sidecar: bool,
     /// `NAMESPACE/NAME` of the controller's pod, if that serves it.
     pub controller: Option<String>,
+    pub controller_version: Option<String>,
+    /// If nothing serves it: the leaders of the controllers that do not have its namespace in their scope.
+    pub other_controllers: Vec<String>,
     pub annotated: bool,
+    pub suspended: bool,
     pub watches: Vec<Watch>,
     /// Those of the sources on the command line that it watches.
     pub depends_on: Vec<Watch>,
@@ -53,6 +58,8 @@ pub struct Report {
     pub failures: Vec<RolloutFailure>,
     pub invalid_annotations: Vec<String>,
     pub unsupported_annotations: Vec<String>,
+    /// The watched sources that reroll cannot read, for a reason that does not pass by itself.
+    pub refused_sources: BTreeSet<String>,
     pub service_account: String,
     pub missing_permissions: Vec<Permission>,
     pub warnings: Vec<Warning>,
@@ -79,7 +86,7 @@ pub struct ContainerAction {
 #[serde(rename_all = "camelCase")]
 pub struct Sidecar {
     pub pod: String,
-    /// `None` if it could not be asked.
+    /// `None` if it could not be asked, or if the pod has no sidecar.
     pub version: Option<String>,
     pub last_reload: Option<Time>,
 }
@@ -105,9 +112,13 @@ impl Report {
 
         let parsed = workload.policy();
         let is_served = workload.has_sidecar() || workload.controller.is_some();
+        let objects = facts.answers().flat_map(|(_, status)| &status.objects);
+        let refused_sources: BTreeSet<String> =
+            objects.filter(|(_, object)| object.is_refused).map(|(name, _)| name.clone()).collect();
+        let is_set_up = parsed.errors.is_empty() && missing_permissions.is_empty() && refused_sources.is_empty();
         let state = if !workload.uses_reroll() {
             State::Unwatched
-        } else if !is_served || !parsed.errors.is_empty() || !missing_permissions.is_empty() {
+        } else if !is_served || !is_set_up {
             State::Broken
         } else if !failures.is_empty() {
             State::Failing
@@ -124,13 +135,20 @@ impl Report {
             containers: container_actions(workload, &parsed.policy),
             action_warning: parsed.policy.reach_warning().map(|problem| problem.cause),
             sidecar: workload.has_sidecar(),
-            controller: workload.controller.iter().flatten().next().map(|controller| controller.pod.clone()),
+            controller: workload.controller().map(|controller| controller.pod.clone()),
+            controller_version: facts
+                .answers()
+                .find(|(pod, _)| !has_a_sidecar(facts, pod))
+                .map(|(_, it)| it.version.clone()),
+            other_controllers: workload.other_controllers.clone(),
+            suspended: parsed.policy.settings.suspend,
+            refused_sources,
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
             depends_on: workload.watches_among(asked_for).iter().map(|(source, keys)| watch(source, keys)).collect(),
             last_change: workload.last_change(),
-            last_reload: facts.answers().filter_map(|(_, metrics)| metrics.last_reload).max(),
-            sidecars: facts.sidecars.iter().map(sidecar).collect(),
+            last_reload: facts.answers().filter_map(|(_, status)| status.last_reload).max(),
+            sidecars: facts.sidecars.iter().map(|(pod, status)| sidecar(facts, pod, status)).collect(),
             warnings: warnings(&events, &groups, &failures, now),
             pods: groups,
             failures,
@@ -155,14 +173,22 @@ impl Report {
     /// The main reason for its state, in a few words.
     pub fn note(&self) -> Option<String> {
         match self.state {
+            State::Broken if !self.other_controllers.is_empty() => {
+                Some("it has no sidecar, and its namespace is outside the controller's scope".to_owned())
+            }
             State::Broken if self.lacks_a_sidecar() => Some("the sidecar is missing".to_owned()),
-            State::Broken => self.invalid_annotations.first().cloned().or_else(|| {
-                let missing = self.missing_permissions.first()?;
-                Some(format!("the sidecar may not {} {}", missing.verb.name(), missing.object()))
-            }),
+            State::Broken => {
+                let missing = self.missing_permissions.first();
+                let missing = missing.map(|it| format!("the sidecar may not {} {}", it.verb.name(), it.object()));
+                let refused = self.refused_sources.first().map(|source| format!("reroll cannot read {source}"));
+                self.invalid_annotations.first().cloned().or(missing).or(refused)
+            }
             State::Failing => self.failures.first().map(|failure| failure.detail.clone()),
-            State::Held => self.pods.first()?.hold.clone(),
-            _ => self.unchecked.get("pods").or_else(|| self.pods.first()?.detail.as_ref()).cloned(),
+            State::Held => self.pods.first()?.hold.map(|hold| hold.name().to_owned()),
+            _ => {
+                let detail = self.unchecked.get("pods").or_else(|| self.pods.first()?.detail.as_ref());
+                detail.cloned().or(self.suspended.then(|| "suspended".to_owned()))
+            }
         }
     }
 }
@@ -178,12 +204,16 @@ fn unchecked(facts: &WorkloadFacts) -> BTreeMap<&'static str, String> {
     parts.into_iter().filter_map(|(part, gap)| Some((part, gap?.cause.clone()))).collect()
 }
 
-fn sidecar((pod, metrics): &(String, Reading<SidecarMetrics>)) -> Sidecar {
-    let metrics = metrics.as_ref().ok();
+fn has_a_sidecar(facts: &WorkloadFacts, pod: &str) -> bool {
+    facts.workload.controller.is_none() || facts.pod(pod).is_some_and(LivePod::has_sidecar)
+}
+
+fn sidecar(facts: &WorkloadFacts, pod: &str, status: &Reading<ConfigStatus>) -> Sidecar {
+    let status = status.as_ref().ok().filter(|_| has_a_sidecar(facts, pod));
     Sidecar {
-        pod: pod.clone(),
-        version: metrics.and_then(|metrics| metrics.version.clone()),
-        last_reload: metrics.and_then(|metrics| metrics.last_reload),
+        pod: pod.to_owned(),
+        version: status.map(|status| status.version.clone()),
+        last_reload: status.and_then(|status| status.last_reload),
     }
 }
 

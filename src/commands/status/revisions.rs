@@ -1,11 +1,14 @@
 //! What a workload's latest rollout changed, as its stored revisions show. No I/O.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     model::{
         digest::Digest,
+        last_change::LastChange,
         objects::{Meta, workload::Revision},
     },
     policy::annotations::{CHECKSUM, LAST_CHANGE},
@@ -21,6 +24,7 @@ pub struct PastTemplate {
     number: u64,
     /// Leaves out the [`RESTART_MARKS`].
     digest: Digest,
+    last_change: Option<LastChange>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,11 +49,12 @@ impl PastTemplate {
 
         let template = json.pointer("/spec/template").or(json.pointer("/data/spec/template"))?;
         let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+        let last_change = annotations.get(LAST_CHANGE).and_then(|text| serde_json::from_str(text.as_str()?).ok());
         annotations.retain(|name, _| !RESTART_MARKS.contains(&name.as_str()));
         let metadata_that_counts = json!({"labels": template["metadata"]["labels"], "annotations": annotations});
         let digest =
             Revision::try_from(json!({"metadata": metadata_that_counts, "spec": template["spec"]})).ok()?.digest;
-        Some(Self { name: metadata.name, number, digest })
+        Some(Self { name: metadata.name, number, digest, last_change })
     }
 
     /// A StatefulSet's pods have the whole name as their revision label. Other pods have only its end.
@@ -69,4 +74,12 @@ pub fn template_change(templates: &[PastTemplate], working: &[&str]) -> Template
         Some(good) if good.digest == newest.digest => TemplateChange::Unchanged,
         Some(good) => TemplateChange::Since(good.number),
     }
+}
+
+/// The keys of the rollouts that came after `current`, which is the one on the template. An undo takes a rollout off the
+/// template and leaves its config live, so these are the keys in which new pods differ from that template's earlier ones.
+pub fn undone_keys(templates: &[PastTemplate], current: Option<&LastChange>) -> Vec<String> {
+    let rollouts = templates.iter().filter_map(|template| template.last_change.as_ref());
+    let later = rollouts.filter(|rollout| Some(rollout.time) > current.map(|current| current.time));
+    later.flat_map(|rollout| rollout.keys.clone()).collect::<BTreeSet<_>>().into_iter().collect()
 }

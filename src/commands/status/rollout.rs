@@ -10,7 +10,7 @@ use super::{
     events::Event,
     failure::{self, FailureReason, PodProblem, RolloutFailure},
     pods::{LivePod, LivePodSpec},
-    revisions::{PastTemplate, template_change},
+    revisions::{PastTemplate, template_change, undone_keys},
     workload::LiveWorkload,
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
         objects::{pod::Condition, workload::WorkloadKind},
         wording::shortened,
     },
-    policy::duration,
+    policy::{action::Action, duration},
 };
 
 /// The default of a Deployment's `progressDeadlineSeconds`, and of the sidecar's `--progress-deadline`.
@@ -34,6 +34,8 @@ pub struct Rollout<'a> {
     pub events: &'a [Event],
     /// Only for the advice.
     pub templates: &'a [PastTemplate],
+    /// A sidecar or the controller has found that the rollout makes no progress.
+    pub is_reported_stalled: bool,
     pub now: Time,
 }
 
@@ -72,23 +74,31 @@ impl Rollout<'_> {
         })
     }
 
+    pub fn has_a_problem(&self, pod: &LivePod) -> bool {
+        failure::problem_of(pod, self.deadline(), self.now).is_some()
+    }
+
     /// Pods with the same problem share one entry.
     fn pod_failures(&self) -> Vec<RolloutFailure> {
         let (current_revision, deadline) = (self.current_revision(), self.deadline());
+        let is_current = |pod: &LivePod| {
+            self.workload.kind.is_none() || (current_revision.is_some() && pod.revision() == current_revision)
+        };
+        // The rollout may be the fix for an old pod, unless its new pods fail too.
+        let has_a_fix = self.replaces_unhealthy_old_pods()
+            && !self.active_pods().any(|pod| is_current(pod) && self.has_a_problem(pod));
+        let mut pods: Vec<&LivePod> = self.active_pods().filter(|pod| is_current(pod) || !has_a_fix).collect();
+        pods.sort_by_key(|pod| !is_current(pod));
         let mut failures: Vec<RolloutFailure> = Vec::new();
-        for pod in self.active_pods() {
-            let is_current =
-                self.workload.kind.is_none() || (current_revision.is_some() && pod.revision() == current_revision);
-            if !is_current && self.replaces_unhealthy_old_pods() {
-                continue;
-            }
+        for pod in pods {
             let Some(problem) = failure::problem_of(pod, deadline, self.now) else { continue };
             let name = pod.metadata.name.clone();
             if let Some(same) = failures.iter_mut().find(|failure| failure.detail == problem.detail) {
                 same.pods.push(name);
                 same.tried = same.tried.max(problem.tried);
             } else {
-                let advice = self.advice_for_pod(&name, &problem, is_current);
+                let advice =
+                    self.advice_for_pod(&name, &problem, is_current(pod) || self.replaces_unhealthy_old_pods());
                 failures.push(RolloutFailure {
                     reason: problem.reason,
                     pods: vec![name],
@@ -126,10 +136,14 @@ impl Rollout<'_> {
         self.workload.updates_by_itself() && !self.workload.is_ordered()
     }
 
-    /// How long a rollout may make no progress. Only a Deployment has a field for it; the others use the sidecar's.
+    /// How long a rollout may make no progress. A kind with no field for it has the deadline of whoever serves it, and
+    /// so do evictions.
     fn deadline(&self) -> Duration {
-        if let Some(seconds) = self.workload.json["spec"]["progressDeadlineSeconds"].as_u64() {
-            return Duration::from_secs(seconds);
+        let own = self.workload.json["spec"]["progressDeadlineSeconds"].as_u64().map(Duration::from_secs);
+        let of_the_controller = self.workload.controller().and_then(|it| it.served.progress_deadline);
+        let evicts = || of_the_controller.is_some() && self.workload.policy().policy.settings.action == Action::Evict;
+        if let Some(deadline) = own.filter(|_| !evicts()).or(of_the_controller) {
+            return deadline;
         }
         let spec = LivePodSpec::deserialize(self.workload.pod_spec()).unwrap_or_default();
         let text = spec.sidecar().and_then(|sidecar| sidecar.option("--progress-deadline", "REROLL_PROGRESS_DEADLINE"));
@@ -163,26 +177,19 @@ impl Rollout<'_> {
 
     fn has_pods_left_to_create(&self) -> bool {
         let object = &self.workload.object;
-        let status = &self.workload.json["status"];
-        let existing = status["replicas"].as_u64().or(status["currentNumberScheduled"].as_u64()).unwrap_or(0);
-        let some_are_missing = existing < u64::from(object.replicas());
-        let some_are_old = object.status.updated_replicas < object.replicas().saturating_sub(self.workload.partition());
+        let some_are_missing = object.status.replicas < object.replicas();
+        let some_are_old = object.status.updated_replicas < object.replicas().saturating_sub(object.partition());
         some_are_missing || (some_are_old && self.workload.updates_by_itself())
     }
 
     fn stall(&self) -> Option<RolloutFailure> {
         let object = &self.workload.object;
-        let is_stalled = match self.workload.kind? {
-            WorkloadKind::Deployment | WorkloadKind::Rollout => {
-                let stopped = self.condition("Progressing", "False");
-                !object.spec.paused && stopped.is_some_and(|stopped| stopped.reason == "ProgressDeadlineExceeded")
-            }
-            WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => {
-                let min_ready = self.workload.json["spec"]["minReadySeconds"].as_u64().unwrap_or(0);
-                let due = self.last_activity()? + Duration::from_secs(min_ready) + self.deadline();
-                self.has_pods_left_to_create() && self.now >= due
-            }
+        let is_overdue = || {
+            let due = self.last_activity().map(|progressed| object.overdue_at(progressed, self.deadline()));
+            self.has_pods_left_to_create() && due.is_some_and(|due| self.now >= due)
         };
+        let is_stalled =
+            self.is_reported_stalled || (!object.spec.paused && object.has_stalled(self.workload.kind?, is_overdue));
         let (updated, ready, wanted) =
             (object.status.updated_replicas, object.status.ready_replicas, object.replicas());
         is_stalled.then(|| RolloutFailure {
@@ -217,13 +224,13 @@ impl Rollout<'_> {
         conditions.iter().find(|condition| condition.kind == kind && condition.status == status)
     }
 
-    fn advice_for_pod(&self, pod: &str, problem: &PodProblem<'_>, is_current: bool) -> Vec<String> {
+    fn advice_for_pod(&self, pod: &str, problem: &PodProblem<'_>, is_replaced: bool) -> Vec<String> {
         let kubectl = self.workload.kubectl();
         let see_why = match problem.crashed_container {
             Some(container) => format!("See why: {kubectl} logs {pod} -c {container} --previous"),
             None => format!("See why: {kubectl} describe pod {pod}"),
         };
-        let fix = if is_current {
+        let fix = if is_replaced {
             self.recovery(Some(pod))
         } else {
             vec![format!(
@@ -242,6 +249,7 @@ impl Rollout<'_> {
         let recovery = Recovery {
             workload: self.workload,
             template: template_change(self.templates, &working),
+            undone_keys: undone_keys(self.templates, self.workload.last_change().as_ref()),
             has_old_pods: working.iter().any(|revision| Some(*revision) != current_revision),
             stuck_pod: failing_pod.filter(|_| stays),
         };

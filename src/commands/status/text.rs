@@ -22,12 +22,17 @@ pub fn render(report: &Report) -> String {
     section("watches", watches(report));
     if report.state != State::Unwatched {
         section("action", actions(report));
+        let suspension = report.suspended.then(|| "changes are held until reroll/suspend is removed".to_owned());
+        section("suspended", Vec::from_iter(suspension));
         section("last change", vec![last_change(report)]);
         section("last reload", report.last_reload.iter().map(ToString::to_string).collect());
         section("pods", report.pods.iter().flat_map(pods).collect());
         section("failing", report.failures.iter().flat_map(failure).collect());
         section(if report.controller.is_some() { "controller" } else { "sidecar" }, sidecar(report));
         section("invalid", invalid(report));
+        let refused =
+            report.refused_sources.iter().map(|it| format!("reroll cannot read {it}, so it misses its changes"));
+        section("unreadable", refused.collect());
         section("unsupported", report.unsupported_annotations.clone());
         section("permissions", permissions(report));
         let events = report.warnings.iter().map(|event| format!("{} {}: {}", event.time, event.reason, event.message));
@@ -66,13 +71,22 @@ fn watches(report: &Report) -> Vec<String> {
 
 /// Names the pods only if their versions differ.
 fn sidecar(report: &Report) -> Vec<String> {
+    if !report.other_controllers.is_empty() {
+        let (leaders, namespace) = (first_few(&report.other_controllers), &report.namespace);
+        return vec![
+            format!("none, and namespace {namespace} is outside the scope of the controller {leaders}"),
+            format!("Add it to that scope, or add the sidecar: {}", inject_command(report)),
+        ];
+    }
     if report.lacks_a_sidecar() {
         let or_else = "If a controller serves it, say where that runs with --controller-namespace".to_owned();
         return vec![format!("missing. Add it: {}", inject_command(report)), or_else];
     }
     let versions = report.sidecar_versions();
     if let Some(pod) = &report.controller {
-        return vec![versions.first().map_or(pod.clone(), |version| format!("{pod}, version {version}"))];
+        return vec![
+            report.controller_version.as_ref().map_or(pod.clone(), |version| format!("{pod}, version {version}")),
+        ];
     }
     let describe = |version: &&str| {
         let having = report.sidecars.iter().filter(|sidecar| sidecar.version.as_deref() == Some(version));
@@ -115,7 +129,7 @@ fn first_few(names: &[String]) -> String {
 
 fn pods(group: &PodGroup) -> Vec<String> {
     let hold =
-        group.hold.as_ref().filter(|_| group.state == State::Held).map(|hold| format!(" ({hold})")).unwrap_or_default();
+        group.hold.filter(|_| group.state == State::Held).map(|hold| format!(" ({})", hold.name())).unwrap_or_default();
     let since = group.since.map(|since| format!(" since {since}")).unwrap_or_default();
     let mut lines =
         vec![format!("{} {}{hold}{since}: {}", group.names.len(), word(group.state), first_few(&group.names))];

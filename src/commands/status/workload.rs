@@ -39,6 +39,8 @@ pub struct LiveWorkload {
     pub references: Reading<References>,
     /// Set if it has no sidecar, and a controller serves its namespace or may do so.
     pub controller: Option<Reading<Controller>>,
+    /// The leaders of the controllers that were found, if none of them serves it.
+    pub other_controllers: Vec<String>,
 }
 
 impl LiveWorkload {
@@ -70,6 +72,7 @@ impl LiveWorkload {
             json,
             references: Ok(References::new()),
             controller: None,
+            other_controllers: Vec::new(),
         })
     }
 
@@ -82,10 +85,18 @@ impl LiveWorkload {
 
     pub fn find_its_controller(&mut self, controllers: &Controllers) {
         self.controller = controllers.serving(self.namespace()).filter(|_| !self.has_sidecar());
+        if self.controller.is_none() && !self.has_sidecar() {
+            self.other_controllers = controllers.leaders.iter().map(|leader| leader.pod.clone()).collect();
+        }
+    }
+
+    /// The leader that serves it.
+    pub fn controller(&self) -> Option<&Controller> {
+        self.controller.as_ref()?.as_ref().ok()
     }
 
     fn form(&self) -> Form {
-        self.controller.iter().flatten().next().map_or(Form::Sidecar, Controller::form)
+        self.controller().map_or(Form::Sidecar, Controller::form)
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -135,20 +146,12 @@ impl LiveWorkload {
 
     /// False if Kubernetes leaves the pods of an old template alone until someone acts.
     pub fn updates_by_itself(&self) -> bool {
-        let spec = &self.object.spec;
-        self.kind.is_some() && !spec.paused && spec.strategy.kind != "OnDelete" && !self.object.status.abort
-    }
-
-    /// How many of a StatefulSet's pods a rollout leaves out.
-    pub fn partition(&self) -> u32 {
-        self.object.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition)
+        self.kind.is_some() && !self.object.spec.paused && !self.object.updates_on_delete() && !self.object.status.abort
     }
 
     /// Whether a rollout reaches this pod without help.
     pub fn replaces(&self, pod: &str) -> bool {
-        let ordinal = pod.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u32>().ok());
-        let index = ordinal.and_then(|ordinal| ordinal.checked_sub(self.object.spec.ordinals.start));
-        self.updates_by_itself() && index.is_none_or(|index| index >= self.partition())
+        self.updates_by_itself() && !self.object.leaves_behind(pod)
     }
 
     /// An ordered StatefulSet replaces no pod until all of its pods are Ready.
@@ -158,10 +161,9 @@ impl LiveWorkload {
 
     /// Whether Kubernetes has yet to replace some pods with those of the current template, and will.
     pub fn is_replacing_pods(&self) -> bool {
-        let (object, status) = (&self.object, &self.json["status"]);
-        let existing = status["replicas"].as_u64().or(status["currentNumberScheduled"].as_u64()).unwrap_or(0);
-        let are_some_old = existing > u64::from(object.status.updated_replicas) + u64::from(self.partition());
-        self.updates_by_itself() && (are_some_old || !object.is_observed())
+        let status = &self.object.status;
+        let are_some_old = status.replicas.saturating_sub(status.updated_replicas) > self.object.partition();
+        self.updates_by_itself() && (are_some_old || !self.object.is_observed())
     }
 
     pub fn policy(&self) -> policy::Parsed {

@@ -1,6 +1,9 @@
 //! What one source held over time, as the controller keeps it once for all the pods that get it.
 //!
 //! A sidecar's timeline begins with its pod. [`History::since`] cuts the same out of the shared one.
+//!
+//! Where the history does not show what a pod got, that is never taken for the live state. The pod's timeline then has a
+//! gap, which makes it stale if reroll served its workload at the time of the edit, and unknown if not.
 
 use std::time::Duration;
 
@@ -8,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     reading::{End, Gap, Reading},
-    span::{Arrival, ReadTime},
+    span::{Arrival, ReadTime, Span},
     timeline::{PAST_READINGS, Sighting, Timeline, removes_a_key, writes_a_key},
 };
 use crate::model::clock::{MAX_SKEW, Time};
@@ -17,6 +20,8 @@ use crate::model::clock::{MAX_SKEW, Time};
 const SPARE_TIME: Duration = Duration::from_mins(3);
 /// Beyond this, past states are merged.
 const PAST_BYTES: usize = 256 << 10;
+/// The kubelet's longest wait before it starts a container again.
+const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
 
 /// When a pod was given to a node. It cannot have got a state that had ended by then.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,10 +52,19 @@ pub enum Change {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct History(Timeline);
+pub struct History {
+    #[serde(flatten)]
+    timeline: Timeline,
+    /// The source's resource version at the first look.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    first_version: Option<u64>,
+    /// It was begun in format 1, which has a gap before the first look only if reroll served the workloads then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_migrated: bool,
+}
 
 impl Birth {
+    /// Times are whole seconds, so a tie shows no order.
     fn came_after(self, reading: &Reading) -> bool {
         let Some(end) = reading.end else { return false };
         match (end.arrival, self.arrival) {
@@ -58,7 +72,7 @@ impl Birth {
             (Some(write), Some(birth)) => {
                 birth.is_after(write) || (birth.version > write.version && end.second <= self.second)
             }
-            _ => end.second <= self.second || self.rollout.is_some_and(|rollout| reading.until <= Some(rollout)),
+            _ => end.second < self.second || self.rollout.is_some_and(|rollout| reading.until <= Some(rollout)),
         }
     }
 }
@@ -67,73 +81,126 @@ impl Exposure {
     fn fits(&self, reading: &Reading) -> bool {
         !self.birth.came_after(reading) && self.reads.iter().any(|read| reading.fits(*read))
     }
+
+    /// The most that a new leader may allow for, which has only the times in the pod's status.
+    fn as_listed(&self) -> Self {
+        let widened = |read: &ReadTime| Span {
+            from: read.span.from - LONGEST_BACK_OFF,
+            to: read.span.to + Gap::ROUNDING + 2 * MAX_SKEW,
+        };
+        let any_time = self.reads.is_empty().then_some(Span { from: Time::EPOCH, to: Time::EPOCH + Duration::MAX });
+        let reads = self.reads.iter().map(widened).chain(any_time).map(ReadTime::from).collect();
+        Self { birth: Birth { arrival: None, ..self.birth }, reads }
+    }
 }
 
 impl History {
+    /// Format 1 took a pod that was scheduled in the second of an edit to have come later. An upgrade must not restart it.
+    pub fn migrate(&mut self) {
+        self.is_migrated = true;
+        for end in self.timeline.readings.iter_mut().filter_map(|reading| reading.end.as_mut()) {
+            end.second = end.second - Duration::from_nanos(1);
+        }
+    }
+
     /// Adds a sighting whose digests are keyed.
     ///
-    /// Pods are taken to have the first state that is seen, unless it was written after `doubt_after`. Between two known
-    /// states, no third is assumed: an unseen edit of one key must not cast doubt on the others.
-    pub fn record(&mut self, sighting: Sighting, doubt_after: Time, now: Time) -> Change {
-        let (before, after) = (self.0.latest(), sighting.keys.as_ref());
+    /// Between two known states, no third is assumed: an unseen edit of one key must not cast doubt on the others.
+    pub fn record(&mut self, sighting: Sighting, now: Time) -> Change {
+        let timeline = &mut self.timeline;
+        let (before, after) = (timeline.latest(), sighting.keys.as_ref());
         let was_watched = sighting.blind_since.is_none();
         let is_dated = if was_watched { writes_a_key(before, after) } else { !removes_a_key(before, after) };
         let dated = sighting.edited.filter(|_| is_dated);
 
-        let count = self.0.readings.len();
-        self.0.record(sighting, MAX_SKEW, now);
-        let is_in_doubt = |gap: &Gap| gap.is_first() && gap.edited > Some(doubt_after);
+        let count = timeline.readings.len();
         if count == 0 {
-            self.0.gaps.retain(is_in_doubt);
-        } else {
-            self.0.gaps.retain(|gap| gap.is_first() || gap.forgotten);
+            self.first_version = sighting.version.parse().ok();
         }
-        if self.0.readings.len() == count {
+        timeline.record(sighting, MAX_SKEW, now);
+        timeline.gaps.retain(|gap| gap.is_first() || gap.forgotten);
+        if timeline.readings.len() == count {
             return Change::Nothing;
         }
-        if let [.., ended, latest] = self.0.readings.as_mut_slice() {
+        if let [.., ended, latest] = timeline.readings.as_mut_slice() {
             ended.end = Some(End { second: dated.unwrap_or(now.whole_second()), arrival: latest.arrival });
         }
         if count == 0 || dated.is_some() { Change::Dated } else { Change::Undated }
     }
 
-    /// The timeline of one pod.
-    pub fn since(&self, birth: Birth) -> Timeline {
-        let mut timeline = self.0.clone();
-        timeline.readings.retain(|reading| !birth.came_after(reading));
+    /// The timeline of one pod, for whose workload reroll has watched the source since `served`.
+    pub fn since(&self, pod: &Exposure, served: Time) -> Timeline {
+        let mut timeline = self.timeline.clone();
+        timeline.readings.retain(|reading| !pod.birth.came_after(reading));
         if let Some(first) = timeline.readings.first_mut() {
             (first.from, first.arrival) = (Time::EPOCH, None);
         }
+        timeline.gaps = self.gaps_for(pod, served).collect();
         timeline
+    }
+
+    /// The times in which the pod may have got a state that this history does not hold.
+    fn gaps_for(&self, pod: &Exposure, served: Time) -> impl Iterator<Item = Gap> {
+        let unseen = self.timeline.gaps.iter().filter_map(move |gap| match gap.edited? {
+            _ if gap.forgotten => Some(*gap),
+            edited if self.is_migrated => (edited >= pod.birth.second).then_some(*gap),
+            edited => self.before_the_first_look(*gap, edited, pod.birth, served),
+        });
+        let pruned = pod.reads.iter().filter_map(move |read| {
+            let readings = &self.timeline.readings;
+            let next = readings.iter().find(|reading| reading.until.is_none_or(|until| until > read.span.from))?;
+            let is_unserved = next.from < served || self.is_migrated;
+            let is_lacking = !readings.iter().any(|reading| reading.fits(*read));
+            is_lacking.then_some(Gap { edited: Some(next.from), is_unserved, ..Gap::forgotten(read.span) })
+        });
+        unseen.chain(pruned)
+    }
+
+    /// `None` if the pod came after the last edit that the source showed at the first look.
+    fn before_the_first_look(&self, gap: Gap, edited: Time, birth: Birth, served: Time) -> Option<Gap> {
+        let is_later = birth.arrival.zip(self.first_version).is_some_and(|(birth, write)| birth.version > write);
+        if edited < birth.second || (edited == birth.second && (is_later || gap.created)) {
+            return None;
+        }
+        let is_unserved = edited < served;
+        if gap.created {
+            return Some(Gap { is_unserved, ..gap });
+        }
+        let until_the_edit = Span { to: gap.span.to.min(edited + Gap::ROUNDING + MAX_SKEW), ..gap.span };
+        Some(Gap { edited: Some(edited), is_unserved, ..Gap::forgotten(until_the_edit) })
     }
 
     /// The place of the one state that every container of the pod got. `None` if that is not so plain.
     pub fn sole_state(&self, pod: &Exposure) -> Option<usize> {
-        let may_concern = |gap: &Gap| gap.forgotten || gap.edited >= Some(pod.birth.second);
-        let mut fitting = self.0.readings.iter().enumerate().filter(|(_, reading)| pod.fits(reading));
+        let mut fitting = self.timeline.readings.iter().enumerate().filter(|(_, reading)| pod.fits(reading));
         let (place, _) = fitting.next()?;
-        (fitting.next().is_none() && !self.0.gaps.iter().any(may_concern)).then_some(place)
+        (fitting.next().is_none() && self.gaps_for(pod, Time::EPOCH).next().is_none()).then_some(place)
+    }
+
+    /// Whether the times in the pod's status leave open what it got.
+    pub fn is_ambiguous_for(&self, pod: &Exposure) -> bool {
+        !self.timeline.readings.is_empty() && self.sole_state(&pod.as_listed()).is_none()
     }
 
     /// Drops the past states that none of the `pods` can have got, and merges the others if they are too many.
     pub fn prune(&mut self, pods: &[&Exposure], now: Time) {
         let is_recent = |reading: &Reading| reading.until.is_none_or(|until| now < until + SPARE_TIME);
-        self.0.readings.retain(|reading| is_recent(reading) || pods.iter().any(|pod| pod.fits(reading)));
+        self.timeline.readings.retain(|reading| is_recent(reading) || pods.iter().any(|pod| pod.fits(reading)));
 
         let are_alike = |[a, b]: &[Reading; 2]| pods.iter().all(|pod| pod.fits(a) == pod.fits(b));
-        while self.0.past().len() > PAST_READINGS || self.0.past_weight(|_| true) > PAST_BYTES {
-            let alike = self.0.past().array_windows().position(are_alike);
+        while self.timeline.past().len() > PAST_READINGS || self.timeline.past_weight(|_| true) > PAST_BYTES {
+            let alike = self.timeline.past().array_windows().position(are_alike);
             // To merge states that pods tell apart can cost them a restart, so that is the last resort.
-            let Some(place) = alike.or((self.0.past().len() > 4 * PAST_READINGS).then_some(0)) else { break };
-            self.0.merge_with_the_next(place);
+            let Some(place) = alike.or((self.timeline.past().len() > 4 * PAST_READINGS).then_some(0)) else { break };
+            self.timeline.merge_with_the_next(place);
         }
-        self.0.merge_spare_gaps(&[]);
-        self.0.readings.shrink_to_fit();
-        self.0.gaps.shrink_to_fit();
+        self.timeline.merge_spare_gaps(&[]);
+        self.timeline.readings.shrink_to_fit();
+        self.timeline.gaps.shrink_to_fit();
     }
 
     /// How many keys the source has now.
     pub fn keys(&self) -> usize {
-        self.0.latest().map_or(0, crate::model::snapshot::Snapshot::len)
+        self.timeline.latest().map_or(0, crate::model::snapshot::Snapshot::len)
     }
 }

@@ -81,11 +81,14 @@ pub struct Gap {
     /// What happened in this time was dropped to save memory, so anything may have.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
+    /// reroll did not serve the workload then. What it missed makes a pod unknown, and is no reason for a restart.
+    #[serde(skip)]
+    pub is_unserved: bool,
 }
 
 impl Gap {
     pub fn forgotten(span: Span) -> Self {
-        Self { span, edited: Some(span.to), created: false, forgotten: true }
+        Self { span, edited: Some(span.to), created: false, forgotten: true, is_unserved: false }
     }
 
     /// Whether it is the time before the sidecar's first look.

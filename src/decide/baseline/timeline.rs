@@ -105,7 +105,8 @@ impl Timeline {
         let blind_since = self.blind_since(&sighting);
         if let Some(from) = blind_since {
             let created = sighting.edited.is_some() && sighting.edited == sighting.created;
-            self.gaps.push(Gap { span: Span { from, to: now }, edited: sighting.edited, created, forgotten: false });
+            let (span, edited) = (Span { from, to: now }, sighting.edited);
+            self.gaps.push(Gap { span, edited, created, forgotten: false, is_unserved: false });
         }
         self.version.clone_from(&sighting.version);
         self.seen = now;

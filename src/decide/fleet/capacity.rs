@@ -1,8 +1,49 @@
-//! The cap on rollouts in progress. It is worked out from the workloads, so a new leader needs no record of it.
+//! The cap on rollouts in progress.
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::terms::CaseId;
+use serde::{Deserialize, Serialize};
+
+use super::{scene::Scene, terms::CaseId};
+use crate::{
+    decide::alarm::Alarm,
+    model::{clock::Time, digest::Digest, objects::workload::Workload},
+};
+
+/// A rollout that the controller began. It keeps its place for as long as it makes progress.
+///
+/// That goes by the controller's clock and deadline alone, so no time that is written on a workload holds up another.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CountedRollout {
+    /// The workload's rollout mark before the patch.
+    before: Digest,
+    /// The most pods that have been updated, and the fewest that have been left to replace. A pod that only goes in
+    /// and out of Ready is no progress.
+    best: (u32, u32),
+    progressed: Time,
+}
+
+impl CountedRollout {
+    pub fn new(workload: &Workload, now: Time) -> Self {
+        Self { before: workload.rollout_mark(), best: (0, u32::MAX), progressed: now }
+    }
+
+    /// Call it once the patch is no longer on its way.
+    pub fn is_in_progress(&mut self, scene: &Scene<'_>, alarm: &mut Alarm) -> bool {
+        let Some(workload) = &scene.workload else { return false };
+        if workload.rollout_mark() == self.before || workload.is_rolled_out() {
+            return false;
+        }
+        // The restart of an Argo Rollout shows in no count of its status.
+        let to_restart = scene.pods.iter().filter(|pod| workload.spec.restart_at > Some(pod.created)).count();
+        let left = workload.old_pods().max(to_restart.try_into().unwrap_or(u32::MAX));
+        let best = (workload.status.updated_replicas.max(self.best.0), left.min(self.best.1));
+        if workload.is_observed() && best != self.best {
+            (self.best, self.progressed) = (best, alarm.now);
+        }
+        !alarm.is_due(self.progressed + scene.settings.progress_deadline)
+    }
+}
 
 #[derive(Default)]
 pub struct Capacity {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{
-    kept::Kept,
-    library::{Library, Lookup},
+    capacity::CountedRollout,
+    kept::{Kept, Shard},
+    library::{Library, Lookup, resolve},
     panel::Panel,
     records::{Annotated, Subject},
     scene::Scene,
@@ -15,6 +16,8 @@ use crate::{
     decide::{
         alarm::Alarm,
         input::{Observation, Wanted, WantedObject},
+        notices,
+        outcome::Command,
     },
     model::{
         clock::Time,
@@ -30,32 +33,48 @@ const MOST_BRIEFINGS: usize = 5;
 
 #[derive(Default)]
 pub struct Case {
-    pub kept: Option<Box<Kept>>,
+    pub shard: Shard,
+    pub kept: Kept,
     pub panel: Option<Box<Panel>>,
     /// The sources that it watches, as it names them, each with a digest of the ways in which it does.
     subscriptions: Box<[(Source, Digest)]>,
     /// The workload as it was last judged.
     judged: Option<Subject>,
     told: Box<[Digest]>,
+    /// Set while a rollout that the controller began is in progress.
+    rollout: Option<Box<CountedRollout>>,
 }
 
 impl Case {
+    pub fn new(id: &CaseId, kept: Kept) -> Self {
+        Self { shard: Shard::of_a_workload(id), rollout: kept.rollout.clone(), kept, ..Self::default() }
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.subscriptions.iter().map(|(source, _)| source)
     }
 
-    pub fn is_rolling(&self, scene: &Scene<'_>, alarm: &mut Alarm) -> bool {
+    /// Whether this leader has judged it, with all its sources read.
+    pub fn has_been_judged(&self) -> bool {
+        self.judged.is_some()
+    }
+
+    /// Whether it takes a place under the cap on rollouts.
+    pub fn is_rolling(&mut self, scene: &Scene<'_>, alarm: &mut Alarm) -> bool {
         let evicting =
             self.panel.as_ref().and_then(|panel| panel.evictor.moving_until(scene.settings.progress_deadline));
-        let is_on_its_way = scene.rolling_until().max(evicting).is_some_and(|until| !alarm.is_due(until));
-        is_on_its_way || self.panel.as_ref().is_some_and(|panel| panel.is_patching())
+        let is_evicting = evicting.is_some_and(|until| !alarm.is_due(until));
+        if !self.panel.as_ref().is_some_and(|panel| panel.is_patching()) {
+            self.rollout.take_if(|rollout| !rollout.is_in_progress(scene, alarm));
+        }
+        self.kept.rollout = self.rollout.clone().filter(|_| scene.settings.max_rollouts.is_some());
+        is_evicting || self.rollout.is_some()
     }
 
     pub fn judge(&mut self, scene: &Scene<'_>, library: &mut Library, alarm: &mut Alarm) -> Ruling {
-        let kept = self.kept.as_deref().cloned().unwrap_or_default();
-        let mut panel = self.panel.take().unwrap_or_else(|| Box::new(Panel::new(&kept)));
+        let mut panel = self.panel.take().unwrap_or_else(|| Box::new(Panel::new(&self.kept, alarm.now)));
         let mut ruling = Ruling { owner: scene.owner.clone(), ..Ruling::default() };
-        ruling.is_waiting = !self.brief(&mut panel, scene, library, &kept, alarm.now);
+        ruling.is_waiting = !self.brief(&mut panel, scene, library, alarm.now);
         if !ruling.is_waiting {
             (ruling.verdicts, ruling.orders) = panel.sit(scene, alarm);
             ruling.notices = self.news(&panel, scene, &ruling.verdicts);
@@ -63,12 +82,17 @@ impl Case {
                 ruling.verdicts.iter().flat_map(|verdict| verdict.step.failed_again.clone()).collect();
             self.judged.clone_from(&scene.subject);
             if !panel.witnesses.is_empty() {
-                self.kept = Some(Box::new(panel.kept())).filter(|kept| **kept != Kept::default());
+                panel.keep(&mut self.kept);
+                self.kept.served.retain(|(source, _)| self.subscriptions.iter().any(|(its, _)| its == source));
+            }
+            self.keep_the_evidence(scene, library);
+            if ruling.orders.iter().any(|order| matches!(order.command, Command::Roll(_))) {
+                self.rollout = scene.workload.as_ref().map(|it| Box::new(CountedRollout::new(it, alarm.now)));
             }
             if alarm.wake.is_none() && is_at_rest(&panel, &ruling.verdicts) {
                 return ruling;
             }
-        } else if !panel.has_sat {
+        } else if !panel.has_sat && !panel.evictor.is_busy {
             return ruling;
         }
         let errands = panel.witnesses.iter().map(|witness| (witness.name.clone(), witness.errands()));
@@ -77,24 +101,34 @@ impl Case {
         ruling
     }
 
+    /// Records what the watch has shown of each pod whose times leave open which state of a source it got.
+    fn keep_the_evidence(&mut self, scene: &Scene<'_>, library: &Library) {
+        let sources: Vec<_> = self.sources().filter_map(|it| library.shelves.get(&resolve(it, scene.id))).collect();
+        let ambiguous =
+            scene.pods.iter().filter(|pod| sources.iter().any(|it| it.history.is_ambiguous_for(&pod.exposure)));
+        let alive = ambiguous.filter(|pod| !pod.is_terminating);
+        self.kept.pods = alive.filter_map(|pod| Some((pod.uid.clone(), pod.evidence()?))).collect();
+    }
+
     /// Brings the judges up to date. Returns whether every source has been read.
     ///
     /// Which pods are alike depends on the sources, and which sources are watched depends on the judges. So this repeats.
-    fn brief(&mut self, panel: &mut Panel, scene: &Scene<'_>, library: &mut Library, kept: &Kept, now: Time) -> bool {
+    fn brief(&mut self, panel: &mut Panel, scene: &Scene<'_>, library: &mut Library, now: Time) -> bool {
         for witness in &mut panel.witnesses {
             witness.tell_of_the_pod(scene.id, scene.inventory, now);
         }
         let mut wanted = Vec::new();
         for _ in 0..MOST_BRIEFINGS {
-            panel.staff(scene, &self.sources().collect::<Vec<_>>(), library, kept, now);
+            panel.staff(scene, &self.sources().collect::<Vec<_>>(), library, &self.kept, now);
             for witness in &mut panel.witnesses {
                 witness.tell_of_the_workload(self.judged.as_ref(), scene.subject.as_ref(), now);
                 self.remind_of_matching_names(witness, now);
-                while witness.tell_of_the_sources(scene.id, library, now) {}
+                let served_since = |source: &Source| self.kept.served_since(source).unwrap_or(scene.served_since);
+                while witness.tell_of_the_sources(scene.id, library, served_since, now) {}
             }
             wanted = panel.witnesses.iter().flat_map(|witness| witness.judge.wanted().objects).collect();
             // A workload whose pods are all being replaced goes on watching what it did.
-            if panel.witnesses.is_empty() || !self.subscribe(scene.id, &wanted, library, now) {
+            if panel.witnesses.is_empty() || !self.subscribe(scene, &wanted, library, now) {
                 break;
             }
             panel.witnesses.iter_mut().for_each(Witness::forget_the_sources);
@@ -105,12 +139,20 @@ impl Case {
     /// A new judge would otherwise find the sources of Reloader's name patterns only after a list.
     fn remind_of_matching_names(&self, witness: &mut Witness, now: Time) {
         if witness.judge.memory.baseline.sources.is_empty() {
-            self.sources().for_each(|source| witness.judge.observe(Observation::Discovered(source.clone()), now));
+            for (source, _) in &self.kept.served {
+                witness.judge.observe(Observation::Discovered(source.clone()), now);
+            }
         }
     }
 
     /// Returns whether that differs from what it watched before.
-    fn subscribe(&mut self, id: &CaseId, wanted: &[(Source, WantedObject)], library: &mut Library, now: Time) -> bool {
+    fn subscribe(
+        &mut self,
+        scene: &Scene<'_>,
+        wanted: &[(Source, WantedObject)],
+        library: &mut Library,
+        now: Time,
+    ) -> bool {
         let ways: BTreeMap<_, _> = wanted
             .iter()
             .map(|(source, object)| ((source.clone(), Digest::of(format!("{object:?}"))), object))
@@ -118,9 +160,13 @@ impl Case {
         if ways.keys().eq(&self.subscriptions) {
             return false;
         }
-        self.unsubscribe(id, library, now);
+        self.unsubscribe(scene.id, library, now);
         for ((source, _), object) in &ways {
-            library.subscribe(id, source, object);
+            library.subscribe(scene.id, source, object);
+            if self.kept.served_since(source).is_none() {
+                self.kept.served.reserve_exact(1);
+                self.kept.served.push((source.clone(), scene.served_since));
+            }
         }
         self.subscriptions = ways.into_keys().collect();
         true
@@ -134,7 +180,9 @@ impl Case {
     fn news(&mut self, panel: &Panel, scene: &Scene<'_>, verdicts: &[Verdict]) -> Vec<Notice> {
         let mut policies = panel.witnesses.iter().filter_map(|witness| Some(&witness.judge.in_force()?.policy));
         let is_idle = scene.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
-        let all = verdicts.iter().flat_map(|verdict| &verdict.step.notices);
+        let is_stale = verdicts.iter().any(|verdict| verdict.status.stale_since.is_some());
+        let unrecorded = (scene.is_unrecorded && is_stale).then(notices::unrecorded);
+        let all = verdicts.iter().flat_map(|verdict| &verdict.step.notices).chain(&unrecorded);
         let (mut told, mut news) = (Vec::new(), Vec::new());
         for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {
             if !told.contains(&notice.id) {

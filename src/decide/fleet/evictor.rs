@@ -85,8 +85,10 @@ struct Setback {
 }
 
 impl Evictor {
-    pub fn new(round: Option<Round>) -> Self {
-        Self { is_busy: round.as_ref().is_some_and(|round| !round.is_over), round, ..Self::default() }
+    /// A round that the previous leader began has its deadline from `now`.
+    pub fn new(round: Option<Round>, now: Time) -> Self {
+        let is_busy = round.as_ref().is_some_and(|round| !round.is_over);
+        Self { is_busy, round, progress: Some((usize::MAX, now)), ..Self::default() }
     }
 
     /// Until when the round counts as a rollout in progress.

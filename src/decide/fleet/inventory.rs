@@ -93,6 +93,10 @@ impl Inventory {
         old.into_iter().chain(new).map(|(top, _)| top).collect()
     }
 
+    pub fn workload(&self, uid: &str) -> Option<&WorkloadRecord> {
+        self.workloads.get(uid).map(Arc::as_ref)
+    }
+
     pub fn set_workload(&mut self, uid: &str, workload: Option<WorkloadRecord>) -> Vec<Text> {
         let uid = Text::from(uid);
         let (old, new) = (self.workloads.remove(&uid), workload.map(Arc::new));

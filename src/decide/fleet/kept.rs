@@ -1,12 +1,17 @@
-//! What must outlive a workload's judges, and the records in which the controller stores it.
+//! What must outlive a workload's judges and the controller itself, and which of it has been stored.
 //!
-//! A field that is added to this format needs a default, so that the records of earlier releases still open.
+//! The records are stored in 256 shards. A field that is added to their format needs a default, so that the records of
+//! earlier releases still open.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
-use super::{evictor::Round, terms::CaseId};
+use super::{capacity::CountedRollout, evictor::Round, records::PodEvidence, terms::CaseId};
 use crate::{
     decide::{
         PodJudge,
@@ -16,8 +21,11 @@ use crate::{
         rollouts::Tried,
         written::WrittenSettings,
     },
-    model::{clock::Time, source::Source},
+    model::{clock::Time, digest::Digest, source::Source},
 };
+
+/// How far the controller's watches are taken to be behind the cluster at most.
+pub const WATCH_LAG: Duration = Duration::from_secs(15);
 
 /// The part of a judge's memory that neither the history of the sources nor the cluster shows. It is mostly empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,7 +77,22 @@ impl Keepsake {
 pub struct Kept {
     /// For the pods of each template.
     pub(super) by_revision: BTreeMap<Box<str>, Keepsake>,
-    pub(super) evictions: Option<Round>,
+    pub(super) evictions: Option<Box<Round>>,
+    /// Each source that it watches, with the time from which an edit of that source must reach its pods.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) served: Vec<(Source, Time)>,
+    /// By UID, for each pod whose status does not show which state of a source it got.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) pods: BTreeMap<Box<str>, PodEvidence>,
+    /// Only under a cap on rollouts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) rollout: Option<Box<CountedRollout>>,
+}
+
+impl Kept {
+    pub(super) fn served_since(&self, source: &Source) -> Option<Time> {
+        self.served.iter().find(|(its, _)| its == source).map(|(_, since)| *since)
+    }
 }
 
 /// It holds names, times and keyed digests, and never a value.
@@ -78,4 +101,173 @@ pub struct Kept {
 pub enum Record {
     Source { name: Source, history: History },
     Workload { id: CaseId, kept: Kept },
+}
+
+impl Record {
+    pub fn shard(&self) -> Shard {
+        match self {
+            Self::Source { name, .. } => Shard::of_a_source(name),
+            Self::Workload { id, .. } => Shard::of_a_workload(id),
+        }
+    }
+
+    /// For a record of format 1.
+    #[must_use]
+    pub fn migrated(mut self) -> Self {
+        if let Self::Source { history, .. } = &mut self {
+            history.migrate();
+        }
+        self
+    }
+}
+
+/// A set of records that are stored together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shard(u8);
+
+impl Shard {
+    pub(super) fn of_a_source(source: &Source) -> Self {
+        Self(Digest::of(source.to_string()).as_ref()[0])
+    }
+
+    pub(super) fn of_a_workload(id: &CaseId) -> Self {
+        Self(Digest::of(&*id.uid).as_ref()[0])
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:03}", self.0)
+    }
+}
+
+/// The stored form of one shard.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShardContent {
+    pub shard: Shard,
+    /// The shard was lost, and not all of its workloads had been found again when this was written.
+    pub is_partial: bool,
+    pub records: Vec<Record>,
+}
+
+/// What a leader leaves on its Lease. From it the next one can tell a lost record from a workload that was not served.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// Every workload that was served by then has a stored record.
+    pub until: Time,
+    /// Those that have been stored. None is ever deleted.
+    pub shards: BTreeSet<Shard>,
+}
+
+impl Checkpoint {
+    /// Format 1 has only the time.
+    pub fn parse(note: &str) -> Option<Self> {
+        let only_the_time = || Some(Self { until: Time(note.parse().ok()?), shards: BTreeSet::new() });
+        serde_json::from_str(note).ok().or_else(only_the_time)
+    }
+}
+
+/// Which shards differ from what is stored. A shard leaves that list only once a write of its latest content has
+/// succeeded, so a write may fail, hang or be dropped at any point.
+pub struct Shards {
+    /// The previous leader's.
+    inherited: Time,
+    /// When every workload was last known to have been judged. `None` until this leader has got that far.
+    caught_up: Option<Time>,
+    stored: BTreeSet<Shard>,
+    lost: BTreeSet<Shard>,
+    unsaved: BTreeMap<Shard, Unsaved>,
+    changes: u64,
+}
+
+struct Unsaved {
+    since: Time,
+    /// The number of its latest change.
+    change: u64,
+    /// Without it, the next leader would repeat a rollout or lose count of one.
+    is_urgent: bool,
+    is_failing: bool,
+}
+
+impl Shards {
+    /// Each shard counts as lost until it is loaded.
+    pub(super) fn new(Checkpoint { until, shards }: Checkpoint) -> Self {
+        let (stored, lost) = (shards.clone(), shards);
+        Self { inherited: until, caught_up: None, stored, lost, unsaved: BTreeMap::new(), changes: 0 }
+    }
+
+    pub(super) fn note_loaded(&mut self, shard: Shard, is_partial: bool) {
+        self.stored.insert(shard);
+        if is_partial {
+            self.lost.insert(shard);
+        } else {
+            self.lost.remove(&shard);
+        }
+    }
+
+    /// Those that the previous leader had stored, and that have yet to be rebuilt from the cluster.
+    pub fn lost(&self) -> &BTreeSet<Shard> {
+        &self.lost
+    }
+
+    /// The earliest time at which a workload with no record may have begun to be served.
+    pub(super) fn unrecorded_since(&self, shard: Shard) -> Time {
+        if self.lost.contains(&shard) { Time::EPOCH } else { self.inherited - WATCH_LAG }
+    }
+
+    pub(super) fn has_caught_up(&self) -> bool {
+        self.caught_up.is_some()
+    }
+
+    pub(super) fn note_caught_up(&mut self, now: Time) {
+        for shard in std::mem::take(&mut self.lost) {
+            self.note_change(shard, false);
+        }
+        self.caught_up = Some(now);
+    }
+
+    pub fn note_change(&mut self, shard: Shard, is_urgent: bool) {
+        self.changes += 1;
+        let since = self.caught_up.unwrap_or(self.inherited);
+        let unsaved = self.unsaved.entry(shard).or_insert(Unsaved { since, change: 0, is_urgent, is_failing: false });
+        (unsaved.change, unsaved.is_urgent) = (self.changes, unsaved.is_urgent || is_urgent);
+    }
+
+    pub fn unsaved(&self) -> impl ExactSizeIterator<Item = Shard> {
+        self.unsaved.keys().copied()
+    }
+
+    /// The number of its latest change, if that has not been stored.
+    pub fn unsaved_change(&self, shard: Shard) -> Option<u64> {
+        self.unsaved.get(&shard).map(|unsaved| unsaved.change)
+    }
+
+    pub(super) fn is_urgent(&self, shard: Shard) -> bool {
+        self.unsaved.get(&shard).is_some_and(|unsaved| unsaved.is_urgent)
+    }
+
+    pub(super) fn is_failing(&self, shard: Shard) -> bool {
+        self.unsaved.get(&shard).is_some_and(|unsaved| unsaved.is_failing)
+    }
+
+    /// `change` is the latest that the stored content has.
+    pub fn note_stored(&mut self, shard: Shard, change: u64) {
+        self.stored.insert(shard);
+        match self.unsaved.get_mut(&shard) {
+            Some(unsaved) if unsaved.change > change => unsaved.is_failing = false,
+            _ => drop(self.unsaved.remove(&shard)),
+        }
+    }
+
+    /// Returns whether that is news.
+    pub(super) fn note_failure(&mut self, shard: Shard) -> bool {
+        self.unsaved.get_mut(&shard).is_some_and(|unsaved| !std::mem::replace(&mut unsaved.is_failing, true))
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        let unsaved = self.unsaved.values().map(|unsaved| unsaved.since);
+        let until = unsaved.fold(self.caught_up.unwrap_or(self.inherited), Time::min);
+        Checkpoint { until, shards: self.stored.clone() }
+    }
 }

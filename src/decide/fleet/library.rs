@@ -7,6 +7,7 @@ use std::{
 
 pub use super::shelf::{Arrived, Content};
 use super::{
+    kept::Shard,
     shelf::{Shelf, View},
     terms::CaseId,
 };
@@ -80,12 +81,16 @@ impl Library {
     }
 
     pub(super) fn restore(&mut self, source: Source, history: History, now: Time) {
-        self.shelves.insert(source, Box::new(Shelf { history, unused_since: Some(now), ..Shelf::default() }));
+        let shard = Shard::of_a_source(&source);
+        self.shelves.insert(source, Box::new(Shelf { shard, history, unused_since: Some(now), ..Shelf::default() }));
     }
 
     pub(super) fn subscribe(&mut self, reader: &CaseId, named: &Source, wanted: &WantedObject) {
         let source = resolve(named, reader);
-        let entry = self.shelves.entry(source.clone()).or_default();
+        let entry = self
+            .shelves
+            .entry(source.clone())
+            .or_insert_with(|| Box::new(Shelf { shard: Shard::of_a_source(&source), ..Shelf::default() }));
         entry.unused_since = None;
         entry.views.retain(|view| !view.readers.is_empty() || view.wanted == *wanted);
         let is_a_neighbours = |view: &&View| view.readers.iter().any(|other| other.namespace == reader.namespace);
@@ -137,14 +142,7 @@ impl Library {
     }
 
     /// `None` if that version is no news.
-    pub(super) fn observe(
-        &mut self,
-        source: &Source,
-        arrived: &Arrived<'_>,
-        salt: &str,
-        doubt_after: Time,
-        now: Time,
-    ) -> Option<Change> {
+    pub(super) fn observe(&mut self, source: &Source, arrived: &Arrived<'_>, salt: &str, now: Time) -> Option<Change> {
         let keys = arrived.content.as_ref().map_or(0, |content| content.keys);
         let fits = keys <= ALWAYS_FITS || self.has_room_for(source, keys);
         let entry = self.shelves.get_mut(source).filter(|entry| !entry.views.is_empty())?;
@@ -161,7 +159,7 @@ impl Library {
         }
         entry.read(source.namespace.as_deref().unwrap_or_default(), arrived);
         // Each source has a key of its own, or a ConfigMap would be a way to test guesses at a Secret.
-        Some(entry.record(arrived.is_watched, &format!("{salt} {source}"), doubt_after, now))
+        Some(entry.record(arrived.is_watched, &format!("{salt} {source}"), now))
     }
 
     fn has_room_for(&self, source: &Source, keys: usize) -> bool {
@@ -171,13 +169,13 @@ impl Library {
         taken + keys * self.shelves.get(source).map_or(1, |entry| entry.views.len()) <= MAX_KEYS
     }
 
-    /// Has each refused or unchecked source tried again. Drops those that have long been unused, and returns them.
-    pub(super) fn tidy(&mut self, now: Time) -> Vec<Source> {
+    /// Has each refused or unchecked source tried again. Drops those that have long been unused, and returns their shards.
+    pub(super) fn tidy(&mut self, now: Time) -> Vec<Shard> {
         let is_failing = |entry: &Shelf| entry.refusal.is_some() || entry.check_failure.is_some();
         let failing = self.shelves.iter().filter(|(_, entry)| is_failing(entry) && entry.unused_since.is_none());
         self.unread.extend(failing.map(|(source, _)| source.clone()));
         let unused =
             self.shelves.extract_if(.., |_, entry| entry.unused_since.is_some_and(|since| now >= since + GRACE));
-        unused.map(|(source, _)| source).collect()
+        unused.map(|(_, entry)| entry.shard).collect()
     }
 }

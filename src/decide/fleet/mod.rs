@@ -22,6 +22,8 @@ pub mod kept;
 pub mod library;
 mod panel;
 mod records;
+#[cfg(test)]
+mod restarts;
 mod scene;
 mod shelf;
 pub mod terms;

@@ -16,7 +16,7 @@ use crate::{
         alarm::Alarm,
         input::Observation,
         outcome::{Expectation, Failure, Job, Order, Outcome},
-        progress::left_behind,
+        status::ConfigStatus,
     },
     model::{clock::Time, source::Source},
     policy::action::Action,
@@ -55,15 +55,15 @@ fn likeness<'a>(pod: &'a PodRecord, scene: &Scene<'_>, sources: &[&Source], libr
     Likeness {
         shape: Arc::as_ptr(&pod.shape),
         health: pod.health,
-        is_left_behind: workload.and_then(|workload| left_behind(&pod.name, workload)).is_some(),
+        is_left_behind: workload.is_some_and(|workload| workload.leaves_behind(&pod.name)),
         is_being_restarted: workload.is_some_and(|workload| workload.spec.restart_at > Some(pod.created)),
         got: sources.iter().map(got).collect::<Option<_>>().ok_or(&*pod.name),
     }
 }
 
 impl Panel {
-    pub fn new(kept: &Kept) -> Self {
-        Self { evictor: Evictor::new(kept.evictions.clone()), ..Self::default() }
+    pub fn new(kept: &Kept, now: Time) -> Self {
+        Self { evictor: Evictor::new(kept.evictions.as_deref().cloned(), now), ..Self::default() }
     }
 
     /// Gives each set of like pods one witness, and lets the others go. `sources` are those that the workload watches.
@@ -125,9 +125,12 @@ impl Panel {
             if let Some(wake) = step.wake {
                 alarm.wake_by(wake);
             }
-            verdicts.push(Verdict { pods: witness.members.clone(), step, versions: witness.versions() });
+            verdicts.push(Verdict { pods: witness.members.clone(), step, status: ConfigStatus::default() });
         }
         orders.extend(self.evict(scene, &mut verdicts, alarm));
+        for (verdict, witness) in verdicts.iter_mut().zip(&self.witnesses) {
+            verdict.status = witness.status(&verdict.step, alarm.now);
+        }
         (verdicts, orders)
     }
 
@@ -205,10 +208,11 @@ impl Panel {
         self.in_flight.contains_key(&Job::Roll) || self.witnesses.iter().any(|witness| witness.judge.awaits_its_patch())
     }
 
-    pub fn kept(&self) -> Kept {
+    /// Puts in `kept` what its judges and its evictor must not forget.
+    pub fn keep(&self, kept: &mut Kept) {
         let each = self.witnesses.iter().rev().map(|witness| (witness.revision.clone(), witness.keepsake()));
-        let by_revision = each.filter(|(_, keepsake)| *keepsake != Keepsake::default()).collect();
-        Kept { by_revision, evictions: self.evictor.round.clone() }
+        kept.by_revision = each.filter(|(_, keepsake)| *keepsake != Keepsake::default()).collect();
+        kept.evictions = self.evictor.round.clone().map(Box::new);
     }
 }
 

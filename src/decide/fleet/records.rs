@@ -5,17 +5,18 @@
 
 use std::sync::Arc;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
     decide::{
         baseline::{
             history::{Birth, Exposure},
-            span::Arrival,
+            span::{Arrival, ReadTime},
             starts::Starts,
         },
         rollouts,
+        written::WrittenSettings,
     },
     model::{
         clock::Time,
@@ -83,6 +84,8 @@ pub struct Shape {
     /// Tells the templates of one workload apart.
     pub revision: Box<str>,
     pub annotated: Annotated,
+    /// When its settings were seen to change. The epoch if they never were.
+    pub settings_changed: Time,
     pod: Box<str>,
 }
 
@@ -112,7 +115,30 @@ pub struct PodRecord {
     status: Box<str>,
 }
 
+/// What only a watch shows of when a pod got its config. A new leader, which lists the pods, has it from the records.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PodEvidence {
+    scheduled: Option<Arrival>,
+    shown: Option<Arrival>,
+    /// The starts that `shown` is about, with their back-offs.
+    status: Box<str>,
+}
+
 impl PodRecord {
+    /// `None` if a list would show as much.
+    pub fn evidence(&self) -> Option<PodEvidence> {
+        let (scheduled, shown) = (self.exposure.birth.arrival, self.shown());
+        scheduled.or(shown).map(|_| PodEvidence { scheduled, shown, status: self.status.clone() })
+    }
+
+    /// The pod as the previous leader last saw it.
+    pub fn with_evidence(mut self, PodEvidence { scheduled, shown, status }: PodEvidence) -> Self {
+        self.status = status;
+        self.exposure.birth.arrival = scheduled;
+        self.exposure.reads = reads(&self.pod(""), shown);
+        self
+    }
+
     /// `earlier` is the last record of the same pod. A pod that is not `watched` comes from a list.
     pub fn new(mut pod: Pod, earlier: Option<&Self>, watched: bool, label: &str, now: Time) -> Self {
         let arrival = Arrival::new(now, &pod.metadata.resource_version).filter(|_| watched);
@@ -128,8 +154,7 @@ impl PodRecord {
         let before = earlier.map(|earlier| earlier.pod(""));
         note_back_offs(&mut pod, before.as_ref());
         let unchanged = earlier.filter(|_| before.is_some_and(|before| has_every_start_of(&before, &pod)));
-        let starts = Starts::from_afar(&pod, unchanged.map_or(arrival, Self::shown));
-        let reads = starts.iter().map(|(_, start)| start.by_unseen_files()).collect();
+        let reads = reads(&pod, unchanged.map_or(arrival, Self::shown));
 
         let became_ready = |ready: &Condition| ready.last_transition_time.filter(|_| !watched).unwrap_or(now).min(now);
         let ready_since = pod.met_condition("Ready").map(became_ready);
@@ -146,7 +171,7 @@ impl PodRecord {
             exposure: Exposure { birth, reads },
             is_scheduled: scheduled.is_some() || pod.starts().next().is_some(),
             status: pack(&std::mem::take(&mut pod.status)),
-            shape: Arc::new(Shape::of(pod, label)),
+            shape: Arc::new(Shape::of(pod, label, earlier.map(|earlier| &*earlier.shape), now)),
         }
     }
 
@@ -170,6 +195,10 @@ impl PodRecord {
         pod.status.conditions.extend(self.health.is_ready.then(Condition::ready));
         pod
     }
+}
+
+fn reads(pod: &Pod, shown: Option<Arrival>) -> Box<[ReadTime]> {
+    Starts::from_afar(pod, shown).iter().map(|(_, start)| start.by_unseen_files()).collect()
 }
 
 /// Times are whole seconds, so a new start need not be later than the known ones.
@@ -206,7 +235,7 @@ impl Health {
 
 impl Shape {
     /// `label` is the one by which a profile is chosen.
-    fn of(pod: Pod, label: &str) -> Self {
+    fn of(pod: Pod, label: &str, earlier: Option<&Self>, now: Time) -> Self {
         let revision = pod.revision().cloned().unwrap_or_default();
         let Pod { metadata, mut spec, .. } = pod;
         let owner = metadata.controller().cloned();
@@ -221,7 +250,9 @@ impl Shape {
         }
         let annotated = Annotated::of(&annotations);
         let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
-        Self { owner, revision: revision.into(), annotated, pod: pack(&pod) }
+        let pod = pack(&pod);
+        let settings_changed = earlier.map_or(Time::EPOCH, |it| if it.pod == pod { it.settings_changed } else { now });
+        Self { owner, revision: revision.into(), annotated, settings_changed, pod }
     }
 }
 
@@ -252,13 +283,19 @@ pub struct WorkloadRecord {
     pub lender: Option<Box<str>>,
     pub annotated: Annotated,
     pub has_sidecar: bool,
+    /// When its settings were seen to change. The epoch if they never were.
+    pub settings_changed: Time,
+    settings: Digest,
     /// The fields of a `Revision` that are about the whole template.
     template: (Digest, Digest, bool),
     workload: Box<str>,
 }
 
 impl WorkloadRecord {
-    pub fn new(kind: WorkloadKind, mut workload: Workload) -> Self {
+    pub fn new(kind: WorkloadKind, mut workload: Workload, earlier: Option<&Self>, now: Time) -> Self {
+        let settings = WrittenSettings::of(&workload).digest();
+        let settings_changed =
+            earlier.map_or(Time::EPOCH, |it| if it.settings == settings { it.settings_changed } else { now });
         let revision = &mut workload.spec.template;
         trim(&mut revision.template.metadata.annotations);
         trim(&mut workload.metadata.annotations);
@@ -269,6 +306,8 @@ impl WorkloadRecord {
             annotated: Annotated::of(&workload.metadata.annotations)
                 .max(Annotated::of(&revision.template.metadata.annotations)),
             has_sidecar: revision.template.spec.sidecar().is_some(),
+            settings_changed,
+            settings,
             template: (revision.digest, revision.unstamped, revision.annotated),
             lender: workload.lender_name().map(Box::from),
             workload: pack(&workload),

@@ -7,7 +7,6 @@ use super::{
 };
 use crate::model::{
     clock::Time,
-    last_change::LastChange,
     objects::{
         Owner,
         workload::{Workload, WorkloadName},
@@ -26,13 +25,17 @@ pub struct Scene<'a> {
     pub annotated: Annotated,
     /// Under the cap on rollouts.
     pub has_room: bool,
+    /// Since when it has been served with its present settings, as far as anything shows that.
+    pub served_since: Time,
+    /// Set if a record that it needs cannot be stored.
+    pub is_unrecorded: bool,
 }
 
 impl<'a> Scene<'a> {
     /// `None` if the controller does not serve that owner.
-    pub fn of(id: &'a CaseId, inventory: &'a Inventory, settings: &'a FleetSettings, has_room: bool) -> Option<Self> {
+    pub fn of(id: &'a CaseId, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
         let Some(subject) = inventory.subject(&id.uid) else {
-            return Self::of_other_owner(id, inventory, settings, has_room);
+            return Self::of_other_owner(id, inventory, settings);
         };
         let annotated = subject.parts().map(|part| part.annotated).max()?;
         let is_asked_for = annotated != Annotated::No || settings.form.watches_all();
@@ -45,39 +48,40 @@ impl<'a> Scene<'a> {
             id,
             settings,
             inventory,
+            served_since: subject.parts().map(|part| part.settings_changed).max()?,
             subject: Some(subject),
             workload: Some(workload),
             owner,
             pods,
             annotated,
-            has_room,
+            has_room: true,
+            is_unrecorded: false,
         })
     }
 
     /// Such pods go by their own annotations. Those of a peer ask for a rollout, which cannot be had here.
-    fn of_other_owner(
-        id: &'a CaseId,
-        inventory: &'a Inventory,
-        settings: &'a FleetSettings,
-        has_room: bool,
-    ) -> Option<Self> {
+    fn of_other_owner(id: &'a CaseId, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
         let mut pods = inventory.pods_of(&id.uid);
         pods.retain(|pod| pod.shape.annotated == Annotated::ForReroll);
         let owner = inventory.top(pods.first()?).filter(|owner| WorkloadName::of(owner).is_none())?;
-        let annotated = Annotated::ForReroll;
-        Some(Self { id, settings, inventory, subject: None, workload: None, owner, pods, annotated, has_room })
+        Some(Self {
+            id,
+            settings,
+            inventory,
+            served_since: pods.iter().map(|pod| pod.shape.settings_changed).min()?,
+            subject: None,
+            workload: None,
+            owner,
+            pods,
+            annotated: Annotated::ForReroll,
+            has_room: true,
+            is_unrecorded: false,
+        })
     }
 
     /// How many pods the owner wants, if it says.
     pub fn replicas(&self) -> Option<u32> {
         let of_a_replica_set = || Some(self.inventory.replica_set(&self.owner)?.replicas);
         self.workload.as_ref().map(Workload::replicas).or_else(of_a_replica_set)
-    }
-
-    /// Until when the workload counts as being in a rollout by reroll. One that is stuck must not keep its place for ever.
-    pub fn rolling_until(&self) -> Option<Time> {
-        let workload = self.workload.as_ref().filter(|workload| !workload.is_rolled_out())?;
-        let patched = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
-        Some(patched.max(workload.spec.restart_at)? + self.settings.progress_deadline)
     }
 }

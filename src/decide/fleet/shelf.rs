@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::terms::CaseId;
+use super::{kept::Shard, terms::CaseId};
 use crate::{
     decide::{
         baseline::{
@@ -41,6 +41,7 @@ pub struct View {
 
 #[derive(Default)]
 pub struct Shelf {
+    pub shard: Shard,
     pub history: History,
     pub views: Vec<View>,
     /// `None` until it has been read, and again after its watch has lost track.
@@ -101,7 +102,7 @@ impl Shelf {
     }
 
     /// Adds what was just read to the history.
-    pub fn record(&mut self, is_watched: bool, salt: &str, doubt_after: Time, now: Time) -> Change {
+    pub fn record(&mut self, is_watched: bool, salt: &str, now: Time) -> Change {
         let sightings = || self.views.iter().filter_map(|view| Some(&view.live.as_ref()?.sighting));
         let Some(first) = sightings().next().filter(|_| self.refusal.is_none()) else {
             self.is_followed = false;
@@ -111,7 +112,7 @@ impl Shelf {
         let blind_since = (!is_watched || !self.is_followed).then_some(Time::EPOCH);
         let sighting = Sighting { keys: keys.map(|keys| keys.keyed(salt)), blind_since, ..first.clone() };
         self.is_followed = true;
-        self.history.record(sighting, doubt_after, now)
+        self.history.record(sighting, now)
     }
 }
 

@@ -1,21 +1,16 @@
 //! What goes into the fleet, and what comes out of it.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use super::kept::Shard;
 use crate::{
-    decide::{
-        Step,
-        input::{Wanted, WatchSubject},
-        outcome::Order,
-        rule::Hold,
-    },
+    decide::{Step, input::Wanted, outcome::Order, rule::Hold, status::ConfigStatus},
     model::{
         clock::Time,
         notice::{Notice, Reason},
         objects::Owner,
-        source::Source,
     },
     policy::{form::Form, profile::LazyProfiles},
 };
@@ -30,9 +25,6 @@ pub struct FleetSettings {
     pub max_rollouts: Option<usize>,
     /// When a controller first ran here. What was edited before is not its business.
     pub installed: Time,
-    /// When the previous leader was last at work.
-    pub unattended_since: Time,
-    pub started: Time,
 }
 
 /// The owner at the top of some pods' chain of controllers, or a pod that has none.
@@ -49,7 +41,7 @@ pub struct Ruling {
     pub owner: Owner,
     pub orders: Vec<Order>,
     /// Without these records, the next leader would repeat the orders.
-    pub store_first: Vec<RecordName>,
+    pub store_first: Vec<Shard>,
     /// Only those that the previous look did not have.
     pub notices: Vec<Notice>,
     /// Commands that failed as they had before.
@@ -65,8 +57,7 @@ pub struct Ruling {
 pub struct Verdict {
     pub pods: Vec<Arc<str>>,
     pub step: Step,
-    /// What it watches besides the pod, each with the version that it has judged, if it could be read.
-    pub versions: Vec<(WatchSubject, Option<String>)>,
+    pub status: ConfigStatus,
 }
 
 /// The worst that the verdicts on one workload say.
@@ -81,28 +72,12 @@ pub struct Summary {
 
 impl Ruling {
     pub fn summary(&self) -> Summary {
-        let steps = || self.verdicts.iter().map(|verdict| &verdict.step);
-        let groups = steps().filter_map(|step| step.assessment.as_ref()?.group_turns.as_ref());
+        let statuses = || self.verdicts.iter().map(|verdict| &verdict.status);
         Summary {
-            stale_since: steps().filter_map(|step| step.stale_since).min(),
-            hold: steps().filter_map(Step::hold).min_by_key(|hold| *hold == Hold::OldTemplate),
-            has_failed: steps().any(Step::rollout_has_failed),
-            is_group_halted: groups.into_iter().any(|view| view.failed.is_some()),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum RecordName {
-    Source(Source),
-    Workload(CaseId),
-}
-
-impl fmt::Display for RecordName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Source(source) => source.fmt(f),
-            Self::Workload(CaseId { namespace, uid }) => write!(f, "{namespace}/workload/{uid}"),
+            stale_since: statuses().filter_map(|status| status.stale_since).min(),
+            hold: statuses().filter_map(|status| status.hold).min_by_key(|hold| *hold == Hold::OldTemplate),
+            has_failed: statuses().any(|status| status.rollout_failed),
+            is_group_halted: statuses().any(|status| status.group_halted == Some(true)),
         }
     }
 }

@@ -115,7 +115,7 @@ proptest! {
         let mut herd = Herd::new(&stale, at_once);
         for (gets_ready, has_a_new_leader) in events.into_iter().chain([(true, false); 40]) {
             if has_a_new_leader {
-                herd.evictor = Evictor::new(herd.evictor.round.clone());
+                herd.evictor = Evictor::new(herd.evictor.round.clone(), herd.now);
             }
             herd.step();
             prop_assert!(herd.unsettled() <= at_once as usize);

@@ -11,17 +11,20 @@ use super::{
     capacity::Capacity,
     case::Case,
     inventory::{Inventory, ObjectKind},
-    kept::Record,
+    kept::{Checkpoint, Kept, Record, Shard, ShardContent, Shards, WATCH_LAG},
     library::{Arrived, Library, resolve},
-    records::{OriginRecord, PodRecord, WorkloadRecord},
+    records::{OriginRecord, PodEvidence, PodRecord, WorkloadRecord},
     scene::Scene,
     shelf::Shelf,
-    terms::{CaseId, FleetSettings, RecordName, Ruling},
+    terms::{CaseId, FleetSettings, Ruling},
 };
 use crate::{
     decide::{
         alarm::Alarm,
-        baseline::history::{Change, Exposure},
+        baseline::{
+            history::{Change, Exposure},
+            timeline::Gap,
+        },
         input::Observation,
         outcome::{Job, Outcome},
         rule::Hold,
@@ -39,37 +42,42 @@ use crate::{
     },
 };
 
-/// A source is read within this time of the first pod that needs it.
-const FIRST_READING: Duration = Duration::from_secs(15);
-/// A new leader has read every source after this time.
-const CATCHING_UP: Duration = Duration::from_mins(5);
+/// After its first look at every workload, a new leader has found all the readers of each source within this time.
+const CATCHING_UP: Duration = Duration::from_mins(1);
+const PAUSE_AFTER_A_PANIC: Duration = Duration::from_secs(30);
 
 pub struct Fleet {
     pub library: Library,
-    /// The records that differ from what is stored.
-    pub unsaved: BTreeSet<RecordName>,
+    pub shards: Shards,
     settings: FleetSettings,
     /// The namespaces to serve. `None` for all.
     selected: Option<BTreeSet<String>>,
+    /// When each namespace came into the scope, if that was after this leader had caught up.
+    selected_since: BTreeMap<String, Time>,
     inventories: BTreeMap<Arc<str>, Inventory>,
     cases: BTreeMap<CaseId, Case>,
     agenda: Agenda,
     capacity: Capacity,
-    /// The sources with a change that the cluster does not date, until their records are stored.
-    undated: BTreeSet<Source>,
+    /// From the records, by UID, until each pod has been listed.
+    evidence: BTreeMap<Box<str>, PodEvidence>,
+    /// From then on it knows every pod that may need a past state of a source.
+    knows_all_readers: Option<Time>,
 }
 
 impl Fleet {
-    pub fn new(settings: FleetSettings, selected: Option<BTreeSet<String>>) -> Self {
+    /// `checkpoint` is the previous leader's.
+    pub fn new(settings: FleetSettings, selected: Option<BTreeSet<String>>, checkpoint: Checkpoint) -> Self {
         Self {
             library: Library::default(),
-            unsaved: BTreeSet::new(),
+            shards: Shards::new(checkpoint),
             selected,
+            selected_since: BTreeMap::new(),
             inventories: BTreeMap::new(),
             cases: BTreeMap::new(),
             agenda: Agenda::default(),
             capacity: Capacity::new(settings.max_rollouts),
-            undated: BTreeSet::new(),
+            evidence: BTreeMap::new(),
+            knows_all_readers: None,
             settings,
         }
     }
@@ -82,15 +90,17 @@ impl Fleet {
         self.selected.as_ref().is_none_or(|selected| selected.contains(namespace))
     }
 
-    pub fn select(&mut self, namespace: &str, is_selected: bool) {
+    pub fn select(&mut self, namespace: &str, is_selected: bool, now: Time) {
         if self.serves(namespace) == is_selected {
             return;
         }
         let selected = self.selected.get_or_insert_default();
         if is_selected {
             selected.insert(namespace.to_owned());
+            self.selected_since.extend(self.shards.has_caught_up().then(|| (namespace.to_owned(), now)));
         } else {
             selected.remove(namespace);
+            self.selected_since.remove(namespace);
         }
         self.library.lose_track(|source| source.namespace.as_deref() == Some(namespace));
         self.change(namespace, |inventory| inventory.top_uids().into_iter().collect());
@@ -114,8 +124,10 @@ impl Fleet {
     pub fn observe_pod(&mut self, pod: Pod, watched: bool, now: Time) {
         let (namespace, name) = (namespace_of(&pod.metadata).to_owned(), pod.metadata.name.clone());
         let label = &self.settings.profiles.component_label;
+        let evidence = self.evidence.remove(&*pod.metadata.uid);
+        let recorded = evidence.map(|it| PodRecord::new(pod.clone(), None, false, label, now).with_evidence(it));
         self.change(&namespace, |inventory| {
-            let earlier = inventory.pod(&name).filter(|earlier| *earlier.uid == pod.metadata.uid);
+            let earlier = inventory.pod(&name).filter(|earlier| *earlier.uid == pod.metadata.uid).or(recorded.as_ref());
             let record = pod.spec.sidecar().is_none().then(|| PodRecord::new(pod, earlier, watched, label, now));
             inventory.set_pod(&name, record)
         });
@@ -132,9 +144,12 @@ impl Fleet {
         });
     }
 
-    pub fn observe_workload(&mut self, kind: WorkloadKind, workload: Workload) {
+    pub fn observe_workload(&mut self, kind: WorkloadKind, workload: Workload, now: Time) {
         let (namespace, uid) = (namespace_of(&workload.metadata).to_owned(), workload.metadata.uid.clone());
-        self.change(&namespace, |inventory| inventory.set_workload(&uid, Some(WorkloadRecord::new(kind, workload))));
+        self.change(&namespace, |inventory| {
+            let record = WorkloadRecord::new(kind, workload, inventory.workload(&uid), now);
+            inventory.set_workload(&uid, Some(record))
+        });
     }
 
     pub fn forget(&mut self, kind: ObjectKind, namespace: &str, name: &str, uid: &str) {
@@ -157,14 +172,12 @@ impl Fleet {
 
     /// Returns whether that version was news.
     pub fn observe_source(&mut self, source: &Source, arrived: &Arrived<'_>, now: Time) -> bool {
-        let FleetSettings { salt, installed, unattended_since, started, .. } = &self.settings;
-        let attended_until = if now < *started + CATCHING_UP { *unattended_since } else { now };
-        let doubt_after = (attended_until - FIRST_READING).max(*installed);
-        let Some(change) = self.library.observe(source, arrived, salt, doubt_after, now) else { return false };
+        let Some(change) = self.library.observe(source, arrived, &self.settings.salt, now) else { return false };
         if change != Change::Nothing {
-            self.prune(source, now);
-            self.unsaved.insert(RecordName::Source(source.clone()));
-            self.undated.extend((change == Change::Undated).then(|| source.clone()));
+            if self.knows_all_readers.is_some_and(|since| now >= since) {
+                self.prune(source, now);
+            }
+            self.shards.note_change(Shard::of_a_source(source), change == Change::Undated);
         }
         self.change_shelf(source, |_| {});
         true
@@ -241,79 +254,122 @@ impl Fleet {
         self.agenda.next_alarm()
     }
 
-    /// Call it once every workload has been judged.
-    pub fn note_survey(&mut self) {
+    /// Call it whenever the agenda is worked off. It is not `complete` while a watch is down.
+    pub fn note_survey(&mut self, is_complete: bool, now: Time) {
         self.capacity.note_survey();
         self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
+        if is_complete {
+            self.shards.note_caught_up(now);
+            self.knows_all_readers.get_or_insert(now + CATCHING_UP);
+            self.evidence.clear();
+        }
     }
 
     /// `None` if the workload is not served.
     pub fn judge(&mut self, id: &CaseId, now: Time) -> Option<Ruling> {
         let inventory = self.inventories.get(&id.namespace).filter(|_| self.serves(&id.namespace));
-        let has_room = self.capacity.has_room_for(id);
-        let Some(scene) = inventory.and_then(|inventory| Scene::of(id, inventory, &self.settings, has_room)) else {
+        let Some(mut scene) = inventory.and_then(|inventory| Scene::of(id, inventory, &self.settings)) else {
             self.close(id, now);
             return None;
         };
-        let (case, mut alarm) = (self.cases.entry(id.clone()).or_default(), Alarm::new(now));
-        let kept_before = case.kept.clone();
+        let case = self.cases.entry(id.clone()).or_insert_with(|| Case::new(id, Kept::default()));
+        let its_shards = |case: &Case| -> BTreeSet<Shard> {
+            let sources = case.sources().filter_map(|source| self.library.shelves.get(&resolve(source, id)));
+            sources.map(|source| source.shard).chain([case.shard]).collect()
+        };
+        scene.is_unrecorded = its_shards(case).into_iter().any(|shard| self.shards.is_failing(shard));
+        scene.has_room = self.capacity.has_room_for(id);
+        let lower_bounds = [
+            Some(self.settings.installed + Gap::ROUNDING),
+            Some(self.shards.unrecorded_since(case.shard)),
+            self.selected_since.get(&*id.namespace).copied(),
+            // What a workload begins to watch under this leader's eyes, it did not watch before.
+            case.has_been_judged().then(|| now - WATCH_LAG),
+        ];
+        scene.served_since = lower_bounds.into_iter().flatten().fold(scene.served_since, Time::max);
+
+        let (before, mut alarm) = (case.kept.clone(), Alarm::new(now));
         let mut ruling = case.judge(&scene, &mut self.library, &mut alarm);
-        if case.kept != kept_before {
-            self.unsaved.insert(RecordName::Workload(id.clone()));
-        }
-        if !ruling.orders.is_empty() {
-            let undated =
-                case.sources().map(|source| resolve(source, id)).filter(|source| self.undated.contains(source));
-            let is_a_new_round = case.kept != kept_before && case.kept.iter().any(|kept| kept.evictions.is_some());
-            let round = is_a_new_round.then(|| RecordName::Workload(id.clone()));
-            ruling.store_first = undated.map(RecordName::Source).chain(round).collect();
-        }
-        let is_waiting = ruling.verdicts.iter().any(|verdict| verdict.step.hold() == Some(Hold::Capacity));
+        let is_waiting = ruling.verdicts.iter().any(|verdict| verdict.status.hold == Some(Hold::Capacity));
         self.capacity.note(id, case.is_rolling(&scene, &mut alarm), is_waiting);
         self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
         self.agenda.set_alarm(id, alarm.wake);
+
+        if case.kept != before {
+            let is_counted = case.kept.evictions != before.evictions || case.kept.rollout != before.rollout;
+            self.shards.note_change(case.shard, is_counted);
+        }
+        if !ruling.orders.is_empty() {
+            let sources = case.sources().map(|source| Shard::of_a_source(&resolve(source, id)));
+            ruling.store_first = sources.chain([case.shard]).filter(|shard| self.shards.is_urgent(*shard)).collect();
+        }
         Some(ruling)
     }
 
-    /// Drops all that is known of a workload's past.
-    pub fn close(&mut self, id: &CaseId, now: Time) {
-        let Some(case) = self.cases.remove(id) else { return };
-        case.unsubscribe(id, &mut self.library, now);
-        self.unsaved.extend(case.kept.map(|_| RecordName::Workload(id.clone())));
+    /// Its judges are gone, so it starts again from its record.
+    pub fn retry_after_a_panic(&mut self, id: &CaseId, now: Time) {
+        self.agenda.set_alarm(id, Some(now + PAUSE_AFTER_A_PANIC));
         self.capacity.note(id, false, false);
         self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
+    }
+
+    /// Drops all that is known of a workload's past.
+    fn close(&mut self, id: &CaseId, now: Time) {
         self.agenda.set_alarm(id, None);
+        let Some(case) = self.cases.remove(id) else { return };
+        case.unsubscribe(id, &mut self.library, now);
+        self.shards.note_change(case.shard, false);
+        self.capacity.note(id, false, false);
+        self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
     }
 
     /// Call it about twice a minute.
     pub fn tidy(&mut self, now: Time) {
-        self.unsaved.extend(self.library.tidy(now).into_iter().map(RecordName::Source));
+        for shard in self.library.tidy(now) {
+            self.shards.note_change(shard, false);
+        }
     }
 
-    /// What to store under that name now. `None` if nothing.
-    pub fn record(&self, name: &RecordName) -> Option<Record> {
-        Some(match name {
-            RecordName::Source(name) => {
-                Record::Source { name: name.clone(), history: self.library.shelves.get(name)?.history.clone() }
-            }
-            RecordName::Workload(id) => Record::Workload { id: id.clone(), kept: *self.cases.get(id)?.kept.clone()? },
-        })
+    /// What to store in that shard now.
+    pub fn content(&self, shard: Shard) -> ShardContent {
+        let mut records = Vec::new();
+        for (name, source) in self.library.shelves.iter().filter(|(_, source)| source.shard == shard) {
+            records.push(Record::Source { name: name.clone(), history: source.history.clone() });
+        }
+        for (id, case) in self.cases.iter().filter(|(_, case)| case.shard == shard) {
+            records.push(Record::Workload { id: id.clone(), kept: case.kept.clone() });
+        }
+        ShardContent { shard, is_partial: self.shards.lost().contains(&shard), records }
     }
 
-    pub fn note_stored(&mut self, name: &RecordName) {
-        if let RecordName::Source(source) = name
-            && !self.unsaved.contains(name)
-        {
-            self.undated.remove(source);
+    /// Has the workloads with a change under way told of it.
+    pub fn note_failure_to_store(&mut self, shard: Shard) {
+        if self.shards.note_failure(shard) {
+            let active = self.cases.iter().filter(|(_, case)| case.panel.is_some());
+            active.for_each(|(id, _)| self.agenda.add(id.clone()));
         }
     }
 
     /// Call it before the first observation.
-    pub fn restore(&mut self, record: Record) {
+    pub fn restore(&mut self, ShardContent { shard, is_partial, records }: ShardContent, now: Time) {
+        self.shards.note_loaded(shard, is_partial);
+        for record in records {
+            self.restore_a_record(record, now);
+        }
+    }
+
+    /// Like [`Self::restore`], for a record of format 1. It is stored again in the present format.
+    pub fn migrate(&mut self, record: Record, now: Time) {
+        self.shards.note_change(record.shard(), false);
+        self.restore_a_record(record.migrated(), now);
+    }
+
+    fn restore_a_record(&mut self, record: Record, now: Time) {
         match record {
-            Record::Source { name, history } => self.library.restore(name, history, self.settings.started),
+            Record::Source { name, history } => self.library.restore(name, history, now),
             Record::Workload { id, kept } => {
-                self.cases.entry(id.clone()).or_default().kept = Some(Box::new(kept));
+                self.evidence.extend(kept.pods.clone());
+                self.cases.insert(id.clone(), Case::new(&id, kept));
                 self.agenda.add(id);
             }
         }

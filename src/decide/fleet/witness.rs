@@ -11,10 +11,11 @@ use super::{
 };
 use crate::{
     decide::{
-        PodJudge,
-        baseline::{Inherited, history::Birth, starts::Starts},
+        PodJudge, Step,
+        baseline::{Inherited, history::Exposure, starts::Starts},
         input::{Observation, OriginName, Trouble, Wanted, WatchSubject},
         memory::Memory,
+        status::ConfigStatus,
     },
     model::{clock::Time, source::Source},
 };
@@ -32,7 +33,7 @@ pub struct Witness {
     pub has_news: bool,
     /// When the last of its members was created.
     newest: Time,
-    birth: Birth,
+    exposure: Exposure,
     origin: Option<OriginName>,
     /// What it was last told.
     pod_version: Box<str>,
@@ -67,7 +68,7 @@ impl Witness {
             members: Vec::new(),
             has_news: false,
             newest: pod.created,
-            birth: pod.exposure.birth,
+            exposure: pod.exposure.clone(),
             origin: None,
             pod_version: Box::default(),
             subject: None,
@@ -88,7 +89,7 @@ impl Witness {
         let Some(record) = inventory.pod(&self.pod).filter(|record| record.uid == self.uid) else { return };
         if record.version != self.pod_version {
             let pod = record.pod(&case.namespace);
-            (self.pod_version, self.birth) = (record.version.clone(), record.exposure.birth);
+            (self.pod_version, self.exposure) = (record.version.clone(), record.exposure.clone());
             self.judge.memory.baseline.starts = Starts::from_afar(&pod, record.shown());
             self.judge.overview.was_ready = record.health.was_ready;
             self.judge.observe(Observation::Pod(Some(Box::new(pod))), now);
@@ -114,7 +115,15 @@ impl Witness {
     }
 
     /// Returns whether there was any news, which can make it want other sources.
-    pub fn tell_of_the_sources(&mut self, case: &CaseId, library: &Library, now: Time) -> bool {
+    ///
+    /// `served_since` gives the time from which an edit of a source must reach the pod.
+    pub fn tell_of_the_sources(
+        &mut self,
+        case: &CaseId,
+        library: &Library,
+        served_since: impl Fn(&Source) -> Time,
+        now: Time,
+    ) -> bool {
         let wanted = self.judge.wanted().objects;
         self.editions.retain(|source, _| wanted.contains_key(source));
         let mut has_news = false;
@@ -130,7 +139,7 @@ impl Witness {
                 Lookup::Live(live, entry) => {
                     has_news = true;
                     self.editions.insert(source.clone(), Some(entry.edition));
-                    let past = entry.history.since(self.birth);
+                    let past = entry.history.since(&self.exposure, served_since(&source));
                     self.judge.observe(Observation::SharedSource(source.clone(), live.clone(), past), now);
                     if let Some(cause) = &entry.check_failure {
                         let (version, findings) = (live.sighting.version.clone(), Err(cause.to_string()));
@@ -153,11 +162,16 @@ impl Witness {
         Wanted { patterns, dependency, refresh, activity, leases, holder, ..Wanted::default() }
     }
 
-    /// The workload and each source, with the version that was judged.
-    pub fn versions(&self) -> Vec<(WatchSubject, Option<String>)> {
-        let mut judged: BTreeMap<WatchSubject, &str> = self.judge.versions().into_iter().collect();
-        let workload = judged.contains_key(&WatchSubject::Workload).then_some(WatchSubject::Workload);
-        let watched = self.editions.keys().cloned().map(WatchSubject::Source).chain(workload);
-        watched.map(|subject| (subject.clone(), judged.remove(&subject).map(str::to_owned))).collect()
+    /// It lacks the version of the pod, which differs between its members.
+    pub fn status(&self, step: &Step, now: Time) -> ConfigStatus {
+        let mut status = self.judge.status(step);
+        for source in self.editions.keys() {
+            status.objects.entry(source.to_string()).or_default();
+        }
+        // The controller judges only while its watches are open.
+        for object in status.objects.values_mut() {
+            object.heard = object.version.map(|_| now);
+        }
+        status
     }
 }

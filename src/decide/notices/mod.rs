@@ -16,7 +16,7 @@ mod watching;
 
 pub use self::{
     names::Names,
-    problems::{trouble, unchecked},
+    problems::{trouble, unchecked, unrecorded},
     standing::{Situation, about, about_the_settings},
     turns::without_turns,
 };

@@ -109,6 +109,12 @@ pub fn unchecked(source: &Source, cause: &str) -> Notice {
     Notice::once(Reason::SidecarFault, &message)
 }
 
+pub fn unrecorded() -> Notice {
+    let message = "The controller cannot store its record of this workload's config, and keeps trying. The change is still \
+        delivered, but a restart of the controller can now cost an extra rollout. Its log has the cause.";
+    Notice::once(Reason::SidecarFault, message)
+}
+
 pub fn gate(verdict: &GateVerdict) -> impl Iterator<Item = Notice> {
     verdict.findings.iter().take(MAX_NOTICES).map(|GateFinding { source, finding, holds, manager, occurrence }| {
         let by = written_by(manager);

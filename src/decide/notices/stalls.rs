@@ -4,16 +4,21 @@ use super::{changes, names::Names};
 use crate::{
     decide::{assessment::Stall, rule::Hold},
     model::{
+        checksum::CHECKSUM,
         last_change::LastChange,
         notice::{Notice, Reason},
         objects::workload::{Workload, WorkloadKind},
     },
 };
 
-pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, names: &Names) -> Notice {
+/// `checksum` is of the live config.
+pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, checksum: &str, names: &Names) -> Notice {
     let Names { workload: name, kubectl, pod, .. } = names;
     let template = workload.spec.template.digest;
-    let change = changes::of_a_rollout(LastChange::of(&workload.template().metadata.annotations).as_ref());
+    let annotations = &workload.template().metadata.annotations;
+    let change = changes::of_a_rollout(LastChange::of(annotations).as_ref());
+    // After an undo, the template tells of an earlier change than the one that its new pods get.
+    let is_for_the_live_config = annotations.get(CHECKSUM).is_some_and(|stamped| stamped == checksum);
     let blocked = |tag: &str, message: String| Notice {
         hold: Some(Hold::OldTemplate.name()),
         ..Notice::new(Reason::RolloutBlocked, format!("{tag} {template}"), &message)
@@ -39,8 +44,13 @@ pub fn explain(stall: Stall, kind: WorkloadKind, workload: &Workload, names: &Na
             format!("{name} replaces no pod while {pod} is not Ready. To go on: {kubectl} delete pod {pod}"),
         ),
         Stall::Crashing => {
+            let since = if is_for_the_live_config {
+                format!(" since the rollout for the {change}")
+            } else {
+                ", and the config has changed since its template was made".to_owned()
+            };
             let message = format!(
-                "pod/{pod} keeps crashing since the rollout for the {change}. {} See why with: {kubectl} logs {pod} \
+                "pod/{pod} keeps crashing{since}. {} See why with: {kubectl} logs {pod} \
                  --all-containers",
                 way_out(kind, workload)
             );

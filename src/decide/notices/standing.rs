@@ -46,12 +46,11 @@ pub fn about(situation: &Situation<'_>, alarm: &mut Alarm) -> Vec<Notice> {
         let change = HeldChange { assessment, pending, debounce, immutable, dependency, names };
         notices.extend(assessment.decision.holds.iter().filter_map(|held| change.explain(*held, alarm)));
         if assessment.decision.roll {
-            let is_cached = |source: &&Source| immutable.contains(source) && policy.uses_of(source).next().is_some();
-            notices.extend(assessment.work.changes.keys().find(is_cached).map(|source| change.kubelet_cache(source)));
+            notices.extend(assessment.cached.first().map(|source| change.kubelet_cache(source)));
         }
     }
     if let (Some(stall), Some((kind, workload))) = (assessment.stall, situation.workload) {
-        notices.push(stalls::explain(stall, kind, workload, names));
+        notices.push(stalls::explain(stall, kind, workload, &assessment.checksum, names));
     }
     notices.extend(turns::about(assessment, names));
     notices

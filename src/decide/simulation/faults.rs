@@ -47,7 +47,9 @@ pub enum Fault {
     /// Each container is taken to have started 20 s earlier.
     WrongStart,
     /// A new leader starts without the records of the last.
-    RecordsAreLost,
+    RecordsAreIgnored,
+    /// A workload whose record was lost counts as one that was not served.
+    LostRecordsGoUnnoticed,
     /// The controller takes each pod to have been created when it started.
     BirthIsLate,
     /// The controller takes each pod to have been created a minute earlier.

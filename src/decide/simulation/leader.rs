@@ -1,6 +1,7 @@
-//! The controller: the real fleet, in a loop like the real one's. It can be killed, and each of its watches can lag.
+//! The controller: the real fleet, in a loop like the real one's. It can be killed, each of its watches can lag, and
+//! its records can be slow to write or get lost.
 
-use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
 
@@ -9,7 +10,7 @@ use super::{
     faults::Fault,
     leader_oracle::{self, Heard},
     objects::{self, Manifest},
-    oracle::{self, Violation},
+    oracle::Violation,
     pod::Pod,
     scenario::SourceId,
     server::{Identity, Server, Written},
@@ -20,8 +21,8 @@ use crate::{
     decide::{
         fleet::{
             Fleet, ObjectKind,
+            kept::{Checkpoint, Record, Shard, ShardContent},
             library::{Arrived, Content},
-            terms::RecordName,
             terms::{CaseId, FleetSettings},
         },
         outcome::{Command, Expectation, Failure, Order, Outcome},
@@ -39,6 +40,7 @@ use crate::{
 };
 
 const NAMESPACE: &str = "shop";
+const LONGEST_LAG: Duration = Duration::from_secs(4);
 
 pub struct World<'a> {
     pub server: &'a mut Server,
@@ -53,8 +55,12 @@ pub struct Leader {
     term: Option<Term>,
     next_term: Time,
     installed: Time,
-    attended: Time,
-    stored: BTreeMap<RecordName, String>,
+    checkpoint: Checkpoint,
+    stored: BTreeMap<Shard, String>,
+    /// Until then, no write of a record gets through.
+    store_is_back: Time,
+    /// When each template last had a pod.
+    last_pod: BTreeMap<u64, Time>,
     /// For the watches of pods, of workloads and of sources: by how much each lags, and until when.
     lags: [(Duration, Time); 3],
 }
@@ -84,18 +90,32 @@ impl Leader {
             heard: Heard::default(),
             term: None,
             next_term: now,
-            installed: now,
-            attended: now,
+            installed: now - Duration::from_mins(1),
+            checkpoint: Checkpoint::default(),
+            store_is_back: now,
+            last_pod: BTreeMap::new(),
             stored: BTreeMap::new(),
             lags,
         }
     }
 
     pub fn disturb(&mut self, server: &Server, rng: &mut Rng) {
-        if rng.bool() {
-            let downtime = one_of(rng, &[250, 2000, 15_000, 15_000, 60_000]);
+        let kind = rng.u8(..8);
+        if (0..4).contains(&kind) {
+            let downtime = one_of(rng, &[250, 2000, 15_000, 15_000, 60_000, 240_000]);
             server.note(format_args!("the leader is killed, and the next leads in {downtime:?}"));
             (self.term, self.next_term) = (None, server.now + downtime);
+            self.heard.has_had_a_new_leader = true;
+            if kind == 0 {
+                for (shard, content) in self.stored.extract_if(.., |_, _| rng.bool()) {
+                    server.note(format_args!("shard {shard} is deleted"));
+                    sources_in(&serde_json::from_str(&content).unwrap()).for_each(|source| self.heard.forget(source));
+                }
+            }
+        } else if kind == 4 {
+            let duration = TICK * rng.u32(4..180);
+            server.note(format_args!("no record can be written for {duration:?}"));
+            self.store_is_back = server.now + duration;
         } else {
             let (watch, lag, duration) = (rng.usize(..3), TICK * rng.u32(1..16), TICK * rng.u32(4..180));
             server.note(format_args!("watch {watch} lags by {lag:?} for {duration:?}"));
@@ -109,7 +129,9 @@ impl Leader {
 
     pub fn is_idle(&self, server: &Server) -> bool {
         let is_told_all = |term: &Term| term.orders.is_empty() && term.workload == server.workloads.len();
-        self.term.as_ref().is_some_and(is_told_all) && self.lags.iter().all(|(_, until)| *until < server.now)
+        self.term.as_ref().is_some_and(is_told_all)
+            && self.store_is_back < server.now
+            && self.lags.iter().all(|(_, until)| *until < server.now)
     }
 
     pub fn tick(&mut self, world: &mut World<'_>, fault: Fault) -> Result<(), Violation> {
@@ -119,10 +141,11 @@ impl Leader {
         else {
             return Ok(());
         };
-        self.attended = now;
-        for name in term.fleet.unsaved.clone() {
-            self.store(&name, &mut term.fleet);
+        self.last_pod.extend(world.pods.iter().map(|pod| (pod.template.id, now)));
+        for shard in term.fleet.shards.unsaved().collect::<Vec<_>>() {
+            self.store(shard, &mut term.fleet, now);
         }
+        self.checkpoint = term.fleet.shards.checkpoint();
         for (case, order) in std::mem::take(&mut term.orders) {
             let outcome = self.perform(&order, world)?;
             world.server.note(format_args!("the leader: {:?} gives {outcome:?}", order.command.job()));
@@ -158,12 +181,14 @@ impl Leader {
             progress_deadline: Duration::from_mins(10),
             max_rollouts: None,
             installed: self.installed,
-            unattended_since: self.attended,
-            started: server.now,
         };
-        let mut fleet = Fleet::new(settings, None);
-        for record in self.stored.values().filter(|_| fault != Fault::RecordsAreLost) {
-            fleet.restore(serde_json::from_str(record).unwrap());
+        let mut checkpoint = self.checkpoint.clone();
+        if fault == Fault::LostRecordsGoUnnoticed {
+            checkpoint.shards.clear();
+        }
+        let mut fleet = Fleet::new(settings, None, checkpoint);
+        for content in self.stored.values().filter(|_| fault != Fault::RecordsAreIgnored) {
+            fleet.restore(serde_json::from_str(content).unwrap(), server.now);
         }
         Term {
             fleet,
@@ -174,14 +199,12 @@ impl Leader {
         }
     }
 
-    fn store(&mut self, name: &RecordName, fleet: &mut Fleet) {
-        fleet.unsaved.remove(name);
-        self.stored.remove(name);
-        self.stored.extend(fleet.record(name).map(|record| (name.clone(), serde_json::to_string(&record).unwrap())));
-        fleet.note_stored(name);
-        if let RecordName::Source(source) = name {
-            self.heard.note_stored(SourceId::by_name(&source.name));
-        }
+    fn store(&mut self, shard: Shard, fleet: &mut Fleet, now: Time) {
+        let Some(change) = fleet.shards.unsaved_change(shard).filter(|_| now >= self.store_is_back) else { return };
+        let content = fleet.content(shard);
+        self.stored.insert(shard, serde_json::to_string(&content).unwrap());
+        fleet.shards.note_stored(shard, change);
+        sources_in(&content).for_each(|source| self.heard.note_stored(source));
     }
 
     fn decide(&mut self, term: &mut Term, world: &mut World<'_>) -> Result<(), Violation> {
@@ -199,10 +222,13 @@ impl Leader {
                 );
                 continue;
             }
-            let Some(case) = term.fleet.next(|_| true, now) else { return Ok(()) };
+            let Some(case) = term.fleet.next(|_| true, now) else {
+                term.fleet.note_survey(true, now);
+                return Ok(());
+            };
             let ruling = term.fleet.judge(&case, now).unwrap_or_default();
-            for name in &ruling.store_first {
-                self.store(name, &mut term.fleet);
+            for shard in &ruling.store_first {
+                self.store(*shard, &mut term.fleet, now);
             }
             for order in ruling.orders {
                 if matches!(order.command, Command::Roll(_)) {
@@ -226,12 +252,10 @@ impl Leader {
                 world.counts.rollouts += 1;
             }
             Command::Revert(it) if server.passes_the_tests(&it.workload.name, &it.uid, it.generation) => {
-                let mut verdicts: Vec<_> =
-                    world.pods.iter().map(|pod| oracle::check_a_revert(it, pod, server).map(|()| pod)).collect();
-                verdicts.sort_by_key(Result::is_err);
                 // A watch that lags can still show a pod that is gone.
-                let Some(Ok(kept)) = verdicts.first() else { return Ok(Err(Failure::Outdated)) };
-                server.set_template(Rc::clone(&kept.template));
+                let has_a_pod = |id| self.last_pod.get(&id).is_some_and(|last| *last + LONGEST_LAG >= server.now);
+                let template = leader_oracle::check_a_revert(it, has_a_pod, server)?;
+                server.set_template(template);
                 world.counts.reverts += 1;
             }
             Command::Roll(_) | Command::Revert(_) => return Ok(Err(Failure::Outdated)),
@@ -240,6 +264,13 @@ impl Leader {
         let reply_is_lost = server.next_number().is_multiple_of(8);
         Ok(if reply_is_lost { Err(Failure::Unanswered("the reply was lost".into(), None)) } else { Ok(Reach::Unknown) })
     }
+}
+
+fn sources_in(content: &ShardContent) -> impl Iterator<Item = SourceId> {
+    content.records.iter().filter_map(|record| match record {
+        Record::Source { name, .. } => Some(SourceId::by_name(&name.name)),
+        Record::Workload { .. } => None,
+    })
 }
 
 fn is_met(expectation: &Expectation, World { server, manifest, pods, .. }: &World<'_>) -> bool {
@@ -279,7 +310,7 @@ impl Term {
             if write.state.exists {
                 let mut workload = manifest.workload(&write.state);
                 workload.metadata.namespace = Some(NAMESPACE.into());
-                self.fleet.observe_workload(kind, workload);
+                self.fleet.observe_workload(kind, workload, server.now);
             } else {
                 self.fleet.forget(ObjectKind::Workload(kind), NAMESPACE, name, &uid.to_string());
             }

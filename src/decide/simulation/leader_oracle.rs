@@ -1,17 +1,20 @@
 //! The controller's promise, checked against what really happened.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use super::{
     blind_spots::BlindSpot,
     kubelet::Run,
-    oracle::{Ending, Justified, Kind, Violation, outdated, violation},
+    oracle::{Ending, Justified, Kind, Violation, outdated, restores, violation},
     pod::Pod,
     scenario::{Input, RELEVANT_KEYS, SourceId},
-    server::{Revisions, Server},
+    server::{Revisions, Server, Template},
     time::seconds,
 };
-use crate::model::clock::{MAX_SKEW, Time};
+use crate::{
+    decide::outcome::Reversal,
+    model::clock::{MAX_SKEW, Time},
+};
 
 /// A node's clock can be off, the controller allows for that once more, and times are whole seconds.
 const DATING_ERROR: Duration = seconds(2 * MAX_SKEW.as_secs() + 4);
@@ -20,7 +23,10 @@ const VOLUME_LAG: Duration = seconds(120);
 
 /// Which writes to the sources some leader was told of.
 #[derive(Default)]
-pub struct Heard(BTreeMap<SourceId, BTreeMap<usize, Telling>>);
+pub struct Heard {
+    writes: BTreeMap<SourceId, BTreeMap<usize, Telling>>,
+    pub has_had_a_new_leader: bool,
+}
 
 #[derive(Clone, Copy)]
 struct Telling {
@@ -35,7 +41,7 @@ impl Heard {
         if !was_taken {
             return;
         }
-        let writes = self.0.entry(source).or_default();
+        let writes = self.writes.entry(source).or_default();
         if !is_watched {
             writes.retain(|_, telling| telling.is_stored);
         }
@@ -43,21 +49,39 @@ impl Heard {
     }
 
     pub fn note_stored(&mut self, source: SourceId) {
-        self.0.entry(source).or_default().values_mut().for_each(|telling| telling.is_stored = true);
+        self.writes.entry(source).or_default().values_mut().for_each(|telling| telling.is_stored = true);
+    }
+
+    /// Its record was lost.
+    pub fn forget(&mut self, source: SourceId) {
+        self.writes.remove(&source);
     }
 
     pub fn revisions(&self) -> Revisions {
-        self.0.iter().filter_map(|(source, writes)| Some((*source, *writes.last_key_value()?.0))).collect()
+        self.writes.iter().filter_map(|(source, writes)| Some((*source, *writes.last_key_value()?.0))).collect()
     }
 
     fn of(&self, source: SourceId) -> impl Iterator<Item = (usize, Telling)> {
-        self.0.get(&source).into_iter().flatten().map(|(write, telling)| (*write, *telling))
+        self.writes.get(&source).into_iter().flatten().map(|(write, telling)| (*write, *telling))
     }
 }
 
 pub fn check_a_patch(server: &Server) -> Result<(), Violation> {
     let what = "the leader patched".to_owned();
     if server.workload().is_suspended { Err(Violation { kind: Kind::ActedWhileSuspended, what }) } else { Ok(()) }
+}
+
+/// A revert must give the very template that a pod has, or it would restart every pod. Returns that template.
+pub fn check_a_revert(
+    reversal: &Reversal,
+    has_a_pod: impl Fn(u64) -> bool,
+    server: &Server,
+) -> Result<Rc<Template>, Violation> {
+    check_a_patch(server)?;
+    let mut templates = server.workloads.iter().map(|write| &write.state.template);
+    let restored = templates.find(|template| has_a_pod(template.id) && restores(reversal, template, server));
+    let what = "the leader reverted to a template that no pod has".to_owned();
+    restored.cloned().ok_or(Violation { kind: Kind::Needless, what })
 }
 
 /// Some container must lack what the leader was last told, or else the leader cannot be sure.
@@ -100,7 +124,9 @@ fn is_in_doubt(input: Input, run: &Run, pod: &Pod, heard: &Heard, server: &Serve
             if telling.is_dated { writes[write].at } else { previous.map_or(Time::EPOCH, |it| writes[it].at) };
         let is_undated = writes[previous.map_or(write, |it| it + 1)..=write].iter().any(|it| it.state.is_removal);
         let latest = if is_undated && previous.is_some() { telling.at } else { writes[write].at };
-        let came_after_the_birth = latest >= pod.created;
+        // A new leader has only whole seconds, unless the last one lived to record the order.
+        let came_after_the_birth =
+            latest >= if heard.has_had_a_new_leader { pod.created.whole_second() } else { pod.created };
         counts
             && came_after_the_birth
             && telling.at + reach + DATING_ERROR >= run.waited_since
@@ -115,22 +141,31 @@ pub fn check_the_end(pod: &Pod, heard: &Heard, server: &Server) -> Result<Ending
         let run = pod.kubelet.latest_run(app.name).unwrap();
         let live = app.config(|input| server.live_data(input.source()));
         for value in outdated(&run.config, &live) {
-            if !value.sources.iter().any(|source| had_an_unseen_state(*source, pod, run, heard, server)) {
-                return violation(
-                    Kind::Missed,
-                    pod,
-                    &format!("runs {} with {:?}, and {live:?} is live", app.name, run.config),
-                );
-            }
-            ending = Ending::Excused(BlindSpot::NeverSeen);
+            let Some(blind_spot) = value.sources.iter().find_map(|it| blind_spot(*it, pod, run, heard, server)) else {
+                let what = format!("runs {} with {:?}, and {live:?} is live", app.name, run.config);
+                return violation(Kind::Missed, pod, &what);
+            };
+            ending = ending.max(Ending::Excused(blind_spot));
         }
     }
     Ok(ending)
 }
 
-/// Whether a state that no leader has seen was live between the pod's creation and the run's start.
-fn had_an_unseen_state(source: SourceId, pod: &Pod, run: &Run, heard: &Heard, server: &Server) -> bool {
-    let writes = server.sources[&source].array_windows().enumerate();
-    let mut concerned = writes.filter(|(_, [state, next])| state.at <= run.started && next.at >= pod.created);
-    concerned.any(|(write, _)| heard.of(source).all(|(told, _)| told != write))
+/// The blind spot in docs/controller.md that explains why the run has an outdated value from the source, if one does.
+fn blind_spot(source: SourceId, pod: &Pod, run: &Run, heard: &Heard, server: &Server) -> Option<BlindSpot> {
+    let (writes, (first_known, _)) = (&server.sources[&source], heard.of(source).next()?);
+    let was_live_for_the_pod = |write: usize| {
+        writes[write].at <= run.started && writes.get(write + 1).is_some_and(|next| next.at >= pod.created)
+    };
+    let is_unknown = |write: usize| heard.of(source).all(|(told, _)| told != write);
+    if (first_known..writes.len()).any(|write| is_unknown(write) && was_live_for_the_pod(write)) {
+        return Some(BlindSpot::NeverSeen);
+    }
+    // Of the time before the first known state, the source shows only when a key was last written.
+    let (first, got) = (&writes[first_known].state, (0..first_known).rfind(|write| was_live_for_the_pod(*write))?);
+    if writes[got + 1..=first_known].iter().all(|write| write.state.is_removal) {
+        return Some(BlindSpot::UnseenRemoval);
+    }
+    let is_as_created = first.data.is_some() && first.edited == first.created;
+    (is_as_created && first.created <= run.started + DATING_ERROR).then_some(BlindSpot::RecreatedAfterTheStart)
 }

@@ -107,7 +107,7 @@ fn container_status(name: &str, pod: &Pod, state: &PodState, server: &Server) ->
         started_at: Some(shown(run.started)),
         finished_at: run.finished.map(shown),
         exit_code,
-        backed_off_until: None,
+        ..pod_status::Run::default()
     };
     let mut status = ContainerStatus { name: name.into(), ..ContainerStatus::default() };
     for (run, has_finished) in pod.kubelet.runs.iter().zip(&state.runs).filter(|(run, _)| run.container == name) {

@@ -8,7 +8,7 @@ use super::{
     objects,
     pod::Pod,
     scenario::{Action, App, Config, Input, MAIN_APP, Place, Scenario, SourceId},
-    server::Server,
+    server::{Server, Template},
     told::Told,
 };
 use crate::decide::{
@@ -83,21 +83,26 @@ pub fn check_a_patch(pod: &Pod, server: &Server) -> Result<(), Violation> {
 
 /// For a revert that is about to land. It must give the very template that the pod has, or it would restart every pod.
 pub fn check_a_revert(reversal: &Reversal, pod: &Pod, server: &Server) -> Result<(), Violation> {
-    let template = &server.workload().template;
-    let mut stamp = objects::stamp(template);
-    for (name, value) in &reversal.annotations {
-        stamp.remove(*name);
-        stamp.extend(value.clone().map(|value| ((*name).to_owned(), value)));
-    }
     if pod.state().is_released {
         violation(Kind::ReleasedPodPatched, pod, "reverted a workload that had released it")
-    } else if template.image != pod.template.image || stamp != objects::stamp(&pod.template) {
+    } else if !restores(reversal, &pod.template, server) {
         violation(Kind::Needless, pod, "reverted to a template that no pod has")
     } else if server.workload().is_suspended {
         violation(Kind::ActedWhileSuspended, pod, "reverted")
     } else {
         Ok(())
     }
+}
+
+/// Whether the workload has that `earlier` template after the revert.
+pub fn restores(reversal: &Reversal, earlier: &Template, server: &Server) -> bool {
+    let template = &server.workload().template;
+    let mut stamp = objects::stamp(template);
+    for (name, value) in &reversal.annotations {
+        stamp.remove(*name);
+        stamp.extend(value.clone().map(|value| ((*name).to_owned(), value)));
+    }
+    template.image == earlier.image && stamp == objects::stamp(earlier)
 }
 
 /// For a reload that is about to arrive.

@@ -65,14 +65,22 @@ fn assert_the_promise_holds(has_sidecar: bool) {
     }
     let excused: u64 = endings.iter().filter(|(it, _)| matches!(it, Ending::Excused(_))).map(|(_, count)| count).sum();
     assert!(excused * 100 < endings.values().sum(), "the blind spots should be rare");
-    assert!(by_doubt * 3 < by_a_change, "most orders should be for a real change");
+    if !has_sidecar {
+        for (blind_spot, count) in endings.iter().filter(|(ending, _)| matches!(ending, Ending::Excused(_))) {
+            assert!(count * 200 < endings.values().sum(), "{blind_spot:?} should be rare");
+        }
+    }
+    assert!(by_doubt * if has_sidecar { 3 } else { 5 } < by_a_change, "most orders should be for a real change");
 }
 
 /// Some history must break the promise in this way with the fault, and keep it without.
 ///
 /// The search begins at `likely_seed` only to save time. If a change to the code moves the history, it goes on.
 fn assert_caught(fault: Fault, kind: Kind, likely_seed: u64) {
-    let has_sidecar = !matches!(fault, Fault::RecordsAreLost | Fault::BirthIsLate | Fault::BirthIsEarly);
+    let has_sidecar = !matches!(
+        fault,
+        Fault::RecordsAreIgnored | Fault::LostRecordsGoUnnoticed | Fault::BirthIsLate | Fault::BirthIsEarly
+    );
     let history = |seed, fault| History::new(has_sidecar, seed, fault);
     let is_broken = |seed: &u64| history(*seed, fault).play().is_err_and(|violation| violation.kind == kind);
     let seed = (likely_seed..likely_seed + MOST_HISTORIES_PER_FAULT).find(is_broken).expect("the fault went unnoticed");
@@ -137,15 +145,20 @@ fn judging_by_the_wrong_start_is_caught() {
 
 #[test]
 fn a_leader_that_starts_without_the_records_is_caught() {
-    assert_caught(Fault::RecordsAreLost, Kind::Missed, 0);
+    assert_caught(Fault::RecordsAreIgnored, Kind::Needless, 2);
+}
+
+#[test]
+fn taking_a_lost_record_for_one_that_never_was_is_caught() {
+    assert_caught(Fault::LostRecordsGoUnnoticed, Kind::Missed, 1396);
 }
 
 #[test]
 fn taking_a_pod_to_be_younger_than_it_is_is_caught() {
-    assert_caught(Fault::BirthIsLate, Kind::Missed, 0);
+    assert_caught(Fault::BirthIsLate, Kind::Missed, 65);
 }
 
 #[test]
 fn judging_a_pod_by_a_state_from_before_its_birth_is_caught() {
-    assert_caught(Fault::BirthIsEarly, Kind::Needless, 0);
+    assert_caught(Fault::BirthIsEarly, Kind::Needless, 20);
 }

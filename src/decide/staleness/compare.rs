@@ -9,7 +9,10 @@ use super::{
     unlisted,
 };
 use crate::{
-    model::snapshot::{Entry, Snapshot},
+    model::{
+        clock::Time,
+        snapshot::{Entry, Snapshot},
+    },
     policy::{keys::Keys, uses::Frozen},
 };
 
@@ -21,6 +24,8 @@ pub struct Staleness<'a> {
     pub lagging: BTreeSet<&'a str>,
     /// The kubelet gave the pod files that were already outdated, and still serves them.
     pub undelivered: bool,
+    /// When the source was edited, if a container may lack that edit and reroll did not serve the workload then.
+    pub unserved_edit: Option<Time>,
 }
 
 impl Staleness<'_> {
@@ -74,11 +79,20 @@ pub fn compare<'a>(pod: PodView<'a>, source: SourceView<'a>) -> Staleness<'a> {
             }
             staleness.undelivered |= state.is_undelivered;
         }
-        if doubt::may_have_missed_a_change(pod, source, consumer) {
-            staleness.differences.push(Difference { container, key: None, frozen: consumer.frozen });
+        let doubts = [
+            (doubt::missed_change(pod, source, consumer), consumer.frozen),
+            (unlisted::missed_change(pod, source, consumer), None),
+        ];
+        for (gap, frozen) in doubts {
+            match gap {
+                Some(gap) if gap.is_unserved => staleness.unserved_edit = gap.edited,
+                Some(_) => staleness.differences.push(Difference { container, key: None, frozen }),
+                None => {}
+            }
         }
-        let unlisted = unlisted::stale_keys(pod, source, consumer);
-        staleness.differences.extend(unlisted.into_iter().map(|key| Difference { container, key, frozen: None }));
+        for key in unlisted::stale_keys(pod, source, consumer) {
+            staleness.differences.push(Difference { container, key: Some(key), frozen: None });
+        }
     }
     staleness
 }

@@ -10,16 +10,18 @@ use crate::{decide::baseline::timeline::Gap, model::clock::MAX_SKEW};
 /// A first reading up to this long after a container's start comes from a sidecar that simply started second.
 const SHORT_GAP: Duration = Duration::from_secs(15);
 
-pub fn may_have_missed_a_change(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
+/// The gap in which the consumer may have missed a change.
+pub fn missed_change<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a Gap> {
     if consumer.is_exact || consumer.files.as_ref().is_some_and(|files| files.is_sure) {
-        return false;
+        return None;
     }
-    has_a_doubtful_gap(pod, source, consumer) && takes_relevant_keys(pod, source, consumer)
+    doubtful_gap(pod, source, consumer).filter(|_| takes_relevant_keys(pod, source, consumer))
 }
 
-/// Whether the source may have been edited, unseen, after the consumer read it.
-pub fn has_a_doubtful_gap(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
-    source.timeline.gaps_in(consumer.read.span).any(|gap| casts_doubt(gap, pod, source, consumer))
+/// A gap in which the source may have been edited, unseen, after the consumer read it. One that asks for a restart wins.
+pub fn doubtful_gap<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a Gap> {
+    let gaps = source.timeline.gaps_in(consumer.read.span);
+    gaps.filter(|gap| casts_doubt(gap, pod, source, consumer)).min_by_key(|gap| gap.is_unserved)
 }
 
 /// Also counts keys that the source lacks now, since one may have been removed unseen.

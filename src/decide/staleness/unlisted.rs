@@ -7,20 +7,27 @@ use super::{
     doubt,
 };
 use crate::{
-    decide::baseline::span::Span,
+    decide::baseline::{span::Span, timeline::Gap},
     model::{clock::Time, digest::Digest, snapshot::Entry},
 };
 
-/// The keys for which a program that reads the API needs a new start. `None` is a change that it may have missed.
-pub fn stale_keys<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Vec<Option<&'a str>> {
-    if consumer.by.is_some() || consumer.takes_others_keys {
-        return Vec::new();
-    }
-    let reader = Reader { pod, source, consumer };
+/// The keys for which a program that reads the API needs a new start.
+pub fn stale_keys<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Vec<&'a str> {
+    let Some(reader) = Reader::of(pod, source, consumer) else { return Vec::new() };
     let keys = reader.changed_referred_keys().into_iter().chain(reader.lost_keys()).chain(reader.late_keys());
-    let mut stale: Vec<_> = keys.filter(|key| !source.watched.ignores(key)).map(Some).collect();
-    stale.extend(reader.may_have_missed_a_referred_key().then_some(None));
-    stale
+    keys.filter(|key| !source.watched.ignores(key)).collect()
+}
+
+/// The gap in which such a program may have missed a change to a key that a setting refers to.
+pub fn missed_change<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Option<&'a Gap> {
+    let reader = Reader::of(pod, source, consumer)?;
+    let SourceView { timeline, watched, .. } = source;
+    timeline.latest()?;
+    let gaps = watched.referred.keys().filter_map(|key| match reader.counted_later(*key) {
+        Some(since) => timeline.gaps_in(Span::instant(since)).find(|gap| gap.edited > Some(since)),
+        None => doubt::doubtful_gap(pod, source, consumer),
+    });
+    gaps.min_by_key(|gap| gap.is_unserved)
 }
 
 /// One container that reads one source through the API.
@@ -31,7 +38,11 @@ struct Reader<'c, 'a> {
     consumer: &'c Consumer<'a>,
 }
 
-impl<'a> Reader<'_, 'a> {
+impl<'c, 'a> Reader<'c, 'a> {
+    fn of(pod: PodView<'a>, source: SourceView<'a>, consumer: &'c Consumer<'a>) -> Option<Self> {
+        (consumer.by.is_none() && !consumer.takes_others_keys).then_some(Self { pod, source, consumer })
+    }
+
     /// Set if the key began to count only after the container's start.
     fn counted_later(self, key: Digest) -> Option<Time> {
         let baseline = self.pod.baseline;
@@ -57,15 +68,6 @@ impl<'a> Reader<'_, 'a> {
             got.any(|entry| !Entry::same(entry, live.get(key), false))
         };
         referred.into_iter().filter(has_changed).collect()
-    }
-
-    fn may_have_missed_a_referred_key(self) -> bool {
-        let SourceView { timeline, watched, .. } = self.source;
-        let is_in_doubt = |key: &Digest| match self.counted_later(*key) {
-            Some(since) => timeline.gaps_in(Span::instant(since)).any(|gap| gap.edited > Some(since)),
-            None => doubt::has_a_doubtful_gap(self.pod, self.source, self.consumer),
-        };
-        timeline.latest().is_some() && watched.referred.keys().any(is_in_doubt)
     }
 
     /// Generated keys that went after the start. If a start does not bring one back, another would not either.

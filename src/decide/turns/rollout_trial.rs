@@ -107,7 +107,7 @@ impl RolloutTrial {
             return Health::Well(from.settle().max(TIME_TO_PATCH));
         }
         let still_since = from.progress.still_since().max(Some(self.began)).unwrap_or(self.began);
-        if alarm.is_due(still_since + from.progress.deadline) {
+        if alarm.is_due(workload.overdue_at(still_since, from.progress.deadline)) {
             return broken("not all of its pods have become Ready");
         }
         Health::Busy

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, path::Path, time::Duration};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::meta::{Meta, or_default, or_default_if_wrong};
-pub use super::pod_status::{Condition, ContainerStatus, PodStatus, RECOVERY_MARGIN, STABLE_RUN};
+pub use super::pod_status::{Condition, ContainerStatus, PodStatus, Run};
 use crate::model::{clock::Time, source::Source};
 
 /// The name of reroll's own container.
@@ -19,8 +19,6 @@ pub const REVISION_LABEL: &str = "controller-revision-hash";
 pub const ROLLOUT_LABEL: &str = "rollouts-pod-template-hash";
 pub const REVISION_LABELS: [&str; 3] = [ROLLOUT_LABEL, TEMPLATE_LABEL, REVISION_LABEL];
 
-/// This many crashes are a crash loop. Many programs succeed on their second try.
-const CRASH_LOOP: u32 = 2;
 /// From this many crashes on, the kubelet takes longer to start the container again than a new pod would.
 const LONG_BACK_OFF: u32 = 3;
 
@@ -375,7 +373,7 @@ impl Pod {
     /// The application's containers that have crashed at least twice. One that runs again may have recovered.
     pub fn crashed_containers(&self) -> impl Iterator<Item = &ContainerStatus> {
         let statuses = self.container_statuses().filter(|status| status.name != SIDECAR);
-        statuses.filter(|status| status.crashes() >= CRASH_LOOP && !self.has_done_its_work(status))
+        statuses.filter(|status| status.has_crashed() && !self.has_done_its_work(status))
     }
 
     pub fn is_crashing(&self) -> bool {

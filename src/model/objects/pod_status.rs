@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::model::{backoff::doubled, clock::Time};
 
 /// After a run of this length the kubelet resets its back-off, so the next exit is not part of a crash loop.
-pub const STABLE_RUN: Duration = Duration::from_mins(10);
+const STABLE_RUN: Duration = Duration::from_mins(10);
 /// How much longer than its last run a container must live before it counts as recovered.
-pub const RECOVERY_MARGIN: Duration = Duration::from_secs(10);
+const RECOVERY_MARGIN: Duration = Duration::from_secs(10);
+/// This many crashes are a loop.
+const CRASH_LOOP: u32 = 2;
 /// The kubelet's first and longest wait before it starts a container again.
 const BACK_OFF: (Duration, Duration) = (Duration::from_secs(10), Duration::from_mins(5));
 /// How much longer than the back-off the kubelet may take to start a container again.
@@ -82,9 +84,15 @@ impl ContainerStatus {
         if has_crashed { self.restart_count.saturating_add(self.state.running.is_none().into()) } else { 0 }
     }
 
-    /// When the current run will have outlived the one that crashed. `None` if it is not running after a crash.
-    pub fn recovery(&self) -> Option<Time> {
-        Some(self.state.running.as_ref()?.started_at? + self.last_exit()?.length() + RECOVERY_MARGIN)
+    /// A single exit does not count, because many programs succeed on their second try.
+    pub fn has_crashed(&self) -> bool {
+        self.crashes() >= CRASH_LOOP
+    }
+
+    /// A container with no probe is Ready between its crashes, so it is crashing until it has outlived its last run.
+    pub fn is_crashing(&self, has_come: impl FnOnce(Time) -> bool) -> bool {
+        let recovery = || Some(self.state.running.as_ref()?.started_at? + self.last_exit()?.length() + RECOVERY_MARGIN);
+        self.has_crashed() && !recovery().is_some_and(has_come)
     }
 
     /// The longest time that its crashes can have taken, if they came one after another.
@@ -108,6 +116,7 @@ pub struct ContainerState {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Waiting {
+    pub reason: String,
     pub message: String,
 }
 
@@ -117,6 +126,7 @@ pub struct Run {
     pub started_at: Option<Time>,
     pub finished_at: Option<Time>,
     pub exit_code: i32,
+    pub reason: String,
     /// The kubelet announced that it would not start the container again before this. Only the controller notes it.
     pub backed_off_until: Option<Time>,
 }

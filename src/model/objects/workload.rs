@@ -1,5 +1,7 @@
 //! Deployments, StatefulSets, DaemonSets and Argo Rollouts, as one type.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
@@ -31,6 +33,7 @@ pub struct Workload {
 pub struct WorkloadSpec {
     pub replicas: Option<u32>,
     pub paused: bool,
+    pub min_ready_seconds: u32,
     #[serde(alias = "updateStrategy")]
     pub strategy: Strategy,
     #[serde(deserialize_with = "or_default")]
@@ -85,12 +88,16 @@ pub struct WorkloadStatus {
     #[serde(alias = "currentPodHash")]
     pub update_revision: String,
     pub collision_count: u32,
-    /// Old and new pods together. A DaemonSet does not count them.
+    /// Old and new pods together.
+    #[serde(alias = "currentNumberScheduled")]
     pub replicas: u32,
     #[serde(alias = "updatedNumberScheduled")]
     pub updated_replicas: u32,
     #[serde(alias = "numberReady")]
     pub ready_replicas: u32,
+    /// Those that have been Ready for `minReadySeconds`.
+    #[serde(alias = "numberAvailable")]
+    pub available_replicas: u32,
     pub desired_number_scheduled: u32,
     pub conditions: Vec<Condition>,
 }
@@ -141,13 +148,53 @@ impl Workload {
         self.status.replicas.max(self.status.desired_number_scheduled).saturating_sub(self.status.updated_replicas)
     }
 
-    /// Whether every pod is Ready, and all have been updated that a StatefulSet's partition lets be.
+    /// How many of a StatefulSet's pods a rollout leaves out.
+    pub fn partition(&self) -> u32 {
+        self.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition)
+    }
+
+    /// Whether the pod is one of those. The partition counts pods from the first ordinal, which need not be 0.
+    pub fn is_below_the_partition(&self, pod: &str) -> bool {
+        let ordinal = pod.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u32>().ok());
+        ordinal.and_then(|it| it.checked_sub(self.spec.ordinals.start)).is_some_and(|index| index < self.partition())
+    }
+
+    pub fn updates_on_delete(&self) -> bool {
+        self.spec.strategy.kind == "OnDelete"
+    }
+
+    /// Whether the strategy never replaces this pod by itself.
+    pub fn leaves_behind(&self, pod: &str) -> bool {
+        self.updates_on_delete() || self.is_below_the_partition(pod)
+    }
+
+    /// Whether its controller has seen the spec, and has replaced all the pods that the partition lets it.
+    pub fn is_updated(&self) -> bool {
+        self.is_observed() && self.status.restarted_at >= self.spec.restart_at && self.old_pods() <= self.partition()
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.status.available_replicas >= self.replicas()
+    }
+
+    /// Whether its rollout is complete.
     pub fn is_rolled_out(&self) -> bool {
-        let partition = self.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition);
-        self.is_observed()
-            && self.status.restarted_at >= self.spec.restart_at
-            && self.old_pods() <= partition
-            && self.status.ready_replicas >= self.replicas()
+        self.is_updated() && self.is_available()
+    }
+
+    /// When a rollout that last moved at `progressed` is overdue. A pod that sits out `minReadySeconds` is not late.
+    pub fn overdue_at(&self, progressed: Time, deadline: Duration) -> Time {
+        progressed + Duration::from_secs(self.spec.min_ready_seconds.into()) + deadline
+    }
+
+    /// A kind with ReplicaSets has a deadline of its own, and says when that has passed. The others are stalled once
+    /// they are overdue.
+    pub fn has_stalled(&self, kind: WorkloadKind, is_overdue: impl FnOnce() -> bool) -> bool {
+        if kind.has_replica_sets() {
+            self.is_observed() && self.status.conditions.iter().any(Condition::is_past_the_deadline)
+        } else {
+            is_overdue()
+        }
     }
 }
 

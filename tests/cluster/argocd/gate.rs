@@ -12,8 +12,8 @@ const SOUND: &str = "- kinds: [Event]\n- kinds: [Lease]\n";
 #[track_caller]
 fn expect_held(argo_cd: &ArgoCd) {
     until("the restart is held", || {
-        let metrics = argo_cd.namespace.pods().first().ok_or("there is no pod")?.metrics()?;
-        ensure(metrics.0.get(r#"reroll_held{reason="config_invalid"}"#).is_some_and(|held| *held > 0.0), "it is not")
+        let status = argo_cd.namespace.pods().first().ok_or("there is no pod")?.config_status()?;
+        ensure(status["hold"] == "config_invalid", status.to_string())
     });
     assert_eq!(argo_cd.namespace.rollouts(), 0);
 }

@@ -10,7 +10,9 @@ mod secrets;
 
 use std::{collections::BTreeMap, fs, path::Path};
 
-use crate::harness::{Controller, Namespace, Pod, Value, api, ensure, items, json, programs, secret, text, until};
+use crate::harness::{
+    Controller, Namespace, Pod, Value, ensure, items, json, judged_in, programs, secret, text, until,
+};
 
 const UPSTREAM: &str = "namespace-install.yaml";
 const CHART: &str = "chart-rendered.yaml";
@@ -192,15 +194,8 @@ impl ArgoCd {
 
     /// An error until the sidecar has caught up with the API server.
     fn is_stale(&self, workload: &str, pod: &Pod) -> Result<bool, String> {
-        let metrics = pod.metrics()?;
-        ensure(metrics.judged().any(|(object, _)| object.ends_with("-cm")), "no ConfigMap has been read")?;
-        for (object, judged) in metrics.judged().filter(|(object, _)| *object != "pod") {
-            let object = if object == "workload" { workload } else { object };
-            if let Ok(live) = api::try_get(&self.namespace.path(object)) {
-                let version: f64 = text(&live["metadata"]["resourceVersion"]).parse().unwrap();
-                ensure(judged >= version, format!("{} has not judged {object}", pod.name()))?;
-            }
-        }
-        Ok(metrics.sum("reroll_stale").ok_or("reroll_stale is missing")? > 0.0)
+        let status = self.namespace.status_once_judged(workload, pod)?;
+        ensure(judged_in(&status).keys().any(|object| object.ends_with("-cm")), "no ConfigMap has been read")?;
+        Ok(!status["staleSince"].is_null())
     }
 }

@@ -51,9 +51,8 @@ impl ArgoCd {
     #[track_caller]
     fn expect_hold(&self, reason: &str) {
         until(&format!("the change is held by {reason}"), || {
-            let metrics = self.namespace.pods().first().ok_or("there is no pod")?.metrics()?;
-            let held = metrics.0.get(&format!(r#"reroll_held{{reason="{reason}"}}"#));
-            ensure(held.is_some_and(|held| *held > 0.0), "it is not")
+            let status = self.namespace.pods().first().ok_or("there is no pod")?.config_status()?;
+            ensure(status["hold"] == reason, status.to_string())
         });
     }
 

@@ -3,7 +3,7 @@
 use rustix::process::{Signal, kill_process};
 
 use super::{Own, deploy_together, start, uids};
-use crate::harness::{App, Spec, Value, ensure, json, next_second, secret, text, until};
+use crate::harness::{App, Spec, ensure, json, next_second, secret, text, until};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -60,9 +60,7 @@ fn what_changed_while_it_was_down_gives_one_rollout_and_no_value_is_stored() {
     let records = json!(controller.records()).to_string();
     assert!(records.contains("creds"), "{records}");
     let digest_of_a = |app: &App| {
-        let mut records =
-            controller.records().into_iter().map(|it| text(&it["data"]["record"]).parse::<Value>().unwrap());
-        let own = records.find(|it| it["source"]["name"] == format!("{}/configmap/config", app.name)).unwrap();
+        let own = controller.record_of(&format!("{}/configmap/config", app.name)).unwrap();
         own["source"]["history"]["readings"][0]["keys"]["a"]["bytes"].as_str().unwrap().to_owned()
     };
     assert_ne!(digest_of_a(&removed), digest_of_a(&unwatched), "the same value in two sources");

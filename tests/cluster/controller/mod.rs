@@ -4,7 +4,9 @@ mod capacity;
 mod downtime;
 mod evictions;
 mod install;
+mod records;
 mod scope;
+mod status;
 mod webhook;
 
 use std::ops::Deref;

@@ -68,5 +68,5 @@ fn a_native_sidecar_signals_as_the_assigned_user() {
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_native_sidecar_rolls_once_for_a_new_secret_and_not_for_the_agents_first_write() {
-    rotate_in(Spec::shaped("deployment_native"), |app, _| app.expect_no_rollout_beyond(1));
+    rotate_in(Spec::shaped("deployment_native"), |app, _| app.expect_no_rollout_for_a_while(1));
 }

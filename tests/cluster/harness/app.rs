@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::manifest::{is_observed, items, reference, text};
+use super::pod::judged_in;
 use super::{Namespace, Pod, api, ensure, next_second, until};
 
 pub struct App {
@@ -135,10 +136,23 @@ impl App {
         assert_eq!(self.rollouts(), count, "rollouts");
     }
 
-    /// For a pod that stays stale, where no barrier can tell that reroll will do nothing: gives it several of the
-    /// default debounces to go wrong in.
+    /// For a pod that stays stale: waits until reroll has judged all that is live, and holds the change or fails at it.
     #[track_caller]
     pub fn expect_no_rollout_beyond(&self, most: usize) {
+        until("reroll has decided", || {
+            self.pods().iter().try_for_each(|pod| {
+                let status = self.live_status(pod)?;
+                let is_held = status["hold"].as_str().is_some_and(|hold| hold != "debounce");
+                ensure(status["staleSince"].is_null() || is_held || status["failedTries"] != 0, status.to_string())
+            })
+        });
+        assert!(self.rollouts() <= most, "{} rollouts", self.rollouts());
+    }
+
+    /// Nothing shows that reroll has read a file, or what it makes of an API server that it cannot reach. So this gives it
+    /// several of the default debounces to go wrong in.
+    #[track_caller]
+    pub fn expect_no_rollout_for_a_while(&self, most: usize) {
         sleep(Duration::from_secs(6));
         assert!(self.rollouts() <= most, "{} rollouts", self.rollouts());
     }
@@ -201,23 +215,36 @@ impl App {
         Ok(pods)
     }
 
-    /// Whether the pod is stale, once its sidecar has caught up with the API server.
+    /// Whether the pod is stale, once reroll has caught up with the API server.
     fn verdict(&self, pod: &Pod) -> Result<bool, String> {
-        let metrics = pod.metrics()?;
-        ensure(metrics.judged().any(|(object, _)| object.contains('/')), "no source has been read")?;
-        for (object, judged) in metrics.judged() {
-            let object = match object {
+        let status = self.live_status(pod)?;
+        ensure(judged_in(&status).keys().any(|object| object.contains('/')), "no source has been read")?;
+        Ok(!status["staleSince"].is_null())
+    }
+
+    fn live_status(&self, pod: &Pod) -> Result<Value, String> {
+        self.status_once_judged(&self.reference(), pod)
+    }
+}
+
+impl Namespace {
+    /// The pod's status. It is an error until reroll has judged the live version of each object that it can read.
+    pub fn status_once_judged(&self, workload: &str, pod: &Pod) -> Result<Value, String> {
+        let status = pod.config_status()?;
+        ensure(status["isJudged"] == true, format!("{} has not been judged", pod.name()))?;
+        for (object, judged) in judged_in(&status) {
+            let object = match object.as_str() {
                 "pod" => format!("pod/{}", pod.name()),
-                "workload" => self.reference(),
-                source => source.to_owned(),
+                "workload" => workload.to_owned(),
+                _ => object,
             };
-            let live: f64 = match api::try_get(&self.path(&object)) {
+            let live: u64 = match api::try_get(&self.path(&object)) {
                 Ok(live) => text(&live["metadata"]["resourceVersion"]).parse().unwrap(),
                 Err(error) if error.starts_with("404") => continue,
                 Err(error) => return Err(error),
             };
             ensure(judged >= live, format!("{} has judged {object} at {judged}, not {live}", pod.name()))?;
         }
-        Ok(metrics.sum("reroll_stale").ok_or("reroll_stale is missing")? > 0.0)
+        Ok(status)
     }
 }

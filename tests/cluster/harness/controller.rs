@@ -146,6 +146,13 @@ impl Controller {
             .to_vec()
     }
 
+    /// The stored record of a source such as `NAMESPACE/configmap/NAME`, if its shard is in one piece.
+    pub fn record_of(&self, source: &str) -> Result<Value, String> {
+        let shards = self.records().into_iter().filter_map(|it| text(&it["data"]["records"]).parse::<Value>().ok());
+        let mut records = shards.flat_map(|shard| items(&shard["records"]).to_vec());
+        records.find(|record| record["source"]["name"] == source).ok_or(format!("{source} has no record"))
+    }
+
     /// Runs during a panic.
     pub(super) fn dump(&self, namespace: &str) {
         for pod in self.pods() {

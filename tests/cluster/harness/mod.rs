@@ -39,7 +39,7 @@ pub use folder::Folder;
 pub use manifest::{budget, config_map, is_observed, items, merge, secret, text};
 pub use namespace::Namespace;
 pub use nginx::{nginx, nginx_conf};
-pub use pod::{Metrics, Pod};
+pub use pod::{Metrics, Pod, judged_in};
 pub use proxy::{Fault, Proxy, Seen};
 pub use relay::Relay;
 pub use serde_json::{Value, json};

@@ -113,15 +113,34 @@ impl Pod {
         self.controller().map_or_else(|| self.refreshed().restarts("reroll"), of_the_leader)
     }
 
-    /// Its sidecar's metrics, or the page that the controller has in their place.
-    pub fn metrics(&self) -> Result<Metrics, String> {
+    /// What its sidecar or the controller says of it.
+    pub fn config_status(&self) -> Result<Value, String> {
         let page = match self.controller() {
             Some(controller) => {
                 controller.page(&format!("/pods/{}/{}", text(&self.0["metadata"]["namespace"]), self.name()))
             }
-            None => self.http_get(self.metrics_port(), "/metrics"),
+            None => self.http_get(self.metrics_port(), "/status"),
         };
-        page.map(|page| Metrics::parse(&page))
+        page?.parse().map_err(|error| format!("its status is no JSON: {error}"))
+    }
+
+    /// Each watched object, with the last resourceVersion that has been judged.
+    pub fn judged(&self) -> Result<BTreeMap<String, u64>, String> {
+        Ok(judged_in(&self.config_status()?))
+    }
+
+    /// Its sidecar's metrics. Or else the controller's, without those of other namespaces.
+    pub fn metrics(&self) -> Result<Metrics, String> {
+        let Some(controller) = self.controller() else {
+            return self.http_get(self.metrics_port(), "/metrics").map(|page| Metrics::parse(&page));
+        };
+        let (mut metrics, own) = (controller.metrics()?, format!("namespace={}", self.0["metadata"]["namespace"]));
+        metrics.0.retain(|series, _| !series.contains("namespace=") || series.contains(&own));
+        // A workload has series only while something is amiss in it.
+        metrics
+            .0
+            .extend(["reroll_stale", "reroll_rollout_failed", "reroll_turn_failed"].map(|it| (it.to_owned(), 0.0)));
+        Ok(metrics)
     }
 
     /// Waits until a metric, summed over its labels, passes `test`.
@@ -133,14 +152,12 @@ impl Pod {
         });
     }
 
-    /// Waits until the sidecar gives this reason for holding a change.
+    /// Waits until reroll gives this reason for holding a change.
     #[track_caller]
     pub fn expect_hold(&self, hold: &str) {
         until(&format!("{} is held by {hold}", self.name()), || {
-            let metrics = self.metrics()?.0;
-            let reasons: Vec<_> =
-                metrics.iter().filter(|(it, value)| it.starts_with("reroll_held") && **value > 0.0).collect();
-            ensure(reasons.iter().any(|(series, _)| series.contains(&format!("\"{hold}\""))), format!("{reasons:?}"))
+            let status = self.config_status()?;
+            ensure(status["hold"] == hold, status.to_string())
         });
     }
 
@@ -211,10 +228,15 @@ impl Pod {
             let logs = self.logs(container).unwrap_or_else(|error| error);
             logs.lines().skip(logs.lines().count().saturating_sub(40)).for_each(|line| eprintln!("  {line}"));
         }
-        if let Ok(metrics) = self.metrics() {
-            eprintln!("- metrics: {:?}", metrics.0);
+        if let Ok(status) = self.config_status() {
+            eprintln!("- status: {status}");
         }
     }
+}
+
+pub fn judged_in(status: &Value) -> BTreeMap<String, u64> {
+    let objects = status["objects"].as_object().into_iter().flatten();
+    objects.filter_map(|(name, object)| Some((name.clone(), object["version"].as_u64()?))).collect()
 }
 
 /// Samples by series, such as `reroll_held{reason="window"}`.
@@ -229,12 +251,5 @@ impl Metrics {
     pub fn sum(&self, name: &str) -> Option<f64> {
         let samples = self.0.iter().filter(|(series, _)| series.split('{').next() == Some(name));
         samples.map(|(_, value)| *value).reduce(|sum, value| sum + value)
-    }
-
-    /// Each watched object, with the last resourceVersion that the sidecar has judged.
-    pub fn judged(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.0.iter().filter_map(|(series, version)| {
-            Some((series.strip_prefix("reroll_watch_resource_version{object=\"")?.strip_suffix("\"}")?, *version))
-        })
     }
 }

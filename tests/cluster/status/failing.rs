@@ -1,7 +1,7 @@
 //! Rollouts that fail, and the advice on them.
 
 use super::{expect, expect_giving_up, expect_live, report, status, wait};
-use crate::harness::{App, Pod, Spec, api, ensure, items, json, programs, until};
+use crate::harness::{App, Pod, Spec, api, ensure, items, json, programs, text, until};
 
 /// Waits until `status` gives this reason for a failure, and checks what it prints.
 #[track_caller]
@@ -156,4 +156,29 @@ fn a_rollout_whose_replica_set_is_refused_is_failing() {
     });
     app.kubectl(&["rollout", "restart", &app.reference()], &[]);
     expect_failing(&app, "stalled", &["the rollout has not begun", "quotas"]);
+}
+
+in_both_forms!(after_an_undo_every_crashing_pod_is_failing_and_the_key_that_differs_is_named);
+fn after_an_undo_every_crashing_pod_is_failing_and_the_key_that_differs_is_named() {
+    let app = Spec::new().breakable().crashing_after(0).workload(json!({"spec": {"minReadySeconds": 3}})).deploy();
+    app.set("b", "harmless");
+    app.expect_rollouts(1);
+    let old = app.pod();
+    app.set("a", "fatal");
+    app.expect_event("RolloutFailed", &["configmap/config:a"]);
+    app.kubectl(&["delete", "pod", old.name()], &[]);
+    until("both pods are failing", || {
+        let pods = report(&app)["pods"].take();
+        ensure(
+            items(&pods).len() == 1 && pods[0]["state"] == "failing" && items(&pods[0]["names"]).len() == 2,
+            pods.to_string(),
+        )
+    });
+
+    app.kubectl(&["rollout", "undo", "deployment/app"], &[]);
+    until("the advice names the key that differs", || {
+        let advice = report(&app)["failures"][0]["advice"].to_string();
+        ensure(advice.contains("The undo left the change to configmap/config:a in place"), advice)
+    });
+    assert!(app.events("RolloutFailed").iter().all(|event| !text(&event["message"]).contains("config:b")));
 }

@@ -18,12 +18,12 @@ fn run(command: &mut Command) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
-fn status(arguments: &[&str]) -> (i32, String) {
+pub fn status(arguments: &[&str]) -> (i32, String) {
     run(Command::new(programs::REROLL).arg("status").args(arguments))
 }
 
 #[track_caller]
-fn expect((code, printed): (i32, String), expected_code: i32, words: &[&str]) {
+pub fn expect((code, printed): (i32, String), expected_code: i32, words: &[&str]) {
     assert!(code == expected_code && words.iter().all(|word| printed.contains(word)), "exit {code}:\n{printed}");
 }
 
@@ -106,7 +106,8 @@ fn status_names_a_missing_permission_and_an_invalid_annotation() {
 #[ignore = "needs a cluster: run scripts/test"]
 fn status_finds_a_workload_without_its_sidecar_in_any_namespace() {
     let app = Spec::new().without_sidecar().replicas(0).deploy();
-    expect(status(&["-A", "-o", "text"]), 1, &[&format!("deployment/app in {}: broken", app.name), "missing. Add it"]);
+    let everywhere = status(&["-A", "-o", "text", "--controller-namespace", "default"]);
+    expect(everywhere, 1, &[&format!("deployment/app in {}: broken", app.name), "missing. Add it"]);
     expect(status(&["-n", &app.name, "sts/app"]), 2, &["statefulset/app", "not found"]);
 }
 
@@ -125,6 +126,10 @@ fn status_says_what_the_caller_may_not_check() {
     let waited = status(&["--kubeconfig", &file, "--context", "app", "deploy/app", "--wait"]);
     expect(waited, 1, &["error: deployment/app in", "cannot tell", "you may not get pods/proxy"]);
     expect(status(&["--kubeconfig", &file, "--context", "app"]), 2, &["you may not list deployments"]);
+
+    app.patch_spec(&json!({"paused": true, "template": {"spec": {"initContainers": null, "containers": [{"name": "app", "image": "busybox:test"}]}}}));
+    let words = [": unknown", "you may not list pods in namespace reroll, to find a controller"];
+    expect(status(&["--kubeconfig", &file, "--context", "app", "deploy/app"]), 0, &words);
 }
 
 #[test]

@@ -38,7 +38,14 @@ fn advice_for(workload: &Value, images: &[&str], working: Option<&str>) -> Strin
         pods.push(pod(old));
     }
     let (workload, templates) = (live(workload), templates(images));
-    let rollout = Rollout { workload: &workload, pods: &pods, events: &[], templates: &templates, now: at(NOW) };
+    let rollout = Rollout {
+        workload: &workload,
+        pods: &pods,
+        events: &[],
+        templates: &templates,
+        is_reported_stalled: false,
+        now: at(NOW),
+    };
     rollout.failures()[0].advice.join("\n")
 }
 

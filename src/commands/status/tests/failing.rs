@@ -43,7 +43,11 @@ pub fn unready(revision: &str, created: i64, mut container: Value) -> Value {
 }
 
 pub fn waiting(reason: &str) -> Value {
-    json!({"state": {"waiting": {"reason": reason}}})
+    let mut status = json!({"state": {"waiting": {"reason": reason}}});
+    if reason == "CrashLoopBackOff" {
+        (status["restartCount"], status["lastState"]) = (1.into(), json!({"terminated": {"exitCode": 1}}));
+    }
+    status
 }
 
 pub fn live(workload: &Value) -> LiveWorkload {
@@ -53,7 +57,15 @@ pub fn live(workload: &Value) -> LiveWorkload {
 
 fn reasons(workload: &Value, pods: &[Value], events: &[Event]) -> Vec<FailureReason> {
     let pods: Vec<LivePod> = pods.iter().cloned().map(pod).collect();
-    let failures = Rollout { workload: &live(workload), pods: &pods, events, templates: &[], now: at(NOW) }.failures();
+    let failures = Rollout {
+        workload: &live(workload),
+        pods: &pods,
+        events,
+        templates: &[],
+        is_reported_stalled: false,
+        now: at(NOW),
+    }
+    .failures();
     failures.iter().map(|failure| failure.reason).collect()
 }
 
@@ -116,6 +128,17 @@ fn a_crashing_old_pod_counts_only_if_nothing_will_replace_it() {
     assert_eq!(with(DaemonSet, "updateStrategy", json!({"type": "OnDelete"})), [Crashing]);
     assert_eq!(with(StatefulSet, "podManagementPolicy", json!("Parallel")), []);
     assert_eq!(with(StatefulSet, "podManagementPolicy", json!("OrderedReady")), [Crashing]);
+}
+
+#[test]
+fn a_crashing_old_pod_is_never_current() {
+    let with_a_new_pod = |container: Value| {
+        let pods = [unready("p0", NOW - 60, waiting("CrashLoopBackOff")), unready("p1", NOW - 5, container)];
+        let (workload, pods) = (live(&workload(Deployment, 1)), Ok(pods.map(pod).into()));
+        WorkloadFacts { workload, pods, ..facts(&[Ok(current()), Ok(current())]) }
+    };
+    expect(with_a_new_pod(waiting("CrashLoopBackOff")), State::Failing, &["2 failing: p0, p1"]);
+    expect(with_a_new_pod(json!({})), State::Rolling, &["1 rolling: p0"]);
 }
 
 #[test]
@@ -186,7 +209,7 @@ fn the_report_gives_the_reason_and_what_to_do() {
     let mut crashing = waiting("CrashLoopBackOff");
     crashing["lastState"] = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
     let pods = Ok(vec![pod(unready("p0", NOW - 60, crashing))]);
-    let facts = WorkloadFacts { workload: live(&workload(Deployment, 1)), pods, ..facts(&[Ok(CURRENT)]) };
+    let facts = WorkloadFacts { workload: live(&workload(Deployment, 1)), pods, ..facts(&[Ok(current())]) };
     let words = [
         "1 failing: p0",
         "p0: container app keeps exiting, last with code 137 (OOMKilled)",

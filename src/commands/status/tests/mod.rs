@@ -5,13 +5,25 @@ mod fleet;
 use serde_json::{Value, json};
 
 use super::{
-    events::Event, facts::WorkloadFacts, gap::Gap, metrics::SidecarMetrics, permissions, pod_groups::State,
-    pods::LivePod, report::Report, text, workload::LiveWorkload,
+    events::Event, facts::WorkloadFacts, gap::Gap, permissions, pod_groups::State, pods::LivePod, report::Report, text,
+    workload::LiveWorkload,
 };
-use crate::model::{clock::Time, objects::workload::WorkloadKind};
+use crate::{
+    decide::{
+        rule::Hold,
+        status::{ConfigStatus, Doubt, ObjectStatus},
+    },
+    model::{clock::Time, objects::workload::WorkloadKind, source::Source},
+};
 
-const CURRENT: &str = "reroll_stale 0\nreroll_stale_since_seconds 0\nreroll_held{reason=\"window\"} 0\n";
-const SUSPENDED: &str = "reroll_stale 1\nreroll_stale_since_seconds 9000\nreroll_held{reason=\"suspended\"} 1\n";
+pub fn current() -> ConfigStatus {
+    ConfigStatus { version: "1.0.0".into(), is_judged: true, ..ConfigStatus::default() }
+}
+
+/// `None` if nothing holds the change.
+pub fn stale(hold: impl Into<Option<Hold>>) -> ConfigStatus {
+    ConfigStatus { stale_since: Some(at(9000)), hold: hold.into(), ..current() }
+}
 
 fn at(seconds: i64) -> Time {
     Time(jiff::Timestamp::from_second(seconds).unwrap())
@@ -36,15 +48,14 @@ fn pod(value: Value) -> LivePod {
     serde_json::from_value(value).unwrap()
 }
 
-/// One pod for each metrics page, or for each reason that there is none.
-fn facts(pages: &[Result<&str, &str>]) -> WorkloadFacts {
-    let asked = |(index, page): (usize, &Result<&str, &str>)| {
-        (format!("p{index}"), page.map_err(Gap::passing).and_then(SidecarMetrics::parse))
-    };
+/// One pod for each status, or for each reason that there is none.
+fn facts(statuses: &[Result<ConfigStatus, &str>]) -> WorkloadFacts {
+    let asked =
+        |(index, status): (usize, &Result<_, &str>)| (format!("p{index}"), status.clone().map_err(Gap::passing));
     WorkloadFacts {
         workload: watching(),
         pods: Ok(Vec::new()),
-        sidecars: pages.iter().enumerate().map(asked).collect(),
+        sidecars: statuses.iter().enumerate().map(asked).collect(),
         events: Ok(Vec::new()),
         missing_permissions: Ok(Vec::new()),
         templates: Vec::new(),
@@ -87,9 +98,10 @@ deployment/app in ns: current
   action       rollout
   last change  2030-01-02T03:04:05Z, for configmap/config:a
   pods         4 current: p0, p1, p2, and 1 more
+  sidecar      version 1.0.0
   permissions  serviceaccount/robot has all that the sidecar needs
 ";
-    assert_eq!(expect(facts(&[Ok(CURRENT); 4]), State::Current, &[]), expected);
+    assert_eq!(expect(facts(&vec![Ok(current()); 4]), State::Current, &[]), expected);
 }
 
 #[test]
@@ -107,7 +119,7 @@ fn each_container_that_gets_config_is_shown_with_its_action() {
         }
         WorkloadFacts {
             workload: LiveWorkload::read(WorkloadKind::Deployment, workload).unwrap(),
-            ..facts(&[Ok(CURRENT)])
+            ..facts(&[Ok(current())])
         }
     };
     let lines =
@@ -124,17 +136,17 @@ fn each_container_that_gets_config_is_shown_with_its_action() {
 #[test]
 fn a_hold_takes_its_detail_from_the_event_that_names_it() {
     let events = vec![hold_event("suspended", 9001, "a changed."), hold_event("window", 9002, "Not reroll/suspend.")];
-    let facts = WorkloadFacts { events: Ok(events), ..facts(&[Ok(CURRENT), Ok(SUSPENDED)]) };
+    let facts = WorkloadFacts { events: Ok(events), ..facts(&[Ok(current()), Ok(stale(Hold::Suspended))]) };
     let text =
         expect(facts, State::Held, &["1 held (suspended) since 1970-01-01T02:30:00Z: p1", "a changed", "1 current"]);
     assert!(!text.contains("Not reroll/suspend"), "{text}");
 }
 
 #[test]
-fn an_event_that_names_no_hold_explains_one_only_if_its_reason_is_unambiguous() {
-    let events = vec![event("Normal", "ChangeDeferred", 9001, "a waits"), event("Normal", "ChangeDetected", 9001, "b")];
-    let report = SUSPENDED.replace("suspended", "report");
-    let facts = WorkloadFacts { events: Ok(events), ..facts(&[Ok(SUSPENDED), Ok(&report)]) };
+fn an_event_that_names_no_hold_explains_one_only_if_it_is_about_its_cause() {
+    let events = vec![event("Normal", "ChangeDeferred", 9001, "a waits"), event("Warning", "SourceMissing", 9001, "b")];
+    let facts =
+        WorkloadFacts { events: Ok(events), ..facts(&[Ok(stale(Hold::Suspended)), Ok(stale(Hold::SourceMissing))]) };
     let details: Vec<_> =
         Report::new(&facts, &[], at(10_000)).pods.into_iter().filter_map(|pods| pods.detail).collect();
     assert_eq!(details, ["held until reroll/suspend is removed", "b"]);
@@ -143,26 +155,35 @@ fn an_event_that_names_no_hold_explains_one_only_if_its_reason_is_unambiguous() 
 #[test]
 fn an_event_about_an_earlier_change_does_not_explain_this_hold() {
     let events = Ok(vec![hold_event("suspended", 8000, "old changed")]);
-    let text =
-        expect(WorkloadFacts { events, ..facts(&[Ok(SUSPENDED)]) }, State::Held, &["until reroll/suspend is removed"]);
+    let text = expect(
+        WorkloadFacts { events, ..facts(&[Ok(stale(Hold::Suspended))]) },
+        State::Held,
+        &["until reroll/suspend is removed"],
+    );
     assert!(!text.contains("old changed"), "{text}");
 }
 
 #[test]
 fn a_pod_that_cannot_be_asked_is_unknown_and_events_stand_in() {
     let events = Ok(vec![event("Normal", "ChangeDeferred", 9001, "a is held")]);
-    let facts = WorkloadFacts { events, ..facts(&[Ok(CURRENT), Err("no route")]) };
+    let facts = WorkloadFacts { events, ..facts(&[Ok(current()), Err("no route")]) };
     expect(facts, State::Unknown, &["1 unknown: p1", "no route", "ChangeDeferred: a is held"]);
 }
 
 #[test]
-fn neither_a_strangers_page_nor_a_blind_sidecar_counts_as_current() {
-    expect(facts(&[Ok("<html>")]), State::Unknown, &["is not reroll"]);
-    let blind = format!("{CURRENT}reroll_watch_last_contact_seconds{{object=\"secret/creds\"}} 0\n");
-    expect(facts(&[Ok(&blind)]), State::Unknown, &["not been able to read secret/creds"]);
-    let last_heard = |object: &str| format!("{CURRENT}reroll_watch_last_contact_seconds{{object=\"{object}\"}} 1\n");
-    expect(facts(&[Ok(&last_heard("pod"))]), State::Unknown, &["lost touch", "NetworkPolicy"]);
-    expect(facts(&[Ok(&last_heard("secret/creds"))]), State::Unknown, &["can no longer read secret/creds"]);
+fn no_pod_counts_as_current_without_evidence() {
+    let with = |name: &str, heard: Option<Time>, is_refused: bool| {
+        let objects = [(name.to_owned(), ObjectStatus { version: None, heard, is_refused })].into();
+        facts(&[Ok(ConfigStatus { objects, ..current() })])
+    };
+    expect(with("secret/creds", None, false), State::Unknown, &["not been able to read secret/creds"]);
+    expect(with("pod", Some(at(1)), false), State::Unknown, &["lost touch", "NetworkPolicy"]);
+    expect(with("secret/creds", Some(at(1)), false), State::Unknown, &["can no longer read secret/creds"]);
+    expect(with("secret/creds", Some(at(10_000)), true), State::Broken, &["1 unknown", "cannot read secret/creds"]);
+    expect(facts(&[Ok(ConfigStatus::default())]), State::Unknown, &["has yet to read"]);
+    let doubt = Some(Doubt::EditedUnserved { source: Source::secret("creds"), edited: at(60) });
+    let words = ["secret/creds was edited at 1970-01-01T00:01:00Z"];
+    expect(facts(&[Ok(ConfigStatus { doubt, ..current() })]), State::Unknown, &words);
 }
 
 #[test]
@@ -180,7 +201,7 @@ fn what_could_not_be_checked_is_said_and_not_passed() {
 #[test]
 fn a_bad_annotation_or_a_missing_sidecar_is_broken() {
     let workload = deployment(&json!({"reroll/wach": "config"}), &["app", "reroll"]);
-    expect(WorkloadFacts { workload, ..facts(&[Ok(CURRENT)]) }, State::Broken, &["did you mean \"reroll/watch\""]);
+    expect(WorkloadFacts { workload, ..facts(&[Ok(current())]) }, State::Broken, &["did you mean \"reroll/watch\""]);
     let workload = deployment(&json!({"configmap.reloader.stakater.com/reload": "flags-.*"}), &["app"]);
     expect(
         WorkloadFacts { workload, ..facts(&[]) },
@@ -198,13 +219,13 @@ fn missing_permissions_are_grouped_by_object() {
         "may not get, list, patch, watch deployments/app\n",
         "may not create events\n",
     ];
-    expect(WorkloadFacts { missing_permissions, ..facts(&[Ok(CURRENT)]) }, State::Broken, &lines);
+    expect(WorkloadFacts { missing_permissions, ..facts(&[Ok(current())]) }, State::Broken, &lines);
 }
 
 #[test]
 fn only_recent_warnings_are_shown_and_without_control_characters() {
     let events = vec![event("Warning", "RolloutFailed", 9999, "\u{1b}[2Jnew"), event("Warning", "RestartLoop", 1, "")];
-    let text = expect(WorkloadFacts { events: Ok(events), ..facts(&[Ok(CURRENT)]) }, State::Current, &["[2Jnew"]);
+    let text = expect(WorkloadFacts { events: Ok(events), ..facts(&[Ok(current())]) }, State::Current, &["[2Jnew"]);
     assert!(!text.contains('\u{1b}') && !text.contains("RestartLoop"), "{text}");
 }
 

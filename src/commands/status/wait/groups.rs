@@ -28,7 +28,6 @@ fn group_of(facts: &WorkloadFacts) -> Option<(&str, String)> {
 }
 
 fn is_busy(report: &Report) -> bool {
-    let queues = |hold: &str| hold == Hold::Group.name() || hold == Hold::GroupHalted.name();
-    let is_in_the_queue = report.pods.iter().any(|pods| pods.hold.as_deref().is_some_and(queues));
+    let is_in_the_queue = report.pods.iter().any(|pods| matches!(pods.hold, Some(Hold::Group | Hold::GroupHalted)));
     !is_in_the_queue && !matches!(report.state, State::Current | State::NoPods)
 }

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::commands::status::{facts::WorkloadFacts, metrics::SidecarMetrics};
+use crate::{commands::status::facts::WorkloadFacts, decide::status::ConfigStatus};
 
-/// For each pod that is acting on a change, by namespace and name: its metrics when it was first seen to.
+/// For each pod that is acting on a change, by namespace and name: its status when it was first seen to.
 #[derive(Default)]
-pub struct Refusals(BTreeMap<(String, String), SidecarMetrics>);
+pub struct Refusals(BTreeMap<(String, String), ConfigStatus>);
 
 impl Refusals {
     /// Takes note of one look at a workload. Returns the pods that have tried to deliver the change, and failed.
@@ -17,16 +17,16 @@ impl Refusals {
         let mut refused = Vec::new();
         for (pod, now) in facts.answers() {
             let key = (facts.workload.namespace().to_owned(), pod.to_owned());
-            if !now.stale || now.hold.is_some() {
+            if now.stale_since.is_none() || now.hold.is_some() {
                 self.0.remove(&key);
                 continue;
             }
             let first = self.0.entry(key).or_insert_with(|| now.clone());
             let is_same_config =
-                now.sources().map(|it| it.to_string()).all(|it| first.judged.get(&it) == now.judged.get(&it));
-            if !is_same_config || now.failed_actions < first.failed_actions {
+                now.sources().map(|it| it.to_string()).all(|it| first.judged_version(&it) == now.judged_version(&it));
+            if !is_same_config || now.failed_tries < first.failed_tries {
                 first.clone_from(now);
-            } else if now.failed_actions > first.failed_actions {
+            } else if now.failed_tries > first.failed_tries {
                 refused.push(pod.to_owned());
             }
         }

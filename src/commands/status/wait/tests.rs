@@ -8,12 +8,20 @@ use super::{
     groups,
     refusals::Refusals,
     tracker::{Ending, Subject, Tracker},
-    verdict::{Look, NEED_A_PERSON, Verdict},
+    verdict::{Look, Verdict},
     versions::{LiveSource, LiveSources},
 };
 use crate::{
     commands::status::{
-        facts::WorkloadFacts, gap::Gap, metrics::SidecarMetrics, report::Report, workload::LiveWorkload,
+        facts::WorkloadFacts,
+        gap::Gap,
+        report::Report,
+        tests::{current, stale},
+        workload::LiveWorkload,
+    },
+    decide::{
+        rule::Hold,
+        status::{ConfigStatus, Doubt, ObjectStatus},
     },
     model::{clock::Time, objects::workload::WorkloadKind, source::Source},
 };
@@ -28,22 +36,19 @@ fn at(seconds: i64) -> Time {
 struct Cluster {
     workload: Value,
     pods: Vec<Value>,
-    pages: Vec<Result<String, Gap>>,
+    pages: Vec<Result<ConfigStatus, Gap>>,
     sources: LiveSources,
     is_group_busy: bool,
 }
 
-fn page(lines: &str) -> String {
-    let watch = |object: &str| {
-        format!(
-            "reroll_watch_last_contact_seconds{{object=\"{object}\"}} {NOW}\nreroll_watch_resource_version{{object=\"{object}\"}} 5\n"
-        )
-    };
-    format!("{lines}\nreroll_stale 0\n{}", ["pod", "workload", "configmap/config"].map(watch).concat())
+fn page(status: &ConfigStatus) -> ConfigStatus {
+    let judged = ObjectStatus { version: Some(5), heard: Some(at(NOW)), is_refused: false };
+    let objects = ["pod", "workload", "configmap/config"].map(|name| (name.to_owned(), judged.clone()));
+    ConfigStatus { objects: objects.into(), ..status.clone() }
 }
 
-fn held(hold: &str) -> String {
-    format!("reroll_stale 1\nreroll_held{{reason=\"{hold}\"}} 1")
+fn reloaded(ago: i64) -> ConfigStatus {
+    ConfigStatus { last_reload: Some(at(NOW - ago)), ..current() }
 }
 
 impl Cluster {
@@ -56,20 +61,20 @@ impl Cluster {
         });
         let cluster =
             Self { workload, pods: Vec::new(), pages: Vec::new(), sources: LiveSources::new(), is_group_busy: false };
-        cluster.edited("5", 1).and_a_pod("")
+        cluster.edited("5", 1).and_a_pod(&current())
     }
 
-    fn saying(lines: &str) -> Self {
-        Self { pages: vec![Ok(page(lines))], ..Self::new() }
+    fn saying(status: &ConfigStatus) -> Self {
+        Self { pages: vec![Ok(page(status))], ..Self::new() }
     }
 
-    fn and_a_pod(mut self, lines: &str) -> Self {
+    fn and_a_pod(mut self, status: &ConfigStatus) -> Self {
         let name = format!("p{}", self.pods.len());
         self.pods.push(json!({
             "metadata": {"name": name, "resourceVersion": "5", "creationTimestamp": at(NOW - 60), "labels": {"pod-template-hash": "h"}},
             "status": {"conditions": [{"type": "Ready", "status": "True"}]},
         }));
-        self.pages.push(Ok(page(lines)));
+        self.pages.push(Ok(page(status)));
         self
     }
 
@@ -87,15 +92,12 @@ impl Cluster {
     /// `reason` is why the first pod's container waits. Its last run began 30 s ago.
     fn failing(mut self, reason: &str) -> Self {
         let last = json!({"terminated": {"exitCode": 1, "startedAt": at(NOW - 30)}});
-        self.pods[0]["status"] =
-            json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}, "lastState": last}]});
+        self.pods[0]["status"] = json!({"containerStatuses": [{"restartCount": 1, "state": {"waiting": {"reason": reason}}, "lastState": last}]});
         self
     }
 
     fn facts(&self) -> WorkloadFacts {
-        let ask = |(index, page): (usize, &Result<String, Gap>)| {
-            (format!("p{index}"), page.clone().and_then(|page| SidecarMetrics::parse(&page)))
-        };
+        let ask = |(index, page): (usize, &Result<ConfigStatus, Gap>)| (format!("p{index}"), page.clone());
         WorkloadFacts {
             workload: LiveWorkload::read(WorkloadKind::Deployment, self.workload.clone()).unwrap(),
             pods: Ok(serde_json::from_value(json!(self.pods)).unwrap()),
@@ -138,13 +140,13 @@ impl Cluster {
 fn nothing_counts_until_the_sidecar_has_judged_the_live_versions() {
     assert_eq!(Cluster::new().verdict(), Verdict::Live);
     assert_eq!(Cluster::new().edited("4", 1).verdict(), Verdict::Live);
-    for lines in [String::new(), held("suspended")] {
-        Cluster::saying(&lines).edited("10", 1).waits("latest version of configmap/config");
-        Cluster::saying(&lines).edited("opaque", 1).waits("latest version of configmap/config");
-        Cluster::saying(&lines)
+    for status in [current(), stale(Hold::Suspended)] {
+        Cluster::saying(&status).edited("10", 1).waits("latest version of configmap/config");
+        Cluster::saying(&status).edited("opaque", 1).waits("latest version of configmap/config");
+        Cluster::saying(&status)
             .with(|it| it.workload["metadata"]["resourceVersion"] = "6".into())
             .waits("its workload");
-        Cluster::saying(&lines).with(|it| it.pods[0]["metadata"]["resourceVersion"] = "6".into()).waits("its pod");
+        Cluster::saying(&status).with(|it| it.pods[0]["metadata"]["resourceVersion"] = "6".into()).waits("its pod");
     }
 }
 
@@ -158,39 +160,46 @@ fn a_source_that_matches_a_pattern_must_have_been_found_by_the_sidecar() {
 
 #[test]
 fn a_hold_blocks_only_if_it_needs_a_person() {
-    for hold in NEED_A_PERSON {
-        Cluster::saying(&held(hold)).is_blocked(hold);
+    let needs_a_person = "aborted annotation_invalid config_invalid group_halted immutable paused report source_missing \
+        suspended undone unrollable";
+    let ends_by_itself = "debounce min_interval window restart_loop unreachable files dependency refreshing syncing turn \
+        group capacity disruption_budget";
+    for (hold, name) in Hold::NAMED.into_iter().filter(|(hold, _)| ![Hold::Halted, Hold::OldTemplate].contains(hold)) {
+        assert_eq!(json!(hold), name);
+        if needs_a_person.split(' ').any(|word| word == name) {
+            Cluster::saying(&stale(hold)).is_blocked(name);
+        } else {
+            assert!(ends_by_itself.split(' ').any(|word| word == name), "does {name} end by itself?");
+            Cluster::saying(&stale(hold)).waits(name);
+        }
     }
-    for hold in ["debounce", "files", "turn", "group", "unreachable", "restart_loop", "from_a_later_release"] {
-        Cluster::saying(&held(hold)).waits(hold);
-    }
-    Cluster::saying(&held("old_template")).waits("getting the change");
+    Cluster::saying(&stale(Hold::OldTemplate)).waits("getting the change");
     let on_delete = |it: &mut Cluster| it.workload["spec"]["strategy"] = json!({"type": "OnDelete"});
-    Cluster::saying(&held("old_template")).with(on_delete).is_blocked("old_template");
+    Cluster::saying(&stale(Hold::OldTemplate)).with(on_delete).is_blocked("old_template");
 }
 
 #[test]
 fn a_halted_reload_blocks_unless_there_is_a_further_edit() {
-    let beside_a_halted_pod = |lines: &str| Cluster::saying(&held("halted")).and_a_pod(lines);
-    for lines in [held("files"), "reroll_stale 1".into(), format!("reroll_last_reload_seconds {NOW}")] {
-        beside_a_halted_pod(&lines).is_blocked("failed in its turn");
+    let beside_a_halted_pod = |status: &ConfigStatus| Cluster::saying(&stale(Hold::Halted)).and_a_pod(status);
+    for status in [stale(Hold::Files), stale(None), reloaded(0)] {
+        beside_a_halted_pod(&status).is_blocked("failed in its turn");
     }
-    beside_a_halted_pod(&held("debounce")).waits("held");
+    beside_a_halted_pod(&stale(Hold::Debounce)).waits("held");
 }
 
 #[test]
 fn a_failed_turn_that_holds_nobody_blocks_only_while_a_pod_shows_the_failure() {
-    let with = |lines: &str| Cluster::saying(&format!("reroll_turn_failed{{lease=\"reloads\"}} 1\n{lines}"));
+    let with = |status| Cluster::saying(&ConfigStatus { reloads_halted: Some(true), ..status });
     let unready = |it: &mut Cluster| it.pods[0]["status"] = json!({});
-    with("reroll_stale 1").is_blocked("failed in its turn");
-    with("reroll_reloads_total 1").with(unready).is_blocked("failed in its turn");
-    with("").with(unready).waits("p0 is not Ready");
-    assert_eq!(with("").verdict(), Verdict::Live);
+    with(stale(None)).is_blocked("failed in its turn");
+    with(reloaded(60)).with(unready).is_blocked("failed in its turn");
+    with(current()).with(unready).waits("p0 is not Ready");
+    assert_eq!(with(current()).verdict(), Verdict::Live);
 }
 
 #[test]
 fn the_pods_must_stay_ready_for_a_while_after_a_reload() {
-    let reloaded = |ago: i64| Cluster::saying(&format!("reroll_last_reload_seconds{{}} {}", NOW - ago));
+    let reloaded = |ago: i64| Cluster::saying(&reloaded(ago));
     reloaded(9).waits("reroll/settle");
     assert_eq!(reloaded(10).verdict(), Verdict::Live);
     reloaded(10)
@@ -200,32 +209,32 @@ fn the_pods_must_stay_ready_for_a_while_after_a_reload() {
 
 #[test]
 fn a_halted_group_does_not_block_while_another_member_may_be_getting_its_fix() {
-    let is_busy_beside = |lines: &str, group: &str| {
-        let member = |lines: &str, group: &str| {
+    let is_busy_beside = |status: &ConfigStatus, group: &str| {
+        let member = |status: &ConfigStatus, group: &str| {
             let join = |it: &mut Cluster| it.workload["metadata"]["annotations"]["reroll/group"] = group.into();
-            Cluster::saying(lines).with(join).facts()
+            Cluster::saying(status).with(join).facts()
         };
-        let all = [member(&held("group_halted"), "db"), member(lines, group)];
+        let all = [member(&stale(Hold::GroupHalted), "db"), member(status, group)];
         let reports: Vec<_> = all.iter().map(|facts| Report::new(facts, &[], at(NOW))).collect();
         groups::are_busy(&all, &reports)[0]
     };
-    assert!(is_busy_beside(&held("debounce"), "db"));
-    assert!(!is_busy_beside(&held("debounce"), "another"));
-    assert!(!is_busy_beside(&held("group_halted"), "db") && !is_busy_beside("", "db"));
-    Cluster::saying(&held("group_halted")).with(|it| it.is_group_busy = true).waits("group_halted");
+    assert!(is_busy_beside(&stale(Hold::Debounce), "db"));
+    assert!(!is_busy_beside(&stale(Hold::Debounce), "another"));
+    assert!(!is_busy_beside(&stale(Hold::GroupHalted), "db") && !is_busy_beside(&current(), "db"));
+    Cluster::saying(&stale(Hold::GroupHalted)).with(|it| it.is_group_busy = true).waits("group_halted");
 }
 
 #[test]
 fn a_window_or_an_interval_blocks_only_if_it_ends_after_the_timeout() {
     // 10,000 s is 02:46:40.
     let window = |text: &str| {
-        Cluster::saying(&held("window"))
+        Cluster::saying(&stale(Hold::Window))
             .with(|it| it.workload["metadata"]["annotations"]["reroll/window"] = text.into())
     };
     window("02:50-03:00").waits("window");
     window("02:55-03:00").is_blocked("reroll/window opens at 1970-01-01T02:55:00Z");
     let interval = |text: &str| {
-        let mut cluster = Cluster::saying(&held("min_interval"));
+        let mut cluster = Cluster::saying(&stale(Hold::MinInterval));
         cluster.workload["metadata"]["annotations"]["reroll/min-interval"] = text.into();
         let change = json!({"time": at(NOW - 60)}).to_string();
         cluster.workload["spec"]["template"]["metadata"]["annotations"]["reroll/last-change"] = change.into();
@@ -240,8 +249,8 @@ fn a_failure_from_before_the_latest_edit_does_not_block() {
     let crashing = || Cluster::new().failing("CrashLoopBackOff");
     crashing().edited("5", NOW - 31).is_blocked("keeps exiting");
     crashing().edited("5", NOW - 30).waits("before the latest edit");
-    Cluster::saying(&held("debounce")).failing("CrashLoopBackOff").waits("debounce");
-    Cluster::saying(&held("suspended")).failing("CrashLoopBackOff").edited("5", NOW).is_blocked("suspended");
+    Cluster::saying(&stale(Hold::Debounce)).failing("CrashLoopBackOff").waits("debounce");
+    Cluster::saying(&stale(Hold::Suspended)).failing("CrashLoopBackOff").edited("5", NOW).is_blocked("suspended");
 
     let mut cannot_start = Cluster::new().failing("CreateContainerConfigError").edited("5", NOW - 10);
     cannot_start.pods[0]["metadata"]["creationTimestamp"] = json!(at(NOW - 500));
@@ -278,19 +287,17 @@ fn a_deleted_source_blocks_if_the_pods_need_it_and_is_no_proof_otherwise() {
 }
 
 #[test]
-fn a_reload_that_the_sidecar_does_not_date_must_be_confirmed() {
-    assert_eq!(Cluster::saying("reroll_reloads_total 1").verdict(), Verdict::SeemsLive);
-    assert_eq!(Cluster::saying("reroll_reloads_total 1\nreroll_last_reload_seconds 1").verdict(), Verdict::Live);
+fn a_pod_that_may_have_old_config_blocks() {
+    let doubt = Some(Doubt::KubeletCache { source: Source::config_map("config") });
+    Cluster::saying(&ConfigStatus { doubt, ..current() }).is_blocked("cannot tell: p0: configmap/config was immutable");
 }
 
 #[test]
 fn a_reload_is_refused_only_once_it_fails_again_for_the_same_config() {
     let mut refusals = Refusals::default();
-    let mut is_refused = |failures: u32, version: &str| {
-        let mut cluster =
-            Cluster::saying(&format!("reroll_stale 1\nreroll_failures_total{{reason=\"ReloadFailed\"}} {failures}"));
-        cluster.pages[0] =
-            cluster.pages[0].clone().map(|page| page.replace("config\"} 5", &format!("config\"}} {version}")));
+    let mut is_refused = |failed_tries: u32, version: &str| {
+        let mut cluster = Cluster::saying(&ConfigStatus { failed_tries, ..stale(None) });
+        cluster.pages[0].as_mut().unwrap().objects.get_mut("configmap/config").unwrap().version = version.parse().ok();
         !refusals.note(&cluster.facts()).is_empty()
     };
     let looks = [(3, "5"), (3, "5"), (4, "5"), (4, "5"), (5, "6"), (6, "6")];

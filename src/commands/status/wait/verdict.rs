@@ -12,29 +12,31 @@ use crate::{
         facts::WorkloadFacts,
         failure::{FailureReason, RolloutFailure},
         gap::{Gap, Reading},
-        metrics::{FAILED_ACTIONS, SidecarMetrics},
         pod_groups::{PodGroup, State},
         pods::LivePod,
         report::Report,
     },
-    model::{clock::Time, source::Source},
+    decide::{rule::Hold, status::ConfigStatus},
+    model::{clock::Time, notice::Reason, source::Source},
     policy::{MAX_SOURCES, Policy},
 };
 
-/// The holds that only a person can end, by their names in `reroll_held`. `halted` counts as a failure instead.
-pub const NEED_A_PERSON: [&str; 11] = [
-    "aborted",
-    "annotation_invalid",
-    "config_invalid",
-    "group_halted",
-    "immutable",
-    "paused",
-    "report",
-    "source_missing",
-    "suspended",
-    "undone",
-    "unrollable",
+/// The holds that only a person can end. [`Hold::Halted`] counts as a failure instead.
+const NEED_A_PERSON: [Hold; 11] = [
+    Hold::Aborted,
+    Hold::AnnotationInvalid,
+    Hold::ConfigInvalid,
+    Hold::GroupHalted,
+    Hold::Immutable,
+    Hold::Paused,
+    Hold::Report,
+    Hold::SourceMissing,
+    Hold::Suspended,
+    Hold::Undone,
+    Hold::Unrollable,
 ];
+/// The Warnings that tell why a reload or a patch has failed.
+const FAILED_ACTIONS: [Reason; 3] = [Reason::ReloadFailed, Reason::RolloutFailed, Reason::AccessDenied];
 /// How long the kubelet may take to bring an edit to a pod that could not start, or was not Ready, before it.
 const KUBELET_LAG: Duration = Duration::from_mins(2);
 /// A pod's `deletionTimestamp` is when it is killed. One that is still there after this is on a lost node, or kept by a finalizer.
@@ -98,31 +100,34 @@ impl Look<'_> {
             .or_else(|| self.silent_sidecar())
             .or_else(|| self.unfinished_rollout())
             .or_else(|| self.stale_pod().or_else(|| self.unwatched_source(&policy)).map(Verdict::Waiting))
-            .or_else(|| self.unsettled_pod(&policy).map(Verdict::Waiting))
-            .unwrap_or(if self.has_proof(&policy, sources) { Verdict::Live } else { Verdict::SeemsLive })
+            .or_else(|| self.doubt().map(Verdict::Blocked))
+            .or_else(|| self.unknown_pod().or_else(|| self.unsettled_pod(&policy)).map(Verdict::Waiting))
+            .unwrap_or(if has_proof(&policy, sources) { Verdict::Live } else { Verdict::SeemsLive })
     }
 
-    /// A path or a deleted source has no version to compare, and a reload with no date may be only a moment old.
-    fn has_proof(&self, policy: &Policy, sources: &LiveSources) -> bool {
-        let all_have_versions =
-            !sources.is_empty() && sources.values().all(Option::is_some) && !policy.sources.keys().any(Source::is_path);
-        all_have_versions && self.facts.answers().all(|(_, it)| !it.has_reloaded || it.last_reload.is_some())
+    fn doubt(&self) -> Option<String> {
+        self.facts.answers().find_map(|(pod, status)| Some(format!("cannot tell: {pod}: {}", status.doubt.as_ref()?)))
+    }
+
+    fn unknown_pod(&self) -> Option<String> {
+        let group = self.report.pods.iter().find(|group| group.state == State::Unknown)?;
+        Some(format!("cannot tell: {}: {}", group.names.first()?, group.detail.as_ref()?))
     }
 
     fn sidecar_that_lags(&self, sources: &LiveSources) -> Option<String> {
         let workload = &self.facts.workload;
-        for (name, metrics) in self.facts.answers() {
+        for (name, status) in self.facts.answers() {
             let mut live = Vec::new();
             live.extend(self.facts.pod(name).map(|pod| ("pod".to_owned(), &pod.metadata.resource_version)));
             live.extend(workload.kind.map(|_| ("workload".to_owned(), &workload.metadata().resource_version)));
             for (source, state) in sources {
                 live.extend(state.as_ref().map(|state| (source.to_string(), &state.version)));
             }
-            if let Some((object, _)) = live.iter().find(|(object, version)| lags(metrics, object, version)) {
-                let what =
-                    if metrics.unread.contains(object) { "been able to read" } else { "seen the latest version of" };
+            if let Some((object, _)) = live.iter().find(|(object, version)| lags(status, object, version)) {
+                let is_unread = status.objects.get(object).is_some_and(|object| object.heard.is_none());
+                let what = if is_unread { "been able to read" } else { "seen the latest version of" };
                 let whose = if object.contains('/') { "" } else { "its " };
-                return Some(format!("the sidecar in {name} has not {what} {whose}{object}"));
+                return Some(format!("{} has not {what} {whose}{object}", self.observer_of(name)));
             }
         }
         None
@@ -130,7 +135,7 @@ impl Look<'_> {
 
     /// A rollout that the settings do not allow before the timeout.
     fn late_rollout(&self, policy: &Policy) -> Option<String> {
-        self.held_by(|hold| hold == "window" || hold == "min_interval")?;
+        self.held_by(|hold| matches!(hold, Hold::Window | Hold::MinInterval))?;
         let settings = &policy.settings;
         let after_the_last = self.report.last_change.as_ref().map(|change| change.time + settings.min_interval);
         let earliest = after_the_last.unwrap_or(self.now).max(self.now);
@@ -154,9 +159,9 @@ impl Look<'_> {
 
     /// What reroll is about to do, or has only just done. It may be the cure for whatever else is wrong.
     fn work_in_hand(&self, policy: &Policy) -> Option<String> {
-        let ends_by_itself = |hold: &str| match hold {
-            "old_template" | "halted" => false,
-            "group_halted" => self.is_group_busy,
+        let ends_by_itself = |hold| match hold {
+            Hold::OldTemplate | Hold::Halted => false,
+            Hold::GroupHalted => self.is_group_busy,
             _ => !NEED_A_PERSON.contains(&hold),
         };
         if let Some(group) = self.held_by(ends_by_itself) {
@@ -225,8 +230,7 @@ impl Look<'_> {
 
     fn hold(&self) -> Option<String> {
         let is_left_behind = |group: &&PodGroup| {
-            group.hold.as_deref() == Some("old_template")
-                && group.names.iter().any(|pod| !self.facts.workload.replaces(pod))
+            group.hold == Some(Hold::OldTemplate) && group.names.iter().any(|pod| !self.facts.workload.replaces(pod))
         };
         let group = self.held_by(|hold| NEED_A_PERSON.contains(&hold));
         group.or_else(|| self.report.pods.iter().find(is_left_behind)).map(describe)
@@ -240,7 +244,7 @@ impl Look<'_> {
     }
 
     fn silent_sidecar(&self) -> Option<Verdict> {
-        let gaps = self.facts.sidecars.iter().filter_map(|(pod, metrics)| Some((pod, metrics.as_ref().err()?)));
+        let gaps = self.facts.sidecars.iter().filter_map(|(pod, status)| Some((pod, status.as_ref().err()?)));
         let (pod, gap) = gaps.max_by_key(|(_, gap)| gap.is_lasting)?;
         if self.facts.pod(pod).is_some_and(LivePod::is_starting) {
             return Some(Verdict::Waiting(format!("{pod} is starting")));
@@ -250,18 +254,15 @@ impl Look<'_> {
 
     fn unfinished_rollout(&self) -> Option<Verdict> {
         let (workload, pods) = (&self.facts.workload, self.facts.pods.as_deref().unwrap_or_default());
-        let (object, status) = (&workload.object, &workload.json["status"]);
-        let is_observed = object.status.observed_generation >= object.metadata.generation;
+        let (object, is_observed) = (&workload.object, workload.object.is_observed());
         if object.spec.paused && is_observed && object.status.updated_replicas < object.replicas() {
             return Some(Verdict::Blocked("the Deployment is paused; continue with kubectl rollout resume".to_owned()));
         }
         if let Some(pod) = pods.iter().find(|pod| pod.is_active() && !pod.is_ready()) {
             return Some(Verdict::Waiting(format!("{} is not Ready", pod.metadata.name)));
         }
-        // Unlike Ready, this takes minReadySeconds into account.
-        let available = status["availableReplicas"].as_u64().or(status["numberAvailable"].as_u64()).unwrap_or(0);
         let has_all_pods = u32::try_from(self.facts.sidecars.len()) == Ok(object.replicas());
-        if workload.kind.is_some() && !(is_observed && has_all_pods && available >= u64::from(object.replicas())) {
+        if workload.kind.is_some() && !(is_observed && has_all_pods && object.is_available()) {
             return Some(Verdict::Waiting(self.rollout_counts()));
         }
         let still_runs = |pod: &&LivePod| {
@@ -275,27 +276,40 @@ impl Look<'_> {
         self.report.pods.iter().find(is_stale).map(describe)
     }
 
-    /// A sidecar takes a moment to find a new source that matches a pattern. An older one may never watch it.
+    /// A sidecar takes a moment to find a new source that matches a pattern.
     fn unwatched_source(&self, policy: &Policy) -> Option<String> {
-        for (name, metrics) in self.facts.answers().filter(|(_, metrics)| metrics.sources().count() < MAX_SOURCES) {
+        for (name, status) in self.facts.answers().filter(|(_, status)| status.sources().count() < MAX_SOURCES) {
             let mut wanted = policy.sources.keys().filter(|source| !source.is_path() && policy.watches_keys_of(source));
-            if let Some(source) = wanted.find(|source| !metrics.judged.contains_key(&source.to_string())) {
-                return Some(format!("the sidecar in {name} does not watch {source}"));
+            if let Some(source) = wanted.find(|source| !status.objects.contains_key(&source.to_string())) {
+                return Some(format!("{} does not watch {source}", self.observer_of(name)));
             }
         }
         None
     }
 
-    fn held_by(&self, is_wanted: impl Fn(&str) -> bool) -> Option<&PodGroup> {
-        self.report.pods.iter().find(|group| group.hold.as_deref().is_some_and(&is_wanted))
+    fn observer_of(&self, pod: &str) -> String {
+        if self.report.controller.is_some() {
+            format!("the controller, for {pod},")
+        } else {
+            format!("the sidecar in {pod}")
+        }
+    }
+
+    fn held_by(&self, is_wanted: impl Fn(Hold) -> bool) -> Option<&PodGroup> {
+        self.report.pods.iter().find(|group| group.hold.is_some_and(&is_wanted))
     }
 }
 
+/// A path or a deleted source has no version to compare.
+fn has_proof(policy: &Policy, sources: &LiveSources) -> bool {
+    !sources.is_empty() && sources.values().all(Option::is_some) && !policy.sources.keys().any(Source::is_path)
+}
+
 /// Whether the sidecar watches `object`, and is not known to have judged its `live` resourceVersion or a later one.
-fn lags(metrics: &SidecarMetrics, object: &str, live: &str) -> bool {
-    match (metrics.judged.get(object), live.parse::<i64>()) {
+fn lags(status: &ConfigStatus, object: &str, live: &str) -> bool {
+    match (status.objects.get(object).map(|object| object.version), live.parse::<i64>()) {
         (None, _) => false,
-        (Some(Some(judged)), Ok(live)) => *judged < live,
+        (Some(Some(judged)), Ok(live)) => judged < live,
         (Some(_), _) => true,
     }
 }
@@ -305,9 +319,9 @@ fn describe(group: &PodGroup) -> String {
         [pod] => format!("{pod} is"),
         pods => format!("{} pods are", pods.len()),
     };
-    match (&group.hold, &group.detail) {
+    match (group.hold.map(Hold::name), &group.detail) {
         (Some(hold), Some(detail)) if group.state == State::Held => format!("{pods} held ({hold}): {detail}"),
-        (Some(hold), _) if hold == "turn" => format!("{pods} waiting for a turn"),
+        _ if group.hold == Some(Hold::Turn) => format!("{pods} waiting for a turn"),
         (Some(hold), None) => format!("{pods} held ({hold})"),
         _ => format!("{pods} getting the change"),
     }

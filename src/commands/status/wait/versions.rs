@@ -17,7 +17,7 @@ use crate::{
             gap::{Gap, Reading},
         },
     },
-    k8s::client::Api,
+    k8s::{client::Api, pager::Pager},
     model::{
         clock::Time,
         source::{Source, SourceKind},
@@ -49,19 +49,11 @@ struct Metadata {
     resource_version: String,
     creation_timestamp: Option<Time>,
     managed_fields: Vec<Write>,
-    #[serde(rename = "continue")]
-    next_page: String,
 }
 
 #[derive(Deserialize)]
 struct Write {
     time: Option<Time>,
-}
-
-#[derive(Deserialize)]
-struct Page {
-    items: Option<Vec<Object>>,
-    metadata: Metadata,
 }
 
 impl From<Metadata> for LiveSource {
@@ -77,7 +69,7 @@ pub async fn read_all(api: &Api, workloads: &[WorkloadFacts]) -> Vec<Reading<Liv
         let (api, namespace) = (api.clone(), facts.workload.checked_namespace());
         let policy = facts.workload.policy().policy;
         let mut named: BTreeSet<Source> = policy.sources.into_keys().collect();
-        named.extend(facts.answers().flat_map(|(_, metrics)| metrics.sources()));
+        named.extend(facts.answers().flat_map(|(_, status)| status.sources()));
         async move {
             let (namespace, mut live) = (namespace?, LiveSources::new());
             for kind in policy.patterns.iter().map(|pattern| pattern.kind).collect::<BTreeSet<_>>() {
@@ -111,16 +103,9 @@ async fn get(api: &Api, namespace: &Name, source: &Source) -> Reading<Option<Liv
 
 async fn list(api: &Api, namespace: &Name, kind: SourceKind) -> Reading<LiveSources> {
     let resource = kind.resource().unwrap_or_default();
-    let (mut params, mut all) = (ListParams::default().limit(PAGE_SIZE), LiveSources::new());
-    loop {
-        let page = api.call(collection("/api/v1", Some(namespace), resource).list_metadata(&params)).await;
-        let page: Page = page.map_err(|error| Gap::of(&error, &format!("list {resource}")))?;
-        for Object { metadata } in page.items.unwrap_or_default() {
-            all.insert(Source::new(kind, metadata.name.clone()), Some(metadata.into()));
-        }
-        if page.metadata.next_page.is_empty() {
-            return Ok(all);
-        }
-        params = params.continue_token(&page.metadata.next_page);
-    }
+    let pages =
+        Pager::new(api, collection("/api/v1", Some(namespace), resource), ListParams::default().limit(PAGE_SIZE));
+    let keep = |Object { metadata }| Some((Source::new(kind, metadata.name.clone()), Some(metadata.into())));
+    let all = pages.only_metadata().collect(keep).await;
+    all.map(LiveSources::from_iter).map_err(|error| Gap::of(&error, &format!("list {resource}")))
 }

@@ -147,16 +147,8 @@ impl RealArgoCd {
     }
 
     fn sidecar_is_content(&self, workload: &str, pod: &Pod) -> Result<(), String> {
-        let metrics = pod.metrics()?;
-        ensure(metrics.judged().any(|(object, _)| object.contains('/')), "no source has been read")?;
-        for (object, judged) in metrics.judged().filter(|(object, _)| *object != "pod") {
-            let object = if object == "workload" { workload } else { object };
-            if let Ok(live) = api::try_get(&self.path(object)) {
-                let version: f64 = text(&live["metadata"]["resourceVersion"]).parse().unwrap();
-                ensure(judged >= version, format!("{} has not judged {object}", pod.name()))?;
-            }
-        }
-        ensure(metrics.sum("reroll_stale").ok_or("reroll_stale is missing")? < 1.0, format!("{} is stale", pod.name()))
+        let status = self.status_once_judged(workload, pod)?;
+        ensure(status["staleSince"].is_null(), format!("{} is stale", pod.name()))
     }
 }
 
