@@ -1,4 +1,4 @@
-# See docs/pull-requests.md. The files go to one process, since some checks compare several of them.
+# See docs/delivery.md. The files go to one process, since some checks compare several of them.
 - id: reroll-check
   name: reroll check
   description: Finds mistakes in reroll's annotations and in Argo CD's settings. Builds reroll with cargo on first use.

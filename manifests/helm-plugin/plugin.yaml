@@ -1,4 +1,4 @@
-# Lets Helm 4 run reroll inject as a post-renderer. See docs/helm.md.
+# Lets Helm 4 run reroll inject as a post-renderer. See docs/delivery.md.
 apiVersion: v1
 type: postrenderer/v1
 name: reroll
