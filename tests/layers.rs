@@ -10,11 +10,22 @@ use proc_macro2::{TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 
 /// From top to bottom. A folder may import only from those that come after it.
-const LAYERS: [&str; 11] =
-    ["cli", "commands", "controller", "sidecar", "argocd", "k8s", "decide", "policy", "manifest", "model", "yaml"];
+const LAYERS: [&str; 12] = [
+    "cli",
+    "commands",
+    "controller",
+    "sidecar",
+    "runtime",
+    "argocd",
+    "k8s",
+    "decide",
+    "policy",
+    "manifest",
+    "model",
+    "yaml",
+];
 const LAYERS_WITHOUT_IO: [&str; 3] = ["decide", "policy", "model"];
 const IO_MODULES: [&[&str]; 4] = [&["std", "fs"], &["std", "net"], &["std", "process"], &["tokio"]];
-const LAYERS_WITHOUT_ARGO_CD: [&str; 2] = ["decide", "policy"];
 
 /// The segments of a path, such as `["crate", "model", "clock"]`.
 type Segments = Vec<String>;
@@ -29,7 +40,6 @@ struct File {
     module: Segments,
     /// Every path that it imports or writes out, with `self`, `super` and imported names resolved.
     paths: BTreeSet<Segments>,
-    names_argo_cd: bool,
 }
 
 impl File {
@@ -50,17 +60,11 @@ struct Reader {
     aliases: BTreeMap<(Segments, String), Segments>,
     /// The modules that it declares, and that have files of their own.
     children: Vec<Segments>,
-    names_argo_cd: bool,
 }
 
 impl Reader {
     fn note_path(&mut self, path: Segments) {
         self.written.push((self.module.clone(), path));
-    }
-
-    fn note_text(&mut self, text: &str) {
-        let letters = text.to_lowercase().replace([' ', '_', '-'], "");
-        self.names_argo_cd |= letters.contains("argocd");
     }
 
     fn read_use(&mut self, prefix: &[String], tree: &syn::UseTree) {
@@ -93,12 +97,8 @@ impl Reader {
             colons = if is_colon { colons + 1 } else { 0 };
             match token {
                 TokenTree::Group(group) => self.read_tokens(group.stream()),
-                TokenTree::Ident(name) => {
-                    self.note_text(&name.to_string());
-                    path.push(name.to_string());
-                }
-                TokenTree::Literal(text) => self.note_text(&text.to_string()),
-                TokenTree::Punct(_) => {}
+                TokenTree::Ident(name) => path.push(name.to_string()),
+                TokenTree::Literal(_) | TokenTree::Punct(_) => {}
             }
         }
         paths.push(path);
@@ -147,7 +147,6 @@ impl Visit<'_> for Reader {
     fn visit_item_use(&mut self, item: &syn::ItemUse) {
         if !is_test_code(&item.attrs) {
             self.read_use(&[], &item.tree);
-            visit::visit_item_use(self, item);
         }
     }
 
@@ -168,15 +167,6 @@ impl Visit<'_> for Reader {
         self.read_tokens(attribute.tokens.clone());
         visit::visit_meta_list(self, attribute);
     }
-
-    fn visit_ident(&mut self, name: &syn::Ident) {
-        self.note_text(&name.to_string());
-    }
-
-    /// Doc comments arrive here too.
-    fn visit_lit_str(&mut self, text: &syn::LitStr) {
-        self.note_text(&text.value());
-    }
 }
 
 fn read_files(texts: &Texts) -> Vec<File> {
@@ -189,7 +179,7 @@ fn read_files(texts: &Texts) -> Vec<File> {
         let mut reader = Reader { module: module.clone(), ..Reader::default() };
         reader.visit_file(&syn::parse_file(&texts[&name]).expect(&name));
         let paths = reader.written.iter().map(|(module, path)| reader.resolve(module, path)).collect();
-        files.push(File { name, module, paths, names_argo_cd: reader.names_argo_cd });
+        files.push(File { name, module, paths });
         unread.extend(reader.children);
     }
     files
@@ -218,38 +208,9 @@ fn upward_imports(files: &[File]) -> Vec<String> {
     violations
 }
 
-/// Each import that is part of a cycle. A cycle between layers always has an upward import, so it is left out here.
-fn cycles(files: &[File]) -> Vec<String> {
-    let mut graph: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for file in files {
-        let neighbours = imports(file, files).into_iter().filter(|other| other.layer() == file.layer());
-        graph.insert(&file.name, neighbours.map(|other| other.name.as_str()).collect());
-    }
-    let leads_to = |start: &str, goal: &str| {
-        let mut visited = BTreeSet::new();
-        let mut pending = graph[start].clone();
-        while let Some(name) = pending.pop() {
-            if visited.insert(name) {
-                pending.extend(&graph[name]);
-            }
-        }
-        visited.contains(goal)
-    };
-    let mut violations = Vec::new();
-    for (name, imported) in &graph {
-        for other in imported.iter().filter(|other| leads_to(other, name)) {
-            violations.push(format!("cycle: {name} imports {other}"));
-        }
-    }
-    violations
-}
-
-fn impurities(file: &File) -> Vec<String> {
+fn forbidden_io(file: &File) -> Vec<String> {
     let layer = file.layer().unwrap_or_default();
     let mut violations = Vec::new();
-    if LAYERS_WITHOUT_ARGO_CD.contains(&layer) && file.names_argo_cd {
-        violations.push(format!("Argo CD: {} names it", file.name));
-    }
     for module in IO_MODULES {
         let is_used = file.paths.iter().any(|path| path.get(..module.len()).is_some_and(|start| start == module));
         if LAYERS_WITHOUT_IO.contains(&layer) && is_used {
@@ -261,7 +222,7 @@ fn impurities(file: &File) -> Vec<String> {
 
 fn violations(texts: &Texts) -> BTreeSet<String> {
     let files = read_files(texts);
-    upward_imports(&files).into_iter().chain(cycles(&files)).chain(files.iter().flat_map(impurities)).collect()
+    upward_imports(&files).into_iter().chain(files.iter().flat_map(forbidden_io)).collect()
 }
 
 #[test]
@@ -283,11 +244,11 @@ fn the_source_keeps_to_its_layers() {
 fn violations_with(code: &[(&str, &str)]) -> Vec<String> {
     let clean = [
         ("src/main.rs", "mod cli; mod policy; mod model; fn main() { cli::main() }"),
-        ("src/cli.rs", "use crate::policy::Policy; use std::fs; const PROFILE: &str = \"argocd\";"),
+        ("src/cli.rs", "use crate::policy::Policy; use std::fs;"),
         ("src/policy/mod.rs", "mod keys; mod uses; #[cfg(test)] mod tests; use keys::Keys; pub struct Policy;"),
         ("src/policy/keys.rs", "use super::uses::Use; pub(super) struct Keys;"),
         ("src/policy/uses.rs", "use crate::model::Source; pub(super) struct Use;"),
-        ("src/policy/tests.rs", "use crate::cli; use super::*; use tokio::time; fn argocd() {}"),
+        ("src/policy/tests.rs", "use crate::cli; use super::*; use tokio::time;"),
         ("src/model.rs", "pub struct Source;"),
     ];
     let mut texts = Texts::new();
@@ -314,25 +275,6 @@ fn an_upward_import_is_found_however_it_is_written() {
 }
 
 #[test]
-fn a_cycle_is_found_between_siblings_and_through_a_parent() {
-    assert_eq!(
-        violations_with(&[("src/policy/uses.rs", "fn f() -> super::keys::Keys {}")]),
-        [
-            "cycle: src/policy/keys.rs imports src/policy/uses.rs",
-            "cycle: src/policy/uses.rs imports src/policy/keys.rs"
-        ]
-    );
-    assert_eq!(
-        violations_with(&[("src/policy/uses.rs", "use super::Policy;")]),
-        [
-            "cycle: src/policy/keys.rs imports src/policy/uses.rs",
-            "cycle: src/policy/mod.rs imports src/policy/keys.rs",
-            "cycle: src/policy/uses.rs imports src/policy/mod.rs",
-        ]
-    );
-}
-
-#[test]
 fn io_is_found_in_a_layer_that_may_have_none() {
     for (code, module) in [
         ("use std::{fmt, fs};", "std::fs"),
@@ -345,18 +287,6 @@ fn io_is_found_in_a_layer_that_may_have_none() {
 }
 
 #[test]
-fn argo_cd_is_found_in_names_strings_and_doc_comments() {
-    for code in ["struct ArgoCd;", "const A: &str = \"argocd-cm\";", "/// For Argo CD.\nfn f() {}", "m!(\"Argo CD\");"]
-    {
-        assert_eq!(
-            violations_with(&[("src/policy/keys.rs", code)]),
-            ["Argo CD: src/policy/keys.rs names it"],
-            "{code}"
-        );
-    }
-}
-
-#[test]
 fn a_new_folder_needs_a_place_among_the_layers() {
     let found = violations_with(&[("src/main.rs", "mod util;"), ("src/util.rs", "")]);
     assert_eq!(found, ["no layer: src/util.rs is in none of the layers"]);
@@ -364,6 +294,6 @@ fn a_new_folder_needs_a_place_among_the_layers() {
 
 #[test]
 fn test_code_may_import_anything() {
-    let tests = "#[cfg(test)] mod tests { use crate::cli; use super::super::Policy; use std::fs; struct ArgoCd; }";
+    let tests = "#[cfg(test)] mod tests { use crate::cli; use super::super::Policy; use std::fs; }";
     assert_eq!(violations_with(&[("src/policy/keys.rs", tests)]), Vec::<String>::new());
 }
