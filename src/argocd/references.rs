@@ -28,7 +28,7 @@ const WEBHOOK_KEYS: [&str; 8] = [
 
 /// One reference, as it is written.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reference {
+pub struct SecretReference {
     /// `None` for argocd-secret.
     pub secret: Option<String>,
     pub key: String,
@@ -36,7 +36,7 @@ pub struct Reference {
     pub line: usize,
 }
 
-impl Reference {
+impl SecretReference {
     /// `None` unless all of `text` is a reference that some Secret could satisfy.
     pub fn parse(text: &str) -> Option<Self> {
         let name = text.strip_prefix('$')?;
@@ -46,7 +46,7 @@ impl Reference {
     }
 }
 
-impl fmt::Display for Reference {
+impl fmt::Display for SecretReference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.secret {
             Some(secret) => write!(f, "${secret}:{}", self.key),
@@ -69,25 +69,28 @@ pub fn is_resolved(kind: SourceKind, key: &str) -> bool {
 ///
 /// In argocd-secret, a password that begins with `$` looks like a reference. Do not show the key of one that does
 /// not resolve.
-pub fn in_setting(kind: SourceKind, key: &str, value: &str) -> Vec<Reference> {
+pub fn in_setting(kind: SourceKind, key: &str, value: &str) -> Vec<SecretReference> {
     if !is_resolved(kind, key) || !value.contains('$') {
         return Vec::new();
     }
     if kind == SourceKind::Secret {
-        return Vec::from_iter(Reference::parse(value));
+        return Vec::from_iter(SecretReference::parse(value));
     }
-    yaml::fold_values(value, Vec::new, |found: &mut Vec<Reference>, text, line| {
-        let Some(new) = Reference::parse(text).filter(|_| found.len() <= MAX_REFERENCES) else { return };
+    yaml::fold_values(value, Vec::new, |found: &mut Vec<SecretReference>, text, line| {
+        let Some(new) = SecretReference::parse(text).filter(|_| found.len() <= MAX_REFERENCES) else { return };
         if !found.iter().any(|known| known.secret == new.secret && known.key == new.key) {
-            found.push(Reference { line, ..new });
+            found.push(SecretReference { line, ..new });
         }
     })
 }
 
 /// The same, with only what it takes to follow them.
 pub fn for_following(kind: SourceKind, key: &str, value: &str) -> Vec<KeyReference> {
-    let reduce =
-        |found: Reference| KeyReference { setting: key.to_owned(), secret: found.secret, key: Digest::of(found.key) };
+    let reduce = |found: SecretReference| KeyReference {
+        setting: key.to_owned(),
+        secret: found.secret,
+        key: Digest::of(found.key),
+    };
     in_setting(kind, key, value).into_iter().map(reduce).collect()
 }
 
@@ -124,7 +127,7 @@ mod tests {
     #[test]
     fn a_name_that_no_secret_can_have_is_no_reference() {
         for text in ["$", "$:a", "$a:", "$a:b:c", "$Upper:a", "$a/b:c", "$a b", "$a\n", "$2a$10$hash", " $a"] {
-            assert_eq!(Reference::parse(text), None, "{text:?}");
+            assert_eq!(SecretReference::parse(text), None, "{text:?}");
         }
     }
 

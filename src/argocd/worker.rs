@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::lint::{self, Context, Findings, Input};
+use super::lint::{self, Findings, Input, KeyContext};
 use crate::model::finding::Finding;
 
 /// The hidden subcommand that calls [`serve`].
@@ -43,17 +43,17 @@ pub enum Error {
 
 /// The line that comes before each value.
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct KeyHeader {
     key: String,
-    context: Context,
+    context: KeyContext,
     length: usize,
 }
 
 /// One key that is waiting to be checked.
-struct Job {
+struct PendingKey {
     /// The index of the input that it belongs to.
     input: usize,
-    header: Header,
+    header: KeyHeader,
     value: String,
 }
 
@@ -84,7 +84,7 @@ async fn check_with(command: &mut Command, inputs: Vec<Input>) -> Result<Vec<Vec
     let deadline = Instant::now() + TOTAL_TIMEOUT;
     let mut findings: Vec<Findings> = inputs.iter().map(lint::check_whole).collect();
     let mut idle_worker = None;
-    for Job { input, header, value } in shortest_first(inputs) {
+    for PendingKey { input, header, value } in shortest_first(inputs) {
         if Instant::now() >= deadline {
             findings[input].extend([lint::unchecked(&header.key, "the other keys took too long")]);
             continue;
@@ -109,13 +109,13 @@ async fn check_with(command: &mut Command, inputs: Vec<Input>) -> Result<Vec<Vec
 }
 
 /// Only a large value can be slow, and it must not use up the time of the small ones.
-fn shortest_first(inputs: Vec<Input>) -> Vec<Job> {
+fn shortest_first(inputs: Vec<Input>) -> Vec<PendingKey> {
     let mut jobs = Vec::new();
     for (index, input) in inputs.into_iter().enumerate() {
-        let contexts: Vec<Context> = input.data.keys().map(|key| input.context(key)).collect();
+        let contexts: Vec<KeyContext> = input.data.keys().map(|key| input.context(key)).collect();
         for ((key, value), context) in input.data.into_iter().zip(contexts) {
             if lint::checks_alone(input.config, &key) {
-                jobs.push(Job { input: index, header: Header { key, context, length: value.len() }, value });
+                jobs.push(PendingKey { input: index, header: KeyHeader { key, context, length: value.len() }, value });
             }
         }
     }
@@ -142,7 +142,7 @@ impl Worker {
         }
     }
 
-    async fn ask(&mut self, header: &Header, value: String) -> io::Result<Vec<Finding>> {
+    async fn ask(&mut self, header: &KeyHeader, value: String) -> io::Result<Vec<Finding>> {
         self.requests.write_all((serde_json::to_string(header)? + "\n").as_bytes()).await?;
         self.requests.write_all(value.as_bytes()).await?;
         // The child's peak comes next, and the two share one memory limit.
@@ -214,7 +214,7 @@ fn answer(mut requests: impl BufRead, mut answers: impl Write) -> io::Result<()>
         if requests.read_line(&mut line)? == 0 {
             return Ok(());
         }
-        let Header { key, context, length } = serde_json::from_str(&line)?;
+        let KeyHeader { key, context, length } = serde_json::from_str(&line)?;
         let mut value = Vec::new();
         value.try_reserve_exact(length)?;
         value.resize(length, 0);

@@ -28,13 +28,13 @@ Exit codes:
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Args {
+pub struct CheckArgs {
     /// Exit with code 1 for warnings too, not only for errors
     #[arg(long)]
     strict: bool,
     /// How to print the findings
-    #[arg(short, long, visible_alias = "format", value_name = "FORMAT", value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[arg(short, long, visible_alias = "format", value_name = "FORMAT", value_enum, default_value_t = CheckFormat::Text)]
+    output: CheckFormat,
     /// Pass over empty files, templates and other files that are not manifests [default: on with several files]
     #[arg(long)]
     skip_unrelated: bool,
@@ -48,19 +48,19 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum CheckFormat {
     Text,
     Json,
     /// Annotations for GitHub Actions
     Github,
 }
 
-pub fn run(args: &Args) -> ExitCode {
+pub fn run(args: &CheckArgs) -> ExitCode {
     let input = CheckInput::read(&args.files, args.folders.recursive, args.skip_unrelated);
     let outcome = match input.map_err(check::Error::from).and_then(|input| check::examine(&input, args.form.form())) {
         Ok(outcome) => outcome,
         Err(error) => {
-            if args.output == Format::Github {
+            if args.output == CheckFormat::Github {
                 // The same error goes to standard error next, so a failure here loses nothing.
                 let _ = io::stdout().write_all(github::for_failure(&error).as_bytes());
             }
@@ -68,9 +68,9 @@ pub fn run(args: &Args) -> ExitCode {
         }
     };
     let text = match args.output {
-        Format::Text => outcome.to_string(),
-        Format::Json => format!("{:#}\n", outcome.to_json()),
-        Format::Github => github::for_findings(&outcome),
+        CheckFormat::Text => outcome.to_string(),
+        CheckFormat::Json => format!("{:#}\n", outcome.to_json()),
+        CheckFormat::Github => github::for_findings(&outcome),
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

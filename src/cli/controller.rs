@@ -23,7 +23,7 @@ To install it, use the chart in manifests/controller/chart, or manifests/control
 
 #[derive(clap::Args)]
 #[command(after_help = ABOUT_THE_CLUSTER)]
-pub struct Args {
+pub struct ControllerArgs {
     /// Serve only these namespaces, for which Roles are enough [default: the whole cluster]
     #[arg(long, value_delimiter = ',', value_parser = parse_name, value_name = "NAMES")]
     namespaces: Vec<String>,
@@ -59,7 +59,7 @@ pub struct Args {
     metrics_port: Option<u16>,
     /// Format of log lines
     #[arg(long, env = "REROLL_LOG_FORMAT", default_value = "text", ignore_case = true, value_name = "FORMAT")]
-    log_format: logging::Format,
+    log_format: logging::LogFormat,
     /// How much to log: error, warn, info, debug or trace
     #[arg(long, env = "REROLL_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     log_level: LevelFilter,
@@ -70,7 +70,7 @@ fn parse_name(text: &str) -> Result<String, &'static str> {
     if is_namespace_name(name) { Ok(name.to_owned()) } else { Err("use at most 63 of a-z, 0-9 and '-'") }
 }
 
-impl Args {
+impl ControllerArgs {
     fn receiver(&self) -> Result<Option<Receiver>, String> {
         let Some(url) = self.webhook_url.as_ref().filter(|url| !url.is_empty()) else { return Ok(None) };
         let read = |file: &PathBuf| fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()));
@@ -102,7 +102,7 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> ExitCode {
+pub fn run(args: ControllerArgs) -> ExitCode {
     let receiver = match args.receiver() {
         Ok(receiver) => receiver,
         Err(error) => {

@@ -17,7 +17,7 @@ Exit codes:
 
 #[derive(clap::Args)]
 #[command(after_help = NOTES)]
-pub struct Args {
+pub struct HistoryArgs {
     /// A Deployment, StatefulSet or DaemonSet, such as deployment/app
     #[arg(value_name = "KIND/NAME")]
     workload: WorkloadArgument,
@@ -28,7 +28,7 @@ pub struct Args {
     output: String,
 }
 
-pub fn run(args: &Args) -> ExitCode {
+pub fn run(args: &HistoryArgs) -> ExitCode {
     let printed = block_on(history(&args.cluster.choice(), &args.workload)).and_then(|history| {
         print(&if args.output == "json" { format!("{:#}\n", serde_json::json!(history)) } else { render(&history) })
     });

@@ -15,10 +15,10 @@ use crate::{
     argocd::profile::PROFILES,
     commands::inject::{
         self, Injected,
-        function::{ResourceList, Setting},
+        function::{FunctionSetting, ResourceList},
         labels::LabelSelector,
-        options::{AccountChoice, AdmissionPolicy, Format, InjectOptions},
-        selection::{Selection, WorkloadName},
+        options::{AccountChoice, AdmissionPolicy, InjectFormat, InjectOptions},
+        selection::{Selection, WorkloadPattern},
     },
     manifest::{self, Document},
     model::source::is_object_name,
@@ -42,7 +42,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("selection").multiple(true))]
-pub struct Args {
+pub struct InjectArgs {
     /// Manifest files in YAML or JSON, or folders of them. With no file, or with "-", standard input is read
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -53,7 +53,7 @@ pub struct Args {
     profile: Option<&'static str>,
     /// Annotate this workload, so that it gets the sidecar. The name may have * and ?. Can be repeated
     #[arg(long, value_name = "[KIND/]NAME", group = "selection")]
-    workload: Vec<WorkloadName>,
+    workload: Vec<WorkloadPattern>,
     /// Annotate the Deployments, StatefulSets and DaemonSets that have these labels. Can be repeated
     #[arg(short = 'l', long, value_name = "LABELS", group = "selection")]
     selector: Vec<LabelSelector>,
@@ -74,7 +74,7 @@ pub struct Args {
     remove: bool,
     /// What to print [default: all manifests, in the format of the input]
     #[arg(short, long, value_name = "FORMAT", alias = "format")]
-    output: Option<Format>,
+    output: Option<InjectFormat>,
     /// Fit the sidecar to the LimitRanges in this file, as well as to those in the input. They are not printed
     #[arg(long, value_name = "FILE")]
     limit_ranges: Vec<PathBuf>,
@@ -82,7 +82,7 @@ pub struct Args {
     sidecar: SidecarFlags,
 }
 
-impl Args {
+impl InjectArgs {
     fn into_options(self) -> Result<InjectOptions, manifest::Error> {
         let mut cluster_limits = Vec::new();
         for file in &self.limit_ranges {
@@ -103,8 +103,8 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> ExitCode {
-    if args.remove && args.output.is_some_and(Format::is_additions_only) {
+pub fn run(args: InjectArgs) -> ExitCode {
+    if args.remove && args.output.is_some_and(InjectFormat::is_additions_only) {
         report("error", &["--remove prints whole manifests; use -o yaml or -o json, or delete the patches instead"]);
         return ExitCode::from(2);
     }
@@ -131,7 +131,11 @@ pub fn run(args: Args) -> ExitCode {
     }
 }
 
-fn inject_into(documents: &[Document], list: Option<&ResourceList<'_>>, args: Args) -> Result<Injected, Vec<String>> {
+fn inject_into(
+    documents: &[Document],
+    list: Option<&ResourceList<'_>>,
+    args: InjectArgs,
+) -> Result<Injected, Vec<String>> {
     let args = match list {
         Some(list) => with_function_config(list).map_err(|cause| vec![format!("functionConfig: {cause}")])?,
         None => args,
@@ -141,11 +145,11 @@ fn inject_into(documents: &[Document], list: Option<&ResourceList<'_>>, args: Ar
 }
 
 /// Reads the command line again, with the settings of the `functionConfig` as further flags.
-fn with_function_config(list: &ResourceList<'_>) -> Result<Args, String> {
-    let command = Args::augment_args(Command::new("inject")).args_override_self(true);
+fn with_function_config(list: &ResourceList<'_>) -> Result<InjectArgs, String> {
+    let command = InjectArgs::augment_args(Command::new("inject")).args_override_self(true);
     let flags: Vec<&str> = command.get_arguments().filter_map(Arg::get_long).collect();
     let mut words: Vec<OsString> = env::args_os().skip(1).collect();
-    for Setting { flag, value } in list.settings()? {
+    for FunctionSetting { flag, value } in list.settings()? {
         let Some(argument) = command.get_arguments().find(|argument| argument.get_long() == Some(&flag)) else {
             return Err(not_one_of(&flag, &flags));
         };
@@ -155,7 +159,7 @@ fn with_function_config(list: &ResourceList<'_>) -> Result<Args, String> {
             words.push(format!("--{flag}").into());
         }
     }
-    let args = command.try_get_matches_from(words).and_then(|matches| Args::from_arg_matches(&matches));
+    let args = command.try_get_matches_from(words).and_then(|matches| InjectArgs::from_arg_matches(&matches));
     let args = args.map_err(|error| without_usage(&error))?;
     if args.output.is_some() {
         return Err("a function answers with a ResourceList; do not set the output format".to_owned());

@@ -24,29 +24,29 @@ use crate::sidecar::startup::is_in_a_pod;
 #[command(version, about = "Restarts or reloads Kubernetes pods when their config changes")]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Run the sidecar. In a pod, this is the default command
-    Run(Box<run::Args>),
+    Run(Box<run::RunArgs>),
     /// Wait until the sidecar has read the config, for at most 8 s. Used as the sidecar's postStart hook
     // In the help, it would look like the command for pipelines, which is `status --wait`.
     #[command(hide = true)]
-    Wait(run::State),
+    Wait(run::StateFlags),
     /// Run the controller: one process for the annotated workloads that have no sidecar
-    Controller(Box<controller::Args>),
+    Controller(Box<controller::ControllerArgs>),
     /// Add the sidecar and its permissions to the annotated workloads in a manifest
-    Inject(inject::Args),
+    Inject(inject::InjectArgs),
     /// Find mistakes in Argo CD's settings and in reroll's annotations
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Show which workloads a change to your manifests would restart, and why
-    Plan(plan::Args),
+    Plan(plan::PlanArgs),
     /// Show what reroll watches in a cluster, which changes are held, and what is failing or broken
-    Status(status::Args),
+    Status(status::StatusArgs),
     /// Show a workload's past rollouts: when, why, and what an undo would do to reroll's settings
-    History(history::Args),
+    History(history::HistoryArgs),
     /// Print a tab completion script
     Completions {
         /// The shell to print it for
@@ -75,19 +75,19 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     match command {
-        Command::Run(args) => run::run(*args, Vec::new()),
-        Command::Controller(args) => controller::run(*args),
-        Command::Wait(state) => run::wait(&state),
-        Command::Completions { shell } => {
+        CliCommand::Run(args) => run::run(*args, Vec::new()),
+        CliCommand::Controller(args) => controller::run(*args),
+        CliCommand::Wait(state) => run::wait(&state),
+        CliCommand::Completions { shell } => {
             let script = completion_script(shell, if is_plugin { plugin::PLUGIN } else { "reroll" });
             io::Write::write_all(&mut io::stdout(), &script).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
         }
-        Command::Inject(args) => inject::run(args),
-        Command::Check(args) => check::run(&args),
-        Command::Plan(args) => plan::run(&args),
-        Command::Status(args) => status::run(&args),
-        Command::History(args) => history::run(&args),
-        Command::LintWorker => crate::argocd::worker::serve(),
+        CliCommand::Inject(args) => inject::run(args),
+        CliCommand::Check(args) => check::run(&args),
+        CliCommand::Plan(args) => plan::run(&args),
+        CliCommand::Status(args) => status::run(&args),
+        CliCommand::History(args) => history::run(&args),
+        CliCommand::LintWorker => crate::argocd::worker::serve(),
     }
 }
 
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn the_hook_is_a_command_that_neither_the_help_nor_a_completion_offers() {
-        assert!(matches!(Cli::parse_from(["reroll", "wait"]).command, Command::Wait(_)));
+        assert!(matches!(Cli::parse_from(["reroll", "wait"]).command, CliCommand::Wait(_)));
 
         let help = Cli::command().render_help().to_string();
         assert!(help.contains("\n  history ") && !help.contains("\n  wait "), "{help}");

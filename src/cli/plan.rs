@@ -11,7 +11,7 @@ use super::folders::FolderFlags;
 use crate::{
     commands::{
         cluster::printable,
-        plan::{self, Effect, Plan},
+        plan::{self, ChangePlan, PlannedEffect},
     },
     manifest::{self, Document},
     model::clock::Time,
@@ -33,17 +33,17 @@ Exit codes:
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
-pub struct Args {
+pub struct PlanArgs {
     /// The rendered manifests that are running now, as a file or a folder. Use - for standard input
     old: PathBuf,
     /// The rendered manifests that would replace them, as a file or a folder. Use - for standard input
     new: PathBuf,
     /// How to print the plan
-    #[arg(short, long, visible_alias = "format", value_name = "FORMAT", value_enum, default_value_t = Format::Text)]
-    output: Format,
+    #[arg(short, long, visible_alias = "format", value_name = "FORMAT", value_enum, default_value_t = PlanFormat::Text)]
+    output: PlanFormat,
     /// Exit with code 1 if a workload has one of these outcomes. Separate them with commas
     #[arg(long, value_name = "OUTCOME", value_enum, value_delimiter = ',')]
-    fail_on: Vec<Effect>,
+    fail_on: Vec<PlannedEffect>,
     #[command(flatten)]
     folders: FolderFlags,
     #[command(flatten)]
@@ -54,14 +54,14 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum PlanFormat {
     Text,
     Json,
     /// A comment for a pull request
     Markdown,
 }
 
-pub fn run(args: &Args) -> ExitCode {
+pub fn run(args: &PlanArgs) -> ExitCode {
     let printed = make(args).and_then(|plan| print(&plan, args.output).map(|()| plan));
     let plan = match printed {
         Ok(plan) => plan,
@@ -80,7 +80,7 @@ pub fn run(args: &Args) -> ExitCode {
     ExitCode::from(FAILED_ON_AN_OUTCOME)
 }
 
-fn make(args: &Args) -> Result<Plan, Box<dyn Error>> {
+fn make(args: &PlanArgs) -> Result<ChangePlan, Box<dyn Error>> {
     if args.old == Path::new("-") && args.new == args.old {
         return Err("only one of OLD and NEW can be standard input".into());
     }
@@ -91,11 +91,11 @@ fn make(args: &Args) -> Result<Plan, Box<dyn Error>> {
     Ok(plan::plan(&old, &new, args.form.form(), args.at.map_or_else(Time::now, Time))?)
 }
 
-fn print(plan: &Plan, format: Format) -> Result<(), Box<dyn Error>> {
+fn print(plan: &ChangePlan, format: PlanFormat) -> Result<(), Box<dyn Error>> {
     let text = match format {
-        Format::Text => plan.to_string(),
-        Format::Json => serde_json::to_string_pretty(plan)? + "\n",
-        Format::Markdown => plan::to_markdown(plan),
+        PlanFormat::Text => plan.to_string(),
+        PlanFormat::Json => serde_json::to_string_pretty(plan)? + "\n",
+        PlanFormat::Markdown => plan::to_markdown(plan),
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

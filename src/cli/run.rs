@@ -23,7 +23,7 @@ To watch files without the Kubernetes API, or outside Kubernetes:
 
 #[derive(Parser)]
 #[command(args_override_self = true, after_help = EXAMPLE)]
-pub struct Args {
+pub struct RunArgs {
     /// Name of this pod [default: the host name]
     #[arg(long, env = "REROLL_POD", value_name = "NAME")]
     pod: Option<String>,
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, env = "REROLL_NAMESPACE", value_name = "NAME")]
     namespace: Option<String>,
     #[command(flatten)]
-    state: State,
+    state: StateFlags,
     /// Port for /metrics and /healthz. 0 turns them off [default: 9736 in a pod, otherwise 0]
     #[arg(long, env = "REROLL_METRICS_PORT", value_name = "PORT")]
     metrics_port: Option<u16>,
@@ -40,23 +40,23 @@ pub struct Args {
     progress_deadline: Duration,
     /// Format of log lines
     #[arg(long, env = "REROLL_LOG_FORMAT", default_value = "text", ignore_case = true, value_name = "FORMAT")]
-    log_format: logging::Format,
+    log_format: logging::LogFormat,
     /// How much to log: error, warn, info, debug or trace
     #[arg(long, env = "REROLL_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     log_level: LevelFilter,
     #[command(flatten, next_help_heading = "Running without the API (same syntax as the reroll/ annotations)")]
-    settings: Settings,
+    settings: SettingFlags,
 }
 
 #[derive(clap::Args)]
-pub struct State {
+pub struct StateFlags {
     /// Folder in which the sidecar keeps its state across restarts. If it does not exist, no state is kept
     #[arg(long, env = "REROLL_STATE_DIR", default_value = sidecar::STATE_DIR, value_name = "DIR")]
     state_dir: PathBuf,
 }
 
 #[derive(clap::Args)]
-struct Settings {
+struct SettingFlags {
     /// Files or folders to watch, as absolute paths. Can be repeated
     #[arg(long, value_name = "PATHS")]
     watch: Vec<String>,
@@ -86,7 +86,7 @@ struct Settings {
     suspend: Option<String>,
 }
 
-impl Settings {
+impl SettingFlags {
     fn into_annotations(self) -> Annotations {
         let as_lines = |entries: Vec<String>| (!entries.is_empty()).then(|| entries.join("\n"));
         let flags = [
@@ -105,7 +105,7 @@ impl Settings {
 }
 
 /// `faults` describe the parts of the command line that were left out.
-pub fn run(args: Args, faults: Vec<String>) -> ExitCode {
+pub fn run(args: RunArgs, faults: Vec<String>) -> ExitCode {
     let flags = Flags {
         pod: args.pod,
         namespace: args.namespace,
@@ -135,7 +135,7 @@ pub fn run_despite(error: &clap::Error, words: &[OsString]) -> ExitCode {
     let message = error.to_string();
     let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
     let fault = format!("The sidecar ignores a part of its command line: {cause}. Fix the container's args or env.");
-    match parse_valid_flags(&without_invalid_variables(Args::command()), words) {
+    match parse_valid_flags(&without_invalid_variables(RunArgs::command()), words) {
         Ok(args) => run(args, vec![fault]),
         Err(error) => error.exit(),
     }
@@ -155,8 +155,8 @@ fn without_invalid_variables(mut command: clap::Command) -> clap::Command {
 }
 
 /// Adds one flag at a time, with its values, and drops each that does not parse.
-fn parse_valid_flags(command: &clap::Command, words: &[OsString]) -> Result<Args, clap::Error> {
-    let parse = |words: &[OsString]| Args::from_arg_matches(&command.clone().try_get_matches_from(words)?);
+fn parse_valid_flags(command: &clap::Command, words: &[OsString]) -> Result<RunArgs, clap::Error> {
+    let parse = |words: &[OsString]| RunArgs::from_arg_matches(&command.clone().try_get_matches_from(words)?);
     let mut valid = vec![OsString::from("run")];
     for flag in words.chunk_by(|_, next| !next.as_encoded_bytes().starts_with(b"-")) {
         let with_this_flag = [&valid, flag].concat();
@@ -168,7 +168,7 @@ fn parse_valid_flags(command: &clap::Command, words: &[OsString]) -> Result<Args
 }
 
 /// Always succeeds, since a failed hook would kill the sidecar and keep the application from starting.
-pub fn wait(state: &State) -> ExitCode {
+pub fn wait(state: &StateFlags) -> ExitCode {
     ready::wait(&state.state_dir);
     ExitCode::SUCCESS
 }

@@ -1,6 +1,6 @@
 //! The flags of `reroll inject` that shape the sidecar's container.
 
-use crate::commands::inject::choices::{Field, Form, Resource, RunAs, Setting, SidecarChoices};
+use crate::commands::inject::choices::{AmountChoice, ResourceField, ResourceName, RunAs, SidecarChoices, SidecarForm};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The sidecar")]
@@ -10,7 +10,7 @@ pub struct SidecarFlags {
     image: Option<String>,
     /// How the sidecar is added to the pod [default: keep the current form, or native]
     #[arg(long, value_name = "FORM")]
-    sidecar: Option<Form>,
+    sidecar: Option<SidecarForm>,
     /// The port for /metrics and /healthz. 0 turns them off [default: keep the current port, or 9736]
     #[arg(long, value_name = "PORT")]
     metrics_port: Option<u16>,
@@ -22,16 +22,16 @@ pub struct SidecarFlags {
     log_level: Option<String>,
     /// The sidecar's CPU request, such as 10m, or none, or auto [default: keep the current choice, or auto]
     #[arg(long, value_name = "CPU", value_parser = cpu)]
-    cpu_request: Option<Setting>,
+    cpu_request: Option<AmountChoice>,
     /// The sidecar's CPU limit, such as 500m, or none, or auto
     #[arg(long, value_name = "CPU", value_parser = cpu)]
-    cpu_limit: Option<Setting>,
+    cpu_limit: Option<AmountChoice>,
     /// The sidecar's memory request, such as 16Mi, or none, or auto
     #[arg(long, value_name = "MEMORY", value_parser = memory)]
-    memory_request: Option<Setting>,
+    memory_request: Option<AmountChoice>,
     /// The sidecar's memory limit, such as 64Mi, or none, or auto
     #[arg(long, value_name = "MEMORY", value_parser = memory)]
-    memory_limit: Option<Setting>,
+    memory_limit: Option<AmountChoice>,
     /// The sidecar's user: an ID, or assigned if the cluster gives each pod one, or auto [default: keep the current choice, or auto]
     #[arg(long, value_name = "USER")]
     run_as_user: Option<RunAs>,
@@ -46,7 +46,7 @@ pub struct SidecarFlags {
 impl From<SidecarFlags> for SidecarChoices {
     fn from(flags: SidecarFlags) -> Self {
         let settings = [flags.cpu_request, flags.cpu_limit, flags.memory_request, flags.memory_limit];
-        let given = Field::ALL.into_iter().zip(settings).filter_map(|(field, setting)| Some((field, setting?)));
+        let given = ResourceField::ALL.into_iter().zip(settings).filter_map(|(field, setting)| Some((field, setting?)));
         Self {
             image: flags.image,
             form: flags.sidecar,
@@ -61,18 +61,18 @@ impl From<SidecarFlags> for SidecarChoices {
     }
 }
 
-fn cpu(text: &str) -> Result<Setting, &'static str> {
+fn cpu(text: &str) -> Result<AmountChoice, &'static str> {
     // To Kubernetes, `1Gi` is a billion cores.
-    let is_possible = |setting: &Setting| !matches!(setting, Setting::Amount(1_000_000..));
-    Setting::parse(text, Resource::Cpu)
+    let is_possible = |setting: &AmountChoice| !matches!(setting, AmountChoice::Amount(1_000_000..));
+    AmountChoice::parse(text, ResourceName::Cpu)
         .filter(is_possible)
         .ok_or("expected an amount of CPU, such as 250m or 1, or none, or auto")
 }
 
-fn memory(text: &str) -> Result<Setting, &'static str> {
-    match Setting::parse(text, Resource::Memory) {
+fn memory(text: &str) -> Result<AmountChoice, &'static str> {
+    match AmountChoice::parse(text, ResourceName::Memory) {
         // To Kubernetes, `64` is 64 bytes and `64m` is less than one. No container starts with so little.
-        Some(Setting::Amount(1..1_000_000)) | None => {
+        Some(AmountChoice::Amount(1..1_000_000)) | None => {
             Err("expected an amount of memory, such as 64Mi, or none, or auto")
         }
         Some(setting) => Ok(setting),

@@ -29,7 +29,7 @@ Exit codes:
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
-pub struct Args {
+pub struct StatusArgs {
     /// Workloads such as deployment/app, or secret/NAME and configmap/NAME for those that watch it
     /// [default: every workload that uses reroll]
     #[arg(value_name = "KIND/NAME")]
@@ -53,17 +53,17 @@ pub struct Args {
     timeout: Duration,
     /// The output format [default: text for up to three workloads, and table for more]
     #[arg(short, long, visible_alias = "format", value_name = "FORMAT")]
-    output: Option<Format>,
+    output: Option<StatusFormat>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum StatusFormat {
     Text,
     Table,
     Json,
 }
 
-pub fn run(args: &Args) -> ExitCode {
+pub fn run(args: &StatusArgs) -> ExitCode {
     let query = Query {
         targets: args.targets.clone(),
         selector: args.selector.clone(),
@@ -81,13 +81,13 @@ pub fn run(args: &Args) -> ExitCode {
     }
 }
 
-fn look_and_print(args: &Args, query: &Query) -> Answer<bool> {
+fn look_and_print(args: &StatusArgs, query: &Query) -> Answer<bool> {
     let status = block_on(status::status(&args.cluster.choice(), query))?;
     print_as(args.output, &status, &serde_json::json!(status))?;
     Ok(!status.needs_attention())
 }
 
-fn wait_and_print(args: &Args, query: &Query) -> Answer<bool> {
+fn wait_and_print(args: &StatusArgs, query: &Query) -> Answer<bool> {
     let waited = block_on(wait::wait(&args.cluster.choice(), query, args.timeout))?;
     print_as(args.output, &waited.status, &serde_json::json!(waited))?;
     let Waited { wait, .. } = waited;
@@ -98,18 +98,18 @@ fn wait_and_print(args: &Args, query: &Query) -> Answer<bool> {
     Ok(wait.result == Ending::Live)
 }
 
-fn print_as(format: Option<Format>, status: &Status, json: &serde_json::Value) -> Answer<()> {
+fn print_as(format: Option<StatusFormat>, status: &Status, json: &serde_json::Value) -> Answer<()> {
     for cause in &status.unlisted {
         eprintln!("warning: {}, so those workloads are not shown", printable(cause));
     }
     match format {
-        Some(Format::Json) => print(&format!("{json:#}\n")),
-        Some(Format::Table) => print(&status.to_table()),
+        Some(StatusFormat::Json) => print(&format!("{json:#}\n")),
+        Some(StatusFormat::Table) => print(&status.to_table()),
         None if status.has_many_workloads() => {
             print(&status.to_table())?;
             eprintln!("For the details, name a workload or add -o text.");
             Ok(())
         }
-        Some(Format::Text) | None => print(&status.to_text()),
+        Some(StatusFormat::Text) | None => print(&status.to_text()),
     }
 }

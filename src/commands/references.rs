@@ -2,10 +2,10 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use super::source_values::source_of;
 use crate::{
     argocd::references,
-    manifest::Object,
+    commands::source_values::source_of,
+    manifest::ManifestObject,
     model::{
         key_reference::KeyReference,
         source::{Source, SourceKind},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The references that the policy follows in the `objects` of this namespace, and in those that name none.
-pub fn references_in(objects: &[Object<'_>], namespace: Option<&str>, policy: &Policy) -> References {
+pub fn references_in(objects: &[ManifestObject<'_>], namespace: Option<&str>, policy: &Policy) -> References {
     let mut found = References::new();
     for object in objects {
         let is_near = object.namespace().zip(namespace).is_none_or(|(its, wanted)| its == wanted);

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::source::{Source, SourceKind},
 };
 
 /// `None` if the object is no ConfigMap or Secret, or has no name.
-pub fn source_of(object: &Object<'_>) -> Option<Source> {
+pub fn source_of(object: &ManifestObject<'_>) -> Option<Source> {
     match (object.api_version(), object.kind) {
         ("v1", "ConfigMap") => object.name().map(Source::config_map),
         ("v1", "Secret") => object.name().map(Source::secret),
@@ -24,7 +24,7 @@ pub fn fields(kind: SourceKind) -> [&'static str; 2] {
 }
 
 /// Fails at the first value that the API server would refuse.
-pub fn values<'a>(object: &Object<'a>, kind: SourceKind) -> Result<BTreeMap<&'a str, Vec<u8>>, Error> {
+pub fn values<'a>(object: &ManifestObject<'a>, kind: SourceKind) -> Result<BTreeMap<&'a str, Vec<u8>>, Error> {
     let [encoded, plain] = fields(kind);
     let refuse =
         |path: &[&str], cause: &str| object.error(path, format!("{}: {} {cause}", object.title(), path.join(": ")));

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::objects::{Annotations, pod::PodSpec, workload::WorkloadKind},
     policy::{
         self, Policy, PolicyInput,
@@ -22,7 +22,7 @@ const LABELS: &[&str] = &["metadata", "labels"];
 /// A workload in a manifest, for `inject`, `check` and `plan`.
 #[derive(Clone, Debug)]
 pub struct WorkloadManifest<'a> {
-    pub object: Object<'a>,
+    pub object: ManifestObject<'a>,
     /// `None` if reroll cannot roll it. Its sidecar then reads only the pod's own annotations.
     pub kind: Option<WorkloadKind>,
     pub template_path: &'static [&'static str],
@@ -31,26 +31,26 @@ pub struct WorkloadManifest<'a> {
     pub template_annotations: Annotations,
     pub spec: PodSpec,
     /// The Argo Rollout that runs this Deployment's template, through its `workloadRef`.
-    pub borrower: Option<Object<'a>>,
+    pub rollout: Option<ManifestObject<'a>>,
 }
 
 /// The name of the Deployment from which an Argo Rollout takes its template.
-pub fn lender_of<'a>(object: &Object<'a>) -> Option<&'a str> {
+pub fn workload_ref<'a>(object: &ManifestObject<'a>) -> Option<&'a str> {
     let is_a_rollout = WorkloadKind::of(object.api_version(), object.kind) == Some(WorkloadKind::Rollout);
     let reference = object.at(&["spec", "workloadRef"]);
     reference["name"].as_str().filter(|_| is_a_rollout && reference["kind"] == "Deployment")
 }
 
 /// Whether `rollout` takes its template from `deployment`.
-pub fn borrows(rollout: &Object<'_>, deployment: &Object<'_>) -> bool {
+pub fn takes_template_from(rollout: &ManifestObject<'_>, deployment: &ManifestObject<'_>) -> bool {
     let namespaces = rollout.namespace().zip(deployment.namespace());
     deployment.kind == "Deployment"
-        && lender_of(rollout).is_some_and(|name| Some(name) == deployment.name())
+        && workload_ref(rollout).is_some_and(|name| Some(name) == deployment.name())
         && namespaces.is_none_or(|(one, other)| one == other)
 }
 
 /// The names of the settings, reroll's or a peer's, among the annotations of the metadata under `path`.
-pub fn settings_at<'a>(object: &Object<'a>, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
+pub fn settings_at<'a>(object: &ManifestObject<'a>, path: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
     let annotations = object.at(path)["metadata"]["annotations"].as_object().into_iter().flatten();
     let is_a_source = ["ConfigMap", "Secret"].contains(&object.kind);
     let is_for_pods =
@@ -65,7 +65,7 @@ fn owner_path(kind: Option<WorkloadKind>, template_path: &'static [&'static str]
 
 impl<'a> WorkloadManifest<'a> {
     /// `None` if the object makes no pods. Labels and annotations that are not strings are an error.
-    pub fn read(object: &Object<'a>) -> Result<Option<Self>, Error> {
+    pub fn read(object: &ManifestObject<'a>) -> Result<Option<Self>, Error> {
         let Some(template_path) = object.template_path() else { return Ok(None) };
         let workload = Self::new(object, WorkloadKind::of(object.api_version(), object.kind), template_path)?;
         let owner_path = owner_path(workload.kind, template_path);
@@ -78,7 +78,7 @@ impl<'a> WorkloadManifest<'a> {
     /// Reads as much as it can, for a caller that reports every mistake and not only the first.
     /// It leaves out values that are not strings, and also takes a patch that has no containers or no `apiVersion`.
     /// Only a malformed pod spec is an error.
-    pub fn read_leniently(object: &Object<'a>) -> Result<Option<Self>, Error> {
+    pub fn read_leniently(object: &ManifestObject<'a>) -> Result<Option<Self>, Error> {
         let api_version = if object.api_version().is_empty() { "apps/v1" } else { object.api_version() };
         let kind = WorkloadKind::of(api_version, object.kind);
         let Some(template_path) = object.template_path().or(kind.map(|_| TEMPLATE)) else { return Ok(None) };
@@ -92,7 +92,7 @@ impl<'a> WorkloadManifest<'a> {
     }
 
     fn new(
-        object: &Object<'a>,
+        object: &ManifestObject<'a>,
         kind: Option<WorkloadKind>,
         template_path: &'static [&'static str],
     ) -> Result<Self, Error> {
@@ -110,17 +110,17 @@ impl<'a> WorkloadManifest<'a> {
             annotations: object.strings(&[owner_path, ANNOTATIONS].concat()),
             template_annotations: object.strings(&[template_path, ANNOTATIONS].concat()),
             spec: spec.unwrap_or_default(),
-            borrower: None,
+            rollout: None,
         })
     }
 
     /// Notes which of the `objects` runs its template, if one does. That one's settings win.
-    pub fn find_its_borrower<'o>(&mut self, objects: impl IntoIterator<Item = &'o Object<'a>>)
+    pub fn find_its_rollout<'o>(&mut self, objects: impl IntoIterator<Item = &'o ManifestObject<'a>>)
     where
         'a: 'o,
     {
-        self.borrower = objects.into_iter().find(|other| borrows(other, &self.object)).cloned();
-        self.annotations.extend(self.borrower.iter().flat_map(|rollout| rollout.strings(ANNOTATIONS)));
+        self.rollout = objects.into_iter().find(|other| takes_template_from(other, &self.object)).cloned();
+        self.annotations.extend(self.rollout.iter().flat_map(|rollout| rollout.strings(ANNOTATIONS)));
     }
 
     /// The rights that `inject` grants, and without which changes still arrive.
@@ -129,7 +129,7 @@ impl<'a> WorkloadManifest<'a> {
         let first = number(&["spec", "ordinals", "start"]).unwrap_or(0);
         let ordinals = first..first.saturating_add(number(&["spec", "replicas"]).unwrap_or(1));
         let mut found = rights::on_dependents(policy);
-        let running = self.borrower.as_ref().unwrap_or(&self.object);
+        let running = self.rollout.as_ref().unwrap_or(&self.object);
         if let (Some(kind), Some(name)) = (self.running_kind(), running.name()) {
             found.extend(rights::against_a_bad_config(policy, kind, name, ordinals));
         }
@@ -138,12 +138,12 @@ impl<'a> WorkloadManifest<'a> {
 
     /// The kind of the workload whose pods it describes.
     pub fn running_kind(&self) -> Option<WorkloadKind> {
-        self.borrower.as_ref().map(|_| WorkloadKind::Rollout).or(self.kind)
+        self.rollout.as_ref().map(|_| WorkloadKind::Rollout).or(self.kind)
     }
 
     /// The `spec` of that workload.
     pub fn running_spec(&self) -> &'a Value {
-        &self.borrower.as_ref().unwrap_or(&self.object).value["spec"]
+        &self.rollout.as_ref().unwrap_or(&self.object).value["spec"]
     }
 
     /// What its sidecar will read.
@@ -161,7 +161,7 @@ impl<'a> WorkloadManifest<'a> {
         self.object.at(self.template_path)
     }
 
-    /// The path of an annotation where it is in force, for [`Object::line`].
+    /// The path of an annotation where it is in force, for [`ManifestObject::line`].
     pub fn annotation_path<'n>(&self, name: &'n str) -> Vec<&'n str> {
         let is_on_workload = self.kind.is_some() && self.annotations.contains_key(name);
         let is_on_template = self.template()["metadata"]["annotations"].get(name).is_some();

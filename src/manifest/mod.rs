@@ -13,13 +13,15 @@ mod unrelated;
 
 use std::path::Path;
 
-pub use self::{document::Document, error::Error, folders::expand_folders, object::Object, reader::Reader};
+pub use self::{
+    document::Document, error::Error, folders::expand_folders, object::ManifestObject, reader::ManifestReader,
+};
 use crate::yaml::Budget;
 
 /// Reads files and folders in order, and with `recursive` also subfolders. `-`, or no path at all, is standard input.
 pub fn read<P: AsRef<Path>>(paths: &[P], recursive: bool) -> Result<Vec<Document>, Error> {
     let files = if paths.is_empty() { vec!["-".into()] } else { expand_folders(paths, recursive)? };
-    let mut reader = Reader::default();
+    let mut reader = ManifestReader::default();
     for file in &files {
         reader.read(file)?;
     }
@@ -32,6 +34,6 @@ pub fn parse(file: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<Document>, Error
 }
 
 /// Every object in order, with lists flattened and empty documents left out.
-pub fn objects(documents: &[Document]) -> impl Iterator<Item = Object<'_>> {
-    documents.iter().flat_map(Object::all_in)
+pub fn objects(documents: &[Document]) -> impl Iterator<Item = ManifestObject<'_>> {
+    documents.iter().flat_map(ManifestObject::all_in)
 }

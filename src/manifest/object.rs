@@ -13,7 +13,7 @@ const TEMPLATES: [&[&str]; 4] =
 
 /// A document, or an item of a `List`.
 #[derive(Clone, Debug)]
-pub struct Object<'a> {
+pub struct ManifestObject<'a> {
     pub document: &'a Document,
     pub value: &'a Value,
     /// Its place in the document's value, for `Value::pointer_mut`: empty, or such as `/items/3`.
@@ -24,7 +24,7 @@ pub struct Object<'a> {
     api_version: &'a str,
 }
 
-impl<'a> Object<'a> {
+impl<'a> ManifestObject<'a> {
     /// The objects of a document in order, with lists flattened.
     pub fn all_in(document: &'a Document) -> Vec<Self> {
         let (value, node) = (&document.value, &document.root);

@@ -7,7 +7,7 @@ use crate::yaml::Budget;
 
 /// The files that were read, and what they hold.
 #[derive(Default)]
-pub struct Reader {
+pub struct ManifestReader {
     pub documents: Vec<Document>,
     /// The files that [`Self::read_unless_unrelated`] left out.
     pub skipped: Vec<String>,
@@ -15,7 +15,7 @@ pub struct Reader {
     budget: Budget,
 }
 
-impl Reader {
+impl ManifestReader {
     /// Adds the documents of a file. `-` is standard input.
     pub fn read(&mut self, path: &Path) -> Result<(), Error> {
         let (file, bytes) = self.load(path)?;

@@ -42,7 +42,7 @@ pub enum Type {
 }
 
 /// One key, or one family of keys.
-pub struct Setting {
+pub struct KnownKey {
     /// A `*` stands for any text.
     pub key: &'static str,
     pub value: Type,
@@ -50,11 +50,11 @@ pub struct Setting {
     pub otherwise: &'static str,
 }
 
-const fn typed(key: &'static str, value: Type, otherwise: &'static str) -> Setting {
-    Setting { key, value, otherwise }
+const fn typed(key: &'static str, value: Type, otherwise: &'static str) -> KnownKey {
+    KnownKey { key, value, otherwise }
 }
 
-const fn text(key: &'static str) -> Setting {
+const fn text(key: &'static str) -> KnownKey {
     typed(key, Text, "")
 }
 
@@ -70,7 +70,7 @@ const EXACT_NAMES: Type = Names { trimmed: "" };
 const SPACED_NAMES: Type = Names { trimmed: " " };
 
 /// The first row that fits a key counts.
-pub const SETTINGS: &[Setting] = &[
+pub const SETTINGS: &[KnownKey] = &[
     text("accounts.*.enabled"),
     typed("accounts.*", Capabilities, "the account does not get this capability"),
     typed("additionalUrls", Urls, NO_LOGIN),
@@ -170,7 +170,7 @@ pub const RETIRED: &[(&str, &str)] = &[
     ("server.rbac.log.enforce.enable", "remove it; access to logs always needs a permission"),
 ];
 
-pub fn find(key: &str) -> Option<&'static Setting> {
+pub fn find(key: &str) -> Option<&'static KnownKey> {
     SETTINGS.iter().find(|setting| fits(setting.key, key))
 }
 

@@ -2,35 +2,35 @@
 
 use super::{
     boolean,
-    input::Context,
+    input::KeyContext,
     jq,
     keys::CUSTOMIZATIONS,
     known_types, lua, pointer,
     report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
-    shape::{self, Shape, TEXTS},
-    target::Target,
+    shape::{self, GoType, TEXTS},
+    target::KindPattern,
 };
 use crate::{model::finding::Severity, yaml::Kind};
 
 const TYPES: [&str; 6] =
     ["health", "useOpenLibs", "actions", "ignoreDifferences", "ignoreResourceUpdates", "knownTypeFields"];
 
-const IGNORES: Shape =
-    Shape::Record(&[("jsonPointers", TEXTS), ("jqPathExpressions", TEXTS), ("managedFieldsManagers", TEXTS)]);
-const KNOWN_TYPE_FIELD: Shape = Shape::Record(&[("field", Shape::Text), ("type", Shape::Text)]);
-const ACTIONS: Shape = Shape::Record(&[
-    ("discovery.lua", Shape::Text),
-    ("definitions", Shape::List(&Shape::Record(&[("name", Shape::Text), ("action.lua", Shape::Text)]))),
-    ("mergeBuiltinActions", Shape::Flag),
+const IGNORES: GoType =
+    GoType::Record(&[("jsonPointers", TEXTS), ("jqPathExpressions", TEXTS), ("managedFieldsManagers", TEXTS)]);
+const KNOWN_TYPE_FIELD: GoType = GoType::Record(&[("field", GoType::Text), ("type", GoType::Text)]);
+const ACTIONS: GoType = GoType::Record(&[
+    ("discovery.lua", GoType::Text),
+    ("definitions", GoType::List(&GoType::Record(&[("name", GoType::Text), ("action.lua", GoType::Text)]))),
+    ("mergeBuiltinActions", GoType::Flag),
 ]);
 /// Argo CD decodes these by hand from another Go type. Numbers become strings only where the two types agree.
-const OVERRIDES: Shape = Shape::Map(&Shape::Record(&[
-    ("health.lua", Shape::OnlyText),
-    ("health.lua.useOpenLibs", Shape::Flag),
-    ("actions", Shape::Text),
-    ("ignoreDifferences", Shape::OnlyText),
-    ("ignoreResourceUpdates", Shape::OnlyText),
-    ("knownTypeFields", Shape::List(&KNOWN_TYPE_FIELD)),
+const OVERRIDES: GoType = GoType::Map(&GoType::Record(&[
+    ("health.lua", GoType::OnlyText),
+    ("health.lua.useOpenLibs", GoType::Flag),
+    ("actions", GoType::Text),
+    ("ignoreDifferences", GoType::OnlyText),
+    ("ignoreResourceUpdates", GoType::OnlyText),
+    ("knownTypeFields", GoType::List(&KNOWN_TYPE_FIELD)),
 ]));
 
 const NO_HEALTH: &str = "the health check of this kind fails, and a sync in waves waits for it forever";
@@ -39,7 +39,7 @@ const NO_ACTIONS: Consequence =
 const NO_COMPARISON: &str = "every application gets a ComparisonError, with or without a restart";
 const NO_IGNORED_UPDATES: &str = "Argo CD ignores no updates, and reconciles on each of them";
 
-pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
+pub fn check(key: &str, value: &str, context: KeyContext, report: &mut KeyReport) {
     if key == CUSTOMIZATIONS {
         return all_in_one(value, report);
     }
@@ -53,7 +53,7 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
         let cause = if target.is_empty() { "the target is empty" } else { "the target has more than one underscore" };
         report.fail(STOPS_CONTROLLER, None, cause, "end the key in Kind, group_Kind or all, with no API version");
     }
-    let target = Target::of_key(target);
+    let target = KindPattern::of_key(target);
     if !is_malformed && TYPES.contains(&kind) {
         target.check_name(report);
         target.check_for(kind, report);
@@ -91,7 +91,7 @@ fn all_in_one(value: &str, report: &mut KeyReport) {
             report.warn(Some(entry.line), cause, "Argo CD uses only the last", "join the two");
         }
         let field = |name| shape::field(&entry.value, name);
-        let target = Target::of_entry(&entry.key, entry.line);
+        let target = KindPattern::of_entry(&entry.key, entry.line);
         target.check_name(report);
         for name in ["health.lua", "actions", "knownTypeFields"].into_iter().filter(|name| field(name).is_some()) {
             target.check_for(name.trim_end_matches(".lua"), report);
@@ -129,13 +129,13 @@ fn actions(value: &str, report: &mut KeyReport) {
     }
 }
 
-fn ignored_differences(value: &str, target: Target<'_>, report: &mut KeyReport) {
+fn ignored_differences(value: &str, target: KindPattern<'_>, report: &mut KeyReport) {
     if let Some(line) = ignores(value, target, NO_COMPARISON, report) {
         target.check_for_managers(line, report);
     }
 }
 
-fn ignored_updates(value: &str, target: Target<'_>, report: &mut KeyReport) {
+fn ignored_updates(value: &str, target: KindPattern<'_>, report: &mut KeyReport) {
     if let Some(line) = ignores(value, target, NO_IGNORED_UPDATES, report) {
         report.warn(
             Some(line),
@@ -147,7 +147,7 @@ fn ignored_updates(value: &str, target: Target<'_>, report: &mut KeyReport) {
 }
 
 /// Checks the paths to ignore. Returns the line of the first field manager, if the value names one.
-fn ignores(value: &str, target: Target<'_>, effect_of_bad_jq: &str, report: &mut KeyReport) -> Option<usize> {
+fn ignores(value: &str, target: KindPattern<'_>, effect_of_bad_jq: &str, report: &mut KeyReport) -> Option<usize> {
     let ignores = shape::decode(value, &IGNORES, STOPS_CONTROLLER, report)?;
     for expression in shape::items(&ignores, "jqPathExpressions") {
         if expression.kind == Kind::Null {

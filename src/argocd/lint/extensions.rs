@@ -4,7 +4,7 @@
 
 use super::{
     report::{Consequence, KeyReport},
-    shape::{self, Shape},
+    shape::{self, GoType},
 };
 use crate::{
     model::finding::Severity,
@@ -14,7 +14,7 @@ use crate::{
 /// `extension.config` lists extensions, and `extension.config.NAME` is the backend of one.
 pub fn check(key: &str, value: &str, effect: &'static str, report: &mut KeyReport) {
     let unreadable = Consequence { severity: Severity::Warning, effect };
-    let Some(config) = shape::decode(value, &Shape::Map(&Shape::Any), unreadable, report) else { return };
+    let Some(config) = shape::decode(value, &GoType::Map(&GoType::Any), unreadable, report) else { return };
     let is_main = key == "extension.config";
     let list = if is_main { "extensions" } else { "services" };
     let is_missing = !matches!(config.get(&[list]), Some(Node { kind: Kind::List(_) | Kind::Null, .. }));
@@ -37,9 +37,9 @@ pub fn check(key: &str, value: &str, effect: &'static str, report: &mut KeyRepor
 }
 
 /// Its line, its cause and its fix.
-type Mistake = (usize, &'static str, &'static str);
+type InvalidExtension = (usize, &'static str, &'static str);
 
-fn extension(extension: &Node) -> Option<Mistake> {
+fn extension(extension: &Node) -> Option<InvalidExtension> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
     let name = extension.get(&["name"]).and_then(Node::as_str).unwrap_or_default();
     if !has(extension, "name") || !(name.starts_with('$') || name.chars().all(is_allowed)) {
@@ -53,7 +53,7 @@ fn extension(extension: &Node) -> Option<Mistake> {
 }
 
 /// One of `count` services of a backend.
-fn service(service: &Node, count: usize) -> Option<Mistake> {
+fn service(service: &Node, count: usize) -> Option<InvalidExtension> {
     let names_a_cluster = service.get(&["cluster"]).is_some_and(|it| has(it, "name") || has(it, "server"));
     if !has(service, "url") {
         return Some((service.line, "a service has no url", "add it"));

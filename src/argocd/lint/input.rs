@@ -10,7 +10,7 @@ use super::{
     config::Config,
     keys::{CUSTOMIZATIONS, MORE_URLS, PART_OF, URL},
 };
-use crate::{manifest::Object, yaml};
+use crate::{manifest::ManifestObject, yaml};
 
 /// The most YAML that is parsed outside the capped child.
 const MAX_DEX_CONFIG: usize = 32 << 10;
@@ -27,7 +27,7 @@ pub struct Input {
 /// The little that one key's rules need to know of the others.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Context {
+pub struct KeyContext {
     pub(super) config: Config,
     pub(super) has_url: bool,
     pub(super) may_open_libs: bool,
@@ -37,7 +37,7 @@ pub struct Context {
 
 impl Input {
     /// For a ConfigMap or Secret in a manifest. A value that the API server would refuse is left out.
-    pub fn from_manifest(config: Config, object: &Object<'_>) -> Self {
+    pub fn from_manifest(config: Config, object: &ManifestObject<'_>) -> Self {
         let mut data = object.strings(&["data"]);
         if config.is_secret() {
             let decode = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
@@ -54,10 +54,10 @@ impl Input {
     }
 
     /// What the rules for `key` need to know of the other keys.
-    pub fn context(&self, key: &str) -> Context {
+    pub fn context(&self, key: &str) -> KeyContext {
         let open_libs = self.data.get(&key.replacen(".health.", ".useOpenLibs.", 1));
         let has_url = self.data.get(URL).is_some_and(|url| !url.is_empty());
-        Context {
+        KeyContext {
             config: self.config,
             has_url,
             may_open_libs: open_libs.is_some_and(|value| boolean::parse(value) != Some(false))

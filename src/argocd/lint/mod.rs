@@ -45,7 +45,7 @@ use self::{
 pub use self::{
     config::Config,
     findings::{Findings, unchecked},
-    input::{Context, Input},
+    input::{Input, KeyContext},
     keys::PART_OF,
     report::{choose, likely},
 };
@@ -99,7 +99,7 @@ fn check_labels(input: &Input) -> Findings {
 }
 
 /// The findings about one key and its value.
-pub fn check_key(key: &str, value: &str, context: Context) -> Vec<Finding> {
+pub fn check_key(key: &str, value: &str, context: KeyContext) -> Vec<Finding> {
     let mut report = KeyReport::new(key);
     match context.config {
         Config::Settings if key.starts_with(CUSTOMIZATIONS) => customizations::check(key, value, context, &mut report),

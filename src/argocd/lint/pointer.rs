@@ -31,7 +31,7 @@ const LISTS: [&str; 12] = [
 const USE_JQ: &str = "write an index, as in /containers/0/image, or use jqPathExpressions";
 
 /// What is wrong with the pointer, and the fix.
-type Mistake = (&'static str, String);
+type InvalidPointer = (&'static str, String);
 
 /// Checks one item of `jsonPointers` in a customization of `target`.
 pub fn check(node: &Node, target: GroupKind<'_>, report: &mut KeyReport) {
@@ -42,7 +42,7 @@ pub fn check(node: &Node, target: GroupKind<'_>, report: &mut KeyReport) {
     }
 }
 
-fn mistake(pointer: &str, target: GroupKind<'_>) -> Option<Mistake> {
+fn mistake(pointer: &str, target: GroupKind<'_>) -> Option<InvalidPointer> {
     let Some(path) = pointer.strip_prefix('/') else {
         return Some(("does not start with a slash", "write it like /spec/replicas".to_owned()));
     };
@@ -55,7 +55,7 @@ fn mistake(pointer: &str, target: GroupKind<'_>) -> Option<Mistake> {
     unescaped_slash(&steps).or_else(|| target.is_built_in().then(|| list_without_index(&steps))?)
 }
 
-fn step_mistake(step: &str) -> Option<Mistake> {
+fn step_mistake(step: &str) -> Option<InvalidPointer> {
     let has_bad_tilde = step.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1']));
     let (problem, fix) = if step.is_empty() {
         ("has an empty step", "remove the extra slash")
@@ -73,7 +73,7 @@ fn step_mistake(step: &str) -> Option<Mistake> {
     Some((problem, fix.to_owned()))
 }
 
-fn first_step_mistake(step: &str) -> Option<Mistake> {
+fn first_step_mistake(step: &str) -> Option<InvalidPointer> {
     let head = step.trim_start_matches('.').split('.').next()?;
     let field = TOP_FIELDS.into_iter().find(|field| field.eq_ignore_ascii_case(head) && *field != step)?;
     Some(if step.contains('.') {
@@ -84,7 +84,7 @@ fn first_step_mistake(step: &str) -> Option<Mistake> {
 }
 
 /// A pointer that goes on below a label or the like, whose value is a plain string.
-fn unescaped_slash(steps: &[&str]) -> Option<Mistake> {
+fn unescaped_slash(steps: &[&str]) -> Option<InvalidPointer> {
     (0..steps.len()).find_map(|index| {
         let (map, name) = steps[index..].split_first()?;
         let is_metadata = matches!(steps[..=index], [.., "metadata", "annotations" | "labels"]);
@@ -94,7 +94,7 @@ fn unescaped_slash(steps: &[&str]) -> Option<Mistake> {
     })
 }
 
-fn list_without_index(steps: &[&str]) -> Option<Mistake> {
+fn list_without_index(steps: &[&str]) -> Option<InvalidPointer> {
     let skips_index =
         |pair: &[&str]| matches!(pair, [list, next] if LISTS.contains(list) && next.parse::<i64>().is_err());
     steps.windows(2).any(skips_index).then(|| ("goes into a list without an index", USE_JQ.to_owned()))

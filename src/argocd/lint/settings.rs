@@ -4,9 +4,9 @@ use super::{
     boolean,
     component::{DEX, SERVER, affected},
     filter,
-    input::Context,
+    input::KeyContext,
     report::{Consequence, KeyReport, STOPS_CONTROLLER, choose, quote},
-    shape::{self, Shape, TEXTS},
+    shape::{self, GoType, TEXTS},
     typed,
 };
 use crate::{
@@ -20,14 +20,14 @@ const COMPARE_OPTIONS: &str = "resource.compareoptions";
 const IGNORE_UPDATES: &str = "resource.ignoreResourceUpdatesEnabled";
 const RESPECT_RBAC: &str = "resource.respectRBAC";
 
-const FILTER_FIELDS: &[(&str, Shape)] = &[("apiGroups", TEXTS), ("kinds", TEXTS), ("clusters", TEXTS)];
-const FILTER: Shape = Shape::Record(FILTER_FIELDS);
-const OPTIONS: Shape = Shape::Record(&[
-    ("ignoreAggregatedRoles", Shape::Flag),
-    ("ignoreDifferencesOnResourceUpdates", Shape::Flag),
-    ("ignoreResourceStatusField", Shape::Text),
+const FILTER_FIELDS: &[(&str, GoType)] = &[("apiGroups", TEXTS), ("kinds", TEXTS), ("clusters", TEXTS)];
+const FILTER: GoType = GoType::Record(FILTER_FIELDS);
+const OPTIONS: GoType = GoType::Record(&[
+    ("ignoreAggregatedRoles", GoType::Flag),
+    ("ignoreDifferencesOnResourceUpdates", GoType::Flag),
+    ("ignoreResourceStatusField", GoType::Text),
 ]);
-const ANY_MAP: Shape = Shape::Map(&Shape::Any);
+const ANY_MAP: GoType = GoType::Map(&GoType::Any);
 
 const NO_CACHE: Consequence = Consequence {
     severity: Severity::Error,
@@ -52,7 +52,7 @@ const REDIRECTING: [&str; 11] = [
     "oauth",
 ];
 
-pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
+pub fn check(key: &str, value: &str, context: KeyContext, report: &mut KeyReport) {
     match key {
         EXCLUSIONS => filters(value, "Argo CD excludes every resource, and so manages none", report),
         INCLUSIONS => filters(value, "Argo CD includes every resource", report),
@@ -92,7 +92,7 @@ fn compare_options(value: &str, report: &mut KeyReport) {
 }
 
 /// Argo CD ignores a `dex.config` that does not parse, but exits if it parses and lacks a required part.
-fn dex(value: &str, context: Context, report: &mut KeyReport) {
+fn dex(value: &str, context: KeyContext, report: &mut KeyReport) {
     let Some(config) = shape::decode(value, &ANY_MAP, NO_SSO, report) else { return };
     if config.entries().is_empty() {
         return;

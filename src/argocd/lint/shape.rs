@@ -4,27 +4,27 @@ use super::report::{Consequence, KeyReport, choose, quote};
 use crate::yaml::{self, Cause, Entry, FirstDocument, Kind, Node};
 
 /// The Go type that Argo CD decodes a value into. Null fits every shape, as it does in Go.
-pub enum Shape {
+pub enum GoType {
     /// A string, or a number or boolean, which is turned into one.
     Text,
     /// A string, in a place where Argo CD does not turn numbers and booleans into one.
     OnlyText,
     Flag,
-    List(&'static Shape),
-    Record(&'static [(&'static str, Shape)]),
+    List(&'static GoType),
+    Record(&'static [(&'static str, GoType)]),
     /// A record that holds secrets. A slip can make one part of a field's name, so unknown names are not quoted.
-    Confidential(&'static [(&'static str, Shape)]),
-    Map(&'static Shape),
+    Confidential(&'static [(&'static str, GoType)]),
+    Map(&'static GoType),
     Any,
 }
 
-pub const TEXTS: Shape = Shape::List(&Shape::Text);
+pub const TEXTS: GoType = GoType::List(&GoType::Text);
 
 const WHOLE_VALUE: &str = "the value";
 const ITEM_OF_THE_VALUE: &str = "an item of the value";
 
 /// The tree of `text`, if Argo CD can read it. Whatever keeps it from doing so is reported as `failure`.
-pub fn decode(text: &str, shape: &Shape, failure: Consequence, report: &mut KeyReport) -> Option<Node> {
+pub fn decode(text: &str, shape: &GoType, failure: Consequence, report: &mut KeyReport) -> Option<Node> {
     let document = yaml::parse_first(text);
     if !check_syntax(&document, failure, report) {
         return None;
@@ -38,7 +38,7 @@ pub fn decode(text: &str, shape: &Shape, failure: Consequence, report: &mut KeyR
 /// It holds one item at a time, since the tree of a long list takes eight times the memory of its text.
 pub fn check_items(
     text: &str,
-    shape: &'static Shape,
+    shape: &'static GoType,
     failure: Consequence,
     report: &mut KeyReport,
     rule: &dyn Fn(&Node, &mut KeyReport),
@@ -58,7 +58,7 @@ pub fn check_items(
         return;
     }
     report.accept(drafts.of_shapes);
-    let is_a_list = Decoder::check(&document.root, &Shape::List(shape), WHOLE_VALUE, failure, report);
+    let is_a_list = Decoder::check(&document.root, &GoType::List(shape), WHOLE_VALUE, failure, report);
     if is_a_list && drafts.all_fit && document.rest.is_ok() {
         report.accept(drafts.of_rule);
     }
@@ -112,36 +112,36 @@ struct Decoder<'a> {
 
 impl Decoder<'_> {
     /// Reports each place where `node` does not fit `shape`. Returns whether it fits.
-    fn check(node: &Node, shape: &Shape, place: &str, failure: Consequence, report: &mut KeyReport) -> bool {
+    fn check(node: &Node, shape: &GoType, place: &str, failure: Consequence, report: &mut KeyReport) -> bool {
         let mut decoder = Decoder { failure, report, fits: true };
         decoder.visit(node, shape, place);
         decoder.fits
     }
 
     /// `place` names the node in messages. It is made of the shape's field names, never of the value's text.
-    fn visit(&mut self, node: &Node, shape: &Shape, place: &str) {
+    fn visit(&mut self, node: &Node, shape: &GoType, place: &str) {
         match (shape, &node.kind) {
             (_, Kind::Null)
-            | (Shape::Text, Kind::Bool(_) | Kind::Integer(_) | Kind::Float(_))
-            | (Shape::Text | Shape::OnlyText, Kind::Text { .. })
-            | (Shape::Flag, Kind::Bool(_)) => {}
-            (Shape::List(item), Kind::List(items)) => {
+            | (GoType::Text, Kind::Bool(_) | Kind::Integer(_) | Kind::Float(_))
+            | (GoType::Text | GoType::OnlyText, Kind::Text { .. })
+            | (GoType::Flag, Kind::Bool(_)) => {}
+            (GoType::List(item), Kind::List(items)) => {
                 let place = format!("an item of {place}");
                 for node in items.iter() {
                     self.visit(node, item, &place);
                 }
             }
-            (Shape::Map(value), Kind::Map(entries)) => {
+            (GoType::Map(value), Kind::Map(entries)) => {
                 for entry in entries.iter() {
                     self.visit(&entry.value, value, "an entry");
                 }
             }
-            (Shape::Record(fields) | Shape::Confidential(fields), Kind::Map(entries)) => {
+            (GoType::Record(fields) | GoType::Confidential(fields), Kind::Map(entries)) => {
                 for entry in entries.iter() {
-                    self.visit_field(entry, fields, matches!(shape, Shape::Confidential(_)));
+                    self.visit_field(entry, fields, matches!(shape, GoType::Confidential(_)));
                 }
             }
-            (Shape::Any, _) => self.visit_any(node),
+            (GoType::Any, _) => self.visit_any(node),
             (_, found) => {
                 let cause = format!("{place} must be {}, but is {}", shape.name(), found.name());
                 self.refuse(node, &cause, &shape.fix(found));
@@ -149,7 +149,7 @@ impl Decoder<'_> {
         }
     }
 
-    fn visit_field(&mut self, entry: &Entry, fields: &[(&str, Shape)], is_confidential: bool) {
+    fn visit_field(&mut self, entry: &Entry, fields: &[(&str, GoType)], is_confidential: bool) {
         let Some((name, shape)) = fields.iter().find(|(name, _)| names_field(&entry.key, name)) else {
             let names: Vec<&str> = fields.iter().map(|(name, _)| *name).collect();
             let cause = if is_confidential {
@@ -183,7 +183,7 @@ impl Decoder<'_> {
     }
 }
 
-impl Shape {
+impl GoType {
     fn name(&self) -> &'static str {
         match self {
             Self::Text | Self::OnlyText => "a string",

@@ -4,7 +4,7 @@ use super::{
     boolean,
     component::{DEX, SERVER, affected},
     go_url,
-    input::Context,
+    input::KeyContext,
     keys::{MORE_URLS, URL},
     report::{KeyReport, quote},
 };
@@ -15,7 +15,7 @@ use crate::{
 
 const URL_FIX: &str = "write it like https://argocd.example.com, with nothing around it";
 
-pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
+pub fn check(key: &str, value: &str, context: KeyContext, report: &mut KeyReport) {
     match key.split('.').collect::<Vec<_>>()[..] {
         [URL] => url(value, context, report),
         [MORE_URLS] if context.has_dex => more_urls(value, report),
@@ -26,7 +26,7 @@ pub fn check(key: &str, value: &str, context: Context, report: &mut KeyReport) {
     }
 }
 
-fn url(value: &str, context: Context, report: &mut KeyReport) {
+fn url(value: &str, context: KeyContext, report: &mut KeyReport) {
     let Some(why) = go_url::refusal(value) else { return };
     // Older servers parse it only for single sign-on.
     let stopped = if context.has_dex {

@@ -3,51 +3,51 @@
 use super::{
     go_url, params,
     report::{Consequence, KeyReport, choose, quote},
-    shape::{self, Shape, TEXTS},
+    shape::{self, GoType, TEXTS},
 };
 use crate::{model::finding::Severity, yaml::Node};
 
-const LINK: Shape = Shape::Record(&[
-    ("url", Shape::Text),
-    ("title", Shape::Text),
-    ("description", Shape::Text),
-    ("icon.class", Shape::Text),
-    ("if", Shape::Text),
+const LINK: GoType = GoType::Record(&[
+    ("url", GoType::Text),
+    ("title", GoType::Text),
+    ("description", GoType::Text),
+    ("icon.class", GoType::Text),
+    ("if", GoType::Text),
 ]);
 
-const REQUIREMENT: Shape = Shape::Record(&[("key", Shape::Text), ("operator", Shape::Text), ("values", TEXTS)]);
-const SELECTOR: Shape =
-    Shape::Record(&[("matchLabels", Shape::Map(&Shape::Text)), ("matchExpressions", Shape::List(&REQUIREMENT))]);
-const GLOBAL_PROJECT: Shape = Shape::Record(&[("projectName", Shape::Text), ("labelSelector", SELECTOR)]);
+const REQUIREMENT: GoType = GoType::Record(&[("key", GoType::Text), ("operator", GoType::Text), ("values", TEXTS)]);
+const SELECTOR: GoType =
+    GoType::Record(&[("matchLabels", GoType::Map(&GoType::Text)), ("matchExpressions", GoType::List(&REQUIREMENT))]);
+const GLOBAL_PROJECT: GoType = GoType::Record(&[("projectName", GoType::Text), ("labelSelector", SELECTOR)]);
 const OPERATORS: [&str; 4] = ["In", "NotIn", "Exists", "DoesNotExist"];
 
 /// Most of these come from an embedded Go struct, where Argo CD does not turn a number into a string.
-const OIDC: Shape = Shape::Confidential(&[
-    ("name", Shape::OnlyText),
-    ("issuer", Shape::OnlyText),
-    ("clientID", Shape::OnlyText),
-    ("clientSecret", Shape::OnlyText),
-    ("cliClientID", Shape::OnlyText),
-    ("enableUserInfoGroups", Shape::Flag),
-    ("userInfoBaseURL", Shape::OnlyText),
-    ("userInfoPath", Shape::OnlyText),
-    ("userInfoCacheExpiration", Shape::OnlyText),
-    ("requestedScopes", Shape::List(&Shape::OnlyText)),
-    ("requestedIDTokenClaims", Shape::Map(&Shape::Map(&Shape::Any))),
-    ("logoutURL", Shape::OnlyText),
-    ("rootCA", Shape::OnlyText),
-    ("enablePKCEAuthentication", Shape::Flag),
-    ("domainHint", Shape::OnlyText),
+const OIDC: GoType = GoType::Confidential(&[
+    ("name", GoType::OnlyText),
+    ("issuer", GoType::OnlyText),
+    ("clientID", GoType::OnlyText),
+    ("clientSecret", GoType::OnlyText),
+    ("cliClientID", GoType::OnlyText),
+    ("enableUserInfoGroups", GoType::Flag),
+    ("userInfoBaseURL", GoType::OnlyText),
+    ("userInfoPath", GoType::OnlyText),
+    ("userInfoCacheExpiration", GoType::OnlyText),
+    ("requestedScopes", GoType::List(&GoType::OnlyText)),
+    ("requestedIDTokenClaims", GoType::Map(&GoType::Map(&GoType::Any))),
+    ("logoutURL", GoType::OnlyText),
+    ("rootCA", GoType::OnlyText),
+    ("enablePKCEAuthentication", GoType::Flag),
+    ("domainHint", GoType::OnlyText),
     ("azure", AZURE),
-    ("refreshTokenThreshold", Shape::OnlyText),
+    ("refreshTokenThreshold", GoType::OnlyText),
     ("allowedAudiences", TEXTS),
-    ("skipAudienceCheckWhenTokenHasNoAudience", Shape::Flag),
+    ("skipAudienceCheckWhenTokenHasNoAudience", GoType::Flag),
 ]);
-const AZURE: Shape = Shape::Confidential(&[
-    ("useWorkloadIdentity", Shape::Flag),
-    ("enableUserGroupOverageClaim", Shape::Flag),
-    ("graphApiEndpoint", Shape::OnlyText),
-    ("userGroupOverageClaimCacheExpiration", Shape::OnlyText),
+const AZURE: GoType = GoType::Confidential(&[
+    ("useWorkloadIdentity", GoType::Flag),
+    ("enableUserGroupOverageClaim", GoType::Flag),
+    ("graphApiEndpoint", GoType::OnlyText),
+    ("userGroupOverageClaimCacheExpiration", GoType::OnlyText),
 ]);
 const OIDC_DURATIONS: [&[&str]; 3] =
     [&["userInfoCacheExpiration"], &["refreshTokenThreshold"], &["azure", "userGroupOverageClaimCacheExpiration"]];
@@ -66,7 +66,7 @@ pub fn url(text: &str, line: Option<usize>, effect: &str, report: &mut KeyReport
 }
 
 pub fn urls(value: &str, effect: &'static str, report: &mut KeyReport) {
-    shape::check_items(value, &Shape::Text, warning(effect), report, &|item, report| {
+    shape::check_items(value, &GoType::Text, warning(effect), report, &|item, report| {
         if let Some(text) = item.as_str() {
             url(text, Some(item.line), effect, report);
         }

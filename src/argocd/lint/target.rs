@@ -14,7 +14,7 @@ const LOWER_CASE_GROUP: &str = "acid.zalan.do";
 
 /// The end of a key, or the name of an entry in the older key.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub struct KindPattern<'a> {
     pub name: GroupKind<'a>,
     /// What stands between the group and the kind: `_` in a key, and `/` in the older key.
     separator: char,
@@ -23,7 +23,7 @@ pub struct Target<'a> {
     line: Option<usize>,
 }
 
-impl<'a> Target<'a> {
+impl<'a> KindPattern<'a> {
     /// From `resource.customizations.TYPE.TARGET`.
     pub fn of_key(text: &'a str) -> Self {
         Self::split(if text == "all" { "*_*" } else { text }, '_', None)

@@ -10,7 +10,7 @@ use super::{
 };
 
 /// What is wrong with the value, and the fix.
-type Mistake = (String, String);
+type InvalidValue = (String, String);
 
 const CAPABILITIES: [&str; 2] = ["login", "apiKey"];
 
@@ -44,7 +44,7 @@ pub fn check(key: &str, value: &str, report: &mut KeyReport) {
     }
 }
 
-fn is_not(value: &str, wanted: &str, example: &str) -> Mistake {
+fn is_not(value: &str, wanted: &str, example: &str) -> InvalidValue {
     let fix = if value.trim() == value {
         format!("write {example}")
     } else {
@@ -54,12 +54,12 @@ fn is_not(value: &str, wanted: &str, example: &str) -> Mistake {
 }
 
 /// Only `word` flips the setting. The `opposites` leave it as it is, and that is what they were meant to do.
-fn exact_word(value: &str, word: &str, opposites: &[&str]) -> Option<Mistake> {
+fn exact_word(value: &str, word: &str, opposites: &[&str]) -> Option<InvalidValue> {
     let is_as_meant = value == word || opposites.iter().any(|other| other.eq_ignore_ascii_case(value.trim()));
     (!is_as_meant).then(|| is_not(value, &format!("exactly {word:?}"), "\"true\" or \"false\", in lower case"))
 }
 
-fn integer(value: &str, min: i64) -> Option<Mistake> {
+fn integer(value: &str, min: i64) -> Option<InvalidValue> {
     match value.parse::<i64>() {
         Ok(number) if number >= min => None,
         Ok(_) => Some((format!("{} is less than {min}", quote(value)), format!("write {min} or more"))),
@@ -67,7 +67,7 @@ fn integer(value: &str, min: i64) -> Option<Mistake> {
     }
 }
 
-fn env_duration(value: &str) -> Option<Mistake> {
+fn env_duration(value: &str) -> Option<InvalidValue> {
     match params::seconds(value) {
         Some(seconds) if seconds < 0.0 => Some((format!("{} is negative", quote(value)), "write 0s or more".into())),
         Some(_) => None,
@@ -75,14 +75,14 @@ fn env_duration(value: &str) -> Option<Mistake> {
     }
 }
 
-fn short_duration(value: &str) -> Option<Mistake> {
+fn short_duration(value: &str) -> Option<InvalidValue> {
     let digits = value.strip_suffix(['s', 'm', 'h', 'd']).unwrap_or_default();
     let is_valid = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
     (!is_valid).then(|| is_not(value, "one whole number with the unit s, m, h or d", "it like 90m or 2d"))
 }
 
 /// The names are those of labels, annotations, programs and URL schemes, so none has a space, a quote or a colon.
-fn names(value: &str, trimmed: &str) -> Option<Mistake> {
+fn names(value: &str, trimmed: &str) -> Option<InvalidValue> {
     let is_stray = |c: &char| c.is_whitespace() || "\"';".contains(*c);
     value.split(',').map(|name| name.trim_matches(|c| trimmed.contains(c))).find_map(|name| {
         let is_yaml_list = value.starts_with('[') && value.trim_end().ends_with(']');
@@ -98,7 +98,7 @@ fn names(value: &str, trimmed: &str) -> Option<Mistake> {
 }
 
 /// Go's regular expressions cannot look ahead or behind, which the usual patterns for passwords do.
-fn pattern(value: &str) -> Option<Mistake> {
+fn pattern(value: &str) -> Option<InvalidValue> {
     let is_escaped = |start: usize| value[..start].ends_with(['\\', '[']);
     let is_used = |group: &&str| value.match_indices(*group).any(|(start, _)| !is_escaped(start));
     let group = ["(?=", "(?!", "(?<=", "(?<!"].into_iter().find(is_used)?;

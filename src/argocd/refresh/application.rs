@@ -34,24 +34,24 @@ pub enum Depth {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Application {
-    metadata: Metadata,
+    metadata: ApplicationMeta,
     /// Set from the request for a sync until its end.
     operation: Option<IgnoredAny>,
     #[serde(deserialize_with = "or_default")]
-    status: Status,
+    status: ApplicationStatus,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Metadata {
+struct ApplicationMeta {
     name: String,
     namespace: String,
-    annotations: Annotations,
+    annotations: RefreshAnnotations,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Annotations {
+struct RefreshAnnotations {
     #[serde(rename = "argocd.argoproj.io/refresh")]
     refresh: Option<String>,
     #[serde(rename = "argocd.argoproj.io/refresh-timestamp")]
@@ -62,12 +62,12 @@ struct Annotations {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Status {
+struct ApplicationStatus {
     controller_namespace: String,
     source_type: String,
     source_types: Vec<String>,
     /// As a set, thousands of resources take the room of their few kinds.
-    resources: BTreeSet<GroupKind>,
+    resources: BTreeSet<ManagedKind>,
     sync: SyncStatus,
     operation_state: OperationState,
 }
@@ -87,12 +87,12 @@ struct OperationState {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct SyncResult {
-    resources: BTreeSet<GroupKind>,
+    resources: BTreeSet<ManagedKind>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(default)]
-pub struct GroupKind {
+pub struct ManagedKind {
     /// Empty for the core group.
     pub group: String,
     pub kind: String,
@@ -132,7 +132,7 @@ impl Application {
     }
 
     /// The kinds that it manages, and those that its running sync has applied, such as hooks.
-    pub fn kinds(&self) -> impl Iterator<Item = &GroupKind> {
+    pub fn kinds(&self) -> impl Iterator<Item = &ManagedKind> {
         let applied = self.status.operation_state.sync_result.resources.iter().filter(|_| self.is_syncing());
         self.status.resources.iter().chain(applied)
     }

@@ -19,7 +19,7 @@ const LEDGER_ANNOTATION: &str = "reroll/refresh-ledger";
 /// A holder that has not written for this long is taken to be gone. Each pod measures that by its own clock.
 const HOLDER_SILENCE: Duration = Duration::from_secs(10);
 
-pub struct Record {
+pub struct LedgerLease {
     lease: Lease,
     pod: String,
     /// As last read or written. `None` if it does not exist.
@@ -29,7 +29,7 @@ pub struct Record {
     pub refusal: Option<Failure>,
 }
 
-impl Record {
+impl LedgerLease {
     pub fn new(api: Api, owner: Owner, pod: String) -> Self {
         let lease = Lease { api, name: LEDGER_LEASE.to_owned(), annotation: LEDGER_ANNOTATION, owner };
         Self { lease, pod, state: None, unchanged_since: Instant::now(), refusal: None }

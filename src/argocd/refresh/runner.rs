@@ -12,8 +12,8 @@ use tokio::{
 use super::{
     application::{self, Depth, RefreshRequest},
     listing::Listing,
-    record::Record,
-    scope::Scope,
+    record::LedgerLease,
+    scope::RefreshScope,
 };
 use crate::{
     decide::{
@@ -48,7 +48,7 @@ const RETRIES: usize = 5;
 pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
     let mut listing = Listing::new(observer.api.clone());
     let mut runner = Runner {
-        record: Record::new(observer.api.clone(), wanted.owner, pod),
+        record: LedgerLease::new(observer.api.clone(), wanted.owner, pod),
         observer,
         goal: wanted.goal,
         ledger: wanted.remembered,
@@ -72,7 +72,7 @@ pub async fn run(observer: Observer, wanted: WantedRefresh, pod: String) {
 
 struct Runner {
     observer: Observer,
-    record: Record,
+    record: LedgerLease,
     goal: RefreshGoal,
     ledger: Ledger,
     last_checkpoint: Instant,
@@ -113,7 +113,7 @@ impl Runner {
     }
 
     async fn work_off(&mut self, pass: &Pass, listing: &mut Listing) -> Result<(), Failure> {
-        let scope = Scope::of(&pass.keys);
+        let scope = RefreshScope::of(&pass.keys);
         for (name, request) in self.find_the_rest(listing, &scope, pass.cursor.as_ref()).await? {
             self.refresh(name, &request).await?;
             self.checkpoint_if_due().await?;
@@ -134,7 +134,7 @@ impl Runner {
     async fn find_the_rest(
         &mut self,
         listing: &mut Listing,
-        scope: &Scope,
+        scope: &RefreshScope,
         cursor: Option<&String>,
     ) -> Result<BTreeMap<String, RefreshRequest>, Failure> {
         let mut rest = BTreeMap::new();
@@ -228,7 +228,7 @@ async fn send_request(api: &Api, namespace: &str, name: &str, request: &RefreshR
     api.bytes(request).await.map(drop)
 }
 
-fn describe(pass: Pass, scope: &Scope, last_refusal: Option<String>) -> FinishedPass {
+fn describe(pass: Pass, scope: &RefreshScope, last_refusal: Option<String>) -> FinishedPass {
     let count = |count: u32| if count == 1 { "1 Application".to_owned() } else { format!("{count} Applications") };
     let example = last_refusal.map(|refusal| format!(", such as {refusal}")).unwrap_or_default();
     let refusals = (pass.refused > 0).then(|| {

@@ -2,21 +2,21 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use super::application::{Application, Depth, GroupKind};
+use super::application::{Application, Depth, ManagedKind};
 
 /// A message names this many kinds, and counts the rest.
 const MAX_NAMED_KINDS: usize = 5;
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Scope {
+pub struct RefreshScope {
     /// The refresh that every Application needs.
     all: Option<Depth>,
-    kinds: BTreeSet<GroupKind>,
+    kinds: BTreeSet<ManagedKind>,
     /// Applications that these tools render need a hard refresh.
     tools: BTreeSet<&'static str>,
 }
 
-impl Scope {
+impl RefreshScope {
     /// A key may also be a glob, which stands for any of the keys that it matches.
     pub fn of<'a>(keys: impl IntoIterator<Item = &'a String>) -> Self {
         let mut scope = Self::default();
@@ -54,17 +54,17 @@ impl Scope {
 }
 
 /// The target of `resource.customizations.TYPE.TARGET`. `None` for any other key, and for a target that means all kinds.
-fn customized_kind(key: &str) -> Option<GroupKind> {
+fn customized_kind(key: &str) -> Option<ManagedKind> {
     let (_, target) = key.strip_prefix("resource.customizations.")?.split_once('.')?;
     if target == "all" || target.contains('*') {
         return None;
     }
     let (group, kind) = target.split_once('_').unwrap_or(("", target));
-    Some(GroupKind { group: group.to_owned(), kind: kind.to_owned() })
+    Some(ManagedKind { group: group.to_owned(), kind: kind.to_owned() })
 }
 
 /// Such as "those that manage apps/Deployment".
-impl fmt::Display for Scope {
+impl fmt::Display for RefreshScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts = Vec::new();
         match self.all {
@@ -81,9 +81,10 @@ impl fmt::Display for Scope {
     }
 }
 
-fn name_kinds(kinds: &BTreeSet<GroupKind>) -> String {
-    let name =
-        |GroupKind { group, kind }: &GroupKind| if group.is_empty() { kind.clone() } else { format!("{group}/{kind}") };
+fn name_kinds(kinds: &BTreeSet<ManagedKind>) -> String {
+    let name = |ManagedKind { group, kind }: &ManagedKind| {
+        if group.is_empty() { kind.clone() } else { format!("{group}/{kind}") }
+    };
     let mut names: Vec<String> = kinds.iter().take(MAX_NAMED_KINDS).map(name).collect();
     if kinds.len() > MAX_NAMED_KINDS {
         names.push(format!("{} more kinds", kinds.len() - MAX_NAMED_KINDS));
@@ -99,8 +100,8 @@ mod tests {
 
     const WIDGET_HEALTH: &str = "resource.customizations.health.example.com_Widget";
 
-    fn scope(keys: &[&str]) -> Scope {
-        Scope::of(&keys.iter().map(|key| (*key).to_owned()).collect::<Vec<_>>())
+    fn scope(keys: &[&str]) -> RefreshScope {
+        RefreshScope::of(&keys.iter().map(|key| (*key).to_owned()).collect::<Vec<_>>())
     }
 
     fn depth(keys: &[&str], application: &Value) -> Option<Depth> {

@@ -15,7 +15,7 @@ use crate::{
         chart_values::DEFAULTS_OF_CM,
         lint::{self, Config, Input},
     },
-    manifest::Object,
+    manifest::ManifestObject,
     model::finding::{Finding, Severity},
 };
 
@@ -53,7 +53,7 @@ pub struct ChartValues<'a> {
 
 impl<'a> ChartValues<'a> {
     /// One for each source that the object has values for.
-    pub fn find(object: &Object<'a>) -> Vec<Self> {
+    pub fn find(object: &ManifestObject<'a>) -> Vec<Self> {
         let mut found = Vec::new();
         for root in chart_places::all(object) {
             let values = object.at(&root);
@@ -138,7 +138,7 @@ impl<'a> ChartValues<'a> {
     }
 
     /// Places the lint's findings in the file, and adds the mistakes in the keys.
-    pub fn diagnose(&self, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+    pub fn diagnose(&self, object: &ManifestObject<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
         if !self.is_rendered() {
             let (name, switch) =
                 (self.config.name(), [&self.root[..], &["configs", self.section, self.switch]].concat());
@@ -182,7 +182,7 @@ impl<'a> ChartValues<'a> {
     }
 
     /// Puts each finding at the value that it comes from.
-    fn place(&self, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+    fn place(&self, object: &ManifestObject<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
         let (presets, mut explained, mut found) = (self.presets(), BTreeSet::new(), Vec::new());
         for mut finding in findings {
             // More than one finding in a preset, or in text that the user never wrote, would only confuse.

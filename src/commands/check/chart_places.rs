@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::diagnostic::MAX_PER_RULE;
 use crate::{
     argocd::{chart_values::HALLMARKS, lint::placement},
-    manifest::{self, Document, Object},
+    manifest::{self, Document, ManifestObject},
     yaml::Node,
 };
 
@@ -15,7 +15,7 @@ const CHART: &str = "argo-cd";
 const FIRST_CHECKED_MAJOR: u32 = 6;
 
 /// Where the values may be: a values file, the same under a subchart's name, or an object that installs a chart.
-pub fn all<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
+pub fn all<'a>(object: &ManifestObject<'a>) -> Vec<Vec<&'a str>> {
     let mut roots = match object.kind {
         // The name may also be a path, or that of a chart which wraps Argo CD's.
         _ if release(object)["chart"].as_str().is_some_and(|name| !name.contains("argo")) => Vec::new(),
@@ -29,7 +29,7 @@ pub fn all<'a>(object: &Object<'a>) -> Vec<Vec<&'a str>> {
 }
 
 /// Whether what is at `root` is evidently for a version of the chart that reroll knows.
-pub fn is_the_chart(object: &Object<'_>, root: &[&str]) -> bool {
+pub fn is_the_chart(object: &ManifestObject<'_>, root: &[&str]) -> bool {
     let (release, values) = (release(object), object.at(root));
     let at = |dotted: &str| dotted.split('.').fold(values, |value, step| &value[step]);
     // Bitnami's chart has the same name, and still reads server.config. Its section is `config`, not `configs`.
@@ -44,7 +44,7 @@ pub fn is_the_chart(object: &Object<'_>, root: &[&str]) -> bool {
 }
 
 /// The part of the object that names its chart.
-fn release<'a>(object: &Object<'a>) -> &'a Value {
+fn release<'a>(object: &ManifestObject<'a>) -> &'a Value {
     object.at(if object.kind == "HelmRelease" { &["spec", "chart", "spec"] } else { &["spec", "source"] })
 }
 
@@ -72,7 +72,7 @@ pub fn embedded(documents: &[Document]) -> Result<Vec<Document>, manifest::Error
 }
 
 /// Each with the line of the document on which it starts.
-fn values_in(application: &Object<'_>) -> Vec<(usize, String)> {
+fn values_in(application: &ManifestObject<'_>) -> Vec<(usize, String)> {
     let only = application.node.get(&["spec", "source"]).map(|source| (source, false));
     let several = application.node.get(&["spec", "sources"]).map_or(&[][..], Node::items).iter().map(|it| (it, true));
     let mut found = Vec::new();

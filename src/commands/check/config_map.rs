@@ -8,14 +8,14 @@ use super::{
 };
 use crate::{
     argocd::lint::{self, Config, placement},
-    manifest::Object,
+    manifest::ManifestObject,
     model::finding::{Finding, Severity},
 };
 
 /// Which of Argo CD's sources the object is.
 ///
 /// That goes by its name or, where kustomize has changed that, by the label that both stock installs give it.
-pub fn config_of(object: &Object<'_>) -> Option<Config> {
+pub fn config_of(object: &ManifestObject<'_>) -> Option<Config> {
     let (name, label) = (object.name()?, &object.value["metadata"]["labels"]["app.kubernetes.io/name"]);
     Config::ALL.into_iter().find(|config| {
         let (kind, stock) = (if config.is_secret() { "Secret" } else { "ConfigMap" }, config.name());
@@ -24,7 +24,7 @@ pub fn config_of(object: &Object<'_>) -> Option<Config> {
 }
 
 /// Places the lint's findings in the file, and adds what the API server would refuse.
-pub fn diagnose(config: Config, object: &Object<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+pub fn diagnose(config: Config, object: &ManifestObject<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     for field in std::iter::once("data").chain(config.is_secret().then_some("stringData")) {
         found.extend(mapping::refused_values(object, &[field], |_| true));
@@ -39,7 +39,7 @@ pub fn diagnose(config: Config, object: &Object<'_>, findings: Vec<Finding>) -> 
 }
 
 /// A warning and no error, since a tool may yet replace the value, as SOPS and secret plugins do.
-fn not_base64(object: &Object<'_>) -> Vec<Diagnostic> {
+fn not_base64(object: &ManifestObject<'_>) -> Vec<Diagnostic> {
     let is_refused = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_err();
     let refused = object.strings(&["data"]).into_iter().filter(|(_, text)| is_refused(text));
     let diagnostic = |(key, _): (String, String)| {
@@ -52,7 +52,7 @@ fn not_base64(object: &Object<'_>) -> Vec<Diagnostic> {
     refused.take(MAX_PER_RULE).map(diagnostic).collect()
 }
 
-fn place(object: &Object<'_>, finding: Finding) -> Diagnostic {
+fn place(object: &ManifestObject<'_>, finding: Finding) -> Diagnostic {
     if finding.key != lint::LABELS {
         // As in the API server, a Secret's `stringData` wins.
         let field = if object.value["stringData"].get(&finding.key).is_some() { "stringData" } else { "data" };
@@ -64,7 +64,7 @@ fn place(object: &Object<'_>, finding: Finding) -> Diagnostic {
 }
 
 /// The misplaced keys in a ConfigMap or Secret of the install that has no other rules. `None` for any other object.
-pub fn misplaced_keys(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
+pub fn misplaced_keys(object: &ManifestObject<'_>) -> Option<Vec<Diagnostic>> {
     let name = object.name().filter(|name| placement::OTHER_SOURCES.contains(&(object.kind, name)))?;
     let entries = ["data", "stringData"].into_iter().filter_map(|field| object.value[field].as_object()).flatten();
     let findings = entries.take(placement::MAX_KEYS).flat_map(|(key, _)| placement::check_among_free_keys(name, key));
@@ -72,7 +72,7 @@ pub fn misplaced_keys(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
 }
 
 /// A warning for a ConfigMap that has the keys of argocd-cm under another name, and so is not checked.
-pub fn misnamed(object: &Object<'_>) -> Option<Diagnostic> {
+pub fn misnamed(object: &ManifestObject<'_>) -> Option<Diagnostic> {
     let is_argo_key = |key: &String| {
         ["resource.customizations", "resource.exclusions", "resource.inclusions"]
             .iter()

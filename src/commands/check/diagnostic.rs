@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     commands::{cluster::printable, workload::WorkloadManifest},
-    manifest::Object,
+    manifest::ManifestObject,
     model::finding::{Finding, Severity},
 };
 
@@ -29,7 +29,7 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     /// About the key that `path` ends in. [`Self::saying`] adds the words.
-    pub fn at(object: &Object<'_>, path: &[&str], severity: Severity) -> Self {
+    pub fn at(object: &ManifestObject<'_>, path: &[&str], severity: Severity) -> Self {
         Self {
             file: object.document.file.clone(),
             line: object.line(path),
@@ -52,7 +52,7 @@ impl Diagnostic {
     }
 
     /// Places a finding about one key of the mapping at `data`.
-    pub fn of_finding(object: &Object<'_>, data: &[&str], finding: Finding) -> Self {
+    pub fn of_finding(object: &ManifestObject<'_>, data: &[&str], finding: Finding) -> Self {
         let path = [data, &[&finding.key]].concat();
         let mut placed = Self::at(object, &path, finding.severity);
         if let Some(inner) = finding.line {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::namespaced::Namespaced;
 use crate::{
-    manifest::Object,
+    manifest::ManifestObject,
     policy::rights::{Right, Verb},
 };
 
@@ -43,7 +43,7 @@ pub struct Granted<'a> {
 }
 
 impl<'a> Grants<'a> {
-    pub fn add(&mut self, object: &Object<'a>) {
+    pub fn add(&mut self, object: &ManifestObject<'a>) {
         let Some(name) = object.name() else { return };
         // kustomize can give a namespace to a cluster-wide object, where it means nothing.
         let namespace = object.namespace().filter(|_| !object.kind.starts_with("Cluster"));
@@ -72,7 +72,7 @@ impl<'a> Grants<'a> {
     }
 
     /// The name of the Role that `inject` wrote for the workload, if the input has both that Role and its binding.
-    pub fn own_role(&self, workload: &Object<'a>) -> Option<&'a str> {
+    pub fn own_role(&self, workload: &ManifestObject<'a>) -> Option<&'a str> {
         let namespace = workload.namespace();
         let names = [&workload.title(), workload.name()?].map(|name| self.injected.near(name, namespace));
         let is_bound = |name: &&str| !self.bound.near(&format!("Role/{name}"), namespace).is_empty();

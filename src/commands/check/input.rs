@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::manifest::{self, Document, Error, Reader};
+use crate::manifest::{self, Document, Error, ManifestReader};
 
 /// What there is to check.
 pub struct CheckInput {
@@ -19,7 +19,7 @@ impl CheckInput {
     pub fn read(paths: &[PathBuf], recursive: bool, skip_unrelated: bool) -> Result<Self, Error> {
         let files = manifest::expand_folders(paths, recursive)?;
         let is_a_sweep = skip_unrelated || files.len() > 1;
-        let (mut reader, mut may_be_unrelated) = (Reader::default(), true);
+        let (mut reader, mut may_be_unrelated) = (ManifestReader::default(), true);
         for file in &files {
             if is_a_sweep && file.as_os_str() != "-" && file.is_file() {
                 reader.read_unless_unrelated(file)?;

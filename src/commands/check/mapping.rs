@@ -2,7 +2,7 @@
 
 use super::diagnostic::{Diagnostic, MAX_PER_RULE};
 use crate::{
-    manifest::Object,
+    manifest::ManifestObject,
     model::finding::Severity,
     yaml::{Entry, Kind, Node},
 };
@@ -10,7 +10,7 @@ use crate::{
 pub const REFUSED: &str = "the API server refuses the object";
 
 /// Errors for whatever keeps the node at `path` from being a mapping of strings, among the keys that are `wanted`.
-pub fn refused_values(object: &Object<'_>, path: &[&str], wanted: fn(&str) -> bool) -> Vec<Diagnostic> {
+pub fn refused_values(object: &ManifestObject<'_>, path: &[&str], wanted: fn(&str) -> bool) -> Vec<Diagnostic> {
     let Some(map) = object.node.get(path) else { return Vec::new() };
     if !matches!(map.kind, Kind::Map(_) | Kind::Null) {
         let cause = format!("must be a mapping, but is {}", map.kind.name());
@@ -33,7 +33,7 @@ pub fn refused_values(object: &Object<'_>, path: &[&str], wanted: fn(&str) -> bo
 }
 
 /// Errors for keys that no ConfigMap can have. The usual ones hold `group/Kind` or a wildcard.
-pub fn refused_keys(object: &Object<'_>, path: &[&str]) -> Vec<Diagnostic> {
+pub fn refused_keys(object: &ManifestObject<'_>, path: &[&str]) -> Vec<Diagnostic> {
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     let refused = entries(object, path).iter().filter(|entry| !entry.key.chars().all(is_allowed)).map(|entry| {
         Diagnostic::at(object, &[path, &[&entry.key]].concat(), Severity::Error).saying(
@@ -46,7 +46,7 @@ pub fn refused_keys(object: &Object<'_>, path: &[&str]) -> Vec<Diagnostic> {
 }
 
 /// A warning for each key that the mapping at `path` gives twice.
-pub fn repeated_keys(object: &Object<'_>, path: &[&str]) -> Vec<Diagnostic> {
+pub fn repeated_keys(object: &ManifestObject<'_>, path: &[&str]) -> Vec<Diagnostic> {
     let repeated = entries(object, path).iter().filter_map(|entry| {
         let first_line = object.document.file_line(entry.replaces?);
         Some(Diagnostic::at(object, &[path, &[&entry.key]].concat(), Severity::Warning).saying(
@@ -58,6 +58,6 @@ pub fn repeated_keys(object: &Object<'_>, path: &[&str]) -> Vec<Diagnostic> {
     repeated.take(MAX_PER_RULE).collect()
 }
 
-fn entries<'a>(object: &Object<'a>, path: &[&str]) -> &'a [Entry] {
+fn entries<'a>(object: &ManifestObject<'a>, path: &[&str]) -> &'a [Entry] {
     object.node.get(path).map(Node::entries).unwrap_or_default()
 }

@@ -26,7 +26,7 @@ mod workload;
 
 use self::{
     chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests, secrets::Secrets,
-    surroundings::Places, validated::ValidatedKeys,
+    surroundings::ObjectsByPath, validated::ValidatedKeys,
 };
 pub use self::{error::Error, input::CheckInput};
 use crate::{
@@ -34,19 +34,19 @@ use crate::{
         lint::{Config, Input},
         worker,
     },
-    manifest::{self, Document, Object},
+    manifest::{self, Document, ManifestObject},
     model::finding::{Finding, Severity},
-    policy::form::Form as RerollForm,
+    policy::form::Form,
 };
 
 /// The forms in which an object can hold one of Argo CD's sources.
-enum Form<'a> {
+enum SourceForm<'a> {
     Manifest(Config),
     Chart(ChartValues<'a>),
 }
 
-impl<'a> Form<'a> {
-    fn find(object: &Object<'a>) -> Vec<Self> {
+impl<'a> SourceForm<'a> {
+    fn find(object: &ManifestObject<'a>) -> Vec<Self> {
         match config_map::config_of(object) {
             Some(config) => vec![Self::Manifest(config)],
             None => ChartValues::find(object).into_iter().map(Self::Chart).collect(),
@@ -61,18 +61,23 @@ impl<'a> Form<'a> {
     }
 
     /// The source's own, if the input shows it. A release may well be in another namespace than what it installs.
-    fn namespace(&self, object: &Object<'a>) -> Option<&'a str> {
+    fn namespace(&self, object: &ManifestObject<'a>) -> Option<&'a str> {
         object.namespace().filter(|_| matches!(self, Self::Manifest(_)))
     }
 
-    fn lint_input(&self, object: &Object<'_>) -> Input {
+    fn lint_input(&self, object: &ManifestObject<'_>) -> Input {
         match self {
             Self::Manifest(config) => Input::from_manifest(*config, object),
             Self::Chart(values) => values.lint_input(),
         }
     }
 
-    fn diagnose(&self, object: &Object<'_>, findings: Vec<Finding>, manifests: &Manifests<'_>) -> Vec<Diagnostic> {
+    fn diagnose(
+        &self,
+        object: &ManifestObject<'_>,
+        findings: Vec<Finding>,
+        manifests: &Manifests<'_>,
+    ) -> Vec<Diagnostic> {
         match self {
             Self::Manifest(config) => {
                 let evidence = manifests.around(object);
@@ -85,7 +90,7 @@ impl<'a> Form<'a> {
 }
 
 /// Checks every object of the input. `form` serves the workloads that have no sidecar.
-pub fn examine(input: &CheckInput, form: RerollForm) -> Result<CheckResult, Error> {
+pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
     let documents = &input.documents[..];
     if !input.may_be_unrelated && documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
@@ -94,7 +99,7 @@ pub fn examine(input: &CheckInput, form: RerollForm) -> Result<CheckResult, Erro
     let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     let (mut secrets, mut validated) = (Secrets::default(), ValidatedKeys::default());
-    let mut places = Places::default();
+    let mut places = ObjectsByPath::default();
     for object in objects() {
         // Other tools have a `kind` too, such as Drone's `kind: secret`.
         let is_for_kubernetes = !object.api_version().is_empty() || object.name().is_some();
@@ -102,7 +107,7 @@ pub fn examine(input: &CheckInput, form: RerollForm) -> Result<CheckResult, Erro
             object.check_kind()?;
         }
         places.add(&object);
-        lint_inputs.extend(Form::find(&object).iter().map(|form| form.lint_input(&object)));
+        lint_inputs.extend(SourceForm::find(&object).iter().map(|form| form.lint_input(&object)));
         manifests.add(&object);
         secrets.add(&object);
         validated.add(&object);
@@ -113,7 +118,7 @@ pub fn examine(input: &CheckInput, form: RerollForm) -> Result<CheckResult, Erro
     let mut outcome = CheckResult { skipped: input.skipped.clone(), ..CheckResult::default() };
     for object in objects() {
         let mut found = Vec::new();
-        let forms = Form::find(&object);
+        let forms = SourceForm::find(&object);
         for form in &forms {
             match form.config() {
                 Config::Settings => outcome.configs += 1,
@@ -162,7 +167,7 @@ fn nothing_to_check(first: &Document) -> Diagnostic {
 }
 
 /// `cat a.yaml b.yaml` makes one mapping of two objects, and the first would silently go unchecked.
-fn missing_separator(object: &Object<'_>) -> Option<Diagnostic> {
+fn missing_separator(object: &ManifestObject<'_>) -> Option<Diagnostic> {
     let kind = object.node.entries().iter().find(|entry| &*entry.key == "kind")?;
     kind.replaces.map(|_| {
         Diagnostic::at(object, &["kind"], Severity::Warning).saying(

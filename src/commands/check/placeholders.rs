@@ -2,12 +2,12 @@
 
 use crate::{
     argocd::lint::Input,
-    manifest::Object,
+    manifest::ManifestObject,
     model::finding::{Finding, Severity},
 };
 
 /// Turns each error in such a value into a note, since Argo CD will get other text.
-pub fn excuse(findings: &mut [Finding], input: &Input, object: &Object<'_>) {
+pub fn excuse(findings: &mut [Finding], input: &Input, object: &ManifestObject<'_>) {
     for finding in findings {
         if let Some(value) = input.data.get(&finding.key) {
             excuse_one(finding, value, object);
@@ -16,14 +16,14 @@ pub fn excuse(findings: &mut [Finding], input: &Input, object: &Object<'_>) {
 }
 
 /// The same for one finding, and the value that it is about.
-pub fn excuse_one(finding: &mut Finding, value: &str, object: &Object<'_>) {
+pub fn excuse_one(finding: &mut Finding, value: &str, object: &ManifestObject<'_>) {
     if let Some(tool) = tool_for(value, object).filter(|_| finding.severity == Severity::Error) {
         finding.severity = Severity::Note;
         finding.effect = format!("{}, unless {tool} replaces the value first", finding.effect);
     }
 }
 
-fn tool_for(value: &str, object: &Object<'_>) -> Option<&'static str> {
+fn tool_for(value: &str, object: &ManifestObject<'_>) -> Option<&'static str> {
     if value.starts_with("ENC[") {
         Some("SOPS")
     } else if value.contains("<path:") {

@@ -6,7 +6,7 @@ use super::config_map;
 use crate::{
     argocd::{lint::Config, profile::PROFILES},
     commands::workload::WorkloadManifest,
-    manifest::Object,
+    manifest::ManifestObject,
     model::{
         finding::{Finding, Severity},
         premise::{Affected, Premise, Setting, Version},
@@ -88,7 +88,7 @@ pub struct Manifests<'a> {
 }
 
 impl<'a> Manifests<'a> {
-    pub fn add(&mut self, object: &Object<'a>) {
+    pub fn add(&mut self, object: &ManifestObject<'a>) {
         if let Some(config) = config_map::config_of(object) {
             let keys = ["data", "stringData"].into_iter().filter_map(|field| object.value[field].as_object()).flatten();
             self.keys.extend(
@@ -108,7 +108,7 @@ impl<'a> Manifests<'a> {
     }
 
     /// What they show of the install that `object` belongs to.
-    pub fn around<'b>(&'b self, object: &Object<'b>) -> impl Evidence + 'b {
+    pub fn around<'b>(&'b self, object: &ManifestObject<'b>) -> impl Evidence + 'b {
         let source = Source::config_map(object.name().unwrap_or_default());
         Neighbours { manifests: self, namespace: object.namespace(), source }
     }

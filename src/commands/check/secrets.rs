@@ -11,9 +11,9 @@ use super::{chart_places, config_map, diagnostic::MAX_PER_RULE};
 use crate::{
     argocd::{
         lint::{self, Config, Input, placement},
-        references::{self, Reference},
+        references::{self, SecretReference},
     },
-    manifest::Object,
+    manifest::ManifestObject,
     model::{
         finding::{Finding, Severity},
         source::SourceKind,
@@ -45,20 +45,20 @@ pub struct Secrets<'a> {
 }
 
 /// Why a reference stays unresolved.
-struct Problem {
+struct UnresolvedReference {
     severity: Severity,
     cause: String,
     fix: String,
 }
 
-impl Problem {
+impl UnresolvedReference {
     fn warning(cause: String, fix: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, cause, fix: fix.into() }
     }
 }
 
 impl<'a> Secrets<'a> {
-    pub fn add(&mut self, object: &Object<'a>) {
+    pub fn add(&mut self, object: &ManifestObject<'a>) {
         self.add_manifest(object.kind, object.value);
         if config_map::config_of(object) == Some(Config::Settings) {
             self.installs.insert(object.namespace());
@@ -104,7 +104,9 @@ impl<'a> Secrets<'a> {
         for (key, value) in &input.data {
             let references = references::in_setting(kind, key, value).into_iter();
             for reference in references.filter(|reference| !may_be_meant_otherwise(kind, key, reference)) {
-                let Some(Problem { severity, cause, fix }) = self.problem(&reference, namespace) else { continue };
+                let Some(UnresolvedReference { severity, cause, fix }) = self.problem(&reference, namespace) else {
+                    continue;
+                };
                 let effect = "Argo CD uses the text of the reference in place of the Secret's value".to_owned();
                 let line = Some(reference.line);
                 found.push(Finding { severity, key: key.clone(), line, cause, effect, fix, affects: Vec::new() });
@@ -116,7 +118,7 @@ impl<'a> Secrets<'a> {
         found
     }
 
-    fn problem(&self, reference: &Reference, namespace: Option<&str>) -> Option<Problem> {
+    fn problem(&self, reference: &SecretReference, namespace: Option<&str>) -> Option<UnresolvedReference> {
         let name = reference.secret.as_deref().unwrap_or(Config::Secret.name());
         let copies = self.known.get(name).filter(|_| !self.managed.contains(name))?;
         let in_reach: Vec<&Secret<'_>> = match namespace {
@@ -127,29 +129,29 @@ impl<'a> Secrets<'a> {
             // A Secret beside another argocd-cm belongs to that install.
             let other = copies.keys().take(MAX_PER_RULE).find(|other| !self.installs.contains(*other))?.as_ref()?;
             let cause = format!("a reference names the Secret {name}, which is in the namespace {other:?}");
-            return Some(Problem::warning(cause, "put the Secret in Argo CD's own namespace"));
+            return Some(UnresolvedReference::warning(cause, "put the Secret in Argo CD's own namespace"));
         }
         if reference.secret.is_some() && !in_reach.iter().any(|secret| secret.is_labelled) {
             let (label, value) = REQUIRED_LABEL;
             let cause = format!("a reference names the Secret {name}, which lacks the label {label}: {value}");
-            return Some(Problem::warning(cause, "add the label to the Secret"));
+            return Some(UnresolvedReference::warning(cause, "add the label to the Secret"));
         }
         if in_reach.iter().all(|secret| secret.is_a_cluster) {
             let cause = format!("a reference names the Secret {name}, which declares a cluster");
-            return Some(Problem::warning(cause, "put the value in a Secret of its own"));
+            return Some(UnresolvedReference::warning(cause, "put the value in a Secret of its own"));
         }
         missing_key(name, &reference.key, &in_reach)
     }
 }
 
 /// Whether text that reads as `$key` has another use, for which it need not resolve.
-fn may_be_meant_otherwise(kind: SourceKind, key: &str, reference: &Reference) -> bool {
+fn may_be_meant_otherwise(kind: SourceKind, key: &str, reference: &SecretReference) -> bool {
     let is_variable_of_dex = key == "dex.config" && !reference.key.contains(['.', '-']);
     let may_be_a_password = kind == SourceKind::Secret;
     reference.secret.is_none() && (is_variable_of_dex || may_be_a_password)
 }
 
-fn missing_key(name: &str, key: &str, copies: &[&Secret<'_>]) -> Option<Problem> {
+fn missing_key(name: &str, key: &str, copies: &[&Secret<'_>]) -> Option<UnresolvedReference> {
     // The server or the chart may add these.
     let is_argo_cds_own = placement::home_of(key).is_some_and(|home| home.source == name);
     if is_argo_cds_own || copies.iter().any(|secret| secret.keys.contains(key)) {
@@ -160,10 +162,15 @@ fn missing_key(name: &str, key: &str, copies: &[&Secret<'_>]) -> Option<Problem>
     // The stock installs ship argocd-secret empty, and people fill it outside Git.
     if keys().next().is_none() {
         let fix = "make sure that something adds the key in the cluster".to_owned();
-        return Some(Problem { severity: Severity::Note, cause, fix });
+        return Some(UnresolvedReference { severity: Severity::Note, cause, fix });
     }
     Some(match lint::likely(key, keys()) {
-        Some(meant) => Problem::warning(cause, format!("refer to the key {meant:?}, or add the key to the Secret")),
-        None => Problem::warning(cause, "add the key to the Secret, or write $SECRET:KEY for a key of another Secret"),
+        Some(meant) => {
+            UnresolvedReference::warning(cause, format!("refer to the key {meant:?}, or add the key to the Secret"))
+        }
+        None => UnresolvedReference::warning(
+            cause,
+            "add the key to the Secret, or write $SECRET:KEY for a key of another Secret",
+        ),
     })
 }

@@ -6,27 +6,27 @@
 use std::{collections::BTreeMap, path::Path};
 
 use super::{grants::Grants, watched_keys::ConfigMaps};
-use crate::{manifest::Object, model::objects::workload::WorkloadKind};
+use crate::{manifest::ManifestObject, model::objects::workload::WorkloadKind};
 
 /// The objects that a workload depends on.
 #[derive(Default)]
-pub struct Surroundings<'a> {
+pub struct RelatedObjects<'a> {
     pub grants: Grants<'a>,
     pub config_maps: ConfigMaps<'a>,
 }
 
 /// The surroundings within each file, each folder, and the whole input.
 #[derive(Default)]
-pub struct Places<'a> {
-    everywhere: Surroundings<'a>,
+pub struct ObjectsByPath<'a> {
+    everywhere: RelatedObjects<'a>,
     /// By the path of a file or a folder.
-    within: BTreeMap<&'a Path, Surroundings<'a>>,
+    within: BTreeMap<&'a Path, RelatedObjects<'a>>,
     /// The files that hold each workload, by its title and namespace.
     copies: BTreeMap<(String, Option<&'a str>), Vec<&'a Path>>,
 }
 
-impl<'a> Places<'a> {
-    pub fn add(&mut self, object: &Object<'a>) {
+impl<'a> ObjectsByPath<'a> {
+    pub fn add(&mut self, object: &ManifestObject<'a>) {
         let file = Path::new(&object.document.file);
         self.everywhere.add(object);
         for place in file.ancestors().take(2) {
@@ -38,7 +38,7 @@ impl<'a> Places<'a> {
     }
 
     /// The widest place that has no other copy of the workload.
-    pub fn around(&self, workload: &Object<'a>) -> &Surroundings<'a> {
+    pub fn around(&self, workload: &ManifestObject<'a>) -> &RelatedObjects<'a> {
         let file = Path::new(&workload.document.file);
         let copies = self.copies.get(&(workload.title(), workload.namespace())).into_iter().flatten();
         let mut elsewhere = copies.filter(|other| **other != file).peekable();
@@ -50,14 +50,14 @@ impl<'a> Places<'a> {
     }
 }
 
-impl<'a> Surroundings<'a> {
-    fn add(&mut self, object: &Object<'a>) {
+impl<'a> RelatedObjects<'a> {
+    fn add(&mut self, object: &ManifestObject<'a>) {
         self.grants.add(object);
         self.config_maps.add(object);
     }
 }
 
 /// Whether it can only be a patch for kustomize. Kubernetes refuses a whole workload that has no selector.
-pub fn is_a_patch(object: &Object<'_>) -> bool {
+pub fn is_a_patch(object: &ManifestObject<'_>) -> bool {
     WorkloadKind::of(object.api_version(), object.kind).is_some() && object.at(&["spec", "selector"]).is_null()
 }

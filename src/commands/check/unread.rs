@@ -11,26 +11,26 @@ use crate::{
         chart_values::{self, CLOSED, COMPONENTS, UNREAD},
         lint::{self, placement},
     },
-    manifest::Object,
+    manifest::ManifestObject,
     model::finding::Severity,
 };
 
 /// `None` if the object has no values of the chart.
-pub fn check(object: &Object<'_>) -> Option<Vec<Diagnostic>> {
+pub fn check(object: &ManifestObject<'_>) -> Option<Vec<Diagnostic>> {
     let roots = chart_places::all(object).into_iter().filter(|root| chart_places::is_the_chart(object, root));
-    let roots: Vec<_> = roots.map(|root| Values { object, root }).take(MAX_PER_RULE).collect();
+    let roots: Vec<_> = roots.map(|root| ValuesRoot { object, root }).take(MAX_PER_RULE).collect();
     let found =
         roots.iter().flat_map(|values| [values.retired(), values.stray(), values.nested(), values.not_passed_on()]);
     (!roots.is_empty()).then(|| found.flatten().take(MAX_PER_RULE).collect())
 }
 
 /// One place in an object that may hold the chart's values.
-struct Values<'a> {
-    object: &'a Object<'a>,
+struct ValuesRoot<'a> {
+    object: &'a ManifestObject<'a>,
     root: Vec<&'a str>,
 }
 
-impl Values<'_> {
+impl ValuesRoot<'_> {
     /// The path in the object of a value whose steps have dots between them.
     fn path<'s>(&'s self, dotted: &'s str) -> Vec<&'s str> {
         self.root.iter().copied().chain(dotted.split('.').filter(|step| !step.is_empty())).collect()

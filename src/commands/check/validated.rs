@@ -9,7 +9,7 @@ use crate::{
         source_values::{self, source_of},
         workload::WorkloadManifest,
     },
-    manifest::Object,
+    manifest::ManifestObject,
     model::{finding::Severity, source::Source},
     policy::{self, keys::Keys, validate::SyntaxCheck},
 };
@@ -19,7 +19,7 @@ use crate::{
 pub struct ValidatedKeys<'a>(BTreeMap<Source, BTreeMap<Option<&'a str>, Keys>>);
 
 impl<'a> ValidatedKeys<'a> {
-    pub fn add(&mut self, object: &Object<'a>) {
+    pub fn add(&mut self, object: &ManifestObject<'a>) {
         let Ok(Some(workload)) = WorkloadManifest::read_leniently(object) else { return };
         for (source, watched) in policy::read(&workload.subject(), &PROFILES).policy.sources {
             let keys = self.0.entry(source).or_default().entry(object.namespace()).or_default();
@@ -28,7 +28,7 @@ impl<'a> ValidatedKeys<'a> {
     }
 
     /// `None` if the object is no source that a workload wants validated.
-    pub fn check(&self, object: &Object<'_>) -> Option<Vec<Diagnostic>> {
+    pub fn check(&self, object: &ManifestObject<'_>) -> Option<Vec<Diagnostic>> {
         let source = source_of(object)?;
         let is_near = |namespace: Option<&str>| namespace.zip(object.namespace()).is_none_or(|(a, b)| a == b);
         let near = self.0.get(&source)?.iter().filter(|(namespace, _)| is_near(**namespace));
@@ -58,7 +58,7 @@ impl<'a> ValidatedKeys<'a> {
 }
 
 /// A warning and no error, since a tool may yet replace the values, as SOPS does.
-fn unreadable(object: &Object<'_>) -> Diagnostic {
+fn unreadable(object: &ManifestObject<'_>) -> Diagnostic {
     Diagnostic::at(object, &["metadata", "name"], Severity::Warning).saying(
         "a value is not a string, or is not base64 where it must be",
         "its keys in reroll/validate were not checked",

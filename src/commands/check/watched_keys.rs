@@ -14,7 +14,7 @@ use crate::{
         source_values::{self, source_of},
         workload::WorkloadManifest,
     },
-    manifest::Object,
+    manifest::ManifestObject,
     model::{
         finding::Severity,
         source::{Source, SourceKind},
@@ -31,12 +31,12 @@ const MAX_COMPARED: usize = 200;
 
 /// The ConfigMaps of the input.
 #[derive(Default)]
-pub struct ConfigMaps<'a>(Namespaced<'a, Object<'a>>);
+pub struct ConfigMaps<'a>(Namespaced<'a, ManifestObject<'a>>);
 
 /// One watched ConfigMap, as all objects of its name show it together.
 struct WatchedConfigMap<'a> {
     source: &'a Source,
-    objects: Vec<&'a Object<'a>>,
+    objects: Vec<&'a ManifestObject<'a>>,
     keys: BTreeSet<&'a str>,
 }
 
@@ -46,7 +46,7 @@ pub fn named(workload: &WorkloadManifest<'_>) -> Entries {
 }
 
 impl<'a> ConfigMaps<'a> {
-    pub fn add(&mut self, object: &Object<'a>) {
+    pub fn add(&mut self, object: &ManifestObject<'a>) {
         if let Some(source) = source_of(object).filter(|source| source.kind == SourceKind::ConfigMap) {
             self.0.add(source.name, object.namespace(), object.clone());
         }

@@ -3,12 +3,12 @@
 use super::{
     diagnostic::{Diagnostic, MAX_PER_RULE},
     mapping, paths, permissions, signals,
-    surroundings::{Places, is_a_patch},
+    surroundings::{ObjectsByPath, is_a_patch},
 };
 use crate::{
     argocd::profile::PROFILES,
-    commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, lender_of, settings_at},
-    manifest::Object,
+    commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at, workload_ref},
+    manifest::ManifestObject,
     model::finding::Severity,
     policy::{
         self, Parsed,
@@ -22,7 +22,12 @@ const NEVER_READ: &str = "reroll never reads the annotation";
 
 /// `None` if nothing on the object is meant for reroll.
 /// `is_a_sweep` is set for a repository's files, which can have patches and placeholders. Rendered manifests cannot.
-pub fn check<'a>(object: &Object<'a>, places: &Places<'a>, is_a_sweep: bool, form: Form) -> Option<Vec<Diagnostic>> {
+pub fn check<'a>(
+    object: &ManifestObject<'a>,
+    places: &ObjectsByPath<'a>,
+    is_a_sweep: bool,
+    form: Form,
+) -> Option<Vec<Diagnostic>> {
     let template_path = object.template_path().unwrap_or(TEMPLATE);
     let settings = || settings_at(object, &[]).chain(settings_at(object, template_path));
     let own_setting = settings().find(|name| annotations::is_setting(name));
@@ -53,7 +58,7 @@ pub fn check<'a>(object: &Object<'a>, places: &Places<'a>, is_a_sweep: bool, for
     let has_sidecar = workload.spec.sidecar().is_some();
     let mut parsed = if has_sidecar { Form::Sidecar } else { form }.read(&workload.subject(), &PROFILES);
     // Its pod spec is in another object, so this is as unfinished as a patch.
-    if lender_of(object).is_some() {
+    if workload_ref(object).is_some() {
         parsed.errors.retain(|problem| !depends_on_the_whole_workload(problem, &workload));
         found.extend(problems(&workload, &parsed));
         return Some(found);
@@ -97,7 +102,7 @@ fn depends_on_the_whole_workload(problem: &Problem, workload: &WorkloadManifest<
     problem.annotation == CONTAINERS || (problem.annotation == PROFILE && goes_by_a_label)
 }
 
-fn without_a_template(object: &Object<'_>, name: &str) -> Diagnostic {
+fn without_a_template(object: &ManifestObject<'_>, name: &str) -> Diagnostic {
     let holder = if object.at(ANNOTATIONS).get(name).is_some() { &[] } else { TEMPLATE };
     Diagnostic::at(object, &[holder, ANNOTATIONS, &[name]].concat(), Severity::Warning).saying(
         "the object has no pod template",
@@ -106,7 +111,7 @@ fn without_a_template(object: &Object<'_>, name: &str) -> Diagnostic {
     )
 }
 
-fn malformed_spec(object: &Object<'_>, template_path: &[&str]) -> Diagnostic {
+fn malformed_spec(object: &ManifestObject<'_>, template_path: &[&str]) -> Diagnostic {
     Diagnostic::at(object, &[template_path, &["spec"]].concat(), Severity::Error).saying(
         "a container or a volume has a field of the wrong type",
         mapping::REFUSED,

@@ -4,14 +4,14 @@ use kube::core::params::ListParams;
 use serde_json::Value;
 
 use super::{
-    report::History,
+    report::RolloutHistory,
     stored::{StoredRevision, StoredWorkload},
 };
 use crate::commands::cluster::{
     Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload, list,
 };
 
-pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Answer<History> {
+pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Answer<RolloutHistory> {
     let connection = connect(choice).await?;
     let namespace = connection.namespace()?;
     let kind = argument.kind;
@@ -25,5 +25,5 @@ pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Ans
     let params = ListParams::default().labels(&workload.selector);
     let listed = list(&connection.api, &revisions, params, |json: Value| StoredRevision::read(&workload, &json)).await;
     let revisions = listed.map_err(|error| explain(&error, &format!("list {resource} in namespace {namespace}")))?;
-    Ok(History::new(&workload, &revisions))
+    Ok(RolloutHistory::new(&workload, &revisions))
 }

@@ -5,14 +5,14 @@ use serde::Serialize;
 use super::{
     cause::{Explanation, explain},
     stored::{StoredRevision, StoredWorkload},
-    timeline::{self, Rollout},
+    timeline::{self, PastRollout},
     undo::{SettingChange, setting_changes},
 };
 use crate::model::clock::Time;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct History {
+pub struct RolloutHistory {
     /// Such as `deployment/app`.
     pub workload: String,
     pub namespace: String,
@@ -20,12 +20,12 @@ pub struct History {
     /// How many rollouts have left no trace.
     pub forgotten: u64,
     /// From the oldest to the newest.
-    pub rollouts: Vec<Entry>,
+    pub rollouts: Vec<HistoryEntry>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct HistoryEntry {
     pub revision: Option<u64>,
     pub current: bool,
     /// The name of the ReplicaSet or ControllerRevision.
@@ -39,14 +39,14 @@ pub struct Entry {
     pub undo: Option<Vec<SettingChange>>,
 }
 
-impl History {
+impl RolloutHistory {
     pub(super) fn new(workload: &StoredWorkload, revisions: &[StoredRevision]) -> Self {
         let rollouts = timeline::rollouts(workload, revisions);
         let mut entries = Vec::new();
         for (index, rollout) in rollouts.iter().enumerate() {
             let (earlier, later) = (&rollouts[..index], &rollouts[index + 1..]);
             let can_undo_to = rollout.has_latest_number() && !later.is_empty();
-            entries.push(Entry {
+            entries.push(HistoryEntry {
                 revision: rollout.number,
                 current: later.is_empty(),
                 object: rollout.revision.metadata.name.clone(),
@@ -68,6 +68,6 @@ impl History {
 }
 
 /// A rollback writes to its revision, but so does scaling. So the last write is only a limit, as is any later rollout.
-fn latest_time(rollout: &Rollout<'_>, later: &[Rollout<'_>]) -> Option<Time> {
+fn latest_time(rollout: &PastRollout<'_>, later: &[PastRollout<'_>]) -> Option<Time> {
     later.iter().filter_map(|next| next.time).chain(rollout.revision.last_written).min()
 }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    cause::Cause::{self, Created, Reroll, Restart, Rollback, Template, Unknown},
+    cause::RevisionCause::{self, Created, Reroll, Restart, Rollback, Template, Unknown},
     render,
-    report::History,
+    report::RolloutHistory,
     stored::{StoredRevision, StoredWorkload},
 };
 use crate::model::objects::workload::WorkloadKind::{self, Deployment, StatefulSet};
@@ -49,14 +49,14 @@ fn written(mut revision: Value, minute: u32) -> Value {
 }
 
 /// The workload is created in minute 10, with one setting.
-fn history(kind: WorkloadKind, revisions: &[Value]) -> History {
+fn history(kind: WorkloadKind, revisions: &[Value]) -> RolloutHistory {
     let metadata = json!({"uid": "ours", "creationTimestamp": at(10), "annotations": {"reroll/auto": "true"}});
     let workload = StoredWorkload::read(kind, &json!({"metadata": metadata})).unwrap();
     let revisions: Vec<_> = revisions.iter().filter_map(|json| StoredRevision::read(&workload, json)).collect();
-    History::new(&workload, &revisions)
+    RolloutHistory::new(&workload, &revisions)
 }
 
-fn causes(history: &History) -> Vec<(Option<u64>, Cause)> {
+fn causes(history: &RolloutHistory) -> Vec<(Option<u64>, RevisionCause)> {
     history.rollouts.iter().map(|entry| (entry.revision, entry.explanation.cause)).collect()
 }
 

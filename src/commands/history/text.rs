@@ -1,9 +1,9 @@
 //! Renders a history for people.
 
 use super::{
-    cause::{Cause, Explanation},
-    report::{Entry, History},
-    undo::{Effect, SettingChange},
+    cause::{Explanation, RevisionCause},
+    report::{HistoryEntry, RolloutHistory},
+    undo::{SettingChange, UndoEffect},
 };
 use crate::{
     commands::cluster::printable,
@@ -13,7 +13,7 @@ use crate::{
 /// In bytes, for one list or one value. `-o json` has it all.
 const MAX_TEXT: usize = 200;
 
-pub fn render(history: &History) -> String {
+pub fn render(history: &RolloutHistory) -> String {
     let mut lines = table(&history.rollouts);
     lines.push(String::new());
     lines.extend(undo_warnings(&history.rollouts));
@@ -31,7 +31,7 @@ pub fn render(history: &History) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-fn table(entries: &[Entry]) -> Vec<String> {
+fn table(entries: &[HistoryEntry]) -> Vec<String> {
     if entries.is_empty() {
         return vec!["The workload has no revision yet.".into()];
     }
@@ -46,12 +46,12 @@ fn table(entries: &[Entry]) -> Vec<String> {
     rows.iter().map(|(revision, when, reason)| format!("{revision:first$}  {when:second$}  {reason}")).collect()
 }
 
-fn revision(entry: &Entry) -> String {
+fn revision(entry: &HistoryEntry) -> String {
     let number = entry.revision.map_or("?".into(), |number| number.to_string());
     if entry.current { format!("{number} (current)") } else { number }
 }
 
-fn when(entry: &Entry) -> String {
+fn when(entry: &HistoryEntry) -> String {
     match (entry.time, entry.not_after) {
         (Some(time), _) => time.to_string(),
         (None, Some(limit)) => format!("by {limit}"),
@@ -65,16 +65,16 @@ fn reasons(explanation: &Explanation) -> Vec<String> {
     let probably = if explanation.certain { "" } else { "probably " };
     let changed = (!changes.is_empty()).then(|| format!("changed: {}", list(changes, ", ", MAX_TEXT)));
     let mut lines = Vec::from_iter(match cause {
-        Cause::Created => Some("created".into()),
-        Cause::Reroll if keys.is_empty() => Some(format!("{probably}reroll")),
-        Cause::Reroll => Some(format!("{probably}reroll, for {}", list(keys, ", ", MAX_TEXT))),
-        Cause::Restart => Some(format!("{probably}kubectl rollout restart")),
-        Cause::Template => changed.is_none().then(|| "changed: the Pod template".into()),
-        Cause::Rollback => Some(match explanation.back_to {
+        RevisionCause::Created => Some("created".into()),
+        RevisionCause::Reroll if keys.is_empty() => Some(format!("{probably}reroll")),
+        RevisionCause::Reroll => Some(format!("{probably}reroll, for {}", list(keys, ", ", MAX_TEXT))),
+        RevisionCause::Restart => Some(format!("{probably}kubectl rollout restart")),
+        RevisionCause::Template => changed.is_none().then(|| "changed: the Pod template".into()),
+        RevisionCause::Rollback => Some(match explanation.back_to {
             Some(number) => format!("back to the template of revision {number}"),
             None => "back to an earlier template".into(),
         }),
-        Cause::Unknown => Some("unknown: the revision before it is gone".into()),
+        RevisionCause::Unknown => Some("unknown: the revision before it is gone".into()),
     });
     if !managers.is_empty() {
         lines.push(format!("written by {}", list(managers, ", ", MAX_TEXT)));
@@ -85,7 +85,7 @@ fn reasons(explanation: &Explanation) -> Vec<String> {
 }
 
 /// Revisions in a row for which an undo does the same share one warning.
-fn undo_warnings(entries: &[Entry]) -> Vec<String> {
+fn undo_warnings(entries: &[HistoryEntry]) -> Vec<String> {
     let targets: Vec<_> = entries.iter().filter_map(|entry| entry.revision.zip(entry.undo.as_ref())).collect();
     let mut lines = Vec::new();
     for alike in targets.chunk_by(|(_, one), (_, next)| one == next) {
@@ -101,10 +101,10 @@ fn undo_warnings(entries: &[Entry]) -> Vec<String> {
 fn effect(SettingChange { setting, effect, value }: &SettingChange) -> String {
     let value = value.as_ref().map(|value| format!("{:?}", shortened(value, MAX_TEXT)));
     match (effect, value) {
-        (Effect::Restores, Some(value)) => format!("bring back {setting}: {value}"),
-        (Effect::Restores, None) => format!("bring back {setting}"),
-        (Effect::Changes, Some(value)) => format!("change {setting} to {value}"),
-        (Effect::Changes, None) => format!("change {setting}"),
-        (Effect::Erases, _) => format!("erase {setting}"),
+        (UndoEffect::Restores, Some(value)) => format!("bring back {setting}: {value}"),
+        (UndoEffect::Restores, None) => format!("bring back {setting}"),
+        (UndoEffect::Changes, Some(value)) => format!("change {setting} to {value}"),
+        (UndoEffect::Changes, None) => format!("change {setting}"),
+        (UndoEffect::Erases, _) => format!("erase {setting}"),
     }
 }

@@ -10,7 +10,7 @@ const ADOPTION: Duration = Duration::from_mins(1);
 
 /// One time that the workload switched to a template.
 #[derive(Clone, Copy)]
-pub struct Rollout<'a> {
+pub struct PastRollout<'a> {
     pub revision: &'a StoredRevision,
     /// `None` if Kubernetes has overwritten it, and the numbers around it do not give it away.
     pub number: Option<u64>,
@@ -20,7 +20,7 @@ pub struct Rollout<'a> {
     pub is_return: bool,
 }
 
-impl<'a> Rollout<'a> {
+impl<'a> PastRollout<'a> {
     fn first(revision: &'a StoredRevision, number: Option<u64>) -> Self {
         Self { revision, number, time: Some(revision.created), is_return: false }
     }
@@ -37,7 +37,7 @@ impl<'a> Rollout<'a> {
 }
 
 /// From the oldest to the newest.
-pub fn rollouts<'a>(workload: &StoredWorkload, revisions: &'a [StoredRevision]) -> Vec<Rollout<'a>> {
+pub fn rollouts<'a>(workload: &StoredWorkload, revisions: &'a [StoredRevision]) -> Vec<PastRollout<'a>> {
     if workload.kind.has_replica_sets() {
         of_replica_sets(revisions)
     } else {
@@ -46,19 +46,24 @@ pub fn rollouts<'a>(workload: &StoredWorkload, revisions: &'a [StoredRevision]) 
 }
 
 /// A ReplicaSet keeps all its numbers, but only the time of the first.
-fn of_replica_sets(revisions: &[StoredRevision]) -> Vec<Rollout<'_>> {
+fn of_replica_sets(revisions: &[StoredRevision]) -> Vec<PastRollout<'_>> {
     let mut rollouts = Vec::new();
     for revision in revisions {
         let mut numbers = revision.earlier_numbers.iter().copied().chain([revision.number]);
-        rollouts.push(Rollout::first(revision, numbers.next()));
-        rollouts.extend(numbers.map(|number| Rollout { revision, number: Some(number), time: None, is_return: true }));
+        rollouts.push(PastRollout::first(revision, numbers.next()));
+        rollouts.extend(numbers.map(|number| PastRollout {
+            revision,
+            number: Some(number),
+            time: None,
+            is_return: true,
+        }));
     }
     rollouts.sort_by_key(|rollout| rollout.number);
     rollouts
 }
 
 /// A ControllerRevision keeps only its last number, but the times of both its first and its last use.
-fn of_controller_revisions<'a>(workload: &StoredWorkload, revisions: &'a [StoredRevision]) -> Vec<Rollout<'a>> {
+fn of_controller_revisions<'a>(workload: &StoredWorkload, revisions: &'a [StoredRevision]) -> Vec<PastRollout<'a>> {
     let mut rollouts = Vec::new();
     let mut first_uses = Vec::new();
     for revision in revisions {
@@ -66,15 +71,15 @@ fn of_controller_revisions<'a>(workload: &StoredWorkload, revisions: &'a [Stored
         let is_out_of_order =
             revisions.iter().any(|other| other.number < revision.number && other.created > revision.created);
         if time.is_some() || is_out_of_order {
-            rollouts.push(Rollout { revision, number: Some(revision.number), time, is_return: true });
-            first_uses.push(Rollout::first(revision, None));
+            rollouts.push(PastRollout { revision, number: Some(revision.number), time, is_return: true });
+            first_uses.push(PastRollout::first(revision, None));
         } else {
-            rollouts.push(Rollout::first(revision, Some(revision.number)));
+            rollouts.push(PastRollout::first(revision, Some(revision.number)));
         }
     }
     rollouts.sort_by_key(|rollout| rollout.number);
     for first in first_uses {
-        let is_later = |other: &Rollout<'_>| other.time > first.time || other.number == Some(first.revision.number);
+        let is_later = |other: &PastRollout<'_>| other.time > first.time || other.number == Some(first.revision.number);
         let place = rollouts.iter().position(is_later).unwrap_or_default();
         rollouts.insert(place, first);
     }
@@ -91,7 +96,7 @@ fn renumbered_at(workload: &StoredWorkload, revision: &StoredRevision) -> Option
 }
 
 /// Numbers each run of unnumbered rollouts that exactly fills the gap between the numbers around it.
-fn fill_in_numbers(rollouts: &mut [Rollout<'_>]) {
+fn fill_in_numbers(rollouts: &mut [PastRollout<'_>]) {
     let mut previous = 0;
     for run in rollouts.split_inclusive_mut(|rollout| rollout.number.is_some()) {
         let Some(next) = run.last().and_then(|rollout| rollout.number) else { return };

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Effect {
+pub enum UndoEffect {
     Restores,
     Changes,
     Erases,
@@ -24,7 +24,7 @@ pub enum Effect {
 #[derive(Debug, PartialEq, Serialize)]
 pub struct SettingChange {
     pub setting: String,
-    pub effect: Effect,
+    pub effect: UndoEffect,
     /// The value after the undo, if there is one and it is safe to show.
     pub value: Option<String>,
 }
@@ -37,9 +37,9 @@ pub fn setting_changes(workload: &StoredWorkload, target: &StoredRevision) -> Ve
     for name in now.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
         let effect = match (now.get(name), after.get(name)) {
             (old, new) if old == new => continue,
-            (None, _) => Effect::Restores,
-            (_, None) => Effect::Erases,
-            _ => Effect::Changes,
+            (None, _) => UndoEffect::Restores,
+            (_, None) => UndoEffect::Erases,
+            _ => UndoEffect::Changes,
         };
         let value = after.get(name).filter(|_| is_safe_to_show(name)).cloned();
         changes.push(SettingChange { setting: name.clone(), effect, value });

@@ -15,12 +15,12 @@ use super::{
     messages::Warnings,
     metadata,
     options::AccountChoice,
-    record::Record,
-    target::Target,
+    record::InjectionRecord,
+    target::InjectTarget,
 };
 use crate::{
     commands::workload::{DEFAULT_ACCOUNT, WorkloadManifest, service_account},
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::source::{Source, SourceKind, is_object_name},
     policy::uses,
 };
@@ -41,15 +41,15 @@ pub struct Accounts<'a>(BTreeMap<&'a str, Mentions<'a>>);
 
 #[derive(Default)]
 struct Mentions<'a> {
-    objects: Vec<&'a Object<'a>>,
+    objects: Vec<&'a ManifestObject<'a>>,
     /// Each binding, with the namespace of the account that it means.
-    bindings: Vec<(&'a Object<'a>, Option<&'a str>)>,
+    bindings: Vec<(&'a ManifestObject<'a>, Option<&'a str>)>,
     /// Each workload that runs as it, with the sources that its pods get anyway.
-    workloads: Vec<(&'a Object<'a>, OnceCell<BTreeSet<Source>>)>,
+    workloads: Vec<(&'a ManifestObject<'a>, OnceCell<BTreeSet<Source>>)>,
 }
 
 impl<'a> Accounts<'a> {
-    pub fn find(objects: &'a [Object<'a>]) -> Self {
+    pub fn find(objects: &'a [ManifestObject<'a>]) -> Self {
         let mut found = Self::default();
         for object in objects.iter().filter(|it| !metadata::is_generated(it.value) && !it.is_made_by_a_controller()) {
             if let Some(path) = object.template_path() {
@@ -71,10 +71,10 @@ impl<'a> Accounts<'a> {
     /// Chooses the account, and has the pod template in `value` name it. `own_name` is for one that `inject` creates.
     pub fn assign(
         &self,
-        target: &Target<'_>,
+        target: &InjectTarget<'_>,
         own_name: &str,
         value: &mut Value,
-        record: &mut Record,
+        record: &mut InjectionRecord,
         warnings: &mut Warnings,
     ) -> Result<Account, Error> {
         let named = named_before(&target.workload, record).to_owned();
@@ -112,20 +112,20 @@ impl<'a> Accounts<'a> {
         Ok(Account { name: own_name.to_owned(), object: Some(object) })
     }
 
-    fn object(&self, name: &str, target: &Target<'_>) -> Option<&Object<'_>> {
+    fn object(&self, name: &str, target: &InjectTarget<'_>) -> Option<&ManifestObject<'_>> {
         self.0.get(name)?.objects.iter().copied().find(|object| is_near(object.namespace(), target))
     }
 
     /// Fails if the input shows that the pods would lose something.
     fn check_leaving_the_default(
         &self,
-        target: &Target<'_>,
+        target: &InjectTarget<'_>,
         own_name: &str,
         warnings: &mut Warnings,
     ) -> Result<(), Error> {
         let mut bindings = self.0.get(DEFAULT_ACCOUNT).into_iter().flat_map(|mentions| &mentions.bindings);
         let binding = bindings.find(|(_, namespace)| is_near(*namespace, target));
-        let is_annotated = |account: &&Object<'_>| {
+        let is_annotated = |account: &&ManifestObject<'_>| {
             account.strings(&["metadata", "annotations"]).keys().any(|name| !name.starts_with("kubectl."))
         };
         let annotated = self.object(DEFAULT_ACCOUNT, target).filter(is_annotated);
@@ -146,7 +146,7 @@ impl<'a> Accounts<'a> {
     }
 
     /// Fails if a container other than the sidecar would get to read a Secret that it has no part in.
-    fn check_sharing(&self, target: &Target<'_>, account: &str, warnings: &mut Warnings) -> Result<(), Error> {
+    fn check_sharing(&self, target: &InjectTarget<'_>, account: &str, warnings: &mut Warnings) -> Result<(), Error> {
         const WAYS_ON: &str = "Pass --service-account=own to move these pods to a new account, or --service-account=keep \
             to accept it";
         let by_default = self.object(account, target).is_none_or(|account| account.value[AUTOMOUNT] != false);
@@ -189,22 +189,22 @@ impl<'a> Accounts<'a> {
 }
 
 /// An object with no namespace may end up in any.
-fn is_near(namespace: Option<&str>, target: &Target<'_>) -> bool {
+fn is_near(namespace: Option<&str>, target: &InjectTarget<'_>) -> bool {
     namespace.zip(target.workload.object.namespace()).is_none_or(|(theirs, ours)| theirs == ours)
 }
 
-fn sources_of(object: &Object<'_>) -> BTreeSet<Source> {
+fn sources_of(object: &ManifestObject<'_>) -> BTreeSet<Source> {
     let workload = WorkloadManifest::read(object).ok().flatten();
     workload.iter().flat_map(|workload| uses::find(&workload.spec)).map(|found| found.source).collect()
 }
 
 /// Whether the pods are on an account that `inject` created. The user may have named another since.
-fn has_moved(workload: &WorkloadManifest<'_>, record: &Record) -> bool {
+fn has_moved(workload: &WorkloadManifest<'_>, record: &InjectionRecord) -> bool {
     record.former_account.is_some() && service_account(&workload.template()["spec"]).contains(metadata::SUFFIX)
 }
 
 /// The account that the user's manifest names. Empty if it names none.
-fn named_before<'a>(workload: &'a WorkloadManifest<'_>, record: &'a Record) -> &'a str {
+fn named_before<'a>(workload: &'a WorkloadManifest<'_>, record: &'a InjectionRecord) -> &'a str {
     let spec = &workload.template()["spec"];
     match &record.former_account {
         Some(former) if has_moved(workload, record) => former,
@@ -214,7 +214,7 @@ fn named_before<'a>(workload: &'a WorkloadManifest<'_>, record: &'a Record) -> &
 }
 
 /// Puts the pods back on the account that they had before an earlier run moved them.
-pub fn restore(value: &mut Value, workload: &WorkloadManifest<'_>, record: &mut Record) {
+pub fn restore(value: &mut Value, workload: &WorkloadManifest<'_>, record: &mut InjectionRecord) {
     if record.former_account.is_some() {
         set_names(value, workload, Some(named_before(workload, record)).filter(|name| !name.is_empty()), None);
         record.former_account = None;

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{json_patch, messages::about, metadata, output::Edit, select};
+use super::{json_patch, messages::about, metadata, output::ObjectEdit, select};
 use crate::{
     commands::source_values::source_of,
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     yaml,
 };
 
@@ -13,8 +13,9 @@ use crate::{
 const RESOURCES_FILE: &str = "resources.yaml";
 
 /// Input that is already injected would give empty patches, and committing those would remove the sidecar.
-pub fn check_input(objects: &[Object<'_>]) -> Result<(), Error> {
-    let is_injected = |object: &&Object<'_>| select::has_sidecar(object) || metadata::is_generated(object.value);
+pub fn check_input(objects: &[ManifestObject<'_>]) -> Result<(), Error> {
+    let is_injected =
+        |object: &&ManifestObject<'_>| select::has_sidecar(object) || metadata::is_generated(object.value);
     let Some(object) = objects.iter().find(is_injected) else { return Ok(()) };
     let cause = "inject has already been applied to it; \
         render the manifests without reroll's additions, or pipe them through reroll inject --remove";
@@ -22,7 +23,7 @@ pub fn check_input(objects: &[Object<'_>]) -> Result<(), Error> {
 }
 
 /// What would make the additions useless, now or after the next edit of a config.
-pub fn warnings(objects: &[Object<'_>], edits: &[Edit]) -> Vec<String> {
+pub fn warnings(objects: &[ManifestObject<'_>], edits: &[ObjectEdit]) -> Vec<String> {
     if edits.iter().all(|edit| edit.replacement.is_none()) {
         return vec!["there is nothing to add; annotate a workload, or choose one with --workload".to_owned()];
     }
@@ -43,16 +44,16 @@ fn ends_in_a_hash(name: &str) -> bool {
 }
 
 /// The new objects, as a YAML stream.
-pub fn resources(edits: &[Edit]) -> String {
+pub fn resources(edits: &[ObjectEdit]) -> String {
     edits.iter().flat_map(|edit| &edit.before).map(yaml::emit).collect::<Vec<_>>().join("---\n")
 }
 
 /// The `patches` field, which kustomize, Flux and Argo CD all write in the same way.
-pub fn patches(objects: &[Object<'_>], edits: &[Edit]) -> Result<String, Error> {
+pub fn patches(objects: &[ManifestObject<'_>], edits: &[ObjectEdit]) -> Result<String, Error> {
     Ok(yaml::emit(&json!({"patches": patch_list(objects, edits)?})))
 }
 
-pub fn component(objects: &[Object<'_>], edits: &[Edit]) -> Result<String, Error> {
+pub fn component(objects: &[ManifestObject<'_>], edits: &[ObjectEdit]) -> Result<String, Error> {
     Ok(yaml::emit(&json!({
         "apiVersion": "kustomize.config.k8s.io/v1alpha1",
         "kind": "Component",
@@ -63,7 +64,7 @@ pub fn component(objects: &[Object<'_>], edits: &[Edit]) -> Result<String, Error
 
 /// These are JSON patches. A strategic merge patch cannot say where in a list an item goes, and it replaces the lists
 /// of kinds that kustomize does not know, such as an Argo Rollout.
-fn patch_list(objects: &[Object<'_>], edits: &[Edit]) -> Result<Vec<Value>, Error> {
+fn patch_list(objects: &[ManifestObject<'_>], edits: &[ObjectEdit]) -> Result<Vec<Value>, Error> {
     let mut patches = Vec::new();
     for (object, edit) in objects.iter().zip(edits) {
         if let Some(new) = edit.replacement.as_ref().filter(|new| *new != object.value) {
@@ -74,7 +75,7 @@ fn patch_list(objects: &[Object<'_>], edits: &[Edit]) -> Result<Vec<Value>, Erro
     Ok(patches)
 }
 
-fn target(object: &Object<'_>, objects: &[Object<'_>]) -> Result<Value, Error> {
+fn target(object: &ManifestObject<'_>, objects: &[ManifestObject<'_>]) -> Result<Value, Error> {
     let Some(name) = object.name() else {
         return Err(about(object, &["metadata"], "a patch finds its workload by name; set metadata.name"));
     };

@@ -5,19 +5,19 @@ use std::collections::BTreeSet;
 use super::{
     messages::{Warnings, about},
     record::Sharing,
-    sidecar::{DEFAULT_IMAGE, Sidecar},
+    sidecar::{DEFAULT_IMAGE, SidecarContainer},
     signals,
-    target::Target,
+    target::InjectTarget,
 };
 use crate::{
     commands::workload::settings_at,
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::objects::workload::WorkloadKind,
     policy::{Policy, action::Action, annotations},
 };
 
 /// The sidecar reads the annotations of a workload that it can roll. Under any other owner it reads only its pod's.
-pub fn on_misplaced_settings(object: &Object<'_>, warnings: &mut Warnings) -> Result<(), Vec<Error>> {
+pub fn on_misplaced_settings(object: &ManifestObject<'_>, warnings: &mut Warnings) -> Result<(), Vec<Error>> {
     let template = object.template_path();
     let is_rollable = WorkloadKind::of(object.api_version(), object.kind).is_some();
     if template.is_some_and(|path| is_rollable || path.is_empty()) {
@@ -50,7 +50,7 @@ pub fn on_misplaced_settings(object: &Object<'_>, warnings: &mut Warnings) -> Re
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
-pub fn on_getting_no_sidecar(target: &Target<'_>, warnings: &mut Warnings) {
+pub fn on_getting_no_sidecar(target: &InjectTarget<'_>, warnings: &mut Warnings) {
     if target.policy.settings.action == Action::Evict {
         warnings
             .add(target.about_setting(annotations::ACTION, "evict is for reroll controller, so it gets no sidecar"));
@@ -64,12 +64,12 @@ pub fn on_getting_no_sidecar(target: &Target<'_>, warnings: &mut Warnings) {
     }
 }
 
-pub fn on_an_absent_lender(rollout: &Object<'_>, warnings: &mut Warnings) {
+pub fn on_an_absent_deployment(rollout: &ManifestObject<'_>, warnings: &mut Warnings) {
     let cause = "the sidecar goes in the Deployment that its workloadRef names; pass that Deployment too";
     warnings.add(about(rollout, &["spec", "workloadRef"], cause));
 }
 
-pub fn on_image(sidecar: &Sidecar<'_>, warnings: &mut Warnings) {
+pub fn on_image(sidecar: &SidecarContainer<'_>, warnings: &mut Warnings) {
     if sidecar.chosen_image().is_none() {
         warnings.add_once(format!(
             "no image was given, so the sidecar uses {DEFAULT_IMAGE}. The pods cannot start on a node that does not \
@@ -79,7 +79,7 @@ pub fn on_image(sidecar: &Sidecar<'_>, warnings: &mut Warnings) {
 }
 
 /// A manifest does not show whether its image must be PID 1, so this is said whenever `inject` is the one that shares.
-pub fn on_sharing(target: &Target<'_>, sharing: Sharing, warnings: &mut Warnings) {
+pub fn on_sharing(target: &InjectTarget<'_>, sharing: Sharing, warnings: &mut Warnings) {
     if let Some(signalled) = signals::signalled(target).first().filter(|_| sharing != Sharing::Untouched) {
         let cause = "for a signal, inject sets shareProcessNamespace. The containers then see each other's processes, \
             and none is PID 1. An image that must be PID 1, such as one with s6-overlay or systemd, will exit; \
@@ -88,7 +88,7 @@ pub fn on_sharing(target: &Target<'_>, sharing: Sharing, warnings: &mut Warnings
     }
 }
 
-pub fn on_policy(target: &Target<'_>, warnings: &mut Warnings) {
+pub fn on_policy(target: &InjectTarget<'_>, warnings: &mut Warnings) {
     let policy = &target.policy;
     if policy.watches_nothing() {
         warnings.add(target.about_object("the sidecar has nothing to watch; name a source in reroll/watch"));
@@ -123,7 +123,7 @@ fn what_needs_a_rollout(policy: &Policy) -> Option<&'static str> {
 }
 
 /// For a workload that gets a Role.
-pub fn on_rights(target: &Target<'_>, warnings: &mut Warnings) {
+pub fn on_rights(target: &InjectTarget<'_>, warnings: &mut Warnings) {
     let matched: BTreeSet<&str> = target.policy.patterns.iter().filter_map(|pattern| pattern.kind.resource()).collect();
     for resource in matched {
         warnings.add(target.about_object(format!(

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{edit, messages::about, selection::is_rollable};
 use crate::{
     commands::workload::ANNOTATIONS,
-    manifest::{self, Document, Error, Object},
+    manifest::{self, Document, Error, ManifestObject},
     model::objects::Annotations,
     policy::{
         annotations::{AUTO, PROFILE, WATCH},
@@ -40,7 +40,12 @@ pub fn add(
     if errors.is_empty() { Ok(annotated) } else { Err(errors) }
 }
 
-fn add_to(value: &mut Value, object: &Object<'_>, mut settings: Annotations, has_profile: bool) -> Result<(), Error> {
+fn add_to(
+    value: &mut Value,
+    object: &ManifestObject<'_>,
+    mut settings: Annotations,
+    has_profile: bool,
+) -> Result<(), Error> {
     let path = annotations_path(object);
     object.check_strings(&path)?;
     let mut present = object.strings(&[object.template_path().unwrap_or_default(), ANNOTATIONS].concat());
@@ -71,7 +76,7 @@ fn add_to(value: &mut Value, object: &Object<'_>, mut settings: Annotations, has
 }
 
 /// Removes the annotations that an earlier run added.
-pub fn remove(value: &mut Value, object: &Object<'_>) {
+pub fn remove(value: &mut Value, object: &ManifestObject<'_>) {
     let added = added_earlier(object);
     if added.is_empty() {
         return;
@@ -85,7 +90,7 @@ pub fn remove(value: &mut Value, object: &Object<'_>) {
     });
 }
 
-fn added_earlier(object: &Object<'_>) -> BTreeSet<String> {
+fn added_earlier(object: &ManifestObject<'_>) -> BTreeSet<String> {
     let names = object.at(&annotations_path(object))[ADDED].as_str().unwrap_or_default();
     names.split_terminator(',').map(str::to_owned).collect()
 }
@@ -95,10 +100,10 @@ fn says_what_to_watch(name: &str) -> bool {
 }
 
 /// The sidecar reads the annotations of a workload that it can roll. Under any other owner it reads only its pod's.
-fn holder(object: &Object<'_>) -> &'static [&'static str] {
+fn holder(object: &ManifestObject<'_>) -> &'static [&'static str] {
     if is_rollable(object) { &[] } else { object.template_path().unwrap_or_default() }
 }
 
-fn annotations_path(object: &Object<'_>) -> Vec<&'static str> {
+fn annotations_path(object: &ManifestObject<'_>) -> Vec<&'static str> {
     [holder(object), ANNOTATIONS].concat()
 }

@@ -1,8 +1,8 @@
 //! What the user asked of the sidecar's container on the command line.
 
 pub use super::{
-    form::Form,
-    resources::{Field, Resource, Setting},
+    form::SidecarForm,
+    resources::{AmountChoice, ResourceField, ResourceName},
     run_as::RunAs,
 };
 
@@ -10,12 +10,12 @@ pub use super::{
 #[derive(Debug, Default)]
 pub struct SidecarChoices {
     pub image: Option<String>,
-    pub form: Option<Form>,
+    pub form: Option<SidecarForm>,
     pub metrics_port: Option<u16>,
     pub log_format: Option<String>,
     pub log_level: Option<String>,
     /// Only the fields that a flag names.
-    pub resources: Vec<(Field, Setting)>,
+    pub resources: Vec<(ResourceField, AmountChoice)>,
     pub run_as: Option<RunAs>,
     pub seccomp: Option<bool>,
     pub webhook_mounts: Option<bool>,

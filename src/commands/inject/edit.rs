@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-pub type Fields = Map<String, Value>;
+pub type JsonMap = Map<String, Value>;
 
 /// Empty for anything but a list.
 pub fn items(value: &Value) -> &[Value] {
@@ -10,10 +10,10 @@ pub fn items(value: &Value) -> &[Value] {
 }
 
 /// Changes the mapping at `path`, and creates it if it is missing.
-pub fn map_at(value: &mut Value, path: &[&str], change: impl FnOnce(&mut Fields)) {
+pub fn map_at(value: &mut Value, path: &[&str], change: impl FnOnce(&mut JsonMap)) {
     let mut fields = match value.take() {
         Value::Object(fields) => fields,
-        _ => Fields::new(),
+        _ => JsonMap::new(),
     };
     match path.split_first() {
         Some((step, rest)) => map_at(fields.entry(*step).or_insert(Value::Null), rest, change),
@@ -24,7 +24,7 @@ pub fn map_at(value: &mut Value, path: &[&str], change: impl FnOnce(&mut Fields)
 
 /// Changes the list in a field. If the change removes the last item, the field is removed too.
 /// A field that was empty or missing, and gets no items, stays as it was.
-pub fn list(fields: &mut Fields, name: &str, change: impl FnOnce(&mut Vec<Value>)) {
+pub fn list(fields: &mut JsonMap, name: &str, change: impl FnOnce(&mut Vec<Value>)) {
     let mut list = fields.get(name).map(items).unwrap_or_default().to_vec();
     let had_items = !list.is_empty();
     change(&mut list);
@@ -36,7 +36,7 @@ pub fn list(fields: &mut Fields, name: &str, change: impl FnOnce(&mut Vec<Value>
 }
 
 /// Sets the field. `None` removes it.
-pub fn set(fields: &mut Fields, name: &str, value: Option<Value>) {
+pub fn set(fields: &mut JsonMap, name: &str, value: Option<Value>) {
     match value {
         Some(value) => fields.insert(name.to_owned(), value),
         None => fields.shift_remove(name),
@@ -61,7 +61,7 @@ pub fn set_annotation(value: &mut Value, holder: &[&str], name: &str, text: Opti
 }
 
 pub fn is_empty_map(value: &Value) -> bool {
-    value.as_object().is_some_and(Fields::is_empty)
+    value.as_object().is_some_and(JsonMap::is_empty)
 }
 
 /// Replaces the item of that name, or appends `item` if there is none. `None` removes the item.

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::{
     edit::{self, items},
     messages::Warnings,
-    target::Target,
+    target::InjectTarget,
     tokens::TokenFile,
-    user::{Origin, User},
+    user::{User, UserOrigin},
 };
 use crate::{manifest::Error, model::objects::pod::SIDECAR};
 
@@ -33,7 +33,7 @@ pub fn user_can_read(spec: &Value, volume: &str, user: User) -> bool {
 
 /// Fails if `user` certainly cannot read the token, and warns if that depends on the program that writes it.
 pub fn check_token(
-    target: &Target<'_>,
+    target: &InjectTarget<'_>,
     token: &TokenFile<'_>,
     user: User,
     warnings: &mut Warnings,
@@ -42,7 +42,7 @@ pub fn check_token(
     if token.holder.is_written_by_the_kubelet() {
         let mode = mode_of(token.holder.volume(), &token.path_in_volume());
         // A cluster that assigns users also assigns `fsGroup`, or the application could not read the file either.
-        if !mode_allows(spec, mode, user) && user.origin != Origin::Assigned {
+        if !mode_allows(spec, mode, user) && user.origin != UserOrigin::Assigned {
             let cause = format!(
                 "its mode {mode:04o} keeps out the sidecar, which runs as {user}; \
                  set securityContext.fsGroup on the pod, or give the file a mode such as 0444"

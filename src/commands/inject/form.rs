@@ -1,11 +1,11 @@
 //! The ways to add the sidecar to a pod.
 
-use super::target::Target;
+use super::target::InjectTarget;
 use crate::model::objects::pod::SIDECAR;
 
 /// How the sidecar is added to a pod.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Form {
+pub enum SidecarForm {
     /// An init container that keeps running. Needs Kubernetes 1.29 or later
     Native,
     /// An ordinary container. Use it on clusters that have no native sidecars
@@ -14,9 +14,9 @@ pub enum Form {
     Mesh,
 }
 
-impl Form {
+impl SidecarForm {
     /// The form that the workload's sidecar has now. Native if it has none.
-    pub fn current(target: &Target<'_>) -> Self {
+    pub fn current(target: &InjectTarget<'_>) -> Self {
         match target.workload.spec.containers.iter().find(|container| container.name == SIDECAR) {
             None => Self::Native,
             Some(sidecar) if sidecar.has_start_hook() => Self::Mesh,

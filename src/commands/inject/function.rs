@@ -13,7 +13,7 @@ pub const KIND: &str = "ResourceList";
 pub struct ResourceList<'a>(&'a Document);
 
 /// One entry of the `functionConfig`.
-pub struct Setting {
+pub struct FunctionSetting {
     /// The name of the flag that it stands for, without the dashes.
     pub flag: String,
     pub value: String,
@@ -30,7 +30,7 @@ impl<'a> ResourceList<'a> {
 
     /// The settings in the `data` of a ConfigMap, or in the `spec` of any other kind.
     /// A list repeats its flag, and a mapping gives one `NAME=VALUE` for each entry.
-    pub fn settings(&self) -> Result<Vec<Setting>, String> {
+    pub fn settings(&self) -> Result<Vec<FunctionSetting>, String> {
         let config = &self.0.value["functionConfig"];
         let section = if config["kind"] == "ConfigMap" { "data" } else { "spec" };
         let is_known = |field: &&String| ["apiVersion", "kind", "metadata", section].contains(&field.as_str());
@@ -46,7 +46,7 @@ impl<'a> ResourceList<'a> {
         for (name, value) in entries {
             let values =
                 flag_values(value).ok_or(format!("{name} must be a string, or a list or mapping of strings"))?;
-            settings.extend(values.into_iter().map(|value| Setting { flag: kebab_case(name), value }));
+            settings.extend(values.into_iter().map(|value| FunctionSetting { flag: kebab_case(name), value }));
         }
         Ok(settings)
     }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::Value;
 
-use super::{admission, edit, messages::about, metadata, output::Edit, rbac, select};
+use super::{admission, edit, messages::about, metadata, output::ObjectEdit, rbac, select};
 use crate::{
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::digest::Digest,
 };
 
@@ -16,23 +16,23 @@ const OWN_KINDS: [&str; 3] = ["Role", "RoleBinding", "ServiceAccount"];
 const MAX_NAME: usize = 220;
 
 /// Kind, namespace and name.
-type Id = (String, String, String);
+type ObjectKey = (String, String, String);
 
 #[derive(Default)]
 pub struct Generated<'a> {
-    objects: &'a [Object<'a>],
+    objects: &'a [ManifestObject<'a>],
     /// The indexes of what an earlier run wrote.
-    earlier: BTreeMap<Id, VecDeque<usize>>,
+    earlier: BTreeMap<ObjectKey, VecDeque<usize>>,
     /// Of those, the ones with a [cluster-wide name](rbac::cluster_wide_name), by what follows its first dot.
-    earlier_by_stem: BTreeMap<String, Vec<Id>>,
+    earlier_by_stem: BTreeMap<String, Vec<ObjectKey>>,
     /// Roles, bindings and accounts that are the user's.
-    foreign: BTreeSet<Id>,
+    foreign: BTreeSet<ObjectKey>,
     /// For each namespace and name, the kinds of workload that have that name and may get a sidecar.
     kinds: BTreeMap<(&'a str, &'a str), BTreeSet<&'a str>>,
     /// Earlier objects whose workload is in the input. They are dropped, unless this run writes them again.
-    outdated: BTreeSet<Id>,
+    outdated: BTreeSet<ObjectKey>,
     /// Each Role, with the kind and name of the workload that it is for.
-    owners: BTreeMap<Id, String>,
+    owners: BTreeMap<ObjectKey, String>,
     /// Each new object, with the index of the workload that it precedes.
     new: Vec<(usize, Value)>,
     /// The index of the first workload that needs the admission policy.
@@ -43,7 +43,7 @@ pub struct Generated<'a> {
 
 impl<'a> Generated<'a> {
     /// Looks through the input for what an earlier run wrote, and for names that are taken.
-    pub fn find(objects: &'a [Object<'a>], namespace: Option<&'a str>) -> Self {
+    pub fn find(objects: &'a [ManifestObject<'a>], namespace: Option<&'a str>) -> Self {
         let mut found = Self { objects, namespace, ..Self::default() };
         for (index, object) in objects.iter().enumerate() {
             if metadata::is_generated(object.value) {
@@ -67,14 +67,14 @@ impl<'a> Generated<'a> {
         let object = &self.objects[index];
         for name in [role_name(object, false), role_name(object, true)] {
             self.outdated.extend(OWN_KINDS.map(|kind| id_beside(object, kind, &name)));
-            let may_be_its = |id: &&Id| {
+            let may_be_its = |id: &&ObjectKey| {
                 let start = id.2.split('.').next().unwrap_or_default();
                 let is_a_digest = start.len() == 8 && start.chars().all(|it| it.is_ascii_hexdigit());
                 let is_its_binding_or_policy = id.0 != "Role" && is_a_digest;
                 object.namespace().is_none_or(|home| home == start || is_its_binding_or_policy)
             };
             let is_another_workloads =
-                |id: &&Id| self.kinds.contains_key(&(&*id.1, id.2.trim_end_matches(metadata::SUFFIX)));
+                |id: &&ObjectKey| self.kinds.contains_key(&(&*id.1, id.2.trim_end_matches(metadata::SUFFIX)));
             let cluster_wide = self.earlier_by_stem.get(&name).into_iter().flatten();
             self.outdated.extend(cluster_wide.filter(may_be_its).filter(|id| !is_another_workloads(id)).cloned());
             // Version 0.2.0 gave this name to the policy of a workload with no namespace.
@@ -83,12 +83,12 @@ impl<'a> Generated<'a> {
     }
 
     /// The namespace that the workload will be in, if that is known.
-    pub fn home_of(&self, object: &Object<'a>) -> Option<&'a str> {
+    pub fn home_of(&self, object: &ManifestObject<'a>) -> Option<&'a str> {
         object.namespace().or(self.namespace)
     }
 
     /// The name for a workload's Role, RoleBinding and account. It includes the kind if two kinds of workload share a name.
-    pub fn claim_role_name(&mut self, object: &Object<'_>) -> Result<String, Error> {
+    pub fn claim_role_name(&mut self, object: &ManifestObject<'_>) -> Result<String, Error> {
         if stem(object).is_empty() {
             return Err(about(
                 object,
@@ -151,7 +151,7 @@ impl<'a> Generated<'a> {
 
     /// Each new object replaces its earlier version. If there is none, it goes before the workload, whose pods need it.
     /// A new policy also goes before the Roles of an earlier run, so that they are never applied without it.
-    pub fn place(mut self, edits: &mut [Edit]) {
+    pub fn place(mut self, edits: &mut [ObjectEdit]) {
         let first_role = self.first_role_that_stays();
         let policy = self.policy_for.map(|index| self.admission_policy(index).map(|value| (index, value)));
         for (workload, value) in policy.into_iter().flatten().chain(self.new) {
@@ -170,7 +170,7 @@ impl<'a> Generated<'a> {
 
     /// The index of the first Role of an earlier run that this run does not drop.
     fn first_role_that_stays(&self) -> Option<usize> {
-        let stays = |id: &Id| !self.outdated.contains(id) || self.owners.contains_key(id);
+        let stays = |id: &ObjectKey| !self.outdated.contains(id) || self.owners.contains_key(id);
         let roles = self.earlier.iter().filter(|(id, _)| id.0 == "Role" && stays(id));
         roles.filter_map(|(_, indexes)| indexes.front().copied()).min()
     }
@@ -191,7 +191,7 @@ fn update(earlier: &Value, new: &Value) -> Value {
     updated
 }
 
-fn id(kind: &str, value: &Value) -> Id {
+fn id(kind: &str, value: &Value) -> ObjectKey {
     let field = |name: &str| value["metadata"][name].as_str().unwrap_or_default().to_owned();
     // kustomize gives a namespace to cluster-wide kinds that it does not know.
     let is_cluster_wide = admission::KINDS.contains(&kind) || kind == "ClusterRole";
@@ -199,17 +199,17 @@ fn id(kind: &str, value: &Value) -> Id {
     (kind.to_owned(), namespace, field("name"))
 }
 
-fn id_beside(object: &Object<'_>, kind: &str, name: &str) -> Id {
+fn id_beside(object: &ManifestObject<'_>, kind: &str, name: &str) -> ObjectKey {
     (kind.to_owned(), object.namespace().unwrap_or_default().to_owned(), name.to_owned())
 }
 
 /// The workload's part of a generated name. A Job or Pod may have only a `generateName`.
-fn stem<'a>(object: &Object<'a>) -> &'a str {
+fn stem<'a>(object: &ManifestObject<'a>) -> &'a str {
     let generated = object.value["metadata"]["generateName"].as_str().filter(|_| object.api_version() != "apps/v1");
     object.name().or(generated.map(|name| name.trim_end_matches('-'))).unwrap_or_default()
 }
 
-fn role_name(object: &Object<'_>, with_kind: bool) -> String {
+fn role_name(object: &ManifestObject<'_>, with_kind: bool) -> String {
     let kind = if with_kind { format!("-{}", object.kind.to_lowercase()) } else { String::new() };
     with_suffix(&format!("{}{kind}", stem(object)))
 }

@@ -9,17 +9,17 @@ use serde_json::{Map, Value, json};
 const ALWAYS_PRESENT: &str = "/metadata/annotations";
 
 pub fn between(old: &Value, new: &Value) -> Vec<Value> {
-    let mut patch = Patch::default();
+    let mut patch = JsonPatch::default();
     patch.change("", old, new);
     patch.operations
 }
 
 #[derive(Default)]
-struct Patch {
+struct JsonPatch {
     operations: Vec<Value>,
 }
 
-impl Patch {
+impl JsonPatch {
     /// `old` is null for a missing field.
     fn change(&mut self, path: &str, old: &Value, new: &Value) {
         match (old, new) {

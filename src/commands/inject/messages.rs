@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use crate::manifest::{Error, Object};
+use crate::manifest::{Error, ManifestObject};
 
 /// A message about an object, with the file and line of the field at `path`.
-pub fn about(object: &Object<'_>, path: &[&str], cause: impl Display) -> Error {
+pub fn about(object: &ManifestObject<'_>, path: &[&str], cause: impl Display) -> Error {
     object.error(path, format!("{}: {cause}", object.title()))
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::edit::Fields;
-use crate::manifest::Object;
+use super::edit::JsonMap;
+use crate::manifest::ManifestObject;
 
 /// Ends each generated name.
 pub const SUFFIX: &str = "-reroll";
@@ -36,11 +36,11 @@ pub fn is_generated(object: &Value) -> bool {
 }
 
 /// For an object in the workload's namespace that its pods need from their start.
-pub fn beside(workload: &Object<'_>, name: &str) -> Value {
+pub fn beside(workload: &ManifestObject<'_>, name: &str) -> Value {
     needed_by(workload, name, workload.namespace())
 }
 
-pub fn needed_by(workload: &Object<'_>, name: &str, namespace: Option<&str>) -> Value {
+pub fn needed_by(workload: &ManifestObject<'_>, name: &str, namespace: Option<&str>) -> Value {
     let (mut metadata, annotations) = (for_generated(name, namespace), lifecycle_annotations(workload));
     if !annotations.is_empty() {
         metadata["annotations"] = annotations.into();
@@ -50,10 +50,10 @@ pub fn needed_by(workload: &Object<'_>, name: &str, namespace: Option<&str>) -> 
 
 /// Helm and Argo CD can apply a workload apart from the rest, as a hook or in an early wave. These make them create an
 /// object before the workload, and keep it for as long.
-fn lifecycle_annotations(workload: &Object<'_>) -> Fields {
+fn lifecycle_annotations(workload: &ManifestObject<'_>) -> JsonMap {
     let own = workload.strings(&["metadata", "annotations"]);
     let copied = own.iter().filter(|(name, _)| COPIED.contains(&name.as_str()));
-    let mut annotations: Fields = copied.map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+    let mut annotations: JsonMap = copied.map(|(name, text)| (name.clone(), text.as_str().into())).collect();
     if own.contains_key(HELM_HOOK) {
         // Helm runs hooks by weight and then by name. It takes a weight that is missing or malformed for 0.
         let weight: i64 = own.get(HELM_WEIGHT).and_then(|text| text.parse().ok()).unwrap_or(0);

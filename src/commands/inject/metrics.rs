@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{
     edit::{self, items},
     messages::Warnings,
-    target::Target,
+    target::InjectTarget,
 };
 use crate::{manifest::Error, model::objects::pod::SIDECAR, sidecar::METRICS_PORT};
 
@@ -15,7 +15,7 @@ pub const PORT_NAME: &str = "reroll-metrics";
 pub const VARIABLE: &str = "REROLL_METRICS_PORT";
 
 /// `asked` is the value of `--metrics-port`. Port 0 turns the metrics off.
-pub fn port(target: &Target<'_>, asked: Option<u16>, warnings: &mut Warnings) -> Result<u16, Error> {
+pub fn port(target: &InjectTarget<'_>, asked: Option<u16>, warnings: &mut Warnings) -> Result<u16, Error> {
     let spec = target.pod_spec();
     let taken = application_ports(spec);
     let is_free = |port: &u16| *port == 0 || !taken.contains(&u64::from(*port));
@@ -52,7 +52,7 @@ fn application_ports(spec: &Value) -> BTreeSet<u64> {
     ports.filter_map(|port| port["containerPort"].as_u64()).collect()
 }
 
-fn port_of_existing_sidecar(target: &Target<'_>) -> Result<Option<u16>, Error> {
+fn port_of_existing_sidecar(target: &InjectTarget<'_>) -> Result<Option<u16>, Error> {
     let sidecar = edit::container(target.pod_spec(), SIDECAR);
     let Some(variable) = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)) else { return Ok(None) };
     match variable["value"].as_str().map(str::parse) {

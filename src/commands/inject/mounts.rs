@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{edit, layout, target::Target};
+use super::{edit, layout, target::InjectTarget};
 use crate::model::objects::pod::{Container, VolumeMount, deepest_mount};
 
 /// One volume mount of one of the application's containers.
@@ -17,13 +17,13 @@ pub struct AppMount<'a> {
 
 impl<'a> AppMount<'a> {
     /// The deepest mount at or above `path` in any container. In a tie the first main container wins.
-    pub fn holding(target: &'a Target<'_>, path: &str) -> Option<Self> {
+    pub fn holding(target: &'a InjectTarget<'_>, path: &str) -> Option<Self> {
         let (container, mount) = target.workload.spec.mount_holding(path)?;
         Some(Self { container, mount, pod_spec: target.pod_spec() })
     }
 
     /// The deepest mount at or above `path` in the container of that name.
-    pub fn holding_in(target: &'a Target<'_>, container: &str, path: &str) -> Option<Self> {
+    pub fn holding_in(target: &'a InjectTarget<'_>, container: &str, path: &str) -> Option<Self> {
         let named = target.workload.spec.all_containers().filter(|found| found.name == container);
         let (container, mount) = deepest_mount(named, path)?;
         Some(Self { container, mount, pod_spec: target.pod_spec() })

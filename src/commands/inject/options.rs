@@ -18,7 +18,7 @@ pub struct InjectOptions {
     pub namespace: Option<String>,
     pub remove: bool,
     /// If it is `None`, the manifests are printed in the format that they came in.
-    pub format: Option<Format>,
+    pub format: Option<InjectFormat>,
     /// LimitRange objects that the sidecar must fit. They are not printed.
     pub cluster_limits: Vec<Document>,
     pub sidecar: SidecarChoices,
@@ -52,7 +52,7 @@ pub enum AccountChoice {
 
 /// What `inject` prints.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
+pub enum InjectFormat {
     /// All manifests, as YAML
     Yaml,
     /// All manifests, as one JSON object after another
@@ -65,7 +65,7 @@ pub enum Format {
     Resources,
 }
 
-impl Format {
+impl InjectFormat {
     /// Whether it prints only what `inject` adds, to be combined with the same input later.
     pub fn is_additions_only(self) -> bool {
         matches!(self, Self::Patches | Self::Component | Self::Resources)

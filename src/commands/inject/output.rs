@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::{function, options::Format};
+use super::{function, options::InjectFormat};
 use crate::{
-    manifest::{Document, Object},
+    manifest::{Document, ManifestObject},
     yaml,
 };
 
@@ -12,16 +12,16 @@ const SEPARATOR: &str = "---\n";
 
 /// What happens to one object of the input.
 #[derive(Default)]
-pub struct Edit {
+pub struct ObjectEdit {
     pub before: Vec<Value>,
     pub replacement: Option<Value>,
     pub dropped: bool,
 }
 
 /// `edits` has one entry for each of the documents' objects, in order. With no `format`, it follows the input's.
-pub fn write(documents: &[Document], edits: Vec<Edit>, format: Option<Format>) -> String {
+pub fn write(documents: &[Document], edits: Vec<ObjectEdit>, format: Option<InjectFormat>) -> String {
     let is_json = match format {
-        Some(format) => format == Format::Json,
+        Some(format) => format == InjectFormat::Json,
         None => documents.iter().all(|document| document.is_json && document.separator.is_empty()),
     };
     let mut stream = Stream { text: String::new(), is_json, start_is_bare: false };
@@ -49,9 +49,9 @@ pub fn write(documents: &[Document], edits: Vec<Edit>, format: Option<Format>) -
 
 /// Returns the new documents that go before this one, and its new value. That is `None` if it is dropped.
 /// It takes one of the `edits` for each object in the document.
-pub fn apply(document: &Document, edits: impl Iterator<Item = Edit>) -> (Vec<Value>, Option<Value>) {
-    let edits: Vec<(String, Edit)> =
-        Object::all_in(document).into_iter().map(|object| object.pointer).zip(edits).collect();
+pub fn apply(document: &Document, edits: impl Iterator<Item = ObjectEdit>) -> (Vec<Value>, Option<Value>) {
+    let edits: Vec<(String, ObjectEdit)> =
+        ManifestObject::all_in(document).into_iter().map(|object| object.pointer).zip(edits).collect();
     let (mut before, mut value) = (Vec::new(), document.value.clone());
     // Work from the end, so that adding or dropping a list item does not move those that are still to come.
     for (pointer, edit) in edits.into_iter().rev() {

@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use super::{messages::Warnings, mounts::AppMount, target::Target, webhooks::Webhooks};
+use super::{messages::Warnings, mounts::AppMount, target::InjectTarget, webhooks::Webhooks};
 use crate::{manifest::Error, policy::annotations::WATCH};
 
 /// The paths that the policy watches.
-pub fn watched<'a>(target: &'a Target<'_>) -> impl Iterator<Item = &'a str> {
+pub fn watched<'a>(target: &'a InjectTarget<'_>) -> impl Iterator<Item = &'a str> {
     target.policy.sources.keys().filter(|source| source.is_path()).map(|source| source.name.as_str())
 }
 
 /// The mounts to copy into the sidecar, each at a different path.
 pub fn mounts<'a>(
-    target: &'a Target<'_>,
+    target: &'a InjectTarget<'_>,
     webhooks: Webhooks<'_>,
     warnings: &mut Warnings,
 ) -> Result<Vec<AppMount<'a>>, Error> {
@@ -30,7 +30,7 @@ pub fn mounts<'a>(
 
 /// `None` if a webhook will add the mount.
 fn watchable_mount<'a>(
-    target: &'a Target<'_>,
+    target: &'a InjectTarget<'_>,
     webhooks: Webhooks<'_>,
     path: &str,
 ) -> Result<Option<AppMount<'a>>, String> {
@@ -52,7 +52,7 @@ fn watchable_mount<'a>(
 }
 
 /// The application sees another volume's files below `path`, but the sidecar does not.
-fn warn_of_volumes_below(target: &Target<'_>, path: &str, holder: AppMount<'_>, warnings: &mut Warnings) {
+fn warn_of_volumes_below(target: &InjectTarget<'_>, path: &str, holder: AppMount<'_>, warnings: &mut Warnings) {
     for other in &holder.container.volume_mounts {
         let is_below = other != holder.mount && Path::new(&other.mount_path).starts_with(path);
         if is_below && !watched(target).any(|path| other.holds(path)) {

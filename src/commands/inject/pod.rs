@@ -4,14 +4,14 @@ use serde_json::{Value, json};
 
 use super::{
     account, autoscaler,
-    edit::{self, Fields},
-    form::Form,
+    edit::{self, JsonMap},
+    form::SidecarForm,
     layout::{STATE_VOLUME, TOKEN_VOLUME},
     mesh,
-    record::{Record, Sharing},
-    sidecar::Sidecar,
+    record::{InjectionRecord, Sharing},
+    sidecar::SidecarContainer,
     signals,
-    target::Target,
+    target::InjectTarget,
 };
 use crate::{
     commands::workload::WorkloadManifest,
@@ -23,7 +23,7 @@ use crate::{
 const SHARE_PROCESSES: &str = "shareProcessNamespace";
 
 /// Returns what `inject` has done to the pod's `shareProcessNamespace`, in this run or an earlier one.
-pub fn add(value: &mut Value, mut sidecar: Sidecar<'_>) -> Sharing {
+pub fn add(value: &mut Value, mut sidecar: SidecarContainer<'_>) -> Sharing {
     let target = sidecar.target;
     let sends_signals = !signals::signalled(target).is_empty();
     sidecar.record.default_container =
@@ -45,7 +45,7 @@ pub fn add(value: &mut Value, mut sidecar: Sidecar<'_>) -> Sharing {
     sidecar.record.sharing
 }
 
-pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, mut record: Record) {
+pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, mut record: InjectionRecord) {
     if workload.spec.sidecar().is_none() {
         return;
     }
@@ -81,7 +81,7 @@ fn remove_annotations(value: &mut Value, holder: &[&str], names: &[&str]) {
     }
 }
 
-pub fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Error> {
+pub fn check_can_run_sidecar(target: &InjectTarget<'_>, form: SidecarForm) -> Result<(), Error> {
     let (spec, workload) = (target.pod_spec(), &target.workload);
     let finishes = ["Job", "CronJob"].contains(&workload.object.kind)
         || matches!(spec["restartPolicy"].as_str(), Some("Never" | "OnFailure"));
@@ -110,40 +110,40 @@ pub fn check_can_run_sidecar(target: &Target<'_>, form: Form) -> Result<(), Erro
 
 /// A native sidecar goes first, to take its baseline before anything reads the config.
 /// A plain one goes last, so that `kubectl logs` and `exec` still default to the application.
-fn place(spec: &mut Fields, sidecar: &Sidecar<'_>) {
+fn place(spec: &mut JsonMap, sidecar: &SidecarContainer<'_>) {
     let container = sidecar.container();
     match sidecar.form {
-        Form::Native => {
+        SidecarForm::Native => {
             take_out(spec, "containers");
             move_to(spec, "initContainers", 0, container);
         }
-        Form::Plain => {
+        SidecarForm::Plain => {
             take_out(spec, "initContainers");
-            if Form::current(sidecar.target) == Form::Mesh {
+            if SidecarForm::current(sidecar.target) == SidecarForm::Mesh {
                 take_out(spec, "containers");
             }
             edit::list(spec, "containers", |containers| edit::set_named(containers, SIDECAR, Some(container)));
         }
-        Form::Mesh => {
+        SidecarForm::Mesh => {
             take_out(spec, "initContainers");
             move_to(spec, "containers", mesh::position(sidecar.target), container);
         }
     }
 }
 
-fn move_to(spec: &mut Fields, list: &str, position: usize, sidecar: Value) {
+fn move_to(spec: &mut JsonMap, list: &str, position: usize, sidecar: Value) {
     edit::list(spec, list, |containers| {
         containers.retain(|container| container["name"] != SIDECAR);
         containers.insert(position.min(containers.len()), sidecar);
     });
 }
 
-fn take_out(spec: &mut Fields, list: &str) {
+fn take_out(spec: &mut JsonMap, list: &str) {
     edit::list(spec, list, |containers| containers.retain(|container| container["name"] != SIDECAR));
 }
 
 /// Turns `shareProcessNamespace` on, or restores what it was before `inject`. Returns what to record for the next run.
-fn share_processes(spec: &mut Fields, wanted: bool, before: Sharing) -> Sharing {
+fn share_processes(spec: &mut JsonMap, wanted: bool, before: Sharing) -> Sharing {
     let (setting, now) = match (wanted, before, spec.get(SHARE_PROCESSES).and_then(Value::as_bool)) {
         (true, _, Some(true)) | (false, Sharing::Untouched, _) => return before,
         (true, _, Some(false)) => (Some(true), Sharing::SwitchedOn),

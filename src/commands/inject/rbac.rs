@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{admission::LIMITED_VERB, metadata, options::AdmissionPolicy, target::Target};
+use super::{admission::LIMITED_VERB, metadata, options::AdmissionPolicy, target::InjectTarget};
 use crate::{
     model::{digest::Digest, objects::workload::WorkloadKind},
     policy::rights::{Right, Verb},
@@ -12,7 +12,7 @@ const GROUP: &str = "rbac.authorization.k8s.io";
 
 /// Gives permissions to the account of one workload.
 pub struct Grantee<'a> {
-    pub target: &'a Target<'a>,
+    pub target: &'a InjectTarget<'a>,
     /// Of its Role.
     pub name: &'a str,
     pub account: &'a str,

@@ -6,7 +6,7 @@ use super::{
     choices::SidecarChoices,
     edit,
     options::{AccountChoice, AdmissionPolicy},
-    resources::{Allocation, Pins, ResourceRecord},
+    resources::{Allocation, AmountChoices, ResourceRecord},
     run_as::RunAs,
 };
 use crate::{commands::workload::WorkloadManifest, model::objects::pod::SIDECAR};
@@ -29,7 +29,7 @@ const RESOURCES: &str = "resources";
 
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
-pub struct Record {
+pub struct InjectionRecord {
     /// `reroll/profile` came from `--profile`.
     pub profile: bool,
     pub admission_policy: AdmissionPolicy,
@@ -56,7 +56,7 @@ pub enum Sharing {
     SwitchedOn,
 }
 
-impl Record {
+impl InjectionRecord {
     pub fn read(workload: &WorkloadManifest<'_>) -> Self {
         let sidecar = edit::container(&workload.template()["spec"], SIDECAR);
         let text = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)?["value"].as_str());
@@ -89,7 +89,7 @@ impl Record {
             default_container: has(DEFAULT_CONTAINER),
             omits_seccomp: has(NO_SECCOMP),
             run_as: value_of(RUN_AS).and_then(|text| text.parse().ok()).unwrap_or_default(),
-            resources: ResourceRecord { pins: Pins::from_words(value_of), written },
+            resources: ResourceRecord { pins: AmountChoices::from_words(value_of), written },
         }
     }
 

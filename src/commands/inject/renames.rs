@@ -4,10 +4,10 @@
 //! the names in a Role too, which is what the sidecar needs. But it goes by the name alone, and not by the resource that
 //! the rule is for. It also updates no name inside an annotation.
 
-use super::target::Target;
+use super::target::InjectTarget;
 use crate::{
     commands::source_values::source_of,
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::source::Source,
     policy::{
         annotations::{IGNORE, VALIDATE, WATCH, YAML},
@@ -34,11 +34,11 @@ struct RenamedSource<'a> {
 pub struct Renames<'a>(Vec<RenamedSource<'a>>);
 
 impl<'a> Renames<'a> {
-    pub fn find(objects: &[Object<'a>]) -> Self {
+    pub fn find(objects: &[ManifestObject<'a>]) -> Self {
         Self(objects.iter().filter_map(RenamedSource::read).collect())
     }
 
-    pub fn check(&self, target: &Target<'_>, rights: &[Right]) -> Result<(), Error> {
+    pub fn check(&self, target: &InjectTarget<'_>, rights: &[Right]) -> Result<(), Error> {
         let namespace = target.workload.object.namespace();
         let nearby: Vec<&RenamedSource<'_>> = self.0.iter().filter(|renamed| renamed.namespace == namespace).collect();
         check_annotations(target, &nearby)?;
@@ -50,7 +50,7 @@ impl<'a> Renames<'a> {
 }
 
 impl<'a> RenamedSource<'a> {
-    fn read(object: &Object<'a>) -> Option<Self> {
+    fn read(object: &ManifestObject<'a>) -> Option<Self> {
         let (source, name) = (source_of(object)?, object.name()?);
         let annotations = &object.value["metadata"]["annotations"];
         let gets_hash = annotations[NEEDS_HASH] == "enabled";
@@ -65,7 +65,7 @@ impl<'a> RenamedSource<'a> {
     }
 }
 
-fn check_annotations(target: &Target<'_>, nearby: &[&RenamedSource<'_>]) -> Result<(), Error> {
+fn check_annotations(target: &InjectTarget<'_>, nearby: &[&RenamedSource<'_>]) -> Result<(), Error> {
     for named in named_in_annotations(target) {
         let is_it = |renamed: &&&RenamedSource<'_>| renamed.source.kind == named.kind && renamed.was_named(&named.name);
         let Some(renamed) = nearby.iter().find(is_it) else { continue };
@@ -81,7 +81,7 @@ fn check_annotations(target: &Target<'_>, nearby: &[&RenamedSource<'_>]) -> Resu
 }
 
 /// By reroll's own annotations, and by those of Reloader and Wave.
-fn named_in_annotations(target: &Target<'_>) -> Vec<Source> {
+fn named_in_annotations(target: &InjectTarget<'_>) -> Vec<Source> {
     let own =
         [WATCH, IGNORE, YAML, VALIDATE].into_iter().filter_map(|name| keys::parse(target.workload.setting(name)?).ok());
     let peers = peers::read(&target.workload.subject());
@@ -90,7 +90,7 @@ fn named_in_annotations(target: &Target<'_>) -> Vec<Source> {
 
 /// Fails if kustomize would take `name`, in a rule for `resource`, for the old name of an object of another kind.
 fn check_name_in_role(
-    target: &Target<'_>,
+    target: &InjectTarget<'_>,
     resource: &str,
     name: &str,
     renames: &[&RenamedSource<'_>],

@@ -10,22 +10,22 @@ use super::{
     function::ResourceList,
     generated::Generated,
     messages::Warnings,
-    options::{AdmissionPolicy, Format, InjectOptions},
-    output::{self, Edit},
+    options::{AdmissionPolicy, InjectFormat, InjectOptions},
+    output::{self, ObjectEdit},
     pod,
     rbac::Grantee,
-    record::Record,
+    record::InjectionRecord,
     renames::Renames,
     select,
-    target::Target,
+    target::InjectTarget,
     user::User,
 };
 use crate::{
     commands::{
         references::references_in,
-        workload::{WorkloadManifest, borrows, lender_of},
+        workload::{WorkloadManifest, takes_template_from, workload_ref},
     },
-    manifest::{self, Document, Error, Object},
+    manifest::{self, Document, Error, ManifestObject},
     policy::rights::{self, Right},
 };
 
@@ -37,14 +37,14 @@ pub struct Injected {
 
 /// If any object is invalid, this returns the errors of all objects, and no manifests.
 pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injected, Vec<Error>> {
-    let objects: Vec<Object<'_>> = manifest::objects(documents).collect();
+    let objects: Vec<ManifestObject<'_>> = manifest::objects(documents).collect();
     if let Some(list) = ResourceList::find(documents) {
         list.check_items().map_err(|error| vec![error])?;
         let (edits, warnings) = find_edits(documents, &objects, options)?;
         let (_, edited) = output::apply(list.document(), edits.into_iter());
         return Ok(Injected { text: list.answer(edited.unwrap_or_default(), &warnings), warnings });
     }
-    let is_additions_only = options.format.is_some_and(Format::is_additions_only);
+    let is_additions_only = options.format.is_some_and(InjectFormat::is_additions_only);
     if is_additions_only {
         additions::check_input(&objects).map_err(|error| vec![error])?;
     }
@@ -53,10 +53,10 @@ pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injecte
         warnings.extend(additions::warnings(&objects, &edits));
     }
     let text = match options.format {
-        Some(Format::Patches) => additions::patches(&objects, &edits),
-        Some(Format::Component) => additions::component(&objects, &edits),
-        Some(Format::Resources) => Ok(additions::resources(&edits)),
-        Some(Format::Yaml | Format::Json) | None => Ok(output::write(documents, edits, options.format)),
+        Some(InjectFormat::Patches) => additions::patches(&objects, &edits),
+        Some(InjectFormat::Component) => additions::component(&objects, &edits),
+        Some(InjectFormat::Resources) => Ok(additions::resources(&edits)),
+        Some(InjectFormat::Yaml | InjectFormat::Json) | None => Ok(output::write(documents, edits, options.format)),
     };
     Ok(Injected { text: text.map_err(|error| vec![error])?, warnings })
 }
@@ -64,23 +64,23 @@ pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injecte
 /// One edit for each of the documents' `objects`, and the warnings.
 fn find_edits(
     documents: &[Document],
-    objects: &[Object<'_>],
+    objects: &[ManifestObject<'_>],
     options: &InjectOptions,
-) -> Result<(Vec<Edit>, Vec<String>), Vec<Error>> {
+) -> Result<(Vec<ObjectEdit>, Vec<String>), Vec<Error>> {
     let profiled = select::for_profile(objects, options.profile).map_err(|error| vec![error])?;
     let selected = options.selection.find(objects)?;
     if selected.is_empty() || options.remove {
-        return Run::new(options, objects, profiled, selected).rewrite_all();
+        return Injection::new(options, objects, profiled, selected).rewrite_all();
     }
     // From here on, a selected workload is like one that came with these annotations.
     let annotated = annotate::add(documents, &selected, &options.annotations, &profiled)?;
-    let objects: Vec<Object<'_>> = manifest::objects(&annotated).collect();
-    Run::new(options, &objects, profiled, selected).rewrite_all()
+    let objects: Vec<ManifestObject<'_>> = manifest::objects(&annotated).collect();
+    Injection::new(options, &objects, profiled, selected).rewrite_all()
 }
 
-struct Run<'a> {
+struct Injection<'a> {
     options: &'a InjectOptions,
-    objects: &'a [Object<'a>],
+    objects: &'a [ManifestObject<'a>],
     /// The indexes of the objects that `--profile` applies to.
     profiled: BTreeSet<usize>,
     /// The indexes of the objects that `--workload` and `--selector` choose.
@@ -88,23 +88,23 @@ struct Run<'a> {
     generated: Generated<'a>,
     accounts: Accounts<'a>,
     renames: Renames<'a>,
-    limit_ranges: Vec<Object<'a>>,
+    limit_ranges: Vec<ManifestObject<'a>>,
     /// The Argo Rollouts that take their templates from Deployments.
-    borrowers: Vec<&'a Object<'a>>,
+    rollouts: Vec<&'a ManifestObject<'a>>,
     warnings: Warnings,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Injection<'a> {
     fn new(
         options: &'a InjectOptions,
-        objects: &'a [Object<'a>],
+        objects: &'a [ManifestObject<'a>],
         profiled: BTreeSet<usize>,
         selected: BTreeSet<usize>,
     ) -> Self {
         let (generated, renames) = (Generated::find(objects, options.namespace.as_deref()), Renames::find(objects));
         let known = objects.iter().cloned().chain(manifest::objects(&options.cluster_limits));
         let limit_ranges = known.filter(|object| object.kind == "LimitRange").collect();
-        let borrowers = objects.iter().filter(|object| lender_of(object).is_some()).collect();
+        let rollouts = objects.iter().filter(|object| workload_ref(object).is_some()).collect();
         Self {
             options,
             objects,
@@ -114,16 +114,16 @@ impl<'a> Run<'a> {
             accounts: Accounts::find(objects),
             renames,
             limit_ranges,
-            borrowers,
+            rollouts,
             warnings: Warnings::default(),
         }
     }
 
-    fn rewrite_all(mut self) -> Result<(Vec<Edit>, Vec<String>), Vec<Error>> {
+    fn rewrite_all(mut self) -> Result<(Vec<ObjectEdit>, Vec<String>), Vec<Error>> {
         let (mut edits, mut errors) = (Vec::new(), Vec::new());
         for (index, object) in self.objects.iter().enumerate() {
             match self.rewrite(index, object) {
-                Ok(replacement) => edits.push(Edit { replacement, ..Edit::default() }),
+                Ok(replacement) => edits.push(ObjectEdit { replacement, ..ObjectEdit::default() }),
                 Err(more) => errors.extend(more),
             }
         }
@@ -151,32 +151,38 @@ impl<'a> Run<'a> {
         let object = &self.objects[index];
         let workload = WorkloadManifest::read(object).ok().flatten().filter(|_| !object.is_made_by_a_controller());
         let injected = workload.filter(|workload| workload.spec.sidecar().is_some());
-        injected.is_some_and(|workload| Record::read(&workload).admission_policy == AdmissionPolicy::Included)
+        injected.is_some_and(|workload| InjectionRecord::read(&workload).admission_policy == AdmissionPolicy::Included)
     }
 
     /// The object's new value, or `None` if reroll has nothing to do with it.
-    fn rewrite(&mut self, index: usize, object: &Object<'_>) -> Result<Option<Value>, Vec<Error>> {
+    fn rewrite(&mut self, index: usize, object: &ManifestObject<'_>) -> Result<Option<Value>, Vec<Error>> {
         if object.is_made_by_a_controller() || self.is_spared(index) {
             return Ok(None);
         }
         if !self.options.remove {
             object.check_kind().map_err(|error| vec![error])?;
-            if lender_of(object).is_none() {
+            if workload_ref(object).is_none() {
                 advice::on_misplaced_settings(object, &mut self.warnings)?;
-            } else if select::has_settings(object) && !self.objects.iter().any(|other| borrows(object, other)) {
-                advice::on_an_absent_lender(object, &mut self.warnings);
+            } else if select::has_settings(object)
+                && !self.objects.iter().any(|other| takes_template_from(object, other))
+            {
+                advice::on_an_absent_deployment(object, &mut self.warnings);
             }
         }
         let profile = self.options.profile.filter(|_| self.profiled.contains(&index));
-        let is_lent = object.kind == "Deployment"
-            && self.borrowers.iter().any(|rollout| borrows(rollout, object) && select::has_settings(rollout));
-        let may_get_sidecar = !self.options.remove && (profile.is_some() || is_lent || select::has_settings(object));
+        let is_referred_to = object.kind == "Deployment"
+            && self
+                .rollouts
+                .iter()
+                .any(|rollout| takes_template_from(rollout, object) && select::has_settings(rollout));
+        let may_get_sidecar =
+            !self.options.remove && (profile.is_some() || is_referred_to || select::has_settings(object));
         if !may_get_sidecar && !select::has_sidecar(object) {
             return Ok(None);
         }
         let Some(mut workload) = WorkloadManifest::read(object).map_err(|error| vec![error])? else { return Ok(None) };
-        workload.find_its_borrower(self.borrowers.iter().copied());
-        let mut record = Record::read(&workload);
+        workload.find_its_rollout(self.rollouts.iter().copied());
+        let mut record = InjectionRecord::read(&workload);
         let mut value = object.value.clone();
         self.generated.mark_outdated(index);
         if self.options.remove {
@@ -189,7 +195,7 @@ impl<'a> Run<'a> {
         }
         record.admission_policy = self.options.admission_policy.unwrap_or(record.admission_policy);
         record.account = self.options.service_account.unwrap_or(record.account);
-        let mut target = Target::read(workload, &mut self.warnings)?;
+        let mut target = InjectTarget::read(workload, &mut self.warnings)?;
         let references = references_in(self.objects, object.namespace(), &target.policy);
         if !target.policy.follow(&references) {
             self.warnings.add(target.about_object(
@@ -208,8 +214,8 @@ impl<'a> Run<'a> {
     fn add_sidecar(
         &mut self,
         index: usize,
-        target: &Target<'_>,
-        mut record: Record,
+        target: &InjectTarget<'_>,
+        mut record: InjectionRecord,
         value: &mut Value,
     ) -> Result<(), Error> {
         let (choices, admission_policy) = (&self.options.sidecar, record.admission_policy);
@@ -247,12 +253,12 @@ impl<'a> Run<'a> {
 }
 
 /// In the workload's own namespace. `user` is the one that the sidecar runs as.
-fn rights_of(target: &Target<'_>, user: User) -> Vec<Right> {
+fn rights_of(target: &InjectTarget<'_>, user: User) -> Vec<Right> {
     let (policy, workload) = (&target.policy, &target.workload);
     let can_read_volume = |volume: &str| file_modes::user_can_read(target.pod_spec(), volume, user);
     let mut rights = rights::needed(policy, workload.kind.zip(workload.object.name()), can_read_volume);
-    let borrower = workload.borrower.as_ref().and_then(Object::name);
-    rights.extend(borrower.into_iter().flat_map(|name| rights::on_a_borrower(policy, name)));
+    let rollout = workload.rollout.as_ref().and_then(ManifestObject::name);
+    rights.extend(rollout.into_iter().flat_map(|name| rights::on_a_borrower(policy, name)));
     rights.extend(workload.optional_rights(policy));
     rights
 }

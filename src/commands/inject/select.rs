@@ -8,23 +8,23 @@ use super::{edit, selection::is_rollable};
 use crate::{
     argocd::profile::PROFILES,
     commands::workload::{WorkloadManifest, settings_at},
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::objects::pod::SIDECAR,
     policy::annotations::PROFILE,
 };
 
 /// Whether the object has an annotation for reroll, in a place where the sidecar will read it.
-pub fn has_settings(object: &Object<'_>) -> bool {
+pub fn has_settings(object: &ManifestObject<'_>) -> bool {
     let on_template = object.template_path().is_some_and(|path| settings_at(object, path).next().is_some());
     on_template || (is_rollable(object) && settings_at(object, &[]).next().is_some())
 }
 
-pub fn has_sidecar(object: &Object<'_>) -> bool {
+pub fn has_sidecar(object: &ManifestObject<'_>) -> bool {
     object.template_path().is_some_and(|path| edit::container(&object.at(path)["spec"], SIDECAR).is_some())
 }
 
 /// The indexes of the workloads that `--profile` applies to.
-pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTreeSet<usize>, Error> {
+pub fn for_profile(objects: &[ManifestObject<'_>], profile: Option<&str>) -> Result<BTreeSet<usize>, Error> {
     let Some(profile) = profile else { return Ok(BTreeSet::new()) };
     let workloads: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_rollable(object)).collect();
     let mut chosen: BTreeSet<usize> =
@@ -49,7 +49,7 @@ pub fn for_profile(objects: &[Object<'_>], profile: Option<&str>) -> Result<BTre
 }
 
 /// Many programs have a component called `server`, so that label alone is not enough.
-fn runs(object: &Object<'_>, wanted: &str) -> bool {
+fn runs(object: &ManifestObject<'_>, wanted: &str) -> bool {
     let labels = &object.value["metadata"]["labels"];
     let is_argo_cd = labels["app.kubernetes.io/part-of"] == "argocd"
         || object.value["spec"]["template"]["spec"].to_string().contains("argocd-cmd-params-cm");

@@ -6,22 +6,22 @@ use wildmatch::WildMatch;
 
 use super::labels::LabelSelector;
 use crate::{
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
     model::{objects::workload::WorkloadKind, wording},
 };
 
 /// A workload is selected if any of the names or label selectors matches it.
 #[derive(Debug, Default)]
 pub struct Selection {
-    pub names: Vec<WorkloadName>,
+    pub names: Vec<WorkloadPattern>,
     pub labels: Vec<LabelSelector>,
 }
 
 impl Selection {
     /// The indexes of the selected objects. Each name and each label selector must match at least one.
-    pub fn find(&self, objects: &[Object<'_>]) -> Result<BTreeSet<usize>, Vec<Error>> {
+    pub fn find(&self, objects: &[ManifestObject<'_>]) -> Result<BTreeSet<usize>, Vec<Error>> {
         let (mut selected, mut errors) = (BTreeSet::new(), Vec::new());
-        let mut select = |flag: String, matches: &dyn Fn(&Object<'_>) -> bool| {
+        let mut select = |flag: String, matches: &dyn Fn(&ManifestObject<'_>) -> bool| {
             let found = objects.iter().enumerate().filter(|(_, object)| makes_pods(object) && matches(object));
             let found: Vec<usize> = found.map(|(index, _)| index).collect();
             if found.is_empty() {
@@ -43,15 +43,15 @@ impl Selection {
 
 /// `NAME` or `KIND/NAME`. The name may have the wildcards `*` and `?`.
 #[derive(Clone, Debug)]
-pub struct WorkloadName {
+pub struct WorkloadPattern {
     text: String,
     kind: Option<String>,
     name: WildMatch,
 }
 
-impl WorkloadName {
+impl WorkloadPattern {
     /// A chart's hook Jobs and test Pods often share the names and labels of its workloads, so they need a kind.
-    fn matches(&self, object: &Object<'_>) -> bool {
+    fn matches(&self, object: &ManifestObject<'_>) -> bool {
         let is_of_the_kind = match &self.kind {
             Some(kind) => kind.eq_ignore_ascii_case(object.kind),
             None => is_rollable(object),
@@ -60,7 +60,7 @@ impl WorkloadName {
     }
 }
 
-impl FromStr for WorkloadName {
+impl FromStr for WorkloadPattern {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -72,16 +72,16 @@ impl FromStr for WorkloadName {
     }
 }
 
-pub fn is_rollable(object: &Object<'_>) -> bool {
+pub fn is_rollable(object: &ManifestObject<'_>) -> bool {
     WorkloadKind::of(object.api_version(), object.kind).is_some()
 }
 
-fn makes_pods(object: &Object<'_>) -> bool {
+fn makes_pods(object: &ManifestObject<'_>) -> bool {
     object.template_path().is_some() && !object.is_made_by_a_controller()
 }
 
-fn no_match(flag: &str, objects: &[Object<'_>]) -> Error {
-    let titles: Vec<String> = objects.iter().filter(|object| makes_pods(object)).map(Object::title).collect();
+fn no_match(flag: &str, objects: &[ManifestObject<'_>]) -> Error {
+    let titles: Vec<String> = objects.iter().filter(|object| makes_pods(object)).map(ManifestObject::title).collect();
     let present = if titles.is_empty() { "none".to_owned() } else { wording::list(&titles, ", ", 400) };
     let cause = format!("{flag} matches no workload; the input has {present}");
     match objects.first() {

@@ -4,15 +4,15 @@ use serde_json::{Value, json};
 
 use super::{
     choices::SidecarChoices,
-    edit::{self, Fields},
-    form::Form,
+    edit::{self, JsonMap},
+    form::SidecarForm,
     layout::{BINARY, SERVICE_ACCOUNT_PATH, SOURCES_PATH, STATE_VOLUME, TOKEN_VOLUME},
     metrics,
     mounts::AppMount,
-    record::{self, Record},
+    record::{self, InjectionRecord},
     resources::Allocation,
-    target::Target,
-    user::{Origin, User},
+    target::InjectTarget,
+    user::{User, UserOrigin},
 };
 use crate::{
     model::objects::pod::SIDECAR,
@@ -36,22 +36,22 @@ const FLAGS: [&str; 9] = [
     names::SUSPEND,
 ];
 
-pub struct Sidecar<'a> {
-    pub target: &'a Target<'a>,
+pub struct SidecarContainer<'a> {
+    pub target: &'a InjectTarget<'a>,
     pub choices: &'a SidecarChoices,
-    pub form: Form,
+    pub form: SidecarForm,
     pub user: User,
-    pub record: Record,
+    pub record: InjectionRecord,
     pub metrics_port: u16,
     pub resources: Allocation,
     /// The application's mounts that the sidecar gets too.
     pub shared_mounts: Vec<AppMount<'a>>,
 }
 
-impl Sidecar<'_> {
+impl SidecarContainer<'_> {
     /// Starts from the sidecar that is there, so that what a user added to it stays.
     pub fn container(&self) -> Value {
-        let is_native = self.form == Form::Native;
+        let is_native = self.form == SidecarForm::Native;
         let image = self.chosen_image().unwrap_or(DEFAULT_IMAGE);
         let mut fields = self.current().as_object().cloned().unwrap_or_default();
         fields.insert("name".into(), SIDECAR.into());
@@ -110,7 +110,7 @@ impl Sidecar<'_> {
         set(record::VARIABLE, self.record.text());
     }
 
-    fn set_port(&self, fields: &mut Fields) {
+    fn set_port(&self, fields: &mut JsonMap) {
         let mut port = json!({"name": metrics::PORT_NAME, "containerPort": self.metrics_port, "protocol": "TCP"});
         if self.target.pod_spec()["hostNetwork"] == true {
             port["hostPort"] = self.metrics_port.into();
@@ -126,7 +126,7 @@ impl Sidecar<'_> {
             "readOnlyRootFilesystem": true,
             "runAsNonRoot": self.user.id != 0,
         });
-        if self.user.origin == Origin::Pinned {
+        if self.user.origin == UserOrigin::Pinned {
             context["runAsUser"] = self.user.id.into();
             context["runAsGroup"] = self.user.group.into();
         }

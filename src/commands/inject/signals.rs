@@ -1,6 +1,6 @@
 //! The containers that the sidecar will send signals to.
 
-use super::{paths, target::Target};
+use super::{paths, target::InjectTarget};
 use crate::{
     model::objects::pod::Container,
     policy::{
@@ -20,7 +20,7 @@ pub struct Signalled<'a> {
 }
 
 /// Empty if no action is a signal.
-pub fn signalled<'a>(target: &'a Target<'_>) -> Vec<Signalled<'a>> {
+pub fn signalled<'a>(target: &'a InjectTarget<'_>) -> Vec<Signalled<'a>> {
     let mut found = Vec::new();
     for (own_container, reload) in target.policy.actions().reloads() {
         if !matches!(reload, Reload::Signal { .. }) {
@@ -42,7 +42,7 @@ pub fn signalled<'a>(target: &'a Target<'_>) -> Vec<Signalled<'a>> {
 }
 
 /// The process that reloads the config is most likely in a container that gets it, and has no action of its own.
-fn candidates<'a>(target: &'a Target<'_>) -> Vec<&'a str> {
+fn candidates<'a>(target: &'a InjectTarget<'_>) -> Vec<&'a str> {
     let mut running: Vec<&Container> = target.workload.spec.long_running_containers().collect();
     let has_no_action = |container: &&Container| !target.policy.settings.containers.contains_key(&container.name);
     if running.iter().any(has_no_action) {
@@ -54,7 +54,7 @@ fn candidates<'a>(target: &'a Target<'_>) -> Vec<&'a str> {
     running.into_iter().map(|container| container.name.as_str()).collect()
 }
 
-fn gets_watched_config(target: &Target<'_>, container: &Container) -> bool {
+fn gets_watched_config(target: &InjectTarget<'_>, container: &Container) -> bool {
     let mounts_path = |path| container.volume_mounts.iter().any(|mount| mount.holds(path));
     target.policy.watched_uses().any(|found| found.container == container.name)
         || paths::watched(target).any(mounts_path)

@@ -16,12 +16,12 @@ use crate::{
     },
 };
 
-pub struct Target<'a> {
+pub struct InjectTarget<'a> {
     pub workload: WorkloadManifest<'a>,
     pub policy: Policy,
 }
 
-impl<'a> Target<'a> {
+impl<'a> InjectTarget<'a> {
     /// Fails with one error for each invalid annotation.
     pub fn read(workload: WorkloadManifest<'a>, warnings: &mut Warnings) -> Result<Self, Vec<Error>> {
         let parsed = policy::read(&workload.subject(), &PROFILES);

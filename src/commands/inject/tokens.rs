@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{layout::SERVICE_ACCOUNT_PATH, mounts::AppMount, target::Target, webhooks::Webhooks};
+use super::{layout::SERVICE_ACCOUNT_PATH, mounts::AppMount, target::InjectTarget, webhooks::Webhooks};
 use crate::{
     manifest::Error,
     policy::{action::Reload, annotations::CONTAINERS},
@@ -16,7 +16,7 @@ pub struct TokenFile<'a> {
 
 impl TokenFile<'_> {
     /// A message about this file.
-    pub fn about(&self, target: &Target<'_>, cause: &str) -> Error {
+    pub fn about(&self, target: &InjectTarget<'_>, cause: &str) -> Error {
         about(target, &self.holder.container.name, self.path, cause)
     }
 
@@ -28,7 +28,7 @@ impl TokenFile<'_> {
 }
 
 /// Every token file for which the sidecar needs one of the application's volumes.
-pub fn find<'a>(target: &'a Target<'_>, webhooks: Webhooks<'_>) -> Result<Vec<TokenFile<'a>>, Error> {
+pub fn find<'a>(target: &'a InjectTarget<'_>, webhooks: Webhooks<'_>) -> Result<Vec<TokenFile<'a>>, Error> {
     let mut tokens = Vec::new();
     for (container, reload) in target.policy.actions().reloads() {
         let (Some(container), Reload::Http(http)) = (container, reload) else { continue };
@@ -57,7 +57,7 @@ pub fn find<'a>(target: &'a Target<'_>, webhooks: Webhooks<'_>) -> Result<Vec<To
 ///
 /// Each container has its own file tree, but the sidecar must fit all of their mounts into one.
 pub fn add_mounts<'a>(
-    target: &Target<'_>,
+    target: &InjectTarget<'_>,
     tokens: &[TokenFile<'a>],
     mounts: &mut Vec<AppMount<'a>>,
 ) -> Result<(), Error> {
@@ -104,6 +104,6 @@ fn check_can_be_mounted(token: &TokenFile<'_>) -> Result<(), String> {
     Ok(())
 }
 
-fn about(target: &Target<'_>, container: &str, path: &str, cause: &str) -> Error {
+fn about(target: &InjectTarget<'_>, container: &str, path: &str, cause: &str) -> Error {
     target.about_setting(CONTAINERS, format!("{container}: tokenFile {path}: {cause}"))
 }

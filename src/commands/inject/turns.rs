@@ -1,9 +1,9 @@
 //! Advice on settings for taking turns that would not stop a bad config.
 
-use super::{messages::Warnings, target::Target};
+use super::{messages::Warnings, target::InjectTarget};
 use crate::policy::annotations::{MAX_PARALLEL, SETTLE};
 
-pub fn advise(target: &Target<'_>, warnings: &mut Warnings) {
+pub fn advise(target: &InjectTarget<'_>, warnings: &mut Warnings) {
     let settings = &target.policy.settings.turns;
     if target.workload.kind.is_none() {
         if let Some(problem) = settings.need_a_workload() {

@@ -11,7 +11,7 @@ use super::{
     paths,
     run_as::RunAs,
     signals::{self, Signalled},
-    target::Target,
+    target::InjectTarget,
     tokens::TokenFile,
 };
 use crate::{manifest::Error, model::objects::pod::SIDECAR};
@@ -23,12 +23,12 @@ const IMAGE_USER: u64 = 65532;
 pub struct User {
     pub id: u64,
     pub group: u64,
-    pub origin: Origin,
+    pub origin: UserOrigin,
 }
 
 /// Where the sidecar gets its user.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
+pub enum UserOrigin {
     /// Its container names the user. A cluster that assigns users refuses any but its own.
     Pinned,
     /// From the pod or the image, unless the cluster assigns another.
@@ -42,23 +42,27 @@ impl User {
     pub fn of_container(spec: &Value, name: &str) -> Option<Self> {
         let container = edit::container(spec, name)?;
         let field = |name: &str| container["securityContext"][name].as_u64().or(spec["securityContext"][name].as_u64());
-        Some(Self { id: field("runAsUser")?, group: field("runAsGroup").unwrap_or(IMAGE_USER), origin: Origin::Pinned })
+        Some(Self {
+            id: field("runAsUser")?,
+            group: field("runAsGroup").unwrap_or(IMAGE_USER),
+            origin: UserOrigin::Pinned,
+        })
     }
 
     /// The user of a sidecar that needs no certain one. It inherits any but root.
     pub fn by_default(spec: &Value) -> Self {
         let field = |name: &str| spec["securityContext"][name].as_u64().unwrap_or(IMAGE_USER);
         match field("runAsUser") {
-            0 => Self { id: IMAGE_USER, group: IMAGE_USER, origin: Origin::Pinned },
-            id => Self { id, group: field("runAsGroup"), origin: Origin::Inherited },
+            0 => Self { id: IMAGE_USER, group: IMAGE_USER, origin: UserOrigin::Pinned },
+            id => Self { id, group: field("runAsGroup"), origin: UserOrigin::Inherited },
         }
     }
 
     /// Whether the container is known to run as this user.
     pub fn is_that_of(self, spec: &Value, container: &str) -> bool {
         match Self::of_container(spec, container) {
-            Some(its) => self.origin != Origin::Assigned && its.id == self.id,
-            None => self.origin == Origin::Assigned,
+            Some(its) => self.origin != UserOrigin::Assigned && its.id == self.id,
+            None => self.origin == UserOrigin::Assigned,
         }
     }
 }
@@ -66,14 +70,14 @@ impl User {
 impl fmt::Display for User {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.origin {
-            Origin::Assigned => f.write_str("the user that the cluster assigns"),
-            Origin::Pinned | Origin::Inherited => write!(f, "user {}", self.id),
+            UserOrigin::Assigned => f.write_str("the user that the cluster assigns"),
+            UserOrigin::Pinned | UserOrigin::Inherited => write!(f, "user {}", self.id),
         }
     }
 }
 
 pub fn choose(
-    target: &Target<'_>,
+    target: &InjectTarget<'_>,
     run_as: RunAs,
     tokens: &[TokenFile<'_>],
     warnings: &mut Warnings,
@@ -102,21 +106,21 @@ pub fn choose(
 }
 
 /// The user that `--run-as-user` gives. A cluster assigns no user to a pod that names its own.
-fn asked_for(target: &Target<'_>, run_as: RunAs) -> Option<User> {
+fn asked_for(target: &InjectTarget<'_>, run_as: RunAs) -> Option<User> {
     let (spec, usual) = (target.pod_spec(), User::by_default(target.pod_spec()));
     match run_as {
-        RunAs::Id(id) => Some(User { id: id.into(), origin: Origin::Pinned, ..usual }),
+        RunAs::Id(id) => Some(User { id: id.into(), origin: UserOrigin::Pinned, ..usual }),
         RunAs::Assigned if spec["securityContext"]["runAsUser"].is_null() => {
-            Some(User { origin: Origin::Assigned, ..usual })
+            Some(User { origin: UserOrigin::Assigned, ..usual })
         }
         RunAs::Assigned | RunAs::Auto => None,
     }
 }
 
-fn user_of_signalled(target: &Target<'_>, run_as: RunAs, signalled: &Signalled<'_>) -> Result<User, Error> {
+fn user_of_signalled(target: &InjectTarget<'_>, run_as: RunAs, signalled: &Signalled<'_>) -> Result<User, Error> {
     let container = signalled.container;
     let cause = match (User::of_container(target.pod_spec(), container), asked_for(target, run_as)) {
-        (Some(own), Some(asked)) if asked.origin == Origin::Pinned && asked.id != own.id => {
+        (Some(own), Some(asked)) if asked.origin == UserOrigin::Pinned && asked.id != own.id => {
             format!("the container {container} runs as user {}, not {}; pass --run-as-user auto", own.id, asked.id)
         }
         (Some(user), _) | (None, Some(user)) => return Ok(user),
@@ -128,7 +132,7 @@ fn user_of_signalled(target: &Target<'_>, run_as: RunAs, signalled: &Signalled<'
     Err(target.about_setting(signalled.annotation, format!("a signal must come from the same user, and {cause}")))
 }
 
-fn different_users(target: &Target<'_>, one: &Signalled<'_>, other: &Signalled<'_>) -> Error {
+fn different_users(target: &InjectTarget<'_>, one: &Signalled<'_>, other: &Signalled<'_>) -> Error {
     let fix = if one.is_uncertain && other.is_uncertain {
         "say in reroll/containers which container gets the signal"
     } else {
@@ -143,7 +147,7 @@ fn different_users(target: &Target<'_>, one: &Signalled<'_>, other: &Signalled<'
 }
 
 /// A file that an agent writes is often readable only by the application's user. Root is never chosen for this.
-fn owner_of_files(target: &Target<'_>, tokens: &[TokenFile<'_>]) -> Option<User> {
+fn owner_of_files(target: &InjectTarget<'_>, tokens: &[TokenFile<'_>]) -> Option<User> {
     // A path that no volume holds is one that a webhook mounts, most likely for the first container.
     let first = target.workload.spec.containers.iter().find(|container| container.name != SIDECAR);
     let reader_of = |path| AppMount::holding(target, path).map(|mount| mount.container).or(first);

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::{form::Form, target::Target};
+use super::{form::SidecarForm, target::InjectTarget};
 use crate::model::objects::pod::SIDECAR;
 
 const VAULT_PREFIX: &str = "vault.hashicorp.com/";
@@ -14,8 +14,8 @@ const VAULT_DEFAULT_PATH: &str = "/vault/secrets";
 /// What is known of the webhooks that will change one pod.
 #[derive(Clone, Copy)]
 pub struct Webhooks<'a> {
-    pub target: &'a Target<'a>,
-    pub form: Form,
+    pub target: &'a InjectTarget<'a>,
+    pub form: SidecarForm,
     /// The user has said with `--webhook-mounts` that one mounts the missing paths.
     pub mount_missing_paths: bool,
 }
@@ -31,11 +31,11 @@ impl Webhooks<'_> {
         }
         let leaves_out_the_sidecar = |names: &str| !names.split(',').any(|name| name == SIDECAR);
         match self.form {
-            Form::Native if self.vault_switch("agent-pre-populate") == Some(false) => Err(format!(
+            SidecarForm::Native if self.vault_switch("agent-pre-populate") == Some(false) => Err(format!(
                 "with {VAULT_PREFIX}agent-pre-populate off, Vault's injector mounts nothing in a native sidecar; \
                  use --sidecar plain"
             )),
-            Form::Plain | Form::Mesh
+            SidecarForm::Plain | SidecarForm::Mesh
                 if self.vault_setting("agent-inject-containers").is_some_and(leaves_out_the_sidecar) =>
             {
                 Err(format!("Vault's injector skips it; add {SIDECAR} to {VAULT_PREFIX}agent-inject-containers"))

@@ -11,9 +11,9 @@ use crate::{
     commands::{
         references::references_of,
         source_values::{self, source_of},
-        workload::{WorkloadManifest, lender_of},
+        workload::{WorkloadManifest, workload_ref},
     },
-    manifest::{self, Document, Error, Object},
+    manifest::{self, Document, Error, ManifestObject},
     model::{
         finding::Finding,
         key_reference::KeyReference,
@@ -32,7 +32,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Id {
+pub struct WorkloadKey {
     /// Empty if the manifests do not say.
     pub namespace: String,
     pub title: String,
@@ -40,9 +40,9 @@ pub struct Id {
 
 #[derive(Default)]
 pub struct Install<'a> {
-    pub workloads: BTreeMap<Id, WorkloadManifest<'a>>,
+    pub workloads: BTreeMap<WorkloadKey, WorkloadManifest<'a>>,
     /// By namespace.
-    sources: BTreeMap<String, BTreeMap<Source, Content<'a>>>,
+    sources: BTreeMap<String, BTreeMap<Source, SourceManifest<'a>>>,
     /// By namespace.
     producers: BTreeMap<String, Producers<'a>>,
     /// For the workloads that have no sidecar.
@@ -53,8 +53,8 @@ pub struct Install<'a> {
 type Producers<'a> = BTreeMap<Source, BTreeMap<String, Producer<'a>>>;
 
 /// A ConfigMap or Secret.
-pub struct Content<'a> {
-    object: Object<'a>,
+pub struct SourceManifest<'a> {
+    object: ManifestObject<'a>,
     values: BTreeMap<&'a str, Vec<u8>>,
     /// Several workloads have the same gate, and one check serves them all.
     findings: OnceCell<Vec<Finding>>,
@@ -66,11 +66,11 @@ pub struct Side<'a> {
     /// All workloads of its namespace.
     pub neighbours: Vec<&'a WorkloadManifest<'a>>,
     /// Those of its namespace, then those that name none.
-    sources: Vec<&'a BTreeMap<Source, Content<'a>>>,
+    sources: Vec<&'a BTreeMap<Source, SourceManifest<'a>>>,
     producers: Vec<&'a Producers<'a>>,
     pub form: Form,
     namespace: String,
-    everywhere: &'a BTreeMap<String, BTreeMap<Source, Content<'a>>>,
+    everywhere: &'a BTreeMap<String, BTreeMap<Source, SourceManifest<'a>>>,
 }
 
 /// The namespace that an object with none is taken to be in: the only one that the manifests name, if there is one.
@@ -81,7 +81,7 @@ pub fn only_namespace<'a>(old: &'a [Document], new: &'a [Document]) -> &'a str {
 }
 
 /// A folder can hold several environments, or a base and its patches. Taking only the last object would hide changes.
-fn check_is_in_one_file(object: &Object<'_>, first_file: &str) -> Result<(), Error> {
+fn check_is_in_one_file(object: &ManifestObject<'_>, first_file: &str) -> Result<(), Error> {
     if object.document.file == first_file {
         return Ok(());
     }
@@ -98,20 +98,20 @@ fn is_served(workload: &WorkloadManifest<'_>, form: Form) -> bool {
 impl<'a> Install<'a> {
     pub fn read(documents: &'a [Document], default_namespace: &str, form: Form) -> Result<Self, Error> {
         let (mut install, mut files) = (Self { form, ..Self::default() }, BTreeMap::new());
-        let borrowers: Vec<_> = manifest::objects(documents).filter(|object| lender_of(object).is_some()).collect();
+        let rollouts: Vec<_> = manifest::objects(documents).filter(|object| workload_ref(object).is_some()).collect();
         for object in manifest::objects(documents) {
             object.check_kind()?;
             if object.name().is_none() {
                 continue;
             }
             let namespace = object.namespace().unwrap_or(default_namespace).to_owned();
-            let id = Id { namespace: namespace.clone(), title: object.title() };
+            let id = WorkloadKey { namespace: namespace.clone(), title: object.title() };
             let is_planned = source_of(&object).is_some() || object.template_path().is_some();
             if is_planned || Producer::of(&object).is_some() {
                 check_is_in_one_file(&object, files.entry(id.clone()).or_insert(object.document.file.as_str()))?;
             }
             if let Some(source) = source_of(&object) {
-                let content = Content::read(&object, source.kind)?;
+                let content = SourceManifest::read(&object, source.kind)?;
                 install.sources.entry(namespace).or_default().insert(source, content);
             } else if let Some(producer) = Producer::of(&object) {
                 let of_secret = install.producers.entry(namespace).or_default().entry(producer.secret.clone());
@@ -119,14 +119,14 @@ impl<'a> Install<'a> {
             } else if let Some(mut workload) = WorkloadManifest::read(&object)?
                 && (workload.kind.is_some() || (is_served(&workload, form) && !object.is_made_by_a_controller()))
             {
-                workload.find_its_borrower(&borrowers);
+                workload.find_its_rollout(&rollouts);
                 install.workloads.insert(id, workload);
             }
         }
         Ok(install)
     }
 
-    pub fn side(&self, id: &Id) -> Option<Side<'_>> {
+    pub fn side(&self, id: &WorkloadKey) -> Option<Side<'_>> {
         let sources = [&id.namespace, ""].into_iter().filter_map(|namespace| self.sources.get(namespace)).collect();
         let neighbours = self.workloads.iter().filter(|(other, _)| other.namespace == id.namespace);
         let workload = self.workloads.get(id)?;
@@ -143,7 +143,7 @@ impl<'a> Install<'a> {
 }
 
 impl<'a> Side<'a> {
-    pub fn content(&self, source: &Source) -> Option<&'a Content<'a>> {
+    pub fn content(&self, source: &Source) -> Option<&'a SourceManifest<'a>> {
         let Some(namespace) = &source.namespace else { return self.sources.iter().find_map(|it| it.get(source)) };
         let content = self.everywhere.get(namespace)?.get(&Source::new(source.kind, &source.name))?;
         let audience = content.object.at(&["metadata", "annotations", ALLOW_NAMESPACES]).as_str().unwrap_or_default();
@@ -163,8 +163,8 @@ impl<'a> Side<'a> {
     }
 }
 
-impl<'a> Content<'a> {
-    fn read(object: &Object<'a>, kind: SourceKind) -> Result<Self, Error> {
+impl<'a> SourceManifest<'a> {
+    fn read(object: &ManifestObject<'a>, kind: SourceKind) -> Result<Self, Error> {
         let values = source_values::values(object, kind)?;
         Ok(Self { object: object.clone(), values, findings: OnceCell::new() })
     }

@@ -5,12 +5,12 @@ use serde_json::Value;
 use super::{
     dependency,
     install::Side,
-    outcome::{Effect, PlannedRefresh, WorkloadPlan},
+    outcome::{PlannedEffect, PlannedRefresh, WorkloadPlan},
     rehearsal::{Rehearsal, rehearse},
     template, uncertain,
 };
 use crate::{
-    argocd::refresh::scope::Scope,
+    argocd::refresh::scope::RefreshScope,
     commands::workload::WorkloadManifest,
     decide::{
         assessment::{Assessment, OwedRefresh},
@@ -61,7 +61,7 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
         entry.notes.push("its pod template changed too".to_owned());
         hold(entry, Held { hold: Hold::Paused, until: None });
     } else if has_a_new_template {
-        entry.outcome = Effect::TemplateChanged;
+        entry.outcome = PlannedEffect::TemplateChanged;
         entry.note_if(!faults.is_empty(), "reroll cannot hold this restart");
     } else if !entry.keys.is_empty() {
         describe_decision(assessment, entry);
@@ -70,16 +70,16 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
         entry.note_if(new.workload.spec.sidecar().is_none() && new.form == Form::Sidecar, note);
         entry
             .notes
-            .extend(new.workload.borrower.iter().map(|rollout| format!("its pods are those of {}", rollout.title())));
-        entry
-            .notes
-            .extend(note_on_the_way(&rehearsal.policy, new.workload).filter(|_| entry.outcome == Effect::Restart));
+            .extend(new.workload.rollout.iter().map(|rollout| format!("its pods are those of {}", rollout.title())));
+        entry.notes.extend(
+            note_on_the_way(&rehearsal.policy, new.workload).filter(|_| entry.outcome == PlannedEffect::Restart),
+        );
     }
     if let Some(refresh) = assessment.refresh.as_ref().filter(|_| spec["replicas"] != 0) {
         describe_refresh(refresh, entry);
     }
     let evicts = rehearsal.policy.settings.action == Action::Evict;
-    if entry.outcome == Effect::TemplateChanged || (entry.outcome == Effect::Restart && !evicts) {
+    if entry.outcome == PlannedEffect::TemplateChanged || (entry.outcome == PlannedEffect::Restart && !evicts) {
         entry.notes.extend(pods_left_behind(&spec["updateStrategy"]));
     }
 }
@@ -148,10 +148,10 @@ fn describe_faults(assessment: &Assessment) -> Vec<String> {
 fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut WorkloadPlan) {
     // The sidecar reloads what it can while a rollout is held. It is that rollout which a reviewer should see.
     match decision.holds.first() {
-        _ if decision.will_roll() => entry.outcome = Effect::Restart,
+        _ if decision.will_roll() => entry.outcome = PlannedEffect::Restart,
         Some(held) if held.hold != Hold::Report => hold(entry, *held),
-        _ if !decision.reloads.is_empty() => entry.outcome = Effect::Reload,
-        _ => entry.outcome = Effect::Report,
+        _ if !decision.reloads.is_empty() => entry.outcome = PlannedEffect::Reload,
+        _ => entry.outcome = PlannedEffect::Report,
     }
     match &work.rollout {
         Some(RolloutCause::Frozen(frozen)) => entry.notes.push(format!("{frozen} cannot be reloaded in place")),
@@ -160,32 +160,32 @@ fn describe_decision(Assessment { work, decision, .. }: &Assessment, entry: &mut
         }
         Some(RolloutCause::Chosen) | None => {}
     }
-    let opening = if entry.outcome == Effect::Held { "the other keys are reloaded meanwhile, " } else { "" };
+    let opening = if entry.outcome == PlannedEffect::Held { "the other keys are reloaded meanwhile, " } else { "" };
     for (receiver, work) in work.reloads.iter().filter(|(receiver, _)| decision.reloads.contains(receiver)) {
         entry.notes.push(format!("{opening}by {}", receiver.describe(&work.reload)));
     }
 }
 
-fn note_on_turns(policy: &Policy, outcome: Effect) -> Option<String> {
+fn note_on_turns(policy: &Policy, outcome: PlannedEffect) -> Option<String> {
     match outcome {
-        Effect::Restart => {
+        PlannedEffect::Restart => {
             policy.settings.turns.group.as_ref().map(|group| format!("in its turn in the group {group}"))
         }
-        Effect::Reload => policy.reload_order().map(|order| order.to_string()),
+        PlannedEffect::Reload => policy.reload_order().map(|order| order.to_string()),
         _ => None,
     }
 }
 
 fn describe_refresh(refresh: &OwedRefresh, entry: &mut WorkloadPlan) {
     entry.refresh = Some(PlannedRefresh {
-        applications: Scope::of(&refresh.keys).to_string(),
+        applications: RefreshScope::of(&refresh.keys).to_string(),
         source: refresh.source.clone(),
         keys: refresh.keys.clone(),
         held: refresh.hold.map(Hold::name),
     });
     match (entry.outcome, refresh.hold) {
-        (Effect::Nothing, Some(reason)) => hold(entry, Held { hold: reason, until: None }),
-        (Effect::Nothing, None) => entry.outcome = Effect::Refresh,
+        (PlannedEffect::Nothing, Some(reason)) => hold(entry, Held { hold: reason, until: None }),
+        (PlannedEffect::Nothing, None) => entry.outcome = PlannedEffect::Refresh,
         _ => {}
     }
 }
@@ -194,12 +194,12 @@ fn describe_refresh(refresh: &OwedRefresh, entry: &mut WorkloadPlan) {
 fn add_possible(possible: WorkloadPlan, entry: &mut WorkloadPlan) {
     let outcome = match possible.outcome {
         same if same == entry.outcome => return,
-        Effect::Restart => Effect::MayRestart,
-        Effect::Reload => Effect::MayReload,
-        Effect::Held => Effect::Held,
+        PlannedEffect::Restart => PlannedEffect::MayRestart,
+        PlannedEffect::Reload => PlannedEffect::MayReload,
+        PlannedEffect::Held => PlannedEffect::Held,
         _ => return,
     };
-    entry.note_if(entry.outcome == Effect::Reload, "if the values stay the same, it reloads in place");
+    entry.note_if(entry.outcome == PlannedEffect::Reload, "if the values stay the same, it reloads in place");
     (entry.outcome, entry.held) = (outcome, possible.held);
     for note in possible.notes {
         entry.note_if(!entry.notes.contains(&note), &note);
@@ -207,7 +207,7 @@ fn add_possible(possible: WorkloadPlan, entry: &mut WorkloadPlan) {
 }
 
 fn hold(entry: &mut WorkloadPlan, Held { hold, until }: Held) {
-    entry.outcome = Effect::Held;
+    entry.outcome = PlannedEffect::Held;
     entry.held = Some(hold.name());
     entry.notes.extend(match (hold, until) {
         (Hold::Window, Some(until)) => Some(format!("reroll/window next opens at {until}")),

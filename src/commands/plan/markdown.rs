@@ -1,6 +1,6 @@
 //! A plan as a comment on a pull request.
 
-use super::outcome::{Effect, Plan, WorkloadPlan};
+use super::outcome::{ChangePlan, PlannedEffect, WorkloadPlan};
 use crate::{commands::cluster::printable, model::wording};
 
 /// GitHub refuses a comment of more than 65,536 characters. The rest is for the last line, and for a pipeline's own text.
@@ -9,14 +9,14 @@ const MAX_LINE_BYTES: usize = 600;
 const MAX_LINES_PER_WORKLOAD: usize = 20;
 
 /// The summary, and then as many workloads as fit in a comment. Those that are held go first.
-pub fn to_markdown(plan: &Plan) -> String {
+pub fn to_markdown(plan: &ChangePlan) -> String {
     let warning = plan.empty.map(|side| format!("> **Warning:** {side}.\n\n")).unwrap_or_default();
     let mut comment = format!("### reroll plan\n\n{warning}{}\n", plan.summary());
     if !plan.workloads.is_empty() {
         comment.push('\n');
     }
     let mut entries: Vec<&WorkloadPlan> = plan.workloads.iter().collect();
-    entries.sort_by_key(|entry| !entry.has(Effect::Held));
+    entries.sort_by_key(|entry| !entry.has(PlannedEffect::Held));
     for (shown, entry) in entries.iter().enumerate() {
         let item = list_item(entry);
         if comment.len() + item.len() > MAX_BYTES {

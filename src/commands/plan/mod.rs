@@ -21,7 +21,7 @@ use self::{
 };
 pub use self::{
     markdown::to_markdown,
-    outcome::{Effect, Plan},
+    outcome::{ChangePlan, PlannedEffect},
 };
 use crate::{
     manifest::{Document, Error},
@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// `form` serves the workloads that have no sidecar. `now` is when the new manifests are applied, which matters for `reroll/window`.
-pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result<Plan, Error> {
+pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result<ChangePlan, Error> {
     let empty = match (old, new) {
         ([], _) => Some(EmptySide::Old),
         (_, []) => Some(EmptySide::New),
@@ -38,12 +38,12 @@ pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result
     };
     let namespace = install::only_namespace(old, new);
     let (old, new) = (Install::read(old, namespace, form)?, Install::read(new, namespace, form)?);
-    let mut plan = Plan { empty, ..Plan::default() };
+    let mut plan = ChangePlan { empty, ..ChangePlan::default() };
     for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
         let mut entry = WorkloadPlan {
             namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
             workload: id.title.clone(),
-            outcome: Effect::Nothing,
+            outcome: PlannedEffect::Nothing,
             held: None,
             keys: BTreeMap::new(),
             refresh: None,
@@ -51,10 +51,10 @@ pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result
         };
         match (old.side(id), new.side(id)) {
             (Some(old), Some(new)) => judge::judge(&old, &new, now, &mut entry)?,
-            (Some(_), None) => entry.outcome = Effect::Removed,
-            (None, _) => entry.outcome = Effect::Created,
+            (Some(_), None) => entry.outcome = PlannedEffect::Removed,
+            (None, _) => entry.outcome = PlannedEffect::Created,
         }
-        if entry.outcome == Effect::Nothing && entry.notes.is_empty() {
+        if entry.outcome == PlannedEffect::Nothing && entry.notes.is_empty() {
             plan.unaffected += 1;
         } else {
             plan.workloads.push(entry);

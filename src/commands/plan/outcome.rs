@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Debug, Default, Serialize)]
-pub struct Plan {
+pub struct ChangePlan {
     /// Only those to which something happens, or of which there is something to say.
     pub workloads: Vec<WorkloadPlan>,
     pub unaffected: usize,
@@ -29,7 +29,7 @@ pub enum EmptySide {
 pub struct WorkloadPlan {
     pub namespace: Option<String>,
     pub workload: String,
-    pub outcome: Effect,
+    pub outcome: PlannedEffect,
     /// Why it is held, as the metric `reroll_held` names it.
     pub held: Option<&'static str>,
     pub keys: Changes,
@@ -50,9 +50,9 @@ pub struct PlannedRefresh {
 
 impl WorkloadPlan {
     /// Whether that is its outcome. It also counts as held if only its refresh is.
-    pub fn has(&self, outcome: Effect) -> bool {
+    pub fn has(&self, outcome: PlannedEffect) -> bool {
         let holds_a_refresh = self.refresh.as_ref().is_some_and(|refresh| refresh.held.is_some());
-        self.outcome == outcome || (outcome == Effect::Held && holds_a_refresh)
+        self.outcome == outcome || (outcome == PlannedEffect::Held && holds_a_refresh)
     }
 
     pub(super) fn note_if(&mut self, applies: bool, note: &str) {
@@ -65,7 +65,7 @@ impl WorkloadPlan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
-pub enum Effect {
+pub enum PlannedEffect {
     Restart,
     TemplateChanged,
     MayRestart,

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::{manifest::Object, model::source::Source, policy::peers::Marks};
+use crate::{manifest::ManifestObject, model::source::Source, policy::peers::Marks};
 
 const SEALED_WITHOUT_OWNER: &str = "sealedsecrets.bitnami.com/skip-set-owner-references";
 
@@ -36,7 +36,7 @@ pub struct Producer<'a> {
 
 impl<'a> Producer<'a> {
     /// `None` if the object produces no Secret.
-    pub fn of(object: &Object<'a>) -> Option<Self> {
+    pub fn of(object: &ManifestObject<'a>) -> Option<Self> {
         match (object.api_version().split('/').next()?, object.kind) {
             ("bitnami.com", "SealedSecret") => Self::of_sealed_secret(object),
             ("external-secrets.io", "ExternalSecret") => Self::of_external_secret(object),
@@ -45,7 +45,7 @@ impl<'a> Producer<'a> {
     }
 
     /// The Secret always gets the object's own name. The controller overwrites a name in the template.
-    fn of_sealed_secret(object: &Object<'a>) -> Option<Self> {
+    fn of_sealed_secret(object: &ManifestObject<'a>) -> Option<Self> {
         let spec = &object.value["spec"];
         let encrypted = spec["encryptedData"].as_object().into_iter().flatten();
         let annotations = object.strings(&["spec", "template", "metadata", "annotations"]);
@@ -61,7 +61,7 @@ impl<'a> Producer<'a> {
     }
 
     /// The Secret is named in `spec.target`, and otherwise gets the object's own name.
-    fn of_external_secret(object: &Object<'a>) -> Option<Self> {
+    fn of_external_secret(object: &ManifestObject<'a>) -> Option<Self> {
         let spec = &object.value["spec"];
         let (target, template) = (&spec["target"], &spec["target"]["template"]);
         if target["creationPolicy"] == "None" {

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     dependency,
-    install::{Content, Side},
+    install::{Side, SourceManifest},
     uncertain::UncertainChange,
 };
 use crate::{
@@ -147,7 +147,7 @@ fn show_settings(
 /// The pods run, so whatever they need and the old manifests lack comes from somewhere else. It is taken not to change.
 fn states(
     source: &Source,
-    [old, new]: [Option<&Content<'_>>; 2],
+    [old, new]: [Option<&SourceManifest<'_>>; 2],
     written: &[&str],
     policy: &Policy,
 ) -> Result<[ObservedSource; 2], Error> {
@@ -173,7 +173,7 @@ fn states(
     let gated = policy.gate.as_ref().and_then(|gate| gate.get(source));
     let config = gated.and_then(|gated| Config::of(gated.stock.as_ref()?));
     let validated = gated.map(|gated| gated.validated.clone()).unwrap_or_default();
-    let live = |version: &str, keys: Option<Snapshot>, content: Option<&Content<'_>>| {
+    let live = |version: &str, keys: Option<Snapshot>, content: Option<&SourceManifest<'_>>| {
         let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());
         let findings = content.zip(config).map(|(content, config)| content.findings(config)).transpose()?;
         // A source that only the new manifests have was made after the pod's start, so its errors are new.
@@ -182,7 +182,7 @@ fn states(
             sighting: Sighting { keys, version: version.to_owned(), edited, ..Sighting::default() },
             references: content.map(|content| content.references(source, policy)).unwrap_or_default(),
             // A deleted source keeps its marks.
-            marks: new.or(old).map(Content::marks).unwrap_or_default(),
+            marks: new.or(old).map(SourceManifest::marks).unwrap_or_default(),
             findings: config.map(|_| findings.unwrap_or_default()),
             syntax: content.map_or_else(|| SyntaxCheck::new(&validated), |content| content.check_syntax(&validated)),
             ..ObservedSource::default()

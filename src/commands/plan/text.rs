@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::outcome::{Effect, EmptySide, Plan, PlannedRefresh, WorkloadPlan};
+use super::outcome::{ChangePlan, EmptySide, PlannedEffect, PlannedRefresh, WorkloadPlan};
 use crate::commands::cluster::printable;
 
-impl Effect {
+impl PlannedEffect {
     /// What it says of one workload, and its word in the summary.
     fn words(self) -> (&'static str, &'static str) {
         match self {
@@ -49,17 +49,17 @@ impl WorkloadPlan {
     }
 }
 
-impl Plan {
+impl ChangePlan {
     /// One sentence that counts the workloads by their outcome.
     pub(super) fn summary(&self) -> String {
         let (mut counts, mut unaffected) = (Vec::new(), self.unaffected);
         for group in self.workloads.chunk_by(|a, b| a.outcome == b.outcome) {
             match group[0].outcome {
-                Effect::Nothing => unaffected += group.len(),
+                PlannedEffect::Nothing => unaffected += group.len(),
                 outcome => counts.push(format!("{} {}", group.len(), outcome.words().1)),
             }
         }
-        counts.push(format!("{unaffected} {}", Effect::Nothing.words().1));
+        counts.push(format!("{unaffected} {}", PlannedEffect::Nothing.words().1));
         format!("Workloads: {}.", counts.join(", "))
     }
 }
@@ -82,7 +82,7 @@ impl fmt::Display for WorkloadPlan {
     }
 }
 
-impl fmt::Display for Plan {
+impl fmt::Display for ChangePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.workloads.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
         writeln!(f, "{}", self.summary())

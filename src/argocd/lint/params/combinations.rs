@@ -23,13 +23,13 @@ use crate::{
 const NO_TLS: &str = "reposerver.disable.tls";
 
 /// One component's view of the ConfigMap. Each key that a rule reads becomes a premise of its finding.
-pub struct Reading<'a> {
+pub struct ComponentParams<'a> {
     data: &'a BTreeMap<String, String>,
     component: &'static str,
     pub premises: Vec<Premise>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> ComponentParams<'a> {
     pub fn new(data: &'a BTreeMap<String, String>, component: &'static str) -> Self {
         Self { data, component, premises: Vec::new() }
     }
@@ -73,7 +73,7 @@ impl<'a> Reading<'a> {
 
 /// The mistakes in values that are each of the right type.
 pub fn check(data: &BTreeMap<String, String>) -> impl Iterator<Item = Finding> {
-    let of = |component| Reading::new(data, component);
+    let of = |component| ComponentParams::new(data, component);
     let found = [
         tls_range(of(SERVER), "server"),
         tls_range(of(REPO_SERVER), "reposerver"),
@@ -91,7 +91,7 @@ pub fn check(data: &BTreeMap<String, String>) -> impl Iterator<Item = Finding> {
     found.into_iter().flatten().flatten()
 }
 
-fn tls_range(mut reading: Reading<'_>, prefix: &str) -> Option<Vec<Finding>> {
+fn tls_range(mut reading: ComponentParams<'_>, prefix: &str) -> Option<Vec<Finding>> {
     let [least_key, most_key] = ["min", "max"].map(|end| format!("{prefix}.tls.{end}version"));
     let (least, most) = (reading.text(&least_key).unwrap_or("1.2"), reading.text(&most_key)?);
     let is_empty = TLS_VERSIONS.contains(&least) && TLS_VERSIONS.contains(&most) && least > most;
@@ -102,7 +102,7 @@ fn tls_range(mut reading: Reading<'_>, prefix: &str) -> Option<Vec<Finding>> {
 }
 
 /// The path has a default, and an empty variable does not clear it.
-fn client_ca_without_tls(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
+fn client_ca_without_tls(mut reading: ComponentParams<'_>) -> Option<Vec<Finding>> {
     const CLIENT_CA: &str = "reposerver.client.ca.path";
     reading.is_on(NO_TLS, false).then_some(())?;
     reading.text(CLIENT_CA);
@@ -113,7 +113,7 @@ fn client_ca_without_tls(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
     Some(reading.error(NO_TLS, cause, "leave TLS on, or pass --client-ca-path= to repo-server"))
 }
 
-fn any_scm_provider_in_any_namespace(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
+fn any_scm_provider_in_any_namespace(mut reading: ComponentParams<'_>) -> Option<Vec<Finding>> {
     const NAMESPACES: &str = "applicationsetcontroller.namespaces";
     const ENABLED: &str = "applicationsetcontroller.enable.scm.providers";
     const ALLOWED: &str = "applicationsetcontroller.allowed.scm.providers";
@@ -125,7 +125,7 @@ fn any_scm_provider_in_any_namespace(mut reading: Reading<'_>) -> Option<Vec<Fin
 }
 
 /// The burst is twice the rate by default, rounded down. A rate of 0 needs none.
-fn no_burst(mut reading: Reading<'_>, prefix: &str) -> Option<Vec<Finding>> {
+fn no_burst(mut reading: ComponentParams<'_>, prefix: &str) -> Option<Vec<Finding>> {
     let [rate_key, burst_key] = ["qps", "burst"].map(|name| format!("{prefix}.k8s.client.{name}"));
     let mut number = |key: &str| reading.valid(key).and_then(|value| value.parse::<f32>().ok());
     let (rate, burst) = (number(&rate_key).unwrap_or(50.0), number(&burst_key));
@@ -136,7 +136,7 @@ fn no_burst(mut reading: Reading<'_>, prefix: &str) -> Option<Vec<Finding>> {
 }
 
 /// The controller panics when it builds its first cluster cache.
-fn no_event_interval(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
+fn no_event_interval(mut reading: ComponentParams<'_>) -> Option<Vec<Finding>> {
     const INTERVAL: &str = "controller.cluster.cache.events.processing.interval";
     const BATCHES: &str = "controller.cluster.cache.batch.events.processing";
     let is_zero = values::seconds(reading.valid(INTERVAL)?)? <= 0.0;
@@ -147,7 +147,7 @@ fn no_event_interval(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
 }
 
 /// The server parses it whenever single sign-on is set up, also if that does not go through dex.
-fn dex_address(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
+fn dex_address(mut reading: ComponentParams<'_>) -> Option<Vec<Finding>> {
     const ADDRESS: &str = "server.dex.server";
     let address = reading.text(ADDRESS)?;
     let scheme = if address.contains("://") { "" } else { "https://" };
@@ -158,7 +158,7 @@ fn dex_address(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
 }
 
 /// The server reads the certificate whether or not it uses dex.
-fn strict_tls_without_a_certificate(mut reading: Reading<'_>) -> Option<Vec<Finding>> {
+fn strict_tls_without_a_certificate(mut reading: ComponentParams<'_>) -> Option<Vec<Finding>> {
     const STRICT: &str = "server.dex.server.strict.tls";
     (reading.is_on(STRICT, false) && !reading.is_on("server.dex.server.plaintext", false)).then_some(())?;
     reading.premises.push(Premise::Unissued(Source::secret("argocd-dex-server-tls"), "tls.crt".to_owned()));
@@ -167,7 +167,7 @@ fn strict_tls_without_a_certificate(mut reading: Reading<'_>) -> Option<Vec<Find
 }
 
 /// The server takes the value as the name of a flag, and repo-server reads another variable than the pod spec sets.
-fn unread_metrics_address(mut reading: Reading<'_>, prefix: &str) -> Option<Vec<Finding>> {
+fn unread_metrics_address(mut reading: ComponentParams<'_>, prefix: &str) -> Option<Vec<Finding>> {
     let key = format!("{prefix}.metrics.listen.address");
     reading.text(&key).filter(|address| !["0.0.0.0", "[::]", "::"].contains(address))?;
     let mut report = KeyReport::new(&key);

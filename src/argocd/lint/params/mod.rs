@@ -9,7 +9,7 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use self::combinations::Reading;
+use self::combinations::ComponentParams;
 pub use self::{
     table::{keys, lookup},
     values::seconds,
@@ -34,7 +34,7 @@ pub fn check(data: &BTreeMap<String, String>) -> Findings {
 fn check_type(key: &str, data: &BTreeMap<String, String>, report: &mut KeyReport) {
     let (mut stopped, mut defaulted, mut found) = (Vec::new(), Vec::new(), None);
     for param in lookup(key) {
-        let mut reading = Reading::new(data, param.component);
+        let mut reading = ComponentParams::new(data, param.component);
         let Some(mistake) = reading.text(key).and_then(|value| values::check(param.kind, value)) else { continue };
         if reading.skips(key) {
             continue;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::quantity::{self, Resource};
-use crate::commands::inject::edit::{self, Fields};
+use super::quantity::{self, ResourceName};
+use crate::commands::inject::edit::{self, JsonMap};
 
 /// The request and the limit for one resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -14,7 +14,7 @@ pub struct Amounts {
 
 impl Amounts {
     /// Fails with the reason if one of the two is not a quantity.
-    pub fn read(resources: &Value, resource: Resource) -> Result<Self, String> {
+    pub fn read(resources: &Value, resource: ResourceName) -> Result<Self, String> {
         Ok(Self { request: read(resources, "requests", resource)?, limit: read(resources, "limits", resource)? })
     }
 
@@ -36,7 +36,7 @@ impl Amounts {
 }
 
 /// The amount in one list of `holder`, such as `limits` or a LimitRange's `min`.
-pub fn read(holder: &Value, list: &str, resource: Resource) -> Result<Option<u64>, String> {
+pub fn read(holder: &Value, list: &str, resource: ResourceName) -> Result<Option<u64>, String> {
     let Some(text) = quantity::text_of(&holder[list][resource.key()]) else { return Ok(None) };
     let amount = resource.parse(&text);
     amount.map(Some).ok_or_else(|| format!("{list}.{resource} is {text:?}; write a quantity, such as 100m or 64Mi"))
@@ -44,21 +44,21 @@ pub fn read(holder: &Value, list: &str, resource: Resource) -> Result<Option<u64
 
 /// One of the four values that `inject` may set.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Field {
+pub enum ResourceField {
     CpuRequest,
     CpuLimit,
     MemoryRequest,
     MemoryLimit,
 }
 
-impl Field {
+impl ResourceField {
     pub const ALL: [Self; 4] = [Self::CpuRequest, Self::CpuLimit, Self::MemoryRequest, Self::MemoryLimit];
 
     /// The request and the limit of a resource.
-    pub fn pair(resource: Resource) -> [Self; 2] {
+    pub fn pair(resource: ResourceName) -> [Self; 2] {
         match resource {
-            Resource::Cpu => [Self::CpuRequest, Self::CpuLimit],
-            Resource::Memory => [Self::MemoryRequest, Self::MemoryLimit],
+            ResourceName::Cpu => [Self::CpuRequest, Self::CpuLimit],
+            ResourceName::Memory => [Self::MemoryRequest, Self::MemoryLimit],
         }
     }
 
@@ -72,8 +72,8 @@ impl Field {
         }
     }
 
-    pub fn resource(self) -> Resource {
-        if matches!(self, Self::CpuRequest | Self::CpuLimit) { Resource::Cpu } else { Resource::Memory }
+    pub fn resource(self) -> ResourceName {
+        if matches!(self, Self::CpuRequest | Self::CpuLimit) { ResourceName::Cpu } else { ResourceName::Memory }
     }
 
     fn list(self) -> &'static str {
@@ -90,15 +90,18 @@ pub struct Allocation {
 
 impl Allocation {
     pub fn read(resources: &Value) -> Result<Self, String> {
-        Ok(Self { cpu: Amounts::read(resources, Resource::Cpu)?, memory: Amounts::read(resources, Resource::Memory)? })
+        Ok(Self {
+            cpu: Amounts::read(resources, ResourceName::Cpu)?,
+            memory: Amounts::read(resources, ResourceName::Memory)?,
+        })
     }
 
-    pub fn get(self, field: Field) -> Option<u64> {
+    pub fn get(self, field: ResourceField) -> Option<u64> {
         match field {
-            Field::CpuRequest => self.cpu.request,
-            Field::CpuLimit => self.cpu.limit,
-            Field::MemoryRequest => self.memory.request,
-            Field::MemoryLimit => self.memory.limit,
+            ResourceField::CpuRequest => self.cpu.request,
+            ResourceField::CpuLimit => self.cpu.limit,
+            ResourceField::MemoryRequest => self.memory.request,
+            ResourceField::MemoryLimit => self.memory.limit,
         }
     }
 
@@ -107,28 +110,29 @@ impl Allocation {
         let [cpu_request, cpu_limit, memory_request, memory_limit] = text.split('/').collect::<Vec<_>>()[..] else {
             return None;
         };
-        let amounts = |resource: Resource, request, limit| Amounts {
+        let amounts = |resource: ResourceName, request, limit| Amounts {
             request: resource.parse(request),
             limit: resource.parse(limit),
         };
-        let cpu = amounts(Resource::Cpu, cpu_request, cpu_limit);
-        Some(Self { cpu, memory: amounts(Resource::Memory, memory_request, memory_limit) })
+        let cpu = amounts(ResourceName::Cpu, cpu_request, cpu_limit);
+        Some(Self { cpu, memory: amounts(ResourceName::Memory, memory_request, memory_limit) })
     }
 
     /// The four values on one line, such as `1m/-/8Mi/32Mi`.
     pub fn text(self) -> String {
-        let text = |field: Field| self.get(field).map_or("-".to_owned(), |amount| field.resource().format(amount));
-        Field::ALL.map(text).join("/")
+        let text =
+            |field: ResourceField| self.get(field).map_or("-".to_owned(), |amount| field.resource().format(amount));
+        ResourceField::ALL.map(text).join("/")
     }
 
     /// Sets the values in a container. Other resources, and values that are right already, stay as they are written.
-    pub fn write_to(self, container: &mut Fields) {
+    pub fn write_to(self, container: &mut JsonMap) {
         let mut resources = container.get("resources").cloned().unwrap_or_default();
         let before = Self::read(&resources).unwrap_or_default();
         if before == self {
             return;
         }
-        for field in Field::ALL.into_iter().filter(|field| before.get(*field) != self.get(*field)) {
+        for field in ResourceField::ALL.into_iter().filter(|field| before.get(*field) != self.get(*field)) {
             let text = self.get(field).map(|amount| field.resource().format(amount).into());
             edit::set_at(&mut resources, &[field.list()], field.resource().key(), text);
         }

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::{
     amounts::{self, Amounts},
-    quantity::{self, Resource},
+    quantity::{self, ResourceName},
 };
 use crate::{
     commands::inject::{edit::items, messages::about},
-    manifest::{Error, Object},
+    manifest::{Error, ManifestObject},
 };
 
 /// A limit divided by a request, in thousandths.
@@ -77,7 +77,7 @@ impl Bounds {
     }
 
     /// The bound that refuses these amounts, in words.
-    pub fn broken_by(&self, amounts: Amounts, resource: Resource) -> Option<String> {
+    pub fn broken_by(&self, amounts: Amounts, resource: ResourceName) -> Option<String> {
         let Amounts { request, limit } = amounts;
         if let Some(Bound { value, set_by }) = &self.min
             && (request.is_none_or(|request| request < *value) || limit.is_some_and(|limit| limit < *value))
@@ -96,7 +96,7 @@ impl Bounds {
         (!is_met).then(|| format!("{set_by} sets a {resource} maxLimitRequestRatio of {ratio}"))
     }
 
-    fn tighten(&mut self, item: &Value, resource: Resource, title: &str) -> Result<(), String> {
+    fn tighten(&mut self, item: &Value, resource: ResourceName, title: &str) -> Result<(), String> {
         let set_by = || title.to_owned();
         if let Some(value) = amounts::read(item, "min", resource)?.filter(|min| *min > self.min()) {
             self.min = Some(Bound { value, set_by: set_by() });
@@ -116,15 +116,15 @@ impl Bounds {
 
 /// What all of a namespace's LimitRange objects say of one resource.
 #[derive(Clone, Debug, Default)]
-pub struct Rules {
+pub struct LimitRules {
     pub container: Bounds,
     pub pod: Bounds,
     /// What a container gets that sets nothing itself.
     pub defaults: Amounts,
 }
 
-impl Rules {
-    pub fn read(limit_ranges: &[&Object<'_>], resource: Resource) -> Result<Self, Error> {
+impl LimitRules {
+    pub fn read(limit_ranges: &[&ManifestObject<'_>], resource: ResourceName) -> Result<Self, Error> {
         let mut rules = Self::default();
         for range in limit_ranges {
             for item in items(range.at(&["spec", "limits"])) {
@@ -139,7 +139,7 @@ impl Rules {
         self.defaults != Amounts::default() || self.container.ratio.is_some()
     }
 
-    fn add(&mut self, item: &Value, resource: Resource, title: &str) -> Result<(), String> {
+    fn add(&mut self, item: &Value, resource: ResourceName, title: &str) -> Result<(), String> {
         if item["type"] == "Pod" {
             self.pod.tighten(item, resource, title)?;
         } else if item["type"] == "Container" {
@@ -156,13 +156,14 @@ impl Rules {
 }
 
 /// An object that names no namespace may be applied to any.
-pub fn limit_ranges_in<'a>(all: &'a [Object<'a>], namespace: Option<&str>) -> Vec<&'a Object<'a>> {
-    let is_near = |object: &Object<'_>| object.namespace().zip(namespace).is_none_or(|(its, wanted)| its == wanted);
+pub fn limit_ranges_in<'a>(all: &'a [ManifestObject<'a>], namespace: Option<&str>) -> Vec<&'a ManifestObject<'a>> {
+    let is_near =
+        |object: &ManifestObject<'_>| object.namespace().zip(namespace).is_none_or(|(its, wanted)| its == wanted);
     all.iter().filter(|object| is_near(object)).collect()
 }
 
 /// How a LimitRange may refuse the pod for a resource such as ephemeral storage. `inject` sets only CPU and memory.
-pub fn risks_of_other_resources(range: &Object<'_>) -> Vec<String> {
+pub fn risks_of_other_resources(range: &ManifestObject<'_>) -> Vec<String> {
     let of_type = |kind: &'static str| items(range.at(&["spec", "limits"])).iter().filter(move |it| it["type"] == kind);
     let has_default =
         |name: &str| of_type("Container").any(|item| !item["default"][name].is_null() || !item["max"][name].is_null());
@@ -183,5 +184,5 @@ pub fn risks_of_other_resources(range: &Object<'_>) -> Vec<String> {
 
 fn other_resources(amounts: &Value) -> impl Iterator<Item = &str> {
     let names = amounts.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-    names.filter(|name| *name != Resource::Cpu.key() && *name != Resource::Memory.key())
+    names.filter(|name| *name != ResourceName::Cpu.key() && *name != ResourceName::Memory.key())
 }

@@ -1,16 +1,16 @@
 //! Decides the sidecar's CPU and memory in one workload.
 
 use super::{
-    amounts::{Allocation, Amounts, Field},
-    bounds::{self, Rules},
-    quantity::{MEBIBYTE, Resource},
-    settings::{Pins, Setting},
-    shape::Shape,
+    amounts::{Allocation, Amounts, ResourceField},
+    bounds::{self, LimitRules},
+    quantity::{MEBIBYTE, ResourceName},
+    settings::{AmountChoice, AmountChoices},
+    shape::PodResources,
     verify,
 };
 use crate::{
-    commands::inject::{edit, form::Form, messages::Warnings, target::Target},
-    manifest::{Error, Object},
+    commands::inject::{edit, form::SidecarForm, messages::Warnings, target::InjectTarget},
+    manifest::{Error, ManifestObject},
     model::objects::pod::SIDECAR,
 };
 
@@ -24,17 +24,17 @@ const UNRECORDED: Allocation = Allocation {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ResourceRecord {
     /// What flags have set.
-    pub pins: Pins,
+    pub pins: AmountChoices,
     /// What `inject` wrote, if it would not recognise that otherwise. Any other values were edited by the user.
     pub written: Option<Allocation>,
 }
 
 /// Returns the sidecar's resources, and brings `record` up to date.
 pub fn fit(
-    target: &Target<'_>,
-    limit_ranges: &[Object<'_>],
-    form: Form,
-    flags: &[(Field, Setting)],
+    target: &InjectTarget<'_>,
+    limit_ranges: &[ManifestObject<'_>],
+    form: SidecarForm,
+    flags: &[(ResourceField, AmountChoice)],
     record: &mut ResourceRecord,
     warnings: &mut Warnings,
 ) -> Result<Allocation, Error> {
@@ -42,20 +42,20 @@ pub fn fit(
     let current = edit::container(spec, SIDECAR).map(|sidecar| Allocation::read(&sidecar["resources"])).transpose();
     let current = current.map_err(|cause| target.about_object(format!("the container {SIDECAR}: {cause}")))?;
     let edited = current.filter(|now| *now != Allocation::default() && *now != record.written.unwrap_or(UNRECORDED));
-    let mut pins = edited.map_or(record.pins, Pins::all_of);
+    let mut pins = edited.map_or(record.pins, AmountChoices::all_of);
     for (field, setting) in flags {
         pins.set(*field, *setting);
     }
 
     let limit_ranges = bounds::limit_ranges_in(limit_ranges, target.workload.object.namespace());
     let shape_of = |resource| {
-        let rules = Rules::read(&limit_ranges, resource)?;
-        Shape::read(spec, resource, rules, form).map_err(|cause| target.about_object(cause))
+        let rules = LimitRules::read(&limit_ranges, resource)?;
+        PodResources::read(spec, resource, rules, form).map_err(|cause| target.about_object(cause))
     };
-    let shapes = [shape_of(Resource::Cpu)?, shape_of(Resource::Memory)?];
+    let shapes = [shape_of(ResourceName::Cpu)?, shape_of(ResourceName::Memory)?];
     let is_guaranteed = shapes.iter().all(is_guaranteed_by_its_containers);
-    let mut fit_one = |shape: &Shape| {
-        let amounts = shape.choose(Field::pair(shape.resource).map(|field| pins.get(field)), is_guaranteed);
+    let mut fit_one = |shape: &PodResources| {
+        let amounts = shape.choose(ResourceField::pair(shape.resource).map(|field| pins.get(field)), is_guaranteed);
         if let Some(cause) = verify::refusal(shape, amounts) {
             return Err(target.about_object(cause));
         }
@@ -77,6 +77,6 @@ pub fn fit(
 }
 
 /// A pod's own `resources` decide its class alone.
-fn is_guaranteed_by_its_containers(shape: &Shape) -> bool {
+fn is_guaranteed_by_its_containers(shape: &PodResources) -> bool {
     shape.pod_level.is_none() && shape.containers.iter().all(|container| container.is_guaranteed())
 }

@@ -9,8 +9,8 @@ mod shape;
 mod verify;
 
 pub use self::{
-    amounts::{Allocation, Field},
+    amounts::{Allocation, ResourceField},
     fit::{ResourceRecord, fit},
-    quantity::Resource,
-    settings::{Pins, Setting},
+    quantity::ResourceName,
+    settings::{AmountChoice, AmountChoices},
 };

@@ -12,12 +12,12 @@ const DECIMAL: [(&str, i32); 10] =
 
 /// The resources that decide a pod's class. CPU is counted in millicores, and memory in bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Resource {
+pub enum ResourceName {
     Cpu,
     Memory,
 }
 
-impl Resource {
+impl ResourceName {
     pub fn key(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
@@ -51,7 +51,7 @@ impl Resource {
     }
 }
 
-impl fmt::Display for Resource {
+impl fmt::Display for ResourceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.key())
     }
@@ -93,7 +93,7 @@ fn meaning_of(suffix: &str) -> Option<(u128, i32)> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::{Resource::*, *};
+    use super::{ResourceName::*, *};
 
     #[test]
     fn every_notation_is_read_and_rounded_up() {

@@ -1,13 +1,13 @@
 //! Which of the sidecar's requests and limits the user has set, and which are left to `inject`.
 
 use super::{
-    amounts::{Allocation, Field},
-    quantity::Resource,
+    amounts::{Allocation, ResourceField},
+    quantity::ResourceName,
 };
 
 /// The value of a flag such as `--cpu-limit`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Setting {
+pub enum AmountChoice {
     /// `inject` chooses.
     #[default]
     Auto,
@@ -16,8 +16,8 @@ pub enum Setting {
     Amount(u64),
 }
 
-impl Setting {
-    pub fn parse(text: &str, resource: Resource) -> Option<Self> {
+impl AmountChoice {
+    pub fn parse(text: &str, resource: ResourceName) -> Option<Self> {
         match text {
             "auto" => Some(Self::Auto),
             "none" => Some(Self::Absent),
@@ -37,35 +37,35 @@ impl Setting {
 
 /// A setting for each field.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Pins([Setting; 4]);
+pub struct AmountChoices([AmountChoice; 4]);
 
-impl Pins {
+impl AmountChoices {
     /// Holds every field as it is.
     pub fn all_of(allocation: Allocation) -> Self {
-        Self(Field::ALL.map(|field| allocation.get(field).map_or(Setting::Absent, Setting::Amount)))
+        Self(ResourceField::ALL.map(|field| allocation.get(field).map_or(AmountChoice::Absent, AmountChoice::Amount)))
     }
 
-    pub fn get(self, field: Field) -> Setting {
+    pub fn get(self, field: ResourceField) -> AmountChoice {
         self.0[field as usize]
     }
 
-    pub fn set(&mut self, field: Field, setting: Setting) {
+    pub fn set(&mut self, field: ResourceField, setting: AmountChoice) {
         self.0[field as usize] = setting;
     }
 
     /// Reads what [`Self::words`] wrote. `value_of` gives the value of a word by its name.
     pub fn from_words<'a>(value_of: impl Fn(&str) -> Option<&'a str>) -> Self {
-        Self(Field::ALL.map(|field| {
-            value_of(field.name()).and_then(|text| Setting::parse(text, field.resource())).unwrap_or_default()
+        Self(ResourceField::ALL.map(|field| {
+            value_of(field.name()).and_then(|text| AmountChoice::parse(text, field.resource())).unwrap_or_default()
         }))
     }
 
     /// A word such as `cpu-limit=500m` for each field that the user has set.
     pub fn words(self) -> impl Iterator<Item = String> {
-        Field::ALL.into_iter().filter_map(move |field| match self.get(field) {
-            Setting::Auto => None,
-            Setting::Absent => Some(format!("{}=none", field.name())),
-            Setting::Amount(amount) => Some(format!("{}={}", field.name(), field.resource().format(amount))),
+        ResourceField::ALL.into_iter().filter_map(move |field| match self.get(field) {
+            AmountChoice::Auto => None,
+            AmountChoice::Absent => Some(format!("{}=none", field.name())),
+            AmountChoice::Amount(amount) => Some(format!("{}={}", field.name(), field.resource().format(amount))),
         })
     }
 }

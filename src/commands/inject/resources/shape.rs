@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use super::{
     amounts::Amounts,
-    bounds::{Ratio, Rules},
-    quantity::{MEBIBYTE, Resource},
-    settings::Setting,
+    bounds::{LimitRules, Ratio},
+    quantity::{MEBIBYTE, ResourceName},
+    settings::AmountChoice,
 };
 use crate::{
-    commands::inject::{edit::items, form::Form},
+    commands::inject::{edit::items, form::SidecarForm},
     model::objects::pod::SIDECAR,
 };
 
@@ -25,10 +25,10 @@ pub struct Needs {
 
 impl Needs {
     /// The benchmarks are the source of these: the row `throttled`, and those on peak memory.
-    pub const fn of(resource: Resource) -> Self {
+    pub const fn of(resource: ResourceName) -> Self {
         match resource {
-            Resource::Cpu => Self { request: 1, limit: 250, least_limit: 20, unit: 1 },
-            Resource::Memory => {
+            ResourceName::Cpu => Self { request: 1, limit: 250, least_limit: 20, unit: 1 },
+            ResourceName::Memory => {
                 let [request, limit, least_limit] = [8 * MEBIBYTE, 32 * MEBIBYTE, 16 * MEBIBYTE];
                 Self { request, limit, least_limit, unit: MEBIBYTE }
             }
@@ -37,9 +37,9 @@ impl Needs {
 }
 
 /// One resource in a pod without its sidecar, as the API server would admit it.
-pub struct Shape {
-    pub resource: Resource,
-    pub rules: Rules,
+pub struct PodResources {
+    pub resource: ResourceName,
+    pub rules: LimitRules,
     /// Every container of the application, with the defaults that it gets.
     pub containers: Vec<Amounts>,
     /// The most that the containers ask for at any time when the sidecar runs too.
@@ -51,8 +51,8 @@ pub struct Shape {
     pub would_take_the_sidecars_request: bool,
 }
 
-impl Shape {
-    pub fn read(spec: &Value, resource: Resource, rules: Rules, form: Form) -> Result<Self, String> {
+impl PodResources {
+    pub fn read(spec: &Value, resource: ResourceName, rules: LimitRules, form: SidecarForm) -> Result<Self, String> {
         let (mut containers, mut running, mut init_peak) = (Vec::new(), Amounts::default(), Amounts::default());
         let mut any_names_it = false;
         for list in ["initContainers", "containers"] {
@@ -81,14 +81,14 @@ impl Shape {
     }
 
     /// The sidecar's amounts. `verify` tells whether the pod is admitted with them.
-    pub fn choose(&self, [request, limit]: [Setting; 2], is_guaranteed: bool) -> Amounts {
+    pub fn choose(&self, [request, limit]: [AmountChoice; 2], is_guaranteed: bool) -> Amounts {
         let needs = Needs::of(self.resource);
         let is_wanted = match self.pod_level {
             // Inside a pod's own budget, any request of the sidecar could exceed it, or change the pod's class.
             Some(_) => self.rules.concern_every_container() && !self.would_take_the_sidecars_request,
             None => self.containers.iter().any(|container| !container.is_nothing()),
         };
-        if !is_wanted && !matches!(limit, Setting::Amount(_)) {
+        if !is_wanted && !matches!(limit, AmountChoice::Amount(_)) {
             let zeros = self.explicit_zeros();
             return Amounts { request: request.or_choose(zeros.request), limit: limit.or_choose(zeros.limit) };
         }
@@ -118,7 +118,7 @@ impl Shape {
 
     /// A CPU limit slows the sidecar's start, so it gets one only where the application shows that one is expected.
     fn wants_limit(&self) -> bool {
-        self.resource == Resource::Memory || self.containers.iter().any(|container| container.limit.is_some())
+        self.resource == ResourceName::Memory || self.containers.iter().any(|container| container.limit.is_some())
     }
 
     fn limit(&self, needs: &Needs, set_request: Option<u64>, strict_ratio: Option<Ratio>) -> u64 {
@@ -181,10 +181,10 @@ mod tests {
         })
     }
 
-    fn cpu_shape(container: Amounts, pod_level: Option<Amounts>) -> Shape {
+    fn cpu_shape(container: Amounts, pod_level: Option<Amounts>) -> PodResources {
         let (containers, total) = (vec![container], container);
-        let (resource, rules) = (Resource::Cpu, Rules::default());
-        Shape { resource, rules, containers, total, pod_level, would_take_the_sidecars_request: false }
+        let (resource, rules) = (ResourceName::Cpu, LimitRules::default());
+        PodResources { resource, rules, containers, total, pod_level, would_take_the_sidecars_request: false }
     }
 
     proptest! {
@@ -193,7 +193,7 @@ mod tests {
         #[test]
         fn the_sidecar_names_what_the_application_names_within_its_ratio(application in valid_amounts()) {
             let shape = cpu_shape(application, None);
-            let sidecar = shape.choose([Setting::Auto; 2], false);
+            let sidecar = shape.choose([AmountChoice::Auto; 2], false);
             prop_assert_eq!(verify::refusal(&shape, sidecar), None);
             prop_assert_eq!(sidecar.request.is_some(), application.request.is_some());
             prop_assert_eq!(sidecar.limit.is_some(), application.limit.is_some());
@@ -204,7 +204,7 @@ mod tests {
 
         #[test]
         fn the_sidecar_takes_nothing_from_a_pods_own_budget(application in valid_amounts(), own in valid_amounts()) {
-            prop_assert_eq!(cpu_shape(application, Some(own)).choose([Setting::Auto; 2], false), Amounts::default());
+            prop_assert_eq!(cpu_shape(application, Some(own)).choose([AmountChoice::Auto; 2], false), Amounts::default());
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Whether the API server admits the pod with the sidecar's amounts, and what else a user should know of them.
 
 use super::{
-    amounts::{Amounts, Field},
-    quantity::Resource,
-    shape::{Needs, Shape},
+    amounts::{Amounts, ResourceField},
+    quantity::ResourceName,
+    shape::{Needs, PodResources},
 };
 
 /// Why the pod would be refused, and what to do about it.
-pub fn refusal(shape: &Shape, written: Amounts) -> Option<String> {
+pub fn refusal(shape: &PodResources, written: Amounts) -> Option<String> {
     let resource = shape.resource;
     let sidecar = written.after_defaults(shape.rules.defaults);
     let (cause, fix) = if sidecar.limit.is_some() && sidecar.request > sidecar.limit {
@@ -26,7 +26,7 @@ pub fn refusal(shape: &Shape, written: Amounts) -> Option<String> {
     } else {
         return None;
     };
-    let [request, limit] = Field::pair(resource).map(Field::name);
+    let [request, limit] = ResourceField::pair(resource).map(ResourceField::name);
     Some(format!(
         "the pod would be refused with the sidecar's {}: {cause}; {fix}set --{request} and --{limit}",
         describe(resource, sidecar)
@@ -34,16 +34,16 @@ pub fn refusal(shape: &Shape, written: Amounts) -> Option<String> {
 }
 
 /// A bound that the application breaks by itself is not the sidecar's doing.
-fn newly_broken_pod_bound(shape: &Shape, sidecar: Amounts) -> Option<String> {
+fn newly_broken_pod_bound(shape: &PodResources, sidecar: Amounts) -> Option<String> {
     let broken_with = |more| shape.rules.pod.broken_by(shape.pod_total(more), shape.resource);
     broken_with(sidecar).filter(|_| broken_with(Amounts::default()).is_none())
 }
 
 /// What may go wrong in a pod that is admitted.
-pub fn risks(shape: &Shape, written: Amounts, is_guaranteed: bool) -> Vec<String> {
+pub fn risks(shape: &PodResources, written: Amounts, is_guaranteed: bool) -> Vec<String> {
     let (resource, needs) = (shape.resource, Needs::of(shape.resource));
     let sidecar = written.after_defaults(shape.rules.defaults);
-    let [request_flag, limit_flag] = Field::pair(resource).map(Field::name);
+    let [request_flag, limit_flag] = ResourceField::pair(resource).map(ResourceField::name);
     let mut risks = Vec::new();
     let has_a_pod_limit = shape.pod_level.is_some_and(|pod| pod.limit.is_some());
     if (is_guaranteed && !sidecar.is_guaranteed()) || (has_a_pod_limit && sets_the_pods_request(shape, written)) {
@@ -55,13 +55,13 @@ pub fn risks(shape: &Shape, written: Amounts, is_guaranteed: bool) -> Vec<String
     }
     if let Some(limit) = sidecar.limit.filter(|limit| (1..needs.limit).contains(limit)) {
         let effect = match resource {
-            Resource::Cpu => "can slow the pod's start",
-            Resource::Memory => "can get it killed when a source is large",
+            ResourceName::Cpu => "can slow the pod's start",
+            ResourceName::Memory => "can get it killed when a source is large",
         };
         let (limit, usual) = (resource.format(limit), resource.format(needs.limit));
         risks.push(format!("the sidecar's {resource} limit of {limit} {effect}; {usual} is enough"));
     }
-    if let Some(pod_limit) = shape.pod_level.and_then(|pod| pod.limit).filter(|_| resource == Resource::Memory)
+    if let Some(pod_limit) = shape.pod_level.and_then(|pod| pod.limit).filter(|_| resource == ResourceName::Memory)
         && pod_limit.saturating_sub(shape.total.limit.unwrap_or(pod_limit)) < needs.limit
     {
         risks.push(format!(
@@ -74,11 +74,11 @@ pub fn risks(shape: &Shape, written: Amounts, is_guaranteed: bool) -> Vec<String
 }
 
 /// A pod that sets only a limit requests as much, unless a container has a request. Then it requests their sum.
-fn sets_the_pods_request(shape: &Shape, written: Amounts) -> bool {
+fn sets_the_pods_request(shape: &PodResources, written: Amounts) -> bool {
     shape.would_take_the_sidecars_request && written != Amounts::default()
 }
 
-fn describe(resource: Resource, amounts: Amounts) -> String {
+fn describe(resource: ResourceName, amounts: Amounts) -> String {
     let text = |amount: Option<u64>| amount.map_or("none".to_owned(), |amount| resource.format(amount));
     format!("{resource} (request {}, limit {})", text(amounts.request), text(amounts.limit))
 }
