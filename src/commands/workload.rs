@@ -36,17 +36,16 @@ pub struct WorkloadManifest<'a> {
 
 /// The name of the Deployment from which an Argo Rollout takes its template.
 pub fn workload_ref<'a>(object: &ManifestObject<'a>) -> Option<&'a str> {
-    let is_a_rollout = WorkloadKind::of(object.api_version(), object.kind) == Some(WorkloadKind::Rollout);
+    let is_a_rollout = object.workload_kind() == Some(WorkloadKind::Rollout);
     let reference = object.at(&["spec", "workloadRef"]);
     reference["name"].as_str().filter(|_| is_a_rollout && reference["kind"] == "Deployment")
 }
 
 /// Whether `rollout` takes its template from `deployment`.
 pub fn takes_template_from(rollout: &ManifestObject<'_>, deployment: &ManifestObject<'_>) -> bool {
-    let namespaces = rollout.namespace().zip(deployment.namespace());
     deployment.kind == "Deployment"
         && workload_ref(rollout).is_some_and(|name| Some(name) == deployment.name())
-        && namespaces.is_none_or(|(one, other)| one == other)
+        && rollout.may_be_in(deployment.namespace())
 }
 
 /// The names of the settings, reroll's or a peer's, among the annotations of the metadata under `path`.
@@ -59,7 +58,7 @@ pub fn settings_at<'a>(object: &ManifestObject<'a>, path: &[&str]) -> impl Itera
 }
 
 /// The path of the object whose metadata the sidecar reads: the workload if reroll can roll it, else the pod.
-fn owner_path(kind: Option<WorkloadKind>, template_path: &'static [&'static str]) -> &'static [&'static str] {
+pub fn owner_path(kind: Option<WorkloadKind>, template_path: &'static [&'static str]) -> &'static [&'static str] {
     if kind.is_some() { &[] } else { template_path }
 }
 
@@ -67,7 +66,7 @@ impl<'a> WorkloadManifest<'a> {
     /// `None` if the object makes no pods. Labels and annotations that are not strings are an error.
     pub fn read(object: &ManifestObject<'a>) -> Result<Option<Self>, Error> {
         let Some(template_path) = object.template_path() else { return Ok(None) };
-        let workload = Self::new(object, WorkloadKind::of(object.api_version(), object.kind), template_path)?;
+        let workload = Self::new(object, object.workload_kind(), template_path)?;
         let owner_path = owner_path(workload.kind, template_path);
         object.check_strings(&[owner_path, LABELS].concat())?;
         object.check_strings(&[owner_path, ANNOTATIONS].concat())?;
@@ -97,9 +96,8 @@ impl<'a> WorkloadManifest<'a> {
         template_path: &'static [&'static str],
     ) -> Result<Self, Error> {
         let spec_path = [template_path, &["spec"]].concat();
-        let spec = Option::<PodSpec>::deserialize(object.at(&spec_path)).map_err(|cause| {
-            object.error(&spec_path, format!("{}: the pod spec is malformed: {cause}", object.title()))
-        })?;
+        let spec = Option::<PodSpec>::deserialize(object.at(&spec_path))
+            .map_err(|cause| object.about(&spec_path, format!("the pod spec is malformed: {cause}")))?;
         let kind = kind.filter(|_| template_path == TEMPLATE);
         let owner_path = owner_path(kind, template_path);
         Ok(Self {
@@ -161,6 +159,10 @@ impl<'a> WorkloadManifest<'a> {
         self.object.at(self.template_path)
     }
 
+    pub fn pod_spec(&self) -> &'a Value {
+        &self.template()["spec"]
+    }
+
     /// The path of an annotation where it is in force, for [`ManifestObject::line`].
     pub fn annotation_path<'n>(&self, name: &'n str) -> Vec<&'n str> {
         let is_on_workload = self.kind.is_some() && self.annotations.contains_key(name);
@@ -171,7 +173,7 @@ impl<'a> WorkloadManifest<'a> {
 
     /// The problem, with the file and line of its annotation.
     pub fn locate(&self, problem: &Problem) -> Error {
-        self.object.error(&self.annotation_path(&problem.annotation), format!("{}: {problem}", self.object.title()))
+        self.object.about(&self.annotation_path(&problem.annotation), problem)
     }
 }
 
@@ -179,4 +181,9 @@ impl<'a> WorkloadManifest<'a> {
 pub fn service_account(pod_spec: &Value) -> &str {
     let named = |field: &str| pod_spec[field].as_str().filter(|name| !name.is_empty());
     named("serviceAccountName").or(named("serviceAccount")).unwrap_or(DEFAULT_ACCOUNT)
+}
+
+/// The files and folders that the policy watches.
+pub fn watched_paths(policy: &Policy) -> impl Iterator<Item = &str> {
+    policy.sources.keys().filter(|source| source.is_path()).map(|source| source.name.as_str())
 }

@@ -1,10 +1,11 @@
 //! One Kubernetes object of a document, and the fields that every command reads of it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
-use super::{document::Document, error::Error};
+use super::{Error, document::Document};
 use crate::{model::objects::workload::WorkloadKind, yaml::Node};
 
 /// Where kinds keep their pod template. The empty path is a Pod's.
@@ -78,6 +79,21 @@ impl<'a> ManifestObject<'a> {
         Error::Invalid { file: self.document.file.clone(), line: self.line(path), cause: cause.into() }
     }
 
+    /// The same, with the object's title before the cause.
+    pub fn about(&self, path: &[&str], cause: impl Display) -> Error {
+        self.error(path, format!("{}: {cause}", self.title()))
+    }
+
+    /// `None` unless it is a workload that reroll can roll.
+    pub fn workload_kind(&self) -> Option<WorkloadKind> {
+        WorkloadKind::of(self.api_version, self.kind)
+    }
+
+    /// Whether it may end up in `namespace`.
+    pub fn may_be_in(&self, namespace: Option<&str>) -> bool {
+        may_be_one_namespace(self.namespace(), namespace)
+    }
+
     /// What is at `path`, or null.
     pub fn at(&self, path: &[&str]) -> &'a Value {
         path.iter().fold(self.value, |value, step| &value[*step])
@@ -127,14 +143,24 @@ impl<'a> ManifestObject<'a> {
         let entries = match self.at(path) {
             Value::Null => return Ok(()),
             Value::Object(entries) => entries,
-            _ => return Err(self.error(path, format!("{}: {} must be a mapping", self.title(), path.join(".")))),
+            _ => return Err(self.about(path, format!("{} must be a mapping", path.join(".")))),
         };
         let Some((key, _)) = entries.iter().find(|(_, value)| stored_string(value).is_none()) else { return Ok(()) };
-        let cause = format!("{}: {key}: Kubernetes takes only a string here; put it in quotes", self.title());
-        Err(self.error(&[path, &[key]].concat(), cause))
+        let cause = format!("{key}: Kubernetes takes only a string here; put it in quotes");
+        Err(self.about(&[path, &[key]].concat(), cause))
     }
 }
 
 fn stored_string(value: &Value) -> Option<&str> {
     if value.is_null() { Some("") } else { value.as_str() }
+}
+
+/// An object that names no namespace can be applied to any.
+pub fn may_be_one_namespace(one: Option<&str>, other: Option<&str>) -> bool {
+    one.zip(other).is_none_or(|(one, other)| one == other)
+}
+
+/// Decodes a Secret's value as the API server does. It skips line breaks, which `base64` puts in every 76 characters.
+pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,7 +9,10 @@ use super::{
     config::Config,
     keys::{CUSTOMIZATIONS, MORE_URLS, PART_OF, URL},
 };
-use crate::{manifest::ManifestObject, yaml};
+use crate::{
+    manifest::{ManifestObject, decode_base64},
+    yaml,
+};
 
 /// The most YAML that is parsed outside the capped child.
 const MAX_DEX_CONFIG: usize = 32 << 10;
@@ -40,8 +42,7 @@ impl Input {
     pub fn from_manifest(config: Config, object: &ManifestObject<'_>) -> Self {
         let mut data = object.strings(&["data"]);
         if config.is_secret() {
-            let decode = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok();
-            let decoded = data.into_iter().filter_map(|(key, text)| Some((key, decode(&text)?)));
+            let decoded = data.into_iter().filter_map(|(key, text)| Some((key, decode_base64(&text)?)));
             data = decoded.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into_owned())).collect();
             data.extend(object.strings(&["stringData"]));
         }

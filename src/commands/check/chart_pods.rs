@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::premises::{self, Evidence};
 use crate::{
     argocd::{chart_values::is_passed_on, lint::Config},
+    commands::json::items,
     model::{
         premise::{Setting, Version},
         source::Source,
@@ -31,10 +32,6 @@ impl ChartPods<'_> {
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 impl Evidence for ChartPods<'_> {
     fn follows(&self, component: &str, setting: &Setting) -> bool {
         let section = self.section(component);
@@ -43,12 +40,12 @@ impl Evidence for ChartPods<'_> {
             "dex-server" | "notifications-controller" => section["enabled"] != false,
             _ => true,
         };
-        let has_flag = items(&section["extraArgs"]).filter_map(Value::as_str).any(|word| setting.is_flag(word));
+        let has_flag = items(&section["extraArgs"]).iter().filter_map(Value::as_str).any(|word| setting.is_flag(word));
         // The chart puts these before its own variables, so they count only where the key is missing.
         let mut variables =
             [&self.0["global"]["env"], &section["env"], &section["extraEnv"]].into_iter().flat_map(items);
         let has_variable = variables.any(|variable| variable["name"] == setting.variable.as_str())
-            || ["envFrom", "extraEnvFrom"].iter().any(|name| items(&section[name]).next().is_some());
+            || ["envFrom", "extraEnvFrom"].iter().any(|name| !items(&section[name]).is_empty());
         is_on && !has_flag && if setting.is_set { is_passed_on(&setting.key, self.0) } else { !has_variable }
     }
 

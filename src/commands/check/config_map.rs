@@ -1,14 +1,12 @@
 //! Argo CD's ConfigMaps and Secrets as manifests.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-
 use super::{
     diagnostic::{Diagnostic, MAX_PER_RULE},
     mapping,
 };
 use crate::{
     argocd::lint::{self, Config, placement},
-    manifest::ManifestObject,
+    manifest::{ManifestObject, decode_base64},
     model::finding::{Finding, Severity},
 };
 
@@ -40,8 +38,7 @@ pub fn diagnose(config: Config, object: &ManifestObject<'_>, findings: Vec<Findi
 
 /// A warning and no error, since a tool may yet replace the value, as SOPS and secret plugins do.
 fn not_base64(object: &ManifestObject<'_>) -> Vec<Diagnostic> {
-    let is_refused = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_err();
-    let refused = object.strings(&["data"]).into_iter().filter(|(_, text)| is_refused(text));
+    let refused = object.strings(&["data"]).into_iter().filter(|(_, text)| decode_base64(text).is_none());
     let diagnostic = |(key, _): (String, String)| {
         Diagnostic::at(object, &["data", &key], Severity::Warning).saying(
             "the value is not base64, and was not checked",

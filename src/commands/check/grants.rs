@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::namespaced::Namespaced;
 use crate::{
-    manifest::ManifestObject,
+    commands::json::items,
+    manifest::{ManifestObject, may_be_one_namespace},
     policy::rights::{Right, Verb},
 };
 
@@ -83,7 +84,7 @@ impl<'a> Grants<'a> {
     pub fn to(&self, account: &str, namespace: Option<&'a str>) -> Granted<'a> {
         let mut granted = Granted::default();
         let bindings = [account, EVERY_ACCOUNT].into_iter().flat_map(|name| self.bindings.near(name, namespace));
-        for binding in bindings.filter(|binding| binding.namespace.zip(namespace).is_none_or(|(a, b)| a == b)) {
+        for binding in bindings.filter(|binding| may_be_one_namespace(binding.namespace, namespace)) {
             let roles = self.roles.near(&binding.role, namespace);
             // The cluster fills an aggregated role with the rules of others.
             if roles.is_empty() || roles.iter().any(|role| !role["aggregationRule"].is_null()) {
@@ -130,8 +131,4 @@ fn account_of(subject: &Value) -> Option<(&str, Option<&str>)> {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -2,15 +2,15 @@
 
 use super::diagnostic::Diagnostic;
 use crate::{
-    commands::workload::WorkloadManifest,
+    commands::workload::{WorkloadManifest, watched_paths},
     model::finding::Severity,
     policy::{Policy, annotations::WATCH},
 };
 
 pub fn check(workload: &WorkloadManifest<'_>, policy: &Policy) -> Vec<Diagnostic> {
     let own_mounts = workload.spec.sidecar().map(|sidecar| &sidecar.volume_mounts[..]).unwrap_or_default();
-    let paths = policy.sources.keys().filter(|source| source.is_path()).map(|source| source.name.as_str());
-    let unmounted = paths.filter(|path| !own_mounts.iter().any(|mount| mount.holds(path)));
+
+    let unmounted = watched_paths(policy).filter(|path| !own_mounts.iter().any(|mount| mount.holds(path)));
     let diagnostic = |path: &str| {
         let (severity, effect) = match workload.spec.mount_holding(path) {
             Some(_) => (Severity::Error, "changes to its files do not reach the pods"),

@@ -33,7 +33,7 @@ pub fn check<'a>(workload: &WorkloadManifest<'a>, policy: &Policy, grants: &Gran
     }
     let object = &workload.object;
     let Some(role) = grants.own_role(object) else { return Vec::new() };
-    let account = service_account(&workload.template()["spec"]);
+    let account = service_account(workload.pod_spec());
     let granted = grants.to(account, object.namespace());
 
     let mut found = Vec::new();
@@ -71,7 +71,7 @@ fn at_its_name(workload: &WorkloadManifest<'_>, severity: Severity) -> Diagnosti
 
 /// What the sidecar needs and does not have, such as `get, list secrets/tls`, by how much that matters.
 fn lacking(workload: &WorkloadManifest<'_>, policy: &Policy, granted: &Granted<'_>) -> BTreeMap<Severity, Vec<String>> {
-    let can_read = |volume: &str| sidecar_can_read(&workload.template()["spec"], volume);
+    let can_read = |volume: &str| sidecar_can_read(workload.pod_spec(), volume);
     let needed = rights::needed(policy, workload.kind.zip(workload.object.name()), can_read);
     let optional = workload.optional_rights(policy);
     let mut found: BTreeMap<Severity, Vec<String>> = BTreeMap::new();

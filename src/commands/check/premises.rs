@@ -6,7 +6,7 @@ use super::config_map;
 use crate::{
     argocd::{lint::Config, profile::PROFILES},
     commands::workload::WorkloadManifest,
-    manifest::ManifestObject,
+    manifest::{ManifestObject, may_be_one_namespace},
     model::{
         finding::{Finding, Severity},
         premise::{Affected, Premise, Setting, Version},
@@ -123,7 +123,7 @@ struct Neighbours<'a> {
 impl Neighbours<'_> {
     /// `None` if the input has no workload for the component.
     fn any_launch(&self, wanted: &str, test: impl Fn(&Launch) -> bool) -> Option<bool> {
-        let is_near = |namespace: Option<&str>| namespace.zip(self.namespace).is_none_or(|(its, own)| its == own);
+        let is_near = |namespace| may_be_one_namespace(namespace, self.namespace);
         let launches = self.manifests.launches.iter();
         let launches = launches.filter(|(namespace, component, _)| is_near(*namespace) && component == wanted);
         launches.map(|(.., launch)| test(launch)).max()

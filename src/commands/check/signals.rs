@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::diagnostic::Diagnostic;
 use crate::{
-    commands::workload::WorkloadManifest,
+    commands::{json, workload::WorkloadManifest},
     model::{finding::Severity, objects::pod::SIDECAR},
     policy::{
         Policy,
@@ -21,7 +21,7 @@ const EFFECT: &str = "the sidecar reports ReloadFailed, and the program keeps it
 
 /// One finding for each signal that cannot arrive.
 pub fn check(workload: &WorkloadManifest<'_>, policy: &Policy) -> Vec<Diagnostic> {
-    let spec = &workload.template()["spec"];
+    let spec = workload.pod_spec();
     let mut found = Vec::new();
     for (own, _) in policy.actions().reloads().filter(|(_, reload)| matches!(reload, Reload::Signal { .. })) {
         let at =
@@ -63,14 +63,12 @@ fn user_of(spec: &Value, container: &str) -> Option<u64> {
 }
 
 fn security_context<'a>(spec: &'a Value, name: &str) -> &'a Value {
-    let mut containers =
-        ["initContainers", "containers"].into_iter().filter_map(|list| spec[list].as_array()).flatten();
-    containers.find(|container| container["name"] == name).map_or(&Value::Null, |found| &found["securityContext"])
+    json::container(spec, name).map_or(&Value::Null, |found| &found["securityContext"])
 }
 
 fn keeps_the_capability_to_kill(context: &Value) -> bool {
     let lists_it = |field: &str| {
-        let mut names = context["capabilities"][field].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let mut names = json::items(&context["capabilities"][field]).iter().filter_map(Value::as_str);
         names.any(|name| name.eq_ignore_ascii_case("ALL") || name.eq_ignore_ascii_case("KILL"))
     };
     context["privileged"] == true || lists_it("add") || !lists_it("drop")

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use super::{grants::Grants, watched_keys::ConfigMaps};
-use crate::{manifest::ManifestObject, model::objects::workload::WorkloadKind};
+use crate::manifest::ManifestObject;
 
 /// The objects that a workload depends on.
 #[derive(Default)]
@@ -59,5 +59,5 @@ impl<'a> RelatedObjects<'a> {
 
 /// Whether it can only be a patch for kustomize. Kubernetes refuses a whole workload that has no selector.
 pub fn is_a_patch(object: &ManifestObject<'_>) -> bool {
-    WorkloadKind::of(object.api_version(), object.kind).is_some() && object.at(&["spec", "selector"]).is_null()
+    object.workload_kind().is_some() && object.at(&["spec", "selector"]).is_null()
 }

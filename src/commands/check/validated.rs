@@ -6,7 +6,7 @@ use super::{diagnostic::Diagnostic, placeholders};
 use crate::{
     argocd::profile::PROFILES,
     commands::{
-        source_values::{self, source_of},
+        sources::{self, source_of},
         workload::WorkloadManifest,
     },
     manifest::ManifestObject,
@@ -30,18 +30,18 @@ impl<'a> ValidatedKeys<'a> {
     /// `None` if the object is no source that a workload wants validated.
     pub fn check(&self, object: &ManifestObject<'_>) -> Option<Vec<Diagnostic>> {
         let source = source_of(object)?;
-        let is_near = |namespace: Option<&str>| namespace.zip(object.namespace()).is_none_or(|(a, b)| a == b);
-        let near = self.0.get(&source)?.iter().filter(|(namespace, _)| is_near(**namespace));
+
+        let near = self.0.get(&source)?.iter().filter(|(namespace, _)| object.may_be_in(**namespace));
         let keys: Keys = near.flat_map(|(_, keys)| keys.patterns()).collect();
         if keys.is_empty() {
             return None;
         }
-        let Ok(values) = source_values::values(object, source.kind) else { return Some(vec![unreadable(object)]) };
+        let Ok(values) = sources::values(object, source.kind) else { return Some(vec![unreadable(object)]) };
         let mut check = SyntaxCheck::new(&keys);
         for (key, value) in &values {
             check.take(key, value);
         }
-        let [encoded, plain] = source_values::fields(source.kind);
+        let [encoded, plain] = sources::fields(source.kind);
         let mut diagnostics = Vec::new();
         for mut finding in check.findings {
             let value = values.get(finding.key.as_str()).map(|value| String::from_utf8_lossy(value));

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     commands::{
-        source_values::{self, source_of},
+        sources::{self, source_of},
         workload::WorkloadManifest,
     },
     manifest::ManifestObject,
@@ -59,7 +59,7 @@ impl<'a> ConfigMaps<'a> {
             if objects.is_empty() || found.len() >= MAX_PER_RULE {
                 continue;
             }
-            let fields = objects.iter().flat_map(|it| source_values::fields(source.kind).map(|field| it.at(&[field])));
+            let fields = objects.iter().flat_map(|it| sources::fields(source.kind).map(|field| it.at(&[field])));
             let keys = fields.filter_map(|field| field.as_object()).flatten().map(|(key, _)| key.as_str()).collect();
             let config_map = WatchedConfigMap { source, objects, keys };
             found.extend(config_map.lacks_required(workload, policy));

@@ -10,16 +10,12 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{
-    edit::{self, items},
-    messages::Warnings,
-    metadata,
-    options::AccountChoice,
-    record::InjectionRecord,
-    target::InjectTarget,
-};
+use super::{messages::Warnings, metadata, options::AccountChoice, record::InjectionRecord, target::InjectTarget};
 use crate::{
-    commands::workload::{DEFAULT_ACCOUNT, WorkloadManifest, service_account},
+    commands::{
+        json::{self, items},
+        workload::{DEFAULT_ACCOUNT, WorkloadManifest, service_account},
+    },
     manifest::{Error, ManifestObject},
     model::source::{Source, SourceKind, is_object_name},
     policy::uses,
@@ -113,7 +109,7 @@ impl<'a> Accounts<'a> {
     }
 
     fn object(&self, name: &str, target: &InjectTarget<'_>) -> Option<&ManifestObject<'_>> {
-        self.0.get(name)?.objects.iter().copied().find(|object| is_near(object.namespace(), target))
+        self.0.get(name)?.objects.iter().copied().find(|object| object.may_be_in(target.workload.object.namespace()))
     }
 
     /// Fails if the input shows that the pods would lose something.
@@ -124,7 +120,7 @@ impl<'a> Accounts<'a> {
         warnings: &mut Warnings,
     ) -> Result<(), Error> {
         let mut bindings = self.0.get(DEFAULT_ACCOUNT).into_iter().flat_map(|mentions| &mentions.bindings);
-        let binding = bindings.find(|(_, namespace)| is_near(*namespace, target));
+        let binding = bindings.find(|(_, namespace)| target.workload.object.may_be_in(*namespace));
         let is_annotated = |account: &&ManifestObject<'_>| {
             account.strings(&["metadata", "annotations"]).keys().any(|name| !name.starts_with("kubectl."))
         };
@@ -163,7 +159,7 @@ impl<'a> Accounts<'a> {
         for (other, sources) in self.0.get(account).into_iter().flat_map(|mentions| &mentions.workloads) {
             let spec = &other.at(other.template_path().unwrap_or_default())["spec"];
             let is_another = other.kind != target.workload.object.kind || other.name() != target.workload.object.name();
-            if !(is_another && is_near(other.namespace(), target) && has_a_token(spec)) {
+            if !(is_another && other.may_be_in(target.workload.object.namespace()) && has_a_token(spec)) {
                 continue;
             }
             let is_new_to_it = |source: &&Source| !sources.get_or_init(|| sources_of(other)).contains(source);
@@ -188,11 +184,6 @@ impl<'a> Accounts<'a> {
     }
 }
 
-/// An object with no namespace may end up in any.
-fn is_near(namespace: Option<&str>, target: &InjectTarget<'_>) -> bool {
-    namespace.zip(target.workload.object.namespace()).is_none_or(|(theirs, ours)| theirs == ours)
-}
-
 fn sources_of(object: &ManifestObject<'_>) -> BTreeSet<Source> {
     let workload = WorkloadManifest::read(object).ok().flatten();
     workload.iter().flat_map(|workload| uses::find(&workload.spec)).map(|found| found.source).collect()
@@ -200,12 +191,12 @@ fn sources_of(object: &ManifestObject<'_>) -> BTreeSet<Source> {
 
 /// Whether the pods are on an account that `inject` created. The user may have named another since.
 fn has_moved(workload: &WorkloadManifest<'_>, record: &InjectionRecord) -> bool {
-    record.former_account.is_some() && service_account(&workload.template()["spec"]).contains(metadata::SUFFIX)
+    record.former_account.is_some() && service_account(workload.pod_spec()).contains(metadata::SUFFIX)
 }
 
 /// The account that the user's manifest names. Empty if it names none.
 fn named_before<'a>(workload: &'a WorkloadManifest<'_>, record: &'a InjectionRecord) -> &'a str {
-    let spec = &workload.template()["spec"];
+    let spec = workload.pod_spec();
     match &record.former_account {
         Some(former) if has_moved(workload, record) => former,
         _ if spec["serviceAccountName"].is_null() && spec["serviceAccount"].is_null() => "",
@@ -222,8 +213,8 @@ pub fn restore(value: &mut Value, workload: &WorkloadManifest<'_>, record: &mut 
 }
 
 fn set_names(value: &mut Value, workload: &WorkloadManifest<'_>, name: Option<&str>, in_the_old_field: Option<&str>) {
-    edit::map_at(value, &[workload.template_path, &["spec"]].concat(), |spec| {
-        edit::set(spec, "serviceAccountName", name.map(Value::from));
-        edit::set(spec, "serviceAccount", in_the_old_field.map(Value::from));
+    json::map_at(value, &[workload.template_path, &["spec"]].concat(), |spec| {
+        json::set(spec, "serviceAccountName", name.map(Value::from));
+        json::set(spec, "serviceAccount", in_the_old_field.map(Value::from));
     });
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{json_patch, messages::about, metadata, output::ObjectEdit, select};
+use super::{json_patch, metadata, output::ObjectEdit, select};
 use crate::{
-    commands::source_values::source_of,
+    commands::sources::source_of,
     manifest::{Error, ManifestObject},
     yaml,
 };
@@ -19,7 +19,7 @@ pub fn check_input(objects: &[ManifestObject<'_>]) -> Result<(), Error> {
     let Some(object) = objects.iter().find(is_injected) else { return Ok(()) };
     let cause = "inject has already been applied to it; \
         render the manifests without reroll's additions, or pipe them through reroll inject --remove";
-    Err(about(object, &["metadata", "name"], cause))
+    Err(object.about(&["metadata", "name"], cause))
 }
 
 /// What would make the additions useless, now or after the next edit of a config.
@@ -34,7 +34,7 @@ pub fn warnings(objects: &[ManifestObject<'_>], edits: &[ObjectEdit]) -> Vec<Str
         set disableNameSuffixHash on its generator, or print the additions again after each edit";
     let sources = objects.iter().filter(|object| source_of(object).is_some());
     let generated = sources.filter(|source| source.name().is_some_and(|name| ends_in_a_hash(name) && is_granted(name)));
-    generated.map(|source| about(source, &["metadata", "name"], cause).to_string()).collect()
+    generated.map(|source| source.about(&["metadata", "name"], cause).to_string()).collect()
 }
 
 /// A generator of kustomize adds ten characters of this alphabet, which has no vowels.
@@ -77,7 +77,7 @@ fn patch_list(objects: &[ManifestObject<'_>], edits: &[ObjectEdit]) -> Result<Ve
 
 fn target(object: &ManifestObject<'_>, objects: &[ManifestObject<'_>]) -> Result<Value, Error> {
     let Some(name) = object.name() else {
-        return Err(about(object, &["metadata"], "a patch finds its workload by name; set metadata.name"));
+        return Err(object.about(&["metadata"], "a patch finds its workload by name; set metadata.name"));
     };
     // A target with no namespace matches in every namespace. To kustomize, an object with none is in `default`.
     let has_a_namesake = || {

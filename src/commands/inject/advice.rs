@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    messages::{Warnings, about},
+    messages::Warnings,
     record::Sharing,
     sidecar::{DEFAULT_IMAGE, SidecarContainer},
     signals,
@@ -12,14 +12,13 @@ use super::{
 use crate::{
     commands::workload::settings_at,
     manifest::{Error, ManifestObject},
-    model::objects::workload::WorkloadKind,
     policy::{Policy, action::Action, annotations},
 };
 
 /// The sidecar reads the annotations of a workload that it can roll. Under any other owner it reads only its pod's.
 pub fn on_misplaced_settings(object: &ManifestObject<'_>, warnings: &mut Warnings) -> Result<(), Vec<Error>> {
     let template = object.template_path();
-    let is_rollable = WorkloadKind::of(object.api_version(), object.kind).is_some();
+    let is_rollable = object.workload_kind().is_some();
     if template.is_some_and(|path| is_rollable || path.is_empty()) {
         return Ok(());
     }
@@ -27,7 +26,7 @@ pub fn on_misplaced_settings(object: &ManifestObject<'_>, warnings: &mut Warning
     for owner in [&[][..], &["spec", "jobTemplate"]] {
         for name in settings_at(object, owner) {
             let path = [owner, &["metadata", "annotations", name]].concat();
-            let message = |cause: &str| about(object, &path, format!("{name}: {cause}"));
+            let message = |cause: &str| object.about(&path, format!("{name}: {cause}"));
             match template {
                 Some(template) if annotations::is_setting(name) => errors.push(message(&format!(
                     "reroll cannot roll this kind, so it reads only the pod's own annotations; \
@@ -66,7 +65,7 @@ pub fn on_getting_no_sidecar(target: &InjectTarget<'_>, warnings: &mut Warnings)
 
 pub fn on_an_absent_deployment(rollout: &ManifestObject<'_>, warnings: &mut Warnings) {
     let cause = "the sidecar goes in the Deployment that its workloadRef names; pass that Deployment too";
-    warnings.add(about(rollout, &["spec", "workloadRef"], cause));
+    warnings.add(rollout.about(&["spec", "workloadRef"], cause));
 }
 
 pub fn on_image(sidecar: &SidecarContainer<'_>, warnings: &mut Warnings) {

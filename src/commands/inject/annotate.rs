@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{edit, messages::about, selection::is_rollable};
 use crate::{
-    commands::workload::ANNOTATIONS,
+    commands::{
+        json,
+        workload::{ANNOTATIONS, owner_path},
+    },
     manifest::{self, Document, Error, ManifestObject},
     model::objects::Annotations,
     policy::{
@@ -60,7 +62,7 @@ fn add_to(
             Some(own) if own != text && !added.contains(name) => {
                 let cause =
                     format!("{name}: the manifest sets another value; change it there, or drop that --annotate");
-                return Err(about(object, &[&path[..], &[name]].concat(), cause));
+                return Err(object.about(&[&path[..], &[name]].concat(), cause));
             }
             Some(_) => {}
         }
@@ -68,7 +70,7 @@ fn add_to(
     settings.retain(|name, _| added.contains(name));
     if !settings.is_empty() {
         settings.insert(ADDED.to_owned(), Vec::from_iter(added).join(","));
-        edit::map_at(value, &path, |annotations| {
+        json::map_at(value, &path, |annotations| {
             annotations.extend(settings.into_iter().map(|(name, text)| (name, text.into())));
         });
     }
@@ -81,7 +83,7 @@ pub fn remove(value: &mut Value, object: &ManifestObject<'_>) {
     if added.is_empty() {
         return;
     }
-    edit::map_at(value, &[holder(object), &["metadata"]].concat(), |metadata| {
+    json::map_at(value, &[holder(object), &["metadata"]].concat(), |metadata| {
         let Some(Value::Object(annotations)) = metadata.get_mut("annotations") else { return };
         annotations.retain(|name, _| name != ADDED && !added.contains(name));
         if annotations.is_empty() {
@@ -99,11 +101,11 @@ fn says_what_to_watch(name: &str) -> bool {
     [WATCH, AUTO, PROFILE].contains(&name) || peers::is_setting(name)
 }
 
-/// The sidecar reads the annotations of a workload that it can roll. Under any other owner it reads only its pod's.
-fn holder(object: &ManifestObject<'_>) -> &'static [&'static str] {
-    if is_rollable(object) { &[] } else { object.template_path().unwrap_or_default() }
-}
-
 fn annotations_path(object: &ManifestObject<'_>) -> Vec<&'static str> {
     [holder(object), ANNOTATIONS].concat()
+}
+
+/// Where the sidecar reads the object's annotations.
+fn holder(object: &ManifestObject<'_>) -> &'static [&'static str] {
+    owner_path(object.workload_kind(), object.template_path().unwrap_or_default())
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{edit, layout::STATE_VOLUME};
-use crate::commands::workload::WorkloadManifest;
+use super::layout::STATE_VOLUME;
+use crate::commands::{json, workload::WorkloadManifest};
 
 /// Volume names joined by commas. The autoscaler does not trim them.
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -33,5 +33,5 @@ fn listed<'a>(workload: &'a WorkloadManifest<'_>) -> Vec<&'a str> {
 
 fn write(value: &mut Value, workload: &WorkloadManifest<'_>, volumes: &[&str]) {
     let text = (!volumes.is_empty()).then(|| volumes.join(","));
-    edit::set_annotation(value, workload.template_path, SAFE_VOLUMES, text.as_deref());
+    json::set_annotation(value, workload.template_path, SAFE_VOLUMES, text.as_deref());
 }

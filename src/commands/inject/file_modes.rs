@@ -5,13 +5,16 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{
-    edit::{self, items},
     messages::Warnings,
     target::InjectTarget,
     tokens::TokenFile,
     user::{User, UserOrigin},
 };
-use crate::{manifest::Error, model::objects::pod::SIDECAR};
+use crate::{
+    commands::json::{self, items},
+    manifest::Error,
+    model::objects::pod::SIDECAR,
+};
 
 const DEFAULT_MODE: u64 = 0o644;
 const READABLE_BY_GROUP: u64 = 0o040;
@@ -20,14 +23,14 @@ const READABLE_BY_OTHERS: u64 = 0o004;
 /// Whether the sidecar in this pod spec can read the volume's files.
 /// If the spec has no sidecar, the answer is for the one that `inject` would add.
 pub fn sidecar_can_read(spec: &Value, volume: &str) -> bool {
-    let sidecar = edit::container(spec, SIDECAR);
-    let is_mounted = sidecar.is_none_or(|sidecar| edit::named(&sidecar["volumeMounts"], volume).is_some());
+    let sidecar = json::container(spec, SIDECAR);
+    let is_mounted = sidecar.is_none_or(|sidecar| json::named(&sidecar["volumeMounts"], volume).is_some());
     is_mounted && user_can_read(spec, volume, User::of_container(spec, SIDECAR).unwrap_or(User::by_default(spec)))
 }
 
 /// Whether `user` can read every file in the volume.
 pub fn user_can_read(spec: &Value, volume: &str, user: User) -> bool {
-    let modes = edit::named(&spec["volumes"], volume).map(modes_in).unwrap_or_default();
+    let modes = json::named(&spec["volumes"], volume).map(modes_in).unwrap_or_default();
     modes.into_iter().all(|mode| mode_allows(spec, mode, user))
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::edit;
 use crate::{
+    commands::json,
     manifest::{Document, Error},
     yaml,
 };
@@ -80,7 +80,7 @@ impl<'a> ResourceList<'a> {
 
 fn add_results(list: &mut Value, severity: &str, messages: &[String]) {
     let results = messages.iter().map(|message| json!({"message": message, "severity": severity}));
-    edit::map_at(list, &[], |fields| edit::list(fields, "results", |earlier| earlier.extend(results)));
+    json::map_at(list, &[], |fields| json::list(fields, "results", |earlier| earlier.extend(results)));
 }
 
 fn flag_values(value: &Value) -> Option<Vec<String>> {

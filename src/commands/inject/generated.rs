@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::Value;
 
-use super::{admission, edit, messages::about, metadata, output::ObjectEdit, rbac, select};
+use super::{admission, metadata, output::ObjectEdit, rbac, select};
 use crate::{
+    commands::json,
     manifest::{Error, ManifestObject},
     model::digest::Digest,
 };
@@ -90,11 +91,9 @@ impl<'a> Generated<'a> {
     /// The name for a workload's Role, RoleBinding and account. It includes the kind if two kinds of workload share a name.
     pub fn claim_role_name(&mut self, object: &ManifestObject<'_>) -> Result<String, Error> {
         if stem(object).is_empty() {
-            return Err(about(
-                object,
-                &["metadata"],
-                "it has no name, and its Role is named after it; set metadata.name",
-            ));
+            return Err(
+                object.about(&["metadata"], "it has no name, and its Role is named after it; set metadata.name")
+            );
         }
         let kinds = self.kinds.get(&(object.namespace().unwrap_or_default(), stem(object)));
         let name = role_name(object, kinds.is_some_and(|kinds| kinds.len() > 1));
@@ -103,7 +102,7 @@ impl<'a> Generated<'a> {
         if is_foreign || *owner != object.title() {
             let cause =
                 format!("its Role and RoleBinding need the name {name}, which is taken; rename the object that has it");
-            return Err(about(object, &["metadata", "name"], cause));
+            return Err(object.about(&["metadata", "name"], cause));
         }
         Ok(name)
     }
@@ -116,7 +115,7 @@ impl<'a> Generated<'a> {
         let id = id("ServiceAccount", &account);
         if self.foreign.contains(&id) {
             let cause = format!("its service account needs the name {}, which is taken; set serviceAccountName", id.2);
-            return Err(about(&self.objects[index], &["metadata", "name"], cause));
+            return Err(self.objects[index].about(&["metadata", "name"], cause));
         }
         self.new.push((index, account));
         Ok(())
@@ -186,7 +185,7 @@ fn update(earlier: &Value, new: &Value) -> Value {
     }
     let mut updated = fields.into();
     if let Some(annotations) = new["metadata"]["annotations"].as_object() {
-        edit::map_at(&mut updated, &["metadata", "annotations"], |earlier| earlier.extend(annotations.clone()));
+        json::map_at(&mut updated, &["metadata", "annotations"], |earlier| earlier.extend(annotations.clone()));
     }
     updated
 }

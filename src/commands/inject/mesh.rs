@@ -5,9 +5,9 @@
 
 use serde_json::Value;
 
-use super::{edit, form::SidecarForm, messages::Warnings, target::InjectTarget};
+use super::{form::SidecarForm, messages::Warnings, target::InjectTarget};
 use crate::{
-    commands::workload::WorkloadManifest,
+    commands::{json, workload::WorkloadManifest},
     model::objects::pod::{Container, SIDECAR},
 };
 
@@ -53,7 +53,7 @@ pub fn keep_default_container(value: &mut Value, target: &InjectTarget<'_>, form
 }
 
 pub fn set_default_container(value: &mut Value, workload: &WorkloadManifest<'_>, name: Option<&str>) {
-    edit::set_annotation(value, workload.template_path, DEFAULT_CONTAINER, name);
+    json::set_annotation(value, workload.template_path, DEFAULT_CONTAINER, name);
 }
 
 fn others<'a>(target: &'a InjectTarget<'_>) -> Vec<&'a Container> {

@@ -2,13 +2,6 @@
 
 use std::fmt::Display;
 
-use crate::manifest::{Error, ManifestObject};
-
-/// A message about an object, with the file and line of the field at `path`.
-pub fn about(object: &ManifestObject<'_>, path: &[&str], cause: impl Display) -> Error {
-    object.error(path, format!("{}: {cause}", object.title()))
-}
-
 /// What the user should know, though it does not stop the injection.
 #[derive(Default)]
 pub struct Warnings(Vec<String>);

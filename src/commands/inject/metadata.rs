@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::edit::JsonMap;
-use crate::manifest::ManifestObject;
+use crate::{commands::json::JsonMap, manifest::ManifestObject};
 
 /// Ends each generated name.
 pub const SUFFIX: &str = "-reroll";

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    edit::{self, items},
-    messages::Warnings,
-    target::InjectTarget,
+use super::{messages::Warnings, target::InjectTarget};
+use crate::{
+    commands::json::{self, items},
+    manifest::Error,
+    model::objects::pod::SIDECAR,
+    sidecar::METRICS_PORT,
 };
-use crate::{manifest::Error, model::objects::pod::SIDECAR, sidecar::METRICS_PORT};
 
 pub const PORT_NAME: &str = "reroll-metrics";
 pub const VARIABLE: &str = "REROLL_METRICS_PORT";
@@ -47,14 +48,14 @@ pub fn port(target: &InjectTarget<'_>, asked: Option<u16>, warnings: &mut Warnin
 }
 
 fn application_ports(spec: &Value) -> BTreeSet<u64> {
-    let containers = edit::all_containers(spec).filter(|container| container["name"] != SIDECAR);
+    let containers = json::all_containers(spec).filter(|container| container["name"] != SIDECAR);
     let ports = containers.flat_map(|container| items(&container["ports"]));
     ports.filter_map(|port| port["containerPort"].as_u64()).collect()
 }
 
 fn port_of_existing_sidecar(target: &InjectTarget<'_>) -> Result<Option<u16>, Error> {
-    let sidecar = edit::container(target.pod_spec(), SIDECAR);
-    let Some(variable) = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)) else { return Ok(None) };
+    let sidecar = json::container(target.pod_spec(), SIDECAR);
+    let Some(variable) = sidecar.and_then(|sidecar| json::named(&sidecar["env"], VARIABLE)) else { return Ok(None) };
     match variable["value"].as_str().map(str::parse) {
         Some(Ok(port)) => Ok(Some(port)),
         _ => Err(target.about_object(format!(

@@ -2,60 +2,59 @@
 //!
 //! Start at `run.rs`. It chooses the workloads, has `fitting.rs` add the sidecar to each, and writes the result.
 
-// What the user asked for, in this run or an earlier one.
-pub mod choices;
-mod form;
-pub mod options;
-mod record;
-mod run_as;
-
-// Which workloads get the sidecar.
+mod account;
+mod additions;
+mod admission;
+mod advice;
 mod annotate;
-pub mod labels;
-mod select;
-pub mod selection;
-mod target;
-
-// The sidecar in one pod.
 mod autoscaler;
+pub mod choices;
 mod file_modes;
 mod fitting;
+mod form;
+pub mod function;
+mod generated;
+mod json_patch;
+pub mod labels;
 mod layout;
 mod mesh;
+mod messages;
+mod metadata;
 mod metrics;
 mod mounts;
+pub mod options;
+mod output;
 mod paths;
 mod pod;
+mod rbac;
+mod record;
+mod renames;
 mod resources;
+mod run;
+mod run_as;
+mod select;
+pub mod selection;
 mod sidecar;
 mod signals;
+mod target;
 mod tokens;
+mod turns;
 mod user;
 mod webhooks;
-
-// The objects that go beside a workload.
-mod account;
-mod admission;
-mod generated;
-mod metadata;
-mod rbac;
-
-// The forms of output.
-mod additions;
-pub mod function;
-mod json_patch;
-mod output;
-mod renames;
-
-// Warnings and errors.
-mod advice;
-mod messages;
-mod turns;
-
-mod edit;
-mod run;
 
 pub use self::{
     file_modes::sidecar_can_read,
     run::{Injected, inject},
 };
+
+// What the user asked for, in this run or an earlier one.
+
+// Which workloads get the sidecar.
+
+// The sidecar in one pod.
+
+// The objects that go beside a workload.
+
+// The forms of output.
+
+// Warnings and errors.

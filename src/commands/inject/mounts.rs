@@ -4,8 +4,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{edit, layout, target::InjectTarget};
-use crate::model::objects::pod::{Container, VolumeMount, deepest_mount};
+use super::{layout, target::InjectTarget};
+use crate::{
+    commands::json,
+    model::objects::pod::{Container, VolumeMount, deepest_mount},
+};
 
 /// One volume mount of one of the application's containers.
 #[derive(Clone, Copy)]
@@ -44,7 +47,7 @@ impl<'a> AppMount<'a> {
 
     /// The volume's entry in the pod spec. Null for a StatefulSet's claim template, which has none.
     pub fn volume(&self) -> &'a Value {
-        edit::named(&self.pod_spec["volumes"], &self.mount.name).unwrap_or(&Value::Null)
+        json::named(&self.pod_spec["volumes"], &self.mount.name).unwrap_or(&Value::Null)
     }
 
     /// Whether the kubelet writes the volume's files from ConfigMaps and Secrets.
@@ -81,7 +84,7 @@ impl<'a> AppMount<'a> {
     }
 
     fn propagation(&self) -> Option<&'a str> {
-        let mounts = edit::items(&edit::container(self.pod_spec, &self.container.name)?["volumeMounts"]);
+        let mounts = json::items(&json::container(self.pod_spec, &self.container.name)?["volumeMounts"]);
         mounts.iter().find(|mount| mount["mountPath"] == self.mount.mount_path)?["mountPropagation"].as_str()
     }
 }

@@ -3,12 +3,7 @@
 use std::path::Path;
 
 use super::{messages::Warnings, mounts::AppMount, target::InjectTarget, webhooks::Webhooks};
-use crate::{manifest::Error, policy::annotations::WATCH};
-
-/// The paths that the policy watches.
-pub fn watched<'a>(target: &'a InjectTarget<'_>) -> impl Iterator<Item = &'a str> {
-    target.policy.sources.keys().filter(|source| source.is_path()).map(|source| source.name.as_str())
-}
+use crate::{commands::workload::watched_paths, manifest::Error, policy::annotations::WATCH};
 
 /// The mounts to copy into the sidecar, each at a different path.
 pub fn mounts<'a>(
@@ -17,7 +12,7 @@ pub fn mounts<'a>(
     warnings: &mut Warnings,
 ) -> Result<Vec<AppMount<'a>>, Error> {
     let mut found: Vec<AppMount<'_>> = Vec::new();
-    for path in watched(target) {
+    for path in watched_paths(&target.policy) {
         let holder = watchable_mount(target, webhooks, path).map_err(|cause| target.about_setting(WATCH, cause))?;
         let Some(holder) = holder else { continue };
         warn_of_volumes_below(target, path, holder, warnings);
@@ -55,7 +50,7 @@ fn watchable_mount<'a>(
 fn warn_of_volumes_below(target: &InjectTarget<'_>, path: &str, holder: AppMount<'_>, warnings: &mut Warnings) {
     for other in &holder.container.volume_mounts {
         let is_below = other != holder.mount && Path::new(&other.mount_path).starts_with(path);
-        if is_below && !watched(target).any(|path| other.holds(path)) {
+        if is_below && !watched_paths(&target.policy).any(|path| other.holds(path)) {
             let cause = format!("{} is another volume, which {path} does not cover; list it too", other.mount_path);
             warnings.add(target.about_setting(WATCH, cause));
         }

@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::{
     account, autoscaler,
-    edit::{self, JsonMap},
     form::SidecarForm,
     layout::{STATE_VOLUME, TOKEN_VOLUME},
     mesh,
@@ -14,7 +13,10 @@ use super::{
     target::InjectTarget,
 };
 use crate::{
-    commands::workload::WorkloadManifest,
+    commands::{
+        json::{self, JsonMap},
+        workload::WorkloadManifest,
+    },
     manifest::Error,
     model::objects::{LAST_APPLIED, pod::SIDECAR},
     policy::annotations::{CHECKSUM, PROFILE, WRITTEN},
@@ -28,12 +30,12 @@ pub fn add(value: &mut Value, mut sidecar: SidecarContainer<'_>) -> Sharing {
     let sends_signals = !signals::signalled(target).is_empty();
     sidecar.record.default_container =
         mesh::keep_default_container(value, target, sidecar.form, sidecar.record.default_container);
-    edit::map_at(value, &[target.workload.template_path, &["spec"]].concat(), |spec| {
+    json::map_at(value, &[target.workload.template_path, &["spec"]].concat(), |spec| {
         sidecar.record.sharing = share_processes(spec, sends_signals, sidecar.record.sharing);
         place(spec, &sidecar);
-        edit::list(spec, "volumes", |volumes| {
-            edit::set_named(volumes, STATE_VOLUME, Some(json!({"name": STATE_VOLUME, "emptyDir": {}})));
-            edit::set_named(volumes, TOKEN_VOLUME, target.policy.needs_api().then(token_volume));
+        json::list(spec, "volumes", |volumes| {
+            json::set_named(volumes, STATE_VOLUME, Some(json!({"name": STATE_VOLUME, "emptyDir": {}})));
+            json::set_named(volumes, TOKEN_VOLUME, target.policy.needs_api().then(token_volume));
         });
     });
     autoscaler::allow_eviction(value, &target.workload);
@@ -49,11 +51,11 @@ pub fn remove(value: &mut Value, workload: &WorkloadManifest<'_>, mut record: In
     if workload.spec.sidecar().is_none() {
         return;
     }
-    edit::map_at(value, &[workload.template_path, &["spec"]].concat(), |spec| {
+    json::map_at(value, &[workload.template_path, &["spec"]].concat(), |spec| {
         take_out(spec, "initContainers");
         take_out(spec, "containers");
         share_processes(spec, false, record.sharing);
-        edit::list(spec, "volumes", |volumes| {
+        json::list(spec, "volumes", |volumes| {
             volumes.retain(|volume| volume["name"] != STATE_VOLUME && volume["name"] != TOKEN_VOLUME);
         });
     });
@@ -77,7 +79,7 @@ fn remove_the_stamp(value: &mut Value, workload: &WorkloadManifest<'_>) {
 
 fn remove_annotations(value: &mut Value, holder: &[&str], names: &[&str]) {
     for name in names {
-        edit::set_annotation(value, holder, name, None);
+        json::set_annotation(value, holder, name, None);
     }
 }
 
@@ -122,7 +124,7 @@ fn place(spec: &mut JsonMap, sidecar: &SidecarContainer<'_>) {
             if SidecarForm::current(sidecar.target) == SidecarForm::Mesh {
                 take_out(spec, "containers");
             }
-            edit::list(spec, "containers", |containers| edit::set_named(containers, SIDECAR, Some(container)));
+            json::list(spec, "containers", |containers| json::set_named(containers, SIDECAR, Some(container)));
         }
         SidecarForm::Mesh => {
             take_out(spec, "initContainers");
@@ -132,14 +134,14 @@ fn place(spec: &mut JsonMap, sidecar: &SidecarContainer<'_>) {
 }
 
 fn move_to(spec: &mut JsonMap, list: &str, position: usize, sidecar: Value) {
-    edit::list(spec, list, |containers| {
+    json::list(spec, list, |containers| {
         containers.retain(|container| container["name"] != SIDECAR);
         containers.insert(position.min(containers.len()), sidecar);
     });
 }
 
 fn take_out(spec: &mut JsonMap, list: &str) {
-    edit::list(spec, list, |containers| containers.retain(|container| container["name"] != SIDECAR));
+    json::list(spec, list, |containers| containers.retain(|container| container["name"] != SIDECAR));
 }
 
 /// Turns `shareProcessNamespace` on, or restores what it was before `inject`. Returns what to record for the next run.
@@ -151,7 +153,7 @@ fn share_processes(spec: &mut JsonMap, wanted: bool, before: Sharing) -> Sharing
         (false, Sharing::Added, _) => (None, Sharing::Untouched),
         (false, Sharing::SwitchedOn, _) => (Some(false), Sharing::Untouched),
     };
-    edit::set(spec, SHARE_PROCESSES, setting.map(Value::from));
+    json::set(spec, SHARE_PROCESSES, setting.map(Value::from));
     now
 }
 

@@ -4,12 +4,14 @@
 
 use super::{
     choices::SidecarChoices,
-    edit,
     options::{AccountChoice, AdmissionPolicy},
     resources::{Allocation, AmountChoices, ResourceRecord},
     run_as::RunAs,
 };
-use crate::{commands::workload::WorkloadManifest, model::objects::pod::SIDECAR};
+use crate::{
+    commands::{json, workload::WorkloadManifest},
+    model::objects::pod::SIDECAR,
+};
 
 pub const VARIABLE: &str = "REROLL_INJECTED";
 
@@ -58,8 +60,8 @@ pub enum Sharing {
 
 impl InjectionRecord {
     pub fn read(workload: &WorkloadManifest<'_>) -> Self {
-        let sidecar = edit::container(&workload.template()["spec"], SIDECAR);
-        let text = sidecar.and_then(|sidecar| edit::named(&sidecar["env"], VARIABLE)?["value"].as_str());
+        let sidecar = json::container(workload.pod_spec(), SIDECAR);
+        let text = sidecar.and_then(|sidecar| json::named(&sidecar["env"], VARIABLE)?["value"].as_str());
         let words = || text.unwrap_or_default().split(',');
         let has = |word: &str| words().any(|found| found == word);
         let value_of = |name: &str| words().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));

@@ -6,7 +6,7 @@
 
 use super::target::InjectTarget;
 use crate::{
-    commands::source_values::source_of,
+    commands::sources::source_of,
     manifest::{Error, ManifestObject},
     model::source::Source,
     policy::{

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     commands::{
-        references::references_in,
+        sources::references_in,
         workload::{WorkloadManifest, takes_template_from, workload_ref},
     },
     manifest::{self, Document, Error, ManifestObject},

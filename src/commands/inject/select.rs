@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{edit, selection::is_rollable};
 use crate::{
     argocd::profile::PROFILES,
-    commands::workload::{WorkloadManifest, settings_at},
+    commands::{
+        json,
+        workload::{WorkloadManifest, settings_at},
+    },
     manifest::{Error, ManifestObject},
     model::objects::pod::SIDECAR,
     policy::annotations::PROFILE,
@@ -16,17 +18,17 @@ use crate::{
 /// Whether the object has an annotation for reroll, in a place where the sidecar will read it.
 pub fn has_settings(object: &ManifestObject<'_>) -> bool {
     let on_template = object.template_path().is_some_and(|path| settings_at(object, path).next().is_some());
-    on_template || (is_rollable(object) && settings_at(object, &[]).next().is_some())
+    on_template || (object.workload_kind().is_some() && settings_at(object, &[]).next().is_some())
 }
 
 pub fn has_sidecar(object: &ManifestObject<'_>) -> bool {
-    object.template_path().is_some_and(|path| edit::container(&object.at(path)["spec"], SIDECAR).is_some())
+    object.template_path().is_some_and(|path| json::container(&object.at(path)["spec"], SIDECAR).is_some())
 }
 
 /// The indexes of the workloads that `--profile` applies to.
 pub fn for_profile(objects: &[ManifestObject<'_>], profile: Option<&str>) -> Result<BTreeSet<usize>, Error> {
     let Some(profile) = profile else { return Ok(BTreeSet::new()) };
-    let workloads: Vec<_> = objects.iter().enumerate().filter(|(_, object)| is_rollable(object)).collect();
+    let workloads: Vec<_> = objects.iter().enumerate().filter(|(_, object)| object.workload_kind().is_some()).collect();
     let mut chosen: BTreeSet<usize> =
         workloads.iter().filter(|(_, object)| runs(object, profile)).map(|(index, _)| *index).collect();
     // A user who names one component and passes one workload means that workload, whatever its labels.
@@ -63,7 +65,7 @@ pub fn add_profile(profile: &str, workload: &mut WorkloadManifest<'_>, value: &m
         return false;
     }
     workload.annotations.insert(PROFILE.to_owned(), profile.to_owned());
-    edit::map_at(value, &["metadata", "annotations"], |annotations| {
+    json::map_at(value, &["metadata", "annotations"], |annotations| {
         annotations.insert(PROFILE.to_owned(), profile.into());
     });
     true

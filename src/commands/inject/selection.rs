@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 use super::labels::LabelSelector;
 use crate::{
     manifest::{Error, ManifestObject},
-    model::{objects::workload::WorkloadKind, wording},
+    model::wording,
 };
 
 /// A workload is selected if any of the names or label selectors matches it.
@@ -34,7 +34,7 @@ impl Selection {
         }
         for selector in &self.labels {
             select(format!("--selector {}", selector.text), &|object| {
-                is_rollable(object) && selector.matches(&object.strings(&["metadata", "labels"]))
+                object.workload_kind().is_some() && selector.matches(&object.strings(&["metadata", "labels"]))
             });
         }
         if errors.is_empty() { Ok(selected) } else { Err(errors) }
@@ -54,7 +54,7 @@ impl WorkloadPattern {
     fn matches(&self, object: &ManifestObject<'_>) -> bool {
         let is_of_the_kind = match &self.kind {
             Some(kind) => kind.eq_ignore_ascii_case(object.kind),
-            None => is_rollable(object),
+            None => object.workload_kind().is_some(),
         };
         is_of_the_kind && object.name().is_some_and(|name| self.name.matches(name))
     }
@@ -70,10 +70,6 @@ impl FromStr for WorkloadPattern {
         }
         Ok(Self { text: text.to_owned(), kind: kind.map(str::to_owned), name: WildMatch::new(name) })
     }
-}
-
-pub fn is_rollable(object: &ManifestObject<'_>) -> bool {
-    WorkloadKind::of(object.api_version(), object.kind).is_some()
 }
 
 fn makes_pods(object: &ManifestObject<'_>) -> bool {

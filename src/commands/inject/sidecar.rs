@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::{
     choices::SidecarChoices,
-    edit::{self, JsonMap},
     form::SidecarForm,
     layout::{BINARY, SERVICE_ACCOUNT_PATH, SOURCES_PATH, STATE_VOLUME, TOKEN_VOLUME},
     metrics,
@@ -15,6 +14,7 @@ use super::{
     user::{User, UserOrigin},
 };
 use crate::{
+    commands::json::{self, JsonMap},
     model::objects::pod::SIDECAR,
     policy::annotations as names,
     sidecar::{METRICS_PORT, STATE_DIR},
@@ -57,10 +57,10 @@ impl SidecarContainer<'_> {
         fields.insert("name".into(), SIDECAR.into());
         fields.insert("image".into(), image.into());
         fields.insert("args".into(), self.args().into());
-        edit::set(&mut fields, "restartPolicy", is_native.then(|| "Always".into()));
+        json::set(&mut fields, "restartPolicy", is_native.then(|| "Always".into()));
         let wait_for_baseline = json!({"postStart": {"exec": {"command": [BINARY, "wait"]}}});
-        edit::set(&mut fields, "lifecycle", self.form.holds_the_application().then_some(wait_for_baseline));
-        edit::list(&mut fields, "env", |env| self.set_env(env));
+        json::set(&mut fields, "lifecycle", self.form.holds_the_application().then_some(wait_for_baseline));
+        json::list(&mut fields, "env", |env| self.set_env(env));
         self.set_port(&mut fields);
         self.resources.write_to(&mut fields);
         fields.insert("securityContext".into(), self.security_context());
@@ -75,7 +75,7 @@ impl SidecarContainer<'_> {
 
     /// The sidecar in the input, or null.
     fn current(&self) -> &Value {
-        edit::container(self.target.pod_spec(), SIDECAR).unwrap_or(&Value::Null)
+        json::container(self.target.pod_spec(), SIDECAR).unwrap_or(&Value::Null)
     }
 
     /// A sidecar that does not use the API cannot read annotations, so it gets its settings as flags.
@@ -95,10 +95,10 @@ impl SidecarContainer<'_> {
 
     fn set_env(&self, env: &mut Vec<Value>) {
         let own_name = json!({"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}});
-        edit::set_named(env, "REROLL_POD", Some(json!({"name": "REROLL_POD", "valueFrom": own_name})));
+        json::set_named(env, "REROLL_POD", Some(json!({"name": "REROLL_POD", "valueFrom": own_name})));
         let port_is_set = env.iter().any(|variable| variable["name"] == metrics::VARIABLE);
         let mut set = |name: &str, value: Option<String>| {
-            edit::set_named(env, name, value.map(|value| json!({"name": name, "value": value})));
+            json::set_named(env, name, value.map(|value| json!({"name": name, "value": value})));
         };
         if port_is_set || self.metrics_port != METRICS_PORT {
             set(metrics::VARIABLE, Some(self.metrics_port.to_string()));
@@ -116,7 +116,7 @@ impl SidecarContainer<'_> {
             port["hostPort"] = self.metrics_port.into();
         }
         let port = (self.metrics_port != 0).then_some(port);
-        edit::list(fields, "ports", |ports| edit::set_named(ports, metrics::PORT_NAME, port));
+        json::list(fields, "ports", |ports| json::set_named(ports, metrics::PORT_NAME, port));
     }
 
     fn security_context(&self) -> Value {

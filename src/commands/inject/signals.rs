@@ -1,7 +1,8 @@
 //! The containers that the sidecar will send signals to.
 
-use super::{paths, target::InjectTarget};
+use super::target::InjectTarget;
 use crate::{
+    commands::workload::watched_paths,
     model::objects::pod::Container,
     policy::{
         action::Reload,
@@ -57,5 +58,5 @@ fn candidates<'a>(target: &'a InjectTarget<'_>) -> Vec<&'a str> {
 fn gets_watched_config(target: &InjectTarget<'_>, container: &Container) -> bool {
     let mounts_path = |path| container.volume_mounts.iter().any(|mount| mount.holds(path));
     target.policy.watched_uses().any(|found| found.container == container.name)
-        || paths::watched(target).any(mounts_path)
+        || watched_paths(&target.policy).any(mounts_path)
 }

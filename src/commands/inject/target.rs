@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde_json::Value;
 
-use super::messages::{Warnings, about};
+use super::messages::Warnings;
 use crate::{
     argocd::profile::PROFILES,
     commands::workload::WorkloadManifest,
@@ -36,7 +36,7 @@ impl<'a> InjectTarget<'a> {
 
     /// The pod spec as it is in the input.
     pub fn pod_spec(&self) -> &'a Value {
-        &self.workload.template()["spec"]
+        self.workload.pod_spec()
     }
 
     /// One of reroll's own annotations always asks for the sidecar.
@@ -50,7 +50,7 @@ impl<'a> InjectTarget<'a> {
 
     /// A message that points at the workload's name.
     pub fn about_object(&self, cause: impl Display) -> Error {
-        about(&self.workload.object, &["metadata", "name"], cause)
+        self.workload.object.about(&["metadata", "name"], cause)
     }
 
     /// A message that points at an annotation.
@@ -60,6 +60,6 @@ impl<'a> InjectTarget<'a> {
 
     /// A message that points at a field of the pod spec.
     pub fn about_pod_spec(&self, field: &str, cause: impl Display) -> Error {
-        about(&self.workload.object, &[self.workload.template_path, &["spec", field]].concat(), cause)
+        self.workload.object.about(&[self.workload.template_path, &["spec", field]].concat(), cause)
     }
 }

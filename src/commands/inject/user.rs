@@ -5,16 +5,18 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{
-    edit,
     messages::Warnings,
     mounts::AppMount,
-    paths,
     run_as::RunAs,
     signals::{self, Signalled},
     target::InjectTarget,
     tokens::TokenFile,
 };
-use crate::{manifest::Error, model::objects::pod::SIDECAR};
+use crate::{
+    commands::{json, workload::watched_paths},
+    manifest::Error,
+    model::objects::pod::SIDECAR,
+};
 
 /// The user and the group of the sidecar's image.
 const IMAGE_USER: u64 = 65532;
@@ -40,7 +42,7 @@ pub enum UserOrigin {
 impl User {
     /// `None` if the manifest leaves the user to the container's image.
     pub fn of_container(spec: &Value, name: &str) -> Option<Self> {
-        let container = edit::container(spec, name)?;
+        let container = json::container(spec, name)?;
         let field = |name: &str| container["securityContext"][name].as_u64().or(spec["securityContext"][name].as_u64());
         Some(Self {
             id: field("runAsUser")?,
@@ -151,7 +153,7 @@ fn owner_of_files(target: &InjectTarget<'_>, tokens: &[TokenFile<'_>]) -> Option
     // A path that no volume holds is one that a webhook mounts, most likely for the first container.
     let first = target.workload.spec.containers.iter().find(|container| container.name != SIDECAR);
     let reader_of = |path| AppMount::holding(target, path).map(|mount| mount.container).or(first);
-    let of_paths = paths::watched(target).filter_map(reader_of);
+    let of_paths = watched_paths(&target.policy).filter_map(reader_of);
     let of_tokens = tokens.iter().map(|token| token.holder).filter(|holder| !holder.is_written_by_the_kubelet());
     let readers = of_paths.chain(of_tokens.map(|mount| mount.container));
     let mut users = readers.filter_map(|container| User::of_container(target.pod_spec(), &container.name));

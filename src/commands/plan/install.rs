@@ -9,8 +9,7 @@ use super::producer::Producer;
 use crate::{
     argocd::{lint, worker},
     commands::{
-        references::references_of,
-        source_values::{self, source_of},
+        sources::{self, references_of, source_of},
         workload::{WorkloadManifest, workload_ref},
     },
     manifest::{self, Document, Error, ManifestObject},
@@ -165,7 +164,7 @@ impl<'a> Side<'a> {
 
 impl<'a> SourceManifest<'a> {
     fn read(object: &ManifestObject<'a>, kind: SourceKind) -> Result<Self, Error> {
-        let values = source_values::values(object, kind)?;
+        let values = sources::values(object, kind)?;
         Ok(Self { object: object.clone(), values, findings: OnceCell::new() })
     }
 

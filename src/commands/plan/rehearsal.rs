@@ -219,7 +219,7 @@ fn show_sources(
         }
     }
     for volume in policy.volumes() {
-        let observation = if inject::sidecar_can_read(&workload.template()["spec"], volume) {
+        let observation = if inject::sidecar_can_read(workload.pod_spec(), volume) {
             let files = Some(files_of(volume, sources, policy));
             Observation::Volume(volume.to_owned(), Sighting { keys: files, edited: Some(now), ..Sighting::default() })
         } else {

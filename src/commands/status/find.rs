@@ -17,7 +17,7 @@ use super::{
 use crate::{
     commands::{
         cluster::{Name, WorkloadArgument, collection, get_lender, list, workloads},
-        references::references_of,
+        sources::references_of,
     },
     k8s::client::Api,
     model::{objects::workload::WorkloadKind, source::SourceKind},

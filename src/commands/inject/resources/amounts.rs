@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::quantity::{self, ResourceName};
-use crate::commands::inject::edit::{self, JsonMap};
+use crate::commands::json::{self, JsonMap};
 
 /// The request and the limit for one resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -134,8 +134,8 @@ impl Allocation {
         }
         for field in ResourceField::ALL.into_iter().filter(|field| before.get(*field) != self.get(*field)) {
             let text = self.get(field).map(|amount| field.resource().format(amount).into());
-            edit::set_at(&mut resources, &[field.list()], field.resource().key(), text);
+            json::set_at(&mut resources, &[field.list()], field.resource().key(), text);
         }
-        edit::set(container, "resources", Some(resources).filter(|resources| !edit::is_empty_map(resources)));
+        json::set(container, "resources", Some(resources).filter(|resources| !json::is_empty_map(resources)));
     }
 }

@@ -7,7 +7,7 @@ use super::{
     quantity::{self, ResourceName},
 };
 use crate::{
-    commands::inject::{edit::items, messages::about},
+    commands::json::items,
     manifest::{Error, ManifestObject},
 };
 
@@ -128,7 +128,7 @@ impl LimitRules {
         let mut rules = Self::default();
         for range in limit_ranges {
             for item in items(range.at(&["spec", "limits"])) {
-                rules.add(item, resource, &range.title()).map_err(|cause| about(range, &["spec", "limits"], cause))?;
+                rules.add(item, resource, &range.title()).map_err(|cause| range.about(&["spec", "limits"], cause))?;
             }
         }
         Ok(rules)
@@ -153,13 +153,6 @@ impl LimitRules {
         }
         Ok(())
     }
-}
-
-/// An object that names no namespace may be applied to any.
-pub fn limit_ranges_in<'a>(all: &'a [ManifestObject<'a>], namespace: Option<&str>) -> Vec<&'a ManifestObject<'a>> {
-    let is_near =
-        |object: &ManifestObject<'_>| object.namespace().zip(namespace).is_none_or(|(its, wanted)| its == wanted);
-    all.iter().filter(|object| is_near(object)).collect()
 }
 
 /// How a LimitRange may refuse the pod for a resource such as ephemeral storage. `inject` sets only CPU and memory.

@@ -9,7 +9,10 @@ use super::{
     verify,
 };
 use crate::{
-    commands::inject::{edit, form::SidecarForm, messages::Warnings, target::InjectTarget},
+    commands::{
+        inject::{form::SidecarForm, messages::Warnings, target::InjectTarget},
+        json,
+    },
     manifest::{Error, ManifestObject},
     model::objects::pod::SIDECAR,
 };
@@ -39,7 +42,7 @@ pub fn fit(
     warnings: &mut Warnings,
 ) -> Result<Allocation, Error> {
     let spec = target.pod_spec();
-    let current = edit::container(spec, SIDECAR).map(|sidecar| Allocation::read(&sidecar["resources"])).transpose();
+    let current = json::container(spec, SIDECAR).map(|sidecar| Allocation::read(&sidecar["resources"])).transpose();
     let current = current.map_err(|cause| target.about_object(format!("the container {SIDECAR}: {cause}")))?;
     let edited = current.filter(|now| *now != Allocation::default() && *now != record.written.unwrap_or(UNRECORDED));
     let mut pins = edited.map_or(record.pins, AmountChoices::all_of);
@@ -47,7 +50,8 @@ pub fn fit(
         pins.set(*field, *setting);
     }
 
-    let limit_ranges = bounds::limit_ranges_in(limit_ranges, target.workload.object.namespace());
+    let namespace = target.workload.object.namespace();
+    let limit_ranges: Vec<_> = limit_ranges.iter().filter(|range| range.may_be_in(namespace)).collect();
     let shape_of = |resource| {
         let rules = LimitRules::read(&limit_ranges, resource)?;
         PodResources::read(spec, resource, rules, form).map_err(|cause| target.about_object(cause))

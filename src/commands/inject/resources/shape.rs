@@ -9,7 +9,7 @@ use super::{
     settings::AmountChoice,
 };
 use crate::{
-    commands::inject::{edit::items, form::SidecarForm},
+    commands::{inject::form::SidecarForm, json::items},
     model::objects::pod::SIDECAR,
 };
 

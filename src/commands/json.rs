@@ -1,4 +1,4 @@
-//! Changes to JSON values that keep the order of fields, and cannot panic on an odd shape.
+//! Reads and changes JSON values. It keeps the order of fields, and cannot panic on an odd shape.
 
 use serde_json::{Map, Value};
 
