@@ -6,7 +6,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::logging;
 use crate::{
-    commands::inject::labels::LabelSelector,
+    commands::inject::selection::LabelSelector,
     controller::{
         self,
         options::{ControllerOptions, Scope},

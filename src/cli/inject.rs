@@ -15,10 +15,9 @@ use crate::{
     argocd::profile::PROFILES,
     commands::inject::{
         self, Injected,
-        function::{FunctionSetting, ResourceList},
-        labels::LabelSelector,
         options::{AccountChoice, AdmissionPolicy, InjectFormat, InjectOptions},
-        selection::{Selection, WorkloadPattern},
+        output::{FunctionSetting, ResourceList},
+        selection::{LabelSelector, Selection, WorkloadPattern},
     },
     manifest::{self, Document},
     model::source::is_object_name,

@@ -1,6 +1,9 @@
 //! The flags of `reroll inject` that shape the sidecar's container.
 
-use crate::commands::inject::choices::{AmountChoice, ResourceField, ResourceName, RunAs, SidecarChoices, SidecarForm};
+use crate::commands::inject::{
+    options::{RunAs, SidecarChoices, SidecarForm},
+    quantity::{AmountChoice, ResourceField, ResourceName},
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "The sidecar")]

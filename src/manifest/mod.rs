@@ -58,6 +58,13 @@ pub enum Error {
     Invalid { file: String, line: usize, cause: String },
 }
 
+/// For the commands that report every error, and not only the first.
+impl From<Error> for Vec<Error> {
+    fn from(error: Error) -> Self {
+        vec![error]
+    }
+}
+
 /// Reads one file after another, within limits that hold for all of them together.
 #[derive(Default)]
 pub struct ManifestReader {
@@ -139,10 +146,10 @@ fn is_a_manifest_file(path: &Path) -> bool {
     EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) && (path.is_file() || !path.exists())
 }
 
-pub const MAX_MIB: u64 = 64;
+const MAX_MIB: u64 = 64;
 
 /// The input's name and its bytes. More than `room` bytes are an error.
-pub fn read_bytes(path: &Path, room: u64) -> Result<(String, Vec<u8>), Error> {
+fn read_bytes(path: &Path, room: u64) -> Result<(String, Vec<u8>), Error> {
     let is_stdin = path == Path::new("-");
     let file = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
     let mut bytes = Vec::new();
@@ -159,7 +166,7 @@ pub fn read_bytes(path: &Path, room: u64) -> Result<(String, Vec<u8>), Error> {
 }
 
 /// Decodes UTF-8, or UTF-16 that starts with a byte order mark, as PowerShell's `>` writes it.
-pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
     let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(bytes);
     if !has_errors {
         return Ok(text);
@@ -179,7 +186,7 @@ const PLACEHOLDERS: [&str; 2] = ["{{", "{%"];
 const TOP_LEVEL_INDENT: usize = 4;
 
 /// Whether the file is a template of a Helm chart. It may well parse, but its values are not the real ones.
-pub fn is_a_chart_template(path: &Path, bytes: &[u8]) -> bool {
+fn is_a_chart_template(path: &Path, bytes: &[u8]) -> bool {
     let Ok(path) = std::path::absolute(path) else { return false };
     let mut folders = path.ancestors().filter(|folder| folder.ends_with("templates"));
     memchr::memmem::find(bytes, b"{{").is_some() && folders.any(|folder| folder.with_file_name("Chart.yaml").is_file())
@@ -187,7 +194,7 @@ pub fn is_a_chart_template(path: &Path, bytes: &[u8]) -> bool {
 
 /// Whether a file that does not parse was meant as a manifest, or as values of the argo-cd chart. A Helm template
 /// or a CI config was not.
-pub fn is_a_broken_manifest(bytes: &[u8], error: &Error) -> bool {
+fn is_a_broken_manifest(bytes: &[u8], error: &Error) -> bool {
     // Without the zero bytes, UTF-16 that lacks its byte order mark still shows its keys.
     let text = encoding_rs::UTF_8.decode(bytes).0.replace('\0', "");
     let is_json_object = text.trim_start().starts_with('{') && text.contains("\"apiVersion\"");

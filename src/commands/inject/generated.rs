@@ -1,14 +1,29 @@
-//! The objects that `inject` writes beside the workloads: their names, and which earlier ones they replace.
+//! The objects that `inject` writes beside the workloads: their names and metadata, which earlier ones they replace,
+//! and the names in them that kustomize would get wrong.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{admission, metadata, output::ObjectEdit, rbac, select};
+use super::{
+    InjectTarget,
+    output::ObjectEdit,
+    permissions::{self, POLICY_KINDS, admission_policy_and_binding},
+    selection,
+};
 use crate::{
-    commands::json,
+    commands::{
+        json::{self, JsonMap},
+        sources::source_of,
+    },
     manifest::{Error, ManifestObject},
-    model::digest::Digest,
+    model::{digest::Digest, source::Source},
+    policy::{
+        annotations::{IGNORE, VALIDATE, WATCH, YAML},
+        keys::{self, Entries},
+        peers,
+        rights::Right,
+    },
 };
 
 /// Those that are named after their workload alone.
@@ -47,7 +62,7 @@ impl<'a> Generated<'a> {
     pub fn find(objects: &'a [ManifestObject<'a>], namespace: Option<&'a str>) -> Self {
         let mut found = Self { objects, namespace, ..Self::default() };
         for (index, object) in objects.iter().enumerate() {
-            if metadata::is_generated(object.value) {
+            if is_generated(object.value) {
                 let id = id(object.kind, object.value);
                 if let Some((_, stem)) = id.2.split_once('.') {
                     found.earlier_by_stem.entry(stem.to_owned()).or_default().push(id.clone());
@@ -55,7 +70,7 @@ impl<'a> Generated<'a> {
                 found.earlier.entry(id).or_default().push_back(index);
             } else if OWN_KINDS.contains(&object.kind) {
                 found.foreign.insert(id(object.kind, object.value));
-            } else if select::has_settings(object) || select::has_sidecar(object) {
+            } else if selection::has_settings(object) || selection::has_sidecar(object) {
                 let namespace_and_name = (object.namespace().unwrap_or_default(), stem(object));
                 found.kinds.entry(namespace_and_name).or_default().insert(object.kind);
             }
@@ -75,11 +90,11 @@ impl<'a> Generated<'a> {
                 object.namespace().is_none_or(|home| home == start || is_its_binding_or_policy)
             };
             let is_another_workloads =
-                |id: &&ObjectKey| self.kinds.contains_key(&(&*id.1, id.2.trim_end_matches(metadata::SUFFIX)));
+                |id: &&ObjectKey| self.kinds.contains_key(&(&*id.1, id.2.trim_end_matches(NAME_SUFFIX)));
             let cluster_wide = self.earlier_by_stem.get(&name).into_iter().flatten();
             self.outdated.extend(cluster_wide.filter(may_be_its).filter(|id| !is_another_workloads(id)).cloned());
             // Version 0.2.0 gave this name to the policy of a workload with no namespace.
-            self.outdated.extend(admission::KINDS.map(|kind| (kind.to_owned(), String::new(), name.clone())));
+            self.outdated.extend(POLICY_KINDS.map(|kind| (kind.to_owned(), String::new(), name.clone())));
         }
     }
 
@@ -133,7 +148,7 @@ impl<'a> Generated<'a> {
         let staying = self.earlier.keys().filter(|id| !self.outdated.contains(id)).cloned();
         let limited: BTreeSet<String> = new.chain(staying).filter(|id| id.0 == "ClusterRole").map(|id| id.2).collect();
         let (object, limited) = (&self.objects[index], Vec::from_iter(limited).join(" "));
-        admission::policy_and_binding(&rbac::cluster_wide_name(
+        admission_policy_and_binding(&permissions::cluster_wide_name(
             self.home_of(object),
             &limited,
             &role_name(object, false),
@@ -142,7 +157,7 @@ impl<'a> Generated<'a> {
 
     /// For a workload that keeps its sidecar while others lose theirs. The policy's name may depend on those others.
     pub fn keep_admission_policy(&mut self, index: usize) {
-        for policy in self.earlier.keys().filter(|id| admission::KINDS.contains(&id.0.as_str())) {
+        for policy in self.earlier.keys().filter(|id| POLICY_KINDS.contains(&id.0.as_str())) {
             self.outdated.insert(policy.clone());
             self.policy_for = Some(index);
         }
@@ -155,7 +170,7 @@ impl<'a> Generated<'a> {
         let policy = self.policy_for.map(|index| self.admission_policy(index).map(|value| (index, value)));
         for (workload, value) in policy.into_iter().flatten().chain(self.new) {
             let id = id(value["kind"].as_str().unwrap_or_default(), &value);
-            let is_policy = admission::KINDS.contains(&id.0.as_str());
+            let is_policy = POLICY_KINDS.contains(&id.0.as_str());
             match (self.earlier.get_mut(&id).and_then(VecDeque::pop_front), first_role) {
                 (Some(index), _) => edits[index].replacement = Some(update(self.objects[index].value, &value)),
                 (None, Some(role)) if is_policy => edits[role.min(workload)].before.push(value),
@@ -193,7 +208,7 @@ fn update(earlier: &Value, new: &Value) -> Value {
 fn id(kind: &str, value: &Value) -> ObjectKey {
     let field = |name: &str| value["metadata"][name].as_str().unwrap_or_default().to_owned();
     // kustomize gives a namespace to cluster-wide kinds that it does not know.
-    let is_cluster_wide = admission::KINDS.contains(&kind) || kind == "ClusterRole";
+    let is_cluster_wide = POLICY_KINDS.contains(&kind) || kind == "ClusterRole";
     let namespace = if is_cluster_wide { String::new() } else { field("namespace") };
     (kind.to_owned(), namespace, field("name"))
 }
@@ -216,8 +231,165 @@ fn role_name(object: &ManifestObject<'_>, with_kind: bool) -> String {
 /// A name that is too long is cut, and a digest keeps it apart from others that start the same.
 fn with_suffix(stem: &str) -> String {
     if stem.len() <= MAX_NAME {
-        return format!("{stem}{}", metadata::SUFFIX);
+        return format!("{stem}{NAME_SUFFIX}");
     }
     let start: String = stem.chars().take(MAX_NAME - 9).collect();
-    format!("{}-{:.8}{}", start.trim_end_matches(['.', '-']), Digest::of(stem), metadata::SUFFIX)
+    format!("{}-{:.8}{NAME_SUFFIX}", start.trim_end_matches(['.', '-']), Digest::of(stem))
+}
+
+/// Ends each generated name.
+pub const NAME_SUFFIX: &str = "-reroll";
+
+/// Lets the next run recognise what this one wrote.
+const GENERATED_LABEL: &str = "reroll/injected";
+const HELM_HOOK: &str = "helm.sh/hook";
+const HELM_WEIGHT: &str = "helm.sh/hook-weight";
+
+/// Argo CD applies the Roles of a wave before its workloads, so the same wave is early enough.
+const COPIED: [&str; 6] = [
+    HELM_HOOK,
+    "helm.sh/hook-delete-policy",
+    "helm.sh/resource-policy",
+    "argocd.argoproj.io/hook",
+    "argocd.argoproj.io/hook-delete-policy",
+    "argocd.argoproj.io/sync-wave",
+];
+
+pub fn generated_metadata(name: &str, namespace: Option<&str>) -> Value {
+    let mut metadata = json!({"name": name});
+    if let Some(namespace) = namespace {
+        metadata["namespace"] = namespace.into();
+    }
+    metadata["labels"] = json!({GENERATED_LABEL: "true"});
+    metadata
+}
+
+pub fn is_generated(object: &Value) -> bool {
+    object["metadata"]["labels"][GENERATED_LABEL] == "true"
+}
+
+/// For an object in the workload's namespace that its pods need from their start.
+pub fn metadata_beside(workload: &ManifestObject<'_>, name: &str) -> Value {
+    metadata_needed_by(workload, name, workload.namespace())
+}
+
+pub fn metadata_needed_by(workload: &ManifestObject<'_>, name: &str, namespace: Option<&str>) -> Value {
+    let (mut metadata, annotations) = (generated_metadata(name, namespace), lifecycle_annotations(workload));
+    if !annotations.is_empty() {
+        metadata["annotations"] = annotations.into();
+    }
+    metadata
+}
+
+/// Helm and Argo CD can apply a workload apart from the rest, as a hook or in an early wave. These make them create an
+/// object before the workload, and keep it for as long.
+fn lifecycle_annotations(workload: &ManifestObject<'_>) -> JsonMap {
+    let own = workload.strings(&["metadata", "annotations"]);
+    let copied = own.iter().filter(|(name, _)| COPIED.contains(&name.as_str()));
+    let mut annotations: JsonMap = copied.map(|(name, text)| (name.clone(), text.as_str().into())).collect();
+    if own.contains_key(HELM_HOOK) {
+        // Helm runs hooks by weight and then by name. It takes a weight that is missing or malformed for 0.
+        let weight: i64 = own.get(HELM_WEIGHT).and_then(|text| text.parse().ok()).unwrap_or(0);
+        annotations.insert(HELM_WEIGHT.to_owned(), weight.saturating_sub(1).to_string().into());
+    }
+    annotations
+}
+
+const PREVIOUS_NAMES: &str = "internal.config.kubernetes.io/previousNames";
+const NEEDS_HASH: &str = "internal.config.kubernetes.io/needsHashSuffix";
+
+/// A ConfigMap or Secret that kustomize has renamed, or will rename.
+struct RenamedSource<'a> {
+    /// With any prefix and suffix, but without the hash.
+    source: Source,
+    namespace: Option<&'a str>,
+    /// kustomize replaces each of these with the final name.
+    old_names: Vec<&'a str>,
+    gets_hash: bool,
+}
+
+/// Finds the names that kustomize will get wrong after `inject` has run as its function.
+///
+/// kustomize adds the hash to generated names, and updates references, only after its last function. It then updates
+/// the names in a Role too, which is what the sidecar needs. But it goes by the name alone, and not by the resource that
+/// the rule is for. It also updates no name inside an annotation.
+///
+/// Empty unless kustomize is running `inject`, because only then do objects have its internal annotations.
+pub struct Renames<'a>(Vec<RenamedSource<'a>>);
+
+impl<'a> Renames<'a> {
+    pub fn find(objects: &[ManifestObject<'a>]) -> Self {
+        Self(objects.iter().filter_map(RenamedSource::read).collect())
+    }
+
+    pub fn check(&self, target: &InjectTarget<'_>, rights: &[Right]) -> Result<(), Error> {
+        let namespace = target.workload.object.namespace();
+        let nearby: Vec<&RenamedSource<'_>> = self.0.iter().filter(|renamed| renamed.namespace == namespace).collect();
+        check_annotations(target, &nearby)?;
+        for right in rights {
+            right.names.iter().try_for_each(|name| check_name_in_role(target, &right.resource, name, &nearby))?;
+        }
+        Ok(())
+    }
+}
+
+impl<'a> RenamedSource<'a> {
+    fn read(object: &ManifestObject<'a>) -> Option<Self> {
+        let (source, name) = (source_of(object)?, object.name()?);
+        let annotations = &object.value["metadata"]["annotations"];
+        let gets_hash = annotations[NEEDS_HASH] == "enabled";
+        let previous = annotations[PREVIOUS_NAMES].as_str().unwrap_or_default().split_terminator(',');
+        let mut old_names: Vec<&str> = previous.filter(|old| *old != name).collect();
+        old_names.extend(gets_hash.then_some(name));
+        (!old_names.is_empty()).then_some(Self { source, namespace: object.namespace(), old_names, gets_hash })
+    }
+
+    fn was_named(&self, name: &str) -> bool {
+        self.old_names.contains(&name)
+    }
+}
+
+fn check_annotations(target: &InjectTarget<'_>, nearby: &[&RenamedSource<'_>]) -> Result<(), Error> {
+    for named in named_in_annotations(target) {
+        let is_it = |renamed: &&&RenamedSource<'_>| renamed.source.kind == named.kind && renamed.was_named(&named.name);
+        let Some(renamed) = nearby.iter().find(is_it) else { continue };
+        let mut fixes = Vec::new();
+        fixes.extend(renamed.gets_hash.then(|| "set disableNameSuffixHash on its generator".to_owned()));
+        fixes.extend((renamed.source != named).then(|| format!("write {}", renamed.source)));
+        let fix = fixes.join(" and ");
+        return Err(target.about_object(format!(
+            "kustomize renames {named}, but not in the annotation that names it; {fix}, or use only reroll/auto"
+        )));
+    }
+    Ok(())
+}
+
+/// By reroll's own annotations, and by those of Reloader and Wave.
+fn named_in_annotations(target: &InjectTarget<'_>) -> Vec<Source> {
+    let own =
+        [WATCH, IGNORE, YAML, VALIDATE].into_iter().filter_map(|name| keys::parse(target.workload.setting(name)?).ok());
+    let peers = peers::read(&target.workload.subject());
+    own.flat_map(Entries::into_keys).chain(peers.named).chain(peers.excluded).chain(peers.wave_extra).collect()
+}
+
+/// Fails if kustomize would take `name`, in a rule for `resource`, for the old name of an object of another kind.
+fn check_name_in_role(
+    target: &InjectTarget<'_>,
+    resource: &str,
+    name: &str,
+    renames: &[&RenamedSource<'_>],
+) -> Result<(), Error> {
+    let namesakes = renames.iter().copied().filter(|renamed| renamed.was_named(name));
+    let (meant, others): (Vec<_>, Vec<_>) =
+        namesakes.partition(|renamed| renamed.source.kind.resource() == Some(resource));
+    // A ConfigMap and a Secret that only get the same prefix still end up with the same name.
+    let ends_alike = |other: &RenamedSource<'_>| {
+        !other.gets_hash && meant.iter().any(|meant| !meant.gets_hash && meant.source.name == other.source.name)
+    };
+    let Some(other) = others.into_iter().find(|other| !ends_alike(other)) else { return Ok(()) };
+    Err(target.about_object(format!(
+        "its Role names {resource}/{name}, and kustomize would change that to the final name of {}; \
+         give the two different names, or pipe the output of kustomize build into reroll inject",
+        other.source
+    )))
 }
