@@ -8,7 +8,10 @@ use std::{
 
 use super::folders::FolderFlags;
 use crate::commands::{
-    check::{self, CheckInput, github},
+    check::{
+        self, CheckInput,
+        report::{github_failure, github_findings},
+    },
     cluster::printable,
 };
 
@@ -62,7 +65,7 @@ pub fn run(args: &CheckArgs) -> ExitCode {
         Err(error) => {
             if args.output == CheckFormat::Github {
                 // The same error goes to standard error next, so a failure here loses nothing.
-                let _ = io::stdout().write_all(github::for_failure(&error).as_bytes());
+                let _ = io::stdout().write_all(github_failure(&error).as_bytes());
             }
             return give_up(error);
         }
@@ -70,7 +73,7 @@ pub fn run(args: &CheckArgs) -> ExitCode {
     let text = match args.output {
         CheckFormat::Text => outcome.to_string(),
         CheckFormat::Json => format!("{:#}\n", outcome.to_json()),
-        CheckFormat::Github => github::for_findings(&outcome),
+        CheckFormat::Github => github_findings(&outcome),
     };
     match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

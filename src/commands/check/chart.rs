@@ -1,22 +1,28 @@
-//! Argo CD's ConfigMaps and its Secret as `configs` in the values of the argo-cd Helm chart.
+//! Argo CD's ConfigMaps and its Secret as the argo-cd Helm chart renders them from `configs`, and what the other values
+//! do to the pods that read them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use super::{
-    chart_places,
-    chart_pods::ChartPods,
-    diagnostic::{Diagnostic, MAX_PER_RULE},
-    mapping, premises,
+    argocd::{self, Evidence, is_assumed_version},
+    helm_values::{self, values_roots},
+    keys,
+    report::{Diagnostic, MAX_PER_RULE},
 };
 use crate::{
     argocd::{
-        chart_values::DEFAULTS_OF_CM,
+        chart_values::{DEFAULTS_OF_CM, is_passed_on},
         lint::{self, Config, Input},
     },
+    commands::json::items,
     manifest::ManifestObject,
-    model::finding::{Finding, Severity},
+    model::{
+        finding::{Finding, Severity},
+        premise::{Setting, Version},
+        source::Source,
+    },
 };
 
 /// Each source with its section under `configs`, and the switch that turns it off.
@@ -55,10 +61,10 @@ impl<'a> ChartValues<'a> {
     /// One for each source that the object has values for.
     pub fn find(object: &ManifestObject<'a>) -> Vec<Self> {
         let mut found = Vec::new();
-        for root in chart_places::all(object) {
+        for root in values_roots(object) {
             let values = object.at(&root);
             let has_a_section = SECTIONS.iter().any(|(_, section, _)| values["configs"][section].is_object());
-            if !has_a_section && !chart_places::is_the_chart(object, &root) {
+            if !has_a_section && !helm_values::is_the_chart(object, &root) {
                 continue;
             }
             let sections =
@@ -149,14 +155,14 @@ impl<'a> ChartValues<'a> {
             )];
         }
         let path = self.path();
-        let mut found = mapping::repeated_keys(object, &path);
-        found.extend(mapping::refused_keys(object, &path));
+        let mut found = keys::repeated_keys(object, &path);
+        found.extend(keys::refused_keys(object, &path));
         if self.config == Config::Rbac {
             // The chart copies these values as they are.
-            found.extend(mapping::refused_values(object, &path, |key| !matches!(key, "create" | "annotations")));
+            found.extend(keys::refused_values(object, &path, |key| !matches!(key, "create" | "annotations")));
         }
         let mut findings: Vec<_> =
-            findings.into_iter().filter_map(|it| premises::weigh(it, &ChartPods(self.values))).collect();
+            findings.into_iter().filter_map(|it| argocd::weigh(it, &ChartPods(self.values))).collect();
         findings.sort_by_key(|finding| finding.severity);
         findings.extend(self.garbled_text());
         found.extend(self.place(object, findings));
@@ -248,5 +254,61 @@ fn go_string(value: &Value) -> String {
             pairs.sort();
             format!("map[{}]", pairs.join(" "))
         }
+    }
+}
+
+/// Each component with its section of the values.
+const COMPONENT_SECTIONS: [(&str, &str); 7] = [
+    ("application-controller", "controller"),
+    ("server", "server"),
+    ("repo-server", "repoServer"),
+    ("applicationset-controller", "applicationSet"),
+    ("notifications-controller", "notifications"),
+    ("dex-server", "dex"),
+    ("commit-server", "commitServer"),
+];
+
+/// The root of the chart's values.
+struct ChartPods<'a>(&'a Value);
+
+impl ChartPods<'_> {
+    fn section(&self, component: &str) -> &Value {
+        COMPONENT_SECTIONS
+            .iter()
+            .find(|(name, _)| *name == component)
+            .map_or(&Value::Null, |(_, section)| &self.0[section])
+    }
+}
+
+impl Evidence for ChartPods<'_> {
+    fn follows(&self, component: &str, setting: &Setting) -> bool {
+        let section = self.section(component);
+        let is_on = match component {
+            "commit-server" => section["enabled"] == true,
+            "dex-server" | "notifications-controller" => section["enabled"] != false,
+            _ => true,
+        };
+        let has_flag = items(&section["extraArgs"]).iter().filter_map(Value::as_str).any(|word| setting.is_flag(word));
+        // The chart puts these before its own variables, so they count only where the key is missing.
+        let mut variables =
+            [&self.0["global"]["env"], &section["env"], &section["extraEnv"]].into_iter().flat_map(items);
+        let has_variable = variables.any(|variable| variable["name"] == setting.variable.as_str())
+            || ["envFrom", "extraEnvFrom"].iter().any(|name| !items(&section[name]).is_empty());
+        is_on && !has_flag && if setting.is_set { is_passed_on(&setting.key, self.0) } else { !has_variable }
+    }
+
+    fn is_at_least(&self, component: &str, version: Version) -> bool {
+        // The tag in dex's section is that of dex itself.
+        let own_image = &self.section(component)[if component == "dex-server" { "initImage" } else { "image" }];
+        let mut tags = [own_image, &self.0["global"]["image"]].into_iter().filter_map(|image| image["tag"].as_str());
+        let installed = tags.find(|tag| !tag.is_empty()).and_then(Version::of_tag);
+        installed.map_or(is_assumed_version(version), |installed| installed >= version)
+    }
+
+    fn has_key(&self, stock: &Source, key: &str) -> bool {
+        if *stock == Config::ServerTls.source() {
+            return ["certificate", "certificateSecret"].iter().any(|name| self.0["server"][name]["enabled"] == true);
+        }
+        self.0["configs"]["cm"].get(key).is_some_and(|value| value != "")
     }
 }

@@ -1,40 +1,31 @@
 //! `reroll check`: the sidecar's own checks, ahead of time.
+//!
+//! [`examine`] reads the input twice: once to learn what it holds, and once to check each object against that.
 
+mod argocd;
 mod chart;
-mod chart_places;
-mod chart_pods;
-mod config_map;
-mod diagnostic;
-mod error;
-pub mod github;
-mod grants;
-mod input;
-mod mapping;
-mod namespaced;
-mod outcome;
-mod paths;
+mod helm_values;
+mod keys;
 mod permissions;
-mod placeholders;
-mod premises;
-mod secrets;
-mod signals;
-mod surroundings;
-mod unread;
-mod validated;
-mod watched_keys;
+pub mod report;
 mod workload;
 
+use std::path::PathBuf;
+
 use self::{
-    chart::ChartValues, diagnostic::Diagnostic, outcome::CheckResult, premises::Manifests, secrets::Secrets,
-    surroundings::ObjectsByPath, validated::ValidatedKeys,
+    argocd::{Manifests, Secrets, diagnose_manifest},
+    chart::ChartValues,
+    helm_values::{embedded_values, unread_values},
+    keys::{ValidatedKeys, excuse_placeholders},
+    report::{CheckResult, Diagnostic},
+    workload::ObjectsByPath,
 };
-pub use self::{error::Error, input::CheckInput};
 use crate::{
     argocd::{
         lint::{Config, Input},
         worker,
     },
-    manifest::{self, Document, ManifestObject},
+    manifest::{self, Document, ManifestObject, ManifestReader},
     model::finding::{Finding, Severity},
     policy::form::Form,
 };
@@ -47,7 +38,7 @@ enum SourceForm<'a> {
 
 impl<'a> SourceForm<'a> {
     fn find(object: &ManifestObject<'a>) -> Vec<Self> {
-        match config_map::config_of(object) {
+        match argocd::config_of(object) {
             Some(config) => vec![Self::Manifest(config)],
             None => ChartValues::find(object).into_iter().map(Self::Chart).collect(),
         }
@@ -81,8 +72,8 @@ impl<'a> SourceForm<'a> {
         match self {
             Self::Manifest(config) => {
                 let evidence = manifests.around(object);
-                let weighed = findings.into_iter().filter_map(|finding| premises::weigh(finding, &evidence));
-                config_map::diagnose(*config, object, weighed.collect())
+                let weighed = findings.into_iter().filter_map(|finding| argocd::weigh(finding, &evidence));
+                diagnose_manifest(*config, object, weighed.collect())
             }
             Self::Chart(values) => values.diagnose(object, findings),
         }
@@ -95,7 +86,7 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
     if !input.may_be_unrelated && documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
     }
-    let embedded = chart_places::embedded(documents)?;
+    let embedded = embedded_values(documents)?;
     let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     let (mut secrets, mut validated) = (Secrets::default(), ValidatedKeys::default());
@@ -125,11 +116,11 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
                 _ => outcome.other_sources += 1,
             }
             let (input, mut of_source) = (form.lint_input(&object), findings.next().unwrap_or_default());
-            placeholders::excuse(&mut of_source, &input, &object);
+            excuse_placeholders(&mut of_source, &input, &object);
             of_source.extend(secrets.check(&input, form.namespace(&object)));
             found.extend(form.diagnose(&object, of_source, &manifests));
         }
-        if let Some(diagnostics) = unread::check(&object).or_else(|| config_map::misplaced_keys(&object)) {
+        if let Some(diagnostics) = unread_values(&object).or_else(|| argocd::misplaced_keys(&object)) {
             outcome.other_sources += usize::from(forms.is_empty());
             found.extend(diagnostics);
         }
@@ -141,7 +132,7 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
             outcome.workloads += 1;
             found.extend(diagnostics);
         }
-        found.extend(config_map::misnamed(&object));
+        found.extend(argocd::misnamed(&object));
         found.extend(missing_separator(&object));
         found.sort_by_key(|diagnostic| diagnostic.line);
         outcome.diagnostics.extend(found);
@@ -176,4 +167,44 @@ fn missing_separator(object: &ManifestObject<'_>) -> Option<Diagnostic> {
             "put a --- line between them",
         )
     })
+}
+
+/// What there is to check.
+pub struct CheckInput {
+    pub documents: Vec<Document>,
+    /// The files that were left out, since they are not plain manifests.
+    pub skipped: Vec<String>,
+    /// Set for a sweep over a repository's files, of which none may concern reroll.
+    may_be_unrelated: bool,
+}
+
+impl CheckInput {
+    /// Unrelated files are skipped if there are several files, or with `skip_unrelated`.
+    /// A pipe never is, since an empty or garbled one means that the command before it has failed.
+    pub fn read(paths: &[PathBuf], recursive: bool, skip_unrelated: bool) -> Result<Self, manifest::Error> {
+        let files = manifest::expand_folders(paths, recursive)?;
+        let is_a_sweep = skip_unrelated || files.len() > 1;
+        let (mut reader, mut may_be_unrelated) = (ManifestReader::default(), true);
+        for file in &files {
+            if is_a_sweep && file.as_os_str() != "-" && file.is_file() {
+                reader.read_unless_unrelated(file)?;
+            } else {
+                may_be_unrelated = false;
+                reader.read(file)?;
+            }
+        }
+        Ok(Self { documents: reader.documents, skipped: reader.skipped, may_be_unrelated })
+    }
+}
+
+/// Why the input could not be checked.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Manifest(#[from] manifest::Error),
+    /// What a failed `helm template |` leaves behind.
+    #[error("the input holds no manifests; if a command made it, see whether that failed")]
+    Empty,
+    #[error(transparent)]
+    Lint(#[from] worker::Error),
 }

@@ -1,19 +1,27 @@
-//! The annotations of a workload, read by the sidecar's own policy code.
+//! A workload's annotations, read by the sidecar's own policy code, and whether its pod spec fits them.
+
+use std::{collections::BTreeMap, path::Path};
+
+use serde_json::Value;
 
 use super::{
-    diagnostic::{Diagnostic, MAX_PER_RULE},
-    mapping, paths, permissions, signals,
-    surroundings::{ObjectsByPath, is_a_patch},
+    keys::{self, ConfigMaps},
+    permissions::{self, Grants},
+    report::{Diagnostic, MAX_PER_RULE},
 };
 use crate::{
     argocd::profile::PROFILES,
-    commands::workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at, workload_ref},
+    commands::{
+        inject::IMAGE_USER,
+        json,
+        workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at, watched_paths, workload_ref},
+    },
     manifest::ManifestObject,
-    model::finding::Severity,
+    model::{finding::Severity, objects::pod::SIDECAR},
     policy::{
-        self, Parsed,
-        action::Action,
-        annotations::{self, CONTAINERS, PROFILE, Problem},
+        self, Parsed, Policy,
+        action::{Action, Reload},
+        annotations::{self, ACTION, CONTAINERS, PROFILE, Problem, WATCH},
         form::Form,
     },
 };
@@ -37,9 +45,9 @@ pub fn check<'a>(
         return None;
     }
 
-    let mut found = mapping::refused_values(object, ANNOTATIONS, policy::is_setting);
+    let mut found = keys::refused_values(object, ANNOTATIONS, policy::is_setting);
     if !template_path.is_empty() {
-        found.extend(mapping::refused_values(object, &[template_path, ANNOTATIONS].concat(), policy::is_setting));
+        found.extend(keys::refused_values(object, &[template_path, ANNOTATIONS].concat(), policy::is_setting));
     }
     let workload = match WorkloadManifest::read_leniently(object) {
         Ok(Some(workload)) => workload,
@@ -79,13 +87,13 @@ pub fn check<'a>(
     }
     // A wrong setting is read as its default, so what follows from the policy would be wrong too.
     if parsed.errors.is_empty() {
-        let surroundings = places.around(object);
-        found.extend(surroundings.config_maps.check(&workload, &parsed.policy));
+        let related = places.around(object);
+        found.extend(related.config_maps.check(&workload, &parsed.policy));
         // Without a sidecar, `inject` is still to come. Without an application, this is a patch on its own.
         if workload.spec.sidecar().is_some() && workload.spec.long_running_containers().next().is_some() {
-            found.extend(permissions::check(&workload, &parsed.policy, &surroundings.grants));
-            found.extend(signals::check(&workload, &parsed.policy));
-            found.extend(paths::check(&workload, &parsed.policy));
+            found.extend(permissions::check(&workload, &parsed.policy, &related.grants));
+            found.extend(check_signals(&workload, &parsed.policy));
+            found.extend(check_paths(&workload, &parsed.policy));
         }
     }
     Some(found)
@@ -114,7 +122,7 @@ fn without_a_template(object: &ManifestObject<'_>, name: &str) -> Diagnostic {
 fn malformed_spec(object: &ManifestObject<'_>, template_path: &[&str]) -> Diagnostic {
     Diagnostic::at(object, &[template_path, &["spec"]].concat(), Severity::Error).saying(
         "a container or a volume has a field of the wrong type",
-        mapping::REFUSED,
+        keys::REFUSED,
         "find the field with kubectl apply --dry-run=server",
     )
 }
@@ -189,4 +197,163 @@ fn without_effect(
     };
     let effect = "reroll restarts nothing when the config changes";
     Some(Diagnostic::at_annotation(workload, name, Severity::Warning).saying(cause, effect, fix))
+}
+
+const ROOT: u64 = 0;
+
+const SIGNAL_FAILS: &str = "the sidecar reports ReloadFailed, and the program keeps its old config";
+
+/// One finding for each signal that cannot arrive.
+fn check_signals(workload: &WorkloadManifest<'_>, policy: &Policy) -> Vec<Diagnostic> {
+    let spec = workload.pod_spec();
+    let mut found = Vec::new();
+    for (own, _) in policy.actions().reloads().filter(|(_, reload)| matches!(reload, Reload::Signal { .. })) {
+        let at =
+            |severity| Diagnostic::at_annotation(workload, if own.is_some() { CONTAINERS } else { ACTION }, severity);
+        if spec["shareProcessNamespace"] != true && spec["hostPID"] != true {
+            let cause = "a signal needs shareProcessNamespace: true, and the pod does not have it";
+            return vec![at(Severity::Error).saying(cause, SIGNAL_FAILS, "run reroll inject again")];
+        }
+        let running = workload.spec.long_running_containers().map(|container| container.name.as_str());
+        let candidates: Vec<&str> =
+            running.filter(|name| own.map_or_else(|| policy.reach.includes(name), |own| own == *name)).collect();
+        // The process is in one of the candidates, so the signal fails for sure only if it would fail in each.
+        let verdicts: Option<Vec<Severity>> = candidates.iter().map(|name| user_mismatch(spec, name)).collect();
+        if let Some(mildest) = verdicts.into_iter().flatten().max() {
+            let cause = format!("the sidecar runs as another user than the container {}", candidates.join(" or "));
+            found.push(at(mildest).saying(
+                cause,
+                SIGNAL_FAILS,
+                "run reroll inject again, or give both the same runAsUser",
+            ));
+        }
+    }
+    found
+}
+
+/// `None` if the sidecar may signal the container's processes, or if the manifest does not show that it may not.
+fn user_mismatch(spec: &Value, container: &str) -> Option<Severity> {
+    let theirs = user_of(spec, container)?;
+    let pinned = user_of(spec, SIDECAR);
+    match pinned.unwrap_or(IMAGE_USER) {
+        ours if ours == theirs => None,
+        ROOT if keeps_the_capability_to_kill(security_context(spec, SIDECAR)) => None,
+        // A program that starts as root may switch to another user, such as one that was chosen for the sidecar.
+        ours if theirs == ROOT => (ours == IMAGE_USER).then_some(Severity::Warning),
+        // Some clusters assign the user.
+        _ if pinned.is_none() => Some(Severity::Warning),
+        _ => Some(Severity::Error),
+    }
+}
+
+fn user_of(spec: &Value, container: &str) -> Option<u64> {
+    security_context(spec, container)["runAsUser"].as_u64().or(spec["securityContext"]["runAsUser"].as_u64())
+}
+
+fn security_context<'a>(spec: &'a Value, name: &str) -> &'a Value {
+    json::container(spec, name).map_or(&Value::Null, |found| &found["securityContext"])
+}
+
+fn keeps_the_capability_to_kill(context: &Value) -> bool {
+    let lists_it = |field: &str| {
+        let mut names = json::items(&context["capabilities"][field]).iter().filter_map(Value::as_str);
+        names.any(|name| name.eq_ignore_ascii_case("ALL") || name.eq_ignore_ascii_case("KILL"))
+    };
+    context["privileged"] == true || lists_it("add") || !lists_it("drop")
+}
+
+fn check_paths(workload: &WorkloadManifest<'_>, policy: &Policy) -> Vec<Diagnostic> {
+    let own_mounts = workload.spec.sidecar().map(|sidecar| &sidecar.volume_mounts[..]).unwrap_or_default();
+
+    let unmounted = watched_paths(policy).filter(|path| !own_mounts.iter().any(|mount| mount.holds(path)));
+    let diagnostic = |path: &str| {
+        let (severity, effect) = match workload.spec.mount_holding(path) {
+            Some(_) => (Severity::Error, "changes to its files do not reach the pods"),
+            None => (Severity::Note, "changes to its files do not reach the pods, unless a webhook mounts it"),
+        };
+        let cause = format!("the sidecar has no mount that holds {path}");
+        Diagnostic::at_annotation(workload, WATCH, severity).saying(cause, effect, "run reroll inject again")
+    };
+    unmounted.map(diagnostic).collect()
+}
+
+/// The objects that a workload depends on.
+#[derive(Default)]
+struct RelatedObjects<'a> {
+    grants: Grants<'a>,
+    config_maps: ConfigMaps<'a>,
+}
+
+/// The objects within each file, each folder, and the whole input, for a workload to be compared with.
+///
+/// A repository can hold one application several times, such as in `dev/` and `prod/`. A Role or a key in one copy must
+/// not hide that it is missing in another.
+#[derive(Default)]
+pub struct ObjectsByPath<'a> {
+    everywhere: RelatedObjects<'a>,
+    /// By the path of a file or a folder.
+    within: BTreeMap<&'a Path, RelatedObjects<'a>>,
+    /// The files that hold each workload, by its title and namespace.
+    copies: BTreeMap<(String, Option<&'a str>), Vec<&'a Path>>,
+}
+
+impl<'a> ObjectsByPath<'a> {
+    pub fn add(&mut self, object: &ManifestObject<'a>) {
+        let file = Path::new(&object.document.file);
+        self.everywhere.add(object);
+        for place in file.ancestors().take(2) {
+            self.within.entry(place).or_default().add(object);
+        }
+        if object.template_path().is_some() && !is_a_patch(object) {
+            self.copies.entry((object.title(), object.namespace())).or_default().push(file);
+        }
+    }
+
+    /// The widest place that has no other copy of the workload.
+    fn around(&self, workload: &ManifestObject<'a>) -> &RelatedObjects<'a> {
+        let file = Path::new(&workload.document.file);
+        let copies = self.copies.get(&(workload.title(), workload.namespace())).into_iter().flatten();
+        let mut elsewhere = copies.filter(|other| **other != file).peekable();
+        if elsewhere.peek().is_none() {
+            return &self.everywhere;
+        }
+        let place = if elsewhere.any(|other| other.parent() == file.parent()) { Some(file) } else { file.parent() };
+        place.and_then(|place| self.within.get(place)).unwrap_or(&self.everywhere)
+    }
+}
+
+impl<'a> RelatedObjects<'a> {
+    fn add(&mut self, object: &ManifestObject<'a>) {
+        self.grants.add(object);
+        self.config_maps.add(object);
+    }
+}
+
+/// Whether it can only be a patch for kustomize. Kubernetes refuses a whole workload that has no selector.
+fn is_a_patch(object: &ManifestObject<'_>) -> bool {
+    object.workload_kind().is_some() && object.at(&["spec", "selector"]).is_null()
+}
+
+/// Values by name and namespace. Several can share both, as a base and its patches do.
+pub struct Namespaced<'a, T>(BTreeMap<String, BTreeMap<Option<&'a str>, Vec<T>>>);
+
+impl<T> Default for Namespaced<'_, T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<'a, T> Namespaced<'a, T> {
+    pub fn add(&mut self, name: impl Into<String>, namespace: Option<&'a str>, value: T) {
+        self.0.entry(name.into()).or_default().entry(namespace).or_default().push(value);
+    }
+
+    /// Those of this name that may end up in `namespace`. What names no namespace can be applied to any.
+    pub fn near(&self, name: &str, namespace: Option<&'a str>) -> Vec<&T> {
+        let Some(by_namespace) = self.0.get(name) else { return Vec::new() };
+        if namespace.is_none() {
+            return by_namespace.values().flatten().collect();
+        }
+        [namespace, None].iter().filter_map(|namespace| by_namespace.get(namespace)).flatten().collect()
+    }
 }

@@ -19,7 +19,10 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use serde_json::Value;
 
-pub use self::user::sidecar_can_read;
+pub use self::{
+    generated::NAME_SUFFIX,
+    user::{IMAGE_USER, sidecar_can_read},
+};
 use self::{
     generated::{Generated, Renames},
     options::{AdmissionPolicy, InjectFormat, InjectOptions, InjectionRecord},

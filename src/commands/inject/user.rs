@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The user and the group of the sidecar's image.
-const IMAGE_USER: u64 = 65532;
+pub const IMAGE_USER: u64 = 65532;
 
 pub fn choose_user(
     target: &InjectTarget<'_>,
