@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{
-    cause::RevisionCause::{self, Created, Reroll, Restart, Rollback, Template, Unknown},
-    render,
-    report::RolloutHistory,
-    stored::{StoredRevision, StoredWorkload},
+    RolloutHistory, render,
+    revisions::{
+        RevisionCause::{self, Created, Reroll, Restart, Rollback, Template, Unknown},
+        StoredRevision, StoredWorkload,
+    },
 };
 use crate::model::objects::workload::WorkloadKind::{self, Deployment, StatefulSet};
 

@@ -5,6 +5,8 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use serde_json::Value;
+
 use super::producer::Producer;
 use crate::{
     argocd::{lint, worker},
@@ -21,7 +23,8 @@ use crate::{
         source::{Source, SourceKind},
     },
     policy::{
-        Policy, annotations,
+        Policy,
+        annotations::{self, WRITTEN},
         audience::{ALLOW_NAMESPACES, Audience},
         form::Form,
         keys::Keys,
@@ -209,5 +212,27 @@ impl<'a> SourceManifest<'a> {
             self.findings.get_or_init(|| findings);
         }
         Ok(self.findings.get().cloned().unwrap_or_default())
+    }
+}
+
+/// Whether the pod templates differ in a way that restarts the pods.
+pub fn has_a_new_template(old: &WorkloadManifest<'_>, new: &WorkloadManifest<'_>) -> bool {
+    new.kind.is_some() && essence(old.template()) != essence(new.template())
+}
+
+/// A template without what is empty, which the API server drops, and without reroll's own marks, which an apply keeps.
+fn essence(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let mut kept = serde_json::Map::new();
+            for (name, value) in fields.iter().filter(|(name, _)| !WRITTEN.contains(&name.as_str())) {
+                kept.insert(name.clone(), essence(value));
+            }
+            kept.retain(|_, value| !value.is_null());
+            if kept.is_empty() { Value::Null } else { kept.into() }
+        }
+        Value::Array(items) if items.is_empty() => Value::Null,
+        Value::Array(items) => items.iter().map(essence).collect(),
+        scalar => scalar.clone(),
     }
 }

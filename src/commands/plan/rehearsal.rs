@@ -5,9 +5,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    dependency,
-    install::{Side, SourceManifest},
-    uncertain::UncertainChange,
+    install::{Side, SourceManifest, has_a_new_template},
+    producer::UncertainChange,
 };
 use crate::{
     argocd::{lint::Config, profile::PROFILES},
@@ -16,6 +15,7 @@ use crate::{
         PodJudge,
         assessment::Assessment,
         baseline::timeline::Sighting,
+        dependency::DependencyPod,
         input::{Observation, ObservedSource, Trouble, WatchSubject},
         memory::Memory,
     },
@@ -30,7 +30,7 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::Source,
     },
-    policy::{Policy, annotations::Problem, references::References, validate::SyntaxCheck},
+    policy::{self, Policy, annotations::Problem, references::References, validate::SyntaxCheck},
 };
 
 const CREATED: Time = Time::EPOCH;
@@ -84,7 +84,7 @@ pub fn rehearse(
     judge.step(started + SECOND * 10);
     show_sources(&mut judge, &after, &policy, new.workload, edited);
     judge.step(edited);
-    judge.observe(Observation::Dependency(dependency::pods_left_running(old, new, &policy, started)), edited);
+    judge.observe(Observation::Dependency(pods_left_running(old, new, &policy, started)), edited);
     let assessment = judge.step(now.max(edited + policy.settings.debounce)).assessment;
     Ok(assessment.map(|assessment| Rehearsal { policy, errors, was_suspended, assessment }))
 }
@@ -111,15 +111,14 @@ fn show_settings(
     running: &WorkloadManifest<'_>,
     started: Time,
 ) {
-    let mut pod = Pod { spec: running.spec.clone(), ..Pod::default() };
+    let mut pod = running_pod(running, started);
     pod.metadata.namespace = running.object.namespace().map(str::to_owned);
     pod.metadata.labels.clone_from(&annotated.labels);
     pod.metadata.annotations.clone_from(&annotated.template_annotations);
-    pod.metadata.annotations.retain(|name, _| crate::policy::is_setting(name));
+    pod.metadata.annotations.retain(|name, _| policy::is_setting(name));
     pod.status.start_time = Some(started);
     pod.status.conditions.push(Condition::ready());
-    let containers = running.spec.all_containers();
-    pod.status.container_statuses = containers.map(|it| ContainerStatus::running(&it.name, started)).collect();
+
     if running.kind.is_none() {
         // Whatever makes the pods of a CronJob is a Job.
         let (api_version, kind) = (running.object.api_version().into(), running.object.kind.replace("CronJob", "Job"));
@@ -237,4 +236,40 @@ fn files_of(volume: &str, sources: &BTreeMap<&Source, ObservedSource>, policy: &
         files.extend(keys.into_iter().flat_map(Snapshot::iter).filter_map(|(key, entry)| Some((by.file(key)?, entry))));
     }
     files.into_iter().collect()
+}
+
+/// A restart for a new password waits for the server that has it. This gives a pod for each of that server's
+/// workloads that neither a new template nor a sidecar restarts.
+fn pods_left_running(old: &Side<'_>, new: &Side<'_>, policy: &Policy, started: Time) -> Vec<DependencyPod> {
+    let Some(dependency) = &policy.dependency else { return Vec::new() };
+    let mut pods = Vec::new();
+    for workload in &new.neighbours {
+        let labels = workload.object.strings(&[workload.template_path, &["metadata", "labels"]].concat());
+        if !dependency.selects(&labels) || workload.object.value["spec"]["replicas"] == 0 {
+            continue;
+        }
+        let before = old.neighbours.iter().find(|before| before.object.title() == workload.object.title());
+        let keeps_its_template = before.is_some_and(|before| !has_a_new_template(before, workload));
+        if keeps_its_template
+            && !restarts_for(workload, &dependency.source)
+            && let Some(mut pod) = DependencyPod::of(&running_pod(workload, started), &dependency.source)
+        {
+            pod.workload = workload.object.title();
+            pods.push(pod);
+        }
+    }
+    pods
+}
+
+fn restarts_for(workload: &WorkloadManifest<'_>, source: &Source) -> bool {
+    let policy = policy::read(&workload.subject(), &PROFILES).policy;
+    policy.sources.contains_key(source) && policy.may_roll() && !policy.settings.suspend
+}
+
+/// A pod of the workload whose containers all run since `started`.
+fn running_pod(workload: &WorkloadManifest<'_>, started: Time) -> Pod {
+    let mut pod = Pod { spec: workload.spec.clone(), ..Pod::default() };
+    let containers = workload.spec.all_containers();
+    pod.status.container_statuses = containers.map(|it| ContainerStatus::running(&it.name, started)).collect();
+    pod
 }
