@@ -1,12 +1,8 @@
 //! `reroll check`.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{path::PathBuf, process::ExitCode};
 
-use super::folders::FolderFlags;
+use super::shared::{FolderFlags, FormFlags, print};
 use crate::commands::{
     check::{
         self, CheckInput,
@@ -44,7 +40,7 @@ pub struct CheckArgs {
     #[command(flatten)]
     folders: FolderFlags,
     #[command(flatten)]
-    form: super::form::FormFlags,
+    form: FormFlags,
     /// Manifest files, values files of the argo-cd Helm chart, or folders of them. Use - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -65,7 +61,7 @@ pub fn run(args: &CheckArgs) -> ExitCode {
         Err(error) => {
             if args.output == CheckFormat::Github {
                 // The same error goes to standard error next, so a failure here loses nothing.
-                let _ = io::stdout().write_all(github_failure(&error).as_bytes());
+                let _ = print("findings", &github_failure(&error));
             }
             return give_up(error);
         }
@@ -75,12 +71,10 @@ pub fn run(args: &CheckArgs) -> ExitCode {
         CheckFormat::Json => format!("{:#}\n", outcome.to_json()),
         CheckFormat::Github => github_findings(&outcome),
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            give_up(format!("cannot write the findings: {error}"))
-        }
-        _ if outcome.fails(args.strict) => ExitCode::from(FOUND_PROBLEMS),
-        _ => ExitCode::SUCCESS,
+    match print("findings", &text) {
+        Err(error) => give_up(error),
+        Ok(()) if outcome.fails(args.strict) => ExitCode::from(FOUND_PROBLEMS),
+        Ok(()) => ExitCode::SUCCESS,
     }
 }
 

@@ -2,9 +2,7 @@
 
 use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 
-use tracing::level_filters::LevelFilter;
-
-use super::logging;
+use super::shared::LogFlags;
 use crate::{
     commands::inject::selection::LabelSelector,
     controller::{
@@ -57,12 +55,8 @@ pub struct ControllerArgs {
     /// Port for the metrics, the probes and reroll status. 0 turns them off [default: 9736 in a pod, otherwise 0]
     #[arg(long, env = "REROLL_METRICS_PORT", value_name = "PORT")]
     metrics_port: Option<u16>,
-    /// Format of log lines
-    #[arg(long, env = "REROLL_LOG_FORMAT", default_value = "text", ignore_case = true, value_name = "FORMAT")]
-    log_format: logging::LogFormat,
-    /// How much to log: error, warn, info, debug or trace
-    #[arg(long, env = "REROLL_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
-    log_level: LevelFilter,
+    #[command(flatten)]
+    log: LogFlags,
 }
 
 fn parse_name(text: &str) -> Result<String, &'static str> {
@@ -110,7 +104,7 @@ pub fn run(args: ControllerArgs) -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    logging::start(args.log_format, args.log_level);
+    args.log.start();
     if let Err(error) = startup::on_this_thread(controller::run(args.into_options(), receiver)) {
         tracing::error!("cannot start: {error}");
         return ExitCode::FAILURE;

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::cluster::{ClusterArgs, block_on, print};
+use super::shared::{ClusterArgs, block_on, print};
 use crate::commands::{
     cluster::{WorkloadArgument, printable},
     history::{history, render},
@@ -30,7 +30,10 @@ pub struct HistoryArgs {
 
 pub fn run(args: &HistoryArgs) -> ExitCode {
     let printed = block_on(history(&args.cluster.choice(), &args.workload)).and_then(|history| {
-        print(&if args.output == "json" { format!("{:#}\n", serde_json::json!(history)) } else { render(&history) })
+        print(
+            "report",
+            &if args.output == "json" { format!("{:#}\n", serde_json::json!(history)) } else { render(&history) },
+        )
     });
     if let Err(error) = printed {
         eprintln!("error: {}", printable(&error));

@@ -10,17 +10,18 @@ use std::{
 
 use clap::{Arg, ArgGroup, Args as _, Command, FromArgMatches};
 
-use super::{folders::FolderFlags, sidecar_flags::SidecarFlags};
+use super::shared::{FolderFlags, print};
 use crate::{
     argocd::profile::PROFILES,
     commands::inject::{
         self, Injected,
-        options::{AccountChoice, AdmissionPolicy, InjectFormat, InjectOptions},
+        options::{AccountChoice, AdmissionPolicy, InjectFormat, InjectOptions, RunAs, SidecarChoices, SidecarForm},
         output::{FunctionSetting, ResourceList},
+        quantity::{AmountChoice, ResourceField, ResourceName},
         selection::{LabelSelector, Selection, WorkloadPattern},
     },
     manifest::{self, Document},
-    model::source::is_object_name,
+    model::source::is_namespace_name,
     policy::annotations::{self, not_one_of},
 };
 
@@ -118,12 +119,12 @@ pub fn run(args: InjectArgs) -> ExitCode {
     match inject_into(&documents, list.as_ref(), args) {
         Ok(injected) => {
             report("warning", &injected.warnings);
-            print(&injected.text)
+            print_manifests(&injected.text)
         }
         Err(errors) => {
             report("error", &errors);
             if let Some(list) = list {
-                print(&list.refusal(&errors));
+                print_manifests(&list.refusal(&errors));
             }
             ExitCode::FAILURE
         }
@@ -173,15 +174,12 @@ fn without_usage(error: &clap::Error) -> String {
     lines.split(|line| line.is_empty()).next().unwrap_or_default().join(" ")
 }
 
-fn print(text: &str) -> ExitCode {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            report("error", &[format!("cannot write the manifests: {error}")]);
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
+fn print_manifests(text: &str) -> ExitCode {
+    if let Err(error) = print("manifests", text) {
+        report("error", &[error]);
+        return ExitCode::FAILURE;
     }
+    ExitCode::SUCCESS
 }
 
 fn report(level: &str, messages: &[impl std::fmt::Display]) {
@@ -197,8 +195,9 @@ fn profile(text: &str) -> Result<&'static str, String> {
 }
 
 fn namespace(text: &str) -> Result<String, String> {
-    let is_valid = is_object_name(text) && !text.contains('.') && text.len() <= 63;
-    is_valid.then(|| text.to_owned()).ok_or_else(|| "a namespace has at most 63 of a-z, 0-9 and '-'".to_owned())
+    is_namespace_name(text)
+        .then(|| text.to_owned())
+        .ok_or_else(|| "a namespace has at most 63 of a-z, 0-9 and '-'".to_owned())
 }
 
 fn annotation(text: &str) -> Result<(String, String), String> {
@@ -207,4 +206,88 @@ fn annotation(text: &str) -> Result<(String, String), String> {
         return Err(not_one_of(name, &annotations::SETTINGS));
     }
     Ok((name.to_owned(), value.to_owned()))
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The sidecar")]
+struct SidecarFlags {
+    /// The sidecar's image [default: keep the current one, or reroll:dev]
+    #[arg(long, value_name = "REF", env = "REROLL_IMAGE", value_parser = image)]
+    image: Option<String>,
+    /// How the sidecar is added to the pod [default: keep the current form, or native]
+    #[arg(long, value_name = "FORM")]
+    sidecar: Option<SidecarForm>,
+    /// The port for /metrics and /healthz. 0 turns them off [default: keep the current port, or 9736]
+    #[arg(long, value_name = "PORT")]
+    metrics_port: Option<u16>,
+    /// The sidecar's log format
+    #[arg(long, value_name = "FORMAT", value_parser = ["text", "json"])]
+    log_format: Option<String>,
+    /// The sidecar's log level
+    #[arg(long, value_name = "LEVEL", value_parser = ["error", "warn", "info", "debug", "trace"])]
+    log_level: Option<String>,
+    /// The sidecar's CPU request, such as 10m, or none, or auto [default: keep the current choice, or auto]
+    #[arg(long, value_name = "CPU", value_parser = cpu)]
+    cpu_request: Option<AmountChoice>,
+    /// The sidecar's CPU limit, such as 500m, or none, or auto
+    #[arg(long, value_name = "CPU", value_parser = cpu)]
+    cpu_limit: Option<AmountChoice>,
+    /// The sidecar's memory request, such as 16Mi, or none, or auto
+    #[arg(long, value_name = "MEMORY", value_parser = memory)]
+    memory_request: Option<AmountChoice>,
+    /// The sidecar's memory limit, such as 64Mi, or none, or auto
+    #[arg(long, value_name = "MEMORY", value_parser = memory)]
+    memory_limit: Option<AmountChoice>,
+    /// The sidecar's user: an ID, or assigned if the cluster gives each pod one, or auto [default: keep the current choice, or auto]
+    #[arg(long, value_name = "USER")]
+    run_as_user: Option<RunAs>,
+    /// Give the sidecar the container runtime's default seccomp profile [default: keep the current choice, or true]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    seccomp: Option<bool>,
+    /// Accept paths that no volume holds, because an admission webhook mounts them in every container
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    webhook_mounts: Option<bool>,
+}
+
+impl From<SidecarFlags> for SidecarChoices {
+    fn from(flags: SidecarFlags) -> Self {
+        let settings = [flags.cpu_request, flags.cpu_limit, flags.memory_request, flags.memory_limit];
+        let given = ResourceField::ALL.into_iter().zip(settings).filter_map(|(field, setting)| Some((field, setting?)));
+        Self {
+            image: flags.image,
+            form: flags.sidecar,
+            metrics_port: flags.metrics_port,
+            log_format: flags.log_format,
+            log_level: flags.log_level,
+            resources: given.collect(),
+            run_as: flags.run_as_user,
+            seccomp: flags.seccomp,
+            webhook_mounts: flags.webhook_mounts,
+        }
+    }
+}
+
+fn cpu(text: &str) -> Result<AmountChoice, &'static str> {
+    // To Kubernetes, `1Gi` is a billion cores.
+    let is_possible = |setting: &AmountChoice| !matches!(setting, AmountChoice::Amount(1_000_000..));
+    AmountChoice::parse(text, ResourceName::Cpu)
+        .filter(is_possible)
+        .ok_or("expected an amount of CPU, such as 250m or 1, or none, or auto")
+}
+
+fn memory(text: &str) -> Result<AmountChoice, &'static str> {
+    match AmountChoice::parse(text, ResourceName::Memory) {
+        // To Kubernetes, `64` is 64 bytes and `64m` is less than one. No container starts with so little.
+        Some(AmountChoice::Amount(1..1_000_000)) | None => {
+            Err("expected an amount of memory, such as 64Mi, or none, or auto")
+        }
+        Some(setting) => Ok(setting),
+    }
+}
+
+fn image(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() || !text.chars().all(|c| c.is_ascii_graphic()) {
+        return Err("expected an image reference, such as registry.example/reroll:1, in --image or REROLL_IMAGE");
+    }
+    Ok(text.to_owned())
 }

@@ -1,17 +1,13 @@
 //! Arguments in, exit code out.
 
 mod check;
-mod cluster;
 mod controller;
-mod folders;
-mod form;
 mod history;
 mod inject;
-mod logging;
 mod plan;
 mod plugin;
 mod run;
-mod sidecar_flags;
+mod shared;
 mod status;
 
 use std::{env, ffi::OsString, io, process::ExitCode};
@@ -122,7 +118,7 @@ mod tests {
     use clap::ValueEnum;
 
     use super::*;
-    use crate::commands::complete::candidates;
+    use crate::cli::plugin::candidates;
 
     #[test]
     fn the_hook_is_a_command_that_neither_the_help_nor_a_completion_offers() {

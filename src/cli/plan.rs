@@ -2,12 +2,11 @@
 
 use std::{
     error::Error,
-    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use super::folders::FolderFlags;
+use super::shared::{FolderFlags, FormFlags, print};
 use crate::{
     commands::{
         cluster::printable,
@@ -47,7 +46,7 @@ pub struct PlanArgs {
     #[command(flatten)]
     folders: FolderFlags,
     #[command(flatten)]
-    form: super::form::FormFlags,
+    form: FormFlags,
     /// When you would apply the change, such as 2030-01-31T22:00:00Z. It matters only for reroll/window [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<jiff::Timestamp>,
@@ -62,7 +61,7 @@ enum PlanFormat {
 }
 
 pub fn run(args: &PlanArgs) -> ExitCode {
-    let printed = make(args).and_then(|plan| print(&plan, args.output).map(|()| plan));
+    let printed = make(args).and_then(|plan| print_plan(&plan, args.output).map(|()| plan));
     let plan = match printed {
         Ok(plan) => plan,
         Err(error) => {
@@ -91,18 +90,13 @@ fn make(args: &PlanArgs) -> Result<ChangePlan, Box<dyn Error>> {
     Ok(plan::plan(&old, &new, args.form.form(), args.at.map_or_else(Time::now, Time))?)
 }
 
-fn print(plan: &ChangePlan, format: PlanFormat) -> Result<(), Box<dyn Error>> {
+fn print_plan(plan: &ChangePlan, format: PlanFormat) -> Result<(), Box<dyn Error>> {
     let text = match format {
         PlanFormat::Text => plan.to_string(),
         PlanFormat::Json => serde_json::to_string_pretty(plan)? + "\n",
         PlanFormat::Markdown => plan::to_markdown(plan),
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the plan: {error}").into())
-        }
-        _ => Ok(()),
-    }
+    Ok(print("plan", &text)?)
 }
 
 /// No documents for an empty side. Other YAML, such as a values file or an error message, must not pass for one.

@@ -3,9 +3,8 @@
 use std::{ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
-use tracing::level_filters::LevelFilter;
 
-use super::logging;
+use super::shared::LogFlags;
 use crate::{
     model::objects::Annotations,
     policy::{annotations as names, duration},
@@ -38,12 +37,8 @@ pub struct RunArgs {
     /// Report a StatefulSet or DaemonSet rollout as failed if it makes no progress for this long
     #[arg(long, env = "REROLL_PROGRESS_DEADLINE", default_value = "10m", value_parser = duration::parse, value_name = "DURATION")]
     progress_deadline: Duration,
-    /// Format of log lines
-    #[arg(long, env = "REROLL_LOG_FORMAT", default_value = "text", ignore_case = true, value_name = "FORMAT")]
-    log_format: logging::LogFormat,
-    /// How much to log: error, warn, info, debug or trace
-    #[arg(long, env = "REROLL_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
-    log_level: LevelFilter,
+    #[command(flatten)]
+    log: LogFlags,
     #[command(flatten, next_help_heading = "Running without the API (same syntax as the reroll/ annotations)")]
     settings: SettingFlags,
 }
@@ -122,7 +117,7 @@ pub fn run(args: RunArgs, faults: Vec<String>) -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    logging::start(args.log_format, args.log_level);
+    args.log.start();
     if let Err(error) = startup::run_until_stopped(options) {
         tracing::error!("cannot start: {error}");
         return ExitCode::FAILURE;

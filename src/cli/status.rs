@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use super::cluster::{ClusterArgs, block_on, print};
+use super::shared::{ClusterArgs, block_on, print};
 use crate::{
     commands::{
         cluster::{Answer, Name, printable},
@@ -103,13 +103,13 @@ fn print_as(format: Option<StatusFormat>, status: &Status, json: &serde_json::Va
         eprintln!("warning: {}, so those workloads are not shown", printable(cause));
     }
     match format {
-        Some(StatusFormat::Json) => print(&format!("{json:#}\n")),
-        Some(StatusFormat::Table) => print(&status.to_table()),
+        Some(StatusFormat::Json) => print("report", &format!("{json:#}\n")),
+        Some(StatusFormat::Table) => print("report", &status.to_table()),
         None if status.has_many_workloads() => {
-            print(&status.to_table())?;
+            print("report", &status.to_table())?;
             eprintln!("For the details, name a workload or add -o text.");
             Ok(())
         }
-        Some(StatusFormat::Text) | None => print(&status.to_text()),
+        Some(StatusFormat::Text) | None => print("report", &status.to_text()),
     }
 }

@@ -2,7 +2,6 @@
 
 pub mod check;
 pub mod cluster;
-pub mod complete;
 pub mod history;
 pub mod inject;
 mod json;
