@@ -56,7 +56,7 @@ impl fmt::Display for SecretReference {
 }
 
 /// Whether Argo CD resolves references in this key of argocd-cm, or of argocd-secret.
-pub fn is_resolved(kind: SourceKind, key: &str) -> bool {
+fn is_resolved(kind: SourceKind, key: &str) -> bool {
     match kind {
         SourceKind::ConfigMap => ["oidc.config", "dex.config"].contains(&key) || key.starts_with("extension.config"),
         SourceKind::Secret => WEBHOOK_KEYS.contains(&key),

@@ -1,11 +1,10 @@
 //! Keys that Argo CD does not read where they are: those of another source, of an earlier version, or misspelt.
 
 use super::{
+    Config,
     cm_keys::{self, RETIRED, SETTINGS},
-    component::{CONTROLLER, SERVER, affected},
-    config::Config,
     params,
-    report::KeyReport,
+    report::{CONTROLLER, KeyReport, SERVER, affected},
 };
 use crate::model::{
     finding::Finding,
@@ -85,7 +84,7 @@ pub fn check(config: Config, key: &str) -> Vec<Finding> {
     } else if let Some(meant) = likely_meant(config.name(), key) {
         report.warn(None, "unknown key", IGNORED, format!("write {meant:?}"));
     }
-    report.into_findings().finish()
+    report.finish()
 }
 
 /// The findings about the name of a key in a source whose users name the keys, as they do in a Secret.
@@ -96,7 +95,7 @@ pub fn check_among_free_keys(source: &str, key: &str) -> Vec<Finding> {
     if let Some(home) = home_of(key).filter(is_distinctive) {
         misplaced(source, home, &mut report);
     }
-    report.into_findings().finish()
+    report.finish()
 }
 
 fn misplaced(source: &str, home: Home, report: &mut KeyReport) {

@@ -1,8 +1,7 @@
 //! The rules for argocd-rbac-cm. A running server keeps going after a bad edit, but one that starts exits.
 
 use super::{
-    component::{SERVER, affected},
-    report::{Consequence, KeyReport, choose, likely, quote},
+    report::{Consequence, KeyReport, SERVER, affected, choose, likely, quote},
     shape::{self, TEXTS},
 };
 use crate::model::{

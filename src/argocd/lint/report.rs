@@ -1,15 +1,11 @@
-//! Collects the findings of one key, and words what they have in common.
+//! Collects findings, and words what they have in common.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
-use super::{
-    component::{self, CONTROLLER},
-    findings::{self, Findings},
-};
 use crate::{
     model::{
         finding::{Finding, Severity},
-        premise::Affected,
+        premise::{Affected, Premise},
     },
     yaml::Node,
 };
@@ -43,6 +39,10 @@ impl KeyReport {
         self.findings
     }
 
+    pub fn finish(self) -> Vec<Finding> {
+        self.findings.finish()
+    }
+
     /// An empty report about the same text, for findings that may yet be discarded.
     pub fn draft(&self) -> Self {
         Self { holders: self.holders.clone(), affects: self.affects.clone(), ..Self::new(&self.key) }
@@ -50,7 +50,7 @@ impl KeyReport {
 
     /// Takes over the findings of a [`Self::draft`].
     pub fn accept(&mut self, draft: Self) {
-        self.findings.extend(draft.findings.finish());
+        self.findings.extend(draft.finish());
     }
 
     pub fn add(
@@ -69,7 +69,7 @@ impl KeyReport {
             cause: cause.to_string(),
             effect: effect.to_owned(),
             fix: fix.to_string(),
-            affects: if stops_controller { component::affected(&[CONTROLLER], &[]) } else { self.affects.clone() },
+            affects: if stops_controller { affected(&[CONTROLLER], &[]) } else { self.affects.clone() },
         }]);
     }
 
@@ -79,7 +79,7 @@ impl KeyReport {
 
     /// An error with which these components fail at start-up.
     pub fn stop(&mut self, stopped: Vec<Affected>, line: Option<usize>, cause: impl Display, fix: impl Display) {
-        let effect = component::fail_at_start(&stopped);
+        let effect = fail_at_start(&stopped);
         let before = std::mem::replace(&mut self.affects, stopped);
         self.add(Severity::Error, line, cause, &effect, fix);
         self.affects = before;
@@ -90,7 +90,7 @@ impl KeyReport {
     }
 
     pub fn unchecked(&mut self, line: Option<usize>, cause: impl Display) {
-        self.findings.extend([Finding { line: self.line_in_value(line), ..findings::unchecked(&self.key, cause) }]);
+        self.findings.extend([Finding { line: self.line_in_value(line), ..unchecked(&self.key, cause) }]);
     }
 
     /// Checks the text of a string, with lines counted from its start.
@@ -132,5 +132,78 @@ pub fn choose(text: &str, choices: &[&str]) -> String {
     match likely(text, choices.iter().copied()) {
         Some(choice) => format!("write {choice:?}"),
         None => format!("use one of {}", choices.join(", ")),
+    }
+}
+
+/// The most findings that one source gives.
+pub const MAX_FINDINGS: usize = 100;
+
+/// For a value that is past one of reroll's limits, and may or may not be past Argo CD's.
+pub fn unchecked(key: &str, cause: impl fmt::Display) -> Finding {
+    Finding {
+        severity: Severity::Warning,
+        key: key.to_owned(),
+        line: None,
+        cause: format!("not checked: {cause}"),
+        effect: "reroll cannot tell whether Argo CD accepts this value".to_owned(),
+        fix: "simplify the value".to_owned(),
+        affects: Vec::new(),
+    }
+}
+
+/// Gathers findings in order of severity, then key and line, and keeps only the first [`MAX_FINDINGS`].
+#[derive(Default)]
+pub struct Findings(Vec<Finding>);
+
+impl Findings {
+    /// Adds each finding in its place, unless the same one is there already.
+    pub fn extend(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            let order = (finding.severity, &finding.key, finding.line);
+            let place = self.0.partition_point(|other| (other.severity, &other.key, other.line) <= order);
+            if self.0[..place].last() != Some(&finding) {
+                self.0.insert(place, finding);
+                self.drop_one_if_full();
+            }
+        }
+    }
+
+    /// Drops the last finding, unless it is the only error for its components. Others must not crowd that out.
+    fn drop_one_if_full(&mut self) {
+        if self.0.len() <= MAX_FINDINGS {
+            return;
+        }
+        let is_spare = |index: &usize| {
+            let finding = &self.0[*index];
+            finding.severity != Severity::Error || self.0[..*index].iter().any(|other| other.affects == finding.affects)
+        };
+        let last_spare = (0..self.0.len()).rev().find(is_spare);
+        self.0.remove(last_spare.unwrap_or(MAX_FINDINGS));
+    }
+
+    pub fn finish(self) -> Vec<Finding> {
+        self.0
+    }
+}
+
+// The values of the label `app.kubernetes.io/component`, as in profiles.yaml.
+pub const CONTROLLER: &str = "application-controller";
+pub const SERVER: &str = "server";
+pub const REPO_SERVER: &str = "repo-server";
+pub const APPLICATION_SETS: &str = "applicationset-controller";
+pub const DEX: &str = "dex-server";
+
+/// Each of the components, under the same premises.
+pub fn affected(components: &[&str], premises: &[Premise]) -> Vec<Affected> {
+    let one = |component: &&str| Affected { component: (*component).to_owned(), premises: premises.to_vec() };
+    components.iter().map(one).collect()
+}
+
+/// The effect of an error that stops these components.
+fn fail_at_start(affected: &[Affected]) -> String {
+    let names: Vec<String> = affected.iter().map(|it| format!("argocd-{}", it.component)).collect();
+    match &names[..] {
+        [others @ .., last] if !others.is_empty() => format!("{} and {last} fail at start-up", others.join(", ")),
+        _ => format!("{} fails at start-up", names.concat()),
     }
 }

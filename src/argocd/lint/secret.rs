@@ -4,14 +4,18 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
+use base64::{
+    Engine, alphabet,
+    engine::{GeneralPurpose, GeneralPurposeConfig},
+};
 use serde_json::Value;
+use tokio_rustls::rustls::{
+    Error, InconsistentKeys, crypto::ring::sign::any_supported_type, pki_types::PrivateKeyDer, sign::CertifiedKey,
+};
 
 use super::{
-    component::{DEX, SERVER, affected},
-    config::Config,
-    findings::Findings,
-    key_pair,
-    report::KeyReport,
+    Config,
+    report::{DEX, Findings, KeyReport, SERVER, affected},
 };
 use crate::model::premise::Premise;
 
@@ -19,8 +23,8 @@ const SIGNING_KEY: &str = "server.secretkey";
 const ADMIN_TOKENS: &str = "admin.tokens";
 
 /// Whether a rule reads the key. No other value is copied out of a Secret.
-pub fn is_linted(key: &str) -> bool {
-    [SIGNING_KEY, key_pair::CERTIFICATE, key_pair::KEY].contains(&key) || is_linted_alone(key)
+pub fn reads_secret_key(key: &str) -> bool {
+    [SIGNING_KEY, TLS_CERTIFICATE, TLS_KEY].contains(&key) || is_linted_alone(key)
 }
 
 /// Whether [`check`] has a rule for the key.
@@ -36,10 +40,10 @@ pub fn check_together(config: Config, data: &BTreeMap<String, String>) -> Findin
         let mut report = KeyReport::new(SIGNING_KEY);
         let fix = "put it back, or restart argocd-server, which then writes a new one";
         report.stop(affected(&[DEX], &[Premise::New]), None, "the key is gone", fix);
-        findings.extend(report.into_findings().finish());
+        findings.extend(report.finish());
     }
-    let pair = data.get(key_pair::CERTIFICATE).zip(data.get(key_pair::KEY));
-    if let Some((key, cause)) = pair.and_then(|(certificate, key)| key_pair::refusal(certificate, key)) {
+    let pair = data.get(TLS_CERTIFICATE).zip(data.get(TLS_KEY));
+    if let Some((key, cause)) = pair.and_then(|(certificate, key)| key_pair_refusal(certificate, key)) {
         let mut report = KeyReport::new(key);
         let fix = "store a PEM certificate with its own key, or remove both keys";
         if lacks_signing_key {
@@ -47,11 +51,11 @@ pub fn check_together(config: Config, data: &BTreeMap<String, String>) -> Findin
             report.affects = affected(&[SERVER], &[]);
             report.warn(None, cause, effect, fix);
         } else {
-            let pair = vec![key_pair::CERTIFICATE.to_owned(), key_pair::KEY.to_owned()];
+            let pair = vec![TLS_CERTIFICATE.to_owned(), TLS_KEY.to_owned()];
             let is_read = (config == Config::Secret).then(|| Premise::Lacks(Config::ServerTls.source(), pair));
             report.stop(affected(&[SERVER, DEX], is_read.as_slice()), None, cause, fix);
         }
-        findings.extend(report.into_findings().finish());
+        findings.extend(report.finish());
     }
     findings
 }
@@ -100,4 +104,60 @@ fn is_time(text: &str) -> bool {
     });
     let is_a_day = text.get(..10).is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok());
     is_a_day && FORMAT.as_ref().is_none_or(|format| format.is_match(text))
+}
+
+const TLS_CERTIFICATE: &str = "tls.crt";
+const TLS_KEY: &str = "tls.key";
+
+const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
+
+/// Why Go's `tls.X509KeyPair` refuses the pair, after the key of the Secret that is at fault.
+/// A kind of key that rustls does not know passes.
+fn key_pair_refusal(certificate: &str, key: &str) -> Option<(&'static str, &'static str)> {
+    let Some(certificate) = first_block(certificate, |label| label == "CERTIFICATE") else {
+        return Some((TLS_CERTIFICATE, "it holds no certificate in PEM format"));
+    };
+    let Some(key) = first_block(key, |label| label == "PRIVATE KEY" || label.ends_with(" PRIVATE KEY")) else {
+        return Some((TLS_KEY, "it holds no private key in PEM format"));
+    };
+    if !is_whole(&certificate) {
+        return Some((TLS_CERTIFICATE, "the certificate is damaged"));
+    }
+    if !is_whole(&key) {
+        return Some((TLS_KEY, "the private key is damaged or encrypted"));
+    }
+    let key = any_supported_type(&PrivateKeyDer::try_from(key).ok()?).ok()?;
+    let matched = CertifiedKey::new(vec![certificate.into()], key).keys_match();
+    matches!(matched, Err(Error::InconsistentKeys(InconsistentKeys::KeyMismatch)))
+        .then_some((TLS_KEY, "the private key does not belong to the first certificate in tls.crt"))
+}
+
+/// The bytes of the first PEM block with a wanted label. Like Go, it passes over a block that it cannot read.
+fn first_block(text: &str, is_wanted: fn(&str) -> bool) -> Option<Vec<u8>> {
+    let mut open: Option<(&str, String)> = None;
+    for line in text.lines().map(str::trim_end) {
+        let label_after = |start: &str| line.strip_prefix(start)?.strip_suffix("-----");
+        if let Some(label) = label_after("-----BEGIN ") {
+            open = is_wanted(label).then(|| (label, String::new()));
+        } else if let Some(end) = label_after("-----END ") {
+            let body = open.take().filter(|(label, _)| *label == end);
+            if let Some(bytes) = body.and_then(|(_, body)| BASE64.decode(body).ok()) {
+                return Some(bytes);
+            }
+        } else if let Some((_, body)) = open.as_mut().filter(|_| !line.contains(':')) {
+            body.extend(line.split_whitespace());
+        }
+    }
+    None
+}
+
+/// Whether the bytes start a DER sequence, and are at least as long as it says.
+fn is_whole(der: &[u8]) -> bool {
+    match *der {
+        [0x30, length @ ..=0x7f, ref rest @ ..] | [0x30, 0x81, length, ref rest @ ..] => rest.len() >= length.into(),
+        [0x30, 0x82, high, low, ref rest @ ..] => rest.len() >= u16::from_be_bytes([high, low]).into(),
+        [0x30, 0x83, ..] => true,
+        _ => false,
+    }
 }

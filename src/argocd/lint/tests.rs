@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::{findings::MAX_FINDINGS, *};
+use super::{report::MAX_FINDINGS, *};
 
 const DIFFERENCES: &str = "resource.customizations.ignoreDifferences.all";
 const HEALTH: &str = "resource.customizations.health.example.com_Runner";
@@ -9,7 +9,7 @@ const OLDER: &str = "resource.customizations";
 const EXCLUSIONS: &str = "resource.exclusions";
 
 /// What the worker does, in this process.
-pub(super) fn check(input: &Input) -> Vec<Finding> {
+fn check(input: &Input) -> Vec<Finding> {
     let mut findings = check_whole(input);
     for (key, value) in input.data.iter().filter(|(key, _)| checks_alone(input.config, key)) {
         findings.extend(check_key(key, value, input.context(key)));
@@ -165,7 +165,7 @@ fn a_dex_config_without_its_parts_stops_only_the_server_and_dex() {
         let findings = lint("dex.config", value);
         assert_eq!(
             (findings[0].severity, &findings[0].affects),
-            (Severity::Error, &component::affected(&[SERVER, DEX], &[])),
+            (Severity::Error, &report::affected(&[SERVER, DEX], &[])),
             "{value}"
         );
         assert_eq!(lint_all(&[("dex.config", value)])[0].severity, Severity::Warning, "dex is off with no url");

@@ -6,7 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::{
-    argocd::lint::boolean,
+    argocd::lint::go::parse_bool,
     decide::input::Access,
     model::{clock::Time, objects::or_default},
 };
@@ -114,7 +114,7 @@ impl Application {
 
     /// Whether the controller in `namespace` reconciles it. One in another namespace may belong to another Argo CD.
     pub fn is_reconciled_from(&self, namespace: &str) -> bool {
-        let is_skipped = boolean::parse(&self.metadata.annotations.skip_reconcile) == Some(true);
+        let is_skipped = parse_bool(&self.metadata.annotations.skip_reconcile) == Some(true);
         !is_skipped && (self.metadata.namespace == namespace || self.status.controller_namespace == namespace)
     }
 

@@ -3,6 +3,5 @@
 pub mod activity;
 mod application;
 mod listing;
-mod record;
 pub mod runner;
 pub mod scope;

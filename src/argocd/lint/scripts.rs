@@ -1,18 +1,100 @@
-//! jq path expressions as gojq takes them. They are parsed and never run.
+//! The syntax of the Lua scripts and jq expressions in a customization. They are compiled and never run.
+
+use std::sync::LazyLock;
 
 use jaq_core::load::{
     Lexer, Parser,
     lex::{Tok, Token},
 };
+use mlua::{Lua, LuaOptions, StdLib};
+use regex::Regex;
 
 use super::report::{KeyReport, likely, quote};
-use crate::yaml::MAX_DEPTH;
+use crate::{model::wording::shortened, yaml::MAX_DEPTH};
+
+/// Lua as gopher-lua takes it: 5.1 with `goto`.
+pub fn check_lua(script: &str, effect: &str, report: &mut KeyReport) {
+    let mut outcome = compile_lua(script);
+    if outcome.is_err() {
+        outcome = compile_lua(&respell_lua(script));
+    }
+    let message = match outcome {
+        Ok(()) => return,
+        Err(mlua::Error::SyntaxError { message, .. }) => message,
+        Err(_) => return report.unchecked(None, "the script is too large or too deep to compile"),
+    };
+    let (line, cause) = split_lua_error(&message);
+    let line = line.map(|line| line.min(script.lines().count().max(1)));
+    // gopher-lua's limits are not this compiler's.
+    if ["too many", "overflow", "too complex", "too long"].iter().any(|limit| cause.contains(limit)) {
+        return report.unchecked(line, "the script is too large or too deep to compile");
+    }
+    let fix = if cause.ends_with("near \"!\"") { "write ~= for !=, and not for !" } else { "fix the script" };
+    report.warn(line, format!("invalid Lua: {cause}"), effect, fix);
+}
+
+fn compile_lua(script: &str) -> mlua::Result<()> {
+    let lua = Lua::new_with(StdLib::NONE, LuaOptions::default())?;
+    // The space keeps a script that starts with an escape character from being loaded as bytecode.
+    lua.load(format!(" {script}")).set_name("=").into_function().map(drop)
+}
+
+/// Rewrites what only gopher-lua accepts, keeping the lines: any escape in a string, and `1end` for `1 end`.
+fn respell_lua(script: &str) -> String {
+    static GLUED: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?-u)\b(\d+)(and|do|end|elseif|else)\b").ok());
+    let mut respelt = String::with_capacity(script.len());
+    let mut escaped = false;
+    for c in script.chars() {
+        if escaped && !"\\\"'\r\n".contains(c) {
+            respelt.push('\\');
+        }
+        escaped = c == '\\' && !escaped;
+        respelt.push(c);
+    }
+    match &*GLUED {
+        Some(glued) => glued.replace_all(&respelt, "$1 $2").into_owned(),
+        None => respelt,
+    }
+}
+
+/// Takes `:3: 'end' expected (to close 'if' at line 1) near <eof>` apart into its line and a cause without any.
+fn split_lua_error(message: &str) -> (Option<usize>, String) {
+    let located = message.strip_prefix(':').and_then(|rest| rest.split_once(": "));
+    let (line, rest) = located.map_or((None, message), |(line, rest)| (line.parse().ok(), rest));
+    let (problem, token) = rest.split_once(" near ").map_or((rest, None), |(problem, token)| (problem, Some(token)));
+    let mut cause = match problem.split_once(" at line ").or_else(|| problem.split_once(" on line ")) {
+        Some((before, after)) => [before, after.trim_start_matches(|c: char| c.is_ascii_digit())].concat(),
+        None => problem.to_owned(),
+    };
+    // A label's name can be of any length.
+    cause = shortened(&cause, 120);
+    match token {
+        Some("<eof>") => cause.push_str(" at the end"),
+        Some(token) => cause.extend([" near ", &quote(token.trim_matches('\''))]),
+        None => {}
+    }
+    (line, cause)
+}
+
+/// The first line that calls into a library which only `useOpenLibs` loads, and the library's name.
+pub fn closed_library(script: &str) -> Option<(usize, &'static str)> {
+    script.lines().zip(1..).find_map(|(text, line)| {
+        let code = text.split("--").next().unwrap_or_default();
+        let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '.';
+        let mut callees = code.rsplit('(').skip(1).filter_map(|before| before.rsplit(|c| !is_name(c)).next());
+        callees.find_map(|callee| {
+            let (table, _) = callee.split_once('.')?;
+            ["string", "math"].into_iter().find(|library| *library == table).map(|library| (line, library))
+        })
+    })
+}
 
 /// The parser recurses on most kinds of token, and has no guard of its own.
-const MAX_PIECES: usize = 200;
+const MAX_JQ_PIECES: usize = 200;
 
 /// jq's keywords, then the functions that gojq defines.
-const WORDS: &str = "and as break catch def elif else end false foreach if label null or reduce then true try \
+const JQ_WORDS: &str = "and as break catch def elif else end false foreach if label null or reduce then true try \
     IN INDEX JOIN abs acos acosh add all any arrays ascii_downcase ascii_upcase asin asinh atan atan2 atanh booleans \
     bsearch builtins capture cbrt ceil combinations contains copysign cos cosh debug del delpaths drem empty \
     endswith env erf erfc error exp exp10 exp2 explode expm1 fabs fdim finites first flatten floor fma fmax fmin \
@@ -26,13 +108,14 @@ const WORDS: &str = "and as break catch def elif else end false foreach if label
     toboolean todate todateiso8601 tojson tonumber tostream tostring transpose trim trimstr trunc truncate_stream \
     type unique unique_by until utf8bytelength values walk while with_entries y0 y1 yn";
 
-pub fn check(expression: &str, effect: &str, report: &mut KeyReport) {
+/// A path expression as gojq takes it.
+pub fn check_jq(expression: &str, effect: &str, report: &mut KeyReport) {
     if is_too_complex(expression) {
         return report.unchecked(None, "the jq expression is too long or too deep");
     }
     // Argo CD wraps it so, which makes a comment at the end swallow the parenthesis.
     let program = format!("del({expression})");
-    let (cause, fix) = match parse(&program) {
+    let (cause, fix) = match parse_jq(&program) {
         Err(_) if uses_gojq_syntax(expression) => return,
         Err(expected) => (format!("expected {expected}"), "fix the expression".to_owned()),
         Ok(_) if expression.contains("def") => return,
@@ -41,7 +124,7 @@ pub fn check(expression: &str, effect: &str, report: &mut KeyReport) {
         }
         Ok(tokens) => {
             let Some(name) = unknown_function(&tokens, false) else { return };
-            let fix = match likely(name, WORDS.split(' ')).filter(|_| expression.contains(&format!("{name}("))) {
+            let fix = match likely(name, JQ_WORDS.split(' ')).filter(|_| expression.contains(&format!("{name}("))) {
                 Some(function) => format!("write {function:?}"),
                 None => "start a field with a dot, and quote one with a dash or a slash, as in .a.\"b-c\"".to_owned(),
             };
@@ -58,11 +141,11 @@ fn is_too_complex(expression: &str) -> bool {
         .iter()
         .map(|word| expression.split(|c: char| !c.is_ascii_alphabetic()).filter(|found| found == word).count())
         .sum();
-    operators + keywords > MAX_PIECES || expression.matches(['(', '[', '{']).count() > MAX_DEPTH
+    operators + keywords > MAX_JQ_PIECES || expression.matches(['(', '[', '{']).count() > MAX_DEPTH
 }
 
 /// The tokens of a valid program, or what was expected at its first mistake.
-fn parse(program: &str) -> Result<Vec<Token<&str>>, &str> {
+fn parse_jq(program: &str) -> Result<Vec<Token<&str>>, &str> {
     let lexed = Lexer::new(program).lex();
     let tokens = lexed.map_err(|errors| errors.first().map_or("", |(expected, _)| expected.as_str()))?;
     let parsed = Parser::new(&tokens).parse(Parser::term);
@@ -91,7 +174,7 @@ fn unknown_function<'a>(tokens: &[Token<&'a str>], in_braces: bool) -> Option<&'
         let is_field = std::mem::replace(&mut after_dot, *text == ".");
         match token {
             Tok::Word if in_braces || is_field || text.starts_with('_') => None,
-            Tok::Word => Some(*text).filter(|word| !WORDS.split(' ').any(|known| known == *word)),
+            Tok::Word => Some(*text).filter(|word| !JQ_WORDS.split(' ').any(|known| known == *word)),
             Tok::Block(inner) => unknown_function(inner, text.starts_with('{')),
             _ => None,
         }

@@ -1,7 +1,16 @@
-//! URLs that Go's `url.Parse` refuses.
+//! Booleans, URLs and durations as Go parses them.
 
-/// Why Go refuses `url`. It gives only the causes that all versions of Go share, and quotes nothing.
-pub fn refusal(url: &str) -> Option<&'static str> {
+/// As `strconv.ParseBool`.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+/// Why `url.Parse` refuses `url`. It gives only the causes that all versions of Go share, and quotes nothing.
+pub fn url_refusal(url: &str) -> Option<&'static str> {
     let (url, fragment) = url.split_once('#').unwrap_or((url, ""));
     if url.contains(|c: char| c.is_ascii_control()) {
         return Some("it has a line break or another control character");
@@ -41,4 +50,35 @@ fn host_refusal(host: &str) -> Option<&'static str> {
         return Some("its port is not a number");
     }
     host.contains([' ', '\\', '^', '`', '{', '|', '}']).then_some("its host has a space or a character such as { or |")
+}
+
+/// A duration as Go writes it, or a whole number of days such as `7d`.
+pub fn duration_seconds(value: &str) -> Option<f64> {
+    if let Some(days) = value.strip_suffix('d') {
+        return days.parse::<u32>().ok().filter(|_| !days.starts_with('+')).map(|days| f64::from(days) * 86_400.0);
+    }
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut rest = value.strip_prefix(['-', '+']).unwrap_or(value);
+    if rest == "0" {
+        return Some(0.0);
+    }
+    let mut total = 0.0;
+    loop {
+        let (amount, after) = rest.split_at(rest.find(|c| !is_numeric(c))?);
+        let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
+        let unit = match unit {
+            "ns" => 1e-9,
+            "us" | "\u{b5}s" | "\u{3bc}s" => 1e-6,
+            "ms" => 1e-3,
+            "s" => 1.0,
+            "m" => 60.0,
+            "h" => 3600.0,
+            _ => return None,
+        };
+        total += amount.parse::<f64>().ok()? * unit;
+        rest = after;
+        if rest.is_empty() {
+            return Some(if value.starts_with('-') { -total } else { total });
+        }
+    }
 }
