@@ -9,6 +9,7 @@ mod k8s;
 mod manifest;
 mod model;
 mod policy;
+mod runtime;
 mod sidecar;
 mod yaml;
 

@@ -24,6 +24,8 @@ const LAYERS: [&str; 12] = [
     "model",
     "yaml",
 ];
+/// Neither may import from the other. What both need belongs in `runtime`.
+const SIDE_BY_SIDE: [&str; 2] = ["controller", "sidecar"];
 const LAYERS_WITHOUT_IO: [&str; 3] = ["decide", "policy", "model"];
 const IO_MODULES: [&[&str]; 4] = [&["std", "fs"], &["std", "net"], &["std", "process"], &["tokio"]];
 
@@ -208,6 +210,18 @@ fn upward_imports(files: &[File]) -> Vec<String> {
     violations
 }
 
+fn sideways_imports(files: &[File]) -> Vec<String> {
+    let side = |file: &File| SIDE_BY_SIDE.into_iter().find(|layer| file.layer() == Some(layer));
+    let mut violations = Vec::new();
+    for file in files.iter().filter(|file| side(file).is_some()) {
+        for other in imports(file, files).into_iter().filter(|other| side(other).is_some() && side(other) != side(file))
+        {
+            violations.push(format!("sideways: {} imports {}", file.name, other.name));
+        }
+    }
+    violations
+}
+
 fn forbidden_io(file: &File) -> Vec<String> {
     let layer = file.layer().unwrap_or_default();
     let mut violations = Vec::new();
@@ -222,7 +236,11 @@ fn forbidden_io(file: &File) -> Vec<String> {
 
 fn violations(texts: &Texts) -> BTreeSet<String> {
     let files = read_files(texts);
-    upward_imports(&files).into_iter().chain(files.iter().flat_map(forbidden_io)).collect()
+    upward_imports(&files)
+        .into_iter()
+        .chain(sideways_imports(&files))
+        .chain(files.iter().flat_map(forbidden_io))
+        .collect()
 }
 
 #[test]
@@ -272,6 +290,23 @@ fn an_upward_import_is_found_however_it_is_written() {
         let found = violations_with(&[("src/policy/keys.rs", code)]);
         assert_eq!(found, ["upward: src/policy/keys.rs imports src/cli.rs"], "{code}");
     }
+}
+
+#[test]
+fn the_controller_and_the_sidecar_share_code_only_through_the_runtime() {
+    let with = |controller, sidecar| {
+        violations_with(&[
+            ("src/main.rs", "mod controller; mod sidecar; mod runtime;"),
+            ("src/controller.rs", controller),
+            ("src/sidecar.rs", sidecar),
+            ("src/runtime.rs", ""),
+        ])
+    };
+    assert_eq!(with("use crate::runtime::connect;", "use crate::runtime::connect;"), Vec::<String>::new());
+    assert_eq!(with("use crate::sidecar::run;", ""), ["sideways: src/controller.rs imports src/sidecar.rs"]);
+    assert!(
+        with("", "use crate::controller::run;").contains(&"sideways: src/sidecar.rs imports src/controller.rs".into())
+    );
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::{
     k8s::outside::Receiver,
     model::source::is_namespace_name,
     policy::duration,
-    sidecar::{METRICS_PORT, startup},
+    runtime::{self, METRICS_PORT},
 };
 
 const ABOUT_THE_CLUSTER: &str = "\
@@ -78,10 +78,10 @@ impl ControllerArgs {
             None if self.namespaces.is_empty() => Scope::Cluster,
             None => Scope::Namespaces(self.namespaces.into_iter().collect()),
         };
-        let is_in_a_pod = startup::is_in_a_pod();
+        let is_in_a_pod = runtime::is_in_a_pod();
         // Outside a pod, two processes on one host are two replicas.
         let pod =
-            if is_in_a_pod { startup::host_name() } else { format!("{}-{}", startup::host_name(), std::process::id()) };
+            if is_in_a_pod { runtime::host_name() } else { format!("{}-{}", runtime::host_name(), std::process::id()) };
         ControllerOptions {
             name: self.name,
             pod,
@@ -105,7 +105,7 @@ pub fn run(args: ControllerArgs) -> ExitCode {
         }
     };
     args.log.start();
-    if let Err(error) = startup::on_this_thread(controller::run(args.into_options(), receiver)) {
+    if let Err(error) = runtime::on_this_thread(controller::run(args.into_options(), receiver)) {
         tracing::error!("cannot start: {error}");
         return ExitCode::FAILURE;
     }

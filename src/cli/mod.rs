@@ -14,7 +14,7 @@ use std::{env, ffi::OsString, io, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::sidecar::startup::is_in_a_pod;
+use crate::runtime::is_in_a_pod;
 
 #[derive(Parser)]
 #[command(version, about = "Restarts or reloads Kubernetes pods when their config changes")]

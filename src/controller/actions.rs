@@ -12,7 +12,7 @@ use crate::{
     },
     k8s::client::Api,
     model::clock::Time,
-    sidecar::act,
+    runtime::orders,
 };
 
 const AT_ONCE: usize = 4;
@@ -48,7 +48,7 @@ impl Actions {
             let _ = timeout(LONGEST_SAVE, Box::pin(saving)).await;
             let job = order.command.job();
             // Boxed, so that an order which waits for its place takes little memory.
-            let outcome = Box::pin(act::perform(order, Some(api), String::new())).await;
+            let outcome = Box::pin(orders::perform(&api, order)).await;
             tracing::debug!(?case, ?job, ?outcome, "acted");
             shared.with(|state| state.fleet.finish(&case, &job, outcome, Time::now()));
         }

@@ -1,4 +1,4 @@
-//! What single judges want observed beyond the scope's objects, such as a group's Lease. The sidecar's observers do it.
+//! What single judges want observed beyond the scope's objects, such as a group's Lease.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     decide::{fleet::terms::CaseId, input::Wanted},
     k8s::client::Api,
     model::clock::Time,
-    sidecar::{metrics::Metrics, observers::Observers},
+    runtime::observers::ObserverTasks,
 };
 
 /// By workload and judge. To drop a sender ends its task.
@@ -50,7 +50,7 @@ impl Errands {
 
 async fn run(case: CaseId, judge: Arc<str>, mut wanted: watch::Receiver<Wanted>, api: Api, shared: Shared) {
     let (sender, mut observations) = mpsc::channel(4);
-    let mut observers = Observers::new(Some(api), sender, Metrics::default(), &judge);
+    let mut observers = ObserverTasks::new(Some(api), sender, None, &judge);
     loop {
         tokio::select! {
             changed = wanted.changed() => match changed {

@@ -9,12 +9,12 @@ use tokio::task::JoinSet;
 
 use super::context::Context;
 use crate::{
-    k8s::events::{self, Posting},
     model::{
         clock::Time,
         notice::{Notice, Reason},
         objects::Owner,
     },
+    runtime::events::{self, PendingEvent},
 };
 
 /// Beyond this the API server has been away for long, and the log has the notice.
@@ -24,10 +24,10 @@ const TRIES: usize = 5;
 
 /// A namespace has an entry for as long as a task is working off its queue.
 #[derive(Clone, Default)]
-pub struct Outbox(Arc<Mutex<BTreeMap<Arc<str>, VecDeque<Posting>>>>);
+pub struct Outbox(Arc<Mutex<BTreeMap<Arc<str>, VecDeque<PendingEvent>>>>);
 
 impl Outbox {
-    fn queues(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, VecDeque<Posting>>> {
+    fn queues(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, VecDeque<PendingEvent>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -58,7 +58,7 @@ impl Outbox {
         // A new leader has one of these for every workload, and a rollout's Event must not wait behind them all.
         let is_routine = |notice: &Notice| notice.reason == Reason::Watching;
         let place = if is_routine(&notice) { queue.len() } else { queue.partition_point(|it| !is_routine(&it.notice)) };
-        queue.insert(place, Posting { notice, about: about.clone(), time: Time::now() });
+        queue.insert(place, PendingEvent { notice, about: about.clone(), time: Time::now() });
         queue.truncate(LONGEST_QUEUE);
     }
 
@@ -72,7 +72,7 @@ impl Outbox {
         }
     }
 
-    fn next(&self, namespace: &str) -> Option<Posting> {
+    fn next(&self, namespace: &str) -> Option<PendingEvent> {
         let mut queues = self.queues();
         let next = queues.get_mut(namespace)?.pop_front();
         if next.is_none() {

@@ -10,7 +10,7 @@ use prometheus_client::{
 use crate::{
     decide::fleet::{Fleet, terms::Summary},
     model::{clock::Time, notice::Reason},
-    sidecar::metrics::{self as sidecar, Label},
+    runtime::server::{Label, new_registry},
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -34,7 +34,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn registry(&self) -> Arc<Registry> {
-        let mut registry = sidecar::new_registry(&self.rollouts, &self.failures, &self.contact);
+        let mut registry = new_registry(&self.rollouts, &self.failures, &self.contact);
         let gauges = [
             ("controller_leader", "Whether this replica leads", &self.is_leader),
             ("controller_workloads", "Workloads that it serves", &self.workloads),

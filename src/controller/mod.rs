@@ -37,7 +37,7 @@ use self::{
 };
 use crate::{
     k8s::{client::Api, outside::Receiver},
-    sidecar::{connect, server},
+    runtime::{connect, server},
 };
 
 /// `status` asks about many pods at once.

@@ -28,7 +28,7 @@ use crate::{
         status::{ConfigStatus, ObjectStatus},
     },
     model::clock::Time,
-    sidecar::server::{Page, Site},
+    runtime::server::{HttpPage, Router},
 };
 
 /// A replica that has not reached its Lease for this long is not ready.
@@ -78,35 +78,35 @@ impl Desk {
     }
 }
 
-pub fn site(desk: Desk, registry: Arc<Registry>) -> Site {
+pub fn site(desk: Desk, registry: Arc<Registry>) -> Router {
     Arc::new(move |path| Box::pin(page(path.to_owned(), desk.clone(), Arc::clone(&registry))))
 }
 
-async fn page(path: String, desk: Desk, registry: Arc<Registry>) -> Page {
+async fn page(path: String, desk: Desk, registry: Arc<Registry>) -> HttpPage {
     let is_ready = desk.papers().last_contact.is_some_and(|contact| contact.elapsed() < LONGEST_SILENCE);
     let leader = desk.papers().leader.clone();
     match (path.split('/').collect::<Vec<_>>().as_slice(), leader) {
-        (["", "readyz"], _) if is_ready => Page::plain(StatusCode::OK, "ok\n"),
+        (["", "readyz"], _) if is_ready => HttpPage::plain(StatusCode::OK, "ok\n"),
         (["", "readyz"], _) => unavailable("it cannot reach its Lease"),
         (["", "scope" | "pods", ..], None) => unavailable("this replica does not lead"),
         (["", "scope"], Some((shared, served))) => {
             let served = Served { namespaces: shared.peek(|state| state.fleet.selected().cloned()), ..served };
-            Page::json(&served)
+            HttpPage::json(&served)
         }
         (["", "pods", namespace, pod], Some((shared, _))) => ask(&shared, namespace, pod).await,
-        _ => Page::usual(&path, &registry),
+        _ => HttpPage::usual(&path, &registry),
     }
 }
 
-pub fn unavailable(why: &str) -> Page {
-    Page::plain(StatusCode::SERVICE_UNAVAILABLE, &format!("{why}\n"))
+pub fn unavailable(why: &str) -> HttpPage {
+    HttpPage::plain(StatusCode::SERVICE_UNAVAILABLE, &format!("{why}\n"))
 }
 
-pub fn not_served() -> Page {
-    Page::plain(StatusCode::NOT_FOUND, "the controller does not serve that pod\n")
+pub fn not_served() -> HttpPage {
+    HttpPage::plain(StatusCode::NOT_FOUND, "the controller does not serve that pod\n")
 }
 
-async fn ask(shared: &Shared, namespace: &str, pod: &str) -> Page {
+async fn ask(shared: &Shared, namespace: &str, pod: &str) -> HttpPage {
     let (answer, answered) = oneshot::channel();
     let is_known = shared.with(|state| {
         state.questions.retain(|question| !question.answer.is_closed());
@@ -121,9 +121,9 @@ async fn ask(shared: &Shared, namespace: &str, pod: &str) -> Page {
     }
 }
 
-pub fn pod_page(status: &ConfigStatus, pod_version: &str) -> Page {
+pub fn pod_page(status: &ConfigStatus, pod_version: &str) -> HttpPage {
     let mut status = status.clone();
     let pod = ObjectStatus { version: pod_version.parse().ok(), heard: Some(Time::now()), is_refused: false };
     status.objects.insert(WatchSubject::Pod.to_string(), pod);
-    Page::json(&status)
+    HttpPage::json(&status)
 }

@@ -25,7 +25,7 @@ use crate::{
         clock::Time,
         source::{Source, SourceKind},
     },
-    sidecar::gate,
+    runtime::gate,
 };
 
 const RETRY: Duration = Duration::from_secs(2);

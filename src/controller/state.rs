@@ -8,12 +8,11 @@ use std::{
 use tokio::sync::{Notify, oneshot};
 
 use super::topics::Feeds;
-
 use crate::{
     argocd::lint,
     decide::fleet::{Fleet, terms::CaseId},
     model::{clock::Time, source::Source},
-    sidecar::server::Page,
+    runtime::server::HttpPage,
 };
 
 pub struct State {
@@ -36,7 +35,7 @@ pub struct Check {
 pub struct Question {
     pub case: CaseId,
     pub pod: String,
-    pub answer: oneshot::Sender<Page>,
+    pub answer: oneshot::Sender<HttpPage>,
 }
 
 #[derive(Clone)]

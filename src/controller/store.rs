@@ -31,7 +31,7 @@ use crate::{
         digest::Digest,
         objects::{Meta, Owner},
     },
-    sidecar::new_salt,
+    runtime::new_salt,
 };
 
 /// The version of the records' format. Format 1 has a ConfigMap for each record.

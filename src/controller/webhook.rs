@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use super::metrics::Metrics;
-use crate::k8s::{events::Posting, outside::Receiver};
+use crate::{k8s::outside::Receiver, runtime::events::PendingEvent};
 
 const LONGEST_QUEUE: usize = 256;
 /// Before the second and the third try.
@@ -29,7 +29,7 @@ impl Webhook {
         Self { queue, metrics }
     }
 
-    pub fn tell(&self, namespace: &str, Posting { notice, about, .. }: &Posting) {
+    pub fn tell(&self, namespace: &str, PendingEvent { notice, about, .. }: &PendingEvent) {
         let Some(queue) = self.queue.as_ref().filter(|_| notice.reason.is_warning() || notice.reason.is_an_outcome())
         else {
             return;

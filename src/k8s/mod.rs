@@ -2,11 +2,9 @@
 
 pub mod budget;
 pub mod client;
-pub mod confirm;
 mod connection;
 pub mod dependency;
 mod error;
-pub mod events;
 pub mod eviction;
 pub mod feed;
 pub mod incoming;

@@ -36,7 +36,7 @@ pub async fn follow(observer: Observer, name: String) {
     }
 }
 
-pub(super) async fn read(api: &Api, name: &str) -> Result<TurnRecord, Error> {
+pub async fn read(api: &Api, name: &str) -> Result<TurnRecord, Error> {
     let object = api.call(api.resource(lease::GROUP, lease::RESOURCE).get(name, &GetParams::default())).await?;
     Ok(observed(object).record)
 }

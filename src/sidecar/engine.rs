@@ -8,12 +8,13 @@ use tokio::{
 };
 
 use super::{
-    act, metrics::Metrics, observers::Observers, options::SidecarOptions, preparations, ready::ReadyMark, store::Store,
+    act, local::SidecarObservers, metrics::Metrics, options::SidecarOptions, preparations, ready::ReadyMark,
+    store::Store,
 };
 use crate::{
     argocd::profile::PROFILES,
     decide::{PodJudge, input::Observation},
-    k8s::{client::Api, events::Posting},
+    k8s::client::Api,
     model::{
         clock::Time,
         digest::Digest,
@@ -23,6 +24,7 @@ use crate::{
             pod::{Container, ContainerStatus, Pod},
         },
     },
+    runtime::{events::PendingEvent, observers::ObserverTasks},
 };
 
 /// Decisions are in wall-clock time, which can jump, and timers are not.
@@ -32,7 +34,7 @@ pub struct Engine {
     pub options: Arc<SidecarOptions>,
     pub api: Option<Api>,
     pub metrics: Metrics,
-    pub events: mpsc::Sender<Posting>,
+    pub events: mpsc::Sender<PendingEvent>,
     /// The sidecar's own faults, to report once it knows its workload.
     pub faults: Vec<Notice>,
 }
@@ -44,8 +46,10 @@ impl Engine {
         let mut ready = ReadyMark::new(&self.options.state_dir);
         let mut judge = PodJudge::new(store.load(), &PROFILES, self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
-        let mut observers = Observers::new(self.api.clone(), sender, self.metrics.clone(), &self.options.pod);
-        observers.watch_the_pod();
+        let metrics = Arc::new(self.metrics.clone());
+        let mut observers =
+            SidecarObservers::new(ObserverTasks::new(self.api.clone(), sender, Some(metrics), &self.options.pod));
+        observers.all.watch_the_pod();
         let mut commands = JoinSet::new();
         let mut told = BTreeSet::new();
         if let Some(settings) = &self.options.standalone {
@@ -76,7 +80,7 @@ impl Engine {
             drop(step);
             tokio::select! {
                 biased;
-                panic = observers.panicked() => return panic,
+                panic = observers.all.panicked() => return panic,
                 Some(outcome) = commands.join_next() => match outcome {
                     Ok((job, outcome)) => {
                         tracing::debug!(?job, ?outcome, "acted");
@@ -109,7 +113,8 @@ impl Engine {
             }
             self.metrics.count(notice.reason);
             // When the queue is full the API server has been away for long, and the log has the notice.
-            let _ = self.events.try_send(Posting { notice: notice.clone(), about: about.clone(), time: Time::now() });
+            let _ =
+                self.events.try_send(PendingEvent { notice: notice.clone(), about: about.clone(), time: Time::now() });
         }
         current
     }

@@ -17,9 +17,11 @@ use crate::{
         status::{ConfigStatus, ObjectStatus},
     },
     model::{clock::Time, notice::Reason},
+    runtime::{
+        observers::WatchMetrics,
+        server::{Label, new_registry},
+    },
 };
-
-pub type Label = [(&'static str, String); 1];
 
 #[derive(Clone, Default)]
 pub struct Metrics {
@@ -47,27 +49,6 @@ struct Latest {
 
 fn object(subject: &WatchSubject) -> Label {
     [("object", subject.to_string())]
-}
-
-/// With the metrics that the sidecar and the controller have in the same form.
-pub fn new_registry(rollouts: &Counter, failures: &Family<Label, Counter>, contact: &Family<Label, Gauge>) -> Registry {
-    let build = Family::<Label, Gauge>::default();
-    build.get_or_create(&[("version", env!("CARGO_PKG_VERSION").to_owned())]).set(1);
-    // A counter that first appears at 1 hides that first step from `increase()`.
-    for reason in Reason::WARNINGS {
-        failures.get_or_create(&[("reason", reason.name())]).inc_by(0);
-    }
-
-    let mut registry = Registry::with_prefix("reroll");
-    registry.register("build_info", "The version of reroll", build);
-    registry.register("rollouts", "Rollouts that this process started", rollouts.clone());
-    registry.register("failures", "Warnings and failed retries, by Event reason", failures.clone());
-    registry.register(
-        "watch_last_contact_seconds",
-        "Unix time at which a watch last heard from the API server",
-        contact.clone(),
-    );
-    registry
 }
 
 impl Metrics {
@@ -110,23 +91,6 @@ impl Metrics {
         }
     }
 
-    pub fn note_contact(&self, subject: &WatchSubject, time: Time) {
-        self.hear(subject, Some(time));
-        self.contact.get_or_create(&object(subject)).set(time.unix_seconds());
-    }
-
-    /// Lists a watch before its first contact, so that one which never gets through shows as silent.
-    pub fn expect_contact(&self, subject: &WatchSubject) {
-        self.hear(subject, None);
-        self.contact.get_or_create(&object(subject)).inc_by(0);
-    }
-
-    pub fn forget(&self, subject: &WatchSubject) {
-        self.latest().heard.remove(&subject.to_string());
-        self.contact.remove(&object(subject));
-        self.versions.remove(&object(subject));
-    }
-
     pub fn count(&self, reason: Reason) {
         match reason {
             Reason::RolloutTriggered => self.rollouts.inc(),
@@ -158,5 +122,23 @@ impl Metrics {
             self.versions.get_or_create(&[("object", object.clone())]).set(version);
         }
         self.latest().status = status;
+    }
+}
+
+impl WatchMetrics for Metrics {
+    fn note_contact(&self, subject: &WatchSubject, time: Time) {
+        self.hear(subject, Some(time));
+        self.contact.get_or_create(&object(subject)).set(time.unix_seconds());
+    }
+
+    fn expect_contact(&self, subject: &WatchSubject) {
+        self.hear(subject, None);
+        self.contact.get_or_create(&object(subject)).inc_by(0);
+    }
+
+    fn forget(&self, subject: &WatchSubject) {
+        self.latest().heard.remove(&subject.to_string());
+        self.contact.remove(&object(subject));
+        self.versions.remove(&object(subject));
     }
 }

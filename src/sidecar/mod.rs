@@ -1,15 +1,13 @@
 //! The sidecar's process. It stays up through any fault, since a crashed sidecar makes its pod NotReady.
 
-pub mod act;
+mod act;
 mod engine;
 mod files;
-pub mod gate;
-pub mod metrics;
-pub mod observers;
+mod local;
+mod metrics;
 mod options;
 mod preparations;
 pub mod ready;
-pub mod server;
 pub mod startup;
 mod store;
 mod supervisor;
@@ -22,26 +20,22 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,
     task::JoinSet,
-    time::{sleep, timeout},
+    time::timeout,
 };
 
-use self::{
-    engine::Engine,
-    metrics::Metrics,
-    server::{Page, Site},
-    supervisor::supervise,
-};
-pub use self::{options::SidecarOptions, store::new_salt};
+use self::{engine::Engine, metrics::Metrics, supervisor::supervise};
 use crate::{
-    k8s::{client::Api, events},
-    model::{
-        backoff::Backoff,
-        notice::{Notice, Reason},
-    },
+    k8s::client::Api,
+    model::notice::{Notice, Reason},
     policy::MAX_SOURCES,
+    runtime::{
+        connect, events,
+        server::{self, HttpPage, Router},
+    },
 };
 
-pub const METRICS_PORT: u16 = 9736;
+pub use self::options::SidecarOptions;
+
 pub const STATE_DIR: &str = "/var/run/reroll";
 
 /// A rollout can end the very pod that started it. This lets the Event get out, and takes no time if none is waiting.
@@ -77,10 +71,10 @@ pub async fn run(options: SidecarOptions) -> io::Result<()> {
     Ok(())
 }
 
-fn site(metrics: Metrics) -> Site {
+fn site(metrics: Metrics) -> Router {
     let registry = metrics.registry();
     Arc::new(move |path| {
-        let page = if path == "/status" { Page::json(&metrics.status()) } else { Page::usual(path, &registry) };
+        let page = if path == "/status" { HttpPage::json(&metrics.status()) } else { HttpPage::usual(path, &registry) };
         Box::pin(std::future::ready(page))
     })
 }
@@ -97,20 +91,4 @@ async fn work(options: Arc<SidecarOptions>, api: Option<Api>, metrics: Metrics, 
         Engine { options, api, metrics, events, faults }.run()
     };
     supervise(&options.pod, faults, start_engine).await;
-}
-
-/// Keeps trying until it finds the API server.
-pub async fn connect(namespace: Option<&str>, watches: usize) -> Api {
-    let mut backoff = Backoff::default();
-    loop {
-        let config = kube::Config::infer().await.map_err(|error| error.to_string());
-        match config.and_then(|config| Api::for_watching(config, namespace, watches).map_err(|error| error.to_string()))
-        {
-            Ok(api) => return api,
-            Err(error) => tracing::error!(
-                "cannot find the API server or a token: {error}. Give the container a token, as reroll inject and the chart do."
-            ),
-        }
-        sleep(backoff.next_wait()).await;
-    }
 }

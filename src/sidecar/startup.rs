@@ -1,8 +1,9 @@
 //! From what the command line gave to a running sidecar: fills in the defaults, and checks the settings from flags.
 
-use std::{collections::BTreeMap, env, fs, io, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
 
-use super::{METRICS_PORT, SidecarOptions};
+use super::SidecarOptions;
+use crate::runtime::{METRICS_PORT, host_name, is_in_a_pod, on_this_thread};
 use crate::{
     argocd::profile::PROFILES,
     model::{
@@ -37,11 +38,6 @@ pub enum UsageError {
     NoAction,
     #[error("reroll is not running in a pod. To watch files here, pass --watch and --action. See reroll run --help")]
     NotInAPod,
-}
-
-/// The kubelet sets the first variable in every container, and `inject` sets the second.
-pub fn is_in_a_pod() -> bool {
-    ["KUBERNETES_SERVICE_HOST", "REROLL_POD"].iter().any(|name| env::var_os(name).is_some())
 }
 
 impl Flags {
@@ -102,10 +98,6 @@ fn check_standalone(settings: &Annotations) -> Result<(), UsageError> {
     Ok(())
 }
 
-pub fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
 fn namespace_of_token() -> Option<String> {
     Some(fs::read_to_string(TOKEN_NAMESPACE).ok()?.trim().to_owned())
 }
@@ -117,12 +109,4 @@ pub fn run_until_stopped(options: SidecarOptions) -> io::Result<()> {
         tracing::error!("{fault}");
     }
     on_this_thread(super::run(options))
-}
-
-pub fn on_this_thread(work: impl Future<Output = io::Result<()>>) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(work);
-    // Do not wait for other threads: one may be stuck in a file system that hangs.
-    runtime.shutdown_background();
-    outcome
 }

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use crate::{
     decide::memory::{Memory, VERSION},
     model::clock::Time,
+    runtime::new_salt,
 };
 
 const BASELINE: &str = "baseline.json";
@@ -63,14 +64,6 @@ impl Store {
         file.flush()?;
         fs::rename(draft, self.folder.join(BASELINE))
     }
-}
-
-/// The salt is the key of an HMAC, so it comes from the operating system. `fastrand` is seeded from the clock.
-#[expect(clippy::expect_used, reason = "with no randomness there is no safe salt, and the supervisor tries again")]
-pub fn new_salt() -> String {
-    let mut salt = [0; 16];
-    getrandom::getrandom(&mut salt).expect("the operating system gives random bytes");
-    hex::encode(salt)
 }
 
 fn read(path: &Path) -> io::Result<Memory> {

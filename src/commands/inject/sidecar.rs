@@ -16,7 +16,8 @@ use crate::{
     manifest::Error,
     model::objects::pod::SIDECAR,
     policy::annotations as names,
-    sidecar::{METRICS_PORT, STATE_DIR},
+    runtime::METRICS_PORT,
+    sidecar::STATE_DIR,
 };
 
 pub const STATE_VOLUME: &str = "reroll-state";

@@ -3,12 +3,12 @@
 use serde::Deserialize;
 
 use crate::{
-    k8s::events::COMPONENT,
     model::{
         clock::Time,
         notice::{HOLD_ANNOTATION, Reason},
         objects::{Meta, Owner},
     },
+    runtime::events::COMPONENT,
 };
 
 #[derive(Clone, Default, Deserialize)]

@@ -19,11 +19,9 @@ use super::{
 use crate::{
     commands::cluster::{Name, collection, list},
     decide::status::ConfigStatus,
-    k8s::{
-        client::{self as api, Api},
-        events::COMPONENT,
-    },
+    k8s::client::{self as api, Api},
     model::{clock::Time, objects::workload::WorkloadKind},
+    runtime::events::COMPONENT,
 };
 
 const WORKLOADS_AT_ONCE: usize = 4;

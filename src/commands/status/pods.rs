@@ -15,7 +15,7 @@ use crate::{
             workload::WorkloadKind,
         },
     },
-    sidecar::METRICS_PORT,
+    runtime::METRICS_PORT,
 };
 
 /// The longest name that Kubernetes allows for a ReplicaSet.

@@ -8,17 +8,20 @@ use crate::{
         outcome::{Command, Failure, Order, Outcome},
         work::Receiver,
     },
-    k8s::{client::Api, confirm::confirm, eviction, patch, turns},
+    k8s::{client::Api, patch},
     policy::{action::Reload, containers::Reach},
+    runtime::orders,
 };
 
+/// Carries out the commands that only a sidecar has, and hands on the others.
+///
 /// `api` is `None` when the sidecar runs from flags, where no decision needs it.
 pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
     // A sidecar that runs from flags knows of no containers. The program that it signals is all there is.
     let knows_containers = api.is_some();
     let api = || api.as_ref().ok_or_else(|| Failure::Refused("the sidecar runs without the API".into()));
     for expectation in &order.expects {
-        confirm(api()?, expectation).await?;
+        orders::confirm(api()?, expectation).await?;
     }
     let containers = match order.command {
         Command::Locate(process) => signal::locate(&process),
@@ -30,11 +33,8 @@ pub async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
             signal::send(signal, &process, only_in, &order.spares)?
         }
         Command::Reload(_, Reload::Http(reload)) => http::send(&reload).await.map(|()| None)?,
-        Command::Roll(rollout) => patch::workload(api()?, &rollout).await.map(|()| None)?,
-        Command::Revert(reversal) => patch::revert(api()?, &reversal).await.map(|()| None)?,
-        Command::Evict { pod, uid } => eviction::evict(api()?, &pod, &uid).await.map(|()| None)?,
-        Command::WriteLease(write) => turns::write(api()?, write).await.map(|()| None)?,
         Command::Sync(value) => patch::own_pod(api()?, &pod, &value).await.map(|()| None)?,
+        command => orders::send(api()?, command).await.map(|()| None)?,
     };
     Ok(containers.filter(|_| knows_containers).map_or(Reach::Unknown, Reach::Only))
 }

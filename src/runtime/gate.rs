@@ -23,7 +23,7 @@ use crate::{
 static ONE_CHECK: Mutex<()> = Mutex::const_new(());
 
 /// A version that has been reported, and has no verdict yet. Until it has one, the gate is shut.
-struct Unchecked {
+struct UncheckedVersion {
     version: String,
     input: lint::Input,
 }
@@ -43,7 +43,7 @@ pub async fn follow(observer: Observer, source: Source, config: lint::Config, di
             continue;
         };
         match input {
-            Some(input) => unchecked = Some(Unchecked { version: live.sighting.version.clone(), input }),
+            Some(input) => unchecked = Some(UncheckedVersion { version: live.sighting.version.clone(), input }),
             // An absent source has nothing to check.
             None => live.findings = Some(Vec::new()),
         }
@@ -63,8 +63,8 @@ pub async fn check(input: lint::Input) -> Result<Vec<Finding>, String> {
 }
 
 /// Checks a version, if there is one, and reports the verdict. Returns only if the check could not be made.
-async fn check_fails(reporter: &Reporter, source: &Source, unchecked: Option<Unchecked>) {
-    if let Some(Unchecked { version, input }) = unchecked {
+async fn check_fails(reporter: &Reporter, source: &Source, unchecked: Option<UncheckedVersion>) {
+    if let Some(UncheckedVersion { version, input }) = unchecked {
         let findings = check(input).await;
         let failed = findings.is_err();
         reporter.report(Observation::Checked { source: source.clone(), version, findings }).await;

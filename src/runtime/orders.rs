@@ -1,19 +1,47 @@
-//! Reads once more what a decision rests on, right before it is carried out.
+//! Carries out the orders that are writes to the API server: a rollout, its undo, an eviction, a write to a Lease.
+//!
+//! What a decision rests on is read once more, right before it is carried out.
 
 use kube::core::params::GetParams;
 use serde::Deserialize;
 
-use super::{client::Api, error::Error, turns};
 use crate::{
     decide::{
-        outcome::{Expectation, Failure},
+        outcome::{Command, Expectation, Failure, Order, Outcome},
         written::WrittenSettings,
+    },
+    k8s::{
+        client::{Api, Error},
+        eviction, patch, turns,
     },
     model::objects::{
         Meta,
         workload::{Workload, WorkloadKind},
     },
+    policy::containers::Reach,
 };
+
+/// Confirms what the order rests on, and then sends its command.
+pub async fn perform(api: &Api, order: Order) -> Outcome {
+    for expectation in &order.expects {
+        confirm(api, expectation).await?;
+    }
+    send(api, order.command).await?;
+    Ok(Reach::Unknown)
+}
+
+/// Sends a command whose expectations have been confirmed.
+pub async fn send(api: &Api, command: Command) -> Result<(), Failure> {
+    match command {
+        Command::Roll(rollout) => patch::workload(api, &rollout).await,
+        Command::Revert(reversal) => patch::revert(api, &reversal).await,
+        Command::Evict { pod, uid } => eviction::evict(api, &pod, &uid).await,
+        Command::WriteLease(write) => turns::write(api, write).await,
+        Command::Locate(_) | Command::Reload(..) | Command::Sync(_) => {
+            Err(Failure::Refused("only a sidecar can act inside a pod".into()))
+        }
+    }
+}
 
 #[derive(Deserialize)]
 struct MetadataOnly {

@@ -19,21 +19,21 @@ pub const COMPONENT: &str = "reroll";
 /// About ten minutes of tries.
 const MAX_TRIES: usize = 32;
 
-pub struct Posting {
+pub struct PendingEvent {
     pub notice: Notice,
     pub about: Owner,
     pub time: Time,
 }
 
 /// Ends once the queue is closed and empty.
-pub async fn post_all(api: Api, pod: String, mut queue: mpsc::Receiver<Posting>) {
+pub async fn post_all(api: Api, pod: String, mut queue: mpsc::Receiver<PendingEvent>) {
     while let Some(posting) = queue.recv().await {
         post(&api, &pod, &posting, MAX_TRIES).await;
     }
 }
 
 /// Returns false if the Event was there already. `pod` is the one that reports it.
-pub async fn post(api: &Api, pod: &str, posting: &Posting, tries: usize) -> bool {
+pub async fn post(api: &Api, pod: &str, posting: &PendingEvent, tries: usize) -> bool {
     let body = event(posting, &api.namespace, pod).to_string();
     let mut backoff = Backoff::default();
     for _ in 0..tries {
@@ -51,7 +51,7 @@ pub async fn post(api: &Api, pod: &str, posting: &Posting, tries: usize) -> bool
     true
 }
 
-fn event(Posting { notice, about, time }: &Posting, namespace: &str, pod: &str) -> Value {
+fn event(PendingEvent { notice, about, time }: &PendingEvent, namespace: &str, pod: &str) -> Value {
     let stem = about.name.get(..200).unwrap_or(&about.name).trim_end_matches(['.', '-']);
     let annotations = notice.hold.map(|hold| json!({HOLD_ANNOTATION: hold}));
     json!({

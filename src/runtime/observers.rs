@@ -1,4 +1,4 @@
-//! Keeps one task running for each thing that the decision code wants observed.
+//! Keeps one task running for each thing in the API that the decision code wants observed.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use tokio::{
     task::{AbortHandle, JoinError, JoinSet},
 };
 
-use super::{files, gate, metrics::Metrics, preparations};
+use super::gate;
 use crate::{
     argocd::{
         lint::Config,
@@ -24,26 +24,41 @@ use crate::{
     model::clock::Time,
 };
 
-pub struct Observers {
+/// Records when each watch last heard from the API server.
+pub trait WatchMetrics: Send + Sync {
+    /// Lists a watch before its first contact, so that one which never gets through shows as silent.
+    fn expect_contact(&self, subject: &WatchSubject);
+    fn note_contact(&self, subject: &WatchSubject, time: Time);
+    fn forget(&self, subject: &WatchSubject);
+}
+
+pub struct ObserverTasks {
     /// `None` when the sidecar runs from flags.
     api: Option<Api>,
     pod: String,
     reporter: Reporter,
-    metrics: Metrics,
+    metrics: Option<Arc<dyn WatchMetrics>>,
     tasks: JoinSet<()>,
     /// What the tasks were started for.
     running: Wanted,
     watches: BTreeMap<WatchSubject, AbortHandle>,
-    files: Option<AbortHandle>,
-    preparations: Option<AbortHandle>,
     refresh: Option<AbortHandle>,
     activity: Option<AbortHandle>,
 }
 
-impl Observers {
-    pub fn new(api: Option<Api>, observations: mpsc::Sender<Observation>, metrics: Metrics, pod: &str) -> Self {
+impl ObserverTasks {
+    pub fn new(
+        api: Option<Api>,
+        observations: mpsc::Sender<Observation>,
+        metrics: Option<Arc<dyn WatchMetrics>>,
+        pod: &str,
+    ) -> Self {
         let contacts = metrics.clone();
-        let on_contact = Arc::new(move |subject: &WatchSubject| contacts.note_contact(subject, Time::now()));
+        let on_contact = Arc::new(move |subject: &WatchSubject| {
+            if let Some(metrics) = &contacts {
+                metrics.note_contact(subject, Time::now());
+            }
+        });
         Self {
             api,
             pod: pod.to_owned(),
@@ -52,8 +67,6 @@ impl Observers {
             tasks: JoinSet::new(),
             running: Wanted::default(),
             watches: BTreeMap::new(),
-            files: None,
-            preparations: None,
             refresh: None,
             activity: None,
         }
@@ -68,14 +81,6 @@ impl Observers {
     pub fn follow(&mut self, wanted: Wanted) {
         self.stop_outdated_watches(&wanted);
         self.start_watches(&wanted);
-        if self.running.files != wanted.files {
-            let task = (!wanted.files.is_empty()).then(|| files::follow(self.reporter.clone(), wanted.files.clone()));
-            replace(&mut self.files, task.map(|task| self.tasks.spawn(task)));
-        }
-        if self.running.preparations != wanted.preparations {
-            let task = wanted.preparations.then(|| preparations::follow(self.reporter.clone()));
-            replace(&mut self.preparations, task.map(|task| self.tasks.spawn(task)));
-        }
         self.follow_the_dependents(&wanted);
         self.running = wanted;
     }
@@ -108,7 +113,9 @@ impl Observers {
         };
         for (subject, task) in self.watches.extract_if(.., |subject, _| is_outdated(subject)) {
             task.abort();
-            self.metrics.forget(&subject);
+            if let Some(metrics) = &self.metrics {
+                metrics.forget(&subject);
+            }
         }
     }
 
@@ -149,11 +156,18 @@ impl Observers {
     ) {
         let Some(api) = self.api.as_ref().filter(|_| !self.watches.contains_key(&subject)) else { return };
         // These are read and not watched, so their silence means nothing.
-        if !matches!(subject, WatchSubject::Origin | WatchSubject::Dependency | WatchSubject::Holder) {
-            self.metrics.expect_contact(&subject);
+        if !matches!(subject, WatchSubject::Origin | WatchSubject::Dependency | WatchSubject::Holder)
+            && let Some(metrics) = &self.metrics
+        {
+            metrics.expect_contact(&subject);
         }
         let observer = Observer { api: api.clone(), reporter: self.reporter.clone() };
         self.watches.insert(subject, self.tasks.spawn(task(observer)));
+    }
+
+    /// Starts an observer of the caller's own, which reports and ends together with the others.
+    pub fn spawn<F: Future<Output = ()> + Send + 'static>(&mut self, task: impl FnOnce(Reporter) -> F) -> AbortHandle {
+        self.tasks.spawn(task(self.reporter.clone()))
     }
 
     /// Returns only if a task panics.
@@ -167,7 +181,8 @@ impl Observers {
     }
 }
 
-fn replace(slot: &mut Option<AbortHandle>, task: Option<AbortHandle>) {
+/// Puts `task` in the slot, and stops the one that was there.
+pub fn replace(slot: &mut Option<AbortHandle>, task: Option<AbortHandle>) {
     if let Some(old) = std::mem::replace(slot, task) {
         old.abort();
     }
