@@ -7,11 +7,12 @@ SECTIONS {
     /* The other commands */
     *(.text.*6reroll8commands* .text.*6reroll8manifest* .text.*clap_complete* .text.*encoding_rs*)
     /* The controller */
-    *(.text.*6reroll10controller* .text.*6decide5fleet* .text.*3k8s4feed* .text.*3k8s7outside*)
+    *(.text.*6reroll10controller* .text.*6decide5fleet* .text.*15CollectionWatch* .text.*10collection8read_one*)
     /* Reading a kubeconfig */
     *(.text.*serde_saphyr* .text.*granit_parser* .text.*annotate_snippets* .text.*jsonpath_rust* .text.*4pest*)
     /* Argo CD's lint and refresh */
-    *(.text.*6argocd4lint* .text.*6argocd7refresh* .text.*4mlua* .text.*jaq_core*)
+    *(.text.*6argocd4lint* .text.*6argocd7refresh* .text.*6argocd6worker* .text.*6argocd12chart_values*)
+    *(.text.*4mlua* .text.*jaq_core*)
     /* Reloader's name patterns */
     *(.text.*regex_automata* .text.*regex_syntax* .text.*aho_corasick*)
     /* Lua, and the parts of the C library that only it or a host name needs */

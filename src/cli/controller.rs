@@ -8,8 +8,8 @@ use crate::{
     controller::{
         self,
         options::{ControllerOptions, Scope},
+        webhook::WebhookClient,
     },
-    k8s::outside::Receiver,
     model::source::is_namespace_name,
     policy::duration,
     runtime::{self, METRICS_PORT},
@@ -65,11 +65,13 @@ fn parse_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl ControllerArgs {
-    fn receiver(&self) -> Result<Option<Receiver>, String> {
+    fn receiver(&self) -> Result<Option<WebhookClient>, String> {
         let Some(url) = self.webhook_url.as_ref().filter(|url| !url.is_empty()) else { return Ok(None) };
         let read = |file: &PathBuf| fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()));
         let authority = self.webhook_ca_file.as_ref().map(read).transpose()?;
-        Receiver::new(url, authority.as_deref()).map(Some).map_err(|error| format!("cannot use the webhook: {error}"))
+        WebhookClient::new(url, authority.as_deref())
+            .map(Some)
+            .map_err(|error| format!("cannot use the webhook: {error}"))
     }
 
     fn into_options(self) -> ControllerOptions {

@@ -14,9 +14,9 @@ use super::{
 use crate::{
     decide::fleet::ObjectKind,
     k8s::{
-        client::{Error, decode},
-        feed::{Feed, News},
-        stream::Identity,
+        collection::{CollectionEvent, CollectionWatch},
+        error::{ApiError, decode},
+        response::ObjectIdentity,
     },
     model::{clock::Time, digest::Digest},
 };
@@ -34,14 +34,23 @@ pub async fn follow(topic: Topic, context: &Context, shared: &Shared) {
     let fields = (topic.resource == Resource::Object(ObjectKind::Pod)).then_some(NOT_ENDED);
     // Of all the sources, only those that a workload watches are read.
     let lists_objects = !matches!(topic.resource, Resource::Source(_));
-    let feed = Feed { api: context.watching.within(&topic.namespace), group, resource, labels, fields, lists_objects };
+    let feed = CollectionWatch {
+        api: context.watching.within(&topic.namespace),
+        group,
+        resource,
+        labels,
+        fields,
+        lists_objects,
+    };
     let name = topic.to_string();
     context.metrics.note_contact(&name, Some(Time::EPOCH));
-    let tell = |news: News<'_>| {
+    let tell = |news: CollectionEvent<'_>| {
         match &news {
-            News::Failed(error) if is_absent(&topic, error) => context.metrics.note_contact(&name, None),
-            News::Failed(error) => tracing::warn!("cannot watch {name}: {}", error.explained(resource != "secrets")),
-            News::Listing | News::Listed(_) => {}
+            CollectionEvent::Failed(error) if is_absent(&topic, error) => context.metrics.note_contact(&name, None),
+            CollectionEvent::Failed(error) => {
+                tracing::warn!("cannot watch {name}: {}", error.explained(resource != "secrets"));
+            }
+            CollectionEvent::Listing | CollectionEvent::Listed(_) => {}
             _ => context.metrics.note_contact(&name, Some(Time::now())),
         }
         if let Err(error) = shared.with(|state| take(&topic, news, state)) {
@@ -52,31 +61,31 @@ pub async fn follow(topic: Topic, context: &Context, shared: &Shared) {
 }
 
 /// Most clusters have no Argo Rollouts, and that is no fault.
-fn is_absent(topic: &Topic, error: &Error) -> bool {
+fn is_absent(topic: &Topic, error: &ApiError) -> bool {
     topic.resource.is_optional() && error.is(StatusCode::NOT_FOUND)
 }
 
-fn take(topic: &Topic, news: News<'_>, state: &mut State) -> Result<(), Error> {
+fn take(topic: &Topic, news: CollectionEvent<'_>, state: &mut State) -> Result<(), ApiError> {
     match news {
-        News::Listing => drop(state.feeds.listed.insert(topic.clone(), BTreeSet::new())),
-        News::Listed(json) => {
-            let identity = Identity::of(json)?;
+        CollectionEvent::Listing => drop(state.feeds.listed.insert(topic.clone(), BTreeSet::new())),
+        CollectionEvent::Listed(json) => {
+            let identity = ObjectIdentity::of(json)?;
             let key = if topic.resource == Resource::Namespaces { &identity.name } else { &identity.uid };
             state.feeds.listed.entry(topic.clone()).or_default().insert(Digest::of(key));
             observe(topic.resource, json, false, state)?;
         }
-        News::ListEnded => {
+        CollectionEvent::ListEnded => {
             let listed = state.feeds.listed.remove(topic).unwrap_or_default();
             forget_the_rest(topic, &listed, state);
         }
-        News::Changed(json) => observe(topic.resource, json, true, state)?,
-        News::Deleted(identity) => match topic.resource {
+        CollectionEvent::Changed(json) => observe(topic.resource, json, true, state)?,
+        CollectionEvent::Deleted(identity) => match topic.resource {
             Resource::Object(kind) => state.fleet.forget(kind, &identity.namespace, &identity.name, &identity.uid),
             Resource::Source(kind) => sources::take_change(kind, &identity, None, state),
             Resource::Namespaces => state.fleet.select(&identity.name, false, Time::now()),
         },
-        News::Alive => drop(state.feeds.statuses.insert(topic.clone(), Status::Live)),
-        News::Failed(error) => {
+        CollectionEvent::Alive => drop(state.feeds.statuses.insert(topic.clone(), Status::Live)),
+        CollectionEvent::Failed(error) => {
             let is_refused = error.is(StatusCode::FORBIDDEN) || error.is(StatusCode::NOT_FOUND);
             let before =
                 state.feeds.statuses.insert(topic.clone(), if is_refused { Status::Refused } else { Status::Down });
@@ -88,13 +97,13 @@ fn take(topic: &Topic, news: News<'_>, state: &mut State) -> Result<(), Error> {
     Ok(())
 }
 
-fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut State) -> Result<(), Error> {
+fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut State) -> Result<(), ApiError> {
     match resource {
         Resource::Object(ObjectKind::Pod) => state.fleet.observe_pod(decode(json)?, is_watched, Time::now()),
         Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?, Time::now()),
         Resource::Object(kind) => state.fleet.observe_origin(kind, &decode(json)?),
-        Resource::Source(kind) => sources::take_change(kind, &Identity::of(json)?, Some(json), state),
-        Resource::Namespaces => state.fleet.select(&Identity::of(json)?.name, true, Time::now()),
+        Resource::Source(kind) => sources::take_change(kind, &ObjectIdentity::of(json)?, Some(json), state),
+        Resource::Namespaces => state.fleet.select(&ObjectIdentity::of(json)?.name, true, Time::now()),
     }
     Ok(())
 }

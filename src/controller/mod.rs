@@ -22,7 +22,7 @@ mod sources;
 mod state;
 mod store;
 mod topics;
-mod webhook;
+pub mod webhook;
 
 use std::{
     io,
@@ -32,11 +32,17 @@ use std::{
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
-    context::Context, election::Election, engine::Engine, metrics::Metrics, options::ControllerOptions, site::Desk,
-    store::Store, webhook::Webhook,
+    context::Context,
+    election::Election,
+    engine::Engine,
+    metrics::Metrics,
+    options::ControllerOptions,
+    site::Desk,
+    store::Store,
+    webhook::{Webhook, WebhookClient},
 };
 use crate::{
-    k8s::{client::Api, outside::Receiver},
+    k8s::client::Api,
     runtime::{connect, server},
 };
 
@@ -46,7 +52,7 @@ const MAX_CONNECTIONS: usize = 256;
 const SPARE_WATCHES: usize = 1024;
 
 /// Returns on SIGTERM or SIGINT.
-pub async fn run(options: ControllerOptions, receiver: Option<Receiver>) -> io::Result<()> {
+pub async fn run(options: ControllerOptions, receiver: Option<WebhookClient>) -> io::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     let (metrics, desk) = (Metrics::default(), Desk::default());

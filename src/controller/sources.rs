@@ -15,11 +15,11 @@ use crate::{
         input::WantedObject,
     },
     k8s::{
-        client::{Error, decode},
-        feed,
+        collection,
+        error::{ApiError, decode},
+        response::ObjectIdentity,
         source::Digesting,
         source_object::SourceObject,
-        stream::Identity,
     },
     model::{
         clock::Time,
@@ -31,7 +31,7 @@ use crate::{
 const RETRY: Duration = Duration::from_secs(2);
 
 /// Takes what a watch delivered. `json` is `None` for a deletion.
-pub fn take_change(kind: SourceKind, identity: &Identity, json: Option<&[u8]>, state: &mut State) {
+pub fn take_change(kind: SourceKind, identity: &ObjectIdentity, json: Option<&[u8]>, state: &mut State) {
     let source = Source::new(kind, &identity.name).in_namespace(&identity.namespace);
     if state.fleet.library.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
         take(&source, &identity.resource_version, json, true, state);
@@ -53,7 +53,7 @@ pub async fn read(source: Source, context: &Context, shared: &Shared) {
         Some(false) => return refuse(&forbidden),
         Some(true) => {
             let keep = |as_of: &str, json: Option<&[u8]>| shared.with(|state| take(&source, as_of, json, false, state));
-            feed::read_one(&context.acting.within(namespace), resource, &source.name, keep).await
+            collection::read_one(&context.acting.within(namespace), resource, &source.name, keep).await
         }
         None => Ok(false),
     };
@@ -61,7 +61,9 @@ pub async fn read(source: Source, context: &Context, shared: &Shared) {
         Ok(true) => return,
         Ok(false) => {}
         Err(error) if error.is(StatusCode::FORBIDDEN) => return refuse(&forbidden),
-        Err(error @ (Error::TooLong | Error::Decode(_) | Error::Request)) => return refuse(&error.to_string()),
+        Err(error @ (ApiError::TooLong | ApiError::Decode(_) | ApiError::Request)) => {
+            return refuse(&error.to_string());
+        }
         Err(error) => tracing::warn!("cannot read {source}: {error}"),
     }
     tokio::time::sleep(RETRY).await;
@@ -82,7 +84,7 @@ fn try_to_take(
     json: Option<&[u8]>,
     is_watched: bool,
     state: &mut State,
-) -> Result<bool, Error> {
+) -> Result<bool, ApiError> {
     let object: Option<SourceObject<'_>> = json.map(decode).transpose()?;
     let digest = |wanted: &WantedObject| {
         let digesting = Digesting { wanted: wanted.clone(), find_references: references::for_following };
@@ -92,7 +94,7 @@ fn try_to_take(
         Some(object) => Some(Content { audience: object.audience()?, keys: object.size()?.keys, digest: &digest }),
         None => None,
     };
-    let arrived = Arrived { as_of: as_of.parse().map_err(|_| Error::Decode(0))?, is_watched, content };
+    let arrived = Arrived { as_of: as_of.parse().map_err(|_| ApiError::Decode(0))?, is_watched, content };
     let is_news = state.fleet.observe_source(source, &arrived, Time::now());
     let unchecked = state.fleet.library.unchecked(source).filter(|_| is_news);
     if let Some(((stock, version), object)) = unchecked.zip(object.as_ref())

@@ -20,11 +20,7 @@ use tokio::{sync::Mutex, time::sleep};
 use super::state::Shared;
 use crate::{
     decide::fleet::kept::{Record, Shard, ShardContent},
-    k8s::{
-        client::{Api, Error},
-        pager::Pager,
-        patch,
-    },
+    k8s::{client::Api, collection::Pager, error::ApiError, patch},
     model::{
         backoff::Backoff,
         clock::Time,
@@ -74,7 +70,7 @@ struct Objects {
 }
 
 /// Repeats `attempt` until it succeeds. The controller can do nothing without it.
-async fn insist<T, F: Future<Output = Result<T, Error>>>(task: &str, attempt: impl Fn() -> F) -> T {
+async fn insist<T, F: Future<Output = Result<T, ApiError>>>(task: &str, attempt: impl Fn() -> F) -> T {
     let mut backoff = Backoff::default();
     loop {
         match attempt().await {
@@ -85,7 +81,7 @@ async fn insist<T, F: Future<Output = Result<T, Error>>>(task: &str, attempt: im
     }
 }
 
-async fn get_or_create_the_key(api: &Api, name: &str) -> Result<Stored, Error> {
+async fn get_or_create_the_key(api: &Api, name: &str) -> Result<Stored, ApiError> {
     let (secrets, secret) = (api.resource("", "secrets"), format!("{name}-key"));
     let get = || api.call(secrets.get(&secret, &GetParams::default()));
     match get().await {
@@ -150,7 +146,7 @@ impl Store {
         }
     }
 
-    async fn try_to_load(&self, shared: &Shared) -> Result<Objects, Error> {
+    async fn try_to_load(&self, shared: &Shared) -> Result<Objects, ApiError> {
         let (mut objects, mut list) = (Objects::default(), self.list());
         let (mut parts, mut in_parts, mut of_format_1) = (BTreeMap::new(), Vec::new(), Vec::<Record>::new());
         while let Some(page) = list.next().await? {
@@ -258,7 +254,7 @@ impl Store {
         are_saved
     }
 
-    async fn delete_the_obsolete(&self) -> Result<(), Error> {
+    async fn delete_the_obsolete(&self) -> Result<(), ApiError> {
         loop {
             // The lock is taken anew for each, so that a write that holds up a rollout can come between.
             let mut objects = self.objects.lock().await;

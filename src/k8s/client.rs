@@ -17,12 +17,10 @@ use kube::{client::Body, core::params::WatchParams};
 use serde::de::DeserializeOwned;
 use tokio::{sync::Semaphore, time::timeout};
 
-pub use super::error::{Error, decode};
 use super::{
-    connection::{self, Buffers},
-    error::{SetupError, Status},
-    incoming::{Incoming, Priority},
-    proxy::ProxyVariables,
+    connection::{self, Buffers, ProxyVariables},
+    error::{ApiError, ApiStatus, ClientSetupError, decode},
+    response::{Priority, ResponseBody},
 };
 use crate::model::{objects::workload::WorkloadKind, source::Source};
 
@@ -60,7 +58,7 @@ struct Lane {
 
 impl Api {
     /// For a command, which makes a few requests and may be far from the cluster.
-    pub fn new(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, SetupError> {
+    pub fn new(mut config: kube::Config, namespace: Option<&str>) -> Result<Self, ClientSetupError> {
         let variables = ProxyVariables::from_env();
         variables.forget_in(&mut config);
         config.proxy_url = config.proxy_url.or_else(|| variables.proxy_for(&config.cluster_url));
@@ -71,7 +69,11 @@ impl Api {
     /// For a process that keeps up to this many `watches` open, under a memory limit.
     ///
     /// It ignores `HTTPS_PROXY`, which some clusters set in every container for the way out to the internet.
-    pub fn for_watching(mut config: kube::Config, namespace: Option<&str>, watches: usize) -> Result<Self, SetupError> {
+    pub fn for_watching(
+        mut config: kube::Config,
+        namespace: Option<&str>,
+        watches: usize,
+    ) -> Result<Self, ClientSetupError> {
         ProxyVariables::from_env().forget_in(&mut config);
         let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
         Ok(Self::with_clients(
@@ -109,12 +111,12 @@ impl Api {
     }
 
     /// Sends a request, and decodes the reply.
-    pub async fn call<T: DeserializeOwned, E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<T, Error> {
+    pub async fn call<T: DeserializeOwned, E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<T, ApiError> {
         decode(&self.bytes(request).await?)
     }
 
     /// Sends a request, and returns the reply's body.
-    pub async fn bytes<E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<bytes::Bytes, Error> {
+    pub async fn bytes<E>(&self, request: Result<Request<Vec<u8>>, E>) -> Result<bytes::Bytes, ApiError> {
         let mut incoming = self.open(request, Priority::Urgent).await?;
         Ok(incoming.read_to_end().await?.bytes.into())
     }
@@ -124,7 +126,7 @@ impl Api {
         &self,
         request: Result<Request<Vec<u8>>, E>,
         priority: Priority,
-    ) -> Result<Incoming, Error> {
+    ) -> Result<ResponseBody, ApiError> {
         self.open_in(self.lanes.first(), request, priority).await
     }
 
@@ -133,7 +135,7 @@ impl Api {
         &self,
         request: impl FnOnce(WatchParams) -> Result<Request<Vec<u8>>, E>,
         priority: Priority,
-    ) -> Result<Incoming, Error> {
+    ) -> Result<ResponseBody, ApiError> {
         // A list comes before every first watch, so this is known by now.
         let has_pings = self.has_pings.load(Ordering::Relaxed);
         let seconds = fastrand::u32(if has_pings { WATCH_LIFETIME } else { UNPINGED_WATCH_LIFETIME });
@@ -152,22 +154,23 @@ impl Api {
         lane: Option<&Lane>,
         request: Result<Request<Vec<u8>>, E>,
         priority: Priority,
-    ) -> Result<Incoming, Error> {
-        let (lane, request) = lane.zip(request.ok()).ok_or(Error::Request)?;
+    ) -> Result<ResponseBody, ApiError> {
+        let (lane, request) = lane.zip(request.ok()).ok_or(ApiError::Request)?;
         let deadline = if request.method() == Method::GET { READ_DEADLINE } else { WRITE_DEADLINE };
-        let sent = timeout(deadline, lane.client.send(request.map(Body::from))).await.map_err(|_| Error::Deadline)?;
-        let (head, body) = sent.map_err(|error| Error::connection(&error))?.into_parts();
+        let sent =
+            timeout(deadline, lane.client.send(request.map(Body::from))).await.map_err(|_| ApiError::Deadline)?;
+        let (head, body) = sent.map_err(|error| ApiError::connection(&error))?.into_parts();
         let has_pings = head.version == Version::HTTP_2;
         self.has_pings.store(has_pings, Ordering::Relaxed);
-        let mut incoming = Incoming::new(body, priority, has_pings);
+        let mut incoming = ResponseBody::new(body, priority, has_pings);
         if head.status.is_success() {
             return Ok(incoming);
         }
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let retry_after = seconds.map(|seconds| Duration::from_secs(seconds).min(MAX_RETRY_AFTER));
         // A proxy may refuse with a body that is not a Status.
-        let said: Status = incoming.read_to_end().await.and_then(|body| decode(&body.bytes)).unwrap_or_default();
-        Err(Error::Status(Status { code: head.status.as_u16(), retry_after, ..said }))
+        let said: ApiStatus = incoming.read_to_end().await.and_then(|body| decode(&body.bytes)).unwrap_or_default();
+        Err(ApiError::Status(ApiStatus { code: head.status.as_u16(), retry_after, ..said }))
     }
 }
 
@@ -189,7 +192,7 @@ mod tests {
 
     use super::*;
 
-    async fn send_to_a_server_that_takes(seconds: u64, method: Method) -> Result<bytes::Bytes, Error> {
+    async fn send_to_a_server_that_takes(seconds: u64, method: Method) -> Result<bytes::Bytes, ApiError> {
         let server = tower::service_fn(move |_| async move {
             sleep(Duration::from_secs(seconds)).await;
             Ok::<_, Infallible>(Response::new(Body::empty()))
@@ -202,12 +205,12 @@ mod tests {
     async fn a_write_waits_as_long_as_the_api_server_may_take_and_not_for_ever() {
         for method in [Method::PATCH, Method::POST] {
             assert!(send_to_a_server_that_takes(34, method.clone()).await.is_ok());
-            assert!(matches!(send_to_a_server_that_takes(60, method).await, Err(Error::Deadline)));
+            assert!(matches!(send_to_a_server_that_takes(60, method).await, Err(ApiError::Deadline)));
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_read_is_given_up_sooner() {
-        assert!(matches!(send_to_a_server_that_takes(11, Method::GET).await, Err(Error::Deadline)));
+        assert!(matches!(send_to_a_server_that_takes(11, Method::GET).await, Err(ApiError::Deadline)));
     }
 }

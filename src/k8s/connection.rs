@@ -1,23 +1,31 @@
-//! Builds HTTP clients from kube's parts. kube's ready-made client speaks no HTTP/2, and has no setting for its buffers.
+//! Builds HTTP clients from kube's parts, and reaches the server through a proxy where kubectl would.
 //!
-//! Over HTTP/2 all watches share one connection, and pings show that it is alive. If the server or something before it
-//! offers only HTTP/1.1, each watch has a connection of its own.
+//! kube's ready-made client speaks no HTTP/2, and has no setting for its buffers. Over HTTP/2 all watches share one
+//! connection, and pings show that it is alive. If the server or something before it offers only HTTP/1.1, each watch
+//! has a connection of its own.
 
 use std::time::Duration;
 
-use http::{HeaderValue, header::USER_AGENT};
-use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use http::{HeaderValue, Uri, header::USER_AGENT};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder, MaybeHttpsStream};
 use hyper_util::{
-    client::legacy::{Builder, Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
+    client::{
+        legacy::{
+            Builder, Client,
+            connect::{
+                HttpConnector,
+                proxy::{SocksV5, Tunnel},
+            },
+        },
+        proxy::matcher::{Intercept, Matcher},
+    },
+    rt::{TokioExecutor, TokioIo, TokioTimer},
 };
 use kube::client::{Body, ConfigExt};
-use tower::{BoxError, ServiceBuilder};
+use tokio::net::TcpStream;
+use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
-use super::{
-    error::SetupError,
-    proxy::{self, Dialer},
-};
+use super::error::ClientSetupError;
 
 /// The least that hyper allows. A reply's headers must fit in it, and the API server caps its warnings at about half.
 const SMALL_READ_BUFFER: usize = 8 << 10;
@@ -47,7 +55,11 @@ pub enum Buffers {
 /// Makes clients that share their credentials and TLS setup, and no connection. None connects before its first request.
 ///
 /// They never retry. kube's retries take minutes, and would act on what was true before them.
-pub fn clients(mut config: kube::Config, buffers: Buffers, count: usize) -> Result<Vec<kube::Client>, SetupError> {
+pub fn clients(
+    mut config: kube::Config,
+    buffers: Buffers,
+    count: usize,
+) -> Result<Vec<kube::Client>, ClientSetupError> {
     // kube loads the system's roots even for a plain URL, such as that of `kubectl proxy`. The image has none.
     if config.cluster_url.scheme_str() == Some("http") {
         config.root_cert.get_or_insert_default();
@@ -66,7 +78,7 @@ pub fn clients(mut config: kube::Config, buffers: Buffers, count: usize) -> Resu
     Ok((0..count).map(client).collect())
 }
 
-fn connector(config: &kube::Config, buffers: Buffers) -> Result<HttpsConnector<Dialer>, SetupError> {
+fn connector(config: &kube::Config, buffers: Buffers) -> Result<HttpsConnector<Dialer>, ClientSetupError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
@@ -76,12 +88,12 @@ fn connector(config: &kube::Config, buffers: Buffers) -> Result<HttpsConnector<D
 
     let trust = config.rustls_client_config()?;
     let dialer = match &config.proxy_url {
-        Some(url) => proxy::through(url, HttpsConnector::from((tcp, trust.clone())))?,
-        None => proxy::direct(tcp),
+        Some(url) => dial_through(url, HttpsConnector::from((tcp, trust.clone())))?,
+        None => dial_directly(tcp),
     };
     let mut tls = HttpsConnectorBuilder::new().with_tls_config(trust).https_or_http();
     if let Some(name) = config.tls_server_name.clone() {
-        let name = name.try_into().map_err(|_| SetupError::ServerName)?;
+        let name = name.try_into().map_err(|_| ClientSetupError::ServerName)?;
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     // Go's Kubernetes clients have the same switch.
@@ -103,4 +115,115 @@ fn http(buffers: Buffers) -> Builder {
         http.http2_initial_connection_window_size(SMALL_STREAM_WINDOW * MOST_STREAMS);
     }
     http
+}
+
+/// Go never sends these through a proxy.
+const LOOPBACK: &str = "localhost,127.0.0.0/8,::1";
+
+/// Opens a stream that ends at the API server. One type for every route keeps the program small.
+pub type Dialer = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
+
+/// `HTTPS_PROXY` and `NO_PROXY`.
+#[derive(Default)]
+pub struct ProxyVariables {
+    proxy: String,
+    exceptions: String,
+}
+
+impl ProxyVariables {
+    pub fn from_env() -> Self {
+        let variable = |name: &str| {
+            let spellings = [name.to_owned(), name.to_lowercase()];
+            spellings.iter().filter_map(|name| std::env::var(name).ok()).find(|value| !value.is_empty())
+        };
+        Self {
+            proxy: variable("HTTPS_PROXY").unwrap_or_default(),
+            exceptions: variable("NO_PROXY").unwrap_or_default(),
+        }
+    }
+
+    /// kube falls back on `HTTPS_PROXY` by itself, and ignores `NO_PROXY`. This undoes that fallback.
+    pub fn forget_in(&self, config: &mut kube::Config) {
+        config.proxy_url.take_if(|url| self.proxy.parse().is_ok_and(|variable: Uri| variable == *url));
+    }
+
+    /// The proxy for `server`, if the variables ask for one.
+    pub fn proxy_for(&self, server: &Uri) -> Option<Uri> {
+        let matcher = Matcher::builder().https(&self.proxy).no(self.exceptions_for(server)).build();
+        matcher.intercept(server).and_then(|_| self.proxy.parse().ok())
+    }
+
+    /// Go knows more forms than the matcher does: `*.example.com`, an entry with a port, and `*` for addresses too.
+    fn exceptions_for(&self, server: &Uri) -> String {
+        let port = format!(":{}", server.port_u16().unwrap_or(443));
+        let entries = self.exceptions.split(',').map(|entry| match entry.trim() {
+            "*" => "*,0.0.0.0/0,::/0",
+            entry => entry.trim_start_matches('*').trim_end_matches(&port).trim_matches(['[', ']']),
+        });
+        entries.chain([LOOPBACK]).collect::<Vec<_>>().join(",")
+    }
+}
+
+pub fn dial_directly(tcp: HttpConnector) -> Dialer {
+    Dialer::new(tcp.map_response(MaybeHttpsStream::Http).map_err(BoxError::from))
+}
+
+/// `to_the_proxy` speaks TLS if the proxy's URL asks for it.
+pub fn dial_through(url: &Uri, to_the_proxy: HttpsConnector<HttpConnector>) -> Result<Dialer, ClientSetupError> {
+    let proxy = parse_proxy_url(url).ok_or(ClientSetupError::Proxy)?;
+    match proxy.uri().scheme_str() {
+        Some("http" | "https") => {
+            let mut tunnel = Tunnel::new(proxy.uri().clone(), to_the_proxy);
+            if let Some(credentials) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(credentials.clone());
+            }
+            Ok(Dialer::new(tunnel.map_err(BoxError::from)))
+        }
+        Some("socks5" | "socks5h") => {
+            let address =
+                format!("http://{}:{}", proxy.uri().host().unwrap_or_default(), url.port_u16().unwrap_or(1080));
+            let mut socks = SocksV5::new(address.parse().map_err(|_| ClientSetupError::Proxy)?, to_the_proxy);
+            if let Some((user, password)) = proxy.raw_auth() {
+                socks = socks.with_auth(user.to_owned(), password.to_owned());
+            }
+            Ok(Dialer::new(socks.map_err(|error| BoxError::from(error.to_string()))))
+        }
+        _ => Err(ClientSetupError::Proxy),
+    }
+}
+
+/// Takes the credentials out of the URL, and adds the scheme `http` if it has none.
+fn parse_proxy_url(url: &Uri) -> Option<Intercept> {
+    Matcher::builder().all(url.to_string()).build().intercept(&Uri::from_static("https://any"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_proxied(server: &str, exceptions: &str) -> bool {
+        let variables = ProxyVariables { proxy: "proxy:3128".into(), exceptions: exceptions.into() };
+        variables.proxy_for(&server.parse().unwrap()).is_some()
+    }
+
+    #[test]
+    fn no_proxy_reads_as_in_go() {
+        for exceptions in ["*", "example.com", ".example.com", "*.example.com", "a, API.example.com:6443,", "x,*"] {
+            assert!(!is_proxied("https://api.example.com:6443", exceptions), "{exceptions}");
+        }
+        for exceptions in ["*", "10.96.0.1", "10.0.0.0/8", "10.96.0.1:443"] {
+            assert!(!is_proxied("https://10.96.0.1", exceptions), "{exceptions}");
+        }
+        for exceptions in ["", ",", "ample.com", "api.example.com:443", "10.0.0.0/8", "not a host"] {
+            assert!(is_proxied("https://api.example.com:6443", exceptions), "{exceptions}");
+        }
+        assert!(!is_proxied("https://[fd00::1]:6443", "[fd00::1]:6443"));
+    }
+
+    #[test]
+    fn loopback_and_plain_http_need_no_exception() {
+        for server in ["https://localhost:6443", "https://127.0.0.1:6443", "https://[::1]", "http://api.example.com"] {
+            assert!(!is_proxied(server, ""), "{server}");
+        }
+    }
 }

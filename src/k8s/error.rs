@@ -1,17 +1,21 @@
-//! How a request to the API server fails. No error quotes a body, which could hold a Secret.
+//! How a request to the API server fails, and what that means to the decision code.
+//!
+//! No error quotes a body, which could hold a Secret.
 
 use std::time::Duration;
 
 use http::StatusCode;
 use serde::Deserialize;
 
+use crate::decide::{input::Access, outcome::Failure};
+
 /// A source holds at most 1 MiB, which JSON's escapes can make six times as long.
 pub const MAX_OBJECT_BYTES: usize = 8 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ApiError {
     #[error("the API server answered {}", .0.code)]
-    Status(Status),
+    Status(ApiStatus),
     #[error("the API server did not answer in time")]
     Deadline,
     #[error("the connection to the API server failed: {0}")]
@@ -28,7 +32,7 @@ pub enum Error {
 
 /// Why there can be no client. No variant quotes a proxy's URL, which may hold a password.
 #[derive(Debug, thiserror::Error)]
-pub enum SetupError {
+pub enum ClientSetupError {
     #[error(transparent)]
     Credentials(#[from] kube::Error),
     #[error("the proxy's URL must start with http://, https:// or socks5://")]
@@ -40,14 +44,14 @@ pub enum SetupError {
 /// The API server's reason for a refusal.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub struct ApiStatus {
     pub code: u16,
     pub message: String,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
 }
 
-impl Error {
+impl ApiError {
     pub fn is(&self, code: StatusCode) -> bool {
         matches!(self, Self::Status(status) if status.code == code.as_u16())
     }
@@ -75,7 +79,26 @@ impl Error {
 }
 
 /// Reads JSON from the API server.
-pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
     // serde's message would quote the value that it stumbled on.
-    serde_json::from_slice(bytes).map_err(|error| Error::Decode(error.column()))
+    serde_json::from_slice(bytes).map_err(|error| ApiError::Decode(error.column()))
+}
+
+/// `access` is the rule that the request needs.
+pub fn classify(error: &ApiError, access: Access) -> Failure {
+    let ApiError::Status(status) = error else { return Failure::Unanswered(error.to_string(), None) };
+    match status.code {
+        404 | 409 => Failure::Outdated,
+        // All that the server says of a failed `test`. A policy's refusal has the same code, and gives its reason.
+        422 if status.message.starts_with("the server rejected our request") => Failure::Outdated,
+        403 if is_from_rbac(&status.message, &access) => Failure::Denied(access),
+        401 | 429 | 502..=504 => Failure::Unanswered(error.to_string(), status.retry_after),
+        _ if status.message.is_empty() => Failure::Unanswered(error.to_string(), status.retry_after),
+        _ => Failure::Refused(status.message.clone()),
+    }
+}
+
+/// An admission webhook can answer 403 too, and no rule would help against that.
+fn is_from_rbac(message: &str, access: &Access) -> bool {
+    access.verbs.split(", ").any(|verb| message.contains(&format!("cannot {verb} resource")))
 }

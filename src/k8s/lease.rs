@@ -1,21 +1,36 @@
 //! A Lease that says which pod is at work, and that carries a note for whoever goes on with that work.
+//!
+//! Sidecars take turns on such Leases, and look at the pods of a holder that has gone silent.
+
+use std::time::Duration;
 
 use http::StatusCode;
-use kube::core::params::{GetParams, Patch};
+use kube::core::params::{GetParams, ListParams, Patch};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{client::Api, patch, refusal::classify};
+use super::{
+    client::Api,
+    error::{ApiError, classify},
+    patch,
+    response::List,
+    watch::{ObjectWatch, Observer},
+};
 use crate::{
-    decide::{input::Access, outcome::Failure},
+    decide::{
+        input::{Access, Observation, WatchSubject},
+        outcome::Failure,
+        turns::record::{LeaseWrite, ObservedLease, TurnRecord},
+    },
     model::{
+        backoff::Backoff,
         clock::Time,
-        objects::{Meta, Owner, or_default},
+        objects::{Meta, Owner, or_default, pod::Pod},
     },
 };
 
-pub(super) const GROUP: &str = "coordination.k8s.io";
-pub(super) const RESOURCE: &str = "leases";
+const GROUP: &str = "coordination.k8s.io";
+const RESOURCE: &str = "leases";
 
 /// One Lease, and the annotation on it that holds the note.
 pub struct Lease {
@@ -34,7 +49,7 @@ pub struct LeaseState {
 }
 
 #[derive(Deserialize)]
-pub(super) struct LeaseObject {
+struct LeaseObject {
     pub metadata: Meta,
     #[serde(default, deserialize_with = "or_default")]
     spec: LeaseSpec,
@@ -96,5 +111,57 @@ impl Lease {
     fn state(&self, LeaseObject { mut metadata, spec }: LeaseObject) -> LeaseState {
         let note = metadata.annotations.remove(self.annotation);
         LeaseState { holder: spec.holder_identity, note, version: metadata.resource_version }
+    }
+}
+
+/// The annotation on the Lease that holds its [`TurnRecord`].
+const TURNS_ANNOTATION: &str = "reroll/turns";
+
+const HOLDER_POLL: Duration = Duration::from_secs(3);
+/// A workload with more pods than this would have a sidecar left to speak for it, unless all are cut off alike.
+const PODS_TO_LOOK_AT: u32 = 10;
+
+pub async fn follow_turns(observer: Observer, name: String) {
+    let mut watch = ObjectWatch::new(&observer, WatchSubject::Lease(name.clone()), GROUP, RESOURCE, &name);
+    loop {
+        let lease = watch.next().await.object.map(observed).unwrap_or_default();
+        observer.reporter.report(Observation::Lease(name.clone(), lease)).await;
+    }
+}
+
+pub async fn read_turns(api: &Api, name: &str) -> Result<TurnRecord, ApiError> {
+    let object = api.call(api.resource(GROUP, RESOURCE).get(name, &GetParams::default())).await?;
+    Ok(observed(object).record)
+}
+
+fn observed(LeaseObject { metadata, .. }: LeaseObject) -> ObservedLease {
+    let record = metadata.annotations.get(TURNS_ANNOTATION).map(|text| TurnRecord::parse(text)).unwrap_or_default();
+    ObservedLease { version: Some(metadata.resource_version), record }
+}
+
+pub async fn write_turns(api: &Api, LeaseWrite { lease, replaces, record, owner }: LeaseWrite) -> Result<(), Failure> {
+    let note = serde_json::to_string(&record).map_err(|error| Failure::Refused(error.to_string()))?;
+    // For `kubectl get lease`. reroll itself goes by the annotation.
+    let holder = record.turns.first().map(|turn| turn.holder.as_str());
+    let lease = Lease { api: api.clone(), name: lease, annotation: TURNS_ANNOTATION, owner };
+    lease.write(replaces.as_deref(), holder, &note).await.map(drop)
+}
+
+/// Reports again and again whether the pods with these labels are all Ready. That is also so if there are none.
+pub async fn poll_the_holder(observer: Observer, selector: String) {
+    let access = Access { group: "", resource: "pods", name: None, verbs: "list" };
+    let alive = "status.phase!=Failed,status.phase!=Succeeded";
+    let params = ListParams::default().labels(&selector).fields(alive).limit(PODS_TO_LOOK_AT);
+    let is_ready = |pod: &Pod| pod.is_ready() && pod.metadata.deletion_timestamp.is_none();
+    let mut backoff = Backoff::default();
+    loop {
+        let listed: Result<List<Pod>, ApiError> =
+            observer.api.call(observer.api.resource("", "pods").list(&params)).await;
+        let is_ready = listed.as_ref().is_ok_and(|pods| pods.items.iter().all(is_ready));
+        observer.reporter.report(Observation::Holder { selector: selector.clone(), is_ready }).await;
+        match listed {
+            Ok(_) => tokio::time::sleep(HOLDER_POLL).await,
+            Err(error) => observer.back_off(&WatchSubject::Holder, &access, &error, &mut backoff).await,
+        }
     }
 }

@@ -1,15 +1,20 @@
-//! The patches that reroll sends to a workload and to its own pod.
+//! The writes that restart or touch a pod: patches to a workload and to the sidecar's own pod, and evictions.
 
-use http::{HeaderValue, header::CONTENT_TYPE};
-use kube::core::params::{Patch as Body, PatchParams};
+use std::time::Duration;
+
+use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
+use kube::core::params::{Patch as Body, PatchParams, PostParams};
 use serde_json::{Value, json};
 
+use super::{
+    client::Api,
+    error::{ApiError, classify},
+};
 use crate::{
     decide::{
         input::Access,
         outcome::{Failure, Patch, Reversal},
     },
-    k8s::{client::Api, refusal::classify},
     model::objects::workload::WorkloadKind,
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
 };
@@ -104,4 +109,27 @@ async fn send(
             request
         });
     api.call(request).await.map_err(|error| classify(&error, access))
+}
+
+/// How often a budget is asked again.
+const EVICTION_RETRY: Duration = Duration::from_secs(5);
+
+/// Evicts a pod, within its `PodDisruptionBudget`. Only a budget's refusal comes with a time to wait.
+pub async fn evict(api: &Api, pod: &str, uid: &str) -> Result<(), Failure> {
+    let eviction = json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod},
+        "deleteOptions": {"preconditions": {"uid": uid}},
+    });
+    let body = eviction.to_string().into_bytes();
+    let request = api.resource("", "pods").create_subresource("eviction", pod, &PostParams::default(), body);
+    let Err(error) = api.bytes(request).await else { return Ok(()) };
+    let is_the_budget = error.is(StatusCode::TOO_MANY_REQUESTS)
+        && matches!(&error, ApiError::Status(status) if status.message.contains("disruption budget"));
+    let access = Access { group: "", resource: "pods/eviction", name: None, verbs: "create" };
+    Err(match classify(&error, access) {
+        Failure::Unanswered(cause, _) => Failure::Unanswered(cause, is_the_budget.then_some(EVICTION_RETRY)),
+        other => other,
+    })
 }

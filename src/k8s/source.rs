@@ -1,31 +1,39 @@
 //! Follows a ConfigMap or Secret, and reports the digests of each version that fits in the pod's budget of keys.
+//!
+//! It also finds the sources whose names match Reloader's patterns, from metadata alone. Only new names matter there:
+//! each source that is found gets a watch of its own, which also sees its deletion.
 
 use std::sync::LazyLock;
 
+use kube::core::params::ListParams;
+use serde::Deserialize;
+
 use super::{
-    budget::{Budget, Exceeded, Share, Size},
-    error::{Error, decode},
-    incoming::Priority,
-    observer::Observer,
+    budget::{BudgetShare, KeyBudget, KeyCount, KeyLimitExceeded},
+    collection::Pager,
+    error::{ApiError, decode},
+    response::{self, Priority, WatchEvent},
     source_object::SourceObject,
-    watch::{Update, Watch},
+    watch::{ObjectWatch, Observer, Update},
 };
 use crate::{
     decide::{
         baseline::timeline::Sighting,
-        input::{Observation, ObservedSource, Trouble, WantedObject, WatchSubject},
+        input::{Access, Observation, ObservedSource, Trouble, WantedObject, WatchSubject},
     },
     model::{
+        backoff::Backoff,
         clock::Time,
         key_reference::FindReferences,
         source::{Source, SourceKind},
     },
+    policy::peers::Pattern,
 };
 
 /// For all of the pod's ConfigMaps and Secrets.
-static BUDGET: LazyLock<Budget> = LazyLock::new(Budget::default);
+static BUDGET: LazyLock<KeyBudget> = LazyLock::new(KeyBudget::default);
 /// A source up to this size is not counted, so that large ones can never crowd out an ordinary one.
-const ALWAYS_FITS: Size = Size { keys: 64, name_bytes: 2 << 10 };
+const ALWAYS_FITS: KeyCount = KeyCount { keys: 64, name_bytes: 2 << 10 };
 
 /// What to take from each version of a source.
 pub struct Digesting {
@@ -34,7 +42,7 @@ pub struct Digesting {
 }
 
 impl Digesting {
-    pub fn digest(&self, object: &SourceObject<'_>, kind: SourceKind) -> Result<ObservedSource, Error> {
+    pub fn digest(&self, object: &SourceObject<'_>, kind: SourceKind) -> Result<ObservedSource, ApiError> {
         let mut live = object.digest(kind, &self.wanted.yaml, &self.wanted.validated)?;
         if !self.wanted.referring.is_empty() {
             live.references = object.references(kind, &self.wanted.referring, self.find_references)?;
@@ -61,8 +69,8 @@ pub struct SourceWatch<'a> {
     observer: &'a Observer,
     source: &'a Source,
     digesting: &'a Digesting,
-    watch: Watch<'a>,
-    share: Share,
+    watch: ObjectWatch<'a>,
+    share: BudgetShare,
     refusal: Option<Refusal>,
     /// What to report if the source is deleted. It keeps the marks, which decide whether the deletion counts.
     deleted: ObservedSource,
@@ -71,14 +79,14 @@ pub struct SourceWatch<'a> {
 /// The live version did not fit in the budget.
 #[derive(Clone, Copy)]
 struct Refusal {
-    size: Size,
+    size: KeyCount,
     /// No version has been reported since then.
     since: Time,
 }
 
-enum Reading<T> {
+enum DigestOutcome<T> {
     Digested(Box<ObservedSource>, T),
-    TooLarge(Size, Exceeded),
+    TooLarge(KeyCount, KeyLimitExceeded),
 }
 
 impl<'a> SourceWatch<'a> {
@@ -90,7 +98,7 @@ impl<'a> SourceWatch<'a> {
         priority: Priority,
     ) -> Option<Self> {
         let watch =
-            Watch::new(observer, WatchSubject::Source(source.clone()), "", source.kind.resource()?, &source.name);
+            ObjectWatch::new(observer, WatchSubject::Source(source.clone()), "", source.kind.resource()?, &source.name);
         let watch = watch.with_priority(priority);
         Some(Self {
             observer,
@@ -106,14 +114,14 @@ impl<'a> SourceWatch<'a> {
     /// Waits for the next version that fits. Unless the source is absent, it comes with what `extract` takes from it.
     pub async fn next<T>(
         &mut self,
-        extract: impl Fn(&SourceObject<'_>) -> Result<T, Error>,
+        extract: impl Fn(&SourceObject<'_>) -> Result<T, ApiError>,
     ) -> (ObservedSource, Option<T>) {
         loop {
             let update = self.next_update(&extract).await;
             let blind_since = self.refusal.take().map(|refusal| refusal.since).or(update.blind_since);
             let (mut live, extracted) = match update.object {
-                Some(Reading::Digested(live, extracted)) => (*live, Some(extracted)),
-                Some(Reading::TooLarge(size, limit)) => {
+                Some(DigestOutcome::Digested(live, extracted)) => (*live, Some(extracted)),
+                Some(DigestOutcome::TooLarge(size, limit)) => {
                     self.refusal = Some(Refusal { size, since: blind_since.unwrap_or_else(Time::now) });
                     let subject = WatchSubject::Source(self.source.clone());
                     self.observer.reporter.report(Observation::Trouble(subject, too_large(size, limit))).await;
@@ -132,12 +140,15 @@ impl<'a> SourceWatch<'a> {
     }
 
     /// Backs off, and then has the source read again.
-    pub async fn fail(&mut self, error: &Error) {
+    pub async fn fail(&mut self, error: &ApiError) {
         self.watch.fail(error, None).await;
     }
 
     /// A refused source is read again when it changes, and also when the others have made room for it.
-    async fn next_update<T>(&mut self, extract: impl Fn(&SourceObject<'_>) -> Result<T, Error>) -> Update<Reading<T>> {
+    async fn next_update<T>(
+        &mut self,
+        extract: impl Fn(&SourceObject<'_>) -> Result<T, ApiError>,
+    ) -> Update<DigestOutcome<T>> {
         let (kind, digesting) = (self.source.kind, self.digesting);
         let refused_size = self.refusal.map(|refusal| refusal.size);
         let room = self.share.room_for(refused_size.unwrap_or_default());
@@ -145,9 +156,9 @@ impl<'a> SourceWatch<'a> {
             let object: SourceObject<'_> = decode(json)?;
             let size = object.size()?;
             let is_small = size.keys <= ALWAYS_FITS.keys && size.name_bytes <= ALWAYS_FITS.name_bytes;
-            match self.share.resize(if is_small { Size::default() } else { size }) {
-                Ok(()) => Ok(Reading::Digested(Box::new(digesting.digest(&object, kind)?), extract(&object)?)),
-                Err(limit) => Ok(Reading::TooLarge(size, limit)),
+            match self.share.resize(if is_small { KeyCount::default() } else { size }) {
+                Ok(()) => Ok(DigestOutcome::Digested(Box::new(digesting.digest(&object, kind)?), extract(&object)?)),
+                Err(limit) => Ok(DigestOutcome::TooLarge(size, limit)),
             }
         };
         if refused_size.is_some() {
@@ -161,10 +172,78 @@ impl<'a> SourceWatch<'a> {
     }
 }
 
-fn too_large(size: Size, limit: Exceeded) -> Trouble {
+fn too_large(size: KeyCount, limit: KeyLimitExceeded) -> Trouble {
     Trouble::Unreadable(format!(
         "with its {} keys, the ConfigMaps and Secrets that this pod watches would have {limit}, which is reroll's \
          limit. Changes to it are not delivered until it fits. Remove keys, or watch fewer sources",
         size.keys
     ))
+}
+
+const NAMES_PER_PAGE: u32 = 200;
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: NameOnly,
+}
+
+#[derive(Deserialize)]
+struct NameOnly {
+    name: String,
+}
+
+struct NameWatch {
+    observer: Observer,
+    kind: SourceKind,
+    access: Access,
+    patterns: Vec<Pattern>,
+}
+
+/// Reports each source of this kind whose name matches one of `patterns`.
+pub async fn follow_names(observer: Observer, kind: SourceKind, patterns: Vec<Pattern>) {
+    let Some(resource) = kind.resource() else { return };
+    let access = Access { group: "", resource, name: None, verbs: "list, watch" };
+    let finder = NameWatch { observer, kind, access, patterns };
+    let mut backoff = Backoff::default();
+    loop {
+        let Err(error) = finder.list_and_watch(&mut backoff).await;
+        finder.observer.back_off(&WatchSubject::Names(kind), &finder.access, &error, &mut backoff).await;
+    }
+}
+
+impl NameWatch {
+    async fn list_and_watch(&self, backoff: &mut Backoff) -> Result<std::convert::Infallible, ApiError> {
+        let Observer { api, reporter } = &self.observer;
+        let requests = api.resource("", self.access.resource);
+        let pages = Pager::new(api, requests.clone(), ListParams::default().limit(NAMES_PER_PAGE));
+        let mut pages = pages.only_metadata().with_priority(Priority::Normal);
+        while let Some(names) = pages.next().await?.map(|page| page.items()) {
+            for named in names? {
+                self.consider(named).await;
+            }
+        }
+        let mut version = pages.version;
+        loop {
+            let mut events = api.watch(|params| requests.watch_metadata(&params, &version), Priority::Normal).await?;
+            reporter.report(Observation::Recovered(WatchSubject::Names(self.kind))).await;
+            let note_contact = || (reporter.on_contact)(&WatchSubject::Names(self.kind));
+            note_contact();
+            while let Some((event, latest)) =
+                response::next_event(&mut events, |json| decode(json), note_contact).await?
+            {
+                version = latest;
+                if let WatchEvent::Changed(named) = event {
+                    self.consider(named).await;
+                }
+            }
+            *backoff = Backoff::default();
+        }
+    }
+
+    async fn consider(&self, named: Named) {
+        let source = Source::new(self.kind, named.metadata.name);
+        if self.patterns.iter().any(|pattern| pattern.matches(&source)) {
+            self.observer.reporter.report(Observation::Discovered(source)).await;
+        }
+    }
 }

@@ -1,19 +1,31 @@
-//! A ConfigMap or Secret as the API server sends it. It is digested straight from its JSON, one value at a time.
+//! A ConfigMap or Secret as the API server sends it, with its `managedFields`: who wrote its keys, and when.
+//!
+//! It is digested straight from its JSON, one value at a time. Decoded into a map, the 200,000 short keys that a
+//! ConfigMap can hold would take all of the sidecar's memory.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
 
-use super::{budget::Size, error::Error, managed_fields::ManagedFields, string_map::StringMap};
+use super::{
+    budget::KeyCount,
+    error::{ApiError, decode},
+};
 use crate::{
     decide::{baseline::timeline::Sighting, input::ObservedSource},
     model::{
         clock::Time,
+        key_names::KeyNames,
         key_reference::{FindReferences, KeyReference, MAX_REFERENCES},
         objects::Annotations,
         snapshot::{Entry, Snapshot},
         source::SourceKind,
+        writers::Writers,
     },
     policy::{
         audience::{ALLOW_NAMESPACES, Audience},
@@ -26,7 +38,7 @@ use crate::{
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub struct SourceObject<'a> {
-    metadata: Meta<'a>,
+    metadata: SourceMeta<'a>,
     immutable: bool,
     data: StringMap<'a>,
     binary_data: StringMap<'a>,
@@ -34,7 +46,7 @@ pub struct SourceObject<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
-struct Meta<'a> {
+struct SourceMeta<'a> {
     uid: String,
     resource_version: String,
     creation_timestamp: Option<Time>,
@@ -45,8 +57,8 @@ struct Meta<'a> {
 
 impl SourceObject<'_> {
     /// Counts the keys, and takes no memory to do so.
-    pub fn size(&self) -> Result<Size, Error> {
-        let mut size = Size::default();
+    pub fn size(&self) -> Result<KeyCount, ApiError> {
+        let mut size = KeyCount::default();
         for map in [self.data, self.binary_data] {
             map.for_each(|key, _| {
                 size.add(&key);
@@ -57,7 +69,7 @@ impl SourceObject<'_> {
     }
 
     /// `yaml` picks the keys that are also compared as YAML, and `validated` those whose syntax is checked.
-    pub fn digest(&self, kind: SourceKind, yaml: &Keys, validated: &Keys) -> Result<ObservedSource, Error> {
+    pub fn digest(&self, kind: SourceKind, yaml: &Keys, validated: &Keys) -> Result<ObservedSource, ApiError> {
         let meta = &self.metadata;
         // With no managers at all, nothing is known of edits. The creation would pass for the latest.
         let created = meta.creation_timestamp.filter(|_| !meta.managed_fields.is_empty());
@@ -82,13 +94,13 @@ impl SourceObject<'_> {
         kind: SourceKind,
         referring: &Keys,
         find: FindReferences,
-    ) -> Result<Vec<KeyReference>, Error> {
+    ) -> Result<Vec<KeyReference>, ApiError> {
         let mut found = Vec::new();
         self.data.for_each(|key, value| {
             if referring.matches(&key) && found.len() <= MAX_REFERENCES {
                 let text = value.decode()?;
                 if kind == SourceKind::Secret {
-                    let bytes = STANDARD.decode(text.as_bytes()).map_err(|_| Error::Decode(0))?;
+                    let bytes = STANDARD.decode(text.as_bytes()).map_err(|_| ApiError::Decode(0))?;
                     found.extend(find(kind, &key, &String::from_utf8_lossy(&bytes)));
                 } else {
                     found.extend(find(kind, &key, &text));
@@ -101,37 +113,37 @@ impl SourceObject<'_> {
     }
 
     /// A copy of a ConfigMap's `data`.
-    pub fn data(&self) -> Result<BTreeMap<String, String>, Error> {
+    pub fn data(&self) -> Result<BTreeMap<String, String>, ApiError> {
         select(self.data, |_| true)
     }
 
     /// The values of a Secret's keys that `wanted` picks, as text.
-    pub fn secret_data(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
+    pub fn secret_data(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, ApiError> {
         let mut data = select(self.data, wanted)?;
         for value in data.values_mut() {
-            let bytes = STANDARD.decode(value.as_bytes()).map_err(|_| Error::Decode(0))?;
+            let bytes = STANDARD.decode(value.as_bytes()).map_err(|_| ApiError::Decode(0))?;
             *value = String::from_utf8_lossy(&bytes).into_owned();
         }
         Ok(data)
     }
 
     /// A copy of the labels whose names `wanted` picks.
-    pub fn labels(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
+    pub fn labels(&self, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, ApiError> {
         select(self.metadata.labels, wanted)
     }
 
-    pub fn audience(&self) -> Result<Audience, Error> {
+    pub fn audience(&self) -> Result<Audience, ApiError> {
         let mut annotations = select(self.metadata.annotations, |name| name == ALLOW_NAMESPACES)?;
         Ok(Audience(annotations.remove(ALLOW_NAMESPACES).unwrap_or_default()))
     }
 
-    fn snapshot(&self, kind: SourceKind, yaml: &Keys, syntax: &mut SyntaxCheck) -> Result<Snapshot, Error> {
+    fn snapshot(&self, kind: SourceKind, yaml: &Keys, syntax: &mut SyntaxCheck) -> Result<Snapshot, ApiError> {
         let mut entries = Vec::new();
         for (map, is_base64) in [(self.data, kind == SourceKind::Secret), (self.binary_data, true)] {
             map.for_each(|key, value| {
                 let text = value.decode()?;
                 let decoded = is_base64.then(|| STANDARD.decode(text.as_bytes())).transpose();
-                let decoded = decoded.map_err(|_| Error::Decode(0))?;
+                let decoded = decoded.map_err(|_| ApiError::Decode(0))?;
                 let bytes = decoded.as_deref().unwrap_or(text.as_bytes());
                 syntax.take(&key, bytes);
                 let entry = Entry::of(bytes, yaml.matches(&key));
@@ -142,13 +154,13 @@ impl SourceObject<'_> {
         Ok(entries.into_iter().collect())
     }
 
-    fn marks(&self) -> Result<Marks, Error> {
+    fn marks(&self) -> Result<Marks, ApiError> {
         let annotations: Annotations = select(self.metadata.annotations, Marks::reads)?;
         Ok(Marks::of(&annotations))
     }
 }
 
-fn select(map: StringMap<'_>, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, Error> {
+fn select(map: StringMap<'_>, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, String>, ApiError> {
     let mut selected = BTreeMap::new();
     map.for_each(|key, value| {
         if wanted(&key) {
@@ -159,12 +171,127 @@ fn select(map: StringMap<'_>, wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<
     Ok(selected)
 }
 
+#[derive(Default, Deserialize)]
+#[serde(bound = "'de: 'a")]
+struct ManagedFields<'a>(Vec<Manager<'a>>);
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Manager<'a> {
+    #[serde(rename = "manager")]
+    name: String,
+    time: Option<Time>,
+    #[serde(rename = "fieldsV1")]
+    fields: Fields<'a>,
+}
+
+/// Each has an entry `f:KEY` for every key that the manager owns.
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Fields<'a> {
+    #[serde(rename = "f:data")]
+    data: StringMap<'a>,
+    #[serde(rename = "f:binaryData")]
+    binary_data: StringMap<'a>,
+    #[serde(rename = "f:stringData")]
+    string_data: StringMap<'a>,
+}
+
+impl<'a> Manager<'a> {
+    fn key_lists(&self) -> impl Iterator<Item = StringMap<'a>> {
+        let Fields { data, binary_data, string_data } = self.fields;
+        [data, binary_data, string_data].into_iter().filter(|list| list.is_present())
+    }
+}
+
+impl ManagedFields<'_> {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The last write by a manager that owns any key.
+    fn last_edit(&self) -> Option<Time> {
+        self.0.iter().filter(|manager| manager.key_lists().next().is_some()).filter_map(|manager| manager.time).max()
+    }
+
+    /// Of several managers that share a key, the one that wrote last is named.
+    fn writers(&self, keys: &KeyNames) -> Result<Writers, ApiError> {
+        let mut oldest_first: Vec<&Manager<'_>> = self.0.iter().filter(|manager| !manager.name.is_empty()).collect();
+        oldest_first.sort_by_key(|manager| manager.time);
+        let mut writers = Writers::new(keys.clone());
+        for manager in oldest_first {
+            for list in manager.key_lists() {
+                list.for_each(|field, _| {
+                    if let Some(key) = field.strip_prefix("f:") {
+                        writers.note(&manager.name, key);
+                    }
+                    Ok(())
+                })?;
+            }
+        }
+        Ok(writers)
+    }
+}
+
+/// A JSON object of strings, such as `data`, that is walked in place. One that is absent or `null` is empty.
+#[derive(Clone, Copy, Default, Deserialize)]
+struct StringMap<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+/// A value that has not been decoded yet.
+#[derive(Clone, Copy)]
+struct RawString<'a>(&'a RawValue);
+
+/// Borrows from the JSON, unless the string has escapes.
+#[derive(Deserialize)]
+struct JsonString<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> RawString<'a> {
+    fn decode(self) -> Result<Cow<'a, str>, ApiError> {
+        // Go writes an empty binary value as `null`.
+        let text: Option<JsonString<'a>> = decode(self.0.get().as_bytes())?;
+        Ok(text.map(|text| text.0).unwrap_or_default())
+    }
+}
+
+impl<'a> StringMap<'a> {
+    fn is_present(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Stops at the first error.
+    fn for_each(
+        self,
+        mut visit: impl FnMut(Cow<'a, str>, RawString<'a>) -> Result<(), ApiError>,
+    ) -> Result<(), ApiError> {
+        let Some(json) = self.0 else { return Ok(()) };
+        let walked = serde_json::Deserializer::from_str(json.get()).deserialize_map(EntryVisitor(&mut visit));
+        walked.map_err(|error| ApiError::Decode(error.column()))
+    }
+}
+
+struct EntryVisitor<'v, 'a>(&'v mut dyn FnMut(Cow<'a, str>, RawString<'a>) -> Result<(), ApiError>);
+
+impl<'a> Visitor<'a> for EntryVisitor<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of strings")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut entries: A) -> Result<(), A::Error> {
+        while let Some((JsonString(key), value)) = entries.next_entry()? {
+            (self.0)(key, RawString(value)).map_err(de::Error::custom)?;
+        }
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::k8s::error::decode;
 
-    fn digest(kind: SourceKind, json: &str) -> Result<ObservedSource, Error> {
+    fn digest(kind: SourceKind, json: &str) -> Result<ObservedSource, ApiError> {
         decode::<SourceObject<'_>>(json.as_bytes())?.digest(kind, &Keys::default(), &Keys::default())
     }
 
@@ -180,14 +307,14 @@ mod tests {
     #[test]
     fn the_size_counts_text_and_binary_keys() {
         let object: SourceObject<'_> = decode(br#"{"data": {"ab": "1"}, "binaryData": {"cde": "aGk="}}"#).unwrap();
-        assert_eq!(object.size().unwrap(), Size { keys: 2, name_bytes: 5 });
+        assert_eq!(object.size().unwrap(), KeyCount { keys: 2, name_bytes: 5 });
     }
 
     #[test]
     fn a_malformed_object_is_an_error_that_quotes_nothing() {
         for json in [r#"{"data": "canary"}"#, r#"{"data": {"a": ["canary"]}}"#, r#"{"data": {"a": "canary!"}}"#] {
             let error = digest(SourceKind::Secret, json).unwrap_err();
-            assert!(matches!(error, Error::Decode(_)), "{error}");
+            assert!(matches!(error, ApiError::Decode(_)), "{error}");
         }
     }
 }

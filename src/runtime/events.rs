@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::{
-    k8s::client::{Api, Error},
+    k8s::{client::Api, error::ApiError},
     model::{
         backoff::Backoff,
         clock::Time,
@@ -43,7 +43,7 @@ pub async fn post(api: &Api, pod: &str, posting: &PendingEvent, tries: usize) ->
             return false;
         }
         tracing::warn!("cannot create the Event {}: {error}", posting.notice.reason.name());
-        if matches!(&error, Error::Status(status) if [400, 404, 422].contains(&status.code)) {
+        if matches!(&error, ApiError::Status(status) if [400, 404, 422].contains(&status.code)) {
             break;
         }
         tokio::time::sleep(backoff.next_wait().max(error.retry_after().unwrap_or_default())).await;

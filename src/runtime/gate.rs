@@ -10,11 +10,11 @@ use crate::{
     argocd::{lint, worker},
     decide::input::Observation,
     k8s::{
-        client::Error,
-        incoming::Priority,
-        observer::{Observer, Reporter},
+        error::ApiError,
+        response::Priority,
         source::{Digesting, SourceWatch},
         source_object::SourceObject,
+        watch::{Observer, Reporter},
     },
     model::{finding::Finding, source::Source},
 };
@@ -39,7 +39,7 @@ pub async fn follow(observer: Observer, source: Source, config: lint::Config, di
             () = check_fails(&observer.reporter, &source, unchecked.take()) => None,
         };
         let Some((mut live, input)) = next else {
-            watch.fail(&Error::Unchecked).await;
+            watch.fail(&ApiError::Unchecked).await;
             continue;
         };
         match input {
@@ -51,7 +51,7 @@ pub async fn follow(observer: Observer, source: Source, config: lint::Config, di
     }
 }
 
-pub fn lint_input(config: lint::Config, object: &SourceObject<'_>) -> Result<lint::Input, Error> {
+pub fn lint_input(config: lint::Config, object: &SourceObject<'_>) -> Result<lint::Input, ApiError> {
     let data = if config.is_secret() { object.secret_data(lint::reads_secret_key)? } else { object.data()? };
     Ok(lint::Input { config, data, labels: object.labels(|name| name == lint::PART_OF)? })
 }

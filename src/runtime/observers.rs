@@ -18,8 +18,9 @@ use crate::{
     k8s::{
         self,
         client::Api,
-        observer::{Observer, Reporter},
-        source::Digesting,
+        lease, pods,
+        source::{self, Digesting},
+        watch::{Observer, Reporter},
     },
     model::clock::Time,
 };
@@ -74,7 +75,7 @@ impl ObserverTasks {
 
     pub fn watch_the_pod(&mut self) {
         let pod = self.pod.clone();
-        self.start(WatchSubject::Pod, |observer| k8s::owner::follow_pod(observer, pod));
+        self.start(WatchSubject::Pod, |observer| pods::follow_pod(observer, pod));
     }
 
     /// Stops the tasks that are no longer wanted as they are, and starts those that are missing.
@@ -121,10 +122,10 @@ impl ObserverTasks {
 
     fn start_watches(&mut self, wanted: &Wanted) {
         if let Some(origin) = &wanted.origin {
-            self.start(WatchSubject::Origin, |observer| k8s::owner::read_origin(observer, origin.clone()));
+            self.start(WatchSubject::Origin, |observer| pods::read_origin(observer, origin.clone()));
         }
         if let Some(workload) = &wanted.workload {
-            self.start(WatchSubject::Workload, |observer| k8s::owner::follow_workload(observer, workload.clone()));
+            self.start(WatchSubject::Workload, |observer| pods::follow_workload(observer, workload.clone()));
         }
         for (source, object) in &wanted.objects {
             let subject = WatchSubject::Source(source.clone());
@@ -136,16 +137,16 @@ impl ObserverTasks {
             }
         }
         if let Some(dependency) = &wanted.dependency {
-            self.start(WatchSubject::Dependency, |observer| k8s::dependency::poll(observer, dependency.clone()));
+            self.start(WatchSubject::Dependency, |observer| pods::poll_dependency(observer, dependency.clone()));
         }
         for lease in &wanted.leases {
-            self.start(WatchSubject::Lease(lease.clone()), |observer| k8s::turns::follow(observer, lease.clone()));
+            self.start(WatchSubject::Lease(lease.clone()), |observer| lease::follow_turns(observer, lease.clone()));
         }
         if let Some(selector) = &wanted.holder {
-            self.start(WatchSubject::Holder, |observer| k8s::turns::poll_the_holder(observer, selector.clone()));
+            self.start(WatchSubject::Holder, |observer| lease::poll_the_holder(observer, selector.clone()));
         }
         for (kind, patterns) in &wanted.patterns {
-            self.start(WatchSubject::Names(*kind), |observer| k8s::names::follow(observer, *kind, patterns.clone()));
+            self.start(WatchSubject::Names(*kind), |observer| source::follow_names(observer, *kind, patterns.clone()));
         }
     }
 

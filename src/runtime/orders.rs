@@ -10,10 +10,7 @@ use crate::{
         outcome::{Command, Expectation, Failure, Order, Outcome},
         written::WrittenSettings,
     },
-    k8s::{
-        client::{Api, Error},
-        eviction, patch, turns,
-    },
+    k8s::{client::Api, error::ApiError, lease, patch},
     model::objects::{
         Meta,
         workload::{Workload, WorkloadKind},
@@ -35,8 +32,8 @@ pub async fn send(api: &Api, command: Command) -> Result<(), Failure> {
     match command {
         Command::Roll(rollout) => patch::workload(api, &rollout).await,
         Command::Revert(reversal) => patch::revert(api, &reversal).await,
-        Command::Evict { pod, uid } => eviction::evict(api, &pod, &uid).await,
-        Command::WriteLease(write) => turns::write(api, write).await,
+        Command::Evict { pod, uid } => patch::evict(api, &pod, &uid).await,
+        Command::WriteLease(write) => lease::write_turns(api, write).await,
         Command::Locate(_) | Command::Reload(..) | Command::Sync(_) => {
             Err(Failure::Refused("only a sidecar can act inside a pod".into()))
         }
@@ -68,7 +65,7 @@ pub async fn confirm(api: &Api, expectation: &Expectation) -> Result<(), Failure
     }
 }
 
-async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, Error> {
+async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, ApiError> {
     match expectation {
         Expectation::Settings(name, digest) => {
             let mut workload = get_workload(api, name.kind, &name.name).await?;
@@ -90,15 +87,15 @@ async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, Error> {
         Expectation::WorkloadVersion(name, version) => {
             Ok(metadata(api, name.kind.group(), name.kind.resource(), &name.name).await?.resource_version == *version)
         }
-        Expectation::Turn { lease, holder } => Ok(turns::read(api, lease).await?.turn_of(holder).is_some()),
+        Expectation::Turn { lease, holder } => Ok(lease::read_turns(api, lease).await?.turn_of(holder).is_some()),
     }
 }
 
-async fn get_workload(api: &Api, kind: WorkloadKind, name: &str) -> Result<Workload, Error> {
+async fn get_workload(api: &Api, kind: WorkloadKind, name: &str) -> Result<Workload, ApiError> {
     api.call(api.resource(kind.group(), kind.resource()).get(name, &GetParams::default())).await
 }
 
-async fn metadata(api: &Api, group: &str, resource: &str, name: &str) -> Result<Meta, Error> {
+async fn metadata(api: &Api, group: &str, resource: &str, name: &str) -> Result<Meta, ApiError> {
     let object: MetadataOnly =
         api.call(api.resource(group, resource).get_metadata(name, &GetParams::default())).await?;
     Ok(object.metadata)

@@ -8,7 +8,7 @@ use std::{fs, path::Path, sync::Arc};
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
-use crate::{decide::input::Observation, k8s::observer::Reporter, model::clock::Time};
+use crate::{decide::input::Observation, k8s::watch::Reporter, model::clock::Time};
 
 const HOSTS: &str = "/etc/hosts";
 

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::{application::Application, listing::Listing};
 use crate::{
     decide::{dependents::news::Activity, input::Observation, outcome::Failure},
-    k8s::observer::Observer,
+    k8s::watch::Observer,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);

@@ -7,9 +7,9 @@ use super::application::{self, Application};
 use crate::{
     decide::outcome::Failure,
     k8s::{
-        client::{Api, Error},
-        pager::Pager,
-        refusal::classify,
+        client::Api,
+        collection::Pager,
+        error::{ApiError, classify},
     },
 };
 
@@ -61,7 +61,7 @@ impl Listing {
         }
     }
 
-    async fn read_page(&mut self) -> Result<Page, Error> {
+    async fn read_page(&mut self) -> Result<Page, ApiError> {
         let namespace = Some(self.api.namespace.as_str()).filter(|_| !self.in_all_namespaces);
         let mut first = None;
         let pages = self.pages.as_mut().unwrap_or_else(|| {

@@ -25,11 +25,11 @@ use crate::{
         outcome::Failure,
     },
     k8s::{
-        client::{Api, Error},
+        client::Api,
+        error::{ApiError, classify},
         lease::{Lease, LeaseState},
-        observer::Observer,
         patch,
-        refusal::classify,
+        watch::Observer,
     },
     model::{backoff::Backoff, clock::Time, objects::Owner},
     policy::dependents::LEDGER_LEASE,
@@ -223,7 +223,7 @@ impl Runner {
     }
 }
 
-async fn send_request(api: &Api, namespace: &str, name: &str, request: &RefreshRequest) -> Result<(), Error> {
+async fn send_request(api: &Api, namespace: &str, name: &str, request: &RefreshRequest) -> Result<(), ApiError> {
     let body = Patch::Merge(request.patch(Time::now()));
     let request = application::requests(Some(namespace)).patch_metadata(name, &patch::params(), &body);
     api.bytes(request).await.map(drop)

@@ -13,10 +13,7 @@ use super::{
     names::{Name, WorkloadArgument},
 };
 use crate::{
-    k8s::{
-        client::{self as api, Api},
-        pager::Pager,
-    },
+    k8s::{client::Api, collection::Pager, error::ApiError},
     model::{objects::workload::WorkloadKind, wording::shortened},
 };
 
@@ -29,11 +26,11 @@ pub fn collection(root: &str, namespace: Option<&Name>, resource: &str) -> Reque
 }
 
 /// `attempt` is what was tried, in the words of a Role, such as "list pods".
-pub fn explain(error: &api::Error, attempt: &str) -> String {
+pub fn explain(error: &ApiError, attempt: &str) -> String {
     match error {
         _ if error.is(StatusCode::FORBIDDEN) => format!("you may not {attempt}"),
         _ if error.is(StatusCode::UNAUTHORIZED) => "the API server refuses your credentials; log in again".into(),
-        api::Error::Status(status) if !status.message.is_empty() => {
+        ApiError::Status(status) if !status.message.is_empty() => {
             format!("cannot {attempt}: {}", shortened(&status.message, 300))
         }
         _ => format!("cannot {attempt}: {error}"),
@@ -45,7 +42,7 @@ pub fn workloads(kind: WorkloadKind, namespace: Option<&Name>) -> Request {
 }
 
 /// The Deployment from which a Rollout takes its template, if it names one that exists.
-pub async fn get_lender(api: &Api, rollout: &Value) -> Result<Option<Value>, api::Error> {
+pub async fn get_lender(api: &Api, rollout: &Value) -> Result<Option<Value>, ApiError> {
     let reference = &rollout["spec"]["workloadRef"];
     let name = |text: &Value| text.as_str()?.parse::<Name>().ok();
     let names = name(&rollout["metadata"]["namespace"]).zip(name(&reference["name"]));
@@ -86,6 +83,6 @@ pub async fn list<T: DeserializeOwned, K>(
     collection: &Request,
     params: ListParams,
     keep: impl Fn(T) -> Option<K>,
-) -> Result<Vec<K>, api::Error> {
+) -> Result<Vec<K>, ApiError> {
     Pager::new(api, collection.clone(), params.limit(PAGE_SIZE)).collect(keep).await
 }

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use crate::{commands::cluster::explain, k8s::client as api};
+use crate::{commands::cluster::explain, k8s::error::ApiError};
 
 pub type Reading<T> = Result<T, Gap>;
 
@@ -16,7 +16,7 @@ pub struct Gap {
 
 impl Gap {
     /// The controller takes a moment to hear of a new pod, and a new leader to read the cluster.
-    pub fn of_a_controller(error: &api::Error) -> Self {
+    pub fn of_a_controller(error: &ApiError) -> Self {
         Self::passing(format!("the controller has no verdict on the pod ({error}); if this lasts, see its log"))
     }
 
@@ -29,20 +29,20 @@ impl Gap {
     }
 
     /// `attempt` is what was tried, in the words of a Role, such as "list pods".
-    pub fn of(error: &api::Error, attempt: &str) -> Self {
+    pub fn of(error: &ApiError, attempt: &str) -> Self {
         let lasting = [StatusCode::BAD_REQUEST, StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN];
         Self { cause: explain(error, attempt), is_lasting: lasting.into_iter().any(|code| error.is(code)) }
     }
 
     /// For a request for a sidecar's status. The API server passes it on, and answers 503 if it cannot.
-    pub fn of_a_sidecar(error: &api::Error) -> Self {
+    pub fn of_a_sidecar(error: &ApiError) -> Self {
         // The API server's own refusals have a message.
-        if matches!(error, api::Error::Status(status) if status.code == 404 && status.message.is_empty()) {
+        if matches!(error, ApiError::Status(status) if status.code == 404 && status.message.is_empty()) {
             return Self::lasting(
                 "the sidecar is older than 0.3.0, and has no status. To upgrade it, run reroll inject",
             );
         }
-        if !matches!(error, api::Error::Deadline) && !error.is(StatusCode::SERVICE_UNAVAILABLE) {
+        if !matches!(error, ApiError::Deadline) && !error.is(StatusCode::SERVICE_UNAVAILABLE) {
             return Self::of(error, "get pods/proxy");
         }
         Self::passing(

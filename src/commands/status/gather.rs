@@ -19,7 +19,10 @@ use super::{
 use crate::{
     commands::cluster::{Name, collection, list},
     decide::status::ConfigStatus,
-    k8s::client::{self as api, Api},
+    k8s::{
+        client::Api,
+        error::{self, ApiError},
+    },
     model::{clock::Time, objects::workload::WorkloadKind},
     runtime::events::COMPONENT,
 };
@@ -94,7 +97,7 @@ async fn gather_facts(
 async fn send_all(
     api: &Api,
     requests: Vec<Reading<http::Request<Vec<u8>>>>,
-    explain: fn(&api::Error) -> Gap,
+    explain: fn(&ApiError) -> Gap,
 ) -> Vec<Reading<bytes::Bytes>> {
     let send = |request: Reading<_>| {
         let api = api.clone();
@@ -123,7 +126,8 @@ async fn ask_sidecars(
     let explain = if workload.controller.is_some() { Gap::of_a_controller } else { Gap::of_a_sidecar };
     for (pod, page) in active.into_iter().zip(send_all(api, requests, explain).await) {
         let status = page.and_then(|page| {
-            api::decode(&page).map_err(|_| Gap::lasting("its status cannot be read. Use a reroll of the same version"))
+            error::decode(&page)
+                .map_err(|_| Gap::lasting("its status cannot be read. Use a reroll of the same version"))
         });
         answers.push((pod.metadata.name.clone(), status));
     }
@@ -157,7 +161,7 @@ async fn list_events(api: &Api, namespace: &Name, workload: &LiveWorkload, pods:
     Ok(events)
 }
 
-async fn list_templates(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Result<Vec<PastTemplate>, api::Error> {
+async fn list_templates(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Result<Vec<PastTemplate>, ApiError> {
     let resource = match workload.kind {
         Some(WorkloadKind::Deployment | WorkloadKind::Rollout) => "replicasets",
         Some(WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) => "controllerrevisions",
@@ -180,7 +184,7 @@ async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWo
             .await;
     let mut missing = Vec::new();
     for (permission, reply) in needed.into_iter().zip(replies) {
-        let review: Value = api::decode(&reply?).map_err(|error| Gap::passing(error.to_string()))?;
+        let review: Value = error::decode(&reply?).map_err(|error| Gap::passing(error.to_string()))?;
         if review["status"]["allowed"] != true {
             missing.push(permission);
         }

@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use self::places::Places;
-use crate::{decide::input::WantedFiles, k8s::observer::Reporter};
+use crate::{decide::input::WantedFiles, k8s::watch::Reporter};
 
 /// For file systems that send no events, such as NFS and some FUSE drivers.
 const POLL: Duration = Duration::from_secs(15);

@@ -17,7 +17,7 @@ use crate::{
             gap::{Gap, Reading},
         },
     },
-    k8s::{client::Api, pager::Pager},
+    k8s::{client::Api, collection::Pager},
     model::{
         clock::Time,
         source::{Source, SourceKind},

@@ -2,17 +2,25 @@
 //!
 //! A reader that meets a large object waits for its turn before it reads on. Meanwhile the rest of the object stays
 //! with the server. A small object needs no turn, so an ordinary edit never waits behind a large one.
+//!
+//! The objects in a list or a watch event stay JSON here, for the caller to decode as it needs.
 
 use std::time::Duration;
 
 use http_body_util::BodyExt;
 use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 
-use super::error::{Error, MAX_OBJECT_BYTES};
+use super::{
+    connection::LONGEST_SILENCE,
+    error::{ApiError, MAX_OBJECT_BYTES, decode},
+};
+use crate::model::objects::or_default;
 
 /// An object that is not complete after this many bytes is a large one.
 const SMALL_BYTES: usize = 8 << 10;
@@ -39,7 +47,7 @@ pub struct Received {
 }
 
 /// A body that is being read. Its methods can be cancelled without losing data.
-pub struct Incoming {
+pub struct ResponseBody {
     body: Body,
     priority: Priority,
     /// Whether the connection is closed if the server stops answering its pings.
@@ -54,7 +62,7 @@ pub struct Incoming {
     turn: Option<SemaphorePermit<'static>>,
 }
 
-impl Incoming {
+impl ResponseBody {
     pub fn new(body: Body, priority: Priority, has_pings: bool) -> Self {
         let (opened, longest) = (Instant::now(), LONGEST_BODY);
         Self { body, priority, has_pings, opened, longest, _place: None, buffer: Vec::new(), searched: 0, turn: None }
@@ -69,13 +77,13 @@ impl Incoming {
         self.opened.elapsed()
     }
 
-    pub async fn read_to_end(&mut self) -> Result<Received, Error> {
+    pub async fn read_to_end(&mut self) -> Result<Received, ApiError> {
         while self.read_more(LONGEST_STALL).await? {}
         Ok(self.take(self.buffer.len()))
     }
 
     /// The next line, or `None` at the end of the body.
-    pub async fn read_line(&mut self) -> Result<Option<Received>, Error> {
+    pub async fn read_line(&mut self) -> Result<Option<Received>, ApiError> {
         loop {
             if let Some(offset) = memchr::memchr(b'\n', &self.buffer[self.searched..]) {
                 return Ok(Some(self.take(self.searched + offset + 1)));
@@ -89,19 +97,19 @@ impl Incoming {
     }
 
     /// Adds what arrives next to the buffer. Returns `false` at the end of the body.
-    async fn read_more(&mut self, patience: Duration) -> Result<bool, Error> {
+    async fn read_more(&mut self, patience: Duration) -> Result<bool, ApiError> {
         if self.buffer.len() > MAX_OBJECT_BYTES {
-            return Err(Error::TooLong);
+            return Err(ApiError::TooLong);
         }
         let end = self.opened + self.longest;
         if self.buffer.len() > SMALL_BYTES && self.priority == Priority::Normal && self.turn.is_none() {
-            self.turn = timeout_at(end, TURN.acquire()).await.map_err(|_| Error::Deadline)?.ok();
+            self.turn = timeout_at(end, TURN.acquire()).await.map_err(|_| ApiError::Deadline)?.ok();
         }
         let deadline = end.min(Instant::now() + patience);
-        let Some(frame) = timeout_at(deadline, self.body.frame()).await.map_err(|_| Error::Deadline)? else {
+        let Some(frame) = timeout_at(deadline, self.body.frame()).await.map_err(|_| ApiError::Deadline)? else {
             return Ok(false);
         };
-        if let Some(data) = frame.map_err(|error| Error::connection(&error))?.data_ref() {
+        if let Some(data) = frame.map_err(|error| ApiError::connection(&error))?.data_ref() {
             self.buffer.extend_from_slice(data);
         }
         Ok(true)
@@ -113,6 +121,97 @@ impl Incoming {
         self.searched = 0;
         Received { bytes: std::mem::replace(&mut self.buffer, rest), _turn: self.turn.take() }
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListMeta {
+    pub resource_version: String,
+    #[serde(rename = "continue")]
+    pub next_page: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: Deserialize<'de>")]
+pub struct List<T> {
+    #[serde(default)]
+    pub metadata: ListMeta,
+    #[serde(default, deserialize_with = "or_default")]
+    pub items: Vec<T>,
+}
+
+/// Which object, in which version.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ObjectIdentity {
+    pub name: String,
+    pub namespace: String,
+    pub uid: String,
+    pub resource_version: String,
+}
+
+impl ObjectIdentity {
+    pub fn of(object: &[u8]) -> Result<Self, ApiError> {
+        Ok(decode::<Identified>(object)?.metadata)
+    }
+}
+
+pub enum WatchEvent<T> {
+    Changed(T),
+    Deleted(ObjectIdentity),
+    Bookmark,
+}
+
+/// The next event of a watch with its resource version, or `None` when the server ends the watch.
+///
+/// While nothing arrives, it calls `still_alive` now and then if pings show that the server is there.
+pub async fn next_event<T>(
+    watch: &mut ResponseBody,
+    decode_object: impl FnOnce(&[u8]) -> Result<T, ApiError>,
+    still_alive: impl Fn(),
+) -> Result<Option<(WatchEvent<T>, String)>, ApiError> {
+    let line = loop {
+        match timeout(LONGEST_SILENCE, watch.read_line()).await {
+            Ok(line) => break line?,
+            Err(_) if watch.has_pings => still_alive(),
+            Err(_) => {}
+        }
+    };
+    match line {
+        Some(line) => decode_event(&line.bytes, decode_object).map(Some),
+        // A watch that ends at once would otherwise be renewed as fast as it ends.
+        None if watch.age() < Duration::from_secs(1) => Err(ApiError::Connection("the watch ended at once".into())),
+        None => Ok(None),
+    }
+}
+
+#[derive(Deserialize)]
+struct RawWatchEvent<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Identified {
+    metadata: ObjectIdentity,
+}
+
+fn decode_event<T>(
+    line: &[u8],
+    decode_object: impl FnOnce(&[u8]) -> Result<T, ApiError>,
+) -> Result<(WatchEvent<T>, String), ApiError> {
+    let envelope: RawWatchEvent<'_> = decode(line)?;
+    let object = envelope.object.get().as_bytes();
+    let event = match envelope.kind {
+        "ADDED" | "MODIFIED" => WatchEvent::Changed(decode_object(object)?),
+        "DELETED" => WatchEvent::Deleted(ObjectIdentity::of(object)?),
+        "BOOKMARK" => WatchEvent::Bookmark,
+        _ => return Err(ApiError::Status(decode(object)?)),
+    };
+    Ok((event, ObjectIdentity::of(object)?.resource_version))
 }
 
 #[cfg(test)]
@@ -145,7 +244,7 @@ mod tests {
     }
 
     /// A body that has these chunks, and stays open while the sender lives.
-    async fn open(priority: Priority, chunks: &[&str]) -> (Incoming, mpsc::UnboundedSender<Bytes>) {
+    async fn open(priority: Priority, chunks: &[&str]) -> (ResponseBody, mpsc::UnboundedSender<Bytes>) {
         let (sender, receiver) = mpsc::unbounded_channel();
         for chunk in chunks {
             sender.send(Bytes::copy_from_slice(chunk.as_bytes())).unwrap();
@@ -153,10 +252,10 @@ mod tests {
         let mut body = Some(Chunks(receiver));
         let server = tower::service_fn(move |_| std::future::ready(body.take().map(Response::new).ok_or("used")));
         let response = kube::Client::new(server, "").send(Request::new(Body::empty())).await.unwrap();
-        (Incoming::new(response.into_body(), priority, false), sender)
+        (ResponseBody::new(response.into_body(), priority, false), sender)
     }
 
-    async fn line_within_a_second(incoming: &mut Incoming) -> Option<Received> {
+    async fn line_within_a_second(incoming: &mut ResponseBody) -> Option<Received> {
         timeout(Duration::from_secs(1), incoming.read_line()).await.ok()?.unwrap()
     }
 
@@ -181,7 +280,7 @@ mod tests {
         let (mut urgent, _open) = open(Priority::Urgent, &[&large, "\n"]).await;
         assert!(line_within_a_second(&mut urgent).await.is_some(), "an urgent object waited");
 
-        assert!(matches!(stalled.read_line().await, Err(Error::Deadline)));
+        assert!(matches!(stalled.read_line().await, Err(ApiError::Deadline)));
         drop(stalled);
         assert_eq!(line_within_a_second(&mut waiting).await.unwrap().bytes.len(), large.len() + 1);
     }
@@ -189,6 +288,6 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_endless_line_is_refused() {
         let (mut incoming, _open) = open(Priority::Urgent, &[&"x".repeat(MAX_OBJECT_BYTES + 1)]).await;
-        assert!(matches!(incoming.read_line().await, Err(Error::TooLong)));
+        assert!(matches!(incoming.read_line().await, Err(ApiError::TooLong)));
     }
 }

@@ -1,13 +1,21 @@
-//! The sidecar's own pod, and the objects above it.
+//! Observes the sidecar's own pod, the objects above it, and the pods of the server that a restart waits for.
 
 use std::time::Duration;
 
 use http::StatusCode;
-use kube::core::params::GetParams;
+use kube::core::params::{GetParams, ListParams};
 
-use super::{client::Api, error::Error, observer::Observer, watch::Watch};
+use super::{
+    client::Api,
+    collection::Pager,
+    error::ApiError,
+    watch::{ObjectWatch, Observer},
+};
 use crate::{
-    decide::input::{Access, Observation, ObservedOrigin, WantedOrigin, WatchSubject},
+    decide::{
+        dependency::DependencyPod,
+        input::{Access, Observation, ObservedOrigin, WantedOrigin, WatchSubject},
+    },
     model::{
         backoff::Backoff,
         objects::{
@@ -16,13 +24,14 @@ use crate::{
             workload::{Workload, WorkloadKind, WorkloadName},
         },
     },
+    policy::dependency::Dependency,
 };
 
 /// An orphaned ReplicaSet is read at least this often, to see who adopts it.
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 pub async fn follow_pod(observer: Observer, name: String) {
-    let mut watch = Watch::new(&observer, WatchSubject::Pod, "", "pods", &name);
+    let mut watch = ObjectWatch::new(&observer, WatchSubject::Pod, "", "pods", &name);
     let mut was_found = false;
     loop {
         let pod = watch.next::<Box<Pod>>().await.object;
@@ -61,8 +70,8 @@ pub async fn follow_workload(observer: Observer, name: WorkloadName) {
     }
 }
 
-fn watch_workload<'a>(observer: &'a Observer, kind: WorkloadKind, name: &str) -> Watch<'a> {
-    Watch::new(observer, WatchSubject::Workload, kind.group(), kind.resource(), name)
+fn watch_workload<'a>(observer: &'a Observer, kind: WorkloadKind, name: &str) -> ObjectWatch<'a> {
+    ObjectWatch::new(observer, WatchSubject::Workload, kind.group(), kind.resource(), name)
 }
 
 /// Reads the pod's ReplicaSet or ControllerRevision once, or again and again if `wanted` says so.
@@ -93,9 +102,39 @@ pub async fn read_origin(observer: Observer, wanted: WantedOrigin) {
 }
 
 /// One that is gone has no owner and no template.
-async fn get_origin(api: &Api, resource: &str, name: &str) -> Result<Origin, Error> {
+async fn get_origin(api: &Api, resource: &str, name: &str) -> Result<Origin, ApiError> {
     match api.call(api.resource("apps", resource).get(name, &GetParams::default())).await {
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(Origin::default()),
         other => other,
     }
+}
+
+/// Once the server has the new password, its clients fail until they restart. So this is short.
+const DEPENDENCY_POLL: Duration = Duration::from_secs(3);
+const PODS_PER_PAGE: u32 = 10;
+
+/// Reports the pods again and again. It runs only while a new password waits to be delivered.
+pub async fn poll_dependency(observer: Observer, dependency: Dependency) {
+    let access = Access { group: "", resource: "pods", name: None, verbs: "list" };
+    let mut backoff = Backoff::default();
+    loop {
+        match list_dependency_pods(&observer.api, &dependency).await {
+            Ok(pods) => {
+                observer.reporter.report(Observation::Dependency(pods)).await;
+                backoff = Backoff::default();
+                tokio::time::sleep(DEPENDENCY_POLL).await;
+            }
+            Err(error) => observer.back_off(&WatchSubject::Dependency, &access, &error, &mut backoff).await,
+        }
+    }
+}
+
+async fn list_dependency_pods(api: &Api, dependency: &Dependency) -> Result<Vec<DependencyPod>, ApiError> {
+    let mut found = Vec::new();
+    for selector in dependency.selectors() {
+        let pages =
+            Pager::new(api, api.resource("", "pods"), ListParams::default().labels(&selector).limit(PODS_PER_PAGE));
+        found.extend(pages.collect(|pod: Pod| DependencyPod::of(&pod, &dependency.source)).await?);
+    }
+    Ok(found)
 }
