@@ -9,8 +9,9 @@ use crate::{
     model::objects::Annotations,
     policy::{annotations as names, duration},
     sidecar::{
-        self, ready,
+        self,
         startup::{self, Flags},
+        state_dir,
     },
 };
 
@@ -164,6 +165,6 @@ fn parse_valid_flags(command: &clap::Command, words: &[OsString]) -> Result<RunA
 
 /// Always succeeds, since a failed hook would kill the sidecar and keep the application from starting.
 pub fn wait(state: &StateFlags) -> ExitCode {
-    ready::wait(&state.state_dir);
+    state_dir::wait_until_ready(&state.state_dir);
     ExitCode::SUCCESS
 }

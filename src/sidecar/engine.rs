@@ -8,13 +8,21 @@ use tokio::{
 };
 
 use super::{
-    act, local::SidecarObservers, metrics::Metrics, options::SidecarOptions, preparations, ready::ReadyMark,
-    store::Store,
+    SidecarOptions, http_reload,
+    metrics::SidecarMetrics,
+    observers::{self, SidecarObservers},
+    signal_reload,
+    state_dir::{BaselineFile, ReadyMark},
 };
 use crate::{
     argocd::profile::PROFILES,
-    decide::{PodJudge, input::Observation},
-    k8s::client::Api,
+    decide::{
+        PodJudge,
+        input::Observation,
+        outcome::{Command, Failure, Order, Outcome},
+        work::Receiver,
+    },
+    k8s::{client::Api, patch},
     model::{
         clock::Time,
         digest::Digest,
@@ -24,25 +32,26 @@ use crate::{
             pod::{Container, ContainerStatus, Pod},
         },
     },
-    runtime::{events::PendingEvent, observers::ObserverTasks},
+    policy::{action::Reload, containers::Reach},
+    runtime::{events::PendingEvent, observers::ObserverTasks, orders},
 };
 
 /// Decisions are in wall-clock time, which can jump, and timers are not.
 const LONGEST_SLEEP: Duration = Duration::from_mins(1);
 
-pub struct Engine {
+pub struct SidecarLoop {
     pub options: Arc<SidecarOptions>,
     pub api: Option<Api>,
-    pub metrics: Metrics,
+    pub metrics: SidecarMetrics,
     pub events: mpsc::Sender<PendingEvent>,
     /// The sidecar's own faults, to report once it knows its workload.
     pub faults: Vec<Notice>,
 }
 
-impl Engine {
+impl SidecarLoop {
     /// Returns only if one of its tasks panics.
     pub async fn run(self) -> JoinError {
-        let mut store = Store::new(&self.options.state_dir);
+        let mut store = BaselineFile::new(&self.options.state_dir);
         let mut ready = ReadyMark::new(&self.options.state_dir);
         let mut judge = PodJudge::new(store.load(), &PROFILES, self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
@@ -63,7 +72,7 @@ impl Engine {
             for order in step.orders.drain(..) {
                 let job = order.command.job();
                 tracing::debug!(?job, "acting");
-                let outcome = act::perform(order, self.api.clone(), self.options.pod.clone());
+                let outcome = perform(order, self.api.clone(), self.options.pod.clone());
                 commands.spawn(async { (job, outcome.await) });
             }
             if step.is_settled() {
@@ -123,7 +132,7 @@ impl Engine {
 fn observe(judge: &mut PodJudge, observation: Observation) {
     // A container can restart so quickly that no status shows it stopped, and nothing watches for its preparation.
     if matches!(observation, Observation::Pod(_))
-        && let Some(preparation) = preparations::latest()
+        && let Some(preparation) = observers::latest_preparation()
     {
         judge.observe(preparation, Time::now());
     }
@@ -137,4 +146,30 @@ fn stand_in_pod(settings: &Annotations, started: Time) -> Pod {
     pod.spec.containers.push(Container::default());
     pod.status.container_statuses.push(ContainerStatus::running("", started));
     pod
+}
+
+/// Carries out the commands that only a sidecar has, and hands on the others.
+///
+/// `api` is `None` when the sidecar runs from flags, where no decision needs it.
+async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
+    // A sidecar that runs from flags knows of no containers. The program that it signals is all there is.
+    let knows_containers = api.is_some();
+    let api = || api.as_ref().ok_or_else(|| Failure::Refused("the sidecar runs without the API".into()));
+    for expectation in &order.expects {
+        orders::confirm(api()?, expectation).await?;
+    }
+    let containers = match order.command {
+        Command::Locate(process) => signal_reload::locate(&process),
+        Command::Reload(receiver, Reload::Signal { signal, process }) => {
+            let only_in = match &receiver {
+                Receiver::Container(container) => Some(container.as_str()),
+                Receiver::Default => None,
+            };
+            signal_reload::send(signal, &process, only_in, &order.spares)?
+        }
+        Command::Reload(_, Reload::Http(reload)) => http_reload::send(&reload).await.map(|()| None)?,
+        Command::Sync(value) => patch::own_pod(api()?, &pod, &value).await.map(|()| None)?,
+        command => orders::send(api()?, command).await.map(|()| None)?,
+    };
+    Ok(containers.filter(|_| knows_containers).map_or(Reach::Unknown, Reach::Only))
 }

@@ -24,7 +24,7 @@ use crate::{
 };
 
 #[derive(Clone, Default)]
-pub struct Metrics {
+pub struct SidecarMetrics {
     stale: Gauge,
     stale_since: Gauge,
     held: Family<Label, Gauge>,
@@ -51,7 +51,7 @@ fn object(subject: &WatchSubject) -> Label {
     [("object", subject.to_string())]
 }
 
-impl Metrics {
+impl SidecarMetrics {
     pub fn registry(&self) -> Arc<Registry> {
         let mut registry = new_registry(&self.rollouts, &self.failures, &self.contact);
         registry.register("stale", "Whether the pod runs on outdated config", self.stale.clone());
@@ -125,7 +125,7 @@ impl Metrics {
     }
 }
 
-impl WatchMetrics for Metrics {
+impl WatchMetrics for SidecarMetrics {
     fn note_contact(&self, subject: &WatchSubject, time: Time) {
         self.hear(subject, Some(time));
         self.contact.get_or_create(&object(subject)).set(time.unix_seconds());

@@ -1,40 +1,39 @@
 //! The sidecar's process. It stays up through any fault, since a crashed sidecar makes its pod NotReady.
 
-mod act;
 mod engine;
 mod files;
-mod local;
+mod http_reload;
 mod metrics;
-mod options;
-mod preparations;
-pub mod ready;
+mod observers;
+mod signal_reload;
 pub mod startup;
-mod store;
-mod supervisor;
+pub mod state_dir;
 #[cfg(test)]
 mod tests;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,
     task::JoinSet,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
-use self::{engine::Engine, metrics::Metrics, supervisor::supervise};
+use self::{engine::SidecarLoop, metrics::SidecarMetrics};
 use crate::{
     k8s::client::Api,
-    model::notice::{Notice, Reason},
+    model::{
+        backoff::Backoff,
+        notice::{Notice, Reason},
+        objects::Annotations,
+    },
     policy::MAX_SOURCES,
     runtime::{
         connect, events,
         server::{self, HttpPage, Router},
     },
 };
-
-pub use self::options::SidecarOptions;
 
 pub const STATE_DIR: &str = "/var/run/reroll";
 
@@ -49,9 +48,9 @@ const MOST_WATCHES: usize = MAX_SOURCES + 16;
 pub async fn run(options: SidecarOptions) -> io::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
-    let metrics = Metrics::default();
+    let metrics = SidecarMetrics::default();
     if options.metrics_port != 0 {
-        tokio::spawn(server::serve(options.metrics_port, MAX_CONNECTIONS, site(metrics.clone())));
+        tokio::spawn(server::serve(options.metrics_port, MAX_CONNECTIONS, router(metrics.clone())));
     }
     let mut poster = JoinSet::new();
     let working = async {
@@ -71,7 +70,7 @@ pub async fn run(options: SidecarOptions) -> io::Result<()> {
     Ok(())
 }
 
-fn site(metrics: Metrics) -> Router {
+fn router(metrics: SidecarMetrics) -> Router {
     let registry = metrics.registry();
     Arc::new(move |path| {
         let page = if path == "/status" { HttpPage::json(&metrics.status()) } else { HttpPage::usual(path, &registry) };
@@ -80,7 +79,7 @@ fn site(metrics: Metrics) -> Router {
 }
 
 /// Never returns. The task that posts Events goes in `poster`, so that it can finish after this is dropped.
-async fn work(options: Arc<SidecarOptions>, api: Option<Api>, metrics: Metrics, poster: &mut JoinSet<()>) {
+async fn work(options: Arc<SidecarOptions>, api: Option<Api>, metrics: SidecarMetrics, poster: &mut JoinSet<()>) {
     let (events, queue) = mpsc::channel(EVENT_QUEUE);
     if let Some(api) = &api {
         poster.spawn(events::post_all(api.clone(), options.pod.clone(), queue));
@@ -88,7 +87,41 @@ async fn work(options: Arc<SidecarOptions>, api: Option<Api>, metrics: Metrics, 
     let faults = options.faults.iter().map(|fault| Notice::once(Reason::SidecarFault, fault)).collect();
     let start_engine = |faults| {
         let (options, api, metrics, events) = (Arc::clone(&options), api.clone(), metrics.clone(), events.clone());
-        Engine { options, api, metrics, events, faults }.run()
+        SidecarLoop { options, api, metrics, events, faults }.run()
     };
     supervise(&options.pod, faults, start_engine).await;
+}
+
+/// What the sidecar is started with.
+pub struct SidecarOptions {
+    pub pod: String,
+    pub namespace: Option<String>,
+    pub state_dir: PathBuf,
+    pub metrics_port: u16,
+    pub progress_deadline: Duration,
+    /// Settings from flags, as annotations. With them the sidecar uses no API.
+    pub standalone: Option<Annotations>,
+    /// What was wrong with the command line.
+    pub faults: Vec<String>,
+}
+
+/// Runs the task that `start` makes, and a new one whenever it ends. Never returns.
+///
+/// A task gets the faults to report: `faults` for the first one, and for each later one the panic before it.
+async fn supervise<Task>(pod: &str, mut faults: Vec<Notice>, mut start: impl FnMut(Vec<Notice>) -> Task)
+where
+    Task: Future<Output: Send> + Send + 'static,
+{
+    let message = format!(
+        "A task in the sidecar of {pod} panicked. The sidecar continues from its saved baseline. \
+         Please report this bug, with the sidecar's log."
+    );
+    let mut backoff = Backoff::default();
+    loop {
+        // In a set, so that the task ends when this future is dropped.
+        let mut running = JoinSet::from_iter([start(faults)]);
+        running.join_next().await;
+        faults = vec![Notice::once(Reason::SidecarFault, &message)];
+        sleep(backoff.next_wait()).await;
+    }
 }

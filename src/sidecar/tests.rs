@@ -59,8 +59,22 @@ async fn after_a_panic_in_a_watch_the_sidecar_watches_again_and_posts_an_event()
     };
     let mut poster = JoinSet::new();
     let event = tokio::select! {
-        () = work(Arc::new(options), Some(api), Metrics::default(), &mut poster) => panic!("the sidecar ended"),
+        () = work(Arc::new(options), Some(api), SidecarMetrics::default(), &mut poster) => panic!("the sidecar ended"),
         event = timeout(Duration::from_mins(1), fault) => event.unwrap(),
     };
     assert!(event["message"].as_str().unwrap().contains("web-0 panicked"), "{event}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_keeps_panicking_is_started_again_with_backoff_and_told_why() {
+    let first = vec![Notice::once(Reason::SidecarFault, "a wrong flag")];
+    let mut told = Vec::new();
+    let supervised = supervise("web-0", first.clone(), |faults| {
+        told.push(faults);
+        async { panic!("a test's panic") }
+    });
+    assert!(timeout(Duration::from_secs(10), supervised).await.is_err(), "the supervisor ended");
+    assert!((5..=6).contains(&told.len()), "{} starts", told.len());
+    assert_eq!(told[0], first);
+    assert!(told[1..].iter().all(|faults| faults.len() == 1 && faults[0].message.contains("web-0 panicked")));
 }

@@ -11,12 +11,9 @@ use std::{
 use tempfile::{TempDir, tempdir};
 
 use super::{
-    digest::digest,
-    error::ReadError,
+    WatchedPaths,
     filter::Filter,
-    limits::{Exceeded, MAX_BYTES, MAX_DEPTH, MAX_ENTRIES, MAX_FILES, Size},
-    listing::list,
-    places::Places,
+    listing::{FileCount, FileLimitExceeded, MAX_BYTES, MAX_DEPTH, MAX_ENTRIES, MAX_FILES, ReadError, digest, list},
 };
 use crate::{
     decide::input::{Observation, Trouble, WantedFiles},
@@ -25,15 +22,15 @@ use crate::{
 };
 
 fn read_with(path: &Path, filter: &Filter) -> Result<Option<Snapshot>, ReadError> {
-    digest(list(path, filter, Size::default(), &mut |_| {})?, &Keys::default(), &mut SyntaxCheck::default())
+    digest(list(path, filter, FileCount::default(), &mut |_| {})?, &Keys::default(), &mut SyntaxCheck::default())
 }
 
 fn read(path: &Path) -> Option<Snapshot> {
     read_with(path, &Filter::of(&["*"], &[])).unwrap()
 }
 
-fn limit_passed(path: &Path, watched: &str) -> Option<Exceeded> {
-    match list(path, &Filter::of(&[watched], &[]), Size::default(), &mut |_| {}) {
+fn limit_passed(path: &Path, watched: &str) -> Option<FileLimitExceeded> {
+    match list(path, &Filter::of(&[watched], &[]), FileCount::default(), &mut |_| {}) {
         Ok(_) => None,
         Err(ReadError::TooLarge(limit)) => Some(limit),
         Err(error) => panic!("{error}"),
@@ -92,7 +89,7 @@ fn ignored_files_are_not_read_and_ignored_folders_are_not_opened() {
     }
     File::create(folder.path().join("huge.log")).unwrap().set_len(MAX_BYTES + 1).unwrap();
     let (filter, mut opened) = (Filter::of(&["*"], &["*.log", "old", "spare/*"]), Vec::new());
-    let listing = list(folder.path(), &filter, Size::default(), &mut |path| opened.push(path.to_owned())).unwrap();
+    let listing = list(folder.path(), &filter, FileCount::default(), &mut |path| opened.push(path.to_owned())).unwrap();
     assert_eq!(opened, [folder.path()]);
     assert_eq!(
         digest(listing, &Keys::default(), &mut SyntaxCheck::default()).unwrap(),
@@ -104,7 +101,7 @@ fn ignored_files_are_not_read_and_ignored_folders_are_not_opened() {
 fn too_many_bytes_are_refused_before_any_is_read() {
     let folder = tempdir().unwrap();
     File::create(folder.path().join("huge")).unwrap().set_len(MAX_BYTES + 1).unwrap();
-    assert_eq!(limit_passed(folder.path(), "*"), Some(Exceeded::Bytes));
+    assert_eq!(limit_passed(folder.path(), "*"), Some(FileLimitExceeded::Bytes));
 }
 
 #[test]
@@ -113,7 +110,7 @@ fn too_many_levels_are_refused() {
     fs::create_dir_all(folder.path().join("d/".repeat(MAX_DEPTH))).unwrap();
     assert_eq!(limit_passed(folder.path(), "*"), None);
     fs::create_dir_all(folder.path().join("d/".repeat(MAX_DEPTH + 1))).unwrap();
-    assert_eq!(limit_passed(folder.path(), "*"), Some(Exceeded::Depth));
+    assert_eq!(limit_passed(folder.path(), "*"), Some(FileLimitExceeded::Depth));
 }
 
 #[test]
@@ -127,10 +124,10 @@ fn unwatched_files_have_a_higher_limit_than_watched_ones() {
     link_up_to(MAX_FILES);
     assert_eq!(limit_passed(top.path(), "*"), None);
     link_up_to(MAX_FILES + 1000);
-    assert_eq!(limit_passed(top.path(), "*"), Some(Exceeded::Files));
+    assert_eq!(limit_passed(top.path(), "*"), Some(FileLimitExceeded::Files));
     assert_eq!(limit_passed(top.path(), "*.crt"), None);
     link_up_to(MAX_ENTRIES + 1000);
-    assert_eq!(limit_passed(top.path(), "*.crt"), Some(Exceeded::Entries));
+    assert_eq!(limit_passed(top.path(), "*.crt"), Some(FileLimitExceeded::Entries));
 }
 
 fn path(path: &Path, ignored: &[&str]) -> WantedFiles {
@@ -139,8 +136,8 @@ fn path(path: &Path, ignored: &[&str]) -> WantedFiles {
 }
 
 /// Returns the first observations too.
-fn start(wanted: Vec<WantedFiles>) -> (Places, Vec<Observation>) {
-    let mut places = Places::new(wanted, Arc::default());
+fn start(wanted: Vec<WantedFiles>) -> (WatchedPaths, Vec<Observation>) {
+    let mut places = WatchedPaths::new(wanted, Arc::default());
     places.schedule_poll();
     let observations = places.do_due_work();
     (places, observations)
@@ -156,7 +153,10 @@ fn refusals(wanted: Vec<WantedFiles>) -> Vec<Option<String>> {
 
 #[test]
 fn paths_share_one_limit_and_volumes_another() {
-    let cases = [(folder_of(7000, 4), Exceeded::TotalFiles), (folder_of(2000, 200), Exceeded::TotalNameBytes)];
+    let cases = [
+        (folder_of(7000, 4), FileLimitExceeded::TotalFiles),
+        (folder_of(2000, 200), FileLimitExceeded::TotalNameBytes),
+    ];
     for (folder, limit) in cases {
         let as_path = path(folder.path(), &[]);
         let as_volume = WantedFiles { volume: Some("config".into()), ..as_path.clone() };
@@ -170,7 +170,7 @@ fn paths_share_one_limit_and_volumes_another() {
 
 /// Waits until events have led to a reading of `path` with these files. Fails if any other path is read.
 #[track_caller]
-fn expect_reading(places: &mut Places, path: &Path, files: &[(&str, &str)]) {
+fn expect_reading(places: &mut WatchedPaths, path: &Path, files: &[(&str, &str)]) {
     let began = Instant::now();
     while began.elapsed() < Duration::from_secs(30) {
         for observation in places.do_due_work() {

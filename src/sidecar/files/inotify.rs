@@ -1,13 +1,82 @@
-//! Sorts file system events: which of them concern a path or volume, and how much work they call for.
+//! The inotify watches of all paths and volumes, and how much work each of their events calls for.
+//!
+//! No watch is recursive: `notify` would walk into ignored folders and follow every link, without a limit.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use notify::{Event, EventKind, event::ModifyKind};
+use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind};
+use tokio::sync::Notify;
 
 use super::filter::{Filter, is_internal};
+
+pub struct InotifyWatches {
+    /// One for the whole sidecar, since a node allows each user few of them. `None` while it has none left.
+    watcher: Option<RecommendedWatcher>,
+    inboxes: Vec<Arc<PathEvents>>,
+    work_is_due: Arc<Notify>,
+    /// What each inbox needs watched, by its index. Paths can overlap.
+    needed: BTreeMap<usize, BTreeSet<PathBuf>>,
+    /// The node had no watch left for one of them.
+    ran_out: bool,
+}
+
+impl InotifyWatches {
+    pub fn new(inboxes: Vec<Arc<PathEvents>>, work_is_due: Arc<Notify>) -> Self {
+        Self { watcher: None, inboxes, work_is_due, needed: BTreeMap::new(), ran_out: false }
+    }
+
+    /// Whether the node granted every watch that was asked for.
+    pub fn are_complete(&self) -> bool {
+        self.watcher.is_some() && !self.ran_out
+    }
+
+    /// Call before a round in which every path asks for its watches again.
+    pub fn retry(&mut self) {
+        self.ran_out = false;
+        if self.watcher.is_none() {
+            self.watcher = self.start_watcher().inspect_err(|error| tracing::debug!("polling files: {error}")).ok();
+        }
+    }
+
+    fn start_watcher(&self) -> notify::Result<RecommendedWatcher> {
+        let (inboxes, work_is_due) = (self.inboxes.clone(), Arc::clone(&self.work_is_due));
+        let handler = move |event: notify::Result<Event>| {
+            for inbox in &inboxes {
+                if let Some(work) = event.as_ref().map_or(Some(DueWork::List), |event| inbox.work_for(event)) {
+                    inbox.add(work);
+                    work_is_due.notify_one();
+                }
+            }
+        };
+        // Our own reading opens and closes files, so those events are left out.
+        RecommendedWatcher::new(handler, Config::default().with_event_kinds(EventKindMask::CORE))
+    }
+
+    /// Repeating this is cheap, and moves the watch if the name now leads to another file or folder.
+    pub fn watch(&mut self, path: &Path) {
+        let Some(watcher) = &mut self.watcher else { return };
+        // Other errors mean that the path is gone or closed to us. The poll covers those.
+        if let Err(error) = watcher.watch(path, RecursiveMode::NonRecursive) {
+            self.ran_out |= matches!(error.kind, notify::ErrorKind::MaxFilesWatch);
+        }
+    }
+
+    /// Notes all that the inbox at `index` has watched now, and drops the watches that nothing needs any more.
+    pub fn keep_only(&mut self, index: usize, paths: BTreeSet<PathBuf>) {
+        let former = self.needed.insert(index, paths).unwrap_or_default();
+        let Some(watcher) = &mut self.watcher else { return };
+        for path in former {
+            if !self.needed.values().any(|needed| needed.contains(&path)) {
+                // The watch of a deleted folder is gone already.
+                let _ = watcher.unwatch(&path);
+            }
+        }
+    }
+}
 
 /// From least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,21 +88,21 @@ pub enum DueWork {
 }
 
 /// The work that is due for one path or volume. The watcher's thread adds to it, and the reader takes it.
-pub struct Inbox {
+pub struct PathEvents {
     pub path: PathBuf,
     pub filter: Filter,
-    state: Mutex<State>,
+    state: Mutex<PathEventsState>,
 }
 
-struct State {
+struct PathEventsState {
     due: Option<DueWork>,
     /// Where the path's links last led.
     real_path: PathBuf,
 }
 
-impl Inbox {
+impl PathEvents {
     pub fn new(path: PathBuf, filter: Filter) -> Self {
-        Self { state: Mutex::new(State { due: None, real_path: path.clone() }), path, filter }
+        Self { state: Mutex::new(PathEventsState { due: None, real_path: path.clone() }), path, filter }
     }
 
     pub fn add(&self, work: DueWork) {
@@ -89,7 +158,7 @@ impl Inbox {
         self.path.starts_with(step) || self.state().real_path.starts_with(step)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, PathEventsState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -102,7 +171,7 @@ mod tests {
 
     #[test]
     fn only_an_event_on_a_watched_file_has_the_files_read() {
-        let inbox = Inbox::new("/data/tls".into(), Filter::of(&["*.crt"], &["old"]));
+        let inbox = PathEvents::new("/data/tls".into(), Filter::of(&["*.crt"], &["old"]));
         let (write, create) =
             (EventKind::Modify(ModifyKind::Data(DataChange::Any)), EventKind::Create(CreateKind::Any));
         let cases = [
