@@ -5,11 +5,7 @@ use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 use super::shared::LogFlags;
 use crate::{
     commands::inject::selection::LabelSelector,
-    controller::{
-        self,
-        options::{ControllerOptions, Scope},
-        webhook::WebhookClient,
-    },
+    controller::{self, ControllerOptions, NamespaceScope, notifications::WebhookClient},
     model::source::is_namespace_name,
     policy::duration,
     runtime::{self, METRICS_PORT},
@@ -76,9 +72,9 @@ impl ControllerArgs {
 
     fn into_options(self) -> ControllerOptions {
         let scope = match self.namespace_selector {
-            Some(selector) => Scope::Selector(selector.text),
-            None if self.namespaces.is_empty() => Scope::Cluster,
-            None => Scope::Namespaces(self.namespaces.into_iter().collect()),
+            Some(selector) => NamespaceScope::Selector(selector.text),
+            None if self.namespaces.is_empty() => NamespaceScope::Cluster,
+            None => NamespaceScope::Namespaces(self.namespaces.into_iter().collect()),
         };
         let is_in_a_pod = runtime::is_in_a_pod();
         // Outside a pod, two processes on one host are two replicas.

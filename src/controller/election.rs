@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::site::Desk;
+use super::endpoints::ReplicaStatus;
 use crate::{
     decide::{fleet::kept::Checkpoint, outcome::Failure},
     k8s::{
@@ -27,7 +27,7 @@ const LONGEST_RESIGNATION: Duration = Duration::from_secs(2);
 pub struct Election {
     lease: Lease,
     pod: String,
-    desk: Desk,
+    replica: ReplicaStatus,
     /// The version that this replica wrote, and when it sent that write.
     held: Option<(String, Instant)>,
     /// The previous leader's, until this one has loaded the records.
@@ -35,9 +35,9 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(api: Api, name: &str, pod: &str, owner: Owner, desk: Desk) -> Self {
+    pub fn new(api: Api, name: &str, pod: &str, owner: Owner, replica: ReplicaStatus) -> Self {
         let lease = Lease { api, name: format!("{name}-leader"), annotation: ANNOTATION, owner };
-        Self { lease, pod: pod.to_owned(), desk, held: None, checkpoint: Checkpoint::default() }
+        Self { lease, pod: pod.to_owned(), replica, held: None, checkpoint: Checkpoint::default() }
     }
 
     /// Returns once this replica leads, with the previous leader's checkpoint.
@@ -56,7 +56,7 @@ impl Election {
     /// `last` is the state of the Lease, and since when it has been so.
     async fn try_to_win(&mut self, last: &mut Option<(Option<LeaseState>, Instant)>) -> Result<bool, Failure> {
         let state = self.lease.read().await?;
-        self.desk.note_contact();
+        self.replica.note_contact();
         last.take_if(|(before, _)| *before != state);
         let (state, since) = last.get_or_insert((state, Instant::now()));
         let holder = state.as_ref().and_then(|state| state.holder.as_ref());
@@ -69,7 +69,7 @@ impl Election {
     }
 
     fn note(&mut self) -> String {
-        if let Some(checkpoint) = self.desk.checkpoint() {
+        if let Some(checkpoint) = self.replica.checkpoint() {
             self.checkpoint = checkpoint;
         }
         serde_json::json!(self.checkpoint).to_string()
@@ -80,7 +80,7 @@ impl Election {
         let sent = Instant::now();
         let written = self.lease.write(replaces, Some(&self.pod), &note).await?;
         self.held = Some((written.version, sent));
-        self.desk.note_contact();
+        self.replica.note_contact();
         Ok(())
     }
 

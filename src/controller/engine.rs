@@ -1,4 +1,4 @@
-//! The leader's loop: judge one workload, start what its ruling asks for, and go on to the next.
+//! The leader's loop: judge one workload, start the orders and watches that it asks for, and go on to the next.
 
 use std::{
     collections::BTreeMap,
@@ -8,30 +8,33 @@ use std::{
 };
 
 use tokio::{
+    sync::{Semaphore, mpsc, watch},
     task::{JoinError, JoinSet},
     time::{interval, sleep, timeout},
 };
 
 use super::{
-    actions::Actions,
-    context::Context,
-    errands::Errands,
-    events::Outbox,
-    feeds,
-    site::{self, Served},
-    sources,
-    state::{Shared, State},
-    store::Store,
-    topics::{Feeds, Topic},
+    Context,
+    endpoints::{self, ServedScope},
+    notifications::EventQueues,
+    state::{LeaderState, ScopeWatches, SharedState, WatchTarget},
+    store::RecordStore,
+    watches,
 };
 use crate::{
     argocd::profile::PROFILES,
-    decide::fleet::{
-        Fleet,
-        kept::Checkpoint,
-        terms::{CaseId, FleetSettings, Ruling, Summary},
+    decide::{
+        fleet::{
+            Fleet,
+            kept::{Checkpoint, Shard},
+            terms::{CaseId, FleetSettings, Ruling, Summary},
+        },
+        input::Wanted,
+        outcome::Order,
     },
+    k8s::client::Api,
     model::{backoff::Backoff, clock::Time, notice::Reason},
+    runtime::{observers::ObserverTasks, orders},
 };
 
 /// Decisions are in wall-clock time, which can jump, and timers are not. So this also bounds a sleep.
@@ -41,13 +44,13 @@ const SAVE_DELAY: Duration = Duration::from_millis(200);
 const READS_AT_ONCE: usize = 8;
 const LAST_WRITES: Duration = Duration::from_secs(3);
 
-pub struct Engine {
+pub struct LeaderLoop {
     context: Arc<Context>,
-    shared: Shared,
-    store: Arc<Store>,
-    actions: Actions,
-    errands: Errands,
-    outbox: Outbox,
+    shared: SharedState,
+    store: Arc<RecordStore>,
+    actions: OrderQueues,
+    extra_watches: ExtraWatches,
+    events: EventQueues,
     /// The title of each workload in which something is amiss, and what the metrics say of it.
     summaries: BTreeMap<CaseId, (String, Summary)>,
     tasks: JoinSet<()>,
@@ -57,9 +60,9 @@ pub struct Engine {
     save: JoinSet<()>,
 }
 
-impl Engine {
+impl LeaderLoop {
     /// `checkpoint` is the previous leader's.
-    pub async fn start(context: Arc<Context>, store: Store, checkpoint: Checkpoint) -> Self {
+    pub async fn start(context: Arc<Context>, store: RecordStore, checkpoint: Checkpoint) -> Self {
         let options = &context.options;
         let settings = FleetSettings {
             salt: store.salt().to_owned(),
@@ -69,27 +72,28 @@ impl Engine {
             max_rollouts: options.max_rollouts,
             installed: context.installed.get().copied().unwrap_or(store.installed()),
         };
-        let topics = Topic::all(options);
-        let shared = Shared::new(Fleet::new(settings, options.scope.at_first(), checkpoint), Feeds::new(&topics));
+        let targets = WatchTarget::all(options);
+        let shared =
+            SharedState::new(Fleet::new(settings, options.scope.at_first(), checkpoint), ScopeWatches::new(&targets));
         store.load(&shared).await;
 
         let mut tasks = JoinSet::new();
-        for topic in topics {
+        for target in targets {
             let (context, shared) = (Arc::clone(&context), shared.clone());
-            tasks.spawn(async move { feeds::follow(topic, &context, &shared).await });
+            tasks.spawn(async move { watches::follow(target, &context, &shared).await });
         }
-        let served = Served {
+        let served = ServedScope {
             namespaces: None,
             watches_all: options.watches_all,
             reads_secrets: options.reads_secrets,
             progress_deadline: Some(options.progress_deadline),
         };
-        context.desk.set_leader(Some((shared.clone(), served)));
+        context.replica.set_leader(Some((shared.clone(), served)));
         let store = Arc::new(store);
         Self {
-            actions: Actions::new(context.acting.clone(), Arc::clone(&store), shared.clone()),
-            errands: Errands::default(),
-            outbox: Outbox::default(),
+            actions: OrderQueues::new(context.acting.clone(), Arc::clone(&store), shared.clone()),
+            extra_watches: ExtraWatches::default(),
+            events: EventQueues::default(),
             summaries: BTreeMap::new(),
             reads: JoinSet::new(),
             check: JoinSet::new(),
@@ -131,12 +135,12 @@ impl Engine {
     }
 
     /// Returns whether there was a workload to judge.
-    fn work(&mut self, state: &mut State) -> bool {
-        let State { fleet, feeds, .. } = state;
-        let mut next = fleet.next(|namespace| feeds.are_live_in(namespace), Time::now());
-        if next.is_none() && feeds.have_started() {
-            fleet.note_survey(feeds.are_all_known(), Time::now());
-            next = fleet.next(|namespace| feeds.are_live_in(namespace), Time::now());
+    fn work(&mut self, state: &mut LeaderState) -> bool {
+        let LeaderState { fleet, watches, .. } = state;
+        let mut next = fleet.next(|namespace| watches.are_live_in(namespace), Time::now());
+        if next.is_none() && watches.have_started() {
+            fleet.note_survey(watches.are_all_known(), Time::now());
+            next = fleet.next(|namespace| watches.are_live_in(namespace), Time::now());
         }
         if let Some(case) = &next {
             // A fault that one workload brings out must not cost the others their controller.
@@ -154,28 +158,28 @@ impl Engine {
     }
 
     /// `ruling` is `None` if the workload is not served.
-    fn follow_up(&mut self, case: &CaseId, ruling: Option<Ruling>, state: &mut State) {
+    fn follow_up(&mut self, case: &CaseId, ruling: Option<Ruling>, state: &mut LeaderState) {
         let mut ruling = ruling.unwrap_or_default();
         for order in std::mem::take(&mut ruling.orders) {
             self.tasks.spawn(self.actions.task(case, order, &ruling.store_first));
         }
-        let errands = std::mem::take(&mut ruling.errands);
-        self.errands.follow(case, errands, &self.context.watching, &self.shared, &mut self.tasks);
+        let wanted = std::mem::take(&mut ruling.errands);
+        self.extra_watches.follow(case, wanted, &self.context.watching, &self.shared, &mut self.tasks);
         if ruling.is_waiting {
             return;
         }
         self.publish(case, &ruling);
         for notice in ruling.notices {
-            self.outbox.tell(&case.namespace, &ruling.owner, notice, &self.context, &mut self.tasks);
+            self.events.tell(&case.namespace, &ruling.owner, notice, &self.context, &mut self.tasks);
         }
 
-        for question in state.questions.extract_if(.., |question| question.case == *case) {
-            let verdict = ruling.verdicts.iter().find(|verdict| verdict.pods.iter().any(|pod| **pod == question.pod));
-            let page = match verdict.zip(state.fleet.version_of(&case.namespace, &question.pod)) {
-                Some((verdict, version)) => site::pod_page(&verdict.status, version),
-                None => site::not_served(),
+        for request in state.status_requests.extract_if(.., |request| request.case == *case) {
+            let verdict = ruling.verdicts.iter().find(|verdict| verdict.pods.iter().any(|pod| **pod == request.pod));
+            let page = match verdict.zip(state.fleet.version_of(&case.namespace, &request.pod)) {
+                Some((verdict, version)) => endpoints::pod_page(&verdict.status, version),
+                None => endpoints::not_served(),
             };
-            let _ = question.answer.send(page);
+            let _ = request.answer.send(page);
         }
     }
 
@@ -194,12 +198,12 @@ impl Engine {
     }
 
     /// Starts the reads, the check and the writes to the store that are due.
-    fn start_chores(&mut self, state: &mut State) {
+    fn start_chores(&mut self, state: &mut LeaderState) {
         while self.reads.len() < READS_AT_ONCE
             && let Some(source) = state.fleet.library.next_unread()
         {
             let (context, shared) = (Arc::clone(&self.context), self.shared.clone());
-            self.reads.spawn(async move { sources::read(source, &context, &shared).await });
+            self.reads.spawn(async move { watches::read_source(source, &context, &shared).await });
         }
         let longest_waiting =
             state.unchecked.iter().min_by_key(|(_, check)| check.since).map(|(source, _)| source.clone());
@@ -207,7 +211,7 @@ impl Engine {
             longest_waiting.filter(|_| self.check.is_empty()).and_then(|it| state.unchecked.remove_entry(&it))
         {
             let shared = self.shared.clone();
-            self.check.spawn(async move { sources::check(source, check, &shared).await });
+            self.check.spawn(async move { watches::check_source(source, check, &shared).await });
         }
         if self.save.is_empty() && state.fleet.shards.unsaved().len() > 0 {
             let (store, shared) = (Arc::clone(&self.store), self.shared.clone());
@@ -225,7 +229,7 @@ impl Engine {
     pub async fn wind_down(self) -> Checkpoint {
         let writes = async {
             self.store.save_all(&self.shared).await;
-            while !self.outbox.is_empty() {
+            while !self.events.is_empty() {
                 sleep(SAVE_DELAY / 10).await;
             }
         };
@@ -234,9 +238,108 @@ impl Engine {
     }
 }
 
-impl Drop for Engine {
+impl Drop for LeaderLoop {
     fn drop(&mut self) {
-        self.context.desk.set_leader(None);
+        self.context.replica.set_leader(None);
         self.context.metrics.publish(None);
+    }
+}
+
+const ORDERS_AT_ONCE: usize = 4;
+/// A store that does not answer must not hold a change back.
+const LONGEST_SAVE: Duration = Duration::from_secs(5);
+
+/// Carries out orders. Each namespace has a few under way at most, so one whose admission webhook hangs delays no other.
+struct OrderQueues {
+    api: Api,
+    store: Arc<RecordStore>,
+    shared: SharedState,
+    lanes: BTreeMap<Arc<str>, Arc<Semaphore>>,
+}
+
+impl OrderQueues {
+    fn new(api: Api, store: Arc<RecordStore>, shared: SharedState) -> Self {
+        Self { api, store, shared, lanes: BTreeMap::new() }
+    }
+
+    fn task(&mut self, case: &CaseId, order: Order, store_first: &[Shard]) -> impl Future<Output = ()> + use<> {
+        self.lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
+        let lane = Arc::clone(
+            self.lanes.entry(Arc::clone(&case.namespace)).or_insert_with(|| Arc::new(Semaphore::new(ORDERS_AT_ONCE))),
+        );
+        let (api, store, shared) = (self.api.within(&case.namespace), Arc::clone(&self.store), self.shared.clone());
+        let (case, store_first) = (case.clone(), store_first.to_vec());
+        async move {
+            let _place = lane.acquire().await;
+            let saving = async {
+                for shard in store_first {
+                    store.save(shard, &shared).await;
+                }
+            };
+            let _ = timeout(LONGEST_SAVE, Box::pin(saving)).await;
+            let job = order.command.job();
+            // Boxed, so that an order which waits for its place takes little memory.
+            let outcome = Box::pin(orders::perform(&api, order)).await;
+            tracing::debug!(?case, ?job, ?outcome, "acted");
+            shared.with(|state| state.fleet.finish(&case, &job, outcome, Time::now()));
+        }
+    }
+}
+
+/// What single judges want observed beyond the scope's objects, such as a group's Lease.
+///
+/// By workload and judge. To drop a sender ends its task.
+#[derive(Default)]
+struct ExtraWatches(BTreeMap<CaseId, BTreeMap<Arc<str>, watch::Sender<Wanted>>>);
+
+impl ExtraWatches {
+    /// `wanted` is all that the workload's judges want now.
+    fn follow(
+        &mut self,
+        case: &CaseId,
+        wanted: Vec<(Arc<str>, Wanted)>,
+        api: &Api,
+        shared: &SharedState,
+        tasks: &mut JoinSet<()>,
+    ) {
+        let mut before = self.0.remove(case).unwrap_or_default();
+        for (judge, wanted) in wanted {
+            let sender = before.remove(&judge).unwrap_or_else(|| {
+                let (sender, receiver) = watch::channel(Wanted::default());
+                tasks.spawn(run_extra_watches(
+                    case.clone(),
+                    Arc::clone(&judge),
+                    receiver,
+                    api.within(&case.namespace),
+                    shared.clone(),
+                ));
+                sender
+            });
+            sender.send_replace(wanted);
+            self.0.entry(case.clone()).or_default().insert(judge, sender);
+        }
+    }
+}
+
+async fn run_extra_watches(
+    case: CaseId,
+    judge: Arc<str>,
+    mut wanted: watch::Receiver<Wanted>,
+    api: Api,
+    shared: SharedState,
+) {
+    let (sender, mut observations) = mpsc::channel(4);
+    let mut observers = ObserverTasks::new(Some(api), sender, None, &judge);
+    loop {
+        tokio::select! {
+            changed = wanted.changed() => match changed {
+                Ok(()) => observers.follow(wanted.borrow_and_update().clone()),
+                Err(_) => return,
+            },
+            Some(observation) = observations.recv() => {
+                shared.with(|state| state.fleet.tell(&case, &judge, observation, Time::now()));
+            }
+            panic = observers.panicked() => std::panic::resume_unwind(panic.into_panic()),
+        }
     }
 }

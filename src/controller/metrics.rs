@@ -16,7 +16,7 @@ use crate::{
 type Labels = Vec<(&'static str, String)>;
 
 #[derive(Clone, Default)]
-pub struct Metrics {
+pub struct ControllerMetrics {
     is_leader: Gauge,
     workloads: Gauge,
     in_progress: Gauge,
@@ -32,7 +32,7 @@ pub struct Metrics {
     turn_failed: Family<Labels, Gauge>,
 }
 
-impl Metrics {
+impl ControllerMetrics {
     pub fn registry(&self) -> Arc<Registry> {
         let mut registry = new_registry(&self.rollouts, &self.failures, &self.contact);
         let gauges = [

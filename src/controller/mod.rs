@@ -3,46 +3,41 @@
 //! | Part | Job |
 //! |---|---|
 //! | `election`, `store` | Who leads, and what the next leader must know |
-//! | `engine`, `state`, `context` | The leader's loop, and what its tasks share |
-//! | `topics`, `feeds`, `sources`, `errands` | Observing |
-//! | `actions` | Carrying out orders |
-//! | `events`, `webhook`, `metrics`, `site` | Telling |
+//! | `engine`, `state` | The leader's loop, and what its tasks share |
+//! | `watches` | Observing |
+//! | `notifications`, `metrics`, `endpoints` | Reporting |
 
-mod actions;
-mod context;
 mod election;
+pub mod endpoints;
 mod engine;
-mod errands;
-mod events;
-mod feeds;
 mod metrics;
-pub mod options;
-pub mod site;
-mod sources;
+pub mod notifications;
 mod state;
 mod store;
-mod topics;
-pub mod webhook;
+mod watches;
 
 use std::{
+    collections::BTreeSet,
     io,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{
-    context::Context,
     election::Election,
-    engine::Engine,
-    metrics::Metrics,
-    options::ControllerOptions,
-    site::Desk,
-    store::Store,
-    webhook::{Webhook, WebhookClient},
+    endpoints::ReplicaStatus,
+    engine::LeaderLoop,
+    metrics::ControllerMetrics,
+    notifications::{Webhook, WebhookClient},
+    state::WatchTarget,
+    store::RecordStore,
 };
 use crate::{
     k8s::client::Api,
+    model::clock::Time,
+    policy::form::Form,
     runtime::{connect, server},
 };
 
@@ -55,23 +50,23 @@ const SPARE_WATCHES: usize = 1024;
 pub async fn run(options: ControllerOptions, receiver: Option<WebhookClient>) -> io::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
-    let (metrics, desk) = (Metrics::default(), Desk::default());
+    let (metrics, replica) = (ControllerMetrics::default(), ReplicaStatus::default());
     if options.metrics_port != 0 {
         tokio::spawn(server::serve(
             options.metrics_port,
             MAX_CONNECTIONS,
-            site::site(desk.clone(), metrics.registry()),
+            endpoints::router(replica.clone(), metrics.registry()),
         ));
     }
 
     let (mut election, mut engine) = (None, None);
     let working = async {
-        let (namespace, watches) = (options.namespace.as_deref(), topics::Topic::all(&options).len() + SPARE_WATCHES);
+        let (namespace, watches) = (options.namespace.as_deref(), WatchTarget::all(&options).len() + SPARE_WATCHES);
         let (home, acting, watching) =
             (connect(namespace, 1).await, connect(None, 1).await, connect(None, watches).await);
         let webhook = Webhook::start(receiver, metrics.clone());
         let context =
-            Arc::new(Context { options, watching, acting, metrics, webhook, desk, installed: OnceLock::new() });
+            Arc::new(Context { options, watching, acting, metrics, webhook, replica, installed: OnceLock::new() });
         loop {
             one_term(&context, &home, &mut election, &mut engine).await;
         }
@@ -92,10 +87,15 @@ pub async fn run(options: ControllerOptions, receiver: Option<WebhookClient>) ->
 }
 
 /// Waits to become the leader, and leads for as long as it can. What a clean stop needs is left in the two slots.
-async fn one_term(context: &Arc<Context>, home: &Api, election: &mut Option<Election>, engine: &mut Option<Engine>) {
+async fn one_term(
+    context: &Arc<Context>,
+    home: &Api,
+    election: &mut Option<Election>,
+    engine: &mut Option<LeaderLoop>,
+) {
     let ControllerOptions { name, pod, .. } = &context.options;
-    let store = Store::open(home.clone(), name).await;
-    let election = election.insert(Election::new(home.clone(), name, pod, store.owner(), context.desk.clone()));
+    let store = RecordStore::open(home.clone(), name).await;
+    let election = election.insert(Election::new(home.clone(), name, pod, store.owner(), context.replica.clone()));
     let installed = *context.installed.get_or_init(|| store.installed());
     let mut checkpoint = election.win().await;
     if store.installed() != installed {
@@ -107,10 +107,63 @@ async fn one_term(context: &Arc<Context>, home: &Api, election: &mut Option<Elec
         // A leader that was frozen must learn that its term is over before it does anything else.
         biased;
         () = election.hold() => tracing::warn!("no longer leading, since the Lease is gone or could not be renewed"),
-        () = async { engine.insert(Engine::start(Arc::clone(context), store, checkpoint).await).run().await } => {
+        () = async { engine.insert(LeaderLoop::start(Arc::clone(context), store, checkpoint).await).run().await } => {
             tracing::error!("a task panicked, so the controller starts again from its records. Please report this bug.");
             tokio::time::sleep(election::POLL).await;
         }
     }
     *engine = None;
+}
+
+pub enum NamespaceScope {
+    Cluster,
+    /// Each is watched by itself, so Roles are enough.
+    Namespaces(BTreeSet<String>),
+    /// The namespaces that have these labels.
+    Selector(String),
+}
+
+/// What the controller is started with.
+pub struct ControllerOptions {
+    /// Begins the name of each object that it keeps in its own namespace.
+    pub name: String,
+    /// Tells it from the other replicas.
+    pub pod: String,
+    pub namespace: Option<String>,
+    pub scope: NamespaceScope,
+    pub watches_all: bool,
+    pub reads_secrets: bool,
+    pub max_rollouts: Option<usize>,
+    pub progress_deadline: Duration,
+    pub metrics_port: u16,
+}
+
+impl ControllerOptions {
+    pub fn form(&self) -> Form {
+        Form::Controller { watches_all: self.watches_all, reads_secrets: self.reads_secrets }
+    }
+}
+
+impl NamespaceScope {
+    /// The namespaces that are served from the start. `None` for all.
+    pub fn at_first(&self) -> Option<BTreeSet<String>> {
+        match self {
+            Self::Cluster => None,
+            Self::Namespaces(names) => Some(names.clone()),
+            Self::Selector(_) => Some(BTreeSet::new()),
+        }
+    }
+}
+
+/// What lasts from one term as the leader to the next.
+struct Context {
+    options: ControllerOptions,
+    /// Each has connections of its own, so that hanging writes to workloads delay neither watches nor the Lease.
+    watching: Api,
+    acting: Api,
+    metrics: ControllerMetrics,
+    webhook: Webhook,
+    replica: ReplicaStatus,
+    /// When the first key that this process knew was made. It outlasts that key.
+    installed: OnceLock<Time>,
 }

@@ -1,30 +1,38 @@
-//! What the leader's tasks share. They all run on one thread, so the lock is never contended.
+//! What the leader's tasks share, which includes the watches that its scope needs and how each is doing.
+//!
+//! The tasks all run on one thread, so the lock is never contended.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
     sync::{Arc, Mutex, PoisonError},
 };
 
 use tokio::sync::{Notify, oneshot};
 
-use super::topics::Feeds;
+use super::{ControllerOptions, NamespaceScope};
 use crate::{
     argocd::lint,
-    decide::fleet::{Fleet, terms::CaseId},
-    model::{clock::Time, source::Source},
+    decide::fleet::{Fleet, ObjectKind, terms::CaseId},
+    model::{
+        clock::Time,
+        digest::Digest,
+        objects::workload::WorkloadKind,
+        source::{Source, SourceKind},
+    },
     runtime::server::HttpPage,
 };
 
-pub struct State {
+pub struct LeaderState {
     pub fleet: Fleet,
-    pub feeds: Feeds,
+    pub watches: ScopeWatches,
     /// The latest version of each source that the gate has yet to check.
-    pub unchecked: BTreeMap<Source, Check>,
-    pub questions: Vec<Question>,
+    pub unchecked: BTreeMap<Source, PendingCheck>,
+    pub status_requests: Vec<StatusRequest>,
 }
 
 /// A version that the gate must check. Until then it is shut.
-pub struct Check {
+pub struct PendingCheck {
     pub version: String,
     pub input: lint::Input,
     /// Since when the source has waited for a check, of this version or an earlier one.
@@ -32,36 +40,153 @@ pub struct Check {
 }
 
 /// Asks for the page of one pod. It is answered when its workload has been judged.
-pub struct Question {
+pub struct StatusRequest {
     pub case: CaseId,
     pub pod: String,
     pub answer: oneshot::Sender<HttpPage>,
 }
 
 #[derive(Clone)]
-pub struct Shared {
-    state: Arc<Mutex<State>>,
+pub struct SharedState {
+    state: Arc<Mutex<LeaderState>>,
     changed: Arc<Notify>,
 }
 
-impl Shared {
-    pub fn new(fleet: Fleet, feeds: Feeds) -> Self {
-        let state = State { fleet, feeds, unchecked: BTreeMap::new(), questions: Vec::new() };
+impl SharedState {
+    pub fn new(fleet: Fleet, watches: ScopeWatches) -> Self {
+        let state = LeaderState { fleet, watches, unchecked: BTreeMap::new(), status_requests: Vec::new() };
         Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
     }
 
     /// For what may give the engine something to do.
-    pub fn with<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+    pub fn with<T>(&self, change: impl FnOnce(&mut LeaderState) -> T) -> T {
         self.changed.notify_one();
         self.peek(change)
     }
 
     /// For what does not.
-    pub fn peek<T>(&self, look: impl FnOnce(&mut State) -> T) -> T {
+    pub fn peek<T>(&self, look: impl FnOnce(&mut LeaderState) -> T) -> T {
         look(&mut self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub async fn changed(&self) {
         self.changed.notified().await;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resource {
+    Object(ObjectKind),
+    Source(SourceKind),
+    Namespaces,
+}
+
+/// What one watch is for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WatchTarget {
+    /// Empty for all.
+    pub namespace: String,
+    pub resource: Resource,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WatchStatus {
+    Starting,
+    Live,
+    Down,
+    /// The role does not allow it, or the cluster has no such resource.
+    Refused,
+}
+
+/// How each watch is doing.
+pub struct ScopeWatches {
+    pub statuses: BTreeMap<WatchTarget, WatchStatus>,
+    /// What each list that is under way has shown so far.
+    pub listed: BTreeMap<WatchTarget, BTreeSet<Digest>>,
+}
+
+impl Resource {
+    pub fn group_and_name(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Object(ObjectKind::Pod) => ("", "pods"),
+            Self::Object(ObjectKind::ReplicaSet) => ("apps", "replicasets"),
+            Self::Object(ObjectKind::ControllerRevision) => ("apps", "controllerrevisions"),
+            Self::Object(ObjectKind::Workload(kind)) => (kind.group(), kind.resource()),
+            Self::Source(kind) => ("", kind.resource().unwrap_or_default()),
+            Self::Namespaces => ("", "namespaces"),
+        }
+    }
+
+    /// Whether a namespace can be served without it.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Source(_) | Self::Object(ObjectKind::Workload(WorkloadKind::Rollout)))
+    }
+}
+
+impl WatchTarget {
+    pub fn all(options: &ControllerOptions) -> Vec<Self> {
+        let objects = [ObjectKind::ReplicaSet, ObjectKind::ControllerRevision, ObjectKind::Pod];
+        let objects = WorkloadKind::ALL.map(ObjectKind::Workload).into_iter().chain(objects);
+        let sources = std::iter::once(SourceKind::ConfigMap).chain(options.reads_secrets.then_some(SourceKind::Secret));
+        let mut resources: Vec<Resource> = objects.map(Resource::Object).chain(sources.map(Resource::Source)).collect();
+        resources.extend(matches!(options.scope, NamespaceScope::Selector(_)).then_some(Resource::Namespaces));
+        let namespaces = match &options.scope {
+            NamespaceScope::Namespaces(names) => names.iter().cloned().collect(),
+            NamespaceScope::Cluster | NamespaceScope::Selector(_) => vec![String::new()],
+        };
+        let in_namespace =
+            |namespace: String| resources.iter().map(move |&resource| Self { namespace: namespace.clone(), resource });
+        namespaces.into_iter().flat_map(in_namespace).collect()
+    }
+
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespace.is_empty() || self.namespace == namespace
+    }
+
+    pub fn concerns(&self, source: &Source) -> bool {
+        self.resource == Resource::Source(source.kind) && self.covers(source.namespace.as_deref().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for WatchTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.resource.group_and_name().1)
+    }
+}
+
+impl ScopeWatches {
+    pub fn new(targets: &[WatchTarget]) -> Self {
+        Self {
+            statuses: targets.iter().map(|target| (target.clone(), WatchStatus::Starting)).collect(),
+            listed: BTreeMap::new(),
+        }
+    }
+
+    /// Whether all that a decision in this namespace rests on is being followed.
+    pub fn are_live_in(&self, namespace: &str) -> bool {
+        let works = |target: &WatchTarget, status| {
+            status == WatchStatus::Live || (status == WatchStatus::Refused && target.resource.is_optional())
+        };
+        self.statuses.iter().all(|(target, status)| !target.covers(namespace) || works(target, *status))
+    }
+
+    /// Whether each has opened, or has failed to.
+    pub fn have_started(&self) -> bool {
+        self.statuses.values().all(|status| *status != WatchStatus::Starting)
+    }
+
+    /// Whether each has opened, or is refused. No object is then missing only because a watch is down.
+    pub fn are_all_known(&self) -> bool {
+        self.statuses.values().all(|status| matches!(status, WatchStatus::Live | WatchStatus::Refused))
+    }
+
+    /// Whether changes to the source are seen. `None` while its watch is expected back.
+    pub fn follow(&self, source: &Source) -> Option<bool> {
+        match self.statuses.iter().find(|(target, _)| target.concerns(source)) {
+            Some((_, WatchStatus::Live)) => Some(true),
+            Some((_, WatchStatus::Starting | WatchStatus::Down)) => None,
+            Some((_, WatchStatus::Refused)) | None => Some(false),
+        }
     }
 }

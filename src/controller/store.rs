@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::sleep};
 
-use super::state::Shared;
+use super::state::SharedState;
 use crate::{
     decide::fleet::kept::{Record, Shard, ShardContent},
     k8s::{client::Api, collection::Pager, error::ApiError, patch},
@@ -53,7 +53,7 @@ impl Stored {
     }
 }
 
-pub struct Store {
+pub struct RecordStore {
     api: Api,
     name: String,
     key: Stored,
@@ -100,7 +100,7 @@ async fn get_or_create_the_key(api: &Api, name: &str) -> Result<Stored, ApiError
     }
 }
 
-impl Store {
+impl RecordStore {
     pub async fn open(api: Api, name: &str) -> Self {
         let task = format!("get or create secret/{name}-key in the namespace {}", api.namespace);
         let key = loop {
@@ -136,7 +136,7 @@ impl Store {
     }
 
     /// Hands each stored record to the fleet.
-    pub async fn load(&self, shared: &Shared) {
+    pub async fn load(&self, shared: &SharedState) {
         *self.objects.lock().await = insist("list its ConfigMaps", || self.try_to_load(shared)).await;
         for shard in shared.peek(|state| state.fleet.shards.lost().clone()) {
             tracing::warn!(
@@ -146,7 +146,7 @@ impl Store {
         }
     }
 
-    async fn try_to_load(&self, shared: &Shared) -> Result<Objects, ApiError> {
+    async fn try_to_load(&self, shared: &SharedState) -> Result<Objects, ApiError> {
         let (mut objects, mut list) = (Objects::default(), self.list());
         let (mut parts, mut in_parts, mut of_format_1) = (BTreeMap::new(), Vec::new(), Vec::<Record>::new());
         while let Some(page) = list.next().await? {
@@ -186,17 +186,16 @@ impl Store {
     }
 
     /// Stores the shard as it is now, if it has changed. It stays among the unsaved unless this returns `true`.
-    pub async fn save(&self, shard: Shard, shared: &Shared) -> bool {
+    pub async fn save(&self, id: Shard, shared: &SharedState) -> bool {
         let mut objects = self.objects.lock().await;
-        let unsaved =
-            shared.peek(|state| Some((state.fleet.shards.unsaved_change(shard)?, state.fleet.content(shard))));
+        let unsaved = shared.peek(|state| Some((state.fleet.shards.unsaved_change(id)?, state.fleet.content(id))));
         let Some((change, content)) = unsaved else { return true };
         let written = self.write(&content, &mut objects).await;
         match &written {
-            Ok(()) => shared.peek(|state| state.fleet.shards.note_stored(shard, change)),
+            Ok(()) => shared.peek(|state| state.fleet.shards.note_stored(id, change)),
             Err(cause) => {
-                tracing::warn!("cannot store the records in configmap/{}: {cause}", self.name_of(shard));
-                shared.with(|state| state.fleet.note_failure_to_store(shard));
+                tracing::warn!("cannot store the records in configmap/{}: {cause}", self.name_of(id));
+                shared.with(|state| state.fleet.note_failure_to_store(id));
             }
         }
         written.is_ok()
@@ -243,7 +242,7 @@ impl Store {
     }
 
     /// Returns whether every unsaved shard was stored.
-    pub async fn save_all(&self, shared: &Shared) -> bool {
+    pub async fn save_all(&self, shared: &SharedState) -> bool {
         let mut are_saved = true;
         for shard in shared.peek(|state| state.fleet.shards.unsaved().collect::<Vec<_>>()) {
             are_saved &= self.save(shard, shared).await;
@@ -267,7 +266,7 @@ impl Store {
     }
 
     /// Has each shard written again that someone has deleted.
-    pub async fn verify(&self, shared: &Shared) {
+    pub async fn verify(&self, shared: &SharedState) {
         let expected = self.objects.lock().await.in_use.clone();
         let Ok(names) = self.list().only_metadata().collect(|it: Stored| Some(it.metadata.name)).await else { return };
         let objects = self.objects.lock().await;
@@ -281,7 +280,7 @@ impl Store {
 }
 
 /// Takes the shard's further `parts` out of those that were listed.
-fn restore(stored: &Stored, parts: &mut BTreeMap<String, Option<String>>, objects: &mut Objects, shared: &Shared) {
+fn restore(stored: &Stored, parts: &mut BTreeMap<String, Option<String>>, objects: &mut Objects, shared: &SharedState) {
     let mut names: Vec<String> = stored.field("parts").split_whitespace().map(str::to_owned).collect();
     let mut text = stored.field("records").to_owned();
     for name in &names {

@@ -1,7 +1,7 @@
 //! The leaders of the cluster's controllers, and what each serves.
 
 use super::gap::{Gap, Reading};
-use crate::{controller::site::Served, policy::form::Form};
+use crate::{controller::endpoints::ServedScope, policy::form::Form};
 
 #[derive(Clone)]
 pub struct Controller {
@@ -9,7 +9,7 @@ pub struct Controller {
     pub pod: String,
     /// The path of its pages, through the API server.
     pub pages: String,
-    pub served: Served,
+    pub served: ServedScope,
 }
 
 impl Controller {

@@ -20,7 +20,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::state::{Question, Shared};
+use super::state::{SharedState, StatusRequest};
 use crate::{
     decide::{
         fleet::kept::Checkpoint,
@@ -38,7 +38,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// The page at `/scope`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Served {
+pub struct ServedScope {
     /// `None` for all.
     pub namespaces: Option<BTreeSet<String>>,
     pub watches_all: bool,
@@ -46,51 +46,51 @@ pub struct Served {
     pub progress_deadline: Option<Duration>,
 }
 
-/// What the pages are made from.
+/// Whether this replica reaches its Lease, and what it knows as the leader. The pages are made from it.
 #[derive(Clone, Default)]
-pub struct Desk(Arc<Mutex<Papers>>);
+pub struct ReplicaStatus(Arc<Mutex<ReplicaState>>);
 
 #[derive(Default)]
-struct Papers {
+struct ReplicaState {
     last_contact: Option<Instant>,
     /// Set while this replica leads.
-    leader: Option<(Shared, Served)>,
+    leader: Option<(SharedState, ServedScope)>,
 }
 
-impl Desk {
-    fn papers(&self) -> MutexGuard<'_, Papers> {
+impl ReplicaStatus {
+    fn lock(&self) -> MutexGuard<'_, ReplicaState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn note_contact(&self) {
-        self.papers().last_contact = Some(Instant::now());
+        self.lock().last_contact = Some(Instant::now());
     }
 
     /// `None` unless this replica leads, and has loaded the records.
     pub fn checkpoint(&self) -> Option<Checkpoint> {
-        let (shared, _) = self.papers().leader.clone()?;
+        let (shared, _) = self.lock().leader.clone()?;
         // This wakes the engine, so the next checkpoint is recent even if nothing happens in the cluster.
         Some(shared.with(|state| state.fleet.shards.checkpoint()))
     }
 
-    pub fn set_leader(&self, leader: Option<(Shared, Served)>) {
-        self.papers().leader = leader;
+    pub fn set_leader(&self, leader: Option<(SharedState, ServedScope)>) {
+        self.lock().leader = leader;
     }
 }
 
-pub fn site(desk: Desk, registry: Arc<Registry>) -> Router {
-    Arc::new(move |path| Box::pin(page(path.to_owned(), desk.clone(), Arc::clone(&registry))))
+pub fn router(replica: ReplicaStatus, registry: Arc<Registry>) -> Router {
+    Arc::new(move |path| Box::pin(page(path.to_owned(), replica.clone(), Arc::clone(&registry))))
 }
 
-async fn page(path: String, desk: Desk, registry: Arc<Registry>) -> HttpPage {
-    let is_ready = desk.papers().last_contact.is_some_and(|contact| contact.elapsed() < LONGEST_SILENCE);
-    let leader = desk.papers().leader.clone();
+async fn page(path: String, replica: ReplicaStatus, registry: Arc<Registry>) -> HttpPage {
+    let is_ready = replica.lock().last_contact.is_some_and(|contact| contact.elapsed() < LONGEST_SILENCE);
+    let leader = replica.lock().leader.clone();
     match (path.split('/').collect::<Vec<_>>().as_slice(), leader) {
         (["", "readyz"], _) if is_ready => HttpPage::plain(StatusCode::OK, "ok\n"),
         (["", "readyz"], _) => unavailable("it cannot reach its Lease"),
         (["", "scope" | "pods", ..], None) => unavailable("this replica does not lead"),
         (["", "scope"], Some((shared, served))) => {
-            let served = Served { namespaces: shared.peek(|state| state.fleet.selected().cloned()), ..served };
+            let served = ServedScope { namespaces: shared.peek(|state| state.fleet.selected().cloned()), ..served };
             HttpPage::json(&served)
         }
         (["", "pods", namespace, pod], Some((shared, _))) => ask(&shared, namespace, pod).await,
@@ -98,7 +98,7 @@ async fn page(path: String, desk: Desk, registry: Arc<Registry>) -> HttpPage {
     }
 }
 
-pub fn unavailable(why: &str) -> HttpPage {
+fn unavailable(why: &str) -> HttpPage {
     HttpPage::plain(StatusCode::SERVICE_UNAVAILABLE, &format!("{why}\n"))
 }
 
@@ -106,13 +106,13 @@ pub fn not_served() -> HttpPage {
     HttpPage::plain(StatusCode::NOT_FOUND, "the controller does not serve that pod\n")
 }
 
-async fn ask(shared: &Shared, namespace: &str, pod: &str) -> HttpPage {
+async fn ask(shared: &SharedState, namespace: &str, pod: &str) -> HttpPage {
     let (answer, answered) = oneshot::channel();
     let is_known = shared.with(|state| {
-        state.questions.retain(|question| !question.answer.is_closed());
+        state.status_requests.retain(|request| !request.answer.is_closed());
         let case = state.fleet.ask_about(namespace, pod);
-        state.questions.extend(case.clone().map(|case| Question { case, pod: pod.to_owned(), answer }));
-        case.is_some() || !state.feeds.are_live_in(namespace)
+        state.status_requests.extend(case.clone().map(|case| StatusRequest { case, pod: pod.to_owned(), answer }));
+        case.is_some() || !state.watches.are_live_in(namespace)
     });
     match timeout(LONGEST_WAIT, answered).await {
         Ok(Ok(page)) => page,

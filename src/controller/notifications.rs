@@ -1,6 +1,13 @@
-//! Tells a chat of rollouts and failures. Nothing waits for it. Its URL is often a secret, so no error quotes it.
+//! Logs notices, posts them as Events, and tells a chat webhook of rollouts and failures.
+//!
+//! Each namespace has its own queue of Events, so one that refuses them delays no other. Nothing waits for the webhook.
+//! Its URL is often a secret, so no error quotes it.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use http::{Request, StatusCode, Uri, header::CONTENT_TYPE};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -10,36 +17,106 @@ use hyper_util::{
 };
 use kube::client::Body;
 use serde_json::json;
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, task::JoinSet};
 use tokio_rustls::rustls::{
     self, ClientConfig, RootCertStore,
     crypto::ring,
     pki_types::{CertificateDer, pem::PemObject},
 };
 
-use super::metrics::Metrics;
+use super::{Context, metrics::ControllerMetrics};
 use crate::{
     k8s::{
         connection::{self, Dialer, ProxyVariables},
         error::{ApiError, ClientSetupError},
     },
-    runtime::events::PendingEvent,
+    model::{
+        clock::Time,
+        notice::{Notice, Reason},
+        objects::Owner,
+    },
+    runtime::events::{self, PendingEvent},
 };
 
-const LONGEST_QUEUE: usize = 256;
+/// Beyond this the API server has been away for long, and the log has the notice.
+const LONGEST_EVENT_QUEUE: usize = 4096;
+/// About 10 s.
+const EVENT_TRIES: usize = 5;
+
+/// A namespace has an entry for as long as a task is working off its queue.
+#[derive(Clone, Default)]
+pub struct EventQueues(Arc<Mutex<BTreeMap<Arc<str>, VecDeque<PendingEvent>>>>);
+
+impl EventQueues {
+    fn queues(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, VecDeque<PendingEvent>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queues().is_empty()
+    }
+
+    pub(super) fn tell(
+        &self,
+        namespace: &Arc<str>,
+        about: &Owner,
+        notice: Notice,
+        context: &Arc<Context>,
+        tasks: &mut JoinSet<()>,
+    ) {
+        let (reason, workload, message) = (notice.reason.name(), about.title(), &notice.message);
+        if notice.reason.is_warning() {
+            tracing::warn!(reason, %namespace, workload, "{message}");
+        } else {
+            tracing::info!(reason, %namespace, workload, "{message}");
+        }
+
+        let mut queues = self.queues();
+        let queue = queues.entry(Arc::clone(namespace)).or_insert_with(|| {
+            tasks.spawn(self.clone().work_off(Arc::clone(namespace), Arc::clone(context)));
+            VecDeque::new()
+        });
+        // A new leader has one of these for every workload, and a rollout's Event must not wait behind them all.
+        let is_routine = |notice: &Notice| notice.reason == Reason::Watching;
+        let place = if is_routine(&notice) { queue.len() } else { queue.partition_point(|it| !is_routine(&it.notice)) };
+        queue.insert(place, PendingEvent { notice, about: about.clone(), time: Time::now() });
+        queue.truncate(LONGEST_EVENT_QUEUE);
+    }
+
+    async fn work_off(self, namespace: Arc<str>, context: Arc<Context>) {
+        let api = context.acting.within(&namespace);
+        while let Some(posting) = self.next(&namespace) {
+            // If the Event is there already, an earlier leader has told of this.
+            if events::post(&api, &context.options.pod, &posting, EVENT_TRIES).await {
+                context.webhook.tell(&namespace, &posting);
+            }
+        }
+    }
+
+    fn next(&self, namespace: &str) -> Option<PendingEvent> {
+        let mut queues = self.queues();
+        let next = queues.get_mut(namespace)?.pop_front();
+        if next.is_none() {
+            queues.remove(namespace);
+        }
+        next
+    }
+}
+
+const LONGEST_WEBHOOK_QUEUE: usize = 256;
 /// Before the second and the third try.
 const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 
 pub struct Webhook {
     /// `None` without a URL.
     queue: Option<mpsc::Sender<String>>,
-    metrics: Metrics,
+    metrics: ControllerMetrics,
 }
 
 impl Webhook {
-    pub fn start(receiver: Option<WebhookClient>, metrics: Metrics) -> Self {
+    pub fn start(receiver: Option<WebhookClient>, metrics: ControllerMetrics) -> Self {
         let queue = receiver.map(|receiver| {
-            let (sender, queue) = mpsc::channel(LONGEST_QUEUE);
+            let (sender, queue) = mpsc::channel(LONGEST_WEBHOOK_QUEUE);
             tokio::spawn(send_all(receiver, queue, metrics.clone()));
             sender
         });
@@ -64,7 +141,7 @@ fn inert(text: &str) -> String {
     text.replace('<', "‹").replace('>', "›").replace("](", "] (")
 }
 
-async fn send_all(receiver: WebhookClient, mut queue: mpsc::Receiver<String>, metrics: Metrics) {
+async fn send_all(receiver: WebhookClient, mut queue: mpsc::Receiver<String>, metrics: ControllerMetrics) {
     while let Some(json) = queue.recv().await {
         if let Err(cause) = send(&receiver, &json).await {
             tracing::warn!("cannot send a message to the webhook: {cause}");

@@ -1,0 +1,226 @@
+//! The watches of the controller's scope, and what each does with the objects that pass.
+//!
+//! Of the sources, it reads those that workloads watch, and digests each of their versions. No value outlasts that, or
+//! its check.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use http::StatusCode;
+
+use super::{
+    Context, NamespaceScope,
+    state::{LeaderState, PendingCheck, Resource, SharedState, WatchStatus, WatchTarget},
+};
+use crate::{
+    argocd::{lint, references},
+    decide::{
+        fleet::{
+            ObjectKind,
+            library::{Arrived, Content},
+        },
+        input::WantedObject,
+    },
+    k8s::{
+        collection::{self, CollectionEvent, CollectionWatch},
+        error::{ApiError, decode},
+        response::ObjectIdentity,
+        source::Digesting,
+        source_object::SourceObject,
+    },
+    model::{
+        clock::Time,
+        digest::Digest,
+        source::{Source, SourceKind},
+    },
+    runtime::gate,
+};
+
+/// A pod that has ended holds no config.
+const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+/// Never returns.
+pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState) {
+    let (group, resource) = target.resource.group_and_name();
+    let labels = match (&context.options.scope, target.resource) {
+        (NamespaceScope::Selector(labels), Resource::Namespaces) => Some(labels.clone()),
+        _ => None,
+    };
+    let fields = (target.resource == Resource::Object(ObjectKind::Pod)).then_some(NOT_ENDED);
+    // Of all the sources, only those that a workload watches are read.
+    let lists_objects = !matches!(target.resource, Resource::Source(_));
+    let watch = CollectionWatch {
+        api: context.watching.within(&target.namespace),
+        group,
+        resource,
+        labels,
+        fields,
+        lists_objects,
+    };
+    let name = target.to_string();
+    context.metrics.note_contact(&name, Some(Time::EPOCH));
+    let tell = |event: CollectionEvent<'_>| {
+        match &event {
+            CollectionEvent::Failed(error) if is_absent(&target, error) => context.metrics.note_contact(&name, None),
+            CollectionEvent::Failed(error) => {
+                tracing::warn!("cannot watch {name}: {}", error.explained(resource != "secrets"));
+            }
+            CollectionEvent::Listing | CollectionEvent::Listed(_) => {}
+            _ => context.metrics.note_contact(&name, Some(Time::now())),
+        }
+        if let Err(error) = shared.with(|state| handle_event(&target, event, state)) {
+            tracing::warn!("leaving out one of the {name}: {error}");
+        }
+    };
+    watch.follow(&tell).await;
+}
+
+/// Most clusters have no Argo Rollouts, and that is no fault.
+fn is_absent(target: &WatchTarget, error: &ApiError) -> bool {
+    target.resource.is_optional() && error.is(StatusCode::NOT_FOUND)
+}
+
+fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut LeaderState) -> Result<(), ApiError> {
+    match event {
+        CollectionEvent::Listing => drop(state.watches.listed.insert(target.clone(), BTreeSet::new())),
+        CollectionEvent::Listed(json) => {
+            let identity = ObjectIdentity::of(json)?;
+            let key = if target.resource == Resource::Namespaces { &identity.name } else { &identity.uid };
+            state.watches.listed.entry(target.clone()).or_default().insert(Digest::of(key));
+            observe(target.resource, json, false, state)?;
+        }
+        CollectionEvent::ListEnded => {
+            let listed = state.watches.listed.remove(target).unwrap_or_default();
+            forget_the_rest(target, &listed, state);
+        }
+        CollectionEvent::Changed(json) => observe(target.resource, json, true, state)?,
+        CollectionEvent::Deleted(identity) => match target.resource {
+            Resource::Object(kind) => state.fleet.forget(kind, &identity.namespace, &identity.name, &identity.uid),
+            Resource::Source(kind) => take_source_change(kind, &identity, None, state),
+            Resource::Namespaces => state.fleet.select(&identity.name, false, Time::now()),
+        },
+        CollectionEvent::Alive => drop(state.watches.statuses.insert(target.clone(), WatchStatus::Live)),
+        CollectionEvent::Failed(error) => {
+            let is_refused = error.is(StatusCode::FORBIDDEN) || error.is(StatusCode::NOT_FOUND);
+            let before = state
+                .watches
+                .statuses
+                .insert(target.clone(), if is_refused { WatchStatus::Refused } else { WatchStatus::Down });
+            if is_refused && target.resource.is_optional() && before != Some(WatchStatus::Refused) {
+                forget_the_rest(target, &BTreeSet::new(), state);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut LeaderState) -> Result<(), ApiError> {
+    match resource {
+        Resource::Object(ObjectKind::Pod) => state.fleet.observe_pod(decode(json)?, is_watched, Time::now()),
+        Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?, Time::now()),
+        Resource::Object(kind) => state.fleet.observe_origin(kind, &decode(json)?),
+        Resource::Source(kind) => take_source_change(kind, &ObjectIdentity::of(json)?, Some(json), state),
+        Resource::Namespaces => state.fleet.select(&ObjectIdentity::of(json)?.name, true, Time::now()),
+    }
+    Ok(())
+}
+
+fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, LeaderState { fleet, .. }: &mut LeaderState) {
+    let is_gone = |key: &str| !listed.contains(&Digest::of(key));
+    match target.resource {
+        Resource::Object(kind) => {
+            fleet.forget_unlisted(kind, |namespace, uid| target.covers(namespace) && is_gone(uid));
+        }
+        Resource::Source(_) => fleet.library.lose_track(|source| target.concerns(source)),
+        Resource::Namespaces => {
+            for namespace in fleet.selected().cloned().into_iter().flatten().filter(|namespace| is_gone(namespace)) {
+                fleet.select(&namespace, false, Time::now());
+            }
+        }
+    }
+}
+
+const RETRY: Duration = Duration::from_secs(2);
+
+/// Takes what a watch delivered. `json` is `None` for a deletion.
+fn take_source_change(kind: SourceKind, identity: &ObjectIdentity, json: Option<&[u8]>, state: &mut LeaderState) {
+    let source = Source::new(kind, &identity.name).in_namespace(&identity.namespace);
+    if state.fleet.library.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
+        take_version(&source, &identity.resource_version, json, true, state);
+    }
+}
+
+/// Asks for a source that is new to the controller, or of which it has lost track.
+pub async fn read_source(source: Source, context: &Context, shared: &SharedState) {
+    let (namespace, resource) =
+        (source.namespace.as_deref().unwrap_or_default(), source.kind.resource().unwrap_or_default());
+    let refuse = |cause: &str| shared.with(|state| state.fleet.refuse_source(&source, cause));
+    let forbidden = format!("the controller may not list and watch {resource} in its namespace");
+    let answer = match shared
+        .peek(|state| if state.fleet.serves(namespace) { state.watches.follow(&source) } else { Some(false) })
+    {
+        Some(false) if source.kind == SourceKind::Secret && !context.options.reads_secrets => {
+            return refuse("the controller runs with --no-secrets. Name it in reroll/ignore, or use the sidecar");
+        }
+        Some(false) => return refuse(&forbidden),
+        Some(true) => {
+            let keep = |as_of: &str, json: Option<&[u8]>| {
+                shared.with(|state| take_version(&source, as_of, json, false, state))
+            };
+            collection::read_one(&context.acting.within(namespace), resource, &source.name, keep).await
+        }
+        None => Ok(false),
+    };
+    match answer {
+        Ok(true) => return,
+        Ok(false) => {}
+        Err(error) if error.is(StatusCode::FORBIDDEN) => return refuse(&forbidden),
+        Err(error @ (ApiError::TooLong | ApiError::Decode(_) | ApiError::Request)) => {
+            return refuse(&error.to_string());
+        }
+        Err(error) => tracing::warn!("cannot read {source}: {error}"),
+    }
+    tokio::time::sleep(RETRY).await;
+    shared.with(|state| state.fleet.library.read_again(source.clone()));
+}
+
+/// Returns whether that version was taken.
+fn take_version(source: &Source, as_of: &str, json: Option<&[u8]>, is_watched: bool, state: &mut LeaderState) -> bool {
+    try_to_take_version(source, as_of, json, is_watched, state).unwrap_or_else(|error| {
+        state.fleet.refuse_source(source, &error.to_string());
+        true
+    })
+}
+
+fn try_to_take_version(
+    source: &Source,
+    as_of: &str,
+    json: Option<&[u8]>,
+    is_watched: bool,
+    state: &mut LeaderState,
+) -> Result<bool, ApiError> {
+    let object: Option<SourceObject<'_>> = json.map(decode).transpose()?;
+    let digest = |wanted: &WantedObject| {
+        let digesting = Digesting { wanted: wanted.clone(), find_references: references::for_following };
+        digesting.digest(object.as_ref()?, source.kind).ok()
+    };
+    let content = match &object {
+        Some(object) => Some(Content { audience: object.audience()?, keys: object.size()?.keys, digest: &digest }),
+        None => None,
+    };
+    let arrived = Arrived { as_of: as_of.parse().map_err(|_| ApiError::Decode(0))?, is_watched, content };
+    let is_news = state.fleet.observe_source(source, &arrived, Time::now());
+    let unchecked = state.fleet.library.unchecked(source).filter(|_| is_news);
+    if let Some(((stock, version), object)) = unchecked.zip(object.as_ref())
+        && let Some(config) = lint::Config::of(stock)
+    {
+        let since = state.unchecked.get(source).map_or(Time::now(), |earlier| earlier.since);
+        let check = PendingCheck { version: version.to_owned(), input: gate::lint_input(config, object)?, since };
+        state.unchecked.insert(source.clone(), check);
+    }
+    Ok(is_news)
+}
+
+pub async fn check_source(source: Source, PendingCheck { version, input, .. }: PendingCheck, shared: &SharedState) {
+    let findings = gate::check(input).await;
+    shared.with(|state| state.fleet.note_check(&source, &version, &findings));
+}
