@@ -7,8 +7,8 @@ use crate::{
     commands::{
         cluster::{Answer, Name, printable},
         status::{
-            self, Query, Status, Target,
-            wait::{self, Ending, Waited},
+            self, Query, StatusOutput, Target,
+            wait::{self, WaitResult, Waited},
         },
     },
     policy::duration,
@@ -91,14 +91,14 @@ fn wait_and_print(args: &StatusArgs, query: &Query) -> Answer<bool> {
     let waited = block_on(wait::wait(&args.cluster.choice(), query, args.timeout))?;
     print_as(args.output, &waited.status, &serde_json::json!(waited))?;
     let Waited { wait, .. } = waited;
-    let prefix = if wait.result == Ending::TimedOut { "timed out: " } else { "" };
+    let prefix = if wait.result == WaitResult::TimedOut { "timed out: " } else { "" };
     for obstacle in &wait.obstacles {
         eprintln!("error: {prefix}{}", printable(&obstacle.to_string()));
     }
-    Ok(wait.result == Ending::Live)
+    Ok(wait.result == WaitResult::Live)
 }
 
-fn print_as(format: Option<StatusFormat>, status: &Status, json: &serde_json::Value) -> Answer<()> {
+fn print_as(format: Option<StatusFormat>, status: &StatusOutput, json: &serde_json::Value) -> Answer<()> {
     for cause in &status.unlisted {
         eprintln!("warning: {}, so those workloads are not shown", printable(cause));
     }

@@ -1,18 +1,18 @@
 //! Finds the workloads that the user asked for: by name, by label, or by a source that they watch.
+//!
+//! For that it also finds the controllers in the cluster, and asks each for its scope.
+
+use std::collections::BTreeMap;
 
 use http::StatusCode;
 use kube::core::params::{GetParams, ListParams};
+use serde::Deserialize;
 use serde_json::Value;
-
 use tokio::sync::OnceCell;
 
 use super::{
-    gap::{Gap, Reading},
-    leader::Controllers,
-    owners::{OwnedPods, find_owners},
-    pods::LivePod,
-    scope::Scope,
-    workload::LiveWorkload,
+    ReadFailure, ReadResult, SearchScope,
+    objects::{Controller, Controllers, LivePod, LiveWorkload},
 };
 use crate::{
     commands::{
@@ -20,8 +20,14 @@ use crate::{
         sources::references_of,
     },
     k8s::client::Api,
-    model::{objects::workload::WorkloadKind, source::SourceKind},
-    policy::references::References,
+    model::{
+        objects::{
+            Meta, Owner,
+            workload::{Workload, WorkloadKind, WorkloadName},
+        },
+        source::SourceKind,
+    },
+    policy::{annotations, references::References},
 };
 
 #[derive(Default)]
@@ -29,7 +35,7 @@ pub struct Found {
     /// In the order in which they are shown.
     pub workloads: Vec<FoundWorkload>,
     /// Why the search may have missed some.
-    pub unlisted: Vec<Gap>,
+    pub unlisted: Vec<ReadFailure>,
 }
 
 pub struct FoundWorkload {
@@ -47,19 +53,19 @@ impl From<OwnedPods> for FoundWorkload {
 /// Someone who asks about a workload with a sidecar is spared the search for controllers.
 struct LazyControllers<'a> {
     api: &'a Api,
-    scope: &'a Scope,
+    scope: &'a SearchScope,
     found: OnceCell<Controllers>,
 }
 
 impl LazyControllers<'_> {
     async fn get(&self) -> &Controllers {
-        let Scope { controller_namespace, namespace, .. } = self.scope;
+        let SearchScope { controller_namespace, namespace, .. } = self.scope;
         self.found.get_or_init(|| Controllers::find(self.api, controller_namespace.as_ref(), namespace.as_ref())).await
     }
 }
 
 /// Fails if a name is not found, or if nothing can be listed.
-pub async fn find(api: &Api, scope: &Scope) -> Reading<Found> {
+pub async fn find(api: &Api, scope: &SearchScope) -> ReadResult<Found> {
     let controllers = LazyControllers { api, scope, found: OnceCell::new() };
     let mut found = if scope.needs_a_search() { search(api, scope, &controllers).await? } else { Found::default() };
     if !scope.sources.is_empty() {
@@ -77,28 +83,32 @@ pub async fn find(api: &Api, scope: &Scope) -> Reading<Found> {
     Ok(found)
 }
 
-fn keep_the_dependents(found: &mut Found, scope: &Scope) {
+fn keep_the_dependents(found: &mut Found, scope: &SearchScope) {
     found.workloads.retain(|FoundWorkload { workload, .. }| {
         let depends = !workload.watches_among(&scope.sources).is_empty();
         let asks_for_a_secret = scope.sources.iter().any(|source| source.kind == SourceKind::Secret);
-        if let (false, true, Err(gap)) = (depends, asks_for_a_secret, &workload.references) {
-            let cause = format!("{} in namespace {} to find references", gap.cause, workload.namespace());
-            found.unlisted.push(Gap { cause, ..gap.clone() });
+        if let (false, true, Err(read_failure)) = (depends, asks_for_a_secret, &workload.references) {
+            let cause = format!("{} in namespace {} to find references", read_failure.cause, workload.namespace());
+            found.unlisted.push(ReadFailure { cause, ..read_failure.clone() });
         }
         depends
     });
     found.unlisted.dedup();
 }
 
-async fn get_named(api: &Api, scope: &Scope, controllers: &LazyControllers<'_>) -> Reading<Vec<FoundWorkload>> {
+async fn get_named(
+    api: &Api,
+    scope: &SearchScope,
+    controllers: &LazyControllers<'_>,
+) -> ReadResult<Vec<FoundWorkload>> {
     let mut named = Vec::new();
     for WorkloadArgument { kind, name } in &scope.workloads {
         let json = api
             .call(workloads(*kind, scope.namespace.as_ref()).get(&name.to_string(), &GetParams::default()))
             .await
             .map_err(|error| {
-                let gap = Gap::of(&error, &format!("get {kind}/{name} in {}", scope.place()));
-                Gap { is_lasting: gap.is_lasting || error.is(StatusCode::NOT_FOUND), ..gap }
+                let read_failure = ReadFailure::of(&error, &format!("get {kind}/{name} in {}", scope.place()));
+                ReadFailure { is_lasting: read_failure.is_lasting || error.is(StatusCode::NOT_FOUND), ..read_failure }
             })?;
         let mut workload = read(*kind, json)?;
         find_the_lender(api, &mut workload).await?;
@@ -115,7 +125,7 @@ async fn get_named(api: &Api, scope: &Scope, controllers: &LazyControllers<'_>) 
             .await?;
     for argument in &scope.owners {
         if !owners.iter().flat_map(|owned| &owned.known_as).any(|owner| argument.names(owner)) {
-            return Err(Gap::lasting(format!(
+            return Err(ReadFailure::lasting(format!(
                 "{argument} is not the owner of any pod that reroll serves in {}. To list the owners, leave out the name",
                 scope.place()
             )));
@@ -127,15 +137,18 @@ async fn get_named(api: &Api, scope: &Scope, controllers: &LazyControllers<'_>) 
 }
 
 /// Every workload that uses reroll and has the labels.
-async fn search(api: &Api, scope: &Scope, controllers: &LazyControllers<'_>) -> Reading<Found> {
+async fn search(api: &Api, scope: &SearchScope, controllers: &LazyControllers<'_>) -> ReadResult<Found> {
     let controllers = controllers.get().await;
     let params = ListParams { label_selector: scope.selector.clone(), ..ListParams::default() };
     let (rollable, mut unlisted) = list_workloads(api, scope, &params, controllers).await?;
     let mut owners =
         match find_owners(api, scope.namespace.as_ref(), params, &scope.place(), &rollable, controllers).await {
             Ok(owners) => owners,
-            Err(gap) => {
-                unlisted.push(Gap { cause: format!("{} to find Jobs and other owners", gap.cause), ..gap });
+            Err(read_failure) => {
+                unlisted.push(ReadFailure {
+                    cause: format!("{} to find Jobs and other owners", read_failure.cause),
+                    ..read_failure
+                });
                 Vec::new()
             }
         };
@@ -153,10 +166,10 @@ async fn search(api: &Api, scope: &Scope, controllers: &LazyControllers<'_>) -> 
 /// The workloads that use reroll, and the reason for each kind that the caller may not list.
 async fn list_workloads(
     api: &Api,
-    scope: &Scope,
+    scope: &SearchScope,
     params: &ListParams,
     controllers: &Controllers,
-) -> Reading<(Vec<LiveWorkload>, Vec<Gap>)> {
+) -> ReadResult<(Vec<LiveWorkload>, Vec<ReadFailure>)> {
     let (mut found, mut unlisted) = (Vec::new(), Vec::new());
     for kind in WorkloadKind::ALL {
         let keep = |json| match read(kind, json) {
@@ -164,26 +177,28 @@ async fn list_workloads(
                 workload.find_its_controller(controllers);
                 (workload.uses_reroll() || workload.object.lender_name().is_some()).then_some(Ok(workload))
             }
-            Err(gap) => Some(Err(gap)),
+            Err(read_failure) => Some(Err(read_failure)),
         };
         match list(api, &workloads(kind, scope.namespace.as_ref()), params.clone(), keep).await {
-            Ok(more) => found.extend(more.into_iter().collect::<Reading<Vec<_>>>()?),
+            Ok(more) => found.extend(more.into_iter().collect::<ReadResult<Vec<_>>>()?),
             // Most clusters have no Rollouts. Where they cannot be listed, they are still found from their pods.
             Err(error)
                 if kind == WorkloadKind::Rollout
                     && (error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::FORBIDDEN)) => {}
             Err(error) => {
-                let gap = Gap::of(&error, &format!("list {} in {}", kind.resource(), scope.place()));
+                let read_failure = ReadFailure::of(&error, &format!("list {} in {}", kind.resource(), scope.place()));
                 // The caller may be allowed to list the other kinds. Any other error would only repeat.
                 if !error.is(StatusCode::FORBIDDEN) {
-                    return Err(gap);
+                    return Err(read_failure);
                 }
-                unlisted.push(gap);
+                unlisted.push(read_failure);
             }
         }
     }
     if unlisted.len() == WorkloadKind::BUILT_IN.len() && found.is_empty() {
-        return Err(Gap::lasting(unlisted.into_iter().map(|gap| gap.cause).collect::<Vec<_>>().join("; ")));
+        return Err(ReadFailure::lasting(
+            unlisted.into_iter().map(|read_failure| read_failure.cause).collect::<Vec<_>>().join("; "),
+        ));
     }
     for workload in &mut found {
         find_the_lender(api, workload).await?;
@@ -193,18 +208,18 @@ async fn list_workloads(
     Ok((found, unlisted))
 }
 
-async fn find_the_lender(api: &Api, workload: &mut LiveWorkload) -> Reading<()> {
-    let lender = get_lender(api, &workload.json).await.map_err(|error| Gap::of(&error, "get deployments"))?;
+async fn find_the_lender(api: &Api, workload: &mut LiveWorkload) -> ReadResult<()> {
+    let lender = get_lender(api, &workload.json).await.map_err(|error| ReadFailure::of(&error, "get deployments"))?;
     let borrowed = lender.map(|lender| workload.borrow_from(&lender)).transpose();
-    borrowed.map(drop).map_err(|_| Gap::lasting("cannot read a deployment that the API server sent"))
+    borrowed.map(drop).map_err(|_| ReadFailure::lasting("cannot read a deployment that the API server sent"))
 }
 
-fn read(kind: WorkloadKind, json: Value) -> Reading<LiveWorkload> {
+fn read(kind: WorkloadKind, json: Value) -> ReadResult<LiveWorkload> {
     LiveWorkload::read(kind, json)
-        .map_err(|error| Gap::lasting(format!("cannot read a {kind} that the API server sent: {error}")))
+        .map_err(|error| ReadFailure::lasting(format!("cannot read a {kind} that the API server sent: {error}")))
 }
 
-async fn find_references(api: &Api, workload: &LiveWorkload) -> Reading<References> {
+async fn find_references(api: &Api, workload: &LiveWorkload) -> ReadResult<References> {
     let (policy, mut found) = (workload.policy().policy, References::new());
     let namespace: Name = workload.checked_namespace()?;
     let config_maps = policy.sources.keys().filter(|source| source.kind == SourceKind::ConfigMap);
@@ -213,9 +228,173 @@ async fn find_references(api: &Api, workload: &LiveWorkload) -> Reading<Referenc
         let references = match api.call(request).await {
             Ok(object) => references_of(&object, source, &policy),
             Err(error) if error.is(StatusCode::NOT_FOUND) => Vec::new(),
-            Err(error) => return Err(Gap::of(&error, &format!("get {source}"))),
+            Err(error) => return Err(ReadFailure::of(&error, &format!("get {source}"))),
         };
         found.insert(source.clone(), references);
     }
     Ok(found)
+}
+
+/// The pods with the sidecar that one such owner has.
+struct OwnedPods {
+    /// Stands for the owner, with the settings of its newest pod.
+    workload: LiveWorkload,
+    /// The owner, and what else a user may call these pods by: a Job's CronJob, or an operator's ReplicaSet.
+    known_as: Vec<Owner>,
+    pods: Vec<LivePod>,
+}
+
+#[derive(Deserialize)]
+struct WithMetadata {
+    metadata: Meta,
+}
+
+/// Finds the owners that reroll cannot roll, such as Jobs and operators, from the pods that it serves.
+///
+/// `listed` are the workloads that are known already. Their pods cost no further request.
+async fn find_owners(
+    api: &Api,
+    namespace: Option<&Name>,
+    params: ListParams,
+    place: &str,
+    listed: &[LiveWorkload],
+    controllers: &Controllers,
+) -> ReadResult<Vec<OwnedPods>> {
+    let keep = |json: Value| {
+        let is_served = |pod: &LivePod| {
+            let has_settings = pod.metadata.annotations.keys().any(|name| annotations::is_setting(name));
+            pod.has_sidecar()
+                || (has_settings
+                    && controllers.serving(pod.metadata.namespace.as_deref().unwrap_or_default()).is_some())
+        };
+        let pod = LivePod::deserialize(&json).ok().filter(is_served)?;
+        let is_rollable = pod.metadata.controller().and_then(WorkloadName::of).is_some();
+        (!is_rollable && !listed.iter().any(|workload| pod.belongs_to(workload))).then_some((pod, json))
+    };
+    let pods = list(api, &collection("/api/v1", namespace, "pods"), params, keep).await;
+    let mut pods = pods.map_err(|error| ReadFailure::of(&error, &format!("list pods in {place}")))?;
+    pods.sort_by_key(|(pod, _)| std::cmp::Reverse(pod.metadata.creation_timestamp));
+
+    let mut parents: BTreeMap<String, ReadResult<Option<Owner>>> = BTreeMap::new();
+    let mut found: BTreeMap<String, OwnedPods> = BTreeMap::new();
+    for (pod, json) in pods {
+        let itself = Owner::pod(&pod.metadata.name, &pod.metadata.uid);
+        let controller = pod.metadata.controller().cloned().unwrap_or(itself);
+        if !parents.contains_key(&controller.uid) {
+            parents.insert(controller.uid.clone(), parent_of(api, &pod, &controller).await);
+        }
+        let parent = match parents[&controller.uid].clone() {
+            Ok(parent) => parent,
+            Err(read_failure) if !read_failure.is_lasting => return Err(read_failure),
+            // Without the permission to look, go by the label that only a Deployment's ReplicaSets give their pods.
+            Err(_) if pod.metadata.labels.contains_key("pod-template-hash") => continue,
+            Err(_) => None,
+        };
+        // A ReplicaSet is only its parent's tool. Each Job of a CronJob is a run of its own.
+        let owner = parent.as_ref().filter(|_| controller.kind == "ReplicaSet").unwrap_or(&controller);
+        if WorkloadName::of(owner).is_some_and(|name| name.kind != WorkloadKind::Rollout) {
+            continue;
+        }
+        let mut workload = LiveWorkload::standing_for(owner, &json)
+            .map_err(|error| ReadFailure::lasting(format!("cannot read a pod that the API server sent: {error}")))?;
+        workload.find_its_controller(controllers);
+        let entry = found.entry(format!("{}/{workload}", workload.namespace()));
+        let group = entry.or_insert(OwnedPods { workload, known_as: Vec::new(), pods: Vec::new() });
+        group.known_as.extend(parent.into_iter().chain([controller]));
+        group.pods.push(pod);
+    }
+    Ok(found.into_values().collect())
+}
+
+/// The controller of a pod's ReplicaSet or Job.
+async fn parent_of(api: &Api, pod: &LivePod, controller: &Owner) -> ReadResult<Option<Owner>> {
+    let (root, resource) = match (controller.api_version.as_str(), controller.kind.as_str()) {
+        ("apps/v1", "ReplicaSet") => ("/apis/apps/v1", "replicasets"),
+        ("batch/v1", "Job") => ("/apis/batch/v1", "jobs"),
+        _ => return Ok(None),
+    };
+    // Whoever creates a pod can write any text as its owner's name.
+    let namespace = pod.metadata.namespace.as_deref().unwrap_or_default();
+    let (Ok(namespace), Ok(name)) = (namespace.parse::<Name>(), controller.name.parse::<Name>()) else {
+        return Ok(None);
+    };
+    let request = collection(root, Some(&namespace), resource).get_metadata(&name.to_string(), &GetParams::default());
+    match api.call::<WithMetadata, _>(request).await {
+        Ok(object) => Ok(object.metadata.controller().cloned()),
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+        Err(error) => Err(ReadFailure::of(&error, &format!("get {resource}"))),
+    }
+}
+
+/// As the chart labels its pods.
+const CONTROLLER_LABELS: &str = "app.kubernetes.io/name=reroll,app.kubernetes.io/component=controller";
+/// Where the plain manifests install it.
+const USUAL_NAMESPACE: &str = "reroll";
+
+impl Controllers {
+    /// Looks in the `chosen` namespace, or else wherever the caller may list pods. `own` is the one being reported on.
+    pub async fn find(api: &Api, chosen: Option<&Name>, own: Option<&Name>) -> Self {
+        let mut found = Self::default();
+        let pods = match search_controllers(api, chosen, own).await {
+            Ok(pods) => pods,
+            Err(read_failure) => return Self { read_failure: Some(read_failure), ..found },
+        };
+        for pod in pods {
+            match ask_controller(api, &pod).await {
+                Ok(leader) => found.leaders.push(leader),
+                Err(read_failure) => found.read_failure = Some(read_failure),
+            }
+        }
+        found.read_failure.take_if(|read_failure| !read_failure.is_lasting && !found.leaders.is_empty());
+        found
+    }
+}
+
+/// Fails if a controller is installed and has no pod, or if the caller may not look where one would usually be.
+async fn search_controllers(api: &Api, chosen: Option<&Name>, own: Option<&Name>) -> ReadResult<Vec<LivePod>> {
+    match search_controllers_in(api, chosen).await {
+        Err(read_failure) if chosen.is_none() && read_failure.is_lasting => {}
+        found => return found,
+    }
+    let usual = USUAL_NAMESPACE.parse().ok();
+    let found = search_controllers_in(api, usual.as_ref()).await;
+    let in_its_own = match own.filter(|own| Some(*own) != usual.as_ref()) {
+        Some(own) => search_controllers_in(api, Some(own)).await.unwrap_or_default(),
+        None => Vec::new(),
+    };
+    if in_its_own.is_empty() { found } else { Ok(in_its_own.into_iter().chain(found.unwrap_or_default()).collect()) }
+}
+
+async fn search_controllers_in(api: &Api, namespace: Option<&Name>) -> ReadResult<Vec<LivePod>> {
+    let params = || ListParams::default().labels(CONTROLLER_LABELS);
+    let listed =
+        list(api, &collection("/api/v1", namespace, "pods"), params(), |pod: LivePod| pod.is_active().then_some(pod))
+            .await;
+    let place = namespace.map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"));
+    let pods =
+        listed.map_err(|error| ReadFailure::of(&error, &format!("list pods in {place}, to find a controller")))?;
+    if !pods.is_empty() {
+        return Ok(pods);
+    }
+    let deployments = workloads(WorkloadKind::Deployment, namespace);
+    match list(api, &deployments, params(), |it: Workload| it.metadata.namespace).await.unwrap_or_default().first() {
+        Some(home) => {
+            Err(ReadFailure::passing(format!("the controller in namespace {home} is down: it has no running pod")))
+        }
+        None => Ok(pods),
+    }
+}
+
+async fn ask_controller(api: &Api, pod: &LivePod) -> ReadResult<Controller> {
+    let name = |text: &str| text.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()));
+    let (namespace, name) = (name(pod.metadata.namespace.as_deref().unwrap_or_default())?, name(&pod.metadata.name)?);
+    let pages = format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy", pod.controller_port());
+    let served = api.call(http::Request::get(format!("{pages}/scope")).body(Vec::new())).await.map_err(|error| {
+        if error.is(http::StatusCode::FORBIDDEN) {
+            ReadFailure::of(&error, &format!("get pods/proxy in namespace {namespace}, where the controller is"))
+        } else {
+            ReadFailure::passing(format!("no replica of the controller in namespace {namespace} answers as the leader"))
+        }
+    })?;
+    Ok(Controller { pod: format!("{namespace}/{name}"), pages, served })
 }

@@ -1,29 +1,35 @@
-//! Asks the cluster about each workload. What cannot be read becomes part of the facts.
+//! Asks the cluster about each workload: its pods, their sidecars, its Events, and the permissions that it lacks.
+//!
+//! What cannot be read becomes part of the facts.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::core::params::{ListParams, PostParams};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{
-    concurrent::in_batches,
-    events::Event,
-    facts::WorkloadFacts,
+    ReadFailure, ReadResult,
+    advice::PastTemplate,
     find::FoundWorkload,
-    gap::{Gap, Reading},
-    permissions::{self, Permission},
-    pods::LivePod,
-    revisions::PastTemplate,
-    workload::LiveWorkload,
+    objects::{LivePod, LiveWorkload, WorkloadEvent},
+    rollout::RolloutFacts,
 };
 use crate::{
-    commands::cluster::{Name, collection, list},
-    decide::status::ConfigStatus,
+    commands::{
+        cluster::{Name, collection, list},
+        inject::sidecar_can_read,
+    },
+    decide::{assessment::Stall, status::ConfigStatus},
     k8s::{
         client::Api,
         error::{self, ApiError},
     },
     model::{clock::Time, objects::workload::WorkloadKind},
+    policy::{
+        is_setting,
+        rights::{self, Right, Verb},
+    },
     runtime::events::COMPONENT,
 };
 
@@ -37,7 +43,7 @@ type Review = (String, String, BTreeSet<Permission>);
 pub struct Gatherer {
     api: Api,
     /// Reviews that found nothing missing, or that the caller may not make. Each takes many requests, so it is made once.
-    settled: BTreeMap<Review, Reading<Vec<Permission>>>,
+    settled: BTreeMap<Review, ReadResult<Vec<Permission>>>,
 }
 
 impl Gatherer {
@@ -45,15 +51,17 @@ impl Gatherer {
         Self { api: api.clone(), settled: BTreeMap::new() }
     }
 
-    pub async fn gather(&mut self, found: Vec<FoundWorkload>) -> Reading<Vec<WorkloadFacts>> {
+    pub async fn gather(&mut self, found: Vec<FoundWorkload>) -> ReadResult<Vec<WorkloadFacts>> {
         let mut tasks = Vec::new();
         for found in found {
             let settled = review_for(&found.workload).and_then(|review| self.settled.get(&review).cloned());
             tasks.push(gather_facts(self.api.clone(), found, settled));
         }
-        let all: Vec<WorkloadFacts> = in_batches(WORKLOADS_AT_ONCE, tasks).await.into_iter().collect::<Reading<_>>()?;
+        let all: Vec<WorkloadFacts> =
+            in_batches(WORKLOADS_AT_ONCE, tasks).await.into_iter().collect::<ReadResult<_>>()?;
         for facts in &all {
-            let is_settled = facts.missing_permissions.as_ref().map_or_else(|gap| gap.is_lasting, Vec::is_empty);
+            let is_settled =
+                facts.missing_permissions.as_ref().map_or_else(|read_failure| read_failure.is_lasting, Vec::is_empty);
             if let Some(review) = review_for(&facts.workload).filter(|_| is_settled) {
                 self.settled.insert(review, facts.missing_permissions.clone());
             }
@@ -63,14 +71,14 @@ impl Gatherer {
 }
 
 fn review_for(workload: &LiveWorkload) -> Option<Review> {
-    Some((workload.namespace().to_owned(), workload.service_account().to_owned(), permissions::needed(workload).ok()?))
+    Some((workload.namespace().to_owned(), workload.service_account().to_owned(), needed_permissions(workload).ok()?))
 }
 
 async fn gather_facts(
     api: Api,
     FoundWorkload { workload, pods }: FoundWorkload,
-    settled_permissions: Option<Reading<Vec<Permission>>>,
-) -> Reading<WorkloadFacts> {
+    settled_permissions: Option<ReadResult<Vec<Permission>>>,
+) -> ReadResult<WorkloadFacts> {
     let namespace = workload.checked_namespace()?;
     let missing_permissions = match settled_permissions {
         Some(settled) => settled,
@@ -96,21 +104,21 @@ async fn gather_facts(
 /// The replies are in the order of the requests.
 async fn send_all(
     api: &Api,
-    requests: Vec<Reading<http::Request<Vec<u8>>>>,
-    explain: fn(&ApiError) -> Gap,
-) -> Vec<Reading<bytes::Bytes>> {
-    let send = |request: Reading<_>| {
+    requests: Vec<ReadResult<http::Request<Vec<u8>>>>,
+    explain: fn(&ApiError) -> ReadFailure,
+) -> Vec<ReadResult<bytes::Bytes>> {
+    let send = |request: ReadResult<_>| {
         let api = api.clone();
-        async move { api.bytes(Reading::Ok(request?)).await.map_err(|error| explain(&error)) }
+        async move { api.bytes(ReadResult::Ok(request?)).await.map_err(|error| explain(&error)) }
     };
     in_batches(REQUESTS_AT_ONCE, requests.into_iter().map(send).collect()).await
 }
 
-async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Reading<Vec<LivePod>> {
+async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Vec<LivePod>> {
     let pods = collection("/api/v1", Some(namespace), "pods");
     let params = ListParams::default().labels(&workload.selector());
     let listed = list(api, &pods, params, |pod: LivePod| pod.belongs_to(workload).then_some(pod)).await;
-    listed.map_err(|error| Gap::of(&error, "list pods"))
+    listed.map_err(|error| ReadFailure::of(&error, "list pods"))
 }
 
 /// Reads each active pod's status, from its sidecar or from the controller, through the API server's proxy.
@@ -119,44 +127,49 @@ async fn ask_sidecars(
     namespace: &Name,
     workload: &LiveWorkload,
     pods: &[LivePod],
-) -> Vec<(String, Reading<ConfigStatus>)> {
+) -> Vec<(String, ReadResult<ConfigStatus>)> {
     let active: Vec<&LivePod> = pods.iter().filter(|pod| pod.is_active()).collect();
     let requests = active.iter().map(|pod| status_request(namespace, workload, pod)).collect();
     let mut answers = Vec::new();
-    let explain = if workload.controller.is_some() { Gap::of_a_controller } else { Gap::of_a_sidecar };
+    let explain = if workload.controller.is_some() { ReadFailure::of_a_controller } else { ReadFailure::of_a_sidecar };
     for (pod, page) in active.into_iter().zip(send_all(api, requests, explain).await) {
         let status = page.and_then(|page| {
             error::decode(&page)
-                .map_err(|_| Gap::lasting("its status cannot be read. Use a reroll of the same version"))
+                .map_err(|_| ReadFailure::lasting("its status cannot be read. Use a reroll of the same version"))
         });
         answers.push((pod.metadata.name.clone(), status));
     }
     answers
 }
 
-fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &LivePod) -> Reading<http::Request<Vec<u8>>> {
-    let name = pod.metadata.name.parse::<Name>().map_err(|error| Gap::lasting(error.to_string()))?;
+fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &LivePod) -> ReadResult<http::Request<Vec<u8>>> {
+    let name = pod.metadata.name.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()))?;
     let path = match workload.controller.clone().filter(|_| !pod.has_sidecar()) {
         Some(controller) => format!("{}/pods/{namespace}/{name}", controller?.pages),
         None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status", pod.metrics_port()?),
     };
-    http::Request::get(path).body(Vec::new()).map_err(|error| Gap::lasting(error.to_string()))
+    http::Request::get(path).body(Vec::new()).map_err(|error| ReadFailure::lasting(error.to_string()))
 }
 
 /// Newest first. Under an owner that reroll cannot roll, the sidecar's Events are about its pod.
-async fn list_events(api: &Api, namespace: &Name, workload: &LiveWorkload, pods: &[LivePod]) -> Reading<Vec<Event>> {
+async fn list_events(
+    api: &Api,
+    namespace: &Name,
+    workload: &LiveWorkload,
+    pods: &[LivePod],
+) -> ReadResult<Vec<WorkloadEvent>> {
     let fields = match workload.kind {
         Some(_) => format!("involvedObject.uid={}", workload.metadata().uid),
         None if workload.controller.is_some() => format!("involvedObject.uid={}", workload.metadata().uid),
         None => format!("involvedObject.kind=Pod,source={COMPONENT}"),
     };
-    let keep = |event: Event| {
+    let keep = |event: WorkloadEvent| {
         let is_about_a_pod = pods.iter().any(|pod| pod.metadata.uid == event.involved_object.uid);
         (workload.kind.is_some() || workload.controller.is_some() || is_about_a_pod).then_some(event)
     };
     let events = collection("/api/v1", Some(namespace), "events");
     let listed = list(api, &events, ListParams::default().fields(&fields), keep).await;
-    let mut events = listed.map_err(|error| Gap::of(&error, "list events"))?;
+    let mut events = listed.map_err(|error| ReadFailure::of(&error, "list events"))?;
     events.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp));
     Ok(events)
 }
@@ -172,22 +185,154 @@ async fn list_templates(api: &Api, namespace: &Name, workload: &LiveWorkload) ->
     list(api, &revisions, params, |json: Value| PastTemplate::read(&json, &workload.metadata().uid)).await
 }
 
-async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Reading<Vec<Permission>> {
-    let needed = permissions::needed(workload)?;
+async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Vec<Permission>> {
+    let needed = needed_permissions(workload)?;
     let reviews = collection("/apis/authorization.k8s.io/v1", Some(namespace), "localsubjectaccessreviews");
     let request = |permission: &Permission| {
         let body = permission.review(workload).to_string().into_bytes();
-        reviews.create(&PostParams::default(), body).map_err(|error| Gap::lasting(error.to_string()))
+        reviews.create(&PostParams::default(), body).map_err(|error| ReadFailure::lasting(error.to_string()))
     };
-    let replies =
-        send_all(api, needed.iter().map(request).collect(), |error| Gap::of(error, "create localsubjectaccessreviews"))
-            .await;
+    let replies = send_all(api, needed.iter().map(request).collect(), |error| {
+        ReadFailure::of(error, "create localsubjectaccessreviews")
+    })
+    .await;
     let mut missing = Vec::new();
     for (permission, reply) in needed.into_iter().zip(replies) {
-        let review: Value = error::decode(&reply?).map_err(|error| Gap::passing(error.to_string()))?;
+        let review: Value = error::decode(&reply?).map_err(|error| ReadFailure::passing(error.to_string()))?;
         if review["status"]["allowed"] != true {
             missing.push(permission);
         }
     }
     Ok(missing)
+}
+
+/// What the cluster said about one workload.
+pub struct WorkloadFacts {
+    pub workload: LiveWorkload,
+    /// All of the workload's pods, also those that are terminating or have ended.
+    pub pods: ReadResult<Vec<LivePod>>,
+    /// For each active pod, its name and what its sidecar or the controller reports.
+    pub sidecars: Vec<(String, ReadResult<ConfigStatus>)>,
+    /// The Events about the workload, from reroll and from Kubernetes. The newest comes first.
+    pub events: ReadResult<Vec<WorkloadEvent>>,
+    pub missing_permissions: ReadResult<Vec<Permission>>,
+    /// The workload's revisions. They are read only if it is failing, and if the caller may.
+    pub templates: Vec<PastTemplate>,
+}
+
+impl WorkloadFacts {
+    pub fn rollout(&self, now: Time) -> RolloutFacts<'_> {
+        RolloutFacts {
+            workload: &self.workload,
+            pods: self.pods.as_deref().unwrap_or_default(),
+            events: self.events.as_deref().unwrap_or_default(),
+            templates: &self.templates,
+            is_reported_stalled: self.answers().any(|(_, status)| status.stall == Some(Stall::NoProgress)),
+            now,
+        }
+    }
+
+    pub fn pod(&self, name: &str) -> Option<&LivePod> {
+        self.pods.iter().flatten().find(|pod| pod.metadata.name == name)
+    }
+
+    /// The sidecars that answered, each with the name of its pod.
+    pub fn answers(&self) -> impl Iterator<Item = (&str, &ConfigStatus)> {
+        self.sidecars.iter().filter_map(|(name, status)| Some((name.as_str(), status.as_ref().ok()?)))
+    }
+}
+
+/// One verb on one object, or on all objects of a resource. It has the shape of a review's `resourceAttributes`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Permission {
+    pub group: String,
+    pub resource: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub verb: Verb,
+}
+
+pub fn needed_permissions(workload: &LiveWorkload) -> ReadResult<BTreeSet<Permission>> {
+    if !workload.is_annotated() || workload.controller.is_some() {
+        return Ok(BTreeSet::new());
+    }
+    let parsed = workload.policy();
+    if !parsed.errors.is_empty() {
+        return Err(ReadFailure::lasting("they depend on the annotations, so fix those first"));
+    }
+    let name = workload.metadata().name.as_str();
+    // A sidecar that only reloads can go by its pod's annotations, as it does under a Role of an earlier release.
+    let has_own_settings = workload.metadata().annotations.keys().any(|name| is_setting(name));
+    let needs_its_rollout = parsed.policy.may_roll() || has_own_settings;
+    let owner = match workload.object.lender_name() {
+        _ if workload.kind == Some(WorkloadKind::Rollout) && !needs_its_rollout => None,
+        Some(lender) => Some((WorkloadKind::Deployment, lender)),
+        None => workload.kind.map(|kind| (kind, name)),
+    };
+    let mut rights = rights::needed(&parsed.policy, owner, |volume| sidecar_can_read(workload.pod_spec(), volume));
+    if workload.object.lender_name().and(owner).is_some() {
+        rights.extend(rights::on_a_borrower(&parsed.policy, name));
+    }
+    Ok(rights.iter().flat_map(split_right).collect())
+}
+
+fn split_right(right: &Right) -> Vec<Permission> {
+    let names = if right.names.is_empty() { vec![None] } else { right.names.iter().cloned().map(Some).collect() };
+    let mut permissions = Vec::new();
+    for name in names {
+        for &verb in &right.verbs {
+            permissions.push(Permission {
+                group: right.group.clone(),
+                resource: right.resource.clone(),
+                name: name.clone(),
+                verb,
+            });
+        }
+    }
+    permissions
+}
+
+impl Permission {
+    /// What it applies to, such as `secrets/creds` or `events`.
+    pub fn object(&self) -> String {
+        match &self.name {
+            Some(name) => format!("{}/{name}", self.resource),
+            None => self.resource.clone(),
+        }
+    }
+
+    /// A request that asks whether the workload's service account has this permission.
+    /// It is a local review, so the caller needs no permissions outside the namespace.
+    pub fn review(&self, workload: &LiveWorkload) -> Value {
+        let namespace = workload.namespace();
+        let mut attributes = json!(self);
+        attributes["namespace"] = namespace.into();
+        json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "LocalSubjectAccessReview",
+            "metadata": {"namespace": namespace},
+            "spec": {
+                "user": format!("system:serviceaccount:{namespace}:{}", workload.service_account()),
+                "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{namespace}"), "system:authenticated"],
+                "resourceAttributes": attributes,
+            },
+        })
+    }
+}
+
+/// Runs many requests, a few at a time.
+///
+/// The results are in the order of the tasks.
+pub async fn in_batches<T: Send + 'static>(
+    size: usize,
+    tasks: Vec<impl Future<Output = ReadResult<T>> + Send + 'static>,
+) -> Vec<ReadResult<T>> {
+    let (mut tasks, mut results) = (tasks.into_iter(), Vec::new());
+    while tasks.len() > 0 {
+        let batch: Vec<_> = tasks.by_ref().take(size).map(tokio::spawn).collect();
+        for task in batch {
+            results.push(task.await.unwrap_or_else(|error| Err(ReadFailure::lasting(error.to_string()))));
+        }
+    }
+    results
 }

@@ -1,6 +1,9 @@
 //! The report on one workload, made from its facts. It is also what `-o json` prints. No I/O.
+//!
+//! It has the state of each pod, with the pods that are alike taken together, and says why a stale pod is waiting.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     time::Duration,
 };
@@ -8,18 +11,13 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    events::Event,
-    facts::WorkloadFacts,
-    failure::RolloutFailure,
-    gap::Reading,
-    halt::halted_reload,
-    permissions::Permission,
-    pod_groups::{PodGroup, State, group_pods},
-    pods::LivePod,
-    workload::LiveWorkload,
+    ReadResult,
+    gather::{Permission, WorkloadFacts},
+    objects::{LivePod, LiveWorkload, WorkloadEvent},
+    rollout::{FailureReason, RolloutFailure},
 };
 use crate::{
-    decide::status::ConfigStatus,
+    decide::{rule::Hold, status::ConfigStatus},
     model::{clock::Time, last_change::LastChange, notice::Reason, source::Source},
     policy::{Policy, action::Action, containers::Reach, watched::Watched},
 };
@@ -32,7 +30,7 @@ const MAX_WARNINGS: usize = 5;
 pub struct Report {
     pub namespace: String,
     pub workload: String,
-    pub state: State,
+    pub state: ConfigState,
     /// The value of `reroll/action`.
     pub action: String,
     pub containers: Vec<ContainerAction>,
@@ -46,14 +44,14 @@ pub struct Report {
     pub other_controllers: Vec<String>,
     pub annotated: bool,
     pub suspended: bool,
-    pub watches: Vec<Watch>,
+    pub watches: Vec<WatchedSource>,
     /// Those of the sources on the command line that it watches.
-    pub depends_on: Vec<Watch>,
+    pub depends_on: Vec<WatchedSource>,
     pub last_change: Option<LastChange>,
     /// The latest reload in place in any of its pods.
     pub last_reload: Option<Time>,
     /// One for each active pod.
-    pub sidecars: Vec<Sidecar>,
+    pub sidecars: Vec<SidecarReport>,
     pub pods: Vec<PodGroup>,
     pub failures: Vec<RolloutFailure>,
     pub invalid_annotations: Vec<String>,
@@ -68,7 +66,7 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-pub struct Watch {
+pub struct WatchedSource {
     pub source: String,
     pub keys: String,
 }
@@ -84,7 +82,7 @@ pub struct ContainerAction {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Sidecar {
+pub struct SidecarReport {
     pub pod: String,
     /// `None` if it could not be asked, or if the pod has no sidecar.
     pub version: Option<String>,
@@ -104,7 +102,7 @@ impl Report {
         let workload = &facts.workload;
         let unchecked = unchecked(facts);
         let missing_permissions = facts.missing_permissions.clone().unwrap_or_default();
-        let events: Vec<Event> =
+        let events: Vec<WorkloadEvent> =
             facts.events.iter().flatten().filter(|event| event.is_from_reroll()).cloned().collect();
         let mut failures = facts.rollout(now).failures();
         failures.extend(halted_reload(facts, &events));
@@ -117,15 +115,15 @@ impl Report {
             objects.filter(|(_, object)| object.is_refused).map(|(name, _)| name.clone()).collect();
         let is_set_up = parsed.errors.is_empty() && missing_permissions.is_empty() && refused_sources.is_empty();
         let state = if !workload.uses_reroll() {
-            State::Unwatched
+            ConfigState::Unwatched
         } else if !is_served || !is_set_up {
-            State::Broken
+            ConfigState::Broken
         } else if !failures.is_empty() {
-            State::Failing
+            ConfigState::Failing
         } else if unchecked.contains_key("pods") {
-            State::Unknown
+            ConfigState::Unknown
         } else {
-            groups.iter().map(|group| group.state).max().unwrap_or(State::NoPods)
+            groups.iter().map(|group| group.state).max().unwrap_or(ConfigState::NoPods)
         };
         Self {
             namespace: workload.namespace().to_owned(),
@@ -173,18 +171,18 @@ impl Report {
     /// The main reason for its state, in a few words.
     pub fn note(&self) -> Option<String> {
         match self.state {
-            State::Broken if !self.other_controllers.is_empty() => {
+            ConfigState::Broken if !self.other_controllers.is_empty() => {
                 Some("it has no sidecar, and its namespace is outside the controller's scope".to_owned())
             }
-            State::Broken if self.lacks_a_sidecar() => Some("the sidecar is missing".to_owned()),
-            State::Broken => {
+            ConfigState::Broken if self.lacks_a_sidecar() => Some("the sidecar is missing".to_owned()),
+            ConfigState::Broken => {
                 let missing = self.missing_permissions.first();
                 let missing = missing.map(|it| format!("the sidecar may not {} {}", it.verb.name(), it.object()));
                 let refused = self.refused_sources.first().map(|source| format!("reroll cannot read {source}"));
                 self.invalid_annotations.first().cloned().or(missing).or(refused)
             }
-            State::Failing => self.failures.first().map(|failure| failure.detail.clone()),
-            State::Held => self.pods.first()?.hold.map(|hold| hold.name().to_owned()),
+            ConfigState::Failing => self.failures.first().map(|failure| failure.detail.clone()),
+            ConfigState::Held => self.pods.first()?.hold.map(|hold| hold.name().to_owned()),
             _ => {
                 let detail = self.unchecked.get("pods").or_else(|| self.pods.first()?.detail.as_ref());
                 detail.cloned().or(self.suspended.then(|| "suspended".to_owned()))
@@ -201,29 +199,29 @@ fn unchecked(facts: &WorkloadFacts) -> BTreeMap<&'static str, String> {
         ("controller", facts.workload.controller.as_ref().and_then(|controller| controller.as_ref().err())),
         ("references", facts.workload.references.as_ref().err()),
     ];
-    parts.into_iter().filter_map(|(part, gap)| Some((part, gap?.cause.clone()))).collect()
+    parts.into_iter().filter_map(|(part, read_failure)| Some((part, read_failure?.cause.clone()))).collect()
 }
 
 fn has_a_sidecar(facts: &WorkloadFacts, pod: &str) -> bool {
     facts.workload.controller.is_none() || facts.pod(pod).is_some_and(LivePod::has_sidecar)
 }
 
-fn sidecar(facts: &WorkloadFacts, pod: &str, status: &Reading<ConfigStatus>) -> Sidecar {
+fn sidecar(facts: &WorkloadFacts, pod: &str, status: &ReadResult<ConfigStatus>) -> SidecarReport {
     let status = status.as_ref().ok().filter(|_| has_a_sidecar(facts, pod));
-    Sidecar {
+    SidecarReport {
         pod: pod.to_owned(),
         version: status.map(|status| status.version.clone()),
         last_reload: status.and_then(|status| status.last_reload),
     }
 }
 
-fn watch(source: &Source, keys: &Watched) -> Watch {
-    Watch { source: source.to_string(), keys: keys.to_string() }
+fn watch(source: &Source, keys: &Watched) -> WatchedSource {
+    WatchedSource { source: source.to_string(), keys: keys.to_string() }
 }
 
-fn watches(policy: &Policy) -> Vec<Watch> {
+fn watches(policy: &Policy) -> Vec<WatchedSource> {
     let named = policy.sources.iter().map(|(source, keys)| watch(source, keys));
-    let matched = policy.patterns.iter().map(|pattern| Watch {
+    let matched = policy.patterns.iter().map(|pattern| WatchedSource {
         source: format!("{} matching {}", pattern.kind.resource().unwrap_or_default(), pattern.regex),
         keys: "*".into(),
     });
@@ -253,8 +251,8 @@ fn container_actions(workload: &LiveWorkload, policy: &Policy) -> Vec<ContainerA
 
 /// The newest Warnings that the report does not show elsewhere.
 /// If a sidecar could not be asked, only its Events can tell of a held change, so those are included too.
-fn warnings(events: &[Event], groups: &[PodGroup], failures: &[RolloutFailure], now: Time) -> Vec<Warning> {
-    let lacks_an_answer = groups.is_empty() || groups.iter().any(|group| group.state == State::Unknown);
+fn warnings(events: &[WorkloadEvent], groups: &[PodGroup], failures: &[RolloutFailure], now: Time) -> Vec<Warning> {
+    let lacks_an_answer = groups.is_empty() || groups.iter().any(|group| group.state == ConfigState::Unknown);
     let mut warnings = Vec::new();
     for event in events {
         let Some(time) = event.last_timestamp.filter(|time| now.since(*time) <= MAX_WARNING_AGE) else { continue };
@@ -268,4 +266,239 @@ fn warnings(events: &[Event], groups: &[PodGroup], failures: &[RolloutFailure], 
     }
     warnings.truncate(MAX_WARNINGS);
     warnings
+}
+
+/// A healthy watch hears from the API server at least every 80 s. The rest allows for clocks that differ.
+const LONGEST_SILENCE: Duration = Duration::from_mins(5);
+
+/// From best to worst. A workload has the worst of its own state and its pods' states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ConfigState {
+    Unwatched,
+    NoPods,
+    Current,
+    Unknown,
+    /// The pod is being started or replaced, or waits for its turn to reload. Nothing is wrong.
+    Rolling,
+    Stale,
+    Held,
+    /// The workload's pods do not come up.
+    Failing,
+    /// reroll is not set up to do its job.
+    Broken,
+}
+
+/// Pods that have the same state, for the same reason.
+#[derive(Serialize)]
+pub struct PodGroup {
+    pub names: Vec<String>,
+    pub state: ConfigState,
+    pub since: Option<Time>,
+    /// As in the metric `reroll_held`.
+    pub hold: Option<Hold>,
+    pub detail: Option<String>,
+}
+
+/// `events` are reroll's, newest first.
+fn group_pods(
+    facts: &WorkloadFacts,
+    events: &[WorkloadEvent],
+    failures: &[RolloutFailure],
+    now: Time,
+) -> Vec<PodGroup> {
+    merge_alike(facts.sidecars.iter().map(|(name, status)| judge_pod(name, status, facts, events, failures, now)))
+}
+
+/// The state of one pod, as a group of one.
+fn judge_pod(
+    name: &String,
+    status: &ReadResult<ConfigStatus>,
+    facts: &WorkloadFacts,
+    events: &[WorkloadEvent],
+    failures: &[RolloutFailure],
+    now: Time,
+) -> PodGroup {
+    let is_failing = failures.iter().any(|failure| failure.pods.contains(name));
+    let is_starting = !is_failing && facts.pod(name).is_some_and(LivePod::is_starting);
+    let pod = |state, detail| PodGroup { names: vec![name.clone()], state, since: None, hold: None, detail };
+    match status {
+        Ok(ConfigStatus { stale_since: since @ Some(_), hold, .. }) => {
+            let (state, detail) = match *hold {
+                Some(Hold::OldTemplate) if failures.is_empty() && facts.workload.replaces(name) => {
+                    (ConfigState::Rolling, Some(describe_replacement(name, facts)))
+                }
+                Some(Hold::Turn) => (ConfigState::Rolling, Some(explain_hold(Hold::Turn, None, &[]))),
+                // The workload's failure has the whole story.
+                Some(Hold::Halted) => (ConfigState::Held, Some(explain_hold(Hold::Halted, None, &[]))),
+                Some(hold) => (ConfigState::Held, Some(explain_hold(hold, *since, events))),
+                None => (ConfigState::Stale, None),
+            };
+            PodGroup { since: *since, hold: *hold, ..pod(state, detail) }
+        }
+        _ if is_starting => pod(ConfigState::Rolling, Some("the pod is starting".to_owned())),
+        Err(read_failure) => pod(ConfigState::Unknown, Some(read_failure.cause.clone())),
+        // A sidecar that cannot read a source never sees it change, so "not stale" proves nothing.
+        Ok(status) if let Some(blindness) = blindness(status, now) => pod(ConfigState::Unknown, Some(blindness)),
+        Ok(_) if is_failing => pod(ConfigState::Failing, None),
+        // Its failure is not the workload's, since a rollout is replacing it.
+        Ok(_) if facts.pod(name).is_some_and(|pod| facts.rollout(now).has_a_problem(pod)) => {
+            pod(ConfigState::Rolling, Some(describe_replacement(name, facts)))
+        }
+        Ok(ConfigStatus { doubt: Some(doubt), .. }) => pod(ConfigState::Unknown, Some(doubt.to_string())),
+        Ok(_) => pod(ConfigState::Current, None),
+    }
+}
+
+/// Set if reroll cannot see some changes. It says which, and the likely cause.
+fn blindness(status: &ConfigStatus, now: Time) -> Option<String> {
+    const CAUSES: &str = "A NetworkPolicy or a service mesh probably blocks its way to the API server, or its Role \
+        is missing; see its log";
+    let (mut unread, mut silent) = (Vec::new(), Vec::new());
+    for (name, object) in &status.objects {
+        match object.heard.filter(|_| !object.is_refused) {
+            None => unread.push(name.as_str()),
+            Some(heard) if heard + LONGEST_SILENCE < now => silent.push(name.as_str()),
+            Some(_) => {}
+        }
+    }
+    if unread.contains(&"pod") {
+        Some(format!("the sidecar has not been able to read its pod. {CAUSES}"))
+    } else if !unread.is_empty() {
+        Some(format!("reroll has not been able to read {}", unread.join(", ")))
+    } else if silent.contains(&"pod") {
+        Some(format!("the sidecar has lost touch with the cluster. {CAUSES}"))
+    } else if let Some(object) = silent.first() {
+        Some(format!("the sidecar can no longer read {object}; see its log"))
+    } else {
+        (!status.is_judged).then(|| "reroll has yet to read all that the pod uses".to_owned())
+    }
+}
+
+/// A pod that is not Ready may only be slow, so it is no failure before the progress deadline.
+fn describe_replacement(name: &str, facts: &WorkloadFacts) -> String {
+    if facts.workload.is_ordered() && facts.pod(name).is_some_and(|pod| !pod.is_ready()) {
+        let kubectl = facts.workload.kubectl();
+        return format!("the rollout waits until it is Ready. If it will not be: {kubectl} delete pod {name}");
+    }
+    "the rollout is under way, and will replace the pod".to_owned()
+}
+
+/// Merges the pods that are alike, and puts the worst first.
+fn merge_alike(pods: impl Iterator<Item = PodGroup>) -> Vec<PodGroup> {
+    let mut groups: Vec<PodGroup> = Vec::new();
+    for pod in pods {
+        let is_alike =
+            |group: &&mut PodGroup| group.state == pod.state && group.hold == pod.hold && group.detail == pod.detail;
+        match groups.iter_mut().find(is_alike) {
+            Some(group) => {
+                group.names.extend(pod.names);
+                group.since = [group.since, pod.since].into_iter().flatten().min();
+            }
+            None => groups.push(pod),
+        }
+    }
+    groups.sort_by_key(|group| Reverse(group.state));
+    groups
+}
+
+/// Replicas share one Event. The first to see a change posts it, which may be a little before this pod sees it.
+const EVENT_LEAD: Duration = Duration::from_secs(5);
+
+/// The message of the newest Event about this hold, or else what the hold means in general.
+///
+/// `events` are reroll's, newest first.
+fn explain_hold(hold: Hold, stale_since: Option<Time>, events: &[WorkloadEvent]) -> String {
+    event_about(hold, stale_since, events)
+        .map_or_else(|| meaning_of_hold(hold).to_owned(), |event| event.message.clone())
+}
+
+/// The newest Event about this hold that is not older than the change.
+fn event_about(hold: Hold, stale_since: Option<Time>, events: &[WorkloadEvent]) -> Option<&WorkloadEvent> {
+    let is_about_this_hold = |event: &&WorkloadEvent| match event.hold() {
+        Some(named) => named == hold.name(),
+        None => cause_of_hold(hold).is_some_and(|reason| event.has_reason(reason)),
+    };
+    let is_about_this_change =
+        |event: &&WorkloadEvent| event.last_timestamp >= stale_since.map(|since| since - EVENT_LEAD);
+    events.iter().filter(is_about_this_change).find(is_about_this_hold)
+}
+
+/// These holds have no Event of their own, since the one about their cause says it all.
+fn cause_of_hold(hold: Hold) -> Option<Reason> {
+    match hold {
+        Hold::SourceMissing => Some(Reason::SourceMissing),
+        Hold::Unreachable => Some(Reason::AccessDenied),
+        Hold::ConfigInvalid => Some(Reason::ConfigInvalid),
+        Hold::AnnotationInvalid => Some(Reason::AnnotationInvalid),
+        _ => None,
+    }
+}
+
+fn meaning_of_hold(hold: Hold) -> &'static str {
+    match hold {
+        Hold::Debounce => "waiting until there are no more edits for reroll/debounce",
+        Hold::MinInterval => "waiting until reroll/min-interval has passed since the last rollout",
+        Hold::Window => "waiting for reroll/window to open",
+        Hold::Suspended => "held until reroll/suspend is removed",
+        Hold::RestartLoop => "waiting longer each time, because the config changes after every start",
+        Hold::Undone => "the rollout for this change was undone; reroll tries again later",
+        Hold::Paused => "the Deployment is paused; continue with kubectl rollout resume",
+        Hold::SourceMissing => "a source or key that the pod needs is missing",
+        Hold::Unreachable => "the sidecar cannot read everything that it needs; see its log",
+        Hold::ConfigInvalid => "the new config has errors; see them with reroll check",
+        Hold::AnnotationInvalid => "an annotation is invalid",
+        Hold::OldTemplate => "the pod has an older template, and is waiting to be replaced",
+        Hold::Immutable => "the kubelet still serves the old content of an immutable source",
+        Hold::Unrollable => "reroll cannot roll this pod's owner",
+        Hold::Report => "nothing is restarted, because the action is report",
+        Hold::Dependency => "waiting until Redis has restarted with the new password",
+        Hold::Refreshing => "the Applications that the change concerns are being refreshed",
+        Hold::Syncing => "waiting for running syncs to finish, for at most reroll/sync-timeout",
+        Hold::Turn => {
+            "waiting for its turn to reload or to be evicted, once the pods before it are Ready and have settled"
+        }
+        Hold::Halted => "another replica failed with this config, so this one keeps the old config",
+        Hold::Group => "waiting for its turn in reroll/group",
+        Hold::GroupHalted => "another workload in its reroll/group has failed",
+        Hold::Aborted => "the Rollout's canary was aborted, so the stable pods keep the old config",
+        Hold::Capacity => "waiting until fewer rollouts are in progress than the controller's --max-rollouts",
+        Hold::DisruptionBudget => "waiting until the PodDisruptionBudget allows its eviction",
+        Hold::Files => "waiting for the kubelet to update the mounted files; reroll/fast-sync makes that faster",
+    }
+}
+
+/// Recognises a reload under `reroll/max-parallel` that has stopped at a failed replica.
+///
+/// `events` are reroll's, newest first.
+pub fn halted_reload(facts: &WorkloadFacts, events: &[WorkloadEvent]) -> Option<RolloutFailure> {
+    if !is_halted(facts) {
+        return None;
+    }
+    // Only the replica that failed knows why, and it tells that in an Event. The Event may have expired.
+    let since = facts.answers().filter_map(|(_, status)| status.stale_since.or(status.last_reload)).min();
+    let (detail, advice) = match event_about(Hold::Halted, since, events) {
+        Some(event) => (event.message.clone(), Vec::new()),
+        None => (
+            "a replica failed in its turn to reload. Those that have not reloaded keep the old config".to_owned(),
+            vec!["Fix or revert the config. That replica gets the edit first, and then the others follow".to_owned()],
+        ),
+    };
+    Some(RolloutFailure { reason: FailureReason::ReloadHalted, pods: Vec::new(), detail, advice, tried: None })
+}
+
+fn is_halted(facts: &WorkloadFacts) -> bool {
+    let is_any_held_by = |hold: Hold| facts.answers().any(|(_, status)| status.hold == Some(hold));
+    // A further edit or a rollout may be the fix.
+    if is_any_held_by(Hold::Debounce) || is_any_held_by(Hold::Turn) || facts.workload.is_replacing_pods() {
+        return false;
+    }
+    // If the last replica fails, none is left to be held. The Lease alone is no proof, since a failure stays on it
+    // for a while after its pod is gone.
+    let shows_the_failure = |(name, status): (&str, &ConfigStatus)| {
+        let is_refusing = status.stale_since.is_some() && status.hold.is_none();
+        let is_down = status.last_reload.is_some() && facts.pod(name).is_some_and(|pod| !pod.is_ready());
+        status.reloads_halted == Some(true) && (is_refusing || is_down)
+    };
+    is_any_held_by(Hold::Halted) || facts.answers().any(shows_the_failure)
 }

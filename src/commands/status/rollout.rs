@@ -1,23 +1,22 @@
-//! Tells a rollout that is failing from one that is only under way. No I/O.
+//! Tells a rollout that is failing from one that is only under way, and says in which way it fails. No I/O.
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    advice::Recovery,
-    events::Event,
-    failure::{self, FailureReason, PodProblem, RolloutFailure},
-    pods::{LivePod, LivePodSpec},
-    revisions::{PastTemplate, template_change, undone_keys},
-    workload::LiveWorkload,
+    advice::{PastTemplate, Recovery, template_change, undone_keys},
+    objects::{LivePod, LivePodSpec, LiveWorkload, WorkloadEvent},
 };
 use crate::{
     model::{
         clock::Time,
         last_change::LAST_CHANGE,
-        objects::{pod::Condition, workload::WorkloadKind},
+        objects::{
+            pod::{Condition, ContainerStatus, Run},
+            workload::WorkloadKind,
+        },
         wording::shortened,
     },
     policy::{action::Action, duration},
@@ -27,11 +26,11 @@ use crate::{
 const DEFAULT_DEADLINE: Duration = Duration::from_mins(10);
 
 /// A workload with its pods and Events. Either list is empty if it could not be read.
-pub struct Rollout<'a> {
+pub struct RolloutFacts<'a> {
     pub workload: &'a LiveWorkload,
     pub pods: &'a [LivePod],
     /// Newest first.
-    pub events: &'a [Event],
+    pub events: &'a [WorkloadEvent],
     /// Only for the advice.
     pub templates: &'a [PastTemplate],
     /// A sidecar or the controller has found that the rollout makes no progress.
@@ -39,7 +38,7 @@ pub struct Rollout<'a> {
     pub now: Time,
 }
 
-impl Rollout<'_> {
+impl RolloutFacts<'_> {
     /// Empty if the rollout is complete, or still has a chance to complete without help.
     pub fn failures(&self) -> Vec<RolloutFailure> {
         let object = &self.workload.object;
@@ -75,7 +74,7 @@ impl Rollout<'_> {
     }
 
     pub fn has_a_problem(&self, pod: &LivePod) -> bool {
-        failure::problem_of(pod, self.deadline(), self.now).is_some()
+        problem_of(pod, self.deadline(), self.now).is_some()
     }
 
     /// Pods with the same problem share one entry.
@@ -91,7 +90,7 @@ impl Rollout<'_> {
         pods.sort_by_key(|pod| !is_current(pod));
         let mut failures: Vec<RolloutFailure> = Vec::new();
         for pod in pods {
-            let Some(problem) = failure::problem_of(pod, deadline, self.now) else { continue };
+            let Some(problem) = problem_of(pod, deadline, self.now) else { continue };
             let name = pod.metadata.name.clone();
             if let Some(same) = failures.iter_mut().find(|failure| failure.detail == problem.detail) {
                 same.pods.push(name);
@@ -169,7 +168,7 @@ impl Rollout<'_> {
     }
 
     /// A StatefulSet or DaemonSet reports a refused pod only in an Event. It is outdated once a pod has been created.
-    fn failed_create_event(&self) -> Option<&Event> {
+    fn failed_create_event(&self) -> Option<&WorkloadEvent> {
         let event = self.events.iter().find(|event| event.reason == "FailedCreate")?;
         let newest_pod = self.pods.iter().filter_map(|pod| pod.metadata.creation_timestamp).max();
         (event.last_timestamp > newest_pod && self.has_pods_left_to_create()).then_some(event)
@@ -259,4 +258,117 @@ impl Rollout<'_> {
     fn last_rollout(&self) -> Option<Time> {
         self.workload.last_change().map(|change| change.time)
     }
+}
+
+/// The kubelet's reasons for a container that it has tried and failed to start.
+const START_ERRORS: [&str; 7] = [
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "RunContainerError",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FailureReason {
+    /// A container exits again and again.
+    Crashing,
+    /// The kubelet cannot create or start a container.
+    CannotStart,
+    /// A pod has not become Ready within the progress deadline.
+    NeverReady,
+    /// The workload's controller cannot create a pod.
+    CannotCreate,
+    /// Pods remain to be updated, and nothing has happened within the progress deadline.
+    Stalled,
+    /// A replica failed in its turn to reload, so the others keep the old config.
+    ReloadHalted,
+}
+
+/// One thing that is wrong with a rollout.
+#[derive(Debug, Serialize)]
+pub struct RolloutFailure {
+    pub reason: FailureReason,
+    /// The pods that have this problem. Empty if it is the workload's own.
+    pub pods: Vec<String>,
+    pub detail: String,
+    /// What to do, one step for each entry.
+    pub advice: Vec<String>,
+    /// When the latest try that failed began, if that is known. An edit after that may be the fix.
+    #[serde(skip)]
+    pub tried: Option<Time>,
+}
+
+/// What is wrong with one pod.
+struct PodProblem<'a> {
+    reason: FailureReason,
+    detail: String,
+    /// The container whose log should tell more.
+    crashed_container: Option<&'a str>,
+    /// The start of the run that crashed, or else the creation of the pod.
+    tried: Option<Time>,
+}
+
+/// `None` if the pod works, or is still within `deadline` of its creation and has shown no error.
+fn problem_of(pod: &LivePod, deadline: Duration, now: Time) -> Option<PodProblem<'_>> {
+    let created = pod.metadata.creation_timestamp;
+    let init_containers = pod.status.init_container_statuses.iter().filter(|container| !has_completed(container));
+    for container in init_containers.chain(&pod.status.container_statuses) {
+        if let Some(detail) = start_error(container) {
+            return Some(PodProblem {
+                reason: FailureReason::CannotStart,
+                detail,
+                crashed_container: None,
+                tried: created,
+            });
+        }
+        if container.is_crashing(|recovery| now > recovery) {
+            let (detail, crashed_container) = (describe_crash(container), Some(container.name.as_str()));
+            let started = container.last_exit().and_then(Run::start);
+            return Some(PodProblem {
+                reason: FailureReason::Crashing,
+                detail,
+                crashed_container,
+                tried: started.or(created),
+            });
+        }
+    }
+    let detail = why_never_ready(pod, deadline, now)?;
+    Some(PodProblem { reason: FailureReason::NeverReady, detail, crashed_container: None, tried: created })
+}
+
+fn has_completed(init_container: &ContainerStatus) -> bool {
+    init_container.state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0)
+}
+
+fn start_error(container: &ContainerStatus) -> Option<String> {
+    let waiting = container.state.waiting.as_ref().filter(|waiting| START_ERRORS.contains(&waiting.reason.as_str()))?;
+    Some(format!("container {} cannot start: {}: {}", container.name, waiting.reason, shortened(&waiting.message, 300)))
+}
+
+fn describe_crash(container: &ContainerStatus) -> String {
+    let name = &container.name;
+    match container.last_exit() {
+        Some(exit) => format!("container {name} keeps exiting, last with code {} ({})", exit.exit_code, exit.reason),
+        None => format!("container {name} keeps exiting"),
+    }
+}
+
+fn why_never_ready(pod: &LivePod, deadline: Duration, now: Time) -> Option<String> {
+    let due = pod.metadata.creation_timestamp? + deadline;
+    let ready = pod.condition("Ready");
+    // A pod that turned unready only after the deadline did come up. Its trouble, such as a lost node, is not the rollout's.
+    let came_up = ready.is_some_and(|ready| ready.status == "True" || ready.last_transition_time > Some(due));
+    if came_up || now < due {
+        return None;
+    }
+    let summary = format!("not Ready within {}s of being created", deadline.as_secs());
+    let unscheduled = pod.condition("PodScheduled").filter(|scheduled| scheduled.status == "False");
+    Some(match unscheduled.or(ready) {
+        Some(cause) if !cause.message.is_empty() => format!("{summary}: {}", shortened(&cause.message, 300)),
+        _ => summary,
+    })
 }

@@ -2,9 +2,9 @@
 
 use super::*;
 use crate::{
-    commands::status::{
-        failure::FailureReason::{self, CannotCreate, CannotStart, Crashing, NeverReady, Stalled},
-        rollout::Rollout,
+    commands::status::rollout::{
+        FailureReason::{self, CannotCreate, CannotStart, Crashing, NeverReady, Stalled},
+        RolloutFacts,
     },
     model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
 };
@@ -55,9 +55,9 @@ pub fn live(workload: &Value) -> LiveWorkload {
     LiveWorkload::read(kind, workload.clone()).unwrap()
 }
 
-fn reasons(workload: &Value, pods: &[Value], events: &[Event]) -> Vec<FailureReason> {
+fn reasons(workload: &Value, pods: &[Value], events: &[WorkloadEvent]) -> Vec<FailureReason> {
     let pods: Vec<LivePod> = pods.iter().cloned().map(pod).collect();
-    let failures = Rollout {
+    let failures = RolloutFacts {
         workload: &live(workload),
         pods: &pods,
         events,
@@ -137,8 +137,8 @@ fn a_crashing_old_pod_is_never_current() {
         let (workload, pods) = (live(&workload(Deployment, 1)), Ok(pods.map(pod).into()));
         WorkloadFacts { workload, pods, ..facts(&[Ok(current()), Ok(current())]) }
     };
-    expect(with_a_new_pod(waiting("CrashLoopBackOff")), State::Failing, &["2 failing: p0, p1"]);
-    expect(with_a_new_pod(json!({})), State::Rolling, &["1 rolling: p0"]);
+    expect(with_a_new_pod(waiting("CrashLoopBackOff")), ConfigState::Failing, &["2 failing: p0, p1"]);
+    expect(with_a_new_pod(json!({})), ConfigState::Rolling, &["1 rolling: p0"]);
 }
 
 #[test]
@@ -216,5 +216,5 @@ fn the_report_gives_the_reason_and_what_to_do() {
         "kubectl -n ns logs p0 -c app --previous",
         "fix or revert it",
     ];
-    expect(facts, State::Failing, &words);
+    expect(facts, ConfigState::Failing, &words);
 }

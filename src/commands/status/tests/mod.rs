@@ -1,12 +1,16 @@
 mod advice;
 mod failing;
 mod fleet;
+mod targets;
 
 use serde_json::{Value, json};
 
 use super::{
-    events::Event, facts::WorkloadFacts, gap::Gap, permissions, pod_groups::State, pods::LivePod, report::Report, text,
-    workload::LiveWorkload,
+    ReadFailure,
+    gather::{self, WorkloadFacts},
+    objects::{LivePod, LiveWorkload, WorkloadEvent},
+    report::{ConfigState, Report},
+    text,
 };
 use crate::{
     decide::{
@@ -50,8 +54,9 @@ fn pod(value: Value) -> LivePod {
 
 /// One pod for each status, or for each reason that there is none.
 fn facts(statuses: &[Result<ConfigStatus, &str>]) -> WorkloadFacts {
-    let asked =
-        |(index, status): (usize, &Result<_, &str>)| (format!("p{index}"), status.clone().map_err(Gap::passing));
+    let asked = |(index, status): (usize, &Result<_, &str>)| {
+        (format!("p{index}"), status.clone().map_err(ReadFailure::passing))
+    };
     WorkloadFacts {
         workload: watching(),
         pods: Ok(Vec::new()),
@@ -62,15 +67,15 @@ fn facts(statuses: &[Result<ConfigStatus, &str>]) -> WorkloadFacts {
     }
 }
 
-fn event(severity: &str, reason: &str, seconds: i64, message: &str) -> Event {
+fn event(severity: &str, reason: &str, seconds: i64, message: &str) -> WorkloadEvent {
     event_with(&json!({}), severity, reason, seconds, message)
 }
 
-fn hold_event(hold: &str, seconds: i64, message: &str) -> Event {
+fn hold_event(hold: &str, seconds: i64, message: &str) -> WorkloadEvent {
     event_with(&json!({"reroll/hold": hold}), "Normal", "ChangeDeferred", seconds, message)
 }
 
-fn event_with(annotations: &Value, severity: &str, reason: &str, seconds: i64, message: &str) -> Event {
+fn event_with(annotations: &Value, severity: &str, reason: &str, seconds: i64, message: &str) -> WorkloadEvent {
     let component = if reason == "FailedCreate" { "statefulset-controller" } else { "reroll" };
     let event = json!({
         "metadata": {"annotations": annotations}, "source": {"component": component},
@@ -81,9 +86,9 @@ fn event_with(annotations: &Value, severity: &str, reason: &str, seconds: i64, m
 
 #[track_caller]
 #[expect(clippy::needless_pass_by_value, reason = "each caller makes the facts in the call")]
-fn expect(facts: WorkloadFacts, state: State, words: &[&str]) -> String {
+fn expect(facts: WorkloadFacts, state: ConfigState, words: &[&str]) -> String {
     let report = Report::new(&facts, &[], at(10_000));
-    let text = text::render(&report);
+    let text = text::render_report(&report);
     assert_eq!(report.state, state, "{text}");
     assert!(words.iter().all(|word| text.contains(word)), "{text}");
     text
@@ -101,7 +106,7 @@ deployment/app in ns: current
   sidecar      version 1.0.0
   permissions  serviceaccount/robot has all that the sidecar needs
 ";
-    assert_eq!(expect(facts(&vec![Ok(current()); 4]), State::Current, &[]), expected);
+    assert_eq!(expect(facts(&vec![Ok(current()); 4]), ConfigState::Current, &[]), expected);
 }
 
 #[test]
@@ -124,21 +129,24 @@ fn each_container_that_gets_config_is_shown_with_its_action() {
     };
     let lines =
         ["container nginx: signal (SIGHUP to nginx)\n", "container worker: rollout\n", "container shipper: none\n"];
-    let text = expect(with_process("nginx"), State::Current, &lines);
+    let text = expect(with_process("nginx"), ConfigState::Current, &lines);
     assert!(!text.contains("idle") && !text.contains("Warning"), "{text}");
     let mut posting = with_process("nginx");
     let annotations = &mut posting.workload.object.metadata.annotations;
     annotations.remove("reroll/process");
     annotations.extend([("reroll/action".into(), "http".into()), ("reroll/url".into(), "http://localhost".into())]);
-    expect(posting, State::Current, &["does not show which of the containers nginx, worker listens on port 80"]);
+    expect(posting, ConfigState::Current, &["does not show which of the containers nginx, worker listens on port 80"]);
 }
 
 #[test]
 fn a_hold_takes_its_detail_from_the_event_that_names_it() {
     let events = vec![hold_event("suspended", 9001, "a changed."), hold_event("window", 9002, "Not reroll/suspend.")];
     let facts = WorkloadFacts { events: Ok(events), ..facts(&[Ok(current()), Ok(stale(Hold::Suspended))]) };
-    let text =
-        expect(facts, State::Held, &["1 held (suspended) since 1970-01-01T02:30:00Z: p1", "a changed", "1 current"]);
+    let text = expect(
+        facts,
+        ConfigState::Held,
+        &["1 held (suspended) since 1970-01-01T02:30:00Z: p1", "a changed", "1 current"],
+    );
     assert!(!text.contains("Not reroll/suspend"), "{text}");
 }
 
@@ -157,7 +165,7 @@ fn an_event_about_an_earlier_change_does_not_explain_this_hold() {
     let events = Ok(vec![hold_event("suspended", 8000, "old changed")]);
     let text = expect(
         WorkloadFacts { events, ..facts(&[Ok(stale(Hold::Suspended))]) },
-        State::Held,
+        ConfigState::Held,
         &["until reroll/suspend is removed"],
     );
     assert!(!text.contains("old changed"), "{text}");
@@ -167,7 +175,7 @@ fn an_event_about_an_earlier_change_does_not_explain_this_hold() {
 fn a_pod_that_cannot_be_asked_is_unknown_and_events_stand_in() {
     let events = Ok(vec![event("Normal", "ChangeDeferred", 9001, "a is held")]);
     let facts = WorkloadFacts { events, ..facts(&[Ok(current()), Err("no route")]) };
-    expect(facts, State::Unknown, &["1 unknown: p1", "no route", "ChangeDeferred: a is held"]);
+    expect(facts, ConfigState::Unknown, &["1 unknown: p1", "no route", "ChangeDeferred: a is held"]);
 }
 
 #[test]
@@ -176,56 +184,69 @@ fn no_pod_counts_as_current_without_evidence() {
         let objects = [(name.to_owned(), ObjectStatus { version: None, heard, is_refused })].into();
         facts(&[Ok(ConfigStatus { objects, ..current() })])
     };
-    expect(with("secret/creds", None, false), State::Unknown, &["not been able to read secret/creds"]);
-    expect(with("pod", Some(at(1)), false), State::Unknown, &["lost touch", "NetworkPolicy"]);
-    expect(with("secret/creds", Some(at(1)), false), State::Unknown, &["can no longer read secret/creds"]);
-    expect(with("secret/creds", Some(at(10_000)), true), State::Broken, &["1 unknown", "cannot read secret/creds"]);
-    expect(facts(&[Ok(ConfigStatus::default())]), State::Unknown, &["has yet to read"]);
+    expect(with("secret/creds", None, false), ConfigState::Unknown, &["not been able to read secret/creds"]);
+    expect(with("pod", Some(at(1)), false), ConfigState::Unknown, &["lost touch", "NetworkPolicy"]);
+    expect(with("secret/creds", Some(at(1)), false), ConfigState::Unknown, &["can no longer read secret/creds"]);
+    expect(
+        with("secret/creds", Some(at(10_000)), true),
+        ConfigState::Broken,
+        &["1 unknown", "cannot read secret/creds"],
+    );
+    expect(facts(&[Ok(ConfigStatus::default())]), ConfigState::Unknown, &["has yet to read"]);
     let doubt = Some(Doubt::EditedUnserved { source: Source::secret("creds"), edited: at(60) });
     let words = ["secret/creds was edited at 1970-01-01T00:01:00Z"];
-    expect(facts(&[Ok(ConfigStatus { doubt, ..current() })]), State::Unknown, &words);
+    expect(facts(&[Ok(ConfigStatus { doubt, ..current() })]), ConfigState::Unknown, &words);
 }
 
 #[test]
 fn what_could_not_be_checked_is_said_and_not_passed() {
     let facts = WorkloadFacts {
-        pods: Err(Gap::lasting("x")),
-        events: Err(Gap::lasting("y")),
-        missing_permissions: Err(Gap::lasting("z")),
+        pods: Err(ReadFailure::lasting("x")),
+        events: Err(ReadFailure::lasting("y")),
+        missing_permissions: Err(ReadFailure::lasting("z")),
         ..facts(&[])
     };
-    let text = expect(facts, State::Unknown, &["pods: x", "events: y", "permissions: z"]);
+    let text = expect(facts, ConfigState::Unknown, &["pods: x", "events: y", "permissions: z"]);
     assert!(!text.contains("has all"), "{text}");
 }
 
 #[test]
 fn a_bad_annotation_or_a_missing_sidecar_is_broken() {
     let workload = deployment(&json!({"reroll/wach": "config"}), &["app", "reroll"]);
-    expect(WorkloadFacts { workload, ..facts(&[Ok(current())]) }, State::Broken, &["did you mean \"reroll/watch\""]);
+    expect(
+        WorkloadFacts { workload, ..facts(&[Ok(current())]) },
+        ConfigState::Broken,
+        &["did you mean \"reroll/watch\""],
+    );
     let workload = deployment(&json!({"configmap.reloader.stakater.com/reload": "flags-.*"}), &["app"]);
     expect(
         WorkloadFacts { workload, ..facts(&[]) },
-        State::Broken,
+        ConfigState::Broken,
         &["missing. Add it", "configmaps matching", "flags-.*"],
     );
-    expect(WorkloadFacts { workload: deployment(&json!({}), &["app"]), ..facts(&[]) }, State::Unwatched, &["nothing"]);
+    expect(
+        WorkloadFacts { workload: deployment(&json!({}), &["app"]), ..facts(&[]) },
+        ConfigState::Unwatched,
+        &["nothing"],
+    );
 }
 
 #[test]
 fn missing_permissions_are_grouped_by_object() {
-    let missing_permissions = permissions::needed(&watching()).map(Vec::from_iter);
+    let missing_permissions = gather::needed_permissions(&watching()).map(Vec::from_iter);
     let lines = [
         "may not get, list, watch secrets/creds\n",
         "may not get, list, patch, watch deployments/app\n",
         "may not create events\n",
     ];
-    expect(WorkloadFacts { missing_permissions, ..facts(&[Ok(current())]) }, State::Broken, &lines);
+    expect(WorkloadFacts { missing_permissions, ..facts(&[Ok(current())]) }, ConfigState::Broken, &lines);
 }
 
 #[test]
 fn only_recent_warnings_are_shown_and_without_control_characters() {
     let events = vec![event("Warning", "RolloutFailed", 9999, "\u{1b}[2Jnew"), event("Warning", "RestartLoop", 1, "")];
-    let text = expect(WorkloadFacts { events: Ok(events), ..facts(&[Ok(current())]) }, State::Current, &["[2Jnew"]);
+    let text =
+        expect(WorkloadFacts { events: Ok(events), ..facts(&[Ok(current())]) }, ConfigState::Current, &["[2Jnew"]);
     assert!(!text.contains('\u{1b}') && !text.contains("RestartLoop"), "{text}");
 }
 
@@ -243,7 +264,7 @@ fn a_deployment_does_not_claim_the_pods_of_one_with_a_longer_name() {
 fn a_sidecar_that_cannot_start_is_not_asked_and_its_reason_is_given() {
     let waiting = json!([{"name": "reroll", "state": {"waiting": {"reason": "ErrImagePull"}}}]);
     let stuck = json!({"spec": {"initContainers": [{"name": "reroll"}]}, "status": {"podIP": "192.0.2.1", "initContainerStatuses": waiting}});
-    assert_eq!(pod(stuck).metrics_port(), Err(Gap::passing("the sidecar is not running: ErrImagePull")));
+    assert_eq!(pod(stuck).metrics_port(), Err(ReadFailure::passing("the sidecar is not running: ErrImagePull")));
 }
 
 #[test]

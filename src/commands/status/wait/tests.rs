@@ -5,19 +5,16 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
-    groups,
-    refusals::Refusals,
-    tracker::{Ending, Subject, Tracker},
-    verdict::{Look, Verdict},
-    versions::{LiveSource, LiveSources},
+    LiveSource, LiveSources, Tracker, WaitResult, WaitTarget,
+    verdict::{self, Refusals, WaitVerdict, WorkloadPoll},
 };
 use crate::{
     commands::status::{
-        facts::WorkloadFacts,
-        gap::Gap,
+        ReadFailure,
+        gather::WorkloadFacts,
+        objects::LiveWorkload,
         report::Report,
         tests::{current, stale},
-        workload::LiveWorkload,
     },
     decide::{
         rule::Hold,
@@ -36,7 +33,7 @@ fn at(seconds: i64) -> Time {
 struct Cluster {
     workload: Value,
     pods: Vec<Value>,
-    pages: Vec<Result<ConfigStatus, Gap>>,
+    pages: Vec<Result<ConfigStatus, ReadFailure>>,
     sources: LiveSources,
     is_group_busy: bool,
 }
@@ -97,7 +94,7 @@ impl Cluster {
     }
 
     fn facts(&self) -> WorkloadFacts {
-        let ask = |(index, page): (usize, &Result<ConfigStatus, Gap>)| (format!("p{index}"), page.clone());
+        let ask = |(index, page): (usize, &Result<ConfigStatus, ReadFailure>)| (format!("p{index}"), page.clone());
         WorkloadFacts {
             workload: LiveWorkload::read(WorkloadKind::Deployment, self.workload.clone()).unwrap(),
             pods: Ok(serde_json::from_value(json!(self.pods)).unwrap()),
@@ -108,10 +105,10 @@ impl Cluster {
         }
     }
 
-    fn verdict(&self) -> Verdict {
+    fn verdict(&self) -> WaitVerdict {
         let (facts, sources) = (self.facts(), Ok(self.sources.clone()));
         let report = Report::new(&facts, &[], at(NOW));
-        Look {
+        WorkloadPoll {
             facts: &facts,
             report: &report,
             sources: &sources,
@@ -126,20 +123,20 @@ impl Cluster {
     #[track_caller]
     fn waits(&self, words: &str) {
         let verdict = self.verdict();
-        assert!(matches!(&verdict, Verdict::Waiting(reason) if reason.contains(words)), "{verdict:?}");
+        assert!(matches!(&verdict, WaitVerdict::Waiting(reason) if reason.contains(words)), "{verdict:?}");
     }
 
     #[track_caller]
     fn is_blocked(&self, words: &str) {
         let verdict = self.verdict();
-        assert!(matches!(&verdict, Verdict::Blocked(reason) if reason.contains(words)), "{verdict:?}");
+        assert!(matches!(&verdict, WaitVerdict::Blocked(reason) if reason.contains(words)), "{verdict:?}");
     }
 }
 
 #[test]
 fn nothing_counts_until_the_sidecar_has_judged_the_live_versions() {
-    assert_eq!(Cluster::new().verdict(), Verdict::Live);
-    assert_eq!(Cluster::new().edited("4", 1).verdict(), Verdict::Live);
+    assert_eq!(Cluster::new().verdict(), WaitVerdict::Live);
+    assert_eq!(Cluster::new().edited("4", 1).verdict(), WaitVerdict::Live);
     for status in [current(), stale(Hold::Suspended)] {
         Cluster::saying(&status).edited("10", 1).waits("latest version of configmap/config");
         Cluster::saying(&status).edited("opaque", 1).waits("latest version of configmap/config");
@@ -194,14 +191,14 @@ fn a_failed_turn_that_holds_nobody_blocks_only_while_a_pod_shows_the_failure() {
     with(stale(None)).is_blocked("failed in its turn");
     with(reloaded(60)).with(unready).is_blocked("failed in its turn");
     with(current()).with(unready).waits("p0 is not Ready");
-    assert_eq!(with(current()).verdict(), Verdict::Live);
+    assert_eq!(with(current()).verdict(), WaitVerdict::Live);
 }
 
 #[test]
 fn the_pods_must_stay_ready_for_a_while_after_a_reload() {
     let reloaded = |ago: i64| Cluster::saying(&reloaded(ago));
     reloaded(9).waits("reroll/settle");
-    assert_eq!(reloaded(10).verdict(), Verdict::Live);
+    assert_eq!(reloaded(10).verdict(), WaitVerdict::Live);
     reloaded(10)
         .with(|it| it.workload["metadata"]["annotations"]["reroll/settle"] = "1m".into())
         .waits("reroll/settle");
@@ -216,7 +213,7 @@ fn a_halted_group_does_not_block_while_another_member_may_be_getting_its_fix() {
         };
         let all = [member(&stale(Hold::GroupHalted), "db"), member(status, group)];
         let reports: Vec<_> = all.iter().map(|facts| Report::new(facts, &[], at(NOW))).collect();
-        groups::are_busy(&all, &reports)[0]
+        verdict::groups_are_busy(&all, &reports)[0]
     };
     assert!(is_busy_beside(&stale(Hold::Debounce), "db"));
     assert!(!is_busy_beside(&stale(Hold::Debounce), "another"));
@@ -260,10 +257,12 @@ fn a_failure_from_before_the_latest_edit_does_not_block() {
 
 #[test]
 fn a_sidecar_that_cannot_be_asked_is_never_taken_to_be_current() {
-    let silent = |gap: Gap| Cluster::new().with(|it| it.pages[0] = Err(gap));
-    silent(Gap::passing("no route")).waits("cannot tell: p0: no route");
-    silent(Gap::lasting("metrics are off")).is_blocked("cannot tell: p0: metrics are off");
-    silent(Gap::lasting("metrics are off")).with(|it| it.workload["status"]["replicas"] = 2.into()).waits("under way");
+    let silent = |read_failure: ReadFailure| Cluster::new().with(|it| it.pages[0] = Err(read_failure));
+    silent(ReadFailure::passing("no route")).waits("cannot tell: p0: no route");
+    silent(ReadFailure::lasting("metrics are off")).is_blocked("cannot tell: p0: metrics are off");
+    silent(ReadFailure::lasting("metrics are off"))
+        .with(|it| it.workload["status"]["replicas"] = 2.into())
+        .waits("under way");
 }
 
 #[test]
@@ -276,14 +275,14 @@ fn the_rollout_must_be_complete_and_the_old_pods_gone() {
         Cluster::new().with(|it| it.pods.push(json!({"metadata": {"name": "old", "deletionTimestamp": at(time)}})))
     };
     killed_at(NOW + 20).waits("old is terminating");
-    assert_eq!(killed_at(NOW - 60).verdict(), Verdict::Live);
+    assert_eq!(killed_at(NOW - 60).verdict(), WaitVerdict::Live);
 }
 
 #[test]
 fn a_deleted_source_blocks_if_the_pods_need_it_and_is_no_proof_otherwise() {
     let without = |name: &str| Cluster::new().with(|it| drop(it.sources.insert(Source::config_map(name), None)));
     without("config").is_blocked("configmap/config does not exist");
-    assert_eq!(without("optional").verdict(), Verdict::SeemsLive);
+    assert_eq!(without("optional").verdict(), WaitVerdict::SeemsLive);
 }
 
 #[test]
@@ -306,22 +305,22 @@ fn a_reload_is_refused_only_once_it_fails_again_for_the_same_config() {
 
 #[test]
 fn only_a_verdict_that_stands_at_every_look_ends_the_wait() {
-    use Ending::{Failed, Live, TimedOut};
-    let endings = |looks: &[&Verdict]| -> Vec<Ending> {
+    use WaitResult::{Failed, Live, TimedOut};
+    let endings = |looks: &[&WaitVerdict]| -> Vec<WaitResult> {
         let mut tracker = Tracker::default();
-        let other = Subject { workload: Some("other".into()), ..Subject::default() };
-        let note = |(verdict, seconds): (&&Verdict, u64)| {
-            let verdicts = vec![(Subject::default(), (*verdict).clone()), (other.clone(), Verdict::Live)];
+        let other = WaitTarget { workload: Some("other".into()), ..WaitTarget::default() };
+        let note = |(verdict, seconds): (&&WaitVerdict, u64)| {
+            let verdicts = vec![(WaitTarget::default(), (*verdict).clone()), (other.clone(), WaitVerdict::Live)];
             tracker.note(verdicts, Duration::from_secs(2 * seconds)).result
         };
         looks.iter().zip(0..).map(note).collect()
     };
     let (blocked, waiting, seems) =
-        (&Verdict::Blocked(String::new()), &Verdict::Waiting(String::new()), &Verdict::SeemsLive);
+        (&WaitVerdict::Blocked(String::new()), &WaitVerdict::Waiting(String::new()), &WaitVerdict::SeemsLive);
     assert_eq!(
         endings(&[blocked, waiting, blocked, blocked, blocked]),
         [TimedOut, TimedOut, TimedOut, TimedOut, Failed]
     );
     assert_eq!(endings(&[blocked, seems, seems, seems]), [TimedOut, TimedOut, TimedOut, Live]);
-    assert_eq!(endings(&[&Verdict::Live]), [Live]);
+    assert_eq!(endings(&[&WaitVerdict::Live]), [Live]);
 }

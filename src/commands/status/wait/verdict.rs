@@ -4,17 +4,19 @@
 //! pods look current that are not, and pods look broken that the edit fixes. So nothing counts until each sidecar has
 //! judged the live version of all that it watches, and no failure counts while reroll is about to act.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use super::versions::{LiveSource, LiveSources};
+use super::{LiveSource, LiveSources};
 use crate::{
     commands::status::{
-        facts::WorkloadFacts,
-        failure::{FailureReason, RolloutFailure},
-        gap::{Gap, Reading},
-        pod_groups::{PodGroup, State},
-        pods::LivePod,
-        report::Report,
+        ReadFailure, ReadResult,
+        gather::WorkloadFacts,
+        objects::LivePod,
+        report::{ConfigState, PodGroup, Report},
+        rollout::{FailureReason, RolloutFailure},
     },
     decide::{rule::Hold, status::ConfigStatus},
     model::{clock::Time, notice::Reason, source::Source},
@@ -43,7 +45,7 @@ const KUBELET_LAG: Duration = Duration::from_mins(2);
 const KILL_MARGIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum WaitVerdict {
     Live,
     /// Nothing is pending, but one look cannot prove it.
     SeemsLive,
@@ -52,20 +54,20 @@ pub enum Verdict {
     Blocked(String),
 }
 
-impl Verdict {
+impl WaitVerdict {
     /// What cannot be read is never taken to be fine.
-    pub fn for_gap(gap: &Gap) -> Self {
-        let reason = format!("cannot tell: {}", gap.cause);
-        if gap.is_lasting { Self::Blocked(reason) } else { Self::Waiting(reason) }
+    pub fn for_read_failure(read_failure: &ReadFailure) -> Self {
+        let reason = format!("cannot tell: {}", read_failure.cause);
+        if read_failure.is_lasting { Self::Blocked(reason) } else { Self::Waiting(reason) }
     }
 }
 
 /// One look at one workload.
-pub struct Look<'a> {
+pub struct WorkloadPoll<'a> {
     pub facts: &'a WorkloadFacts,
     pub report: &'a Report,
     /// Read after the sidecars were asked.
-    pub sources: &'a Reading<LiveSources>,
+    pub sources: &'a ReadResult<LiveSources>,
     /// The pods whose reload or patch has failed for the live config.
     pub refused: &'a [String],
     /// Another workload of its `reroll/group` is waited for too, and may be getting the fix that lets the group go on.
@@ -74,35 +76,37 @@ pub struct Look<'a> {
     pub deadline: Time,
 }
 
-impl Look<'_> {
-    pub fn verdict(&self) -> Verdict {
+impl WorkloadPoll<'_> {
+    pub fn verdict(&self) -> WaitVerdict {
         match self.report.state {
-            State::Unwatched => return Verdict::Blocked("it has no annotation for reroll, and no sidecar".to_owned()),
-            State::Broken => return Verdict::Blocked(self.report.note().unwrap_or_default()),
+            ConfigState::Unwatched => {
+                return WaitVerdict::Blocked("it has no annotation for reroll, and no sidecar".to_owned());
+            }
+            ConfigState::Broken => return WaitVerdict::Blocked(self.report.note().unwrap_or_default()),
             _ => {}
         }
         let sources = match (&self.facts.pods, self.sources) {
-            (Err(gap), _) | (_, Err(gap)) => return Verdict::for_gap(gap),
+            (Err(read_failure), _) | (_, Err(read_failure)) => return WaitVerdict::for_read_failure(read_failure),
             (Ok(_), Ok(sources)) => sources,
         };
         let mut policy = self.facts.workload.policy().policy;
         for source in sources.keys() {
             policy.adopt(source);
         }
-        let lag = || self.sidecar_that_lags(sources).map(Verdict::Waiting);
+        let lag = || self.sidecar_that_lags(sources).map(WaitVerdict::Waiting);
         lag()
-            .or_else(|| self.halted_reload().or_else(|| self.refusal()).map(Verdict::Blocked))
-            .or_else(|| self.late_rollout(&policy).map(Verdict::Blocked))
-            .or_else(|| self.work_in_hand(&policy).map(Verdict::Waiting))
+            .or_else(|| self.halted_reload().or_else(|| self.refusal()).map(WaitVerdict::Blocked))
+            .or_else(|| self.late_rollout(&policy).map(WaitVerdict::Blocked))
+            .or_else(|| self.work_in_hand(&policy).map(WaitVerdict::Waiting))
             .or_else(|| self.failure(sources))
-            .or_else(|| self.rollout_under_way().map(Verdict::Waiting))
-            .or_else(|| self.hold().or_else(|| self.missing_source(&policy, sources)).map(Verdict::Blocked))
+            .or_else(|| self.rollout_under_way().map(WaitVerdict::Waiting))
+            .or_else(|| self.hold().or_else(|| self.missing_source(&policy, sources)).map(WaitVerdict::Blocked))
             .or_else(|| self.silent_sidecar())
             .or_else(|| self.unfinished_rollout())
-            .or_else(|| self.stale_pod().or_else(|| self.unwatched_source(&policy)).map(Verdict::Waiting))
-            .or_else(|| self.doubt().map(Verdict::Blocked))
-            .or_else(|| self.unknown_pod().or_else(|| self.unsettled_pod(&policy)).map(Verdict::Waiting))
-            .unwrap_or(if has_proof(&policy, sources) { Verdict::Live } else { Verdict::SeemsLive })
+            .or_else(|| self.stale_pod().or_else(|| self.unwatched_source(&policy)).map(WaitVerdict::Waiting))
+            .or_else(|| self.doubt().map(WaitVerdict::Blocked))
+            .or_else(|| self.unknown_pod().or_else(|| self.unsettled_pod(&policy)).map(WaitVerdict::Waiting))
+            .unwrap_or(if has_proof(&policy, sources) { WaitVerdict::Live } else { WaitVerdict::SeemsLive })
     }
 
     fn doubt(&self) -> Option<String> {
@@ -110,7 +114,7 @@ impl Look<'_> {
     }
 
     fn unknown_pod(&self) -> Option<String> {
-        let group = self.report.pods.iter().find(|group| group.state == State::Unknown)?;
+        let group = self.report.pods.iter().find(|group| group.state == ConfigState::Unknown)?;
         Some(format!("cannot tell: {}: {}", group.names.first()?, group.detail.as_ref()?))
     }
 
@@ -167,7 +171,7 @@ impl Look<'_> {
         if let Some(group) = self.held_by(ends_by_itself) {
             return Some(describe(group));
         }
-        if let Some(group) = self.report.pods.iter().find(|group| group.state == State::Stale) {
+        if let Some(group) = self.report.pods.iter().find(|group| group.state == ConfigState::Stale) {
             return Some(describe(group));
         }
         // A readiness probe takes a while to notice that a reload has broken the program.
@@ -191,7 +195,7 @@ impl Look<'_> {
     }
 
     /// A failure blocks only if it has happened with the live config.
-    fn failure(&self, sources: &LiveSources) -> Option<Verdict> {
+    fn failure(&self, sources: &LiveSources) -> Option<WaitVerdict> {
         let edited = sources.values().flatten().filter_map(|LiveSource { edited, .. }| *edited).max();
         let is_of_the_live_config = |failure: &&RolloutFailure| {
             // A crashing container is started again, so its next run tells. The other failures leave no new date.
@@ -206,13 +210,13 @@ impl Look<'_> {
             None => failure.detail.clone(),
         };
         if let Some(failure) = self.report.failures.iter().find(is_of_the_live_config) {
-            return Some(Verdict::Blocked(say(failure)));
+            return Some(WaitVerdict::Blocked(say(failure)));
         }
         // Nothing will deliver the edit while such a hold lasts, so it cannot be the cure.
         let earlier = self.report.failures.first()?;
         Some(self.hold().map_or_else(
-            || Verdict::Waiting(format!("{}; that was before the latest edit", say(earlier))),
-            Verdict::Blocked,
+            || WaitVerdict::Waiting(format!("{}; that was before the latest edit", say(earlier))),
+            WaitVerdict::Blocked,
         ))
     }
 
@@ -243,32 +247,37 @@ impl Look<'_> {
         (!self.facts.sidecars.is_empty()).then(|| format!("{} does not exist, and the pods need it", needed.source))
     }
 
-    fn silent_sidecar(&self) -> Option<Verdict> {
+    fn silent_sidecar(&self) -> Option<WaitVerdict> {
         let gaps = self.facts.sidecars.iter().filter_map(|(pod, status)| Some((pod, status.as_ref().err()?)));
-        let (pod, gap) = gaps.max_by_key(|(_, gap)| gap.is_lasting)?;
+        let (pod, read_failure) = gaps.max_by_key(|(_, read_failure)| read_failure.is_lasting)?;
         if self.facts.pod(pod).is_some_and(LivePod::is_starting) {
-            return Some(Verdict::Waiting(format!("{pod} is starting")));
+            return Some(WaitVerdict::Waiting(format!("{pod} is starting")));
         }
-        Some(Verdict::for_gap(&Gap { cause: format!("{pod}: {}", gap.cause), ..gap.clone() }))
+        Some(WaitVerdict::for_read_failure(&ReadFailure {
+            cause: format!("{pod}: {}", read_failure.cause),
+            ..read_failure.clone()
+        }))
     }
 
-    fn unfinished_rollout(&self) -> Option<Verdict> {
+    fn unfinished_rollout(&self) -> Option<WaitVerdict> {
         let (workload, pods) = (&self.facts.workload, self.facts.pods.as_deref().unwrap_or_default());
         let (object, is_observed) = (&workload.object, workload.object.is_observed());
         if object.spec.paused && is_observed && object.status.updated_replicas < object.replicas() {
-            return Some(Verdict::Blocked("the Deployment is paused; continue with kubectl rollout resume".to_owned()));
+            return Some(WaitVerdict::Blocked(
+                "the Deployment is paused; continue with kubectl rollout resume".to_owned(),
+            ));
         }
         if let Some(pod) = pods.iter().find(|pod| pod.is_active() && !pod.is_ready()) {
-            return Some(Verdict::Waiting(format!("{} is not Ready", pod.metadata.name)));
+            return Some(WaitVerdict::Waiting(format!("{} is not Ready", pod.metadata.name)));
         }
         let has_all_pods = u32::try_from(self.facts.sidecars.len()) == Ok(object.replicas());
         if workload.kind.is_some() && !(is_observed && has_all_pods && object.is_available()) {
-            return Some(Verdict::Waiting(self.rollout_counts()));
+            return Some(WaitVerdict::Waiting(self.rollout_counts()));
         }
         let still_runs = |pod: &&LivePod| {
             !pod.has_ended() && pod.metadata.deletion_timestamp.is_some_and(|killed| self.now < killed + KILL_MARGIN)
         };
-        pods.iter().find(still_runs).map(|pod| Verdict::Waiting(format!("{} is terminating", pod.metadata.name)))
+        pods.iter().find(still_runs).map(|pod| WaitVerdict::Waiting(format!("{} is terminating", pod.metadata.name)))
     }
 
     fn stale_pod(&self) -> Option<String> {
@@ -320,9 +329,68 @@ fn describe(group: &PodGroup) -> String {
         pods => format!("{} pods are", pods.len()),
     };
     match (group.hold.map(Hold::name), &group.detail) {
-        (Some(hold), Some(detail)) if group.state == State::Held => format!("{pods} held ({hold}): {detail}"),
+        (Some(hold), Some(detail)) if group.state == ConfigState::Held => format!("{pods} held ({hold}): {detail}"),
         _ if group.hold == Some(Hold::Turn) => format!("{pods} waiting for a turn"),
         (Some(hold), None) => format!("{pods} held ({hold})"),
         _ => format!("{pods} getting the change"),
+    }
+}
+
+/// Tells a halted `reroll/group` whose failed workload may be getting its fix.
+///
+/// The others stay halted until that workload has judged the edit and tries again. If it is waited for too, its own
+/// verdict says whether waiting can help.
+///
+/// For each workload: whether its group has a member that is neither done nor waiting for its turn.
+pub fn groups_are_busy(workloads: &[WorkloadFacts], reports: &[Report]) -> Vec<bool> {
+    let groups: Vec<_> = workloads.iter().map(group_of).collect();
+    let mut busy = BTreeSet::new();
+    for (group, report) in groups.iter().zip(reports) {
+        if let Some(group) = group.as_ref().filter(|_| is_busy(report)) {
+            busy.insert(group);
+        }
+    }
+    groups.iter().map(|group| group.as_ref().is_some_and(|group| busy.contains(group))).collect()
+}
+
+/// The namespace and the name.
+fn group_of(facts: &WorkloadFacts) -> Option<(&str, String)> {
+    Some((facts.workload.namespace(), facts.workload.policy().policy.settings.turns.group?))
+}
+
+fn is_busy(report: &Report) -> bool {
+    let is_in_the_queue = report.pods.iter().any(|pods| matches!(pods.hold, Some(Hold::Group | Hold::GroupHalted)));
+    !is_in_the_queue && !matches!(report.state, ConfigState::Current | ConfigState::NoPods)
+}
+
+/// Tells a reload or a patch that fails now from one that failed before the latest edit.
+///
+/// A sidecar tries again at least every 30 s, and counts each failure. So a count that rises while `--wait` looks on,
+/// with the config unchanged, is a failure of the live config. No clock and no Event is needed for that.
+///
+/// For each pod that is acting on a change, by namespace and name: its status when it was first seen to.
+#[derive(Default)]
+pub struct Refusals(BTreeMap<(String, String), ConfigStatus>);
+
+impl Refusals {
+    /// Takes note of one look at a workload. Returns the pods that have tried to deliver the change, and failed.
+    pub fn note(&mut self, facts: &WorkloadFacts) -> Vec<String> {
+        let mut refused = Vec::new();
+        for (pod, now) in facts.answers() {
+            let key = (facts.workload.namespace().to_owned(), pod.to_owned());
+            if now.stale_since.is_none() || now.hold.is_some() {
+                self.0.remove(&key);
+                continue;
+            }
+            let first = self.0.entry(key).or_insert_with(|| now.clone());
+            let is_same_config =
+                now.sources().map(|it| it.to_string()).all(|it| first.judged_version(&it) == now.judged_version(&it));
+            if !is_same_config || now.failed_tries < first.failed_tries {
+                first.clone_from(now);
+            } else if now.failed_tries > first.failed_tries {
+                refused.push(pod.to_owned());
+            }
+        }
+        refused
     }
 }
