@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use super::lint::{self, Findings, Input, KeyContext};
+use super::lint::{self, Findings, KeyContext, LintInput};
 use crate::model::finding::Finding;
 
 /// The hidden subcommand that calls [`serve`].
@@ -58,7 +58,7 @@ struct PendingKey {
 }
 
 /// Lints one source. A value past the child's limits gets a warning that it was not checked.
-pub async fn check(input: Input) -> Result<Vec<Finding>, Error> {
+pub async fn check(input: LintInput) -> Result<Vec<Finding>, Error> {
     let mut findings = check_with(&mut child_command()?, vec![input]).await?;
     Ok(findings.pop().unwrap_or_default())
 }
@@ -66,7 +66,7 @@ pub async fn check(input: Input) -> Result<Vec<Finding>, Error> {
 /// Does the same outside an async runtime, and gives the findings of each input in order.
 ///
 /// The inputs share one time limit, so a command should pass all of its inputs in one call.
-pub fn check_all_blocking(inputs: Vec<Input>) -> Result<Vec<Vec<Finding>>, Error> {
+pub fn check_all_blocking(inputs: Vec<LintInput>) -> Result<Vec<Vec<Finding>>, Error> {
     if inputs.is_empty() {
         return Ok(Vec::new());
     }
@@ -80,7 +80,7 @@ fn child_command() -> io::Result<Command> {
     Ok(command)
 }
 
-async fn check_with(command: &mut Command, inputs: Vec<Input>) -> Result<Vec<Vec<Finding>>, Error> {
+async fn check_with(command: &mut Command, inputs: Vec<LintInput>) -> Result<Vec<Vec<Finding>>, Error> {
     let deadline = Instant::now() + TOTAL_TIMEOUT;
     let mut findings: Vec<Findings> = inputs.iter().map(lint::check_whole).collect();
     let mut idle_worker = None;
@@ -109,7 +109,7 @@ async fn check_with(command: &mut Command, inputs: Vec<Input>) -> Result<Vec<Vec
 }
 
 /// Only a large value can be slow, and it must not use up the time of the small ones.
-fn shortest_first(inputs: Vec<Input>) -> Vec<PendingKey> {
+fn shortest_first(inputs: Vec<LintInput>) -> Vec<PendingKey> {
     let mut jobs = Vec::new();
     for (index, input) in inputs.into_iter().enumerate() {
         let contexts: Vec<KeyContext> = input.data.keys().map(|key| input.context(key)).collect();
@@ -231,7 +231,7 @@ mod tests {
     use crate::model::finding::Severity;
 
     async fn check_by(script: &str, keys: &[&str]) -> Result<Vec<Finding>, Error> {
-        let input = Input::labelled(keys.iter().map(|key| ((*key).to_owned(), "value\n".to_owned())).collect());
+        let input = LintInput::labelled(keys.iter().map(|key| ((*key).to_owned(), "value\n".to_owned())).collect());
         Ok(check_with(Command::new("sh").args(["-c", script]), vec![input]).await?.remove(0))
     }
 
@@ -275,7 +275,8 @@ mod tests {
             tokio::time::pause();
             tokio::time::advance(TOTAL_TIMEOUT).await;
         };
-        let inputs = ["long\n", "long\n", "a\n"].map(|value| Input::labelled([("key".into(), value.into())].into()));
+        let inputs =
+            ["long\n", "long\n", "a\n"].map(|value| LintInput::labelled([("key".into(), value.into())].into()));
         let mut command = Command::new("sh");
         let (findings, ()) = tokio::join!(check_with(command.args(["-c", &script]), inputs.into()), use_up_the_time);
         let stalled = lint::unchecked("key", "it takes too much memory or time to read");

@@ -34,7 +34,7 @@ pub struct LeaderState {
 /// A version that the gate must check. Until then it is shut.
 pub struct PendingCheck {
     pub version: String,
-    pub input: lint::Input,
+    pub input: lint::LintInput,
     /// Since when the source has waited for a check, of this version or an earlier one.
     pub since: Time,
 }

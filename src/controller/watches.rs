@@ -211,7 +211,7 @@ fn try_to_take_version(
     let is_news = state.fleet.observe_source(source, &arrived, Time::now());
     let unchecked = state.fleet.library.unchecked(source).filter(|_| is_news);
     if let Some(((stock, version), object)) = unchecked.zip(object.as_ref())
-        && let Some(config) = lint::Config::of(stock)
+        && let Some(config) = lint::ArgoCdSource::of(stock)
     {
         let since = state.unchecked.get(source).map_or(Time::now(), |earlier| earlier.since);
         let check = PendingCheck { version: version.to_owned(), input: gate::lint_input(config, object)?, since };

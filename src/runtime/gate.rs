@@ -25,11 +25,11 @@ static ONE_CHECK: Mutex<()> = Mutex::const_new(());
 /// A version that has been reported, and has no verdict yet. Until it has one, the gate is shut.
 struct UncheckedVersion {
     version: String,
-    input: lint::Input,
+    input: lint::LintInput,
 }
 
 /// Reports every version of a source, and then the findings of each one that stays live long enough.
-pub async fn follow(observer: Observer, source: Source, config: lint::Config, digesting: Digesting) {
+pub async fn follow(observer: Observer, source: Source, config: lint::ArgoCdSource, digesting: Digesting) {
     let Some(mut watch) = SourceWatch::new(&observer, &source, &digesting, Priority::Urgent) else { return };
     let mut unchecked = None;
     loop {
@@ -51,13 +51,13 @@ pub async fn follow(observer: Observer, source: Source, config: lint::Config, di
     }
 }
 
-pub fn lint_input(config: lint::Config, object: &SourceObject<'_>) -> Result<lint::Input, ApiError> {
+pub fn lint_input(config: lint::ArgoCdSource, object: &SourceObject<'_>) -> Result<lint::LintInput, ApiError> {
     let data = if config.is_secret() { object.secret_data(lint::reads_secret_key)? } else { object.data()? };
-    Ok(lint::Input { config, data, labels: object.labels(|name| name == lint::PART_OF)? })
+    Ok(lint::LintInput { config, data, labels: object.labels(|name| name == lint::PART_OF)? })
 }
 
 /// Lints one version, once no other is being linted.
-pub async fn check(input: lint::Input) -> Result<Vec<Finding>, String> {
+pub async fn check(input: lint::LintInput) -> Result<Vec<Finding>, String> {
     let _turn = ONE_CHECK.lock().await;
     worker::check(input).await.map_err(|error| error.to_string())
 }

@@ -10,7 +10,7 @@ use tokio::{
 use super::gate;
 use crate::{
     argocd::{
-        lint::Config,
+        lint::ArgoCdSource,
         references,
         refresh::{activity, runner},
     },
@@ -130,7 +130,7 @@ impl ObserverTasks {
         for (source, object) in &wanted.objects {
             let subject = WatchSubject::Source(source.clone());
             let digesting = || Digesting { wanted: object.clone(), find_references: references::for_following };
-            if let Some(config) = object.lint.as_ref().and_then(Config::of) {
+            if let Some(config) = object.lint.as_ref().and_then(ArgoCdSource::of) {
                 self.start(subject, |observer| gate::follow(observer, source.clone(), config, digesting()));
             } else {
                 self.start(subject, |observer| k8s::source::follow(observer, source.clone(), digesting()));

@@ -30,10 +30,6 @@ use self::{
     go::parse_bool,
     report::{CONTROLLER, DEX, KeyReport, SERVER},
 };
-pub use self::{
-    report::{Findings, choose, likely, unchecked},
-    secret::reads_secret_key,
-};
 use crate::{
     manifest::{ManifestObject, decode_base64},
     model::{
@@ -43,18 +39,23 @@ use crate::{
     yaml,
 };
 
+pub use self::{
+    report::{Findings, choose, likely, unchecked},
+    secret::reads_secret_key,
+};
+
 /// The `key` of a finding about the ConfigMap's labels.
 pub const LABELS: &str = "metadata.labels";
 
 /// The findings of the rules that take little memory and time on any input. Those of [`check_key`] are then added.
-pub fn check_whole(input: &Input) -> Findings {
+pub fn check_whole(input: &LintInput) -> Findings {
     let mut findings = match input.config {
-        Config::Settings => check_labels(input),
-        Config::Params => params::check(&input.data),
-        Config::Rbac => Findings::default(),
-        Config::Secret | Config::ServerTls => secret::check_together(input.config, &input.data),
+        ArgoCdSource::Settings => check_labels(input),
+        ArgoCdSource::Params => params::check(&input.data),
+        ArgoCdSource::Rbac => Findings::default(),
+        ArgoCdSource::Secret | ArgoCdSource::ServerTls => secret::check_together(input.config, &input.data),
     };
-    if matches!(input.config, Config::Params | Config::Secret) {
+    if matches!(input.config, ArgoCdSource::Params | ArgoCdSource::Secret) {
         let keys = input.data.keys().take(placement::MAX_KEYS);
         findings.extend(keys.flat_map(|key| placement::check(input.config, key)));
     }
@@ -62,15 +63,15 @@ pub fn check_whole(input: &Input) -> Findings {
 }
 
 /// Whether [`check_key`] has to see the key.
-pub fn checks_alone(config: Config, key: &str) -> bool {
+pub fn checks_alone(config: ArgoCdSource, key: &str) -> bool {
     match config {
-        Config::Settings | Config::Rbac => true,
-        Config::Secret => secret::is_linted_alone(key),
-        Config::Params | Config::ServerTls => false,
+        ArgoCdSource::Settings | ArgoCdSource::Rbac => true,
+        ArgoCdSource::Secret => secret::is_linted_alone(key),
+        ArgoCdSource::Params | ArgoCdSource::ServerTls => false,
     }
 }
 
-fn check_labels(input: &Input) -> Findings {
+fn check_labels(input: &LintInput) -> Findings {
     let mut report = KeyReport::new(LABELS);
     report.affects = report::affected(&[CONTROLLER, SERVER, DEX], &[]);
     if input.labels.get(PART_OF).is_none_or(|value| value != "argocd") {
@@ -89,16 +90,18 @@ fn check_labels(input: &Input) -> Findings {
 pub fn check_key(key: &str, value: &str, context: KeyContext) -> Vec<Finding> {
     let mut report = KeyReport::new(key);
     match context.config {
-        Config::Settings if key.starts_with(CUSTOMIZATIONS) => customizations::check(key, value, context, &mut report),
-        Config::Settings => {
+        ArgoCdSource::Settings if key.starts_with(CUSTOMIZATIONS) => {
+            customizations::check(key, value, context, &mut report);
+        }
+        ArgoCdSource::Settings => {
             settings::check(key, value, context, &mut report);
         }
-        Config::Rbac => rbac::check(key, value, &mut report),
-        Config::Secret => secret::check(key, value, &mut report),
-        Config::Params | Config::ServerTls => {}
+        ArgoCdSource::Rbac => rbac::check(key, value, &mut report),
+        ArgoCdSource::Secret => secret::check(key, value, &mut report),
+        ArgoCdSource::Params | ArgoCdSource::ServerTls => {}
     }
     let mut findings = report.into_findings();
-    if matches!(context.config, Config::Settings | Config::Rbac) {
+    if matches!(context.config, ArgoCdSource::Settings | ArgoCdSource::Rbac) {
         findings.extend(placement::check(context.config, key));
     }
     findings.finish()
@@ -109,8 +112,8 @@ const MAX_DEX_CONFIG: usize = 32 << 10;
 
 /// The parts of one ConfigMap or Secret that are checked. It has no `Debug`, since it can hold a Secret's values.
 #[derive(Clone, Default)]
-pub struct Input {
-    pub config: Config,
+pub struct LintInput {
+    pub config: ArgoCdSource,
     /// A Secret's values are decoded.
     pub data: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
@@ -120,16 +123,16 @@ pub struct Input {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KeyContext {
-    pub(super) config: Config,
+    pub(super) config: ArgoCdSource,
     pub(super) has_url: bool,
     pub(super) may_open_libs: bool,
     /// Whether Argo CD surely sets up dex. It is found out only for the keys that hold URLs.
     pub(super) has_dex: bool,
 }
 
-impl Input {
+impl LintInput {
     /// For a ConfigMap or Secret in a manifest. A value that the API server would refuse is left out.
-    pub fn from_manifest(config: Config, object: &ManifestObject<'_>) -> Self {
+    pub fn from_manifest(config: ArgoCdSource, object: &ManifestObject<'_>) -> Self {
         let mut data = object.strings(&["data"]);
         if config.is_secret() {
             let decoded = data.into_iter().filter_map(|(key, text)| Some((key, decode_base64(&text)?)));
@@ -141,7 +144,7 @@ impl Input {
 
     /// For the data of an argocd-cm that is known to get the label that Argo CD looks for.
     pub fn labelled(data: BTreeMap<String, String>) -> Self {
-        Self { config: Config::Settings, data, labels: [(PART_OF.to_owned(), "argocd".to_owned())].into() }
+        Self { config: ArgoCdSource::Settings, data, labels: [(PART_OF.to_owned(), "argocd".to_owned())].into() }
     }
 
     /// What the rules for `key` need to know of the other keys.
@@ -165,7 +168,7 @@ impl Input {
 
 /// Which of Argo CD's sources an input is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Config {
+pub enum ArgoCdSource {
     #[default]
     Settings,
     Params,
@@ -175,7 +178,7 @@ pub enum Config {
     ServerTls,
 }
 
-impl Config {
+impl ArgoCdSource {
     pub const ALL: [Self; 5] = [Self::Settings, Self::Params, Self::Rbac, Self::Secret, Self::ServerTls];
 
     /// Its name in the stock installs.

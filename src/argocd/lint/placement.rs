@@ -1,7 +1,7 @@
 //! Keys that Argo CD does not read where they are: those of another source, of an earlier version, or misspelt.
 
 use super::{
-    Config,
+    ArgoCdSource,
     cm_keys::{self, RETIRED, SETTINGS},
     params,
     report::{CONTROLLER, KeyReport, SERVER, affected},
@@ -71,7 +71,7 @@ pub fn home_of(key: &str) -> Option<Home> {
 }
 
 /// The findings about the name of a key in one of the linted sources.
-pub fn check(config: Config, key: &str) -> Vec<Finding> {
+pub fn check(config: ArgoCdSource, key: &str) -> Vec<Finding> {
     if config.is_secret() {
         return check_among_free_keys(config.name(), key);
     }
@@ -128,7 +128,7 @@ fn likely_meant(source: &str, key: &str) -> Option<String> {
 
 /// Of the keys that start with `policy.`, Argo CD joins only those that end in `.csv`.
 fn policy_without_ending(source: &str, key: &str) -> Option<String> {
-    let name = key.strip_prefix("policy.").filter(|_| source == Config::Rbac.name())?;
+    let name = key.strip_prefix("policy.").filter(|_| source == ArgoCdSource::Rbac.name())?;
     Some(format!("policy.{}.csv", name.trim_start_matches("csv.")))
 }
 

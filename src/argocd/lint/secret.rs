@@ -14,7 +14,7 @@ use tokio_rustls::rustls::{
 };
 
 use super::{
-    Config,
+    ArgoCdSource,
     report::{DEX, Findings, KeyReport, SERVER, affected},
 };
 use crate::model::premise::Premise;
@@ -33,9 +33,9 @@ pub fn is_linted_alone(key: &str) -> bool {
 }
 
 /// The rules that need several keys.
-pub fn check_together(config: Config, data: &BTreeMap<String, String>) -> Findings {
+pub fn check_together(config: ArgoCdSource, data: &BTreeMap<String, String>) -> Findings {
     let mut findings = Findings::default();
-    let lacks_signing_key = config == Config::Secret && !data.contains_key(SIGNING_KEY);
+    let lacks_signing_key = config == ArgoCdSource::Secret && !data.contains_key(SIGNING_KEY);
     if lacks_signing_key {
         let mut report = KeyReport::new(SIGNING_KEY);
         let fix = "put it back, or restart argocd-server, which then writes a new one";
@@ -52,7 +52,8 @@ pub fn check_together(config: Config, data: &BTreeMap<String, String>) -> Findin
             report.warn(None, cause, effect, fix);
         } else {
             let pair = vec![TLS_CERTIFICATE.to_owned(), TLS_KEY.to_owned()];
-            let is_read = (config == Config::Secret).then(|| Premise::Lacks(Config::ServerTls.source(), pair));
+            let is_read =
+                (config == ArgoCdSource::Secret).then(|| Premise::Lacks(ArgoCdSource::ServerTls.source(), pair));
             report.stop(affected(&[SERVER, DEX], is_read.as_slice()), None, cause, fix);
         }
         findings.extend(report.finish());
@@ -68,7 +69,7 @@ pub fn check(key: &str, value: &str, report: &mut KeyReport) {
     }
     if let Some(account) = account_of_time(key).filter(|_| !is_time(value)) {
         let declarations = vec![format!("accounts.{account}"), format!("accounts.{account}.enabled")];
-        let stopped = affected(&[SERVER], &[Premise::Has(Config::Settings.source(), declarations)]);
+        let stopped = affected(&[SERVER], &[Premise::Has(ArgoCdSource::Settings.source(), declarations)]);
         let fix = "write it like 2006-01-02T15:04:05Z, with no line break after it";
         report.stop(stopped, None, "it is not a time in RFC 3339 format", fix);
     }

@@ -9,7 +9,7 @@ const OLDER: &str = "resource.customizations";
 const EXCLUSIONS: &str = "resource.exclusions";
 
 /// What the worker does, in this process.
-fn check(input: &Input) -> Vec<Finding> {
+fn check(input: &LintInput) -> Vec<Finding> {
     let mut findings = check_whole(input);
     for (key, value) in input.data.iter().filter(|(key, _)| checks_alone(input.config, key)) {
         findings.extend(check_key(key, value, input.context(key)));
@@ -18,7 +18,7 @@ fn check(input: &Input) -> Vec<Finding> {
 }
 
 fn lint_all(data: &[(&str, &str)]) -> Vec<Finding> {
-    check(&Input::labelled(data.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()))
+    check(&LintInput::labelled(data.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect()))
 }
 
 pub fn lint(key: &str, value: &str) -> Vec<Finding> {
@@ -115,7 +115,7 @@ fn what_argo_cd_survives_is_a_warning() {
 
 #[test]
 fn a_missing_label_is_an_error() {
-    let findings = check(&Input::default());
+    let findings = check(&LintInput::default());
     assert_eq!((findings[0].severity, findings[0].key.as_str()), (Severity::Error, LABELS));
 }
 

@@ -1,6 +1,6 @@
 //! Values of the wrong type, and keys that are not read where they are.
 
-use super::{Config, placement, tests::lint, tests_of_matching::assert_warns};
+use super::{ArgoCdSource, placement, tests::lint, tests_of_matching::assert_warns};
 
 #[test]
 fn a_value_that_argo_cd_cannot_parse_is_warned_of() {
@@ -84,14 +84,14 @@ fn text_that_may_be_a_password_is_not_quoted() {
 #[test]
 fn a_key_of_another_source_is_sent_to_it() {
     for (config, key, home) in [
-        (Config::Settings, "application.namespaces", "argocd-cmd-params-cm"),
-        (Config::Settings, "policy.team.csv", "argocd-rbac-cm"),
-        (Config::Settings, "accounts.alice.password", "argocd-secret"),
-        (Config::Settings, "service.slack", "argocd-notifications-cm"),
-        (Config::Params, "server.rbac.rollback.enforce.enable", "argocd-cm"),
-        (Config::Params, "resource.customizations.health.Pod", "argocd-cm"),
-        (Config::Rbac, "accounts.alice", "argocd-cm"),
-        (Config::Secret, "oidc.config", "argocd-cm"),
+        (ArgoCdSource::Settings, "application.namespaces", "argocd-cmd-params-cm"),
+        (ArgoCdSource::Settings, "policy.team.csv", "argocd-rbac-cm"),
+        (ArgoCdSource::Settings, "accounts.alice.password", "argocd-secret"),
+        (ArgoCdSource::Settings, "service.slack", "argocd-notifications-cm"),
+        (ArgoCdSource::Params, "server.rbac.rollback.enforce.enable", "argocd-cm"),
+        (ArgoCdSource::Params, "resource.customizations.health.Pod", "argocd-cm"),
+        (ArgoCdSource::Rbac, "accounts.alice", "argocd-cm"),
+        (ArgoCdSource::Secret, "oidc.config", "argocd-cm"),
     ] {
         assert_warns(&placement::check(config, key), &format!("belongs in {home},"));
     }
@@ -101,13 +101,13 @@ fn a_key_of_another_source_is_sent_to_it() {
 #[test]
 fn a_misspelt_or_retired_key_is_warned_of() {
     for (config, key, words) in [
-        (Config::Settings, "kustomize.enabled", "\"kustomize.enable\""),
-        (Config::Settings, "ui.bannerContent", "\"ui.bannercontent\""),
-        (Config::Settings, "account.alice", "\"accounts.alice\""),
-        (Config::Settings, "resources.customizations.health.Pod", "\"resource.customizations.health.Pod\""),
-        (Config::Settings, "repositories", "no longer"),
-        (Config::Params, "server.loglevel", "\"server.log.level\""),
-        (Config::Rbac, "policy.csv.team", "\"policy.team.csv\""),
+        (ArgoCdSource::Settings, "kustomize.enabled", "\"kustomize.enable\""),
+        (ArgoCdSource::Settings, "ui.bannerContent", "\"ui.bannercontent\""),
+        (ArgoCdSource::Settings, "account.alice", "\"accounts.alice\""),
+        (ArgoCdSource::Settings, "resources.customizations.health.Pod", "\"resource.customizations.health.Pod\""),
+        (ArgoCdSource::Settings, "repositories", "no longer"),
+        (ArgoCdSource::Params, "server.loglevel", "\"server.log.level\""),
+        (ArgoCdSource::Rbac, "policy.csv.team", "\"policy.team.csv\""),
     ] {
         assert_warns(&placement::check(config, key), words);
     }
@@ -116,12 +116,12 @@ fn a_misspelt_or_retired_key_is_warned_of() {
 #[test]
 fn a_key_that_may_be_the_users_own_or_a_newer_one_gives_no_finding() {
     for (config, key) in [
-        (Config::Settings, "team.note"),
-        (Config::Settings, "uid"),
-        (Config::Params, "server.feature.of.the.future"),
-        (Config::Secret, "url"),
-        (Config::Secret, "service.token"),
-        (Config::Secret, "oidc.okta.clientSecret"),
+        (ArgoCdSource::Settings, "team.note"),
+        (ArgoCdSource::Settings, "uid"),
+        (ArgoCdSource::Params, "server.feature.of.the.future"),
+        (ArgoCdSource::Secret, "url"),
+        (ArgoCdSource::Secret, "service.token"),
+        (ArgoCdSource::Secret, "oidc.okta.clientSecret"),
     ] {
         assert_eq!(placement::check(config, key), [], "{key}");
     }

@@ -1,7 +1,7 @@
 //! The values of argocd-cm that Argo CD cannot parse as their key's type, and then does without.
 
 use super::{
-    Config,
+    ArgoCdSource,
     cm_keys::{self, Type},
     go::{duration_seconds, parse_bool, url_refusal},
     placement,
@@ -111,7 +111,7 @@ fn pattern(value: &str) -> Option<InvalidValue> {
 
 /// `accounts.NAME`. Argo CD splits the key at each dot. An account's keys in argocd-secret have their own rule.
 fn account(key: &str, value: &str, effect: &str, report: &mut KeyReport) {
-    if placement::home_of(key).is_some_and(|home| home.source == Config::Secret.name()) {
+    if placement::home_of(key).is_some_and(|home| home.source == ArgoCdSource::Secret.name()) {
         return;
     }
     if key.matches('.').count() > 1 {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     argocd::{
-        lint::{self, Config, Input, placement},
+        lint::{self, ArgoCdSource, LintInput, placement},
         profile::PROFILES,
         references::{self, SecretReference},
     },
@@ -29,16 +29,16 @@ use crate::{
 /// Which of Argo CD's sources the object is.
 ///
 /// That goes by its name or, where kustomize has changed that, by the label that both stock installs give it.
-pub fn config_of(object: &ManifestObject<'_>) -> Option<Config> {
+pub fn config_of(object: &ManifestObject<'_>) -> Option<ArgoCdSource> {
     let (name, label) = (object.name()?, &object.value["metadata"]["labels"]["app.kubernetes.io/name"]);
-    Config::ALL.into_iter().find(|config| {
+    ArgoCdSource::ALL.into_iter().find(|config| {
         let (kind, stock) = (if config.is_secret() { "Secret" } else { "ConfigMap" }, config.name());
         object.kind == kind && (name == stock || (label == stock && name.contains(stock)))
     })
 }
 
 /// Places the lint's findings in the file, and adds what the API server would refuse.
-pub fn diagnose_manifest(config: Config, object: &ManifestObject<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+pub fn diagnose_manifest(config: ArgoCdSource, object: &ManifestObject<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
     let mut found = Vec::new();
     for field in std::iter::once("data").chain(config.is_secret().then_some("stringData")) {
         found.extend(keys::refused_values(object, &[field], |_| true));
@@ -188,7 +188,8 @@ impl<'a> Manifests<'a> {
             let launch = Launch::of(&workload.spec, &PROFILES.image);
             // Other programs have a component named server too.
             let names = workload.spec.all_containers().flat_map(|it| &it.env).filter_map(|it| it.reference());
-            if launch.runs_the_image() || names.into_iter().any(|(it, _)| it.name.contains(Config::Params.name())) {
+            if launch.runs_the_image() || names.into_iter().any(|(it, _)| it.name.contains(ArgoCdSource::Params.name()))
+            {
                 self.launches.push((object.namespace(), component.clone(), launch));
             }
         }
@@ -274,14 +275,14 @@ impl UnresolvedReference {
 impl<'a> Secrets<'a> {
     pub fn add(&mut self, object: &ManifestObject<'a>) {
         self.add_manifest(object.kind, object.value);
-        if config_of(object) == Some(Config::Settings) {
+        if config_of(object) == Some(ArgoCdSource::Settings) {
             self.installs.insert(object.namespace());
         }
         for root in values_roots(object) {
             let values = object.at(&root);
             let secret = &values["configs"]["secret"];
             if let Some(extra) = secret["extra"].as_object().filter(|_| secret["createSecret"] != false) {
-                let rendered = self.known.entry(Config::Secret.name()).or_default().entry(None).or_default();
+                let rendered = self.known.entry(ArgoCdSource::Secret.name()).or_default().entry(None).or_default();
                 rendered.is_labelled = true;
                 rendered.keys.extend(extra.keys().map(String::as_str));
             }
@@ -308,10 +309,10 @@ impl<'a> Secrets<'a> {
     }
 
     /// The findings about the references in a source, which is in `namespace` if its manifest says so.
-    pub fn check(&self, input: &Input, namespace: Option<&str>) -> Vec<Finding> {
+    pub fn check(&self, input: &LintInput, namespace: Option<&str>) -> Vec<Finding> {
         let kind = match input.config {
-            Config::Settings => SourceKind::ConfigMap,
-            Config::Secret => SourceKind::Secret,
+            ArgoCdSource::Settings => SourceKind::ConfigMap,
+            ArgoCdSource::Secret => SourceKind::Secret,
             _ => return Vec::new(),
         };
         let mut found = Vec::new();
@@ -333,7 +334,7 @@ impl<'a> Secrets<'a> {
     }
 
     fn problem(&self, reference: &SecretReference, namespace: Option<&str>) -> Option<UnresolvedReference> {
-        let name = reference.secret.as_deref().unwrap_or(Config::Secret.name());
+        let name = reference.secret.as_deref().unwrap_or(ArgoCdSource::Secret.name());
         let copies = self.known.get(name).filter(|_| !self.managed.contains(name))?;
         let in_reach: Vec<&Secret<'_>> = match namespace {
             Some(_) => [namespace, None].iter().filter_map(|namespace| copies.get(namespace)).collect(),

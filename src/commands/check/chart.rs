@@ -14,7 +14,7 @@ use super::{
 use crate::{
     argocd::{
         chart_values::{DEFAULTS_OF_CM, is_passed_on},
-        lint::{self, Config, Input},
+        lint::{self, ArgoCdSource, LintInput},
     },
     commands::json::items,
     manifest::ManifestObject,
@@ -26,11 +26,11 @@ use crate::{
 };
 
 /// Each source with its section under `configs`, and the switch that turns it off.
-const SECTIONS: [(Config, &str, &str); 4] = [
-    (Config::Settings, "cm", "create"),
-    (Config::Params, "params", "create"),
-    (Config::Rbac, "rbac", "create"),
-    (Config::Secret, "secret", "createSecret"),
+const SECTIONS: [(ArgoCdSource, &str, &str); 4] = [
+    (ArgoCdSource::Settings, "cm", "create"),
+    (ArgoCdSource::Params, "params", "create"),
+    (ArgoCdSource::Rbac, "rbac", "create"),
+    (ArgoCdSource::Secret, "secret", "createSecret"),
 ];
 
 /// The values that become a flag, each with the parameter that the flag wins over.
@@ -49,7 +49,7 @@ struct Preset {
 
 /// The values that the chart renders one source from.
 pub struct ChartValues<'a> {
-    pub config: Config,
+    pub config: ArgoCdSource,
     /// The path of the chart's values in the object, and what is there.
     root: Vec<&'a str>,
     values: &'a Value,
@@ -80,11 +80,11 @@ impl<'a> ChartValues<'a> {
 
     /// The mapping whose keys become the source's keys.
     fn settings(&self) -> &'a Value {
-        if self.config == Config::Secret { &self.own_values()["extra"] } else { self.own_values() }
+        if self.config == ArgoCdSource::Secret { &self.own_values()["extra"] } else { self.own_values() }
     }
 
     fn path(&self) -> Vec<&'a str> {
-        let extra = (self.config == Config::Secret).then_some("extra");
+        let extra = (self.config == ArgoCdSource::Secret).then_some("extra");
         [&self.root[..], &["configs", self.section], extra.as_slice()].concat()
     }
 
@@ -103,10 +103,10 @@ impl<'a> ChartValues<'a> {
                 text_at(path).map(|text| (key, Preset { path: path.to_vec(), value: format!("{prefix}{text}") })),
             );
         };
-        if self.config == Config::Settings && self.settings().get("url").is_none() {
+        if self.config == ArgoCdSource::Settings && self.settings().get("url").is_none() {
             add("url", &["global", "domain"], "https://");
         }
-        if self.config == Config::Params {
+        if self.config == ArgoCdSource::Params {
             for key in lint::params::keys().filter(|key| self.settings().get(key).is_none()) {
                 if let Some((_, name @ ("level" | "format"))) = key.split_once(".log.") {
                     add(key, &["global", "logging", name], "");
@@ -120,9 +120,9 @@ impl<'a> ChartValues<'a> {
     }
 
     /// The source as the chart renders it.
-    pub fn lint_input(&self) -> Input {
+    pub fn lint_input(&self) -> LintInput {
         let mut data = BTreeMap::new();
-        if self.config == Config::Settings {
+        if self.config == ArgoCdSource::Settings {
             data.insert("url".to_owned(), "https://example.com".to_owned());
         }
         if self.is_rendered() {
@@ -131,14 +131,14 @@ impl<'a> ChartValues<'a> {
             data.extend(self.presets().into_iter().map(|(key, preset)| (key.to_owned(), preset.value)));
         }
         // The chart leaves the empty values of argocd-cm out.
-        data.retain(|_, value| !value.is_empty() || self.config != Config::Settings);
-        Input { config: self.config, ..Input::labelled(data) }
+        data.retain(|_, value| !value.is_empty() || self.config != ArgoCdSource::Settings);
+        LintInput { config: self.config, ..LintInput::labelled(data) }
     }
 
     /// `None` if the key does not reach the source.
     fn render(&self, key: &str, value: &Value) -> Option<String> {
         match self.config {
-            Config::Settings | Config::Params => is_rendered(key, value).then(|| go_string(value)),
+            ArgoCdSource::Settings | ArgoCdSource::Params => is_rendered(key, value).then(|| go_string(value)),
             _ => value.as_str().map(str::to_owned),
         }
     }
@@ -157,7 +157,7 @@ impl<'a> ChartValues<'a> {
         let path = self.path();
         let mut found = keys::repeated_keys(object, &path);
         found.extend(keys::refused_keys(object, &path));
-        if self.config == Config::Rbac {
+        if self.config == ArgoCdSource::Rbac {
             // The chart copies these values as they are.
             found.extend(keys::refused_values(object, &path, |key| !matches!(key, "create" | "annotations")));
         }
@@ -171,7 +171,10 @@ impl<'a> ChartValues<'a> {
 
     /// A warning for each known key whose value is garbled. The lint finds nothing where any text is valid.
     fn garbled_text(&self) -> Vec<Finding> {
-        let settings = self.settings().as_object().filter(|_| matches!(self.config, Config::Settings | Config::Params));
+        let settings = self
+            .settings()
+            .as_object()
+            .filter(|_| matches!(self.config, ArgoCdSource::Settings | ArgoCdSource::Params));
         let is_garbled = |(key, value): &(&String, &Value)| {
             garbling(value).is_some() && is_rendered(key, value) && lint::placement::home_of(key).is_some()
         };
@@ -306,7 +309,7 @@ impl Evidence for ChartPods<'_> {
     }
 
     fn has_key(&self, stock: &Source, key: &str) -> bool {
-        if *stock == Config::ServerTls.source() {
+        if *stock == ArgoCdSource::ServerTls.source() {
             return ["certificate", "certificateSecret"].iter().any(|name| self.0["server"][name]["enabled"] == true);
         }
         self.0["configs"]["cm"].get(key).is_some_and(|value| value != "")

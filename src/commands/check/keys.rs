@@ -12,7 +12,7 @@ use super::{
     workload::Namespaced,
 };
 use crate::{
-    argocd::{lint::Input, profile::PROFILES},
+    argocd::{lint::LintInput, profile::PROFILES},
     commands::{
         sources::{self, source_of},
         workload::WorkloadManifest,
@@ -259,7 +259,7 @@ fn entries<'a>(object: &ManifestObject<'a>, path: &[&str]) -> &'a [Entry] {
 }
 
 /// Turns each error into a note if a tool fills in the value on its way from Git to the cluster.
-pub fn excuse_placeholders(findings: &mut [Finding], input: &Input, object: &ManifestObject<'_>) {
+pub fn excuse_placeholders(findings: &mut [Finding], input: &LintInput, object: &ManifestObject<'_>) {
     for finding in findings {
         if let Some(value) = input.data.get(&finding.key) {
             excuse_placeholder(finding, value, object);

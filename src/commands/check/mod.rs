@@ -22,7 +22,7 @@ use self::{
 };
 use crate::{
     argocd::{
-        lint::{Config, Input},
+        lint::{ArgoCdSource, LintInput},
         worker,
     },
     manifest::{self, Document, ManifestObject, ManifestReader},
@@ -32,7 +32,7 @@ use crate::{
 
 /// The forms in which an object can hold one of Argo CD's sources.
 enum SourceForm<'a> {
-    Manifest(Config),
+    Manifest(ArgoCdSource),
     Chart(ChartValues<'a>),
 }
 
@@ -44,7 +44,7 @@ impl<'a> SourceForm<'a> {
         }
     }
 
-    fn config(&self) -> Config {
+    fn config(&self) -> ArgoCdSource {
         match self {
             Self::Manifest(config) => *config,
             Self::Chart(values) => values.config,
@@ -56,9 +56,9 @@ impl<'a> SourceForm<'a> {
         object.namespace().filter(|_| matches!(self, Self::Manifest(_)))
     }
 
-    fn lint_input(&self, object: &ManifestObject<'_>) -> Input {
+    fn lint_input(&self, object: &ManifestObject<'_>) -> LintInput {
         match self {
-            Self::Manifest(config) => Input::from_manifest(*config, object),
+            Self::Manifest(config) => LintInput::from_manifest(*config, object),
             Self::Chart(values) => values.lint_input(),
         }
     }
@@ -112,7 +112,7 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
         let forms = SourceForm::find(&object);
         for form in &forms {
             match form.config() {
-                Config::Settings => outcome.configs += 1,
+                ArgoCdSource::Settings => outcome.configs += 1,
                 _ => outcome.other_sources += 1,
             }
             let (input, mut of_source) = (form.lint_input(&object), findings.next().unwrap_or_default());

@@ -200,9 +200,9 @@ impl<'a> SourceManifest<'a> {
     }
 
     /// What the sidecar's lint would find in it.
-    pub fn findings(&self, config: lint::Config) -> Result<Vec<Finding>, Error> {
+    pub fn findings(&self, config: lint::ArgoCdSource) -> Result<Vec<Finding>, Error> {
         if self.findings.get().is_none() {
-            let checked = worker::check_all_blocking(vec![lint::Input::from_manifest(config, &self.object)]);
+            let checked = worker::check_all_blocking(vec![lint::LintInput::from_manifest(config, &self.object)]);
             let mut findings = checked.map_err(|cause| self.object.error(&[], cause.to_string()))?.concat();
             // Only the cluster shows whether such a Secret is there.
             let needs_the_cluster = |finding: &Finding| {

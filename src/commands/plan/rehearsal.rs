@@ -9,7 +9,7 @@ use super::{
     producer::UncertainChange,
 };
 use crate::{
-    argocd::{lint::Config, profile::PROFILES},
+    argocd::{lint::ArgoCdSource, profile::PROFILES},
     commands::{inject, workload::WorkloadManifest},
     decide::{
         PodJudge,
@@ -170,7 +170,7 @@ fn states(
     let left_out = written.iter().filter(|key| before.as_ref().is_some_and(|keys| keys.get(key).is_none()));
     from_elsewhere.extend(left_out.map(|key| (*key, Entry::of(b"generated", false))));
     let gated = policy.gate.as_ref().and_then(|gate| gate.get(source));
-    let config = gated.and_then(|gated| Config::of(gated.stock.as_ref()?));
+    let config = gated.and_then(|gated| ArgoCdSource::of(gated.stock.as_ref()?));
     let validated = gated.map(|gated| gated.validated.clone()).unwrap_or_default();
     let live = |version: &str, keys: Option<Snapshot>, content: Option<&SourceManifest<'_>>| {
         let keys = keys.map(|keys| from_elsewhere.iter().copied().chain(keys.iter()).collect());

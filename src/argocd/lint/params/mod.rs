@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Config,
+    ArgoCdSource,
     go::{self, duration_seconds, url_refusal},
     report::{APPLICATION_SETS, CONTROLLER, Findings, KeyReport, REPO_SERVER, SERVER, affected, choose, quote},
 };
@@ -227,7 +227,8 @@ fn dex_address(mut reading: ComponentParams<'_>) -> Option<Vec<Finding>> {
     let address = reading.text(ADDRESS)?;
     let scheme = if address.contains("://") { "" } else { "https://" };
     let why = url_refusal(&format!("{scheme}{address}"))?;
-    let has = |keys: &[&str]| Premise::Has(Config::Settings.source(), keys.iter().map(|&key| key.into()).collect());
+    let has =
+        |keys: &[&str]| Premise::Has(ArgoCdSource::Settings.source(), keys.iter().map(|&key| key.into()).collect());
     reading.premises.extend([has(&["dex.config", "oidc.config"]), has(&["url"])]);
     Some(reading.error(ADDRESS, &format!("invalid address: {why}"), "write it like argocd-dex-server:5556"))
 }
