@@ -21,7 +21,8 @@ SECTIONS {
     *libc.a:nss*.o(.text) *libc.a:dns-*.o(.text) *libc.a:files-*.o(.text) *libm-*.a:*(.text .text.*)
     /* Reloads in place, taking turns, comparing as YAML, and a baseline file that is read back */
     *(.text.*7sidecar11http_reload* .text.*7sidecar13signal_reload* .text.*7sidecar6engine7perform*)
-    *(.text.*7runtime6orders7perform* .text.*7runtime6orders4send* .text.*6decide5turns* .text.*6reroll4yaml* .text.*libyaml* .text.*yaml_serde*)
+    *(.text.*7runtime6orders7perform* .text.*7runtime6orders4send*)
+    *(.text.*6decide5turns* .text.*6reroll4yaml* .text.*libyaml* .text.*yaml_serde*)
     *(.text.*6decide6memory*11Deserialize* .text.*6decide8baseline*11Deserialize*)
     /* Backtraces */
     *(.text.*addr2line* .text.*5gimli* .text.*rustc_demangle*)

@@ -249,7 +249,8 @@ const ORDERS_AT_ONCE: usize = 4;
 /// A store that does not answer must not hold a change back.
 const LONGEST_SAVE: Duration = Duration::from_secs(5);
 
-/// Carries out orders. Each namespace has a few under way at most, so one whose admission webhook hangs delays no other.
+/// Carries out orders. Each namespace has a few under way at most, so one whose admission webhook hangs delays
+/// no other.
 struct OrderQueues {
     api: Api,
     store: Arc<RecordStore>,

@@ -1,7 +1,7 @@
 //! Lists and watches all objects of one resource, so that any number of them fits in memory.
 //!
-//! [`Pager`] reads a list a page at a time. [`CollectionWatch`] lists and then watches, for the controller. Objects pass
-//! through it one at a time, and none is kept.
+//! [`Pager`] reads a list a page at a time. [`CollectionWatch`] lists and then watches, for the controller. Objects
+//! pass through it one at a time, and none is kept.
 
 use std::{convert::Infallible, ops::Range, time::Duration};
 

@@ -13,7 +13,7 @@ use super::{
     advice::PastTemplate,
     find::FoundWorkload,
     objects::{LivePod, LiveWorkload, WorkloadEvent},
-    rollout::RolloutFacts,
+    rollout::LiveRollout,
 };
 use crate::{
     commands::{
@@ -221,8 +221,8 @@ pub struct WorkloadFacts {
 }
 
 impl WorkloadFacts {
-    pub fn rollout(&self, now: Time) -> RolloutFacts<'_> {
-        RolloutFacts {
+    pub fn rollout(&self, now: Time) -> LiveRollout<'_> {
+        LiveRollout {
             workload: &self.workload,
             pods: self.pods.as_deref().unwrap_or_default(),
             events: self.events.as_deref().unwrap_or_default(),

@@ -26,7 +26,7 @@ use crate::{
 const DEFAULT_DEADLINE: Duration = Duration::from_mins(10);
 
 /// A workload with its pods and Events. Either list is empty if it could not be read.
-pub struct RolloutFacts<'a> {
+pub struct LiveRollout<'a> {
     pub workload: &'a LiveWorkload,
     pub pods: &'a [LivePod],
     /// Newest first.
@@ -38,7 +38,7 @@ pub struct RolloutFacts<'a> {
     pub now: Time,
 }
 
-impl RolloutFacts<'_> {
+impl LiveRollout<'_> {
     /// Empty if the rollout is complete, or still has a chance to complete without help.
     pub fn failures(&self) -> Vec<RolloutFailure> {
         let object = &self.workload.object;

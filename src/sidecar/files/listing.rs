@@ -1,7 +1,7 @@
 //! Lists the watched files of a path or volume, and digests them. Metadata is enough to tell that nothing has changed.
 //!
-//! Limits keep any folder from exhausting the sidecar's memory or keeping it busy. The walk is our own because `walkdir`
-//! follows a link and opens a folder before its filter can skip them.
+//! Limits keep any folder from exhausting the sidecar's memory or keeping it busy. The walk is our own because
+//! `walkdir` follows a link and opens a folder before its filter can skip them.
 
 use std::{
     fs::{self, DirEntry, File, Metadata},

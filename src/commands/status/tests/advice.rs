@@ -5,7 +5,7 @@ use super::{
     *,
 };
 use crate::{
-    commands::status::{advice::PastTemplate, rollout::RolloutFacts},
+    commands::status::{advice::PastTemplate, rollout::LiveRollout},
     model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
 };
 
@@ -38,7 +38,7 @@ fn advice_for(workload: &Value, images: &[&str], working: Option<&str>) -> Strin
         pods.push(pod(old));
     }
     let (workload, templates) = (live(workload), templates(images));
-    let rollout = RolloutFacts {
+    let rollout = LiveRollout {
         workload: &workload,
         pods: &pods,
         events: &[],

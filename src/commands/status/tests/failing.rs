@@ -4,7 +4,7 @@ use super::*;
 use crate::{
     commands::status::rollout::{
         FailureReason::{self, CannotCreate, CannotStart, Crashing, NeverReady, Stalled},
-        RolloutFacts,
+        LiveRollout,
     },
     model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
 };
@@ -57,7 +57,7 @@ pub fn live(workload: &Value) -> LiveWorkload {
 
 fn reasons(workload: &Value, pods: &[Value], events: &[WorkloadEvent]) -> Vec<FailureReason> {
     let pods: Vec<LivePod> = pods.iter().cloned().map(pod).collect();
-    let failures = RolloutFacts {
+    let failures = LiveRollout {
         workload: &live(workload),
         pods: &pods,
         events,
