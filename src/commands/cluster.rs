@@ -139,7 +139,7 @@ pub fn workloads(kind: WorkloadKind, namespace: Option<&Name>) -> Request {
 }
 
 /// The Deployment from which a Rollout takes its template, if it names one that exists.
-pub async fn get_lender(api: &Api, rollout: &Value) -> Result<Option<Value>, ApiError> {
+pub async fn get_workload_ref(api: &Api, rollout: &Value) -> Result<Option<Value>, ApiError> {
     let reference = &rollout["spec"]["workloadRef"];
     let name = |text: &Value| text.as_str()?.parse::<Name>().ok();
     let names = name(&rollout["metadata"]["namespace"]).zip(name(&reference["name"]));
@@ -153,11 +153,11 @@ pub async fn get_lender(api: &Api, rollout: &Value) -> Result<Option<Value>, Api
     }
 }
 
-/// Puts the lender's template in the Rollout, and its selector if the Rollout has none.
-pub fn borrow_template(rollout: &mut Value, lender: &Value) {
+/// Puts the template of the `workloadRef` in the Rollout, and its selector if the Rollout has none.
+pub fn copy_template(rollout: &mut Value, workload_ref: &Value) {
     if let Some(spec) = rollout["spec"].as_object_mut() {
-        spec.insert("template".to_owned(), lender["spec"]["template"].clone());
-        spec.entry("selector").or_insert_with(|| lender["spec"]["selector"].clone());
+        spec.insert("template".to_owned(), workload_ref["spec"]["template"].clone());
+        spec.entry("selector").or_insert_with(|| workload_ref["spec"]["selector"].clone());
     }
 }
 
@@ -168,8 +168,10 @@ pub async fn get_workload(
 ) -> Answer<Value> {
     let json = api.call(workloads(*kind, Some(namespace)).get(&name.to_string(), &GetParams::default())).await;
     let mut json = json.map_err(|error| explain(&error, &format!("get {kind}/{name} in namespace {namespace}")))?;
-    if let Some(lender) = get_lender(api, &json).await.map_err(|error| explain(&error, "get its Deployment"))? {
-        borrow_template(&mut json, &lender);
+    if let Some(workload_ref) =
+        get_workload_ref(api, &json).await.map_err(|error| explain(&error, "get its Deployment"))?
+    {
+        copy_template(&mut json, &workload_ref);
     }
     Ok(json)
 }

@@ -110,9 +110,9 @@ async fn ask(shared: &SharedState, namespace: &str, pod: &str) -> HttpPage {
     let (answer, answered) = oneshot::channel();
     let is_known = shared.with(|state| {
         state.status_requests.retain(|request| !request.answer.is_closed());
-        let case = state.fleet.ask_about(namespace, pod);
-        state.status_requests.extend(case.clone().map(|case| StatusRequest { case, pod: pod.to_owned(), answer }));
-        case.is_some() || !state.watches.are_live_in(namespace)
+        let key = state.fleet.ask_about(namespace, pod);
+        state.status_requests.extend(key.clone().map(|key| StatusRequest { key, pod: pod.to_owned(), answer }));
+        key.is_some() || !state.watches.are_live_in(namespace)
     });
     match timeout(LONGEST_WAIT, answered).await {
         Ok(Ok(page)) => page,

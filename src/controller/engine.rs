@@ -1,4 +1,4 @@
-//! The leader's loop: judge one workload, start the orders and watches that it asks for, and go on to the next.
+//! The leader's loop: reconcile one workload, start the orders and watches that it asks for, and go on to the next.
 
 use std::{
     collections::BTreeMap,
@@ -27,7 +27,7 @@ use crate::{
         fleet::{
             Fleet,
             kept::{Checkpoint, Shard},
-            terms::{CaseId, FleetSettings, Ruling, Summary},
+            terms::{FleetSettings, ReconcileResult, Summary, WorkloadKey},
         },
         input::Wanted,
         outcome::Order,
@@ -52,7 +52,7 @@ pub struct LeaderLoop {
     extra_watches: ExtraWatches,
     events: EventQueues,
     /// The title of each workload in which something is amiss, and what the metrics say of it.
-    summaries: BTreeMap<CaseId, (String, Summary)>,
+    summaries: BTreeMap<WorkloadKey, (String, Summary)>,
     tasks: JoinSet<()>,
     reads: JoinSet<()>,
     /// Each has one task at most.
@@ -109,7 +109,7 @@ impl LeaderLoop {
     pub async fn run(&mut self) {
         let (shared, mut tidying) = (self.shared.clone(), interval(TIDYING));
         loop {
-            let has_judged = shared.peek(|state| self.work(state));
+            let has_reconciled = shared.peek(|state| self.work(state));
             let alarm = shared.peek(|state| state.fleet.next_alarm());
             let ended = tokio::select! {
                 biased;
@@ -124,9 +124,9 @@ impl LeaderLoop {
                     Ok(())
                 }
                 // Between two workloads, the watches and the orders get their turn.
-                () = tokio::task::yield_now(), if has_judged => Ok(()),
-                () = shared.changed(), if !has_judged => Ok(()),
-                () = sleep(alarm.map_or(TIDYING, |alarm| alarm.since(Time::now()))), if !has_judged => Ok(()),
+                () = tokio::task::yield_now(), if has_reconciled => Ok(()),
+                () = shared.changed(), if !has_reconciled => Ok(()),
+                () = sleep(alarm.map_or(TIDYING, |alarm| alarm.since(Time::now()))), if !has_reconciled => Ok(()),
             };
             if ended.as_ref().is_err_and(JoinError::is_panic) {
                 return;
@@ -134,7 +134,7 @@ impl LeaderLoop {
         }
     }
 
-    /// Returns whether there was a workload to judge.
+    /// Returns whether there was a workload to reconcile.
     fn work(&mut self, state: &mut LeaderState) -> bool {
         let LeaderState { fleet, watches, .. } = state;
         let mut next = fleet.next(|namespace| watches.are_live_in(namespace), Time::now());
@@ -142,65 +142,66 @@ impl LeaderLoop {
             fleet.note_survey(watches.are_all_known(), Time::now());
             next = fleet.next(|namespace| watches.are_live_in(namespace), Time::now());
         }
-        if let Some(case) = &next {
+        if let Some(key) = &next {
             // A fault that one workload brings out must not cost the others their controller.
-            let ruling = catch_unwind(AssertUnwindSafe(|| fleet.judge(case, Time::now()))).unwrap_or_else(|_| {
-                tracing::error!(?case, "judging this workload panicked. Please report this bug.");
+            let result = catch_unwind(AssertUnwindSafe(|| fleet.reconcile(key, Time::now()))).unwrap_or_else(|_| {
+                tracing::error!(case = ?key, "judging this workload panicked. Please report this bug.");
                 self.context.metrics.count(Reason::SidecarFault);
-                fleet.retry_after_a_panic(case, Time::now());
+                fleet.retry_after_a_panic(key, Time::now());
                 None
             });
-            self.follow_up(case, ruling, state);
+            self.follow_up(key, result, state);
         }
         self.start_chores(state);
         self.context.metrics.publish(Some(&state.fleet));
         next.is_some()
     }
 
-    /// `ruling` is `None` if the workload is not served.
-    fn follow_up(&mut self, case: &CaseId, ruling: Option<Ruling>, state: &mut LeaderState) {
-        let mut ruling = ruling.unwrap_or_default();
-        for order in std::mem::take(&mut ruling.orders) {
-            self.tasks.spawn(self.actions.task(case, order, &ruling.store_first));
+    /// `result` is `None` if the workload is not served.
+    fn follow_up(&mut self, key: &WorkloadKey, result: Option<ReconcileResult>, state: &mut LeaderState) {
+        let mut result = result.unwrap_or_default();
+        for order in std::mem::take(&mut result.orders) {
+            self.tasks.spawn(self.actions.task(key, order, &result.store_first));
         }
-        let wanted = std::mem::take(&mut ruling.errands);
-        self.extra_watches.follow(case, wanted, &self.context.watching, &self.shared, &mut self.tasks);
-        if ruling.is_waiting {
+        let wanted = std::mem::take(&mut result.extra_watches);
+        self.extra_watches.follow(key, wanted, &self.context.watching, &self.shared, &mut self.tasks);
+        if result.is_waiting {
             return;
         }
-        self.publish(case, &ruling);
-        for notice in ruling.notices {
-            self.events.tell(&case.namespace, &ruling.owner, notice, &self.context, &mut self.tasks);
+        self.publish(key, &result);
+        for notice in result.notices {
+            self.events.tell(&key.namespace, &result.owner, notice, &self.context, &mut self.tasks);
         }
 
-        for request in state.status_requests.extract_if(.., |request| request.case == *case) {
-            let verdict = ruling.verdicts.iter().find(|verdict| verdict.pods.iter().any(|pod| **pod == request.pod));
-            let page = match verdict.zip(state.fleet.version_of(&case.namespace, &request.pod)) {
-                Some((verdict, version)) => endpoints::pod_page(&verdict.status, version),
+        for request in state.status_requests.extract_if(.., |request| request.key == *key) {
+            let set_result =
+                result.set_results.iter().find(|set_result| set_result.pods.iter().any(|pod| **pod == request.pod));
+            let page = match set_result.zip(state.fleet.version_of(&key.namespace, &request.pod)) {
+                Some((set_result, version)) => endpoints::pod_page(&set_result.status, version),
                 None => endpoints::not_served(),
             };
             let _ = request.answer.send(page);
         }
     }
 
-    fn publish(&mut self, case: &CaseId, ruling: &Ruling) {
-        for reason in ruling.notices.iter().map(|notice| notice.reason).chain(ruling.failed_again.iter().copied()) {
+    fn publish(&mut self, key: &WorkloadKey, result: &ReconcileResult) {
+        for reason in result.notices.iter().map(|notice| notice.reason).chain(result.failed_again.iter().copied()) {
             self.context.metrics.count(reason);
         }
-        let (title, before) = self.summaries.remove(case).unwrap_or_else(|| (ruling.owner.title(), Summary::default()));
-        let summary = ruling.summary();
+        let (title, before) = self.summaries.remove(key).unwrap_or_else(|| (result.owner.title(), Summary::default()));
+        let summary = result.summary();
         if summary != before {
-            self.context.metrics.replace(&case.namespace, &title, &before, &summary);
+            self.context.metrics.replace(&key.namespace, &title, &before, &summary);
         }
         if summary != Summary::default() {
-            self.summaries.insert(case.clone(), (title, summary));
+            self.summaries.insert(key.clone(), (title, summary));
         }
     }
 
     /// Starts the reads, the check and the writes to the store that are due.
     fn start_chores(&mut self, state: &mut LeaderState) {
         while self.reads.len() < READS_AT_ONCE
-            && let Some(source) = state.fleet.library.next_unread()
+            && let Some(source) = state.fleet.source_cache.next_unread()
         {
             let (context, shared) = (Arc::clone(&self.context), self.shared.clone());
             self.reads.spawn(async move { watches::read_source(source, &context, &shared).await });
@@ -263,13 +264,13 @@ impl OrderQueues {
         Self { api, store, shared, lanes: BTreeMap::new() }
     }
 
-    fn task(&mut self, case: &CaseId, order: Order, store_first: &[Shard]) -> impl Future<Output = ()> + use<> {
+    fn task(&mut self, key: &WorkloadKey, order: Order, store_first: &[Shard]) -> impl Future<Output = ()> + use<> {
         self.lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
         let lane = Arc::clone(
-            self.lanes.entry(Arc::clone(&case.namespace)).or_insert_with(|| Arc::new(Semaphore::new(ORDERS_AT_ONCE))),
+            self.lanes.entry(Arc::clone(&key.namespace)).or_insert_with(|| Arc::new(Semaphore::new(ORDERS_AT_ONCE))),
         );
-        let (api, store, shared) = (self.api.within(&case.namespace), Arc::clone(&self.store), self.shared.clone());
-        let (case, store_first) = (case.clone(), store_first.to_vec());
+        let (api, store, shared) = (self.api.within(&key.namespace), Arc::clone(&self.store), self.shared.clone());
+        let (key, store_first) = (key.clone(), store_first.to_vec());
         async move {
             let _place = lane.acquire().await;
             let saving = async {
@@ -281,56 +282,56 @@ impl OrderQueues {
             let job = order.command.job();
             // Boxed, so that an order which waits for its place takes little memory.
             let outcome = Box::pin(orders::perform(&api, order)).await;
-            tracing::debug!(?case, ?job, ?outcome, "acted");
-            shared.with(|state| state.fleet.finish(&case, &job, outcome, Time::now()));
+            tracing::debug!(case = ?key, ?job, ?outcome, "acted");
+            shared.with(|state| state.fleet.finish(&key, &job, outcome, Time::now()));
         }
     }
 }
 
-/// What single judges want observed beyond the scope's objects, such as a group's Lease.
+/// What single reconcilers want observed beyond the scope's objects, such as a group's Lease.
 ///
-/// By workload and judge. To drop a sender ends its task.
+/// By workload and reconciler. To drop a sender ends its task.
 #[derive(Default)]
-struct ExtraWatches(BTreeMap<CaseId, BTreeMap<Arc<str>, watch::Sender<Wanted>>>);
+struct ExtraWatches(BTreeMap<WorkloadKey, BTreeMap<Arc<str>, watch::Sender<Wanted>>>);
 
 impl ExtraWatches {
-    /// `wanted` is all that the workload's judges want now.
+    /// `wanted` is all that the workload's reconcilers want now.
     fn follow(
         &mut self,
-        case: &CaseId,
+        key: &WorkloadKey,
         wanted: Vec<(Arc<str>, Wanted)>,
         api: &Api,
         shared: &SharedState,
         tasks: &mut JoinSet<()>,
     ) {
-        let mut before = self.0.remove(case).unwrap_or_default();
-        for (judge, wanted) in wanted {
-            let sender = before.remove(&judge).unwrap_or_else(|| {
+        let mut before = self.0.remove(key).unwrap_or_default();
+        for (reconciler, wanted) in wanted {
+            let sender = before.remove(&reconciler).unwrap_or_else(|| {
                 let (sender, receiver) = watch::channel(Wanted::default());
                 tasks.spawn(run_extra_watches(
-                    case.clone(),
-                    Arc::clone(&judge),
+                    key.clone(),
+                    Arc::clone(&reconciler),
                     receiver,
-                    api.within(&case.namespace),
+                    api.within(&key.namespace),
                     shared.clone(),
                 ));
                 sender
             });
             sender.send_replace(wanted);
-            self.0.entry(case.clone()).or_default().insert(judge, sender);
+            self.0.entry(key.clone()).or_default().insert(reconciler, sender);
         }
     }
 }
 
 async fn run_extra_watches(
-    case: CaseId,
-    judge: Arc<str>,
+    key: WorkloadKey,
+    reconciler: Arc<str>,
     mut wanted: watch::Receiver<Wanted>,
     api: Api,
     shared: SharedState,
 ) {
     let (sender, mut observations) = mpsc::channel(4);
-    let mut observers = ObserverTasks::new(Some(api), sender, None, &judge);
+    let mut observers = ObserverTasks::new(Some(api), sender, None, &reconciler);
     loop {
         tokio::select! {
             changed = wanted.changed() => match changed {
@@ -338,7 +339,7 @@ async fn run_extra_watches(
                 Err(_) => return,
             },
             Some(observation) = observations.recv() => {
-                shared.with(|state| state.fleet.tell(&case, &judge, observation, Time::now()));
+                shared.with(|state| state.fleet.tell(&key, &reconciler, observation, Time::now()));
             }
             panic = observers.panicked() => std::panic::resume_unwind(panic.into_panic()),
         }

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, oneshot};
 use super::{ControllerOptions, NamespaceScope};
 use crate::{
     argocd::lint,
-    decide::fleet::{Fleet, ObjectKind, terms::CaseId},
+    decide::fleet::{Fleet, ObjectKind, terms::WorkloadKey},
     model::{
         clock::Time,
         digest::Digest,
@@ -39,9 +39,9 @@ pub struct PendingCheck {
     pub since: Time,
 }
 
-/// Asks for the page of one pod. It is answered when its workload has been judged.
+/// Asks for the page of one pod. It is answered when its workload has been reconciled.
 pub struct StatusRequest {
-    pub case: CaseId,
+    pub key: WorkloadKey,
     pub pod: String,
     pub answer: oneshot::Sender<HttpPage>,
 }

@@ -16,7 +16,7 @@ use crate::{
     decide::{
         fleet::{
             ObjectKind,
-            library::{Arrived, Content},
+            library::{Arrived, SourceContent},
         },
         input::WantedObject,
     },
@@ -130,7 +130,7 @@ fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, LeaderState 
         Resource::Object(kind) => {
             fleet.forget_unlisted(kind, |namespace, uid| target.covers(namespace) && is_gone(uid));
         }
-        Resource::Source(_) => fleet.library.lose_track(|source| target.concerns(source)),
+        Resource::Source(_) => fleet.source_cache.lose_track(|source| target.concerns(source)),
         Resource::Namespaces => {
             for namespace in fleet.selected().cloned().into_iter().flatten().filter(|namespace| is_gone(namespace)) {
                 fleet.select(&namespace, false, Time::now());
@@ -144,7 +144,7 @@ const RETRY: Duration = Duration::from_secs(2);
 /// Takes what a watch delivered. `json` is `None` for a deletion.
 fn take_source_change(kind: SourceKind, identity: &ObjectIdentity, json: Option<&[u8]>, state: &mut LeaderState) {
     let source = Source::new(kind, &identity.name).in_namespace(&identity.namespace);
-    if state.fleet.library.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
+    if state.fleet.source_cache.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
         take_version(&source, &identity.resource_version, json, true, state);
     }
 }
@@ -180,7 +180,7 @@ pub async fn read_source(source: Source, context: &Context, shared: &SharedState
         Err(error) => tracing::warn!("cannot read {source}: {error}"),
     }
     tokio::time::sleep(RETRY).await;
-    shared.with(|state| state.fleet.library.read_again(source.clone()));
+    shared.with(|state| state.fleet.source_cache.read_again(source.clone()));
 }
 
 /// Returns whether that version was taken.
@@ -204,12 +204,14 @@ fn try_to_take_version(
         digesting.digest(object.as_ref()?, source.kind).ok()
     };
     let content = match &object {
-        Some(object) => Some(Content { audience: object.audience()?, keys: object.size()?.keys, digest: &digest }),
+        Some(object) => {
+            Some(SourceContent { audience: object.audience()?, keys: object.size()?.keys, digest: &digest })
+        }
         None => None,
     };
     let arrived = Arrived { as_of: as_of.parse().map_err(|_| ApiError::Decode(0))?, is_watched, content };
     let is_news = state.fleet.observe_source(source, &arrived, Time::now());
-    let unchecked = state.fleet.library.unchecked(source).filter(|_| is_news);
+    let unchecked = state.fleet.source_cache.unchecked(source).filter(|_| is_news);
     if let Some(((stock, version), object)) = unchecked.zip(object.as_ref())
         && let Some(config) = lint::ArgoCdSource::of(stock)
     {

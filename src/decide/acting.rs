@@ -144,7 +144,7 @@ impl Acting {
     /// Whether our own patch has made this state of the workload outdated.
     pub fn has_patched(&self, workload: &Workload) -> bool {
         let Some((uid, generation)) = &self.patched else { return false };
-        let mut patchable = std::iter::once(&workload.metadata).chain(workload.lender.as_deref());
+        let mut patchable = std::iter::once(&workload.metadata).chain(workload.workload_ref.as_deref());
         patchable.any(|object| *uid == object.uid && *generation >= object.generation)
     }
 

@@ -4,10 +4,10 @@ use super::{
     acting::Acting,
     assessment::Assessment,
     baseline::{Baseline, Inherited},
-    delivery::{Case, Delivery},
+    delivery::{Delivery, DeliveryFacts},
     dependency::{self, Awaited},
     dependents::picked_up::{last_picked_up, note_pick_up, picked_up},
-    gate::GateVerdict,
+    gate::GateResult,
     in_force::{Fallback, InForce, PolicyKeeper},
     input::{Trouble, WatchSubject},
     memory::Memory,
@@ -17,11 +17,11 @@ use super::{
     reach::SeenReach,
     restart_loop::{Edit, PreviousRollout, Streak},
     rollouts,
-    rule::{self, Decision, Facts, Hold, RolloutFacts, Standing},
+    rule::{self, Decision, Facts, Hold, PodStanding, RolloutFacts},
     sources::{KnownSources, LiveDigests},
     staleness::{self, Difference, PodView, SourceView, Staleness},
     status::Doubt,
-    surroundings::Surroundings,
+    surroundings::OwnerChain,
     wanted,
     work::Work,
 };
@@ -43,7 +43,7 @@ pub struct Known<'a> {
     pub pod: &'a Pod,
     pub in_force: &'a InForce,
     pub actions: Actions<'a>,
-    pub surroundings: &'a Surroundings,
+    pub owner_chain: &'a OwnerChain,
     pub sources: &'a KnownSources,
     pub now: Time,
 }
@@ -51,16 +51,16 @@ pub struct Known<'a> {
 impl<'a> Known<'a> {
     /// `None` while something has yet to be read.
     pub fn gather(
-        surroundings: &'a Surroundings,
+        owner_chain: &'a OwnerChain,
         sources: &'a KnownSources,
         policy: &'a PolicyKeeper,
         reach: &'a SeenReach,
         now: Time,
     ) -> Option<Self> {
-        let (pod, in_force) = (surroundings.pod.as_ref()?, policy.in_force()?);
+        let (pod, in_force) = (owner_chain.pod.as_ref()?, policy.in_force()?);
         let actions = reach.actions(&in_force.policy);
-        let is_all_read = wanted::is_all_read(surroundings, sources, pod, &in_force.policy);
-        is_all_read.then_some(Self { pod, in_force, actions, surroundings, sources, now })
+        let is_all_read = wanted::is_all_read(owner_chain, sources, pod, &in_force.policy);
+        is_all_read.then_some(Self { pod, in_force, actions, owner_chain, sources, now })
     }
 
     /// Also brings what `memory` holds of the pending change up to date.
@@ -92,7 +92,7 @@ impl<'a> Known<'a> {
             gate: policy
                 .gate
                 .as_ref()
-                .map(|gate| GateVerdict::of(gate, self.sources, inherited_errors, self.pod, self.now)),
+                .map(|gate| GateResult::of(gate, self.sources, inherited_errors, self.pod, self.now)),
             decision: Decision::default(),
             refresh: None,
             revert: None,
@@ -108,7 +108,7 @@ impl<'a> Known<'a> {
         if let Some(pending) = memory.pending.as_ref().filter(|_| !is_terminating) {
             let rollout = RolloutFacts {
                 standing: assessment.standing,
-                paused: self.surroundings.workload().is_some_and(|(_, workload)| workload.spec.paused),
+                paused: self.owner_chain.workload().is_some_and(|(_, workload)| workload.spec.paused),
                 is_aborted: self.is_aborted(),
                 inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
                 awaited: assessment.awaited.as_ref(),
@@ -143,28 +143,28 @@ impl<'a> Known<'a> {
     }
 
     pub fn delivery(self) -> Delivery {
-        Delivery::of(&self.in_force.policy.settings.action, self.surroundings.followed().map(|name| name.kind))
+        Delivery::of(&self.in_force.policy.settings.action, self.owner_chain.followed().map(|name| name.kind))
     }
 
-    fn standing(self, acting: &Acting, checksum: &str) -> Standing {
-        let workload = self.surroundings.workload().map(|(_, workload)| workload);
+    fn standing(self, acting: &Acting, checksum: &str) -> PodStanding {
+        let workload = self.owner_chain.workload().map(|(_, workload)| workload);
         if workload.is_some_and(|workload| acting.has_patched(workload)) {
-            return Standing::Unknown;
+            return PodStanding::Unknown;
         }
-        Case { pod: self.pod, workload, checksum, now: self.now }
-            .standing(self.delivery(), self.surroundings.standing())
+        DeliveryFacts { pod: self.pod, workload, checksum, now: self.now }
+            .standing(self.delivery(), self.owner_chain.standing())
     }
 
     /// Whether this is a stable pod of a Rollout whose canary was aborted.
     fn is_aborted(self) -> bool {
-        let is_aborted = self.surroundings.workload().is_some_and(|(_, workload)| workload.status.abort);
-        is_aborted && self.delivery() == Delivery::Template && self.surroundings.standing() == Standing::Old
+        let is_aborted = self.owner_chain.workload().is_some_and(|(_, workload)| workload.status.abort);
+        is_aborted && self.delivery() == Delivery::Template && self.owner_chain.standing() == PodStanding::Old
     }
 
     /// A sidecar that may not list pods cannot tell, and holds nothing.
     fn awaited(self, work: &Work, baseline: &Baseline) -> Option<Awaited> {
         let source = &self.in_force.policy.dependency.as_ref()?.source;
-        if matches!(self.sources.contacts.trouble(&WatchSubject::Dependency), Some(Trouble::Denied(_))) {
+        if matches!(self.sources.watch_health.trouble(&WatchSubject::Dependency), Some(Trouble::Denied(_))) {
             return None;
         }
         let pods = self.sources.dependency_pods.as_deref();
@@ -192,7 +192,7 @@ impl<'a> Known<'a> {
         baseline.inherited = Some(Inherited { compared: self.now, matches });
     }
 
-    /// The first release left references out of the checksum, and so does a sidecar that cannot read their Secrets.
+    /// 0.1.0 left references out of the checksum, and so does a sidecar that cannot read their Secrets.
     fn may_differ_by_references(self, checksum: &str) -> bool {
         let mut policy = self.in_force.policy.clone();
         let mut referred = policy.sources.iter().filter(|(_, watched)| watched.is_only_referred_to);
@@ -203,7 +203,7 @@ impl<'a> Known<'a> {
 
     fn find_work(self, baseline: &Baseline) -> Work {
         let policy = &self.in_force.policy;
-        let readable_volumes = &self.surroundings.readable_volumes;
+        let readable_volumes = &self.owner_chain.readable_volumes;
         let pod = PodView { pod: self.pod, policy, actions: self.actions, baseline, readable_volumes };
         let mut work = Work { authors: self.sources.authors(), ..Work::default() };
         for (source, watched) in &policy.sources {
@@ -229,7 +229,7 @@ impl<'a> Known<'a> {
     /// Files that the sidecar can read show what the pod got. Nothing else does.
     fn doubt_about_the_cache(self) -> Option<Doubt> {
         let is_unseen =
-            |by: &Use| by.mounted().is_none_or(|it| !self.surroundings.readable_volumes.contains(&it.volume));
+            |by: &Use| by.mounted().is_none_or(|it| !self.owner_chain.readable_volumes.contains(&it.volume));
         let mut cached = rollouts::creator(self.pod)?.cached.into_iter();
         let source = cached.find(|source| self.in_force.policy.uses_of(source).any(is_unseen))?;
         Some(Doubt::KubeletCache { source })
@@ -238,7 +238,7 @@ impl<'a> Known<'a> {
     /// A container in a long back-off gets its fix sooner from a new pod. But the kubelet brings it in the end, so the
     /// container asks for no reload, and for no rollout that would replace a Ready pod only for its sake.
     fn leave_to_the_kubelet(self, staleness: &mut Staleness<'_>) {
-        let workload = self.surroundings.workload().map(|(_, workload)| workload);
+        let workload = self.owner_chain.workload().map(|(_, workload)| workload);
         let costs_no_ready_pod = self.delivery() == Delivery::Eviction
             || workload.is_some_and(|workload| workload.status.ready_replicas == 0 || workload.old_pods() > 0);
         for ContainerStatus { name, .. } in self.pod.containers_in_back_off() {
@@ -280,8 +280,8 @@ impl<'a> Known<'a> {
         if self.in_force.fallback == Fallback::Hold {
             return Some(Hold::AnnotationInvalid);
         }
-        let gate = assessment.gate.as_ref().and_then(|verdict| verdict.hold_for(source));
-        gate.or(self.surroundings.is_out_of_touch(self.now).then_some(Hold::Unreachable))
+        let gate = assessment.gate.as_ref().and_then(|result| result.hold_for(source));
+        gate.or(self.owner_chain.is_out_of_touch(self.now).then_some(Hold::Unreachable))
     }
 
     /// The gravest reason for which nothing may be done at all.
@@ -292,7 +292,7 @@ impl<'a> Known<'a> {
         if assessment.missing.iter().any(|missing| missing.holds) {
             return Some(Hold::SourceMissing);
         }
-        let gate = assessment.gate.as_ref().and_then(GateVerdict::hold);
-        gate.or(self.surroundings.is_out_of_touch(self.now).then_some(Hold::Unreachable))
+        let gate = assessment.gate.as_ref().and_then(GateResult::hold);
+        gate.or(self.owner_chain.is_out_of_touch(self.now).then_some(Hold::Unreachable))
     }
 }

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     dependency::Awaited,
     dependents::ledger::KeySet,
-    gate::GateVerdict,
+    gate::GateResult,
     missing::Missing,
     outcome::{Failure, Reversal},
     pending::Pending,
     restart_loop::Streak,
-    rule::{Decision, Hold, Standing},
+    rule::{Decision, Hold, PodStanding},
     turns::view::TurnView,
     work::Work,
 };
@@ -18,7 +18,7 @@ use crate::model::{clock::Time, digest::Digest, source::Source};
 
 #[derive(Debug)]
 pub struct Assessment {
-    pub standing: Standing,
+    pub standing: PodStanding,
     /// Of the live config.
     pub checksum: String,
     /// Like the checksum, but it covers paths too, and only this pod can make it.
@@ -30,7 +30,7 @@ pub struct Assessment {
     /// The changed sources that were immutable, so that the kubelet may give a new pod their old content.
     pub cached: Vec<Source>,
     /// `None` if the policy has no gate.
-    pub gate: Option<GateVerdict>,
+    pub gate: Option<GateResult>,
     /// Set if a rollout must wait for the policy's dependency.
     pub awaited: Option<Awaited>,
     pub decision: Decision,

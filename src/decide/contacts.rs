@@ -10,12 +10,12 @@ const FRESH: Duration = Duration::from_secs(8);
 
 /// When each subject was last read, and what has gone wrong since.
 #[derive(Default)]
-pub struct Contacts {
+pub struct WatchHealth {
     heard: BTreeMap<WatchSubject, Time>,
     troubles: BTreeMap<WatchSubject, Trouble>,
 }
 
-impl Contacts {
+impl WatchHealth {
     pub fn hear(&mut self, subject: WatchSubject, now: Time) {
         self.troubles.remove(&subject);
         self.heard.insert(subject, now);

@@ -2,7 +2,7 @@
 
 use super::{
     rollouts::{self, FAR_FUTURE},
-    rule::Standing,
+    rule::PodStanding,
 };
 use crate::{
     model::{
@@ -36,27 +36,27 @@ impl Delivery {
 }
 
 /// One pod, and what is live.
-pub struct Case<'a> {
+pub struct DeliveryFacts<'a> {
     pub pod: &'a Pod,
     pub workload: Option<&'a Workload>,
     pub checksum: &'a str,
     pub now: Time,
 }
 
-impl Case<'_> {
+impl DeliveryFacts<'_> {
     /// A pod counts as current if it may ask for its replacement, and as old if that is on its way already.
-    pub fn standing(&self, delivery: Delivery, by_template: Standing) -> Standing {
-        let current_if = |may_ask| if may_ask { Standing::Current } else { Standing::Old };
+    pub fn standing(&self, delivery: Delivery, by_template: PodStanding) -> PodStanding {
+        let current_if = |may_ask| if may_ask { PodStanding::Current } else { PodStanding::Old };
         match (delivery, by_template, self.workload) {
-            (Delivery::Eviction, Standing::Unrollable, _) if would_be_recreated(self.pod) => Standing::Current,
-            (Delivery::Eviction, Standing::Old, Some(workload)) => {
+            (Delivery::Eviction, PodStanding::Unrollable, _) if would_be_recreated(self.pod) => PodStanding::Current,
+            (Delivery::Eviction, PodStanding::Old, Some(workload)) => {
                 current_if(workload.status.abort || workload.leaves_behind(&self.pod.metadata.name))
             }
-            (Delivery::Restart, Standing::Current | Standing::Old, Some(workload)) => {
+            (Delivery::Restart, PodStanding::Current | PodStanding::Old, Some(workload)) => {
                 let ordered = workload.spec.restart_at.filter(|time| *time <= self.now + FAR_FUTURE);
                 current_if(ordered <= Some(self.pod.created()))
             }
-            (Delivery::Template, Standing::Current | Standing::Old, Some(workload)) if workload.status.abort => {
+            (Delivery::Template, PodStanding::Current | PodStanding::Old, Some(workload)) if workload.status.abort => {
                 current_if(self.may_start_another_canary(workload))
             }
             _ => by_template,

@@ -9,7 +9,7 @@ use super::{
     assess::Known,
     assessment::Assessment,
     rollouts,
-    rule::{Hold, Standing},
+    rule::{Hold, PodStanding},
 };
 use crate::model::{
     clock::Time,
@@ -35,10 +35,10 @@ pub fn base(pod: &Pod, workload: &Workload, assessment: &Assessment) -> Option<B
 /// When to evict this pod. `None` unless it failed on the config of the rollout that created it, that config has been
 /// changed since, and the pod keeps its StatefulSet from going on.
 pub fn self_eviction(known: Known<'_>, assessment: &Assessment) -> Option<Time> {
-    let (pod, (kind, workload)) = (known.pod, known.surroundings.workload()?);
+    let (pod, (kind, workload)) = (known.pod, known.owner_chain.workload()?);
     let is_in_the_way = kind == WorkloadKind::StatefulSet
         && !pod.is_ready()
-        && assessment.standing == Standing::Old
+        && assessment.standing == PodStanding::Old
         && !workload.leaves_behind(&pod.metadata.name);
     // With this hold, the debounce is over and no fault stands against the live config.
     let may_act = assessment.decision.is_held_by(Hold::OldTemplate) && !known.in_force.policy.settings.suspend;

@@ -19,7 +19,7 @@ use crate::{
 
 /// The state of the gate for one pod.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct GateVerdict {
+pub struct GateResult {
     /// The version that was checked, of each source that exists.
     pub versions: Vec<(Source, String)>,
     /// Set while the live version of some source has not been checked.
@@ -40,10 +40,10 @@ pub struct GateFinding {
     pub occurrence: Digest,
 }
 
-impl GateVerdict {
+impl GateResult {
     pub(super) fn of(gate: &Gate, sources: &KnownSources, inherited: &InheritedErrors, pod: &Pod, now: Time) -> Self {
         let view = GateView { gate, sources };
-        let mut verdict = Self::default();
+        let mut result = Self::default();
         for gated in &gate.sources {
             let source = &gated.source;
             // The Role may be from before this source was checked. What restarted then must restart now.
@@ -52,11 +52,11 @@ impl GateVerdict {
             }
             let live = sources.get(source).filter(|_| sources.is_up_to_date(source, now));
             let Some((live, findings)) = live.and_then(|live| Some((live, live.checked(gated)?))) else {
-                verdict.is_incomplete = true;
+                result.is_incomplete = true;
                 continue;
             };
             if live.sighting.keys.is_some() {
-                verdict.versions.push((source.clone(), live.sighting.version.clone()));
+                result.versions.push((source.clone(), live.sighting.version.clone()));
             }
             for finding in findings.filter(|finding| finding.severity != Severity::Note) {
                 // A pod that a scale-up started on a key that does not parse must not roll the healthy ones onto it.
@@ -65,7 +65,7 @@ impl GateVerdict {
                     is_harmless && inherited.of(gated).is_some_and(|errors| errors.contains(&finding.identity()));
                 let must_be_new = gate.premises(finding).is_some_and(|premises| premises.contains(&Premise::New));
                 if view.concerns(source, finding) == Some(true) && !(is_inherited && must_be_new) {
-                    verdict.findings.push(GateFinding {
+                    result.findings.push(GateFinding {
                         source: source.clone(),
                         finding: finding.clone(),
                         holds: finding.severity == Severity::Error && !is_inherited,
@@ -75,8 +75,8 @@ impl GateVerdict {
                 }
             }
         }
-        verdict.findings.sort_by_key(|found| !found.holds);
-        verdict
+        result.findings.sort_by_key(|found| !found.holds);
+        result
     }
 
     /// Why the gate is shut, if it is.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    surroundings::{Ownership, Surroundings},
+    surroundings::{OwnerChain, Ownership},
     templated::as_templated,
     written::WrittenSettings,
 };
@@ -63,17 +63,17 @@ impl PolicyKeeper {
     }
 
     /// Reads the settings again, and updates `last_good`. Changes nothing while they cannot be read.
-    pub fn read(&mut self, surroundings: &Surroundings, last_good: &mut Option<WrittenSettings>) {
-        let Some(pod) = &surroundings.pod else { return };
+    pub fn read(&mut self, owner_chain: &OwnerChain, last_good: &mut Option<WrittenSettings>) {
+        let Some(pod) = &owner_chain.pod else { return };
         let has_no_workload =
-            surroundings.followed().is_none() && !matches!(surroundings.ownership(), Ownership::Unknown);
-        let mut in_force = if let Some((_, workload)) = surroundings.workload() {
+            owner_chain.followed().is_none() && !matches!(owner_chain.ownership(), Ownership::Unknown);
+        let mut in_force = if let Some((_, workload)) = owner_chain.workload() {
             let spec = as_templated(&pod.spec, &workload.template().spec);
             self.resolve(WrittenSettings::of(workload), &workload.metadata, &spec, last_good)
         } else if has_no_workload {
             let written = WrittenSettings::new(&pod.metadata.annotations, &pod.metadata.annotations);
             self.resolve(written, &pod.metadata, &pod.spec, last_good)
-        } else if surroundings.has_lost_its_workload() && self.in_force.is_none() {
+        } else if owner_chain.has_lost_its_workload() && self.in_force.is_none() {
             // An orphan goes on watching, so that it knows exactly what it has missed once it is adopted.
             let Some(written) = last_good.clone() else { return };
             self.resolve(written, &pod.metadata, &pod.spec, last_good)

@@ -10,7 +10,7 @@ use super::{
     baseline::{span::Span, timeline::Timeline},
     delivery::Delivery,
     dependents::{
-        lull::{Lull, Wait},
+        lull::{SyncWait, Wait},
         news::RefreshNews,
         refresher::Refresher,
     },
@@ -19,21 +19,21 @@ use super::{
     input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
     memory::Memory,
     missing::MissingTracker,
-    notices::{self, Names, Situation},
+    notices::{self, Names, NoticeFacts},
     orders::Dispatch,
     outcome::{Command, Failure, Job, Order, Outcome},
-    progress::Progress,
+    progress::RolloutProgress,
     reach::SeenReach,
     revert,
     rollouts::{self, Attempt, FAR_FUTURE},
-    rule::{Hold, Standing},
+    rule::{Hold, PodStanding},
     sources::KnownSources,
     status::{ConfigStatus, ObjectStatus},
     step::Step,
-    surroundings::{Ownership, Surroundings},
-    turns::{standpoint::Standpoint, taker::TurnTaker, view::TurnView},
+    surroundings::{OwnerChain, Ownership},
+    turns::{standpoint::TurnContext, taker::TurnTaker, view::TurnView},
     undo, wanted,
-    work::Receiver,
+    work::ReloadReceiver,
 };
 use crate::{
     model::{
@@ -63,46 +63,46 @@ pub struct Overview {
     pub is_at_capacity: bool,
     /// The workload's stale pods are being evicted.
     pub is_evicting: bool,
-    /// The pod has been Ready before, perhaps while no judge was looking.
+    /// The pod has been Ready before, perhaps while no reconciler was looking.
     pub was_ready: bool,
 }
 
-/// Judges one pod. It only routes between its parts, and each part has one job.
-pub struct PodJudge {
+/// Reconciles one pod. It only routes between its parts, and each part has one job.
+pub struct PodReconciler {
     /// What must outlive a restart of the sidecar.
     pub memory: Memory,
     pub overview: Overview,
-    surroundings: Surroundings,
+    owner_chain: OwnerChain,
     sources: KnownSources,
     policy: PolicyKeeper,
     missing: MissingTracker,
     reach: SeenReach,
     acting: Acting,
-    progress: Progress,
+    progress: RolloutProgress,
     /// Set while a restart may have to wait for it.
     dependency: Option<Dependency>,
     refresher: Refresher,
-    lull: Lull,
+    sync_wait: SyncWait,
     turns: TurnTaker,
     /// What happened once since the last step. The next step begins with it.
     news: Step,
 }
 
-impl PodJudge {
+impl PodReconciler {
     /// `progress_deadline` is how long the rollout of a StatefulSet or DaemonSet may stand still.
     pub fn new(mut memory: Memory, profiles: &'static LazyProfiles, progress_deadline: Duration) -> Self {
         memory.migrate();
         Self {
-            surroundings: Surroundings::new(memory.workload.clone()),
+            owner_chain: OwnerChain::new(memory.workload.clone()),
             sources: KnownSources::default(),
             policy: PolicyKeeper::new(profiles, memory.baseline.sources.keys().cloned().collect()),
             missing: MissingTracker::default(),
             reach: SeenReach::default(),
             acting: Acting::new(&memory.baseline.salt),
-            progress: Progress::new(progress_deadline),
+            progress: RolloutProgress::new(progress_deadline),
             dependency: None,
             refresher: Refresher::default(),
-            lull: Lull::default(),
+            sync_wait: SyncWait::default(),
             turns: TurnTaker::default(),
             news: Step::default(),
             overview: Overview::default(),
@@ -112,7 +112,7 @@ impl PodJudge {
 
     /// Call it before the first observation.
     pub fn serve_as(&mut self, form: Form) {
-        (self.surroundings.form, self.policy.form) = (form, form);
+        (self.owner_chain.form, self.policy.form) = (form, form);
     }
 
     /// For a rehearsal, which has no other replicas to wait for.
@@ -126,16 +126,16 @@ impl PodJudge {
                 if let Some(pod) = &pod {
                     self.memory.baseline.starts.note_pod(pod, now);
                 }
-                self.surroundings.observe_pod(pod.map(|pod| *pod), now);
+                self.owner_chain.observe_pod(pod.map(|pod| *pod), now);
                 self.read_settings();
             }
             Observation::Origin(origin) => {
-                self.surroundings.observe_origin(origin, now);
+                self.owner_chain.observe_origin(origin, now);
                 self.read_settings();
             }
             Observation::Workload(name, workload) => {
                 self.note_undone_settings(&name, workload.as_deref());
-                self.surroundings.observe_workload(&name, workload, now);
+                self.owner_chain.observe_workload(&name, workload, now);
                 self.read_settings();
                 self.note_the_templates_rollout(now);
             }
@@ -145,7 +145,7 @@ impl PodJudge {
             Observation::Checked { source, version, findings } => self.note_check(&source, &version, findings),
             Observation::Volume(volume, sighting) => {
                 self.memory.baseline.record_volume(&volume, &sighting, now);
-                self.surroundings.observe_volume(volume, now);
+                self.owner_chain.observe_volume(volume, now);
             }
             Observation::Discovered(source) => {
                 self.sources.note_existence(&source);
@@ -165,26 +165,26 @@ impl PodJudge {
                 self.forget_what_is_not_watched();
             }
             Observation::Trouble(subject, trouble) => {
-                self.surroundings.fail(subject, trouble);
+                self.owner_chain.fail(subject, trouble);
                 self.read_settings();
             }
-            Observation::Recovered(subject) => self.sources.contacts.recover(&subject),
+            Observation::Recovered(subject) => self.sources.watch_health.recover(&subject),
             Observation::Refresh(news) => self.note_refresh(news, now),
-            Observation::Activity(activity) => self.lull.hear(activity),
+            Observation::Activity(activity) => self.sync_wait.hear(activity),
         }
     }
 
     fn note_undone_settings(&mut self, name: &WorkloadName, after: Option<&Workload>) {
-        let before = self.surroundings.workload().filter(|_| name.kind == WorkloadKind::Deployment);
+        let before = self.owner_chain.workload().filter(|_| name.kind == WorkloadKind::Deployment);
         let (Some((_, before)), Some(after)) = (before, after) else { return };
-        if let Some(undone) = undo::undone_settings(before, after, self.surroundings.own_template()) {
-            self.news.notices.push(notices::undo::settings(&undone, &Names::of(&self.surroundings)));
+        if let Some(undone) = undo::undone_settings(before, after, self.owner_chain.own_template()) {
+            self.news.notices.push(notices::undo::settings(&undone, &Names::of(&self.owner_chain)));
         }
     }
 
     fn note_refresh(&mut self, news: RefreshNews, now: Time) {
         if let Some(dependents) = self.policy.in_force().and_then(|in_force| in_force.policy.dependents.as_ref()) {
-            let names = Names::of(&self.surroundings);
+            let names = Names::of(&self.owner_chain);
             let authors = self.sources.authors();
             self.news.notices.extend(notices::dependents::news(&news, &dependents.source, &authors, &names));
         }
@@ -192,16 +192,16 @@ impl PodJudge {
     }
 
     fn read_settings(&mut self) {
-        self.memory.workload = self.surroundings.followed().cloned();
-        self.policy.read(&self.surroundings, &mut self.memory.good_settings);
+        self.memory.workload = self.owner_chain.followed().cloned();
+        self.policy.read(&self.owner_chain, &mut self.memory.good_settings);
         self.forget_what_is_not_watched();
     }
 
     fn forget_what_is_not_watched(&mut self) {
         let Some(InForce { policy, .. }) = self.policy.in_force() else { return };
-        self.turns.follow(policy, self.surroundings.followed());
+        self.turns.follow(policy, self.owner_chain.followed());
         self.sources.keep_only(policy);
-        self.surroundings.keep_only_volumes(&policy.volumes());
+        self.owner_chain.keep_only_volumes(&policy.volumes());
         // Right after a restart of the sidecar, a source that has not been read yet is not idle.
         let is_watched = |source: &Source| policy.sources.contains_key(source);
         let is_read = |source: &Source| self.sources.get(source).is_some() || !self.sources.has_trouble(source);
@@ -243,18 +243,18 @@ impl PodJudge {
 
     fn note_inherited_errors(&mut self) {
         let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
-        if let (Some(gate), Some(pod)) = (gate, &self.surroundings.pod) {
+        if let (Some(gate), Some(pod)) = (gate, &self.owner_chain.pod) {
             self.memory.inherited_errors.update(gate, &self.sources, pod);
         }
     }
 
     /// Remembers a rollout that the template shows, whichever replica started it.
     fn note_the_templates_rollout(&mut self, now: Time) {
-        let Some((kind, workload)) = self.surroundings.workload() else { return };
+        let Some((kind, workload)) = self.owner_chain.workload() else { return };
         let annotations = &workload.template().metadata.annotations;
         let change = LastChange::of(annotations).filter(|change| change.time <= now + FAR_FUTURE);
         if let (Some(change), Some(checksum)) = (change, annotations.get(CHECKSUM)) {
-            let inherited = self.surroundings.pod.as_ref().and_then(rollouts::inherited);
+            let inherited = self.owner_chain.pod.as_ref().and_then(rollouts::inherited);
             self.memory.note_rollout(change.time, checksum.clone(), inherited);
         }
         let action = self.policy.in_force().map(|in_force| &in_force.policy.settings.action);
@@ -271,7 +271,7 @@ impl PodJudge {
         if let Job::WriteLease(lease) = job {
             return self.turns.finish(lease, outcome, &self.acting, now);
         }
-        let names = Names::of(&self.surroundings);
+        let names = Names::of(&self.owner_chain);
         let told = |acting: &Acting| acting.setback(job).and_then(|setback| notices::actions::failed(setback, &names));
         let told_before = told(&self.acting);
         let Some(sent) = self.acting.finish(job, &outcome, now) else { return };
@@ -282,7 +282,7 @@ impl PodJudge {
 
         match (&sent.command, outcome) {
             (Command::Roll(patch), Ok(_)) => {
-                let inherited = self.surroundings.pod.as_ref().and_then(rollouts::inherited);
+                let inherited = self.owner_chain.pod.as_ref().and_then(rollouts::inherited);
                 self.memory.note_rollout(sent.at, patch.checksum.clone(), inherited);
                 self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::actions::rolled));
             }
@@ -297,21 +297,21 @@ impl PodJudge {
     }
 
     /// A reload moves the baseline only of the containers that it reached.
-    fn finish_reload(&mut self, sent: &Sent, receiver: &Receiver, reload: &Reload, outcome: Outcome, now: Time) {
+    fn finish_reload(&mut self, sent: &Sent, receiver: &ReloadReceiver, reload: &Reload, outcome: Outcome, now: Time) {
         let span = Span { from: sent.at, to: now + Duration::from_nanos(1) };
         match (reload, outcome) {
             (_, Ok(reach)) => {
                 for container in sent.containers.iter().filter(|container| reach.includes(container)) {
                     self.memory.baseline.note_reload(container, span);
                 }
-                if let (Receiver::Default, Reload::Signal { process, .. }) = (receiver, reload) {
+                if let (ReloadReceiver::Default, Reload::Signal { process, .. }) = (receiver, reload) {
                     self.reach.note_signal(process, reach);
                 }
-                let has_siblings = self.surroundings.workload().is_some_and(|(_, workload)| workload.replicas() > 1);
+                let has_siblings = self.owner_chain.workload().is_some_and(|(_, workload)| workload.replicas() > 1);
                 if let Some(access) = self.turns.missing_access().filter(|_| has_siblings) {
                     self.news.notices.push(notices::without_turns(access));
                 }
-                let in_turn = self.surroundings.pod.as_ref().filter(|_| has_siblings && self.turns.paces_reloads());
+                let in_turn = self.owner_chain.pod.as_ref().filter(|_| has_siblings && self.turns.paces_reloads());
                 let in_turn = in_turn.map(|pod| pod.metadata.name.as_str());
                 self.news.notices.push(notices::actions::reloaded(sent, receiver, reload, in_turn));
             }
@@ -329,11 +329,11 @@ impl PodJudge {
         let mut step = std::mem::take(&mut self.news);
         self.refresher.wanted = None;
         let mut alarm = Alarm::new(now);
-        let names = Names::of(&self.surroundings);
+        let names = Names::of(&self.owner_chain);
         step.notices
             .extend(self.troubles().filter_map(|(subject, trouble)| notices::trouble(subject, trouble, &names)));
         if let Some(in_force) = self.policy.in_force() {
-            step.notices.extend(notices::about_the_settings(in_force, &self.surroundings));
+            step.notices.extend(notices::about_the_settings(in_force, &self.owner_chain));
         }
         if let Some(mut assessment) = self.assess(now) {
             step.orders = self.consider_the_others(&mut assessment, &mut alarm);
@@ -345,7 +345,7 @@ impl PodJudge {
             self.vouch(&mut alarm);
             self.note_whether_the_dependency_matters(&assessment);
             step.orders.extend(self.dispatch(&assessment, &mut alarm));
-            let known = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, now);
+            let known = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, now);
             step.eviction = known.and_then(|known| Dispatch { known, assessment: &assessment }.eviction());
             step.notices.extend(self.explain(&assessment, &names, &mut alarm));
             step.assessment = Some(assessment);
@@ -360,10 +360,10 @@ impl PodJudge {
 
     fn troubles(&self) -> impl Iterator<Item = (&WatchSubject, &Trouble)> {
         let only_reloads = self.in_force().is_some_and(|it| it.policy.settings.reloads() && !it.policy.may_roll());
-        let does_without_its_rollout = only_reloads && self.surroundings.lacks_its_rollout();
+        let does_without_its_rollout = only_reloads && self.owner_chain.lacks_its_rollout();
         let matters = move |subject: &WatchSubject| !does_without_its_rollout || *subject != WatchSubject::Workload;
-        let around = self.surroundings.contacts.troubles().filter(move |(subject, _)| matters(subject));
-        around.chain(self.sources.contacts.troubles()).chain(self.turns.contacts.troubles())
+        let around = self.owner_chain.watch_health.troubles().filter(move |(subject, _)| matters(subject));
+        around.chain(self.sources.watch_health.troubles()).chain(self.turns.watch_health.troubles())
     }
 
     fn consider_the_capacity(&self, assessment: &mut Assessment) {
@@ -374,7 +374,7 @@ impl PodJudge {
 
     /// `None` until the pod, its settings and all its sources have been read.
     fn assess(&mut self, now: Time) -> Option<Assessment> {
-        let known = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, now)?;
+        let known = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, now)?;
         let missing = self.missing.find(&known.in_force.policy, &self.sources, &self.memory.baseline);
         let mut assessment = known.assess(missing, &mut self.memory, &mut self.acting);
         revert::note_what_outdates_the_pod(known, &assessment, &mut self.memory);
@@ -384,10 +384,10 @@ impl PodJudge {
 
     /// Adds how the workload's rollout is going, and holds what must wait for a turn. Returns the writes to Leases.
     fn consider_the_others(&mut self, assessment: &mut Assessment, alarm: &mut Alarm) -> Vec<Order> {
-        let Some(known) = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, alarm.now) else {
+        let Some(known) = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, alarm.now) else {
             return Vec::new();
         };
-        let workload = self.surroundings.workload().filter(|_| known.pod.metadata.deletion_timestamp.is_none());
+        let workload = self.owner_chain.workload().filter(|_| known.pod.metadata.deletion_timestamp.is_none());
         self.progress.was_ready |= self.overview.was_ready;
         assessment.has_never_worked = self.progress.has_never_worked(known.pod);
         assessment.self_eviction = failed_pod::self_eviction(known, assessment);
@@ -399,7 +399,7 @@ impl PodJudge {
         assessment.stall.take_if(|stall| is_being_replaced || (*stall == Stall::Crashing && has_reloaded));
         let is_evicting = self.overview.is_evicting;
         self.turns.step(
-            Standpoint { known, acting: &self.acting, progress: &self.progress, is_evicting },
+            TurnContext { known, acting: &self.acting, progress: &self.progress, is_evicting },
             assessment,
             alarm,
         )
@@ -407,7 +407,7 @@ impl PodJudge {
 
     fn note_whether_the_dependency_matters(&mut self, assessment: &Assessment) {
         let dependency = self.policy.in_force().and_then(|in_force| in_force.policy.dependency.as_ref());
-        let is_to_roll = assessment.work.rollout.is_some() && assessment.standing != Standing::Old;
+        let is_to_roll = assessment.work.rollout.is_some() && assessment.standing != PodStanding::Old;
         self.dependency =
             dependency.filter(|it| is_to_roll && assessment.work.changes.contains_key(&it.source)).cloned();
         if self.dependency.is_none() {
@@ -417,18 +417,18 @@ impl PodJudge {
 
     /// Adds the refresh that is owed, and lets the rollout wait for the dependents.
     fn consider_the_dependents(&mut self, assessment: &mut Assessment, alarm: &mut Alarm) {
-        let Some(known) = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, alarm.now) else {
+        let Some(known) = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, alarm.now) else {
             return;
         };
         assessment.refresh = self.refresher.step(known, assessment, &mut self.memory.ledger, alarm);
         let policy = &known.in_force.policy;
         if policy.dependents.is_none() {
-            self.lull = Lull::default();
+            self.sync_wait = SyncWait::default();
             return;
         }
         let is_refreshing = assessment.refresh.as_ref().is_some_and(|refresh| !refresh.is_failing);
         let wait = Wait { is_refreshing, sync_timeout: policy.settings.sync_timeout };
-        self.lull.apply(&mut assessment.decision, wait, &mut self.memory.ready_since, alarm.now);
+        self.sync_wait.apply(&mut assessment.decision, wait, &mut self.memory.ready_since, alarm.now);
     }
 
     /// Records that the latest start was observed, so that a later restart of the sidecar casts no doubt on it.
@@ -441,7 +441,7 @@ impl PodJudge {
             }
         }
         for (volume, timeline) in &mut baseline.volumes {
-            if self.surroundings.readable_volumes.contains(volume) {
+            if self.owner_chain.readable_volumes.contains(volume) {
                 timeline.vouch(time);
             }
         }
@@ -453,14 +453,14 @@ impl PodJudge {
             return Vec::new();
         }
         let look = self.process_to_locate(assessment, alarm);
-        let Some(known) = Known::gather(&self.surroundings, &self.sources, &self.policy, &self.reach, alarm.now) else {
+        let Some(known) = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, alarm.now) else {
             return Vec::new();
         };
         let dispatch = Dispatch { known, assessment };
         if let Some(process) = look {
             let command = Command::Locate(process);
             self.acting.send(dispatch.sent(command.clone()));
-            return vec![Order { command, expects: Vec::new(), spares: Vec::new() }];
+            return vec![Order { command, preconditions: Vec::new(), spares: Vec::new() }];
         }
         let orders = dispatch.orders(&mut self.acting, alarm);
         for order in &orders {
@@ -473,29 +473,29 @@ impl PodJudge {
     }
 
     fn process_to_locate(&mut self, assessment: &Assessment, alarm: &mut Alarm) -> Option<String> {
-        let (pod, in_force) = (self.surroundings.pod.as_ref()?, self.policy.in_force()?);
-        let signal = Job::Reload(Receiver::Default);
+        let (pod, in_force) = (self.owner_chain.pod.as_ref()?, self.policy.in_force()?);
+        let signal = Job::Reload(ReloadReceiver::Default);
         let retry = Some(self.acting.tries(&signal)).filter(|_| self.acting.is_due(&signal, Duration::ZERO, alarm));
         self.reach.take_a_look(&in_force.policy, pod, assessment.pending.as_ref()?.fingerprint, retry)
     }
 
     fn explain(&self, assessment: &Assessment, names: &Names, alarm: &mut Alarm) -> Vec<Notice> {
-        let (Some(pod), Some(in_force)) = (&self.surroundings.pod, self.policy.in_force()) else { return Vec::new() };
+        let (Some(pod), Some(in_force)) = (&self.owner_chain.pod, self.policy.in_force()) else { return Vec::new() };
         let is_terminating = pod.metadata.deletion_timestamp.is_some();
-        let situation = Situation {
+        let facts = NoticeFacts {
             names,
             in_force,
             assessment,
-            workload: self.surroundings.workload(),
+            workload: self.owner_chain.workload(),
             immutable: &self.memory.immutable,
             is_terminating,
         };
-        let mut notices = notices::about(&situation, alarm);
+        let mut notices = notices::about(&facts, alarm);
         // A reload that fails in the pod's turn halts the others, and that notice says it all.
         let has_a_turn = assessment.reload_turns.as_ref().is_some_and(|view| view.own.is_some());
         let setbacks = self.acting.setbacks().filter(|setback| !has_a_turn || setback.programs_refusal().is_none());
         notices.extend(setbacks.filter_map(|setback| notices::actions::failed(setback, names)));
-        notices.extend(notices::dependents::standing(assessment, self.lull.activity.as_ref(), names));
+        notices.extend(notices::dependents::standing(assessment, self.sync_wait.activity.as_ref(), names));
         notices
     }
 
@@ -514,11 +514,11 @@ impl PodJudge {
 
     /// What must be observed now.
     pub fn wanted(&self) -> Wanted {
-        let watches = wanted::wanted(&self.surroundings, self.policy.in_force().map(|in_force| &in_force.policy));
+        let watches = wanted::wanted(&self.owner_chain, self.policy.in_force().map(|in_force| &in_force.policy));
         Wanted {
             dependency: self.dependency.clone(),
             refresh: self.refresher.wanted.clone(),
-            activity: self.lull.is_wanted,
+            activity: self.sync_wait.is_wanted,
             leases: self.turns.leases(),
             holder: self.turns.silent_holder(),
             ..watches
@@ -532,7 +532,7 @@ impl PodJudge {
 
     /// Whether its patch has landed, and the workload that it knows is still the one from before.
     pub fn awaits_its_patch(&self) -> bool {
-        self.surroundings.workload().is_some_and(|(_, workload)| self.acting.has_patched(workload))
+        self.owner_chain.workload().is_some_and(|(_, workload)| self.acting.has_patched(workload))
     }
 
     pub fn has_read_its_leases(&self) -> bool {
@@ -540,16 +540,16 @@ impl PodJudge {
     }
 
     pub fn names(&self) -> Names {
-        Names::of(&self.surroundings)
+        Names::of(&self.owner_chain)
     }
 
     pub fn knows_its_owner(&self) -> bool {
-        !matches!(self.surroundings.ownership(), Ownership::Unknown)
+        !matches!(self.owner_chain.ownership(), Ownership::Unknown)
     }
 
     /// What Events are about: the workload, or else the pod.
     pub fn event_target(&self) -> Option<Owner> {
-        self.surroundings.event_target()
+        self.owner_chain.event_target()
     }
 
     /// `step` is the latest. Only the observers know when each object was last heard of.
@@ -581,11 +581,11 @@ impl PodJudge {
         }
     }
 
-    /// The resource version of each object that the last step judged.
+    /// The resource version of each object that the last step reconciled.
     fn versions(&self) -> Vec<(WatchSubject, &str)> {
         let mut versions = Vec::new();
-        versions.extend(self.surroundings.pod.iter().map(|pod| (WatchSubject::Pod, &*pod.metadata.resource_version)));
-        let workload = self.surroundings.workload();
+        versions.extend(self.owner_chain.pod.iter().map(|pod| (WatchSubject::Pod, &*pod.metadata.resource_version)));
+        let workload = self.owner_chain.workload();
         versions.extend(workload.map(|(_, workload)| (WatchSubject::Workload, &*workload.metadata.resource_version)));
         let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
         for (source, live) in self.sources.iter() {

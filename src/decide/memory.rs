@@ -57,7 +57,7 @@ impl Memory {
         Self { version: VERSION, born: now, baseline: Baseline::new(salt), ..Self::default() }
     }
 
-    /// A pod that the first release found up to date is up to date, even where this one would have judged it otherwise.
+    /// A pod that 0.1.0 found up to date is up to date, even where this release would find it stale.
     pub(super) fn migrate(&mut self) {
         if self.baseline.starts.is_migrating() && self.pending.is_none() {
             self.baseline.caught_up = self.baseline.sources.values().map(Timeline::seen).max();

@@ -1,6 +1,6 @@
 //! Observations and a clock in, commands and notices out, as data. No I/O.
 //!
-//! [`PodJudge`] is the entry. Each of its steps goes through these parts, in this order:
+//! [`PodReconciler`] is the entry. Each of its steps goes through these parts, in this order:
 //!
 //! | Part | Question |
 //! |---|---|
@@ -18,7 +18,7 @@
 //! | `orders`, `acting`, `progress` | What is under way, and is it getting anywhere? |
 //! | `status`, `notices` | How does the pod stand, and what should people be told? |
 //!
-//! The sidecar runs one judge. The controller runs many, through [`fleet`].
+//! The sidecar runs one reconciler. The controller runs many, through [`fleet`].
 
 mod access;
 mod acting;
@@ -64,4 +64,4 @@ mod wanted;
 pub mod work;
 pub mod written;
 
-pub use self::{judge::PodJudge, step::Step};
+pub use self::{judge::PodReconciler, step::Step};

@@ -10,11 +10,11 @@ use super::{
     delivery::Delivery,
     failed_pod,
     notices::changes,
-    outcome::{Command, EvictionPermit, Expectation, Job, Order, Patch},
+    outcome::{Command, EvictionPermit, Job, Order, Patch, Precondition},
     pending::Pending,
     revert,
     rule::{self, Hold},
-    work::Receiver,
+    work::ReloadReceiver,
     written::WrittenSettings,
 };
 use crate::{
@@ -44,7 +44,11 @@ impl Dispatch<'_> {
             }
             if let Some(command) = self.command(job) {
                 acting.send(self.sent(command.clone()));
-                orders.push(Order { command, expects: self.expectations(job), spares: self.spared_containers(job) });
+                orders.push(Order {
+                    command,
+                    preconditions: self.preconditions(job),
+                    spares: self.spared_containers(job),
+                });
             }
         }
         orders
@@ -54,10 +58,10 @@ impl Dispatch<'_> {
         let Assessment { decision, work, pending, .. } = self.assessment;
         let pending = pending.as_ref()?;
         (decision.roll && self.known.delivery() == Delivery::Eviction).then(|| {
-            let mut expects = self.expectations(&Job::Evict(String::new()));
-            expects.extend(self.expected_turn(&Job::Roll));
+            let mut preconditions = self.preconditions(&Job::Evict(String::new()));
+            preconditions.extend(self.expected_turn(&Job::Roll));
             let changes = changes::describe(&work.changes, &work.authors);
-            EvictionPermit { edit: self.known.edit(pending, work), changes, expects }
+            EvictionPermit { edit: self.known.edit(pending, work), changes, preconditions }
         })
     }
 
@@ -81,8 +85,8 @@ impl Dispatch<'_> {
 
     /// One replica's patch serves all, so each first waits for the others. Every replica reloads for itself.
     fn first_delay(&self, job: &Job, acting: &Acting) -> Duration {
-        let Some((kind, workload)) = self.known.surroundings.workload() else { return Duration::ZERO };
-        let rivals = self.known.surroundings.rivals(workload.replicas());
+        let Some((kind, workload)) = self.known.owner_chain.workload() else { return Duration::ZERO };
+        let rivals = self.known.owner_chain.rivals(workload.replicas());
         let stagger = rule::stagger(rivals, acting.jitter(0));
         match job {
             Job::Roll => stagger + revert::courtesy(kind, workload, rivals),
@@ -106,7 +110,7 @@ impl Dispatch<'_> {
     }
 
     fn patch(&self, pending: &Pending) -> Option<Patch> {
-        let (kind, workload) = self.known.surroundings.workload()?;
+        let (kind, workload) = self.known.owner_chain.workload()?;
         let work = &self.assessment.work;
         let change = LastChange {
             time: self.known.now,
@@ -120,8 +124,8 @@ impl Dispatch<'_> {
         // A Rollout restarts only the pods that were created in an earlier second.
         let after_the_pod = self.known.now.whole_second().max(self.known.pod.created()) + Duration::from_secs(1);
         let restart_at = (self.known.delivery() == Delivery::Restart).then_some(after_the_pod);
-        let (kind, target) = match &workload.lender {
-            Some(lender) if restart_at.is_none() => (WorkloadKind::Deployment, &**lender),
+        let (kind, target) = match &workload.workload_ref {
+            Some(workload_ref) if restart_at.is_none() => (WorkloadKind::Deployment, &**workload_ref),
             _ => (kind, &workload.metadata),
         };
         Some(Patch {
@@ -138,7 +142,7 @@ impl Dispatch<'_> {
 
     /// What must be remembered of a command until it ends.
     pub fn sent(&self, command: Command) -> Sent {
-        if let (Command::Revert(_), Some((_, workload))) = (&command, self.known.surroundings.workload()) {
+        if let (Command::Revert(_), Some((_, workload))) = (&command, self.known.owner_chain.workload()) {
             let changes = changes::revert(LastChange::of(&workload.template().metadata.annotations).as_ref());
             let occurrence = workload.spec.template.digest;
             return Sent { command, at: self.known.now, occurrence, changes, containers: Vec::new() };
@@ -148,7 +152,7 @@ impl Dispatch<'_> {
         if let Command::Reload(receiver, _) = &command {
             changes = work.reloads.get(receiver).map_or(changes, |reload| &reload.changes);
             let belongs =
-                |name: &String| Receiver::of(name, self.known.actions).is_some_and(|(its, _)| its == *receiver);
+                |name: &String| ReloadReceiver::of(name, self.known.actions).is_some_and(|(its, _)| its == *receiver);
             let running = self.known.pod.spec.long_running_containers();
             containers = running.map(|container| container.name.clone()).filter(belongs).collect();
         }
@@ -158,43 +162,44 @@ impl Dispatch<'_> {
     }
 
     fn spared_containers(&self, job: &Job) -> Vec<String> {
-        let (actions, work) = (self.known.actions, self.assessment.work.reloads.get(&Receiver::Default));
-        let Some(work) = work.filter(|_| *job == Job::Reload(Receiver::Default)) else { return Vec::new() };
+        let (actions, work) = (self.known.actions, self.assessment.work.reloads.get(&ReloadReceiver::Default));
+        let Some(work) = work.filter(|_| *job == Job::Reload(ReloadReceiver::Default)) else { return Vec::new() };
         // While the process has not been found, it may turn up in a container that needs no reload.
         let is_up_to_date = |name: &String| *actions.reach == Reach::Unknown && !work.containers.contains(name);
         let running = self.known.pod.spec.long_running_containers().map(|container| container.name.clone());
         running.filter(|name| actions.own.contains_key(name) || is_up_to_date(name)).collect()
     }
 
-    fn expectations(&self, job: &Job) -> Vec<Expectation> {
-        let mut expectations = Vec::new();
+    fn preconditions(&self, job: &Job) -> Vec<Precondition> {
+        let mut preconditions = Vec::new();
         if *job == Job::Sync {
-            return expectations;
+            return preconditions;
         }
-        let (surroundings, is_a_patch) = (self.known.surroundings, matches!(job, Job::Roll | Job::Revert));
-        if let (Some(name), Some((kind, workload))) = (surroundings.followed(), surroundings.workload()) {
+        let (owner_chain, is_a_patch) = (self.known.owner_chain, matches!(job, Job::Roll | Job::Revert));
+        if let (Some(name), Some((kind, workload))) = (owner_chain.followed(), owner_chain.workload()) {
             // The patch tests the generation, and only a Deployment's generation counts changes of its annotations.
             if !(is_a_patch && kind == WorkloadKind::Deployment) {
-                expectations.push(Expectation::Settings(name.clone(), WrittenSettings::of(workload).digest()));
+                preconditions.push(Precondition::Settings(name.clone(), WrittenSettings::of(workload).digest()));
             }
         }
         // Nothing on the workload shows that it has let go of the pod, so the patch cannot test for that.
         let pod = &self.known.pod.metadata;
         if let Some(controller) = pod.controller().filter(|_| is_a_patch) {
-            expectations.push(Expectation::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
+            preconditions.push(Precondition::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
         }
         // It may have become Ready meanwhile.
         if *job == Job::Evict(pod.name.clone()) {
-            expectations.push(Expectation::PodVersion { pod: pod.name.clone(), version: pod.resource_version.clone() });
+            preconditions
+                .push(Precondition::PodVersion { pod: pod.name.clone(), version: pod.resource_version.clone() });
         }
-        expectations.extend(self.expected_versions(job));
-        expectations.extend(self.expected_turn(job));
-        expectations
+        preconditions.extend(self.expected_versions(job));
+        preconditions.extend(self.expected_turn(job));
+        preconditions
     }
 
     /// Of the sources that the gate checked. A revert rests on there being no change at all, so it needs every source.
-    fn expected_versions(&self, job: &Job) -> Vec<Expectation> {
-        let expect = |source: &Source, version: &String| Expectation::Version(source.clone(), version.clone());
+    fn expected_versions(&self, job: &Job) -> Vec<Precondition> {
+        let expect = |source: &Source, version: &String| Precondition::Version(source.clone(), version.clone());
         if *job == Job::Revert {
             let existing = self.known.sources.iter().filter(|(_, live)| live.sighting.keys.is_some());
             return existing.map(|(source, live)| expect(source, &live.sighting.version)).collect();
@@ -204,12 +209,12 @@ impl Dispatch<'_> {
     }
 
     /// A sidecar that was frozen or cut off may have lost its turn without knowing.
-    fn expected_turn(&self, job: &Job) -> Option<Expectation> {
+    fn expected_turn(&self, job: &Job) -> Option<Precondition> {
         let view = match job {
             Job::Roll => self.assessment.group_turns.as_ref()?,
             Job::Reload(_) => self.assessment.reload_turns.as_ref()?,
             _ => return None,
         };
-        Some(Expectation::Turn { lease: view.lease.clone(), holder: view.own.as_ref()?.uid.clone() })
+        Some(Precondition::Turn { lease: view.lease.clone(), holder: view.own.as_ref()?.uid.clone() })
     }
 }

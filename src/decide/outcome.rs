@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::{access::Access, restart_loop::Edit, turns::record::LeaseWrite, work::Receiver};
+use super::{access::Access, restart_loop::Edit, turns::record::LeaseWrite, work::ReloadReceiver};
 use crate::{
     model::{
         clock::Time,
@@ -17,7 +17,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Order {
     pub command: Command,
-    pub expects: Vec<Expectation>,
+    pub preconditions: Vec<Precondition>,
     /// The containers that a signal must not reach, since they have an action of their own or need no reload.
     pub spares: Vec<String>,
 }
@@ -31,7 +31,7 @@ pub enum Command {
         pod: String,
         uid: String,
     },
-    Reload(Receiver, Reload),
+    Reload(ReloadReceiver, Reload),
     /// Touch the pod's own annotations with this value, so that the kubelet refreshes its volumes.
     Sync(String),
     /// Find out in which containers the process of this name runs.
@@ -45,7 +45,7 @@ pub enum Job {
     Roll,
     Revert,
     Evict(String),
-    Reload(Receiver),
+    Reload(ReloadReceiver),
     Sync,
     Locate,
     WriteLease(String),
@@ -67,7 +67,7 @@ impl Command {
 
 /// Something that a decision rests on. A watch can fall behind without a sign, so it is read once more before acting.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Expectation {
+pub enum Precondition {
     /// The workload's settings have this digest.
     Settings(WorkloadName, Digest),
     /// The source has this resource version.
@@ -103,7 +103,7 @@ pub struct EvictionPermit {
     pub edit: Edit,
     /// What changed, in words.
     pub changes: String,
-    pub expects: Vec<Expectation>,
+    pub preconditions: Vec<Precondition>,
 }
 
 /// Puts reroll's two annotations back to what they were, so that the template is an earlier one again.
@@ -123,7 +123,7 @@ pub type Outcome = Result<Reach, Failure>;
 pub enum Failure {
     /// What the decision rested on has changed, most often by another replica's patch.
     Outdated,
-    /// An [`Expectation`] could not be checked, so nothing was done.
+    /// An [`Precondition`] could not be checked, so nothing was done.
     Unconfirmed(String),
     Denied(Access),
     /// The other side answered, and said no.

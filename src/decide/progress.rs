@@ -6,7 +6,7 @@ use super::{
     alarm::Alarm,
     assessment::{Assessment, Stall},
     rollouts,
-    rule::{Hold, Standing},
+    rule::{Hold, PodStanding},
 };
 use crate::model::{
     clock::Time,
@@ -25,21 +25,21 @@ const STUCK: Duration = Duration::from_secs(15);
 const FIRST_START: Duration = Duration::from_mins(2);
 
 /// Remembers since when the workload's counts have stood still.
-pub struct Progress {
+pub struct RolloutProgress {
     /// How long a StatefulSet or DaemonSet may stand still. The other kinds have a deadline of their own.
     pub deadline: Duration,
-    last: Option<(Counts, Time)>,
+    last: Option<(ReplicaCounts, Time)>,
     pub was_ready: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Counts {
+struct ReplicaCounts {
     template: Digest,
     updated: u32,
     ready: u32,
 }
 
-impl Progress {
+impl RolloutProgress {
     pub fn new(deadline: Duration) -> Self {
         Self { deadline, last: None, was_ready: false }
     }
@@ -61,7 +61,7 @@ impl Progress {
             return Some(Stall::Crashing);
         }
 
-        let is_old = assessment.standing == Standing::Old;
+        let is_old = assessment.standing == PodStanding::Old;
         let is_waiting = is_old && assessment.decision.is_held_by(Hold::OldTemplate);
         if workload.spec.paused || !(is_waiting || self.is_in_our_rollout(pod, workload, is_old)) {
             return None;
@@ -86,7 +86,7 @@ impl Progress {
     /// Returns since when the counts have been what they are now.
     fn note_counts(&mut self, workload: &Workload, now: Time) -> Time {
         let status = &workload.status;
-        let counts = Counts {
+        let counts = ReplicaCounts {
             template: workload.spec.template.digest,
             updated: status.updated_replicas,
             ready: status.ready_replicas,
@@ -120,7 +120,7 @@ fn crashing_from_the_start(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> 
 }
 
 fn is_crashing_after_our_rollout(pod: &Pod, workload: &Workload, assessment: &Assessment, alarm: &mut Alarm) -> bool {
-    let Some(rollout) = rollouts::creator(pod).filter(|_| assessment.standing == Standing::Current) else {
+    let Some(rollout) = rollouts::creator(pod).filter(|_| assessment.standing == PodStanding::Current) else {
         return false;
     };
     // A later change of the template, such as a new image, carries the rollout's annotations along.

@@ -10,7 +10,7 @@ use super::{
     assessment::{Assessment, Revert},
     memory::Memory,
     outcome::Reversal,
-    rule::{self, Standing},
+    rule::{self, PodStanding},
 };
 use crate::{
     model::objects::workload::{Workload, WorkloadKind},
@@ -23,9 +23,9 @@ const HEAD_START: Duration = Duration::from_secs(2);
 /// A pod takes back only a rollout that it once needed itself. Otherwise a new pod would fight `kubectl rollout undo`.
 pub fn note_what_outdates_the_pod(known: Known<'_>, assessment: &Assessment, memory: &mut Memory) {
     let is_rolling_for_it = template_checksum(known) == Some(&assessment.checksum);
-    if assessment.standing == Standing::Old && assessment.work.rollout.is_some() && is_rolling_for_it {
+    if assessment.standing == PodStanding::Old && assessment.work.rollout.is_some() && is_rolling_for_it {
         memory.outdated_by = Some(assessment.checksum.clone());
-    } else if assessment.standing == Standing::Current {
+    } else if assessment.standing == PodStanding::Current {
         memory.outdated_by = None;
     }
     // If the edit was reverted while nobody looked, no step has seen the pod go from stale to up to date.
@@ -36,13 +36,13 @@ pub fn note_what_outdates_the_pod(known: Known<'_>, assessment: &Assessment, mem
 
 /// Set if this pod is old only because of an edit that no longer stands.
 pub fn consider(known: Known<'_>, assessment: &Assessment, memory: &Memory) -> Option<Revert> {
-    let (name, (_, workload)) = (known.surroundings.followed()?, known.surroundings.workload()?);
+    let (name, (_, workload)) = (known.owner_chain.followed()?, known.owner_chain.workload()?);
     let (settings, rolled_for) = (&known.in_force.policy.settings, template_checksum(known)?);
     let is_healthy = known.pod.is_ready() && known.pod.metadata.deletion_timestamp.is_none();
-    let is_worth_keeping = assessment.standing == Standing::Old && assessment.work.is_empty() && is_healthy;
+    let is_worth_keeping = assessment.standing == PodStanding::Old && assessment.work.is_empty() && is_healthy;
     let is_reverted = memory.outdated_by.as_ref() == Some(rolled_for) && *rolled_for != assessment.checksum;
     let is_allowed = !settings.suspend && !workload.spec.paused && known.fault(assessment).is_none();
-    if !(is_worth_keeping && is_reverted && is_allowed && known.surroundings.differs_only_by_the_stamp()) {
+    if !(is_worth_keeping && is_reverted && is_allowed && known.owner_chain.differs_only_by_the_stamp()) {
         return None;
     }
 
@@ -66,5 +66,5 @@ pub fn courtesy(kind: WorkloadKind, workload: &Workload, rivals: u32) -> Duratio
 }
 
 fn template_checksum(known: Known<'_>) -> Option<&String> {
-    known.surroundings.workload()?.1.template().metadata.annotations.get(CHECKSUM)
+    known.owner_chain.workload()?.1.template().metadata.annotations.get(CHECKSUM)
 }

@@ -12,7 +12,7 @@ use super::{
     pending::Pending,
     restart_loop,
     rollouts::Tried,
-    work::{Receiver, Work},
+    work::{ReloadReceiver, Work},
 };
 use crate::{
     model::{backoff::doubled, clock::Time},
@@ -32,7 +32,7 @@ pub struct Facts<'a> {
 /// The facts that matter only for a rollout.
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct RolloutFacts<'a> {
-    pub standing: Standing,
+    pub standing: PodStanding,
     pub paused: bool,
     /// The pod belongs to the stable template of an Argo Rollout whose canary was aborted.
     pub is_aborted: bool,
@@ -51,7 +51,7 @@ pub struct RolloutFacts<'a> {
 
 /// How the pod relates to its workload.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum PodStanding {
     /// It was made from the workload's current template.
     Current,
     Old,
@@ -67,7 +67,7 @@ pub enum Standing {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
     pub roll: bool,
-    pub reloads: Vec<Receiver>,
+    pub reloads: Vec<ReloadReceiver>,
     /// The most important comes first.
     pub holds: Vec<Held>,
 }
@@ -135,14 +135,14 @@ fn hold_on_everything(facts: &Facts<'_>, now: Time) -> Option<Held> {
     if now < quiet {
         return Some(Hold::Debounce.until(quiet));
     }
-    if facts.rollout.standing == Standing::Detached {
+    if facts.rollout.standing == PodStanding::Detached {
         return Some(Hold::OldTemplate.open_ended());
     }
     let nothing_is_confirmed = facts.work.changes.is_empty();
     facts.fault.or(nothing_is_confirmed.then_some(Hold::Unreachable)).map(Hold::open_ended)
 }
 
-fn hold_on_a_reload(settings: &Settings, work: &Work, receiver: &Receiver) -> Option<Hold> {
+fn hold_on_a_reload(settings: &Settings, work: &Work, receiver: &ReloadReceiver) -> Option<Hold> {
     if settings.suspend {
         return Some(Hold::Suspended);
     }
@@ -152,11 +152,11 @@ fn hold_on_a_reload(settings: &Settings, work: &Work, receiver: &Receiver) -> Op
 fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
     let rollout = &facts.rollout;
     let open_ended = [
-        (rollout.standing == Standing::Unrollable, Hold::Unrollable),
+        (rollout.standing == PodStanding::Unrollable, Hold::Unrollable),
         (rollout.paused, Hold::Paused),
-        (rollout.is_aborted && rollout.standing == Standing::Old, Hold::Aborted),
+        (rollout.is_aborted && rollout.standing == PodStanding::Old, Hold::Aborted),
         // The pod's replacements decide for themselves.
-        (rollout.standing != Standing::Current, Hold::OldTemplate),
+        (rollout.standing != PodStanding::Current, Hold::OldTemplate),
         (facts.settings.suspend, Hold::Suspended),
         // Another pod would get the same outdated files.
         (rollout.inherited_live_checksum && facts.work.undelivered.is_some(), Hold::Immutable),

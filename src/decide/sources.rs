@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    contacts::Contacts,
+    contacts::WatchHealth,
     dependency::DependencyPod,
     input::{ObservedSource, Trouble, WatchSubject},
     work::Authors,
@@ -28,7 +28,7 @@ pub struct KnownSources {
     live: BTreeMap<Source, ObservedSource>,
     /// Since when each source is known not to exist.
     absent_since: BTreeMap<Source, Time>,
-    pub contacts: Contacts,
+    pub watch_health: WatchHealth,
     /// The pods of the policy's dependency, from when they are listed until they no longer matter.
     pub dependency_pods: Option<Vec<DependencyPod>>,
 }
@@ -55,7 +55,7 @@ impl KnownSources {
     }
 
     pub fn observe(&mut self, source: Source, live: ObservedSource, now: Time) {
-        self.contacts.hear(WatchSubject::Source(source.clone()), now);
+        self.watch_health.hear(WatchSubject::Source(source.clone()), now);
         if live.sighting.keys.is_some() {
             self.absent_since.remove(&source);
         } else {
@@ -73,10 +73,10 @@ impl KnownSources {
         if let (WatchSubject::Source(source), Trouble::Denied(_) | Trouble::Unreadable(_)) = (&subject, &trouble) {
             self.live.remove(source);
         }
-        self.contacts.fail(subject, trouble);
+        self.watch_health.fail(subject, trouble);
     }
 
-    /// Keeps a verdict only if it is about the version that is live.
+    /// Keeps the findings only if they are about the version that is live.
     pub fn note_findings(&mut self, source: &Source, version: &str, findings: Vec<Finding>) {
         if let Some(live) = self.live.get_mut(source).filter(|live| live.sighting.version == version) {
             live.findings = Some(findings);
@@ -87,7 +87,7 @@ impl KnownSources {
     pub fn keep_only(&mut self, policy: &Policy) {
         self.live.retain(|source, _| policy.sources.contains_key(source));
         self.absent_since.retain(|source, _| policy.sources.contains_key(source));
-        self.contacts.retain(|subject| match subject {
+        self.watch_health.retain(|subject| match subject {
             WatchSubject::Source(source) => policy.sources.contains_key(source),
             WatchSubject::Names(kind) => policy.patterns.iter().any(|pattern| pattern.kind == *kind),
             WatchSubject::Dependency => policy.dependency.is_some(),
@@ -96,23 +96,23 @@ impl KnownSources {
     }
 
     pub fn observe_dependency(&mut self, pods: Option<Vec<DependencyPod>>) {
-        self.contacts.recover(&WatchSubject::Dependency);
+        self.watch_health.recover(&WatchSubject::Dependency);
         self.dependency_pods = pods;
     }
 
     pub fn has_trouble(&self, source: &Source) -> bool {
-        self.contacts.trouble(&WatchSubject::Source(source.clone())).is_some()
+        self.watch_health.trouble(&WatchSubject::Source(source.clone())).is_some()
     }
 
     /// Whether reading it failed in a way that does not pass by itself.
     pub fn is_refused(&self, source: &Source) -> bool {
-        let trouble = self.contacts.trouble(&WatchSubject::Source(source.clone()));
+        let trouble = self.watch_health.trouble(&WatchSubject::Source(source.clone()));
         matches!(trouble, Some(Trouble::Denied(_) | Trouble::Unreadable(_)))
     }
 
     /// Whether its latest state is known, and is sure to be the live one.
     pub fn is_up_to_date(&self, source: &Source, now: Time) -> bool {
-        self.live.contains_key(source) && !self.contacts.is_out_of_touch(&WatchSubject::Source(source.clone()), now)
+        self.live.contains_key(source) && !self.watch_health.is_out_of_touch(&WatchSubject::Source(source.clone()), now)
     }
 
     pub fn is_long_gone(&self, source: &Source, now: Time) -> bool {

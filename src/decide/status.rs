@@ -37,7 +37,7 @@ pub struct ConfigStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectStatus {
-    /// The last resourceVersion that was judged.
+    /// The last resourceVersion that was reconciled.
     pub version: Option<i64>,
     /// When its watch last heard from the API server.
     pub heard: Option<Time>,
@@ -80,7 +80,7 @@ impl ConfigStatus {
         with_a_kind.filter_map(|object| object.parse::<Source>().ok()).filter(|source| !source.is_path())
     }
 
-    pub fn judged_version(&self, object: &str) -> Option<i64> {
+    pub fn reconciled_version(&self, object: &str) -> Option<i64> {
         self.objects.get(object)?.version
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{
-    contacts::Contacts,
+    contacts::WatchHealth,
     input::{ObservedOrigin, OriginName, Trouble, WantedOrigin, WatchSubject, WorkloadRevision},
-    rule::Standing,
+    rule::PodStanding,
 };
 use crate::{
     model::{
@@ -23,7 +23,7 @@ use crate::{
 
 /// The latest state of the objects around one pod.
 #[derive(Default)]
-pub struct Surroundings {
+pub struct OwnerChain {
     pub form: Form,
     pub pod: Option<Pod>,
     /// The Argo Rollout that the name of the pod's ReplicaSet points to. Its UID is known once it has been read.
@@ -31,14 +31,14 @@ pub struct Surroundings {
     origin: Option<ObservedOrigin>,
     /// The workload that owns the pod, or else the last one that did.
     followed: Option<WorkloadName>,
-    workload: WorkloadState,
+    workload: ObservedWorkload,
     /// The volumes whose files the sidecar can read now.
     pub readable_volumes: BTreeSet<String>,
-    pub contacts: Contacts,
+    pub watch_health: WatchHealth,
 }
 
 #[derive(Default)]
-enum WorkloadState {
+enum ObservedWorkload {
     #[default]
     Unread,
     Absent,
@@ -53,14 +53,14 @@ pub enum Ownership<'a> {
     By(&'a Owner),
 }
 
-impl Surroundings {
+impl OwnerChain {
     /// `followed` is the workload that an earlier run of the sidecar knew.
     pub fn new(followed: Option<WorkloadName>) -> Self {
         Self { followed, ..Self::default() }
     }
 
     pub fn observe_pod(&mut self, pod: Option<Pod>, now: Time) {
-        self.contacts.hear(WatchSubject::Pod, now);
+        self.watch_health.hear(WatchSubject::Pod, now);
         self.pod = pod;
         self.note_the_rollout();
         if self.origin.as_ref().map(|origin| &origin.name) != self.origin_name().as_ref() {
@@ -72,7 +72,7 @@ impl Surroundings {
     pub fn observe_origin(&mut self, origin: ObservedOrigin, now: Time) {
         // A report may have been on its way when the pod changed hands.
         if self.origin_name().as_ref() == Some(&origin.name) {
-            self.contacts.hear(WatchSubject::Origin, now);
+            self.watch_health.hear(WatchSubject::Origin, now);
             self.origin = Some(origin);
             self.follow_the_owner();
         }
@@ -80,14 +80,14 @@ impl Surroundings {
 
     pub fn observe_workload(&mut self, name: &WorkloadName, workload: Option<Box<Workload>>, now: Time) {
         if self.followed.as_ref() == Some(name) {
-            self.contacts.hear(WatchSubject::Workload, now);
-            self.workload = workload.map_or(WorkloadState::Absent, WorkloadState::Present);
+            self.watch_health.hear(WatchSubject::Workload, now);
+            self.workload = workload.map_or(ObservedWorkload::Absent, ObservedWorkload::Present);
             self.note_the_rollout();
         }
     }
 
     pub fn observe_volume(&mut self, volume: String, now: Time) {
-        self.contacts.hear(WatchSubject::Volume(volume.clone()), now);
+        self.watch_health.hear(WatchSubject::Volume(volume.clone()), now);
         self.readable_volumes.insert(volume);
     }
 
@@ -95,12 +95,12 @@ impl Surroundings {
         if let WatchSubject::Volume(volume) = &subject {
             self.readable_volumes.remove(volume);
         }
-        self.contacts.fail(subject, trouble);
+        self.watch_health.fail(subject, trouble);
     }
 
     pub fn keep_only_volumes(&mut self, volumes: &BTreeSet<&str>) {
         self.readable_volumes.retain(|volume| volumes.contains(volume.as_str()));
-        self.contacts
+        self.watch_health
             .retain(|subject| !matches!(subject, WatchSubject::Volume(name) if !volumes.contains(name.as_str())));
     }
 
@@ -118,16 +118,16 @@ impl Surroundings {
 
     /// A Role from an earlier release grants nothing on a Rollout. The pod then goes by its own annotations.
     pub fn lacks_its_rollout(&self) -> bool {
-        let is_denied = self.contacts.trouble(&WatchSubject::Workload).is_some_and(is_denial);
+        let is_denied = self.watch_health.trouble(&WatchSubject::Workload).is_some_and(is_denial);
         let is_lacking = match self.workload {
-            WorkloadState::Unread => is_denied,
-            WorkloadState::Absent => true,
-            WorkloadState::Present(_) => false,
+            ObservedWorkload::Unread => is_denied,
+            ObservedWorkload::Absent => true,
+            ObservedWorkload::Present(_) => false,
         };
         is_lacking && self.rollout.is_some()
     }
 
-    /// How many judges may want to do the same at once. The controller picks one of its own.
+    /// How many reconcilers may want to do the same at once. The controller picks one of its own.
     pub fn rivals(&self, replicas: u32) -> u32 {
         if self.form == Form::Sidecar { replicas } else { 1 }
     }
@@ -139,8 +139,8 @@ impl Surroundings {
         let is_orphan = name.is_none() && self.origin.is_some();
         if !is_orphan && name != self.followed {
             self.followed = name;
-            self.workload = WorkloadState::Unread;
-            self.contacts.retain(|subject| *subject != WatchSubject::Workload);
+            self.workload = ObservedWorkload::Unread;
+            self.watch_health.retain(|subject| *subject != WatchSubject::Workload);
         }
     }
 
@@ -171,15 +171,15 @@ impl Surroundings {
     /// The followed workload, if it exists. It may no longer own the pod.
     pub fn workload(&self) -> Option<(WorkloadKind, &Workload)> {
         match (&self.followed, &self.workload) {
-            (Some(name), WorkloadState::Present(workload)) => Some((name.kind, workload)),
+            (Some(name), ObservedWorkload::Present(workload)) => Some((name.kind, workload)),
             _ => None,
         }
     }
 
     /// Whether the pod's workload is known to be gone, or can no longer be read after it has let go of the pod.
     pub fn has_lost_its_workload(&self) -> bool {
-        let is_denied = matches!(self.contacts.trouble(&WatchSubject::Workload), Some(Trouble::Denied(_)));
-        matches!(self.workload, WorkloadState::Absent) || (is_denied && self.owning_workload().is_none())
+        let is_denied = matches!(self.watch_health.trouble(&WatchSubject::Workload), Some(Trouble::Denied(_)));
+        matches!(self.workload, ObservedWorkload::Absent) || (is_denied && self.owning_workload().is_none())
     }
 
     /// The pod's owner, if it is of a kind that can be rolled.
@@ -197,29 +197,29 @@ impl Surroundings {
     /// Whether the pod may have been deleted, or its settings changed, without the sidecar hearing of it.
     pub fn is_out_of_touch(&self, now: Time) -> bool {
         if self.lacks_its_rollout() {
-            return self.contacts.is_out_of_touch(&WatchSubject::Pod, now);
+            return self.watch_health.is_out_of_touch(&WatchSubject::Pod, now);
         }
-        let workload_is_unread = self.followed.is_some() && matches!(self.workload, WorkloadState::Unread);
+        let workload_is_unread = self.followed.is_some() && matches!(self.workload, ObservedWorkload::Unread);
         workload_is_unread
-            || [WatchSubject::Pod, WatchSubject::Workload].iter().any(|it| self.contacts.is_out_of_touch(it, now))
+            || [WatchSubject::Pod, WatchSubject::Workload].iter().any(|it| self.watch_health.is_out_of_touch(it, now))
     }
 
     /// How the pod relates to its workload.
-    pub fn standing(&self) -> Standing {
+    pub fn standing(&self) -> PodStanding {
         if self.followed().is_none() {
-            return Standing::Unrollable;
+            return PodStanding::Unrollable;
         }
-        let (Some(pod), Some((kind, workload))) = (&self.pod, self.workload()) else { return Standing::Unknown };
+        let (Some(pod), Some((kind, workload))) = (&self.pod, self.workload()) else { return PodStanding::Unknown };
         if workload.metadata.deletion_timestamp.is_some() {
-            return Standing::Unknown;
+            return PodStanding::Unknown;
         }
         if !self.is_owned_by(workload) {
-            return Standing::Detached;
+            return PodStanding::Detached;
         }
         match self.has_the_current_template(pod, kind, workload) {
-            Some(true) => Standing::Current,
-            Some(false) => Standing::Old,
-            None => Standing::Unknown,
+            Some(true) => PodStanding::Current,
+            Some(false) => PodStanding::Old,
+            None => PodStanding::Unknown,
         }
     }
 
@@ -228,7 +228,7 @@ impl Surroundings {
         let status_is_current = workload.is_observed();
         if kind.revision_resource().is_none() {
             let label = if kind == WorkloadKind::Rollout { ROLLOUT_LABEL } else { REVISION_LABEL };
-            let has_a_template = workload.spec.workload_ref.is_none() || workload.lender.is_some();
+            let has_a_template = workload.spec.workload_ref.is_none() || workload.workload_ref.is_some();
             let is_current = pod.metadata.labels.get(label) == Some(&status.update_revision);
             return (status_is_current && has_a_template).then_some(is_current);
         }
@@ -287,7 +287,7 @@ impl Surroundings {
             None => self.owning_workload().is_some() && !self.has_lost_its_workload(),
         };
         let may_be_adopted =
-            !has_a_working_owner || self.contacts.trouble(&WatchSubject::Workload).is_some_and(is_denial);
+            !has_a_working_owner || self.watch_health.trouble(&WatchSubject::Workload).is_some_and(is_denial);
         if name.kind == WorkloadKind::Deployment && may_be_adopted {
             return Some(WantedOrigin { name, read_for: revision, repeat: true });
         }

@@ -3,7 +3,7 @@
 use super::{
     input::{Wanted, WantedFiles, WantedObject, WatchSubject},
     sources::KnownSources,
-    surroundings::Surroundings,
+    surroundings::OwnerChain,
 };
 use crate::{
     model::objects::pod::Pod,
@@ -11,10 +11,10 @@ use crate::{
 };
 
 /// `policy` is `None` until the settings have been read.
-pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
+pub fn wanted(owner_chain: &OwnerChain, policy: Option<&Policy>) -> Wanted {
     let mut wanted = Wanted {
-        origin: surroundings.wanted_origin(),
-        workload: surroundings.wanted_workload().cloned(),
+        origin: owner_chain.wanted_origin(),
+        workload: owner_chain.wanted_workload().cloned(),
         ..Wanted::default()
     };
     let Some(policy) = policy else { return wanted };
@@ -31,7 +31,7 @@ pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
     for pattern in &policy.patterns {
         wanted.patterns.entry(pattern.kind).or_default().push(pattern.clone());
     }
-    if let Some(pod) = &surroundings.pod {
+    if let Some(pod) = &owner_chain.pod {
         for (volume, path) in sidecar_mounts(pod, policy) {
             wanted.files.push(WantedFiles {
                 path: path.to_owned(),
@@ -46,10 +46,10 @@ pub fn wanted(surroundings: &Surroundings, policy: Option<&Policy>) -> Wanted {
 }
 
 /// Whether every source and volume has been read, or has failed to be.
-pub fn is_all_read(surroundings: &Surroundings, sources: &KnownSources, pod: &Pod, policy: &Policy) -> bool {
+pub fn is_all_read(owner_chain: &OwnerChain, sources: &KnownSources, pod: &Pod, policy: &Policy) -> bool {
     let volume_is_read = |volume: &str| {
-        surroundings.readable_volumes.contains(volume)
-            || surroundings.contacts.trouble(&WatchSubject::Volume(volume.to_owned())).is_some()
+        owner_chain.readable_volumes.contains(volume)
+            || owner_chain.watch_health.trouble(&WatchSubject::Volume(volume.to_owned())).is_some()
     };
     policy.sources.keys().all(|source| sources.get(source).is_some() || sources.has_trouble(source))
         && sidecar_mounts(pod, policy).all(|(volume, _)| volume_is_read(volume))

@@ -25,14 +25,14 @@ pub type Authors = BTreeMap<Source, Writers>;
 
 /// Whom a reload is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Receiver {
+pub enum ReloadReceiver {
     /// The containers that `reroll/action` reaches.
     Default,
     /// One that has an entry in `reroll/containers`.
     Container(String),
 }
 
-impl Receiver {
+impl ReloadReceiver {
     /// The receiver that the container belongs to, with its reload. `None` if its action is no reload.
     pub fn of<'a>(container: &str, actions: Actions<'a>) -> Option<(Self, &'a Reload)> {
         let reload = actions.of(container).reload()?;
@@ -89,9 +89,9 @@ pub struct Work {
     pub changes: Changes,
     pub authors: Authors,
     pub rollout: Option<RolloutCause>,
-    pub reloads: BTreeMap<Receiver, ReloadWork>,
+    pub reloads: BTreeMap<ReloadReceiver, ReloadWork>,
     /// Receivers of which some mounted file does not yet hold what its source holds.
-    pub lagging: BTreeSet<Receiver>,
+    pub lagging: BTreeSet<ReloadReceiver>,
     /// Whether a container with the action `report` is stale.
     pub report: bool,
     /// Sources that were stale when they could last be read. The change may have been undone since.
@@ -117,9 +117,9 @@ impl Work {
 
     /// Adds what has changed in a source that is known to be up to date.
     pub(super) fn add(&mut self, source: &Source, staleness: &Staleness<'_>, actions: Actions<'_>) {
-        let mut by_receiver: BTreeMap<Receiver, (&Reload, Vec<&Difference<'_>>)> = BTreeMap::new();
+        let mut by_receiver: BTreeMap<ReloadReceiver, (&Reload, Vec<&Difference<'_>>)> = BTreeMap::new();
         for difference in &staleness.differences {
-            match Receiver::of(difference.container, actions).filter(|_| difference.frozen.is_none()) {
+            match ReloadReceiver::of(difference.container, actions).filter(|_| difference.frozen.is_none()) {
                 Some((receiver, reload)) => {
                     by_receiver.entry(receiver).or_insert((reload, Vec::new())).1.push(difference);
                 }
@@ -137,7 +137,7 @@ impl Work {
         if !staleness.differences.is_empty() {
             self.changes.insert(source.clone(), keys_of(&staleness.differences));
         }
-        let lagging = staleness.lagging.iter().filter_map(|container| Receiver::of(container, actions));
+        let lagging = staleness.lagging.iter().filter_map(|container| ReloadReceiver::of(container, actions));
         self.lagging.extend(lagging.map(|(receiver, _)| receiver));
         if staleness.undelivered {
             self.undelivered = Some(source.clone());

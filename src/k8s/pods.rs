@@ -43,28 +43,31 @@ pub async fn follow_pod(observer: Observer, name: String) {
     }
 }
 
-/// A Rollout with a `workloadRef` is reported together with its lender's template.
+/// A Rollout with a `workloadRef` is reported together with the template of the Deployment that it names.
 pub async fn follow_workload(observer: Observer, name: WorkloadName) {
     let report = |workload| observer.reporter.report(Observation::Workload(name.clone(), workload));
     let mut watch = watch_workload(&observer, name.kind, &name.name);
     let mut workload: Option<Box<Workload>> = watch.next().await.object;
     loop {
-        let Some(lender) = workload.as_ref().and_then(|workload| workload.lender_name()).map(str::to_owned) else {
+        let Some(workload_ref) = workload.as_ref().and_then(|workload| workload.workload_ref_name()).map(str::to_owned)
+        else {
             report(workload).await;
             workload = watch.next().await.object;
             continue;
         };
 
-        let mut lender_watch = watch_workload(&observer, WorkloadKind::Deployment, &lender);
-        let mut deployment: Option<Box<Workload>> = lender_watch.next().await.object;
-        while let Some(mut whole) = workload.clone().filter(|workload| workload.lender_name() == Some(&lender)) {
+        let mut workload_ref_watch = watch_workload(&observer, WorkloadKind::Deployment, &workload_ref);
+        let mut deployment: Option<Box<Workload>> = workload_ref_watch.next().await.object;
+        while let Some(mut whole) =
+            workload.clone().filter(|workload| workload.workload_ref_name() == Some(&workload_ref))
+        {
             if let Some(deployment) = deployment.clone() {
-                whole.borrow_from(*deployment);
+                whole.take_template_from(*deployment);
             }
             report(Some(whole)).await;
             tokio::select! {
                 update = watch.next() => workload = update.object,
-                update = lender_watch.next() => deployment = update.object,
+                update = workload_ref_watch.next() => deployment = update.object,
             }
         }
     }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     decide::{
-        outcome::{Command, Expectation, Failure, Order, Outcome},
+        outcome::{Command, Failure, Order, Outcome, Precondition},
         written::WrittenSettings,
     },
     k8s::{client::Api, error::ApiError, lease, patch},
@@ -20,14 +20,14 @@ use crate::{
 
 /// Confirms what the order rests on, and then sends its command.
 pub async fn perform(api: &Api, order: Order) -> Outcome {
-    for expectation in &order.expects {
-        confirm(api, expectation).await?;
+    for precondition in &order.preconditions {
+        confirm(api, precondition).await?;
     }
     send(api, order.command).await?;
     Ok(Reach::Unknown)
 }
 
-/// Sends a command whose expectations have been confirmed.
+/// Sends a command whose preconditions have been confirmed.
 pub async fn send(api: &Api, command: Command) -> Result<(), Failure> {
     match command {
         Command::Roll(rollout) => patch::workload(api, &rollout).await,
@@ -45,49 +45,49 @@ struct MetadataOnly {
     metadata: Meta,
 }
 
-/// Fails unless the API server itself says that `expectation` is met.
-pub async fn confirm(api: &Api, expectation: &Expectation) -> Result<(), Failure> {
-    match is_met(api, expectation).await {
+/// Fails unless the API server itself says that `precondition` is met.
+pub async fn confirm(api: &Api, precondition: &Precondition) -> Result<(), Failure> {
+    match is_met(api, precondition).await {
         Ok(true) => Ok(()),
         Ok(false) => Err(Failure::Outdated),
         Err(error) if error.is(http::StatusCode::NOT_FOUND) => Err(Failure::Outdated),
         Err(error) => {
-            let object = match expectation {
-                Expectation::Settings(workload, _) | Expectation::WorkloadVersion(workload, _) => {
+            let object = match precondition {
+                Precondition::Settings(workload, _) | Precondition::WorkloadVersion(workload, _) => {
                     format!("{}/{}", workload.kind, workload.name)
                 }
-                Expectation::Version(source, _) => source.to_string(),
-                Expectation::Controller { pod, .. } | Expectation::PodVersion { pod, .. } => format!("pod/{pod}"),
-                Expectation::Turn { lease, .. } => format!("lease/{lease}"),
+                Precondition::Version(source, _) => source.to_string(),
+                Precondition::Controller { pod, .. } | Precondition::PodVersion { pod, .. } => format!("pod/{pod}"),
+                Precondition::Turn { lease, .. } => format!("lease/{lease}"),
             };
             Err(Failure::Unconfirmed(format!("{object} could not be read first: {error}")))
         }
     }
 }
 
-async fn is_met(api: &Api, expectation: &Expectation) -> Result<bool, ApiError> {
-    match expectation {
-        Expectation::Settings(name, digest) => {
+async fn is_met(api: &Api, precondition: &Precondition) -> Result<bool, ApiError> {
+    match precondition {
+        Precondition::Settings(name, digest) => {
             let mut workload = get_workload(api, name.kind, &name.name).await?;
-            if let Some(lender) = workload.lender_name() {
-                workload.borrow_from(get_workload(api, WorkloadKind::Deployment, lender).await?);
+            if let Some(workload_ref) = workload.workload_ref_name() {
+                workload.take_template_from(get_workload(api, WorkloadKind::Deployment, workload_ref).await?);
             }
             Ok(WrittenSettings::of(&workload).digest() == *digest)
         }
-        Expectation::Version(source, version) => {
+        Precondition::Version(source, version) => {
             let Some(resource) = source.kind.resource() else { return Ok(true) };
             Ok(metadata(&api.beside(source), "", resource, &source.name).await?.resource_version == *version)
         }
-        Expectation::Controller { pod, uid } => {
+        Precondition::Controller { pod, uid } => {
             Ok(metadata(api, "", "pods", pod).await?.controller().is_some_and(|controller| controller.uid == *uid))
         }
-        Expectation::PodVersion { pod, version } => {
+        Precondition::PodVersion { pod, version } => {
             Ok(metadata(api, "", "pods", pod).await?.resource_version == *version)
         }
-        Expectation::WorkloadVersion(name, version) => {
+        Precondition::WorkloadVersion(name, version) => {
             Ok(metadata(api, name.kind.group(), name.kind.resource(), &name.name).await?.resource_version == *version)
         }
-        Expectation::Turn { lease, holder } => Ok(lease::read_turns(api, lease).await?.turn_of(holder).is_some()),
+        Precondition::Turn { lease, holder } => Ok(lease::read_turns(api, lease).await?.turn_of(holder).is_some()),
     }
 }
 

@@ -17,10 +17,10 @@ use super::{
 use crate::{
     argocd::profile::PROFILES,
     decide::{
-        PodJudge,
+        PodReconciler,
         input::Observation,
         outcome::{Command, Failure, Order, Outcome},
-        work::Receiver,
+        work::ReloadReceiver,
     },
     k8s::{client::Api, patch},
     model::{
@@ -53,7 +53,7 @@ impl SidecarLoop {
     pub async fn run(self) -> JoinError {
         let mut store = BaselineFile::new(&self.options.state_dir);
         let mut ready = ReadyMark::new(&self.options.state_dir);
-        let mut judge = PodJudge::new(store.load(), &PROFILES, self.options.progress_deadline);
+        let mut reconciler = PodReconciler::new(store.load(), &PROFILES, self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
         let metrics = Arc::new(self.metrics.clone());
         let mut observers =
@@ -62,13 +62,14 @@ impl SidecarLoop {
         let mut commands = JoinSet::new();
         let mut told = BTreeSet::new();
         if let Some(settings) = &self.options.standalone {
-            judge.observe(Observation::Pod(Some(Box::new(stand_in_pod(settings, judge.memory.born)))), Time::now());
+            reconciler
+                .observe(Observation::Pod(Some(Box::new(stand_in_pod(settings, reconciler.memory.born)))), Time::now());
         }
         loop {
-            let mut step = judge.step(Time::now());
-            observers.follow(judge.wanted());
+            let mut step = reconciler.step(Time::now());
+            observers.follow(reconciler.wanted());
             // Before the command, so that a sidecar that dies right after a patch remembers it.
-            store.save(&judge.memory);
+            store.save(&reconciler.memory);
             for order in step.orders.drain(..) {
                 let job = order.command.job();
                 tracing::debug!(?job, "acting");
@@ -78,12 +79,12 @@ impl SidecarLoop {
             if step.is_settled() {
                 ready.set();
             }
-            if judge.knows_its_owner() {
+            if reconciler.knows_its_owner() {
                 step.notices.extend(self.faults.iter().cloned());
             }
-            told = self.tell(&step.notices, &told, judge.event_target());
+            told = self.tell(&step.notices, &told, reconciler.event_target());
             step.failed_again.iter().for_each(|reason| self.metrics.count(*reason));
-            self.metrics.publish(judge.status(&step));
+            self.metrics.publish(reconciler.status(&step));
             let nap = step.wake.map(|wake| wake.since(Time::now()).min(LONGEST_SLEEP));
             // It holds every changed key, and the wait can be long.
             drop(step);
@@ -93,17 +94,17 @@ impl SidecarLoop {
                 Some(outcome) = commands.join_next() => match outcome {
                     Ok((job, outcome)) => {
                         tracing::debug!(?job, ?outcome, "acted");
-                        judge.finish(&job, outcome, Time::now());
+                        reconciler.finish(&job, outcome, Time::now());
                     }
                     Err(panic) => return panic,
                 },
-                Some(observation) = observations.recv() => observe(&mut judge, observation),
+                Some(observation) = observations.recv() => observe(&mut reconciler, observation),
                 () = tokio::time::sleep(nap.unwrap_or_default()), if nap.is_some() => {}
             }
             // The next decision should rest on all that is known by now.
             for _ in 0..observations.len() {
                 if let Ok(observation) = observations.try_recv() {
-                    observe(&mut judge, observation);
+                    observe(&mut reconciler, observation);
                 }
             }
         }
@@ -129,14 +130,14 @@ impl SidecarLoop {
     }
 }
 
-fn observe(judge: &mut PodJudge, observation: Observation) {
+fn observe(reconciler: &mut PodReconciler, observation: Observation) {
     // A container can restart so quickly that no status shows it stopped, and nothing watches for its preparation.
     if matches!(observation, Observation::Pod(_))
         && let Some(preparation) = observers::latest_preparation()
     {
-        judge.observe(preparation, Time::now());
+        reconciler.observe(preparation, Time::now());
     }
-    judge.observe(observation, Time::now());
+    reconciler.observe(observation, Time::now());
 }
 
 /// With settings from flags, the program beside the sidecar is taken to have started when the sidecar first did.
@@ -155,15 +156,15 @@ async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
     // A sidecar that runs from flags knows of no containers. The program that it signals is all there is.
     let knows_containers = api.is_some();
     let api = || api.as_ref().ok_or_else(|| Failure::Refused("the sidecar runs without the API".into()));
-    for expectation in &order.expects {
-        orders::confirm(api()?, expectation).await?;
+    for precondition in &order.preconditions {
+        orders::confirm(api()?, precondition).await?;
     }
     let containers = match order.command {
         Command::Locate(process) => signal_reload::locate(&process),
         Command::Reload(receiver, Reload::Signal { signal, process }) => {
             let only_in = match &receiver {
-                Receiver::Container(container) => Some(container.as_str()),
-                Receiver::Default => None,
+                ReloadReceiver::Container(container) => Some(container.as_str()),
+                ReloadReceiver::Default => None,
             };
             signal_reload::send(signal, &process, only_in, &order.spares)?
         }

@@ -34,7 +34,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WorkloadKey {
+pub struct WorkloadId {
     /// Empty if the manifests do not say.
     pub namespace: String,
     pub title: String,
@@ -42,7 +42,7 @@ pub struct WorkloadKey {
 
 #[derive(Default)]
 pub struct Install<'a> {
-    pub workloads: BTreeMap<WorkloadKey, WorkloadManifest<'a>>,
+    pub workloads: BTreeMap<WorkloadId, WorkloadManifest<'a>>,
     /// By namespace.
     sources: BTreeMap<String, BTreeMap<Source, SourceManifest<'a>>>,
     /// By namespace.
@@ -107,7 +107,7 @@ impl<'a> Install<'a> {
                 continue;
             }
             let namespace = object.namespace().unwrap_or(default_namespace).to_owned();
-            let id = WorkloadKey { namespace: namespace.clone(), title: object.title() };
+            let id = WorkloadId { namespace: namespace.clone(), title: object.title() };
             let is_planned = source_of(&object).is_some() || object.template_path().is_some();
             if is_planned || Producer::of(&object).is_some() {
                 check_is_in_one_file(&object, files.entry(id.clone()).or_insert(object.document.file.as_str()))?;
@@ -128,7 +128,7 @@ impl<'a> Install<'a> {
         Ok(install)
     }
 
-    pub fn side(&self, id: &WorkloadKey) -> Option<Side<'_>> {
+    pub fn side(&self, id: &WorkloadId) -> Option<Side<'_>> {
         let sources = [&id.namespace, ""].into_iter().filter_map(|namespace| self.sources.get(namespace)).collect();
         let neighbours = self.workloads.iter().filter(|(other, _)| other.namespace == id.namespace);
         let workload = self.workloads.get(id)?;

@@ -12,7 +12,7 @@ use crate::{
     argocd::{lint::ArgoCdSource, profile::PROFILES},
     commands::{inject, workload::WorkloadManifest},
     decide::{
-        PodJudge,
+        PodReconciler,
         assessment::Assessment,
         baseline::timeline::Sighting,
         dependency::DependencyPod,
@@ -55,16 +55,16 @@ pub fn rehearse(
     now: Time,
 ) -> Result<Option<Rehearsal>, Error> {
     let (started, edited) = (CREATED + SECOND * 10, CREATED + EDITED_AFTER);
-    let mut judge = PodJudge::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
-    judge.serve_as(new.form);
-    judge.take_turns_for_granted();
-    show_settings(&mut judge, old.workload, new.workload, started);
-    let was_suspended = judge.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
-    show_settings(&mut judge, new.workload, new.workload, started);
+    let mut reconciler = PodReconciler::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
+    reconciler.serve_as(new.form);
+    reconciler.take_turns_for_granted();
+    show_settings(&mut reconciler, old.workload, new.workload, started);
+    let was_suspended = reconciler.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
+    show_settings(&mut reconciler, new.workload, new.workload, started);
     for source in old.sources().chain(new.sources()) {
-        judge.observe(Observation::Discovered(source.clone()), CREATED);
+        reconciler.observe(Observation::Discovered(source.clone()), CREATED);
     }
-    let Some(in_force) = judge.in_force() else { return Ok(None) };
+    let Some(in_force) = reconciler.in_force() else { return Ok(None) };
     let (mut policy, errors) = (in_force.policy.clone(), in_force.errors.clone());
     policy.follow(&references_of_either(old, new, &policy));
 
@@ -80,12 +80,12 @@ pub fn rehearse(
     for change in supposed {
         change.suppose(&policy, [&mut before, &mut after]);
     }
-    show_sources(&mut judge, &before, &policy, new.workload, CREATED + SECOND);
-    judge.step(started + SECOND * 10);
-    show_sources(&mut judge, &after, &policy, new.workload, edited);
-    judge.step(edited);
-    judge.observe(Observation::Dependency(pods_left_running(old, new, &policy, started)), edited);
-    let assessment = judge.step(now.max(edited + policy.settings.debounce)).assessment;
+    show_sources(&mut reconciler, &before, &policy, new.workload, CREATED + SECOND);
+    reconciler.step(started + SECOND * 10);
+    show_sources(&mut reconciler, &after, &policy, new.workload, edited);
+    reconciler.step(edited);
+    reconciler.observe(Observation::Dependency(pods_left_running(old, new, &policy, started)), edited);
+    let assessment = reconciler.step(now.max(edited + policy.settings.debounce)).assessment;
     Ok(assessment.map(|assessment| Rehearsal { policy, errors, was_suspended, assessment }))
 }
 
@@ -106,7 +106,7 @@ fn references_of_either(old: &Side<'_>, new: &Side<'_>, policy: &Policy) -> Refe
 
 /// Shows a pod with the spec of `running`, under the settings of `annotated`.
 fn show_settings(
-    judge: &mut PodJudge,
+    reconciler: &mut PodReconciler,
     annotated: &WorkloadManifest<'_>,
     running: &WorkloadManifest<'_>,
     started: Time,
@@ -124,7 +124,7 @@ fn show_settings(
         let (api_version, kind) = (running.object.api_version().into(), running.object.kind.replace("CronJob", "Job"));
         let owner = Owner { api_version, kind, controller: true, ..Owner::default() };
         pod.metadata.owner_references.extend((!running.template_path.is_empty()).then_some(owner));
-        return judge.observe(Observation::Pod(Some(Box::new(pod))), CREATED);
+        return reconciler.observe(Observation::Pod(Some(Box::new(pod))), CREATED);
     }
 
     // The rule is the same for every kind. A StatefulSet is the simplest to show, as it owns its pods directly.
@@ -137,8 +137,8 @@ fn show_settings(
     let owner = Owner { api_version: "apps/v1".into(), kind: name.kind.kind().into(), ..Owner::default() };
     pod.metadata.owner_references = vec![Owner { controller: true, ..owner }];
     pod.metadata.labels.insert("controller-revision-hash".into(), workload.status.update_revision.clone());
-    judge.observe(Observation::Pod(Some(Box::new(pod))), CREATED);
-    judge.observe(Observation::Workload(name, Some(Box::new(workload))), CREATED);
+    reconciler.observe(Observation::Pod(Some(Box::new(pod))), CREATED);
+    reconciler.observe(Observation::Workload(name, Some(Box::new(workload))), CREATED);
 }
 
 /// A source before and after.
@@ -202,19 +202,19 @@ fn written_by_the_program<'a>(source: &Source, old: &Side<'_>, policy: &'a Polic
 }
 
 fn show_sources(
-    judge: &mut PodJudge,
+    reconciler: &mut PodReconciler,
     sources: &BTreeMap<&Source, ObservedSource>,
     policy: &Policy,
     workload: &WorkloadManifest<'_>,
     now: Time,
 ) {
-    // The judge takes no report of a Secret until it has seen a reference to it.
+    // The reconciler takes no report of a Secret until it has seen a reference to it.
     let (referring, others): (Vec<_>, Vec<_>) = sources.iter().partition(|(_, live)| !live.references.is_empty());
     for (source, live) in referring.into_iter().chain(others) {
-        judge.observe(Observation::Source((*source).clone(), live.clone()), now);
+        reconciler.observe(Observation::Source((*source).clone(), live.clone()), now);
         if let Some(findings) = live.findings.clone() {
             let (source, version) = ((*source).clone(), live.sighting.version.clone());
-            judge.observe(Observation::Checked { source, version, findings: Ok(findings) }, now);
+            reconciler.observe(Observation::Checked { source, version, findings: Ok(findings) }, now);
         }
     }
     for volume in policy.volumes() {
@@ -224,7 +224,7 @@ fn show_sources(
         } else {
             Observation::Trouble(WatchSubject::Volume(volume.to_owned()), Trouble::Unreadable(String::new()))
         };
-        judge.observe(observation, now);
+        reconciler.observe(observation, now);
     }
 }
 

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     commands::{
-        cluster::{Name, WorkloadArgument, collection, get_lender, list, workloads},
+        cluster::{Name, WorkloadArgument, collection, get_workload_ref, list, workloads},
         sources::references_of,
     },
     k8s::client::Api,
@@ -111,7 +111,7 @@ async fn get_named(
                 ReadFailure { is_lasting: read_failure.is_lasting || error.is(StatusCode::NOT_FOUND), ..read_failure }
             })?;
         let mut workload = read(*kind, json)?;
-        find_the_lender(api, &mut workload).await?;
+        resolve_workload_ref(api, &mut workload).await?;
         if !workload.has_sidecar() {
             workload.find_its_controller(controllers.get().await);
         }
@@ -175,7 +175,7 @@ async fn list_workloads(
         let keep = |json| match read(kind, json) {
             Ok(mut workload) => {
                 workload.find_its_controller(controllers);
-                (workload.uses_reroll() || workload.object.lender_name().is_some()).then_some(Ok(workload))
+                (workload.uses_reroll() || workload.object.workload_ref_name().is_some()).then_some(Ok(workload))
             }
             Err(read_failure) => Some(Err(read_failure)),
         };
@@ -201,16 +201,17 @@ async fn list_workloads(
         ));
     }
     for workload in &mut found {
-        find_the_lender(api, workload).await?;
+        resolve_workload_ref(api, workload).await?;
         workload.find_its_controller(controllers);
     }
     found.retain(LiveWorkload::uses_reroll);
     Ok((found, unlisted))
 }
 
-async fn find_the_lender(api: &Api, workload: &mut LiveWorkload) -> ReadResult<()> {
-    let lender = get_lender(api, &workload.json).await.map_err(|error| ReadFailure::of(&error, "get deployments"))?;
-    let borrowed = lender.map(|lender| workload.borrow_from(&lender)).transpose();
+async fn resolve_workload_ref(api: &Api, workload: &mut LiveWorkload) -> ReadResult<()> {
+    let workload_ref =
+        get_workload_ref(api, &workload.json).await.map_err(|error| ReadFailure::of(&error, "get deployments"))?;
+    let borrowed = workload_ref.map(|workload_ref| workload.take_template_from(&workload_ref)).transpose();
     borrowed.map(drop).map_err(|_| ReadFailure::lasting("cannot read a deployment that the API server sent"))
 }
 

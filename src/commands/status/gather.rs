@@ -264,13 +264,13 @@ pub fn needed_permissions(workload: &LiveWorkload) -> ReadResult<BTreeSet<Permis
     // A sidecar that only reloads can go by its pod's annotations, as it does under a Role of an earlier release.
     let has_own_settings = workload.metadata().annotations.keys().any(|name| is_setting(name));
     let needs_its_rollout = parsed.policy.may_roll() || has_own_settings;
-    let owner = match workload.object.lender_name() {
+    let owner = match workload.object.workload_ref_name() {
         _ if workload.kind == Some(WorkloadKind::Rollout) && !needs_its_rollout => None,
-        Some(lender) => Some((WorkloadKind::Deployment, lender)),
+        Some(workload_ref) => Some((WorkloadKind::Deployment, workload_ref)),
         None => workload.kind.map(|kind| (kind, name)),
     };
     let mut rights = rights::needed(&parsed.policy, owner, |volume| sidecar_can_read(workload.pod_spec(), volume));
-    if workload.object.lender_name().and(owner).is_some() {
+    if workload.object.workload_ref_name().and(owner).is_some() {
         rights.extend(rights::on_a_borrower(&parsed.policy, name));
     }
     Ok(rights.iter().flat_map(split_right).collect())

@@ -11,7 +11,7 @@ use super::{ReadFailure, ReadResult};
 use crate::{
     argocd::profile::PROFILES,
     commands::{
-        cluster::{Name, borrow_template},
+        cluster::{Name, copy_template},
         workload::service_account,
     },
     controller::endpoints::ServedScope,
@@ -81,9 +81,9 @@ impl LiveWorkload {
     }
 
     /// Takes the template of the Deployment that its `workloadRef` names.
-    pub fn borrow_from(&mut self, lender: &Value) -> serde_json::Result<()> {
-        self.object.borrow_from(Workload::deserialize(lender)?);
-        borrow_template(&mut self.json, lender);
+    pub fn take_template_from(&mut self, workload_ref: &Value) -> serde_json::Result<()> {
+        self.object.take_template_from(Workload::deserialize(workload_ref)?);
+        copy_template(&mut self.json, workload_ref);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! What one source held over time, as the controller keeps it once for all the pods that get it.
 //!
-//! A sidecar's timeline begins with its pod. [`History::since`] cuts the same out of the shared one.
+//! A sidecar's timeline begins with its pod. [`SourceHistory::since`] cuts the same out of the shared one.
 //!
 //! Where the history does not show what a pod got, that is never taken for the live state. The pod's timeline then has a
 //! gap, which makes it stale if reroll served its workload at the time of the edit, and unknown if not.
@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    reading::{End, Gap, Reading},
+    reading::{End, TimelineGap, TimelineReading},
     span::{Arrival, ReadTime, Span},
     timeline::{PAST_READINGS, Sighting, Timeline, removes_a_key, writes_a_key},
 };
@@ -52,7 +52,7 @@ pub enum Change {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct History {
+pub struct SourceHistory {
     #[serde(flatten)]
     timeline: Timeline,
     /// The source's resource version at the first look.
@@ -65,7 +65,7 @@ pub struct History {
 
 impl Birth {
     /// Times are whole seconds, so a tie shows no order.
-    fn came_after(self, reading: &Reading) -> bool {
+    fn came_after(self, reading: &TimelineReading) -> bool {
         let Some(end) = reading.end else { return false };
         match (end.arrival, self.arrival) {
             // The two watches need not keep step, so the API server's clock can confirm the order as well.
@@ -78,7 +78,7 @@ impl Birth {
 }
 
 impl Exposure {
-    fn fits(&self, reading: &Reading) -> bool {
+    fn fits(&self, reading: &TimelineReading) -> bool {
         !self.birth.came_after(reading) && self.reads.iter().any(|read| reading.fits(*read))
     }
 
@@ -86,7 +86,7 @@ impl Exposure {
     fn as_listed(&self) -> Self {
         let widened = |read: &ReadTime| Span {
             from: read.span.from - LONGEST_BACK_OFF,
-            to: read.span.to + Gap::ROUNDING + 2 * MAX_SKEW,
+            to: read.span.to + TimelineGap::ROUNDING + 2 * MAX_SKEW,
         };
         let any_time = self.reads.is_empty().then_some(Span { from: Time::EPOCH, to: Time::EPOCH + Duration::MAX });
         let reads = self.reads.iter().map(widened).chain(any_time).map(ReadTime::from).collect();
@@ -94,7 +94,7 @@ impl Exposure {
     }
 }
 
-impl History {
+impl SourceHistory {
     /// Format 1 took a pod that was scheduled in the second of an edit to have come later. An upgrade must not restart it.
     pub fn migrate(&mut self) {
         self.is_migrated = true;
@@ -140,7 +140,7 @@ impl History {
     }
 
     /// The times in which the pod may have got a state that this history does not hold.
-    fn gaps_for(&self, pod: &Exposure, served: Time) -> impl Iterator<Item = Gap> {
+    fn gaps_for(&self, pod: &Exposure, served: Time) -> impl Iterator<Item = TimelineGap> {
         let unseen = self.timeline.gaps.iter().filter_map(move |gap| match gap.edited? {
             _ if gap.forgotten => Some(*gap),
             edited if self.is_migrated => (edited >= pod.birth.second).then_some(*gap),
@@ -151,23 +151,27 @@ impl History {
             let next = readings.iter().find(|reading| reading.until.is_none_or(|until| until > read.span.from))?;
             let is_unserved = next.from < served || self.is_migrated;
             let is_lacking = !readings.iter().any(|reading| reading.fits(*read));
-            is_lacking.then_some(Gap { edited: Some(next.from), is_unserved, ..Gap::forgotten(read.span) })
+            is_lacking.then_some(TimelineGap {
+                edited: Some(next.from),
+                is_unserved,
+                ..TimelineGap::forgotten(read.span)
+            })
         });
         unseen.chain(pruned)
     }
 
     /// `None` if the pod came after the last edit that the source showed at the first look.
-    fn before_the_first_look(&self, gap: Gap, edited: Time, birth: Birth, served: Time) -> Option<Gap> {
+    fn before_the_first_look(&self, gap: TimelineGap, edited: Time, birth: Birth, served: Time) -> Option<TimelineGap> {
         let is_later = birth.arrival.zip(self.first_version).is_some_and(|(birth, write)| birth.version > write);
         if edited < birth.second || (edited == birth.second && (is_later || gap.created)) {
             return None;
         }
         let is_unserved = edited < served;
         if gap.created {
-            return Some(Gap { is_unserved, ..gap });
+            return Some(TimelineGap { is_unserved, ..gap });
         }
-        let until_the_edit = Span { to: gap.span.to.min(edited + Gap::ROUNDING + MAX_SKEW), ..gap.span };
-        Some(Gap { edited: Some(edited), is_unserved, ..Gap::forgotten(until_the_edit) })
+        let until_the_edit = Span { to: gap.span.to.min(edited + TimelineGap::ROUNDING + MAX_SKEW), ..gap.span };
+        Some(TimelineGap { edited: Some(edited), is_unserved, ..TimelineGap::forgotten(until_the_edit) })
     }
 
     /// The place of the one state that every container of the pod got. `None` if that is not so plain.
@@ -184,10 +188,10 @@ impl History {
 
     /// Drops the past states that none of the `pods` can have got, and merges the others if they are too many.
     pub fn prune(&mut self, pods: &[&Exposure], now: Time) {
-        let is_recent = |reading: &Reading| reading.until.is_none_or(|until| now < until + SPARE_TIME);
+        let is_recent = |reading: &TimelineReading| reading.until.is_none_or(|until| now < until + SPARE_TIME);
         self.timeline.readings.retain(|reading| is_recent(reading) || pods.iter().any(|pod| pod.fits(reading)));
 
-        let are_alike = |[a, b]: &[Reading; 2]| pods.iter().all(|pod| pod.fits(a) == pod.fits(b));
+        let are_alike = |[a, b]: &[TimelineReading; 2]| pods.iter().all(|pod| pod.fits(a) == pod.fits(b));
         while self.timeline.past().len() > PAST_READINGS || self.timeline.past_weight(|_| true) > PAST_BYTES {
             let alike = self.timeline.past().array_windows().position(are_alike);
             // To merge states that pods tell apart can cost them a restart, so that is the last resort.

@@ -14,7 +14,7 @@ use crate::model::{
 ///
 /// Neighbours overlap where the time of an edit is not known exactly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
+pub struct TimelineReading {
     pub from: Time,
     /// `None` for the latest state.
     pub until: Option<Time>,
@@ -36,7 +36,7 @@ pub struct End {
     pub arrival: Option<Arrival>,
 }
 
-impl Reading {
+impl TimelineReading {
     /// Whether a container may have got this state.
     pub fn fits(&self, read: ReadTime) -> bool {
         let had_ended = self.until.is_some_and(|until| until <= read.span.from);
@@ -72,7 +72,7 @@ impl Reading {
 
 /// A time in which states may have come and gone unseen.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gap {
+pub struct TimelineGap {
     pub span: Span,
     /// The last edit that the source showed at the end of the gap.
     pub edited: Option<Time>,
@@ -86,7 +86,7 @@ pub struct Gap {
     pub is_unserved: bool,
 }
 
-impl Gap {
+impl TimelineGap {
     pub fn forgotten(span: Span) -> Self {
         Self { span, edited: Some(span.to), created: false, forgotten: true, is_unserved: false }
     }

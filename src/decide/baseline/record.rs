@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     pick_up::PickUp,
-    reading::Reading,
+    reading::TimelineReading,
     span::{ReadTime, Span},
     starts::{Start, Starts},
     timeline::{Sighting, Timeline},
@@ -43,7 +43,7 @@ pub struct Baseline {
     /// By container.
     #[serde(default)]
     reloads: BTreeMap<String, Reloads>,
-    /// The first release kept these two for the whole pod. They stand for each container that is not in `reloads`.
+    /// 0.1.0 kept these two for the whole pod. They stand for each container that is not in `reloads`.
     reloaded: Option<Span>,
     half_reloaded: Option<Span>,
     pub inherited: Option<Inherited>,
@@ -215,7 +215,7 @@ fn shrink<K>(timelines: &mut BTreeMap<K, Timeline>, limit: usize, needed: &[Read
 }
 
 /// Of the past readings that `may_go`, the largest timeline loses its oldest until they fit in `limit` bytes.
-fn forget_beyond<K>(timelines: &mut BTreeMap<K, Timeline>, limit: usize, may_go: &dyn Fn(&Reading) -> bool) {
+fn forget_beyond<K>(timelines: &mut BTreeMap<K, Timeline>, limit: usize, may_go: &dyn Fn(&TimelineReading) -> bool) {
     while timelines.values().map(|timeline| timeline.past_weight(may_go)).sum::<usize>() > limit {
         let largest = timelines.values_mut().max_by_key(|timeline| timeline.past_weight(may_go));
         if !largest.is_some_and(|timeline| timeline.forget_a_past_reading(may_go)) {

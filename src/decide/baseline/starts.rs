@@ -87,7 +87,7 @@ impl Starts {
         for (container, started) in pod.starts() {
             let start = match self.containers.get(container) {
                 Some(known) if known.started == started => *known,
-                // The earlier release judged this start, and an upgrade must not cast new doubt on it.
+                // The earlier release accepted this start, and an upgrade must not cast new doubt on it.
                 _ if self.is_migrating => Start { started, prepared_after: started, shown: None, skew: Duration::ZERO },
                 _ => Start {
                     started,

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-pub use super::reading::Gap;
+pub use super::reading::TimelineGap;
 use super::{
-    reading::Reading,
+    reading::TimelineReading,
     span::{Arrival, ReadTime, Span},
 };
 use crate::model::{
@@ -37,8 +37,8 @@ pub struct Sighting {
 /// The states of one source or volume in order, and the times in which it was not watched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
-    pub(super) readings: Vec<Reading>,
-    pub(super) gaps: Vec<Gap>,
+    pub(super) readings: Vec<TimelineReading>,
+    pub(super) gaps: Vec<TimelineGap>,
     /// Of the latest sighting.
     version: String,
     /// When the latest reading was last known to hold.
@@ -70,8 +70,9 @@ impl Timeline {
 
     /// The earliest time from which `keys` may have had their latest values. With no keys, any key counts.
     pub fn last_change_of(&self, keys: &KeyNames) -> Time {
-        let entry = |reading: &Reading, key| reading.keys.as_ref().and_then(|state| state.get(key));
-        let differ = |[a, b]: &&[Reading; 2]| keys.is_empty() || keys.iter().any(|key| entry(a, key) != entry(b, key));
+        let entry = |reading: &TimelineReading, key| reading.keys.as_ref().and_then(|state| state.get(key));
+        let differ =
+            |[a, b]: &&[TimelineReading; 2]| keys.is_empty() || keys.iter().any(|key| entry(a, key) != entry(b, key));
         let change = self.readings.array_windows().rfind(differ).map(|[_, later]| later.from);
         // A change before the first reading is known only by the time of the edit.
         change.or(self.gaps.iter().find(|gap| gap.is_first()).and_then(|gap| gap.edited)).unwrap_or(Time::EPOCH)
@@ -81,14 +82,15 @@ impl Timeline {
         self.readings.iter().filter_map(|reading| reading.keys.as_ref())
     }
 
-    pub(super) fn past(&self) -> &[Reading] {
+    pub(super) fn past(&self) -> &[TimelineReading] {
         self.readings.split_last().map_or(&[], |(_, past)| past)
     }
 
     /// The states that a container may have got, given that it could start only with a `viable` one.
     pub fn fitting(&self, read: ReadTime, viable: impl Fn(Option<&Snapshot>) -> bool) -> Vec<Option<&Snapshot>> {
-        let viable: Vec<&Reading> = self.readings.iter().filter(|reading| viable(reading.keys.as_ref())).collect();
-        let mut fitting: Vec<&Reading> = viable.iter().copied().filter(|reading| reading.fits(read)).collect();
+        let viable: Vec<&TimelineReading> =
+            self.readings.iter().filter(|reading| viable(reading.keys.as_ref())).collect();
+        let mut fitting: Vec<&TimelineReading> = viable.iter().copied().filter(|reading| reading.fits(read)).collect();
         if fitting.is_empty() {
             // The container did start, so the next viable state came sooner than the clocks say.
             fitting.extend(viable.iter().find(|reading| reading.until.is_none_or(|until| until > read.span.from)));
@@ -96,7 +98,7 @@ impl Timeline {
         fitting.into_iter().map(|reading| reading.keys.as_ref()).collect()
     }
 
-    pub fn gaps_in(&self, span: Span) -> impl Iterator<Item = &Gap> {
+    pub fn gaps_in(&self, span: Span) -> impl Iterator<Item = &TimelineGap> {
         self.gaps.iter().filter(move |gap| gap.span.overlaps(span))
     }
 
@@ -106,13 +108,13 @@ impl Timeline {
         if let Some(from) = blind_since {
             let created = sighting.edited.is_some() && sighting.edited == sighting.created;
             let (span, edited) = (Span { from, to: now }, sighting.edited);
-            self.gaps.push(Gap { span, edited, created, forgotten: false, is_unserved: false });
+            self.gaps.push(TimelineGap { span, edited, created, forgotten: false, is_unserved: false });
         }
         self.version.clone_from(&sighting.version);
         self.seen = now;
 
         let Some(last) = self.readings.last_mut() else {
-            self.readings.push(Reading {
+            self.readings.push(TimelineReading {
                 from: Time::EPOCH,
                 until: None,
                 keys: sighting.keys,
@@ -136,7 +138,7 @@ impl Timeline {
             before.share_names_with(after);
         }
         let from = change.from.max(last.from);
-        self.readings.push(Reading { from, until: None, keys: sighting.keys, arrival, end: None });
+        self.readings.push(TimelineReading { from, until: None, keys: sighting.keys, arrival, end: None });
     }
 
     /// Since when writes may have gone unseen. An unchanged version shows that none did.
@@ -169,7 +171,7 @@ impl Timeline {
 
     /// Bounds the history by merging the oldest neighbours that none of the `needed` times tells apart.
     pub fn prune(&mut self, needed: &[ReadTime]) {
-        let are_alike = |[a, b]: &[Reading; 2]| needed.iter().all(|read| a.fits(*read) == b.fits(*read));
+        let are_alike = |[a, b]: &[TimelineReading; 2]| needed.iter().all(|read| a.fits(*read) == b.fits(*read));
         while self.is_too_long() {
             let Some(index) = self.past().array_windows().position(are_alike) else { break };
             self.merge_with_the_next(index);
@@ -190,7 +192,7 @@ impl Timeline {
         let (Some(keys), Some(until)) = (&mut merged.keys, merged.until) else { return };
         if keys.iter().filter(|(_, entry)| entry.is_unknown()).count() > PAST_KEYS {
             *keys = keys.iter().filter(|(_, entry)| !entry.is_unknown()).collect();
-            self.gaps.push(Gap::forgotten(Span { from: merged.from, to: until }));
+            self.gaps.push(TimelineGap::forgotten(Span { from: merged.from, to: until }));
         }
     }
 
@@ -204,27 +206,27 @@ impl Timeline {
             if needed.iter().any(|read| read.span.overlaps(both)) {
                 index += 1;
             } else {
-                self.gaps.splice(index..index + 2, [Gap::forgotten(both)]);
+                self.gaps.splice(index..index + 2, [TimelineGap::forgotten(both)]);
             }
         }
     }
 
     /// About how many bytes the past readings take that `counts` picks.
-    pub fn past_weight(&self, counts: impl Fn(&Reading) -> bool) -> usize {
-        self.past().iter().filter(|reading| counts(reading)).map(Reading::weight).sum()
+    pub fn past_weight(&self, counts: impl Fn(&TimelineReading) -> bool) -> usize {
+        self.past().iter().filter(|reading| counts(reading)).map(TimelineReading::weight).sum()
     }
 
     /// Replaces the oldest past reading that `may_go` by a gap. False if there is none.
-    pub fn forget_a_past_reading(&mut self, may_go: impl Fn(&Reading) -> bool) -> bool {
+    pub fn forget_a_past_reading(&mut self, may_go: impl Fn(&TimelineReading) -> bool) -> bool {
         let Some(index) = self.past().iter().position(may_go) else { return false };
-        let Reading { from, until, .. } = self.readings.remove(index);
-        self.gaps.push(Gap::forgotten(Span { from, to: until.unwrap_or(self.seen) }));
+        let TimelineReading { from, until, .. } = self.readings.remove(index);
+        self.gaps.push(TimelineGap::forgotten(Span { from, to: until.unwrap_or(self.seen) }));
         true
     }
 }
 
 /// The time within which a change happened that a watch delivered. The watch may have lagged.
-fn date_a_watched_change(last: &Reading, sighting: &Sighting, now: Time) -> Span {
+fn date_a_watched_change(last: &TimelineReading, sighting: &Sighting, now: Time) -> Span {
     let edited = sighting.edited.filter(|_| writes_a_key(last.keys.as_ref(), sighting.keys.as_ref()));
     Span { from: edited.map_or(now, |edited| edited.min(now)), to: now }
 }
@@ -232,7 +234,7 @@ fn date_a_watched_change(last: &Reading, sighting: &Sighting, now: Time) -> Span
 /// The time within which a change happened during `gap`.
 ///
 /// The API server notes when a key is written, but not when one is removed.
-fn date_an_unseen_change(last: &Reading, sighting: &Sighting, gap: Span, skew: Duration) -> Span {
+fn date_an_unseen_change(last: &TimelineReading, sighting: &Sighting, gap: Span, skew: Duration) -> Span {
     let (before, after) = (last.keys.as_ref(), sighting.keys.as_ref());
     let mut change = gap;
     if let Some(edited) = sighting.edited {
@@ -240,7 +242,7 @@ fn date_an_unseen_change(last: &Reading, sighting: &Sighting, gap: Span, skew: D
             change.from = (edited - skew).min(gap.to);
         }
         if !removes_a_key(before, after) {
-            change.to = (edited + Gap::ROUNDING + skew).clamp(gap.from, gap.to);
+            change.to = (edited + TimelineGap::ROUNDING + skew).clamp(gap.from, gap.to);
         }
     }
     change

@@ -15,13 +15,13 @@ use crate::{
 pub(super) const MAX_NAME_BYTES: usize = 8 << 10;
 
 /// A short digest of each key's value. A key may be a glob, which stands for all the keys that it matches.
-pub type Values = BTreeMap<String, String>;
+pub type KeyDigests = BTreeMap<String, String>;
 
 /// The live config, and what it takes to decide on the refreshes for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RefreshGoal {
     pub source: Source,
-    pub values: Values,
+    pub values: KeyDigests,
     /// The names and globs that `values` was picked by.
     pub keys: Keys,
     /// The keys that were left out of `values` because `reroll/ignore` names them.
@@ -44,7 +44,7 @@ pub enum RestartState {
     RolledOut(Digest),
 }
 
-pub(super) fn values(live: &Snapshot, keys: &Keys, watched: &Watched) -> Values {
+pub(super) fn values(live: &Snapshot, keys: &Keys, watched: &Watched) -> KeyDigests {
     let mut by_pattern: BTreeMap<String, Vec<(&str, Digest)>> = BTreeMap::new();
     for (key, entry) in live.iter().filter(|(key, _)| !watched.ignores(key)) {
         if let Some(pattern) = keys.pattern_for(key) {
@@ -52,7 +52,7 @@ pub(super) fn values(live: &Snapshot, keys: &Keys, watched: &Watched) -> Values 
         }
     }
     let short = |digest: Digest| format!("{digest:.16}");
-    let mut values = Values::new();
+    let mut values = KeyDigests::new();
     for (pattern, entries) in by_pattern {
         if entries.iter().map(|(key, _)| key.len()).sum::<usize>() <= MAX_NAME_BYTES {
             values.extend(entries.into_iter().map(|(key, digest)| (key.to_owned(), short(digest))));

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::goal::{MAX_NAME_BYTES, RefreshGoal, RestartState, Values};
+use super::goal::{KeyDigests, MAX_NAME_BYTES, RefreshGoal, RestartState};
 use crate::{
     model::digest::{Digest, Hasher},
     policy::peers::Marks,
@@ -23,7 +23,7 @@ pub type KeySet = BTreeSet<String>;
 #[serde(rename_all = "camelCase")]
 pub struct Ledger {
     /// The config whose refreshes are done, or are noted below.
-    values: Values,
+    values: KeyDigests,
     /// Differs for each change that was taken on.
     change: Digest,
     /// The newest is last, and runs first. So a quick refresh never waits for a slow one.
@@ -52,7 +52,7 @@ pub struct Pass {
 
 impl Ledger {
     /// For dependents that are taken to show `values` already. The pod was restarted for `restarted_for`.
-    pub fn new(values: Values, restarted_for: KeySet) -> Self {
+    pub fn new(values: KeyDigests, restarted_for: KeySet) -> Self {
         Self { change: digest(&values, Digest::default()), values, after_restart: restarted_for, ..Self::default() }
     }
 
@@ -154,7 +154,7 @@ impl Ledger {
     }
 }
 
-fn digest(values: &Values, earlier: Digest) -> Digest {
+fn digest(values: &KeyDigests, earlier: Digest) -> Digest {
     let mut hasher = Hasher::default();
     for (key, value) in values {
         hasher.add(key).add(value);

@@ -13,14 +13,14 @@ pub(super) const REFRESH_GRACE: Duration = Duration::from_secs(5);
 
 /// The wait of one pod's rollout.
 #[derive(Default)]
-pub struct Lull {
+pub struct SyncWait {
     /// Whether the dependents should be looked at now.
     pub is_wanted: bool,
     /// `None` until they have been.
     pub activity: Option<Activity>,
 }
 
-impl Lull {
+impl SyncWait {
     pub fn hear(&mut self, activity: Activity) {
         // A report may have been on its way when the wait ended.
         if self.is_wanted {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    goal::{self, RefreshGoal, RestartState, Values},
+    goal::{self, KeyDigests, RefreshGoal, RestartState},
     ledger::{KeySet, Ledger},
     news::{RefreshNews, Task, WantedRefresh},
     picked_up::picked_up,
@@ -16,7 +16,7 @@ use crate::{
         outcome::Failure,
         pending::Pending,
         rollouts,
-        rule::{Hold, Standing},
+        rule::{Hold, PodStanding},
     },
     model::{clock::Time, digest::Digest, key_names::KeyNames},
     policy::{dependents::Dependents, keys::Keys},
@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Refresher {
     /// What the last step saw, and the edits that led to it.
-    values: Option<Values>,
+    values: Option<KeyDigests>,
     edits: Option<Pending>,
     owed_since: Option<Time>,
     /// The latest failure, and since when there has been no progress.
@@ -81,14 +81,14 @@ impl Refresher {
             (self.owed_since, self.failure) = (None, None);
             None
         };
-        if let (Some(task), Some(owner)) = (task(hold, assessment, &goal, ledger), known.surroundings.event_target()) {
+        if let (Some(task), Some(owner)) = (task(hold, assessment, &goal, ledger), known.owner_chain.event_target()) {
             self.wanted = Some(WantedRefresh { task, goal, owner, remembered: ledger.clone() });
         }
         owed
     }
 
     /// What a sidecar finds at its start was edited earlier, and needs no debounce.
-    fn note_edits(&mut self, values: &Values, known: Known<'_>) {
+    fn note_edits(&mut self, values: &KeyDigests, known: Known<'_>) {
         if self.values.replace(values.clone()).is_none_or(|before| before == *values) {
             return;
         }
@@ -103,7 +103,7 @@ impl Refresher {
         if self.edits.as_ref().is_some_and(|edits| !alarm.is_due(edits.quiet_at(settings.debounce))) {
             return Some(Hold::Debounce);
         }
-        if assessment.standing == Standing::Detached || known.pod.metadata.deletion_timestamp.is_some() {
+        if assessment.standing == PodStanding::Detached || known.pod.metadata.deletion_timestamp.is_some() {
             return Some(Hold::OldTemplate);
         }
         known.fault_in(&goal.source, assessment).or(settings.suspend.then_some(Hold::Suspended))
@@ -115,7 +115,7 @@ fn task(hold: Option<Hold>, assessment: &Assessment, goal: &RefreshGoal, ledger:
         None => Some(Task::Refresh),
         Some(Hold::OldTemplate | Hold::Unreachable) => None,
         Some(_) => {
-            let errors = assessment.gate.iter().flat_map(|verdict| verdict.errors_in(&goal.source));
+            let errors = assessment.gate.iter().flat_map(|result| result.errors_in(&goal.source));
             let faulty: KeySet = errors.filter(|error| error.holds).map(|error| error.finding.key.clone()).collect();
             (!faulty.is_empty() || !ledger.due_keys(goal).is_empty()).then_some(Task::NoteForLater { faulty })
         }
@@ -150,8 +150,8 @@ fn restart_state(known: Known<'_>, assessment: &Assessment) -> RestartState {
     if assessment.work.rollout.is_some() || !assessment.work.unconfirmed.is_empty() {
         return RestartState::Outstanding;
     }
-    let Some((_, workload)) = known.surroundings.workload() else { return RestartState::Done };
-    if assessment.standing != Standing::Current || workload.status.updated_replicas < workload.replicas() {
+    let Some((_, workload)) = known.owner_chain.workload() else { return RestartState::Done };
+    if assessment.standing != PodStanding::Current || workload.status.updated_replicas < workload.replicas() {
         RestartState::Outstanding
     } else if workload.replicas() > 1 {
         RestartState::RolledOut(workload.spec.template.digest)

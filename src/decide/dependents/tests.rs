@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, time::Duration};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::{
-    goal::{self, RefreshGoal, RestartState, Values},
+    goal::{self, KeyDigests, RefreshGoal, RestartState},
     ledger::{KeySet, Ledger},
-    lull::{Lull, REFRESH_GRACE, Wait},
+    lull::{REFRESH_GRACE, SyncWait, Wait},
     news::Activity,
 };
 use crate::{
@@ -31,7 +31,7 @@ fn config() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(10), failure_persistence: None, ..ProptestConfig::with_cases(2000) }
 }
 
-fn goal(values: &Values, restart: RestartState) -> RefreshGoal {
+fn goal(values: &KeyDigests, restart: RestartState) -> RefreshGoal {
     let (source, keys) = (Source::config_map("settings"), Keys::from_iter(["key.*"]));
     RefreshGoal {
         source,
@@ -66,8 +66,8 @@ fn event() -> impl Strategy<Value = Event> {
 /// A program whose caches keep the config that it started with, and dependents that show what their last refresh found.
 #[derive(Default)]
 struct World {
-    live: Values,
-    cached: Values,
+    live: KeyDigests,
+    cached: KeyDigests,
     stored: Ledger,
     /// By dependent and key: the live and the cached value.
     shown: BTreeMap<(usize, String), [Option<String>; 2]>,
@@ -143,15 +143,15 @@ proptest! {
     fn a_rollout_never_cuts_into_a_known_sync_before_the_timeout_and_never_waits_past_it(
         seconds in vec((activity(), any::<bool>(), any::<bool>()), 40),
     ) {
-        let (mut lull, mut ready_since) = (Lull::default(), None);
+        let (mut sync_wait, mut ready_since) = (SyncWait::default(), None);
         let sync_timeout = Duration::from_secs(20);
         for (second, (activity, is_refreshing, is_edited)) in (0..).zip(seconds) {
             let now = Time::EPOCH + Duration::from_secs(second);
             let is_debouncing = is_edited && second > 0;
             let holds = Vec::from_iter(is_debouncing.then_some(Held { hold: Hold::Debounce, until: None }));
             let mut decision = Decision { roll: !is_debouncing, holds, ..Decision::default() };
-            lull.hear(activity.clone());
-            lull.apply(&mut decision, Wait { is_refreshing, sync_timeout }, &mut ready_since, now);
+            sync_wait.hear(activity.clone());
+            sync_wait.apply(&mut decision, Wait { is_refreshing, sync_timeout }, &mut ready_since, now);
 
             if now >= Time::EPOCH + sync_timeout {
                 prop_assert_eq!(decision.roll, !is_debouncing);
@@ -162,7 +162,7 @@ proptest! {
     }
 }
 
-fn one(key: &str, value: &str) -> Values {
+fn one(key: &str, value: &str) -> KeyDigests {
     [(key.to_owned(), value.to_owned())].into()
 }
 
@@ -193,7 +193,7 @@ fn a_later_change_goes_first_and_the_earlier_pass_keeps_its_place() {
 
 #[test]
 fn an_error_in_a_key_that_is_not_tracked_is_refreshed_for_once_it_is_fixed() {
-    let (mut ledger, live) = (Ledger::default(), goal(&Values::new(), RestartState::Done));
+    let (mut ledger, live) = (Ledger::default(), goal(&KeyDigests::new(), RestartState::Done));
     let faulty = KeySet::from(["label".to_owned()]);
     ledger.note_held(&live, &faulty);
     ledger.take_on(&live);
@@ -205,7 +205,7 @@ fn an_error_in_a_key_that_is_not_tracked_is_refreshed_for_once_it_is_fixed() {
 fn to_ignore_a_key_and_to_count_it_again_is_no_change() {
     let mut ledger = Ledger::new(one("key.a", "1"), KeySet::new());
     let ignoring = |values| RefreshGoal { ignored: Keys::from_iter(["key.a"]), ..goal(&values, RestartState::Done) };
-    assert!(!ledger.owes(&ignoring(Values::new())));
+    assert!(!ledger.owes(&ignoring(KeyDigests::new())));
     ledger.take_on(&ignoring(one("key.b", "1")));
     assert_eq!(ledger.finish_pass().unwrap().keys, KeySet::from(["key.b".to_owned()]));
 

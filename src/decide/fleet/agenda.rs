@@ -1,4 +1,4 @@
-//! Which workload is judged next. Namespaces take turns, so that a busy one delays no other.
+//! Which workload is reconciled next. Namespaces take turns, so that a busy one delays no other.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -6,30 +6,30 @@ use std::{
     sync::Arc,
 };
 
-use super::terms::CaseId;
+use super::terms::WorkloadKey;
 use crate::model::clock::Time;
 
 #[derive(Default)]
-pub struct Agenda {
+pub struct WorkQueue {
     /// The UIDs that wait in each namespace, in order.
     queues: BTreeMap<Arc<str>, VecDeque<Arc<str>>>,
-    waiting: BTreeSet<CaseId>,
+    waiting: BTreeSet<WorkloadKey>,
     last_namespace: Arc<str>,
-    alarms: BTreeMap<CaseId, Time>,
+    alarms: BTreeMap<WorkloadKey, Time>,
 }
 
-impl Agenda {
-    pub fn add(&mut self, case: CaseId) {
-        if !self.waiting.contains(&case) {
-            self.queues.entry(Arc::clone(&case.namespace)).or_default().push_back(Arc::clone(&case.uid));
-            self.waiting.insert(case);
+impl WorkQueue {
+    pub fn add(&mut self, key: WorkloadKey) {
+        if !self.waiting.contains(&key) {
+            self.queues.entry(Arc::clone(&key.namespace)).or_default().push_back(Arc::clone(&key.uid));
+            self.waiting.insert(key);
         }
     }
 
-    pub fn set_alarm(&mut self, case: &CaseId, time: Option<Time>) {
+    pub fn set_alarm(&mut self, key: &WorkloadKey, time: Option<Time>) {
         match time {
-            Some(time) => self.alarms.insert(case.clone(), time),
-            None => self.alarms.remove(case),
+            Some(time) => self.alarms.insert(key.clone(), time),
+            None => self.alarms.remove(key),
         };
     }
 
@@ -37,22 +37,22 @@ impl Agenda {
         self.alarms.values().min().copied()
     }
 
-    /// The cases of a namespace that is not ready keep their places.
-    pub fn next(&mut self, is_ready: impl Fn(&str) -> bool, now: Time) -> Option<CaseId> {
+    /// The workloads of a namespace that is not ready keep their places.
+    pub fn next(&mut self, is_ready: impl Fn(&str) -> bool, now: Time) -> Option<WorkloadKey> {
         let due: Vec<_> = self.alarms.extract_if(.., |_, time| *time <= now).collect();
-        for (case, _) in due {
-            self.add(case);
+        for (key, _) in due {
+            self.add(key);
         }
         let later = self.queues.range::<str, _>((Bound::Excluded(&*self.last_namespace), Bound::Unbounded));
         let (namespace, _) = later.chain(&self.queues).find(|(namespace, _)| is_ready(namespace))?;
         let namespace = Arc::clone(namespace);
         let queue = self.queues.get_mut(&namespace)?;
-        let case = CaseId { namespace: Arc::clone(&namespace), uid: queue.pop_front()? };
+        let key = WorkloadKey { namespace: Arc::clone(&namespace), uid: queue.pop_front()? };
         if queue.is_empty() {
             self.queues.remove(&namespace);
         }
-        self.waiting.remove(&case);
+        self.waiting.remove(&key);
         self.last_namespace = namespace;
-        Some(case)
+        Some(key)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{scene::Scene, terms::CaseId};
+use super::{scene::WorkloadView, terms::WorkloadKey};
 use crate::{
     decide::alarm::Alarm,
     model::{clock::Time, digest::Digest, objects::workload::Workload},
@@ -29,19 +29,19 @@ impl CountedRollout {
     }
 
     /// Call it once the patch is no longer on its way.
-    pub fn is_in_progress(&mut self, scene: &Scene<'_>, alarm: &mut Alarm) -> bool {
-        let Some(workload) = &scene.workload else { return false };
+    pub fn is_in_progress(&mut self, view: &WorkloadView<'_>, alarm: &mut Alarm) -> bool {
+        let Some(workload) = &view.workload else { return false };
         if workload.rollout_mark() == self.before || workload.is_rolled_out() {
             return false;
         }
         // The restart of an Argo Rollout shows in no count of its status.
-        let to_restart = scene.pods.iter().filter(|pod| workload.spec.restart_at > Some(pod.created)).count();
+        let to_restart = view.pods.iter().filter(|pod| workload.spec.restart_at > Some(pod.created)).count();
         let left = workload.old_pods().max(to_restart.try_into().unwrap_or(u32::MAX));
         let best = (workload.status.updated_replicas.max(self.best.0), left.min(self.best.1));
         if workload.is_observed() && best != self.best {
             (self.best, self.progressed) = (best, alarm.now);
         }
-        !alarm.is_due(self.progressed + scene.settings.progress_deadline)
+        !alarm.is_due(self.progressed + view.settings.progress_deadline)
     }
 }
 
@@ -51,8 +51,8 @@ pub struct Capacity {
     limit: Option<usize>,
     /// Until every workload has been looked at, rollouts of the previous leader may be unknown.
     is_surveyed: bool,
-    rolling: BTreeSet<CaseId>,
-    waiting: VecDeque<CaseId>,
+    rolling: BTreeSet<WorkloadKey>,
+    waiting: VecDeque<WorkloadKey>,
 }
 
 impl Capacity {
@@ -65,12 +65,12 @@ impl Capacity {
     }
 
     /// A further edit may be the cure for a rollout that is stuck, so a workload that is rolling always has room.
-    pub fn has_room_for(&self, case: &CaseId) -> bool {
-        self.limit.is_none() || self.rolling.contains(case) || self.place_of(case) < self.free()
+    pub fn has_room_for(&self, key: &WorkloadKey) -> bool {
+        self.limit.is_none() || self.rolling.contains(key) || self.place_of(key) < self.free()
     }
 
-    fn place_of(&self, case: &CaseId) -> usize {
-        self.waiting.iter().position(|other| other == case).unwrap_or(self.waiting.len())
+    fn place_of(&self, key: &WorkloadKey) -> usize {
+        self.waiting.iter().position(|other| other == key).unwrap_or(self.waiting.len())
     }
 
     fn free(&self) -> usize {
@@ -82,26 +82,26 @@ impl Capacity {
     }
 
     /// A workload queues behind the first of each other namespace, and so on, so that no namespace keeps the others out.
-    pub fn note(&mut self, case: &CaseId, is_rolling: bool, is_waiting: bool) {
+    pub fn note(&mut self, key: &WorkloadKey, is_rolling: bool, is_waiting: bool) {
         if is_rolling {
-            self.rolling.insert(case.clone());
+            self.rolling.insert(key.clone());
         } else {
-            self.rolling.remove(case);
+            self.rolling.remove(key);
         }
         if !is_waiting {
-            self.waiting.retain(|other| other != case);
-        } else if !self.waiting.contains(case) {
+            self.waiting.retain(|other| other != key);
+        } else if !self.waiting.contains(key) {
             let after_its_own =
-                self.waiting.iter().rposition(|other| other.namespace == case.namespace).map_or(0, |it| it + 1);
+                self.waiting.iter().rposition(|other| other.namespace == key.namespace).map_or(0, |it| it + 1);
             let mut seen = BTreeSet::new();
             let others =
                 self.waiting.iter().skip(after_its_own).take_while(|other| seen.insert(&other.namespace)).count();
-            self.waiting.insert(after_its_own + others, case.clone());
+            self.waiting.insert(after_its_own + others, key.clone());
         }
     }
 
     /// Those that have been waiting, and may go now.
-    pub fn admitted(&self) -> impl Iterator<Item = &CaseId> {
+    pub fn admitted(&self) -> impl Iterator<Item = &WorkloadKey> {
         self.waiting.iter().take(self.free())
     }
 }

@@ -1,16 +1,16 @@
-//! One served workload. At rest it is a few names. While something is going on, it has a panel of judges.
+//! One served workload. At rest it is a few names. While something is going on, it has reconcilers.
 
 use std::collections::BTreeMap;
 
 use super::{
     capacity::CountedRollout,
-    kept::{Kept, Shard},
-    library::{Library, Lookup, resolve},
-    panel::Panel,
-    records::{Annotated, Subject},
-    scene::Scene,
-    terms::{CaseId, Ruling, Verdict},
-    witness::Witness,
+    kept::{Shard, WorkloadRecord},
+    library::{Lookup, SourceCache, resolve},
+    panel::ActiveState,
+    records::{Annotated, ResolvedWorkload},
+    scene::WorkloadView,
+    terms::{PodSetResult, ReconcileResult, WorkloadKey},
+    witness::PodSet,
 };
 use crate::{
     decide::{
@@ -29,118 +29,131 @@ use crate::{
 };
 
 /// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
-const MOST_BRIEFINGS: usize = 5;
+const MOST_UPDATES: usize = 5;
 
 #[derive(Default)]
-pub struct Case {
+pub struct WorkloadState {
     pub shard: Shard,
-    pub kept: Kept,
-    pub panel: Option<Box<Panel>>,
+    pub record: WorkloadRecord,
+    pub active: Option<Box<ActiveState>>,
     /// The sources that it watches, as it names them, each with a digest of the ways in which it does.
     subscriptions: Box<[(Source, Digest)]>,
-    /// The workload as it was last judged.
-    judged: Option<Subject>,
+    /// The workload as it was last reconciled.
+    reconciled: Option<ResolvedWorkload>,
     told: Box<[Digest]>,
     /// Set while a rollout that the controller began is in progress.
     rollout: Option<Box<CountedRollout>>,
 }
 
-impl Case {
-    pub fn new(id: &CaseId, kept: Kept) -> Self {
-        Self { shard: Shard::of_a_workload(id), rollout: kept.rollout.clone(), kept, ..Self::default() }
+impl WorkloadState {
+    pub fn new(key: &WorkloadKey, record: WorkloadRecord) -> Self {
+        Self { shard: Shard::of_a_workload(key), rollout: record.rollout.clone(), record, ..Self::default() }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.subscriptions.iter().map(|(source, _)| source)
     }
 
-    /// Whether this leader has judged it, with all its sources read.
-    pub fn has_been_judged(&self) -> bool {
-        self.judged.is_some()
+    /// Whether this leader has reconciled it, with all its sources read.
+    pub fn has_been_reconciled(&self) -> bool {
+        self.reconciled.is_some()
     }
 
     /// Whether it takes a place under the cap on rollouts.
-    pub fn is_rolling(&mut self, scene: &Scene<'_>, alarm: &mut Alarm) -> bool {
+    pub fn is_rolling(&mut self, view: &WorkloadView<'_>, alarm: &mut Alarm) -> bool {
         let evicting =
-            self.panel.as_ref().and_then(|panel| panel.evictor.moving_until(scene.settings.progress_deadline));
+            self.active.as_ref().and_then(|active| active.evictor.moving_until(view.settings.progress_deadline));
         let is_evicting = evicting.is_some_and(|until| !alarm.is_due(until));
-        if !self.panel.as_ref().is_some_and(|panel| panel.is_patching()) {
-            self.rollout.take_if(|rollout| !rollout.is_in_progress(scene, alarm));
+        if !self.active.as_ref().is_some_and(|active| active.is_patching()) {
+            self.rollout.take_if(|rollout| !rollout.is_in_progress(view, alarm));
         }
-        self.kept.rollout = self.rollout.clone().filter(|_| scene.settings.max_rollouts.is_some());
+        self.record.rollout = self.rollout.clone().filter(|_| view.settings.max_rollouts.is_some());
         is_evicting || self.rollout.is_some()
     }
 
-    pub fn judge(&mut self, scene: &Scene<'_>, library: &mut Library, alarm: &mut Alarm) -> Ruling {
-        let mut panel = self.panel.take().unwrap_or_else(|| Box::new(Panel::new(&self.kept, alarm.now)));
-        let mut ruling = Ruling { owner: scene.owner.clone(), ..Ruling::default() };
-        ruling.is_waiting = !self.brief(&mut panel, scene, library, alarm.now);
-        if !ruling.is_waiting {
-            (ruling.verdicts, ruling.orders) = panel.sit(scene, alarm);
-            ruling.notices = self.news(&panel, scene, &ruling.verdicts);
-            ruling.failed_again =
-                ruling.verdicts.iter().flat_map(|verdict| verdict.step.failed_again.clone()).collect();
-            self.judged.clone_from(&scene.subject);
-            if !panel.witnesses.is_empty() {
-                panel.keep(&mut self.kept);
-                self.kept.served.retain(|(source, _)| self.subscriptions.iter().any(|(its, _)| its == source));
+    pub fn reconcile(
+        &mut self,
+        view: &WorkloadView<'_>,
+        source_cache: &mut SourceCache,
+        alarm: &mut Alarm,
+    ) -> ReconcileResult {
+        let mut active = self.active.take().unwrap_or_else(|| Box::new(ActiveState::new(&self.record, alarm.now)));
+        let mut result = ReconcileResult { owner: view.owner.clone(), ..ReconcileResult::default() };
+        result.is_waiting = !self.update_reconcilers(&mut active, view, source_cache, alarm.now);
+        if !result.is_waiting {
+            (result.set_results, result.orders) = active.step(view, alarm);
+            result.notices = self.news(&active, view, &result.set_results);
+            result.failed_again =
+                result.set_results.iter().flat_map(|set_result| set_result.step.failed_again.clone()).collect();
+            self.reconciled.clone_from(&view.resolved);
+            if !active.pod_sets.is_empty() {
+                active.keep(&mut self.record);
+                self.record.served.retain(|(source, _)| self.subscriptions.iter().any(|(its, _)| its == source));
             }
-            self.keep_the_evidence(scene, library);
-            if ruling.orders.iter().any(|order| matches!(order.command, Command::Roll(_))) {
-                self.rollout = scene.workload.as_ref().map(|it| Box::new(CountedRollout::new(it, alarm.now)));
+            self.keep_the_evidence(view, source_cache);
+            if result.orders.iter().any(|order| matches!(order.command, Command::Roll(_))) {
+                self.rollout = view.workload.as_ref().map(|it| Box::new(CountedRollout::new(it, alarm.now)));
             }
-            if alarm.wake.is_none() && is_at_rest(&panel, &ruling.verdicts) {
-                return ruling;
+            if alarm.wake.is_none() && is_at_rest(&active, &result.set_results) {
+                return result;
             }
-        } else if !panel.has_sat && !panel.evictor.is_busy {
-            return ruling;
+        } else if !active.has_stepped && !active.evictor.is_busy {
+            return result;
         }
-        let errands = panel.witnesses.iter().map(|witness| (witness.name.clone(), witness.errands()));
-        ruling.errands = errands.filter(|(_, errands)| *errands != Wanted::default()).collect();
-        self.panel = Some(panel);
-        ruling
+        let extra_watches = active.pod_sets.iter().map(|pod_set| (pod_set.name.clone(), pod_set.extra_watches()));
+        result.extra_watches = extra_watches.filter(|(_, extra_watches)| *extra_watches != Wanted::default()).collect();
+        self.active = Some(active);
+        result
     }
 
     /// Records what the watch has shown of each pod whose times leave open which state of a source it got.
-    fn keep_the_evidence(&mut self, scene: &Scene<'_>, library: &Library) {
-        let sources: Vec<_> = self.sources().filter_map(|it| library.shelves.get(&resolve(it, scene.id))).collect();
+    fn keep_the_evidence(&mut self, view: &WorkloadView<'_>, source_cache: &SourceCache) {
+        let sources: Vec<_> =
+            self.sources().filter_map(|it| source_cache.entries.get(&resolve(it, view.key))).collect();
         let ambiguous =
-            scene.pods.iter().filter(|pod| sources.iter().any(|it| it.history.is_ambiguous_for(&pod.exposure)));
+            view.pods.iter().filter(|pod| sources.iter().any(|it| it.history.is_ambiguous_for(&pod.exposure)));
         let alive = ambiguous.filter(|pod| !pod.is_terminating);
-        self.kept.pods = alive.filter_map(|pod| Some((pod.uid.clone(), pod.evidence()?))).collect();
+        self.record.pods = alive.filter_map(|pod| Some((pod.uid.clone(), pod.evidence()?))).collect();
     }
 
-    /// Brings the judges up to date. Returns whether every source has been read.
+    /// Brings the reconcilers up to date. Returns whether every source has been read.
     ///
-    /// Which pods are alike depends on the sources, and which sources are watched depends on the judges. So this repeats.
-    fn brief(&mut self, panel: &mut Panel, scene: &Scene<'_>, library: &mut Library, now: Time) -> bool {
-        for witness in &mut panel.witnesses {
-            witness.tell_of_the_pod(scene.id, scene.inventory, now);
+    /// Which pods are alike depends on the sources, and which sources are watched depends on the reconcilers. So this
+    /// repeats.
+    fn update_reconcilers(
+        &mut self,
+        active: &mut ActiveState,
+        view: &WorkloadView<'_>,
+        source_cache: &mut SourceCache,
+        now: Time,
+    ) -> bool {
+        for pod_set in &mut active.pod_sets {
+            pod_set.tell_of_the_pod(view.key, view.inventory, now);
         }
         let mut wanted = Vec::new();
-        for _ in 0..MOST_BRIEFINGS {
-            panel.staff(scene, &self.sources().collect::<Vec<_>>(), library, &self.kept, now);
-            for witness in &mut panel.witnesses {
-                witness.tell_of_the_workload(self.judged.as_ref(), scene.subject.as_ref(), now);
-                self.remind_of_matching_names(witness, now);
-                let served_since = |source: &Source| self.kept.served_since(source).unwrap_or(scene.served_since);
-                while witness.tell_of_the_sources(scene.id, library, served_since, now) {}
+        for _ in 0..MOST_UPDATES {
+            active.group_pods(view, &self.sources().collect::<Vec<_>>(), source_cache, &self.record, now);
+            for pod_set in &mut active.pod_sets {
+                pod_set.tell_of_the_workload(self.reconciled.as_ref(), view.resolved.as_ref(), now);
+                self.remind_of_matching_names(pod_set, now);
+                let served_since = |source: &Source| self.record.served_since(source).unwrap_or(view.served_since);
+                while pod_set.tell_of_the_sources(view.key, source_cache, served_since, now) {}
             }
-            wanted = panel.witnesses.iter().flat_map(|witness| witness.judge.wanted().objects).collect();
+            wanted = active.pod_sets.iter().flat_map(|pod_set| pod_set.reconciler.wanted().objects).collect();
             // A workload whose pods are all being replaced goes on watching what it did.
-            if panel.witnesses.is_empty() || !self.subscribe(scene, &wanted, library, now) {
+            if active.pod_sets.is_empty() || !self.subscribe(view, &wanted, source_cache, now) {
                 break;
             }
-            panel.witnesses.iter_mut().for_each(Witness::forget_the_sources);
+            active.pod_sets.iter_mut().for_each(PodSet::forget_the_sources);
         }
-        !wanted.iter().any(|(source, object)| matches!(library.look_up(scene.id, source, object), Lookup::Unread))
+        !wanted.iter().any(|(source, object)| matches!(source_cache.look_up(view.key, source, object), Lookup::Unread))
     }
 
-    /// A new judge would otherwise find the sources of Reloader's name patterns only after a list.
-    fn remind_of_matching_names(&self, witness: &mut Witness, now: Time) {
-        if witness.judge.memory.baseline.sources.is_empty() {
-            for (source, _) in &self.kept.served {
-                witness.judge.observe(Observation::Discovered(source.clone()), now);
+    /// A new reconciler would otherwise find the sources of Reloader's name patterns only after a list.
+    fn remind_of_matching_names(&self, pod_set: &mut PodSet, now: Time) {
+        if pod_set.reconciler.memory.baseline.sources.is_empty() {
+            for (source, _) in &self.record.served {
+                pod_set.reconciler.observe(Observation::Discovered(source.clone()), now);
             }
         }
     }
@@ -148,9 +161,9 @@ impl Case {
     /// Returns whether that differs from what it watched before.
     fn subscribe(
         &mut self,
-        scene: &Scene<'_>,
+        view: &WorkloadView<'_>,
         wanted: &[(Source, WantedObject)],
-        library: &mut Library,
+        source_cache: &mut SourceCache,
         now: Time,
     ) -> bool {
         let ways: BTreeMap<_, _> = wanted
@@ -160,29 +173,29 @@ impl Case {
         if ways.keys().eq(&self.subscriptions) {
             return false;
         }
-        self.unsubscribe(scene.id, library, now);
+        self.unsubscribe(view.key, source_cache, now);
         for ((source, _), object) in &ways {
-            library.subscribe(scene.id, source, object);
-            if self.kept.served_since(source).is_none() {
-                self.kept.served.reserve_exact(1);
-                self.kept.served.push((source.clone(), scene.served_since));
+            source_cache.subscribe(view.key, source, object);
+            if self.record.served_since(source).is_none() {
+                self.record.served.reserve_exact(1);
+                self.record.served.push((source.clone(), view.served_since));
             }
         }
         self.subscriptions = ways.into_keys().collect();
         true
     }
 
-    pub fn unsubscribe(&self, id: &CaseId, library: &mut Library, now: Time) {
-        self.sources().for_each(|source| library.unsubscribe(id, source, now));
+    pub fn unsubscribe(&self, key: &WorkloadKey, source_cache: &mut SourceCache, now: Time) {
+        self.sources().for_each(|source| source_cache.unsubscribe(key, source, now));
     }
 
     /// The notices that the last look did not have.
-    fn news(&mut self, panel: &Panel, scene: &Scene<'_>, verdicts: &[Verdict]) -> Vec<Notice> {
-        let mut policies = panel.witnesses.iter().filter_map(|witness| Some(&witness.judge.in_force()?.policy));
-        let is_idle = scene.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
-        let is_stale = verdicts.iter().any(|verdict| verdict.status.stale_since.is_some());
-        let unrecorded = (scene.is_unrecorded && is_stale).then(notices::unrecorded);
-        let all = verdicts.iter().flat_map(|verdict| &verdict.step.notices).chain(&unrecorded);
+    fn news(&mut self, active: &ActiveState, view: &WorkloadView<'_>, set_results: &[PodSetResult]) -> Vec<Notice> {
+        let mut policies = active.pod_sets.iter().filter_map(|pod_set| Some(&pod_set.reconciler.in_force()?.policy));
+        let is_idle = view.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
+        let is_stale = set_results.iter().any(|set_result| set_result.status.stale_since.is_some());
+        let unrecorded = (view.is_unrecorded && is_stale).then(notices::unrecorded);
+        let all = set_results.iter().flat_map(|set_result| &set_result.step.notices).chain(&unrecorded);
         let (mut told, mut news) = (Vec::new(), Vec::new());
         for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {
             if !told.contains(&notice.id) {
@@ -195,13 +208,15 @@ impl Case {
     }
 }
 
-/// Whether new judges would know all that these do.
-fn is_at_rest(panel: &Panel, verdicts: &[Verdict]) -> bool {
-    let is_idle = |witness: &Witness| {
-        let errands = Wanted { leases: [].into(), ..witness.errands() };
-        errands == Wanted::default() && witness.judge.has_read_its_leases() && witness.judge.memory.ledger.is_none()
+/// Whether new reconcilers would know all that these do.
+fn is_at_rest(active: &ActiveState, set_results: &[PodSetResult]) -> bool {
+    let is_idle = |pod_set: &PodSet| {
+        let extra_watches = Wanted { leases: [].into(), ..pod_set.extra_watches() };
+        extra_watches == Wanted::default()
+            && pod_set.reconciler.has_read_its_leases()
+            && pod_set.reconciler.memory.ledger.is_none()
     };
-    let is_settled = |Verdict { step, pods, .. }: &Verdict| {
+    let is_settled = |PodSetResult { step, pods, .. }: &PodSetResult| {
         let Some(assessment) = &step.assessment else { return pods.is_empty() };
         let has_findings = assessment.gate.as_ref().is_some_and(|gate| !gate.findings.is_empty());
         let has_a_turn = assessment.group_turns.as_ref().is_some_and(|view| view.own.is_some());
@@ -211,6 +226,6 @@ fn is_at_rest(panel: &Panel, verdicts: &[Verdict]) -> bool {
             && !has_findings
             && !has_a_turn
     };
-    let is_acting = panel.has_orders_in_flight() || panel.is_patching() || panel.evictor.is_busy;
-    !is_acting && panel.witnesses.iter().all(is_idle) && verdicts.iter().all(is_settled)
+    let is_acting = active.has_orders_in_flight() || active.is_patching() || active.evictor.is_busy;
+    !is_acting && active.pod_sets.iter().all(is_idle) && set_results.iter().all(is_settled)
 }

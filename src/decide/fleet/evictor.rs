@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::records::PodRecord;
+use super::records::CachedPod;
 use crate::{
     decide::{
         alarm::Alarm,
@@ -23,7 +23,7 @@ use crate::{
 /// The evictions for one change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Round {
+pub struct EvictionRound {
     checksum: String,
     /// What changed, in words.
     changes: String,
@@ -39,13 +39,13 @@ pub struct Round {
 }
 
 pub struct Candidate<'a> {
-    pub pod: &'a PodRecord,
+    pub pod: &'a CachedPod,
     pub is_stale: bool,
     /// No hold keeps it from being evicted.
     pub is_due: bool,
 }
 
-pub struct Situation<'a> {
+pub struct EvictionFacts<'a> {
     pub pods: Vec<Candidate<'a>>,
     /// Of any pod that is due.
     pub permit: Option<&'a EvictionPermit>,
@@ -57,7 +57,7 @@ pub struct Situation<'a> {
 }
 
 #[derive(Default)]
-pub struct Plan {
+pub struct EvictionPlan {
     pub commands: Vec<Command>,
     /// Why the other pods that are due wait.
     pub hold: Option<Hold>,
@@ -66,7 +66,7 @@ pub struct Plan {
 
 #[derive(Default)]
 pub struct Evictor {
-    pub round: Option<Round>,
+    pub round: Option<EvictionRound>,
     /// Pods are being evicted, or their replacements are awaited.
     pub is_busy: bool,
     /// The UID of each pod that is being evicted, by name, until the watch shows it going.
@@ -74,10 +74,10 @@ pub struct Evictor {
     /// How many pods were available, and since when.
     progress: Option<(usize, Time)>,
     has_evicted: bool,
-    setback: Option<Setback>,
+    setback: Option<FailedEviction>,
 }
 
-struct Setback {
+struct FailedEviction {
     pod: String,
     failure: Failure,
     count: u32,
@@ -86,7 +86,7 @@ struct Setback {
 
 impl Evictor {
     /// A round that the previous leader began has its deadline from `now`.
-    pub fn new(round: Option<Round>, now: Time) -> Self {
+    pub fn new(round: Option<EvictionRound>, now: Time) -> Self {
         let is_busy = round.as_ref().is_some_and(|round| !round.is_over);
         Self { is_busy, round, progress: Some((usize::MAX, now)), ..Self::default() }
     }
@@ -104,31 +104,30 @@ impl Evictor {
         self.leaving.remove(pod);
         let count = self.setback.as_ref().map_or(0, |setback| setback.count).saturating_add(1);
         let wait = Some(failure.asked_wait()).filter(|wait| !wait.is_zero()).unwrap_or(backoff::after(count, 0.0));
-        self.setback = Some(Setback { pod: pod.to_owned(), failure, count, next_try: now + wait });
+        self.setback = Some(FailedEviction { pod: pod.to_owned(), failure, count, next_try: now + wait });
     }
 
-    pub fn step(&mut self, situation: &Situation<'_>, alarm: &mut Alarm) -> Plan {
-        let Situation { pods, permit, names, .. } = situation;
+    pub fn step(&mut self, facts: &EvictionFacts<'_>, alarm: &mut Alarm) -> EvictionPlan {
+        let EvictionFacts { pods, permit, names, .. } = facts;
         self.leaving.retain(|_, uid| pods.iter().any(|it| it.pod.uid == *uid && !it.pod.is_terminating));
-        let available = pods.iter().filter(|it| self.is_available(it, situation.settings, alarm)).count();
+        let available = pods.iter().filter(|it| self.is_available(it, facts.settings, alarm)).count();
         let still_since = self.note_progress(available, alarm.now);
         self.is_busy = false;
-        if let Some(wait) = permit.and_then(|permit| self.begin(permit, situation, still_since, alarm)) {
+        if let Some(wait) = permit.and_then(|permit| self.begin(permit, facts, still_since, alarm)) {
             return wait;
         }
         let still_since = self.note_progress(available, alarm.now);
-        let Some(round) = self.round.as_mut().filter(|round| !round.is_over) else { return Plan::default() };
+        let Some(round) = self.round.as_mut().filter(|round| !round.is_over) else { return EvictionPlan::default() };
 
-        let size = situation.replicas.map_or(round.size, |replicas| replicas as usize);
+        let size = facts.replicas.map_or(round.size, |replicas| replicas as usize);
         let down = size.saturating_sub(available);
-        let is_overdue = down > 0 && alarm.is_due(still_since + situation.deadline);
+        let is_overdue = down > 0 && alarm.is_due(still_since + facts.deadline);
         round.is_over = !pods.iter().any(|it| it.is_stale) && (down == 0 || is_overdue);
         self.is_busy = !round.is_over && (permit.is_some() || down > 0);
         let occurrence = round.began.0.to_string();
 
-        let mut plan = Plan { hold: Some(Hold::Turn), ..Plan::default() };
-        let at_once =
-            situation.settings.turns.max_parallel.map_or(1, |it| it.of(u32::try_from(size).unwrap_or(u32::MAX)));
+        let mut plan = EvictionPlan { hold: Some(Hold::Turn), ..EvictionPlan::default() };
+        let at_once = facts.settings.turns.max_parallel.map_or(1, |it| it.of(u32::try_from(size).unwrap_or(u32::MAX)));
         let mut room = at_once.saturating_sub(down);
         if let Some(cause) = failure(pods, is_overdue) {
             plan.notices.push(evictions::halted(&round.changes, &cause, &occurrence, names));
@@ -136,7 +135,7 @@ impl Evictor {
         }
         plan.notices.extend(self.has_evicted.then(|| evictions::begun(&round.changes, &occurrence)));
         let Some(permit) = permit else { return plan };
-        if let Some(Setback { pod, failure, next_try, .. }) = &self.setback {
+        if let Some(FailedEviction { pod, failure, next_try, .. }) = &self.setback {
             let is_unready = pods.iter().any(|it| *it.pod.name == **pod && !it.pod.health.is_ready);
             let unready = is_unready.then_some(pod.as_str());
             plan.notices.extend(evictions::failed(&permit.changes, failure, unready, &occurrence, names));
@@ -169,16 +168,15 @@ impl Evictor {
     fn begin(
         &mut self,
         permit: &EvictionPermit,
-        situation: &Situation<'_>,
+        facts: &EvictionFacts<'_>,
         still_since: Time,
         alarm: &mut Alarm,
-    ) -> Option<Plan> {
-        let last = self.round.clone().unwrap_or(Round { is_over: true, ..Round::default() });
+    ) -> Option<EvictionPlan> {
+        let last = self.round.clone().unwrap_or(EvictionRound { is_over: true, ..EvictionRound::default() });
         if !last.is_over && last.checksum == permit.edit.checksum {
             return None;
         }
-        let (interval, streak) =
-            (situation.settings.min_interval, Streak { count: last.streak, earlier: last.earlier });
+        let (interval, streak) = (facts.settings.min_interval, Streak { count: last.streak, earlier: last.earlier });
         let previous = PreviousRollout { time: last.began, checksum: &last.checksum, streak };
         let streak = self.round.is_some().then(|| Streak::after(previous, &permit.edit, interval));
         let Streak { count: streak, earlier } = streak.unwrap_or_default();
@@ -186,20 +184,20 @@ impl Evictor {
         let until = last.began + interval.max(backoff);
         if self.round.is_some() && !alarm.is_due(until) {
             let hold = if backoff > interval { Hold::RestartLoop } else { Hold::MinInterval };
-            return Some(Plan {
+            return Some(EvictionPlan {
                 hold: Some(hold),
                 notices: vec![evictions::too_soon(hold, &permit.changes, until)],
-                ..Plan::default()
+                ..EvictionPlan::default()
             });
         }
         // A pod that is on its way out may or may not have its replacement among the others.
-        if last.is_over && situation.replicas.is_none() && situation.pods.iter().any(|it| it.pod.is_terminating) {
-            return Some(Plan { hold: Some(Hold::Turn), ..Plan::default() });
+        if last.is_over && facts.replicas.is_none() && facts.pods.iter().any(|it| it.pod.is_terminating) {
+            return Some(EvictionPlan { hold: Some(Hold::Turn), ..EvictionPlan::default() });
         }
-        let awaits_a_pod = !last.is_over && alarm.now < still_since + situation.deadline;
-        let size = if awaits_a_pod { last.size } else { situation.pods.len() };
+        let awaits_a_pod = !last.is_over && alarm.now < still_since + facts.deadline;
+        let size = if awaits_a_pod { last.size } else { facts.pods.len() };
         let (checksum, changes) = (permit.edit.checksum.clone(), permit.changes.clone());
-        self.round = Some(Round { checksum, changes, began: alarm.now, size, streak, earlier, is_over: false });
+        self.round = Some(EvictionRound { checksum, changes, began: alarm.now, size, streak, earlier, is_over: false });
         (self.has_evicted, self.setback, self.progress) = (false, None, None);
         None
     }

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::records::{OriginRecord, PodRecord, Subject, WorkloadRecord};
+use super::records::{CachedOrigin, CachedPod, CachedWorkload, ResolvedWorkload};
 use crate::{
     decide::input::{ObservedOrigin, OriginName},
     model::objects::{Owner, workload::WorkloadKind},
@@ -22,28 +22,31 @@ pub enum ObjectKind {
     Workload(WorkloadKind),
 }
 
-type Text = Arc<str>;
+type SharedStr = Arc<str>;
 
 #[derive(Default)]
 pub struct Inventory {
     /// By name.
-    pods: BTreeMap<Text, Box<PodRecord>>,
-    origins: BTreeMap<(ObjectKind, Text), Box<OriginRecord>>,
+    pods: BTreeMap<SharedStr, Box<CachedPod>>,
+    origins: BTreeMap<(ObjectKind, SharedStr), Box<CachedOrigin>>,
     /// By UID.
-    workloads: BTreeMap<Text, Arc<WorkloadRecord>>,
+    workloads: BTreeMap<SharedStr, Arc<CachedWorkload>>,
     /// The names of the pods that each UID controls. A pod with no controller stands under its own UID.
-    pods_under: BTreeMap<Text, BTreeSet<Text>>,
+    pods_under: BTreeMap<SharedStr, BTreeSet<SharedStr>>,
     /// Each ReplicaSet's UID, after that of its controller.
-    replica_sets_under: BTreeSet<(Text, Text)>,
-    /// The UID of each Rollout with a `workloadRef`, after the name of its lender.
-    borrowers: BTreeSet<(Text, Text)>,
+    replica_sets_under: BTreeSet<(SharedStr, SharedStr)>,
+    /// The UID of each Rollout with a `workloadRef`, after the name of the Deployment that it refers to.
+    referrers: BTreeSet<(SharedStr, SharedStr)>,
 }
 
-fn paired_with<'a>(pairs: &'a BTreeSet<(Text, Text)>, first: &'a str) -> impl Iterator<Item = &'a Text> {
-    pairs.range((first.into(), Text::default())..).take_while(move |(its, _)| **its == *first).map(|(_, second)| second)
+fn paired_with<'a>(pairs: &'a BTreeSet<(SharedStr, SharedStr)>, first: &'a str) -> impl Iterator<Item = &'a SharedStr> {
+    pairs
+        .range((first.into(), SharedStr::default())..)
+        .take_while(move |(its, _)| **its == *first)
+        .map(|(_, second)| second)
 }
 
-fn parent_uid(pod: &PodRecord) -> &str {
+fn parent_uid(pod: &CachedPod) -> &str {
     pod.shape.owner.as_ref().map_or(&pod.uid, |owner| &owner.uid)
 }
 
@@ -52,12 +55,12 @@ impl Inventory {
         self.pods.is_empty() && self.origins.is_empty() && self.workloads.is_empty()
     }
 
-    pub fn pod(&self, name: &str) -> Option<&PodRecord> {
+    pub fn pod(&self, name: &str) -> Option<&CachedPod> {
         self.pods.get(name).map(Box::as_ref)
     }
 
     /// `None` removes the pod.
-    pub fn set_pod(&mut self, name: &str, pod: Option<PodRecord>) -> Vec<Text> {
+    pub fn set_pod(&mut self, name: &str, pod: Option<CachedPod>) -> Vec<SharedStr> {
         let mut concerned = Vec::new();
         if let Some(old) = self.pods.remove(name) {
             concerned.extend(self.top_uid(&old));
@@ -78,12 +81,12 @@ impl Inventory {
         concerned
     }
 
-    pub fn set_origin(&mut self, kind: ObjectKind, name: &str, origin: Option<OriginRecord>) -> Vec<Text> {
-        let pair = |origin: &OriginRecord| {
+    pub fn set_origin(&mut self, kind: ObjectKind, name: &str, origin: Option<CachedOrigin>) -> Vec<SharedStr> {
+        let pair = |origin: &CachedOrigin| {
             let top = origin.controller.as_ref().map_or(Arc::clone(&origin.uid), |owner| owner.uid.as_str().into());
             (top, Arc::clone(&origin.uid))
         };
-        let key = (kind, Text::from(name));
+        let key = (kind, SharedStr::from(name));
         let (old, new) = (self.origins.remove(&key).as_deref().map(pair), origin.as_ref().map(pair));
         self.origins.extend(origin.map(|origin| (key, Box::new(origin))));
         if let Some(old) = &old {
@@ -93,29 +96,31 @@ impl Inventory {
         old.into_iter().chain(new).map(|(top, _)| top).collect()
     }
 
-    pub fn workload(&self, uid: &str) -> Option<&WorkloadRecord> {
+    pub fn workload(&self, uid: &str) -> Option<&CachedWorkload> {
         self.workloads.get(uid).map(Arc::as_ref)
     }
 
-    pub fn set_workload(&mut self, uid: &str, workload: Option<WorkloadRecord>) -> Vec<Text> {
-        let uid = Text::from(uid);
+    pub fn set_workload(&mut self, uid: &str, workload: Option<CachedWorkload>) -> Vec<SharedStr> {
+        let uid = SharedStr::from(uid);
         let (old, new) = (self.workloads.remove(&uid), workload.map(Arc::new));
-        let pair = |workload: &Arc<WorkloadRecord>| Some((Text::from(workload.lender.as_deref()?), Arc::clone(&uid)));
+        let pair = |workload: &Arc<CachedWorkload>| {
+            Some((SharedStr::from(workload.workload_ref.as_deref()?), Arc::clone(&uid)))
+        };
         if let Some(old) = old.as_ref().and_then(pair) {
-            self.borrowers.remove(&old);
+            self.referrers.remove(&old);
         }
-        self.borrowers.extend(new.as_ref().and_then(pair));
+        self.referrers.extend(new.as_ref().and_then(pair));
 
         let mut concerned = vec![Arc::clone(&uid)];
-        if let Some(lender) = new.as_ref().or(old.as_ref()).filter(|it| it.kind == WorkloadKind::Deployment) {
-            concerned.extend(paired_with(&self.borrowers, &lender.name).cloned());
+        if let Some(deployment) = new.as_ref().or(old.as_ref()).filter(|it| it.kind == WorkloadKind::Deployment) {
+            concerned.extend(paired_with(&self.referrers, &deployment.name).cloned());
         }
         self.workloads.extend(new.map(|new| (uid, new)));
         concerned
     }
 
     /// The name and the UID of each object of this kind.
-    pub fn objects(&self, kind: ObjectKind) -> Vec<(Text, Text)> {
+    pub fn objects(&self, kind: ObjectKind) -> Vec<(SharedStr, SharedStr)> {
         match kind {
             ObjectKind::Pod => self.pods.values().map(|pod| (Arc::clone(&pod.name), (*pod.uid).into())).collect(),
             ObjectKind::Workload(kind) => {
@@ -129,16 +134,16 @@ impl Inventory {
         }
     }
 
-    pub fn top_uids(&self) -> BTreeSet<Text> {
+    pub fn top_uids(&self) -> BTreeSet<SharedStr> {
         self.pods.values().filter_map(|pod| self.top_uid(pod)).collect()
     }
 
-    pub fn top_uid(&self, pod: &PodRecord) -> Option<Text> {
+    pub fn top_uid(&self, pod: &CachedPod) -> Option<SharedStr> {
         self.top(pod).map(|owner| owner.uid.into())
     }
 
     /// `None` until the pod's ReplicaSet is known.
-    pub fn top(&self, pod: &PodRecord) -> Option<Owner> {
+    pub fn top(&self, pod: &CachedPod) -> Option<Owner> {
         match &pod.shape.owner {
             None => Some(Owner::pod(&pod.name, &pod.uid)),
             Some(owner) if owner.is_a_replica_set() => {
@@ -148,25 +153,26 @@ impl Inventory {
         }
     }
 
-    pub fn replica_set(&self, owner: &Owner) -> Option<&OriginRecord> {
+    pub fn replica_set(&self, owner: &Owner) -> Option<&CachedOrigin> {
         let found = self.origins.get(&(ObjectKind::ReplicaSet, owner.name.as_str().into()))?;
         (*found.uid == owner.uid).then_some(found)
     }
 
     /// The pods whose top owner has this UID.
-    pub fn pods_of(&self, uid: &str) -> Vec<&PodRecord> {
+    pub fn pods_of(&self, uid: &str) -> Vec<&CachedPod> {
         let under = |uid: &str| self.pods_under.get(uid).into_iter().flatten().filter_map(|name| self.pod(name));
         let is_on_top = under(uid).next().and_then(|pod| self.top(pod)).is_some_and(|top| top.uid == uid);
-        let mut pods: Vec<&PodRecord> = under(uid).filter(|_| is_on_top).collect();
+        let mut pods: Vec<&CachedPod> = under(uid).filter(|_| is_on_top).collect();
         pods.extend(paired_with(&self.replica_sets_under, uid).flat_map(|replica_set| under(replica_set)));
         pods
     }
 
-    pub fn subject(&self, uid: &str) -> Option<Subject> {
+    pub fn resolve_workload(&self, uid: &str) -> Option<ResolvedWorkload> {
         let own = Arc::clone(self.workloads.get(uid)?);
         let mut deployments = self.workloads.values().filter(|other| other.kind == WorkloadKind::Deployment);
-        let lender = own.lender.as_ref().and_then(|name| deployments.find(|other| other.name == *name)).cloned();
-        Some(Subject { own, lender })
+        let workload_ref =
+            own.workload_ref.as_ref().and_then(|name| deployments.find(|other| other.name == *name)).cloned();
+        Some(ResolvedWorkload { own, workload_ref })
     }
 
     pub fn origin(&self, name: &OriginName) -> ObservedOrigin {

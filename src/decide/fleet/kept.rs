@@ -1,4 +1,4 @@
-//! What must outlive a workload's judges and the controller itself, and which of it has been stored.
+//! What must outlive a workload's reconcilers and the controller itself, and which of it has been stored.
 //!
 //! The records are stored in 256 shards. A field that is added to their format needs a default, so that the records of
 //! earlier releases still open.
@@ -11,11 +11,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{capacity::CountedRollout, evictor::Round, records::PodEvidence, terms::CaseId};
+use super::{capacity::CountedRollout, evictor::EvictionRound, records::PodEvidence, terms::WorkloadKey};
 use crate::{
     decide::{
-        PodJudge,
-        baseline::{history::History, pick_up::PickUp, unlisted::Unlisted},
+        PodReconciler,
+        baseline::{history::SourceHistory, pick_up::PickUp, unlisted::Unlisted},
         gate::InheritedErrors,
         memory::Memory,
         rollouts::Tried,
@@ -27,10 +27,10 @@ use crate::{
 /// How far the controller's watches are taken to be behind the cluster at most.
 pub const WATCH_LAG: Duration = Duration::from_secs(15);
 
-/// The part of a judge's memory that neither the history of the sources nor the cluster shows. It is mostly empty.
+/// The part of a reconciler's memory that neither the history of the sources nor the cluster shows. It is mostly empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Keepsake {
+pub struct RevisionRecord {
     tried: Option<Tried>,
     /// Only while the settings have errors.
     good_settings: Option<WrittenSettings>,
@@ -42,11 +42,11 @@ pub struct Keepsake {
     inherited_errors: Option<(InheritedErrors, Time)>,
 }
 
-impl Keepsake {
-    /// `newest` is when the last of the pods that the judge stands for was created.
-    pub(super) fn of(judge: &PodJudge, newest: Time) -> Self {
-        let Memory { tried, good_settings, outdated_by, baseline, inherited_errors, .. } = &judge.memory;
-        let has_errors = judge.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
+impl RevisionRecord {
+    /// `newest` is when the last of the pods that the reconciler stands for was created.
+    pub(super) fn of(reconciler: &PodReconciler, newest: Time) -> Self {
+        let Memory { tried, good_settings, outdated_by, baseline, inherited_errors, .. } = &reconciler.memory;
+        let has_errors = reconciler.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
         Self {
             tried: tried.clone(),
             good_settings: good_settings.as_ref().filter(|_| has_errors).cloned(),
@@ -74,10 +74,10 @@ impl Keepsake {
 /// All that is kept of one workload.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Kept {
+pub struct WorkloadRecord {
     /// For the pods of each template.
-    pub(super) by_revision: BTreeMap<Box<str>, Keepsake>,
-    pub(super) evictions: Option<Box<Round>>,
+    pub(super) by_revision: BTreeMap<Box<str>, RevisionRecord>,
+    pub(super) evictions: Option<Box<EvictionRound>>,
     /// Each source that it watches, with the time from which an edit of that source must reach its pods.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) served: Vec<(Source, Time)>,
@@ -89,7 +89,7 @@ pub struct Kept {
     pub(super) rollout: Option<Box<CountedRollout>>,
 }
 
-impl Kept {
+impl WorkloadRecord {
     pub(super) fn served_since(&self, source: &Source) -> Option<Time> {
         self.served.iter().find(|(its, _)| its == source).map(|(_, since)| *since)
     }
@@ -99,8 +99,9 @@ impl Kept {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Record {
-    Source { name: Source, history: History },
-    Workload { id: CaseId, kept: Kept },
+    Source { name: Source, history: SourceHistory },
+    // The names of these fields are part of the stored format.
+    Workload { id: WorkloadKey, kept: WorkloadRecord },
 }
 
 impl Record {
@@ -130,8 +131,8 @@ impl Shard {
         Self(Digest::of(source.to_string()).as_ref()[0])
     }
 
-    pub(super) fn of_a_workload(id: &CaseId) -> Self {
-        Self(Digest::of(&*id.uid).as_ref()[0])
+    pub(super) fn of_a_workload(key: &WorkloadKey) -> Self {
+        Self(Digest::of(&*key.uid).as_ref()[0])
     }
 }
 
@@ -173,7 +174,7 @@ impl Checkpoint {
 pub struct Shards {
     /// The previous leader's.
     inherited: Time,
-    /// When every workload was last known to have been judged. `None` until this leader has got that far.
+    /// When every workload was last known to have been reconciled. `None` until this leader has got that far.
     caught_up: Option<Time>,
     stored: BTreeSet<Shard>,
     lost: BTreeSet<Shard>,

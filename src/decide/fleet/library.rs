@@ -5,15 +5,15 @@ use std::{
     time::Duration,
 };
 
-pub use super::shelf::{Arrived, Content};
+pub use super::shelf::{Arrived, SourceContent};
 use super::{
     kept::Shard,
-    shelf::{Shelf, View},
-    terms::CaseId,
+    shelf::{CachedSource, View},
+    terms::WorkloadKey,
 };
 use crate::{
     decide::{
-        baseline::history::{Change, History},
+        baseline::history::{Change, SourceHistory},
         input::{ObservedSource, WantedObject},
     },
     model::{clock::Time, source::Source},
@@ -30,8 +30,8 @@ const ALWAYS_FITS: usize = 64;
 const MAX_VIEWS: usize = 16;
 
 #[derive(Default)]
-pub struct Library {
-    pub(super) shelves: BTreeMap<Source, Box<Shelf>>,
+pub struct SourceCache {
+    pub(super) entries: BTreeMap<Source, Box<CachedSource>>,
     /// Those that must be asked for.
     pub(super) unread: BTreeSet<Source>,
 }
@@ -40,22 +40,22 @@ pub struct Library {
 pub(super) enum Lookup<'a> {
     Unread,
     Refused(String),
-    Live(&'a ObservedSource, &'a Shelf),
+    Live(&'a ObservedSource, &'a CachedSource),
 }
 
 /// The source that a workload means by `source`.
-pub(super) fn resolve(source: &Source, reader: &CaseId) -> Source {
+pub(super) fn resolve(source: &Source, reader: &WorkloadKey) -> Source {
     source.clone().in_namespace(source.namespace.as_deref().unwrap_or(&reader.namespace))
 }
 
-impl Library {
+impl SourceCache {
     pub fn is_wanted(&self, source: &Source) -> bool {
-        self.shelves.get(source).is_some_and(|entry| !entry.views.is_empty())
+        self.entries.get(source).is_some_and(|entry| !entry.views.is_empty())
     }
 
     /// If the gate has yet to lint its live version: its name in a stock install, and that version.
     pub fn unchecked(&self, source: &Source) -> Option<(&Source, &str)> {
-        self.shelves.get(source)?.views.iter().find_map(|view| {
+        self.entries.get(source)?.views.iter().find_map(|view| {
             let live = view.live.as_ref().filter(|live| live.findings.is_none())?;
             Some((view.wanted.lint.as_ref()?, live.sighting.version.as_str()))
         })
@@ -73,24 +73,26 @@ impl Library {
 
     /// Has the sources that `concerns` picks read again, since their watch may have missed changes.
     pub fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
-        for (source, entry) in self.shelves.iter_mut().filter(|(source, it)| concerns(source) && !it.views.is_empty()) {
+        for (source, entry) in self.entries.iter_mut().filter(|(source, it)| concerns(source) && !it.views.is_empty()) {
             entry.lose_track();
             entry.refusal = None;
             self.unread.insert(source.clone());
         }
     }
 
-    pub(super) fn restore(&mut self, source: Source, history: History, now: Time) {
+    pub(super) fn restore(&mut self, source: Source, history: SourceHistory, now: Time) {
         let shard = Shard::of_a_source(&source);
-        self.shelves.insert(source, Box::new(Shelf { shard, history, unused_since: Some(now), ..Shelf::default() }));
+        self.entries.insert(
+            source,
+            Box::new(CachedSource { shard, history, unused_since: Some(now), ..CachedSource::default() }),
+        );
     }
 
-    pub(super) fn subscribe(&mut self, reader: &CaseId, named: &Source, wanted: &WantedObject) {
+    pub(super) fn subscribe(&mut self, reader: &WorkloadKey, named: &Source, wanted: &WantedObject) {
         let source = resolve(named, reader);
-        let entry = self
-            .shelves
-            .entry(source.clone())
-            .or_insert_with(|| Box::new(Shelf { shard: Shard::of_a_source(&source), ..Shelf::default() }));
+        let entry = self.entries.entry(source.clone()).or_insert_with(|| {
+            Box::new(CachedSource { shard: Shard::of_a_source(&source), ..CachedSource::default() })
+        });
         entry.unused_since = None;
         entry.views.retain(|view| !view.readers.is_empty() || view.wanted == *wanted);
         let is_a_neighbours = |view: &&View| view.readers.iter().any(|other| other.namespace == reader.namespace);
@@ -109,8 +111,8 @@ impl Library {
         }
     }
 
-    pub(super) fn unsubscribe(&mut self, reader: &CaseId, named: &Source, now: Time) {
-        let Some(entry) = self.shelves.get_mut(&resolve(named, reader)) else { return };
+    pub(super) fn unsubscribe(&mut self, reader: &WorkloadKey, named: &Source, now: Time) {
+        let Some(entry) = self.entries.get_mut(&resolve(named, reader)) else { return };
         for view in &mut entry.views {
             view.readers.remove(reader);
         }
@@ -119,8 +121,8 @@ impl Library {
         }
     }
 
-    pub(super) fn look_up(&self, reader: &CaseId, named: &Source, wanted: &WantedObject) -> Lookup<'_> {
-        let Some(entry) = self.shelves.get(&resolve(named, reader)) else { return Lookup::Unread };
+    pub(super) fn look_up(&self, reader: &WorkloadKey, named: &Source, wanted: &WantedObject) -> Lookup<'_> {
+        let Some(entry) = self.entries.get(&resolve(named, reader)) else { return Lookup::Unread };
         if entry.audience.is_none() && entry.refusal.is_none() {
             return Lookup::Unread;
         }
@@ -145,7 +147,7 @@ impl Library {
     pub(super) fn observe(&mut self, source: &Source, arrived: &Arrived<'_>, salt: &str, now: Time) -> Option<Change> {
         let keys = arrived.content.as_ref().map_or(0, |content| content.keys);
         let fits = keys <= ALWAYS_FITS || self.has_room_for(source, keys);
-        let entry = self.shelves.get_mut(source).filter(|entry| !entry.views.is_empty())?;
+        let entry = self.entries.get_mut(source).filter(|entry| !entry.views.is_empty())?;
         if arrived.as_of < entry.as_of || (arrived.is_watched && arrived.as_of == entry.as_of) {
             return None;
         }
@@ -164,18 +166,18 @@ impl Library {
 
     fn has_room_for(&self, source: &Source, keys: usize) -> bool {
         let neighbours =
-            self.shelves.iter().filter(|(other, _)| other.namespace == source.namespace && *other != source);
+            self.entries.iter().filter(|(other, _)| other.namespace == source.namespace && *other != source);
         let taken: usize = neighbours.map(|(_, entry)| entry.weight()).filter(|keys| *keys > ALWAYS_FITS).sum();
-        taken + keys * self.shelves.get(source).map_or(1, |entry| entry.views.len()) <= MAX_KEYS
+        taken + keys * self.entries.get(source).map_or(1, |entry| entry.views.len()) <= MAX_KEYS
     }
 
     /// Has each refused or unchecked source tried again. Drops those that have long been unused, and returns their shards.
     pub(super) fn tidy(&mut self, now: Time) -> Vec<Shard> {
-        let is_failing = |entry: &Shelf| entry.refusal.is_some() || entry.check_failure.is_some();
-        let failing = self.shelves.iter().filter(|(_, entry)| is_failing(entry) && entry.unused_since.is_none());
+        let is_failing = |entry: &CachedSource| entry.refusal.is_some() || entry.check_failure.is_some();
+        let failing = self.entries.iter().filter(|(_, entry)| is_failing(entry) && entry.unused_since.is_none());
         self.unread.extend(failing.map(|(source, _)| source.clone()));
         let unused =
-            self.shelves.extract_if(.., |_, entry| entry.unused_since.is_some_and(|since| now >= since + GRACE));
+            self.entries.extract_if(.., |_, entry| entry.unused_since.is_some_and(|since| now >= since + GRACE));
         unused.map(|(_, entry)| entry.shard).collect()
     }
 }

@@ -1,7 +1,7 @@
-//! The controller's decisions: the sidecar's judge, for the pods of many workloads. No I/O.
+//! The controller's decisions: the sidecar's reconciler, for the pods of many workloads. No I/O.
 //!
-//! A judge takes far more memory than its pod's record. So judges exist only while something is going on, and pods that
-//! are alike share one.
+//! A reconciler takes far more memory than its pod's record. So reconcilers exist only while something is going on, and
+//! pods that are alike share one.
 //!
 //! | Part | Question |
 //! |---|---|

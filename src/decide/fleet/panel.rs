@@ -1,33 +1,33 @@
-//! The judges of one workload: which pods need one, and how their orders become one set of requests.
+//! The reconcilers of one workload: which pods need one, and how their orders become one set of requests.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    evictor::{Candidate, Evictor, Situation},
-    kept::{Keepsake, Kept},
-    library::{Library, resolve},
-    records::{Health, PodRecord, Shape},
-    scene::Scene,
-    terms::Verdict,
-    witness::Witness,
+    evictor::{Candidate, EvictionFacts, Evictor},
+    kept::{RevisionRecord, WorkloadRecord},
+    library::{SourceCache, resolve},
+    records::{CachedPod, PodHealth, Shape},
+    scene::WorkloadView,
+    terms::PodSetResult,
+    witness::PodSet,
 };
 use crate::{
     decide::{
         alarm::Alarm,
         input::Observation,
-        outcome::{Expectation, Failure, Job, Order, Outcome},
+        outcome::{Failure, Job, Order, Outcome, Precondition},
         status::ConfigStatus,
     },
     model::{clock::Time, source::Source},
     policy::action::Action,
 };
 
-/// Pods that agree in all of this get the same verdict.
+/// Pods that agree in all of this get the same result.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Likeness<'a> {
+struct PodSetKey<'a> {
     /// Equal shapes are one object.
     shape: *const Shape,
-    health: Health,
+    health: PodHealth,
     is_left_behind: bool,
     is_being_restarted: bool,
     /// The state of each source that it got, or else its own name, which makes it unlike any other.
@@ -35,24 +35,29 @@ struct Likeness<'a> {
 }
 
 #[derive(Default)]
-pub struct Panel {
-    pub witnesses: Vec<Witness>,
+pub struct ActiveState {
+    pub pod_sets: Vec<PodSet>,
     pub evictor: Evictor,
-    /// Whether its judges have taken a step. Until then they know nothing that could not be told to others.
-    pub has_sat: bool,
-    /// How many witnesses it has had.
-    appointed: u64,
-    /// The pods whose judges have ordered each job. It is carried out once, for the first.
+    /// Whether its reconcilers have taken a step. Until then they know nothing that could not be told to others.
+    pub has_stepped: bool,
+    /// How many pod sets it has had.
+    sets_created: u64,
+    /// The pods whose reconcilers have ordered each job. It is carried out once, for the first.
     in_flight: BTreeMap<Job, Vec<Box<str>>>,
 }
 
-fn likeness<'a>(pod: &'a PodRecord, scene: &Scene<'_>, sources: &[&Source], library: &Library) -> Likeness<'a> {
-    let got = |source: &&Source| match library.shelves.get(&resolve(source, scene.id)) {
+fn pod_set_key<'a>(
+    pod: &'a CachedPod,
+    view: &WorkloadView<'_>,
+    sources: &[&Source],
+    source_cache: &SourceCache,
+) -> PodSetKey<'a> {
+    let got = |source: &&Source| match source_cache.entries.get(&resolve(source, view.key)) {
         Some(entry) if entry.is_followed && !pod.exposure.reads.is_empty() => entry.history.sole_state(&pod.exposure),
         _ => Some(0),
     };
-    let workload = scene.workload.as_ref();
-    Likeness {
+    let workload = view.workload.as_ref();
+    PodSetKey {
         shape: Arc::as_ptr(&pod.shape),
         health: pod.health,
         is_left_behind: workload.is_some_and(|workload| workload.leaves_behind(&pod.name)),
@@ -61,119 +66,136 @@ fn likeness<'a>(pod: &'a PodRecord, scene: &Scene<'_>, sources: &[&Source], libr
     }
 }
 
-impl Panel {
-    pub fn new(kept: &Kept, now: Time) -> Self {
-        Self { evictor: Evictor::new(kept.evictions.as_deref().cloned(), now), ..Self::default() }
+impl ActiveState {
+    pub fn new(record: &WorkloadRecord, now: Time) -> Self {
+        Self { evictor: Evictor::new(record.evictions.as_deref().cloned(), now), ..Self::default() }
     }
 
-    /// Gives each set of like pods one witness, and lets the others go. `sources` are those that the workload watches.
-    pub fn staff(&mut self, scene: &Scene<'_>, sources: &[&Source], library: &Library, kept: &Kept, now: Time) {
-        let mut alike: BTreeMap<Likeness<'_>, Vec<&PodRecord>> = BTreeMap::new();
-        let mut oldest_first: Vec<&PodRecord> = scene.pods.iter().copied().filter(|pod| !pod.is_terminating).collect();
+    /// Sorts the pods into sets of like pods, and drops the sets that are no longer needed.
+    ///
+    /// `sources` are those that the workload watches.
+    pub fn group_pods(
+        &mut self,
+        view: &WorkloadView<'_>,
+        sources: &[&Source],
+        source_cache: &SourceCache,
+        record: &WorkloadRecord,
+        now: Time,
+    ) {
+        let mut alike: BTreeMap<PodSetKey<'_>, Vec<&CachedPod>> = BTreeMap::new();
+        let mut oldest_first: Vec<&CachedPod> = view.pods.iter().copied().filter(|pod| !pod.is_terminating).collect();
         oldest_first.sort_by_key(|pod| pod.created);
         for pod in oldest_first {
-            alike.entry(likeness(pod, scene, sources, library)).or_default().push(pod);
+            alike.entry(pod_set_key(pod, view, sources, source_cache)).or_default().push(pod);
         }
-        let mut unserved: BTreeMap<&str, &[&PodRecord]> =
+        let mut unserved: BTreeMap<&str, &[&CachedPod]> =
             alike.values().flat_map(|pods| pods.iter().map(|pod| (&*pod.uid, pods.as_slice()))).collect();
-        for witness in &mut self.witnesses {
-            let pods = unserved.get(&*witness.uid).copied().unwrap_or_default();
+        for pod_set in &mut self.pod_sets {
+            let pods = unserved.get(&*pod_set.uid).copied().unwrap_or_default();
             for pod in pods {
                 unserved.remove(&*pod.uid);
             }
-            witness.stand_for(pods);
+            pod_set.set_members(pods);
         }
-        // By age and name, so that the same pods always get the same witnesses in the same order.
-        let mut rest: Vec<&Vec<&PodRecord>> =
+        // By age and name, so that the same pods always get the same sets in the same order.
+        let mut rest: Vec<&Vec<&CachedPod>> =
             alike.values().filter(|pods| unserved.contains_key(&*pods[0].uid)).collect();
         rest.sort_by_key(|pods| (pods[0].created, &pods[0].name));
         for pods in rest {
-            self.appointed += 1;
+            self.sets_created += 1;
             let revision = &pods[0].shape.revision;
-            let sibling = self.witnesses.iter().find(|other| self.has_sat && other.revision == *revision);
-            let mut witness =
-                Witness::new(pods[0], self.appointed, sibling, kept.by_revision.get(revision).cloned(), scene.settings);
-            witness.stand_for(pods);
-            witness.tell_of_the_pod(scene.id, scene.inventory, now);
-            self.witnesses.push(witness);
+            let sibling = self.pod_sets.iter().find(|other| self.has_stepped && other.revision == *revision);
+            let mut pod_set = PodSet::new(
+                pods[0],
+                self.sets_created,
+                sibling,
+                record.by_revision.get(revision).cloned(),
+                view.settings,
+            );
+            pod_set.set_members(pods);
+            pod_set.tell_of_the_pod(view.key, view.inventory, now);
+            self.pod_sets.push(pod_set);
         }
-        let has_ordered = |witness: &Witness| self.in_flight.values().flatten().any(|uid| *uid == witness.uid);
-        self.witnesses.retain(|witness| !witness.members.is_empty() || witness.has_news || has_ordered(witness));
+        let has_ordered = |pod_set: &PodSet| self.in_flight.values().flatten().any(|uid| *uid == pod_set.uid);
+        self.pod_sets.retain(|pod_set| !pod_set.members.is_empty() || pod_set.has_news || has_ordered(pod_set));
     }
 
-    /// Has each judge take a step. Returns their verdicts, and the orders to carry out.
-    pub fn sit(&mut self, scene: &Scene<'_>, alarm: &mut Alarm) -> (Vec<Verdict>, Vec<Order>) {
-        self.has_sat = true;
-        let (mut verdicts, mut orders) = (Vec::new(), Vec::new());
-        for witness in &mut self.witnesses {
-            witness.judge.overview.is_at_capacity = !scene.has_room;
-            witness.judge.overview.is_evicting = self.evictor.is_busy;
-            let mut step = witness.judge.step(alarm.now);
-            witness.has_news = false;
-            if witness.members.is_empty() {
+    /// Has each reconciler take a step. Returns their results, and the orders to carry out.
+    pub fn step(&mut self, view: &WorkloadView<'_>, alarm: &mut Alarm) -> (Vec<PodSetResult>, Vec<Order>) {
+        self.has_stepped = true;
+        let (mut set_results, mut orders) = (Vec::new(), Vec::new());
+        for pod_set in &mut self.pod_sets {
+            pod_set.reconciler.overview.is_at_capacity = !view.has_room;
+            pod_set.reconciler.overview.is_evicting = self.evictor.is_busy;
+            let mut step = pod_set.reconciler.step(alarm.now);
+            pod_set.has_news = false;
+            if pod_set.members.is_empty() {
                 step.notices.retain(|notice| notice.reason.is_an_outcome());
                 (step.assessment, step.stale_since, step.eviction) = (None, None, None);
                 step.orders.clear();
             }
             for order in step.orders.drain(..) {
                 let askers = self.in_flight.entry(order.command.job()).or_default();
-                askers.push(witness.uid.clone());
+                askers.push(pod_set.uid.clone());
                 if askers.len() == 1 {
-                    orders.push(with_fewer_reads(order, witness.members.len()));
+                    orders.push(with_fewer_reads(order, pod_set.members.len()));
                 }
             }
             if let Some(wake) = step.wake {
                 alarm.wake_by(wake);
             }
-            verdicts.push(Verdict { pods: witness.members.clone(), step, status: ConfigStatus::default() });
+            set_results.push(PodSetResult { pods: pod_set.members.clone(), step, status: ConfigStatus::default() });
         }
-        orders.extend(self.evict(scene, &mut verdicts, alarm));
-        for (verdict, witness) in verdicts.iter_mut().zip(&self.witnesses) {
-            verdict.status = witness.status(&verdict.step, alarm.now);
+        orders.extend(self.evict(view, &mut set_results, alarm));
+        for (set_result, pod_set) in set_results.iter_mut().zip(&self.pod_sets) {
+            set_result.status = pod_set.status(&set_result.step, alarm.now);
         }
-        (verdicts, orders)
+        (set_results, orders)
     }
 
-    fn evict(&mut self, scene: &Scene<'_>, verdicts: &mut [Verdict], alarm: &mut Alarm) -> Vec<Order> {
-        let evicting = self.witnesses.iter().find_map(|witness| {
-            let settings = &witness.judge.in_force()?.policy.settings;
-            (settings.action == Action::Evict).then(|| (settings, witness.judge.names()))
+    fn evict(&mut self, view: &WorkloadView<'_>, set_results: &mut [PodSetResult], alarm: &mut Alarm) -> Vec<Order> {
+        let evicting = self.pod_sets.iter().find_map(|pod_set| {
+            let settings = &pod_set.reconciler.in_force()?.policy.settings;
+            (settings.action == Action::Evict).then(|| (settings, pod_set.reconciler.names()))
         });
         let Some((settings, names)) = evicting else {
-            // While the only pod is being replaced, no judge knows the settings.
-            if self.witnesses.iter().any(|witness| witness.judge.in_force().is_some()) {
+            // While the only pod is being replaced, no reconciler knows the settings.
+            if self.pod_sets.iter().any(|pod_set| pod_set.reconciler.in_force().is_some()) {
                 self.evictor = Evictor::default();
             }
             return Vec::new();
         };
-        let steps: BTreeMap<&str, _> =
-            verdicts.iter().flat_map(|verdict| verdict.pods.iter().map(|pod| (&**pod, &verdict.step))).collect();
+        let steps: BTreeMap<&str, _> = set_results
+            .iter()
+            .flat_map(|set_result| set_result.pods.iter().map(|pod| (&**pod, &set_result.step)))
+            .collect();
         let mut pods = Vec::new();
-        for pod in &scene.pods {
+        for pod in &view.pods {
             let step = steps.get(&*pod.name);
             let assessment = step.and_then(|step| step.assessment.as_ref());
             let is_stale = assessment.is_some_and(|assessment| assessment.work.rollout.is_some());
             pods.push(Candidate { pod, is_stale, is_due: step.is_some_and(|step| step.eviction.is_some()) });
         }
-        let permit = verdicts.iter().find_map(|verdict| verdict.step.eviction.clone());
-        let (replicas, deadline) = (scene.replicas(), scene.settings.progress_deadline);
+        let permit = set_results.iter().find_map(|set_result| set_result.step.eviction.clone());
+        let (replicas, deadline) = (view.replicas(), view.settings.progress_deadline);
         let was_busy = self.evictor.is_busy;
-        let mut plan =
-            self.evictor.step(&Situation { pods, permit: permit.as_ref(), replicas, settings, deadline, names }, alarm);
+        let mut plan = self
+            .evictor
+            .step(&EvictionFacts { pods, permit: permit.as_ref(), replicas, settings, deadline, names }, alarm);
         if was_busy != self.evictor.is_busy {
             alarm.wake_by(alarm.now);
         }
 
-        for step in verdicts.iter_mut().map(|verdict| &mut verdict.step) {
+        for step in set_results.iter_mut().map(|set_result| &mut set_result.step) {
             step.notices.append(&mut plan.notices);
             if let (Some(assessment), Some(hold)) = (&mut step.assessment, plan.hold) {
                 assessment.decision.hold_the_rollout(hold, settings, &assessment.work);
             }
         }
-        let expects = permit.map(|permit| permit.expects).unwrap_or_default();
+        let preconditions = permit.map(|permit| permit.preconditions).unwrap_or_default();
         plan.commands
             .into_iter()
-            .map(|command| Order { command, expects: expects.clone(), spares: Vec::new() })
+            .map(|command| Order { command, preconditions: preconditions.clone(), spares: Vec::new() })
             .collect()
     }
 
@@ -186,16 +208,16 @@ impl Panel {
         let for_the_others = outcome.clone().and(Err(Failure::Outdated));
         let outcomes = std::iter::once(outcome).chain(std::iter::repeat(for_the_others));
         for (uid, outcome) in self.in_flight.remove(job).into_iter().flatten().zip(outcomes) {
-            if let Some(witness) = self.witnesses.iter_mut().find(|witness| witness.uid == uid) {
-                witness.judge.finish(job, outcome, now);
-                witness.has_news = true;
+            if let Some(pod_set) = self.pod_sets.iter_mut().find(|pod_set| pod_set.uid == uid) {
+                pod_set.reconciler.finish(job, outcome, now);
+                pod_set.has_news = true;
             }
         }
     }
 
     pub fn tell(&mut self, name: &str, observation: Observation, now: Time) {
-        if let Some(witness) = self.witnesses.iter_mut().find(|witness| *witness.name == *name) {
-            witness.judge.observe(observation, now);
+        if let Some(pod_set) = self.pod_sets.iter_mut().find(|pod_set| *pod_set.name == *name) {
+            pod_set.reconciler.observe(observation, now);
         }
     }
 
@@ -205,20 +227,21 @@ impl Panel {
 
     /// Whether a patch is on its way, or has landed and does not show yet.
     pub fn is_patching(&self) -> bool {
-        self.in_flight.contains_key(&Job::Roll) || self.witnesses.iter().any(|witness| witness.judge.awaits_its_patch())
+        self.in_flight.contains_key(&Job::Roll)
+            || self.pod_sets.iter().any(|pod_set| pod_set.reconciler.awaits_its_patch())
     }
 
-    /// Puts in `kept` what its judges and its evictor must not forget.
-    pub fn keep(&self, kept: &mut Kept) {
-        let each = self.witnesses.iter().rev().map(|witness| (witness.revision.clone(), witness.keepsake()));
-        kept.by_revision = each.filter(|(_, keepsake)| *keepsake != Keepsake::default()).collect();
-        kept.evictions = self.evictor.round.clone().map(Box::new);
+    /// Puts in `record` what its reconcilers and its evictor must not forget.
+    pub fn keep(&self, record: &mut WorkloadRecord) {
+        let each = self.pod_sets.iter().rev().map(|pod_set| (pod_set.revision.clone(), pod_set.revision_record()));
+        record.by_revision = each.filter(|(_, it)| *it != RevisionRecord::default()).collect();
+        record.evictions = self.evictor.round.clone().map(Box::new);
     }
 }
 
-/// A judge has its pod read again before a patch, in case the workload has just let go of it. If other pods are as stale,
-/// the patch is needed either way.
+/// A reconciler has its pod read again before a patch, in case the workload has just let go of it. If other pods are as
+/// stale, the patch is needed either way.
 fn with_fewer_reads(mut order: Order, like_pods: usize) -> Order {
-    order.expects.retain(|expectation| like_pods < 2 || !matches!(expectation, Expectation::Controller { .. }));
+    order.preconditions.retain(|it| like_pods < 2 || !matches!(it, Precondition::Controller { .. }));
     order
 }

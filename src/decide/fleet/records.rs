@@ -1,7 +1,7 @@
 //! Pods and workloads in the small form in which the controller holds thousands of them.
 //!
-//! The fields that a judge reads stay JSON, which takes a fifth of the room of the structs. The pods of one template
-//! share all but their status.
+//! The fields that a reconciler reads stay JSON, which takes a fifth of the room of the structs. The pods of one
+//! template share all but their status.
 
 use std::sync::Arc;
 
@@ -89,9 +89,9 @@ pub struct Shape {
     pod: Box<str>,
 }
 
-/// The part of a pod's state that a judge goes by, apart from the times of its starts.
+/// The part of a pod's state that a reconciler goes by, apart from the times of its starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Health {
+pub struct PodHealth {
     pub is_ready: bool,
     pub was_ready: bool,
     /// A container has crashed at least twice. It may have recovered since.
@@ -100,14 +100,14 @@ pub struct Health {
     started: u64,
 }
 
-pub struct PodRecord {
+pub struct CachedPod {
     pub name: Arc<str>,
     pub uid: Box<str>,
     pub version: Box<str>,
     pub created: Time,
     pub is_terminating: bool,
     pub shape: Arc<Shape>,
-    pub health: Health,
+    pub health: PodHealth,
     /// By the controller's clock.
     pub ready_since: Option<Time>,
     pub exposure: Exposure,
@@ -124,7 +124,7 @@ pub struct PodEvidence {
     status: Box<str>,
 }
 
-impl PodRecord {
+impl CachedPod {
     /// `None` if a list would show as much.
     pub fn evidence(&self) -> Option<PodEvidence> {
         let (scheduled, shown) = (self.exposure.birth.arrival, self.shown());
@@ -139,7 +139,7 @@ impl PodRecord {
         self
     }
 
-    /// `earlier` is the last record of the same pod. A pod that is not `watched` comes from a list.
+    /// `earlier` is the last cached state of the same pod. A pod that is not `watched` comes from a list.
     pub fn new(mut pod: Pod, earlier: Option<&Self>, watched: bool, label: &str, now: Time) -> Self {
         let arrival = Arrival::new(now, &pod.metadata.resource_version).filter(|_| watched);
         let scheduled = pod.met_condition("PodScheduled").map(|condition| condition.last_transition_time);
@@ -158,7 +158,7 @@ impl PodRecord {
 
         let became_ready = |ready: &Condition| ready.last_transition_time.filter(|_| !watched).unwrap_or(now).min(now);
         let ready_since = pod.met_condition("Ready").map(became_ready);
-        let health = Health::of(&pod, earlier);
+        let health = PodHealth::of(&pod, earlier);
         pod.status.conditions.clear();
         Self {
             name: earlier.map_or_else(|| pod.metadata.name.as_str().into(), |earlier| Arc::clone(&earlier.name)),
@@ -222,8 +222,8 @@ fn note_back_offs(pod: &mut Pod, before: Option<&Pod>) {
     }
 }
 
-impl Health {
-    fn of(pod: &Pod, earlier: Option<&PodRecord>) -> Self {
+impl PodHealth {
+    fn of(pod: &Pod, earlier: Option<&CachedPod>) -> Self {
         let is_ready = pod.is_ready();
         let has_started = |name: &str| pod.starts().any(|(started, _)| started == name);
         let started =
@@ -257,7 +257,7 @@ impl Shape {
 }
 
 /// A ReplicaSet or a ControllerRevision.
-pub struct OriginRecord {
+pub struct CachedOrigin {
     pub uid: Arc<str>,
     pub controller: Option<Owner>,
     pub replicas: u32,
@@ -265,7 +265,7 @@ pub struct OriginRecord {
     pub template: Option<(Digest, Digest)>,
 }
 
-impl OriginRecord {
+impl CachedOrigin {
     pub fn new(origin: &Origin) -> Self {
         Self {
             uid: origin.metadata.uid.as_str().into(),
@@ -277,10 +277,10 @@ impl OriginRecord {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct WorkloadRecord {
+pub struct CachedWorkload {
     pub kind: WorkloadKind,
     pub name: Box<str>,
-    pub lender: Option<Box<str>>,
+    pub workload_ref: Option<Box<str>>,
     pub annotated: Annotated,
     pub has_sidecar: bool,
     /// When its settings were seen to change. The epoch if they never were.
@@ -291,7 +291,7 @@ pub struct WorkloadRecord {
     workload: Box<str>,
 }
 
-impl WorkloadRecord {
+impl CachedWorkload {
     pub fn new(kind: WorkloadKind, mut workload: Workload, earlier: Option<&Self>, now: Time) -> Self {
         let settings = WrittenSettings::of(&workload).digest();
         let settings_changed =
@@ -309,7 +309,7 @@ impl WorkloadRecord {
             settings_changed,
             settings,
             template: (revision.digest, revision.unstamped, revision.annotated),
-            lender: workload.lender_name().map(Box::from),
+            workload_ref: workload.workload_ref_name().map(Box::from),
             workload: pack(&workload),
         }
     }
@@ -322,22 +322,22 @@ impl WorkloadRecord {
     }
 }
 
-/// A workload, with the Deployment that lends it its template, if it has one.
+/// A workload, with the Deployment that its `workloadRef` names, if it has one.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Subject {
-    pub own: Arc<WorkloadRecord>,
-    pub lender: Option<Arc<WorkloadRecord>>,
+pub struct ResolvedWorkload {
+    pub own: Arc<CachedWorkload>,
+    pub workload_ref: Option<Arc<CachedWorkload>>,
 }
 
-impl Subject {
-    pub fn parts(&self) -> impl Iterator<Item = &WorkloadRecord> {
-        std::iter::once(&*self.own).chain(self.lender.as_deref())
+impl ResolvedWorkload {
+    pub fn parts(&self) -> impl Iterator<Item = &CachedWorkload> {
+        std::iter::once(&*self.own).chain(self.workload_ref.as_deref())
     }
 
     pub fn workload(&self) -> Workload {
         let mut workload = self.own.workload();
-        if let Some(lender) = &self.lender {
-            workload.borrow_from(lender.workload());
+        if let Some(workload_ref) = &self.workload_ref {
+            workload.take_template_from(workload_ref.workload());
         }
         workload
     }

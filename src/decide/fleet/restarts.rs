@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{
     Fleet,
     kept::{Checkpoint, Record, Shard},
-    library::{Arrived, Content},
-    terms::{CaseId, FleetSettings},
+    library::{Arrived, SourceContent},
+    terms::{FleetSettings, WorkloadKey},
 };
 use crate::{
     argocd::profile::PROFILES,
@@ -160,7 +160,7 @@ impl Cluster {
             return leader.refuse_source(&source(), "it has too many keys");
         }
         let digest = |_: &_| Some(ObservedSource { sighting: self.config.clone(), ..ObservedSource::default() });
-        let content = Some(Content { audience: Audience::default(), keys: 2, digest: &digest });
+        let content = Some(SourceContent { audience: Audience::default(), keys: 2, digest: &digest });
         leader.observe_source(&source(), &Arrived { as_of: self.version, is_watched, content }, self.now);
     }
 
@@ -201,10 +201,10 @@ impl Cluster {
         }
     }
 
-    /// Reads one source, or judges one workload. Returns whether there was any.
+    /// Reads one source, or reconcilers one workload. Returns whether there was any.
     fn work(&mut self) -> bool {
         let Some(leader) = &mut self.leader else { return false };
-        if leader.library.next_unread().is_some() {
+        if leader.source_cache.next_unread().is_some() {
             self.tell_of_the_config(false);
             return true;
         }
@@ -212,16 +212,16 @@ impl Cluster {
             leader.note_survey(true, self.now);
             return false;
         };
-        let ruling = leader.judge(&id, self.now).unwrap_or_default();
-        self.statuses.extend(ruling.verdicts.into_iter().map(|verdict| (id.uid.to_string(), verdict.status)));
-        self.warnings.extend(ruling.notices.iter().map(|notice| notice.reason).filter(|reason| reason.is_warning()));
-        for order in ruling.orders {
+        let result = leader.reconcile(&id, self.now).unwrap_or_default();
+        self.statuses.extend(result.set_results.into_iter().map(|set_result| (id.uid.to_string(), set_result.status)));
+        self.warnings.extend(result.notices.iter().map(|notice| notice.reason).filter(|reason| reason.is_warning()));
+        for order in result.orders {
             self.perform(&id, &order.command);
         }
         true
     }
 
-    fn perform(&mut self, id: &CaseId, command: &Command) {
+    fn perform(&mut self, id: &WorkloadKey, command: &Command) {
         self.leader.as_mut().unwrap().finish(id, &command.job(), Ok(Reach::Unknown), self.now);
         let Command::Roll(patch) = command else { return self.evicted.push(id.uid.to_string()) };
         self.rolled.push(patch.name.clone());
@@ -524,7 +524,7 @@ fn a_pod_that_sits_out_min_ready_seconds_is_no_failed_rollout() {
 }
 
 #[test]
-fn a_workload_is_judged_again_after_a_panic() {
+fn a_workload_is_reconciled_again_after_a_panic() {
     let mut cluster = Cluster::serving(&["app"]);
     cluster.edit("a", "2");
     let leader = cluster.leader.as_mut().unwrap();

@@ -2,8 +2,8 @@
 
 use super::{
     inventory::Inventory,
-    records::{Annotated, PodRecord, Subject},
-    terms::{CaseId, FleetSettings},
+    records::{Annotated, CachedPod, ResolvedWorkload},
+    terms::{FleetSettings, WorkloadKey},
 };
 use crate::model::{
     clock::Time,
@@ -13,15 +13,15 @@ use crate::model::{
     },
 };
 
-pub struct Scene<'a> {
-    pub id: &'a CaseId,
+pub struct WorkloadView<'a> {
+    pub key: &'a WorkloadKey,
     pub settings: &'a FleetSettings,
     pub inventory: &'a Inventory,
     /// `None` under an owner that reroll cannot roll.
-    pub subject: Option<Subject>,
+    pub resolved: Option<ResolvedWorkload>,
     pub workload: Option<Workload>,
     pub owner: Owner,
-    pub pods: Vec<&'a PodRecord>,
+    pub pods: Vec<&'a CachedPod>,
     pub annotated: Annotated,
     /// Under the cap on rollouts.
     pub has_room: bool,
@@ -31,25 +31,25 @@ pub struct Scene<'a> {
     pub is_unrecorded: bool,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> WorkloadView<'a> {
     /// `None` if the controller does not serve that owner.
-    pub fn of(id: &'a CaseId, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
-        let Some(subject) = inventory.subject(&id.uid) else {
-            return Self::of_other_owner(id, inventory, settings);
+    pub fn of(key: &'a WorkloadKey, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
+        let Some(resolved) = inventory.resolve_workload(&key.uid) else {
+            return Self::of_other_owner(key, inventory, settings);
         };
-        let annotated = subject.parts().map(|part| part.annotated).max()?;
+        let annotated = resolved.parts().map(|part| part.annotated).max()?;
         let is_asked_for = annotated != Annotated::No || settings.form.watches_all();
-        if !is_asked_for || subject.parts().any(|part| part.has_sidecar) {
+        if !is_asked_for || resolved.parts().any(|part| part.has_sidecar) {
             return None;
         }
-        let (workload, pods) = (subject.workload(), inventory.pods_of(&id.uid));
-        let owner = Owner::workload(subject.own.kind, &workload.metadata);
+        let (workload, pods) = (resolved.workload(), inventory.pods_of(&key.uid));
+        let owner = Owner::workload(resolved.own.kind, &workload.metadata);
         Some(Self {
-            id,
+            key,
             settings,
             inventory,
-            served_since: subject.parts().map(|part| part.settings_changed).max()?,
-            subject: Some(subject),
+            served_since: resolved.parts().map(|part| part.settings_changed).max()?,
+            resolved: Some(resolved),
             workload: Some(workload),
             owner,
             pods,
@@ -60,16 +60,16 @@ impl<'a> Scene<'a> {
     }
 
     /// Such pods go by their own annotations. Those of a peer ask for a rollout, which cannot be had here.
-    fn of_other_owner(id: &'a CaseId, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
-        let mut pods = inventory.pods_of(&id.uid);
+    fn of_other_owner(key: &'a WorkloadKey, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
+        let mut pods = inventory.pods_of(&key.uid);
         pods.retain(|pod| pod.shape.annotated == Annotated::ForReroll);
         let owner = inventory.top(pods.first()?).filter(|owner| WorkloadName::of(owner).is_none())?;
         Some(Self {
-            id,
+            key,
             settings,
             inventory,
             served_since: pods.iter().map(|pod| pod.shape.settings_changed).min()?,
-            subject: None,
+            resolved: None,
             workload: None,
             owner,
             pods,

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{kept::Shard, terms::CaseId};
+use super::{kept::Shard, terms::WorkloadKey};
 use crate::{
     decide::{
         baseline::{
-            history::{Change, History},
+            history::{Change, SourceHistory},
             timeline::Sighting,
         },
         input::{ObservedSource, WantedObject},
@@ -22,10 +22,10 @@ pub struct Arrived<'a> {
     /// False for an answer to a request, before which changes may have gone unseen.
     pub is_watched: bool,
     /// `None` if it does not exist.
-    pub content: Option<Content<'a>>,
+    pub content: Option<SourceContent<'a>>,
 }
 
-pub struct Content<'a> {
+pub struct SourceContent<'a> {
     pub audience: Audience,
     pub keys: usize,
     /// Gives `None` if the object is malformed.
@@ -35,14 +35,14 @@ pub struct Content<'a> {
 /// One way to read the source. Most sources have only one.
 pub struct View {
     pub wanted: WantedObject,
-    pub readers: BTreeSet<CaseId>,
+    pub readers: BTreeSet<WorkloadKey>,
     pub live: Option<ObservedSource>,
 }
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct CachedSource {
     pub shard: Shard,
-    pub history: History,
+    pub history: SourceHistory,
     pub views: Vec<View>,
     /// `None` until it has been read, and again after its watch has lost track.
     pub audience: Option<Audience>,
@@ -53,13 +53,13 @@ pub struct Shelf {
     pub as_of: u64,
     /// Whether the history has every change up to `as_of`.
     pub is_followed: bool,
-    /// Counts the changes that a judge must hear of.
+    /// Counts the changes that a reconciler must hear of.
     pub edition: u64,
     pub unused_since: Option<Time>,
 }
 
-impl Shelf {
-    pub fn readers(&self) -> impl Iterator<Item = &CaseId> {
+impl CachedSource {
+    pub fn readers(&self) -> impl Iterator<Item = &WorkloadKey> {
         self.views.iter().flat_map(|view| &view.readers)
     }
 
@@ -81,7 +81,7 @@ impl Shelf {
     /// Digests `arrived` for each view that someone may see. `namespace` is the source's own.
     pub fn read(&mut self, namespace: &str, arrived: &Arrived<'_>) {
         let audience = arrived.content.as_ref().map(|content| content.audience.clone()).unwrap_or_default();
-        let may_see = |reader: &CaseId| *reader.namespace == *namespace || audience.includes(&reader.namespace);
+        let may_see = |reader: &WorkloadKey| *reader.namespace == *namespace || audience.includes(&reader.namespace);
         let mut is_malformed = false;
         for view in &mut self.views {
             let before = view.live.take();

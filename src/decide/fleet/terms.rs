@@ -29,14 +29,14 @@ pub struct FleetSettings {
 
 /// The owner at the top of some pods' chain of controllers, or a pod that has none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct CaseId {
+pub struct WorkloadKey {
     pub namespace: Arc<str>,
     pub uid: Arc<str>,
 }
 
 /// What one look at a workload gives.
 #[derive(Default)]
-pub struct Ruling {
+pub struct ReconcileResult {
     /// What its Events are about.
     pub owner: Owner,
     pub orders: Vec<Order>,
@@ -46,21 +46,21 @@ pub struct Ruling {
     pub notices: Vec<Notice>,
     /// Commands that failed as they had before.
     pub failed_again: Vec<Reason>,
-    /// What each named judge wants observed, beyond the objects that the controller watches anyway.
-    pub errands: Vec<(Arc<str>, Wanted)>,
-    /// A source has yet to be read, so nothing was judged.
+    /// What each named reconciler wants observed, beyond the objects that the controller watches anyway.
+    pub extra_watches: Vec<(Arc<str>, Wanted)>,
+    /// A source has yet to be read, so nothing was reconciled.
     pub is_waiting: bool,
-    pub verdicts: Vec<Verdict>,
+    pub set_results: Vec<PodSetResult>,
 }
 
-/// What one judge found, and the pods that it stands for.
-pub struct Verdict {
+/// What one reconciler found, and the pods that it stands for.
+pub struct PodSetResult {
     pub pods: Vec<Arc<str>>,
     pub step: Step,
     pub status: ConfigStatus,
 }
 
-/// The worst that the verdicts on one workload say.
+/// The worst that the results for one workload say.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub stale_since: Option<Time>,
@@ -70,9 +70,9 @@ pub struct Summary {
     pub is_group_halted: bool,
 }
 
-impl Ruling {
+impl ReconcileResult {
     pub fn summary(&self) -> Summary {
-        let statuses = || self.verdicts.iter().map(|verdict| &verdict.status);
+        let statuses = || self.set_results.iter().map(|set_result| &set_result.status);
         Summary {
             stale_since: statuses().filter_map(|status| status.stale_since).min(),
             hold: statuses().filter_map(|status| status.hold).min_by_key(|hold| *hold == Hold::OldTemplate),

@@ -6,12 +6,12 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{
-    agenda::Agenda,
+    agenda::WorkQueue,
     capacity::Capacity,
-    evictor::{Candidate, Evictor, Situation},
+    evictor::{Candidate, EvictionFacts, Evictor},
     kept::Record,
-    records::PodRecord,
-    terms::CaseId,
+    records::CachedPod,
+    terms::WorkloadKey,
 };
 use crate::{
     decide::{
@@ -31,8 +31,8 @@ fn config() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(13), failure_persistence: None, ..ProptestConfig::with_cases(300) }
 }
 
-fn case(namespace: u8, workload: u8) -> CaseId {
-    CaseId { namespace: namespace.to_string().into(), uid: workload.to_string().into() }
+fn key(namespace: u8, workload: u8) -> WorkloadKey {
+    WorkloadKey { namespace: namespace.to_string().into(), uid: workload.to_string().into() }
 }
 
 /// Pods whose owner replaces each one that is evicted.
@@ -45,7 +45,7 @@ struct Herd {
 }
 
 struct Member {
-    record: PodRecord,
+    record: CachedPod,
     is_stale: bool,
 }
 
@@ -55,7 +55,7 @@ impl Member {
             "metadata": {"name": name.to_string(), "uid": format!("{name}-{is_stale}")},
             "status": {"conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]},
         });
-        Self { record: PodRecord::new(serde_json::from_value(pod).unwrap(), None, true, "", now), is_stale }
+        Self { record: CachedPod::new(serde_json::from_value(pod).unwrap(), None, true, "", now), is_stale }
     }
 }
 
@@ -71,9 +71,9 @@ impl Herd {
     fn step(&mut self) {
         self.now = self.now + Duration::from_secs(4);
         let edit = Edit { checksum: "new".into(), ..Edit::default() };
-        let permit = EvictionPermit { edit, changes: String::new(), expects: Vec::new() };
+        let permit = EvictionPermit { edit, changes: String::new(), preconditions: Vec::new() };
         let pods = self.pods.iter().map(|it| Candidate { pod: &it.record, is_stale: it.is_stale, is_due: it.is_stale });
-        let situation = Situation {
+        let facts = EvictionFacts {
             pods: pods.collect(),
             permit: self.pods.iter().any(|pod| pod.is_stale).then_some(&permit),
             replicas: None,
@@ -81,7 +81,7 @@ impl Herd {
             deadline: Duration::from_mins(10),
             names: Names { workload: String::new(), role: None, pod: String::new(), kubectl: String::new() },
         };
-        for command in self.evictor.step(&situation, &mut Alarm::new(self.now)).commands {
+        for command in self.evictor.step(&facts, &mut Alarm::new(self.now)).commands {
             let Command::Evict { pod, .. } = command else { panic!("{command:?}") };
             let name: usize = pod.parse().unwrap();
             assert!(self.pods[name].is_stale, "pod {name} has the new config");
@@ -135,17 +135,17 @@ proptest! {
         let mut capacity = Capacity::new(Some(limit));
         capacity.note_survey();
         let (mut waiting, mut rolling) = (BTreeSet::new(), BTreeSet::new());
-        let edits = edits.into_iter().map(|(namespace, workload, ends)| (Some(case(namespace, workload)), ends));
+        let edits = edits.into_iter().map(|(namespace, workload, ends)| (Some(key(namespace, workload)), ends));
         for (edited, one_ends) in edits.chain(std::iter::repeat_n((None, true), 20)) {
             if let Some(done) = one_ends.then(|| rolling.pop_first()).flatten() {
                 capacity.note(&done, false, false);
             }
-            // As in the fleet, a workload is judged only after an edit, or once it is admitted.
-            for judged in edited.into_iter().chain(capacity.admitted().cloned().collect::<Vec<_>>()) {
-                let has_room = capacity.has_room_for(&judged);
-                capacity.note(&judged, has_room, !has_room);
-                waiting.remove(&judged);
-                if has_room { &mut rolling } else { &mut waiting }.insert(judged);
+            // As in the fleet, a workload is reconciled only after an edit, or once it is admitted.
+            for reconciled in edited.into_iter().chain(capacity.admitted().cloned().collect::<Vec<_>>()) {
+                let has_room = capacity.has_room_for(&reconciled);
+                capacity.note(&reconciled, has_room, !has_room);
+                waiting.remove(&reconciled);
+                if has_room { &mut rolling } else { &mut waiting }.insert(reconciled);
             }
             prop_assert!(rolling.len() <= limit);
         }
@@ -153,22 +153,22 @@ proptest! {
     }
 
     #[test]
-    fn a_busy_namespace_delays_another_by_one_workload_at_most(busy in 1..50_u8, judged in 0..5_usize) {
-        let (mut agenda, mut capacity) = (Agenda::default(), Capacity::new(Some(2)));
-        for id in (0..busy).map(|workload| case(0, workload)) {
+    fn a_busy_namespace_delays_another_by_one_workload_at_most(busy in 1..50_u8, reconciled in 0..5_usize) {
+        let (mut queue, mut capacity) = (WorkQueue::default(), Capacity::new(Some(2)));
+        for id in (0..busy).map(|workload| key(0, workload)) {
             capacity.note(&id, false, true);
-            agenda.add(id);
+            queue.add(id);
         }
-        let next = |agenda: &mut Agenda| agenda.next(|_| true, Time::EPOCH);
-        (0..judged).for_each(|_| drop(next(&mut agenda)));
+        let next = |queue: &mut WorkQueue| queue.next(|_| true, Time::EPOCH);
+        (0..reconciled).for_each(|_| drop(next(&mut queue)));
 
-        let quiet = case(1, 0);
-        agenda.add(quiet.clone());
+        let quiet = key(1, 0);
+        queue.add(quiet.clone());
         capacity.note(&quiet, false, true);
         prop_assert!(!capacity.has_room_for(&quiet), "the rollouts of the last leader are not known yet");
         capacity.note_survey();
         prop_assert!(capacity.has_room_for(&quiet));
-        prop_assert!([next(&mut agenda), next(&mut agenda)].contains(&Some(quiet)));
+        prop_assert!([next(&mut queue), next(&mut queue)].contains(&Some(quiet)));
     }
 }
 
@@ -191,21 +191,21 @@ fn running(containers: &[&str], version: &str) -> Pod {
     serde_json::from_value(pod).unwrap()
 }
 
-fn latest_read(pod: &PodRecord) -> Time {
+fn latest_read(pod: &CachedPod) -> Time {
     pod.exposure.reads.last().unwrap().span.to
 }
 
 #[test]
 fn a_second_start_in_the_same_second_is_bounded_by_its_own_status() {
-    let first = PodRecord::new(running(&["web"], "1"), None, true, "", at(100_100));
-    let second = PodRecord::new(running(&["web", "worker"], "2"), Some(&first), true, "", at(100_900));
-    let nothing_new = PodRecord::new(running(&["worker"], "3"), Some(&second), true, "", at(105_000));
+    let first = CachedPod::new(running(&["web"], "1"), None, true, "", at(100_100));
+    let second = CachedPod::new(running(&["web", "worker"], "2"), Some(&first), true, "", at(100_900));
+    let nothing_new = CachedPod::new(running(&["worker"], "3"), Some(&second), true, "", at(105_000));
     assert_eq!([&first, &second, &nothing_new].map(latest_read), [at(100_100), at(100_900), at(100_900)]);
 }
 
 #[test]
 fn a_listed_start_allows_for_a_node_whose_clock_is_behind() {
-    let listed = PodRecord::new(running(&["web"], "1"), None, false, "", at(500_000));
+    let listed = CachedPod::new(running(&["web"], "1"), None, false, "", at(500_000));
     assert_eq!(latest_read(&listed), at(101_000) + MAX_SKEW);
 }
 

@@ -1,4 +1,4 @@
-//! Takes what the controller observes, and has the workloads that it concerns judged.
+//! Takes what the controller observes, and has the workloads that it concerns reconciled.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,23 +7,23 @@ use std::{
 };
 
 use super::{
-    agenda::Agenda,
+    agenda::WorkQueue,
     capacity::Capacity,
-    case::Case,
+    case::WorkloadState,
     inventory::{Inventory, ObjectKind},
-    kept::{Checkpoint, Kept, Record, Shard, ShardContent, Shards, WATCH_LAG},
-    library::{Arrived, Library, resolve},
-    records::{OriginRecord, PodEvidence, PodRecord, WorkloadRecord},
-    scene::Scene,
-    shelf::Shelf,
-    terms::{CaseId, FleetSettings, Ruling},
+    kept::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
+    library::{Arrived, SourceCache, resolve},
+    records::{CachedOrigin, CachedPod, CachedWorkload, PodEvidence},
+    scene::WorkloadView,
+    shelf::CachedSource,
+    terms::{FleetSettings, ReconcileResult, WorkloadKey},
 };
 use crate::{
     decide::{
         alarm::Alarm,
         baseline::{
             history::{Change, Exposure},
-            timeline::Gap,
+            timeline::TimelineGap,
         },
         input::Observation,
         outcome::{Job, Outcome},
@@ -47,7 +47,7 @@ const CATCHING_UP: Duration = Duration::from_mins(1);
 const PAUSE_AFTER_A_PANIC: Duration = Duration::from_secs(30);
 
 pub struct Fleet {
-    pub library: Library,
+    pub source_cache: SourceCache,
     pub shards: Shards,
     settings: FleetSettings,
     /// The namespaces to serve. `None` for all.
@@ -55,8 +55,8 @@ pub struct Fleet {
     /// When each namespace came into the scope, if that was after this leader had caught up.
     selected_since: BTreeMap<String, Time>,
     inventories: BTreeMap<Arc<str>, Inventory>,
-    cases: BTreeMap<CaseId, Case>,
-    agenda: Agenda,
+    workloads: BTreeMap<WorkloadKey, WorkloadState>,
+    queue: WorkQueue,
     capacity: Capacity,
     /// From the records, by UID, until each pod has been listed.
     evidence: BTreeMap<Box<str>, PodEvidence>,
@@ -68,13 +68,13 @@ impl Fleet {
     /// `checkpoint` is the previous leader's.
     pub fn new(settings: FleetSettings, selected: Option<BTreeSet<String>>, checkpoint: Checkpoint) -> Self {
         Self {
-            library: Library::default(),
+            source_cache: SourceCache::default(),
             shards: Shards::new(checkpoint),
             selected,
             selected_since: BTreeMap::new(),
             inventories: BTreeMap::new(),
-            cases: BTreeMap::new(),
-            agenda: Agenda::default(),
+            workloads: BTreeMap::new(),
+            queue: WorkQueue::default(),
             capacity: Capacity::new(settings.max_rollouts),
             evidence: BTreeMap::new(),
             knows_all_readers: None,
@@ -102,11 +102,11 @@ impl Fleet {
             selected.remove(namespace);
             self.selected_since.remove(namespace);
         }
-        self.library.lose_track(|source| source.namespace.as_deref() == Some(namespace));
+        self.source_cache.lose_track(|source| source.namespace.as_deref() == Some(namespace));
         self.change(namespace, |inventory| inventory.top_uids().into_iter().collect());
     }
 
-    /// Applies a change to one namespace, and puts the owners that it returns on the agenda.
+    /// Applies a change to one namespace, and puts the owners that it returns on the work queue.
     fn change(&mut self, namespace: &str, apply: impl FnOnce(&mut Inventory) -> Vec<Arc<str>>) {
         let known = self.inventories.get_key_value(namespace).map(|(name, _)| Arc::clone(name));
         let namespace = known.unwrap_or_else(|| namespace.into());
@@ -116,7 +116,7 @@ impl Fleet {
             self.inventories.remove(&namespace);
         }
         for uid in concerned {
-            self.agenda.add(CaseId { namespace: Arc::clone(&namespace), uid });
+            self.queue.add(WorkloadKey { namespace: Arc::clone(&namespace), uid });
         }
     }
 
@@ -125,11 +125,11 @@ impl Fleet {
         let (namespace, name) = (namespace_of(&pod.metadata).to_owned(), pod.metadata.name.clone());
         let label = &self.settings.profiles.component_label;
         let evidence = self.evidence.remove(&*pod.metadata.uid);
-        let recorded = evidence.map(|it| PodRecord::new(pod.clone(), None, false, label, now).with_evidence(it));
+        let recorded = evidence.map(|it| CachedPod::new(pod.clone(), None, false, label, now).with_evidence(it));
         self.change(&namespace, |inventory| {
             let earlier = inventory.pod(&name).filter(|earlier| *earlier.uid == pod.metadata.uid).or(recorded.as_ref());
-            let record = pod.spec.sidecar().is_none().then(|| PodRecord::new(pod, earlier, watched, label, now));
-            inventory.set_pod(&name, record)
+            let cached = pod.spec.sidecar().is_none().then(|| CachedPod::new(pod, earlier, watched, label, now));
+            inventory.set_pod(&name, cached)
         });
     }
 
@@ -138,17 +138,17 @@ impl Fleet {
             _ if kind == ObjectKind::ReplicaSet => origin.spec.replicas > 0 || origin.status.replicas > 0,
             owner => owner.is_some_and(|owner| owner.kind == WorkloadKind::DaemonSet.kind()),
         };
-        let record = is_of_use.then(|| OriginRecord::new(origin));
+        let cached = is_of_use.then(|| CachedOrigin::new(origin));
         self.change(namespace_of(&origin.metadata), |inventory| {
-            inventory.set_origin(kind, &origin.metadata.name, record)
+            inventory.set_origin(kind, &origin.metadata.name, cached)
         });
     }
 
     pub fn observe_workload(&mut self, kind: WorkloadKind, workload: Workload, now: Time) {
         let (namespace, uid) = (namespace_of(&workload.metadata).to_owned(), workload.metadata.uid.clone());
         self.change(&namespace, |inventory| {
-            let record = WorkloadRecord::new(kind, workload, inventory.workload(&uid), now);
-            inventory.set_workload(&uid, Some(record))
+            let cached = CachedWorkload::new(kind, workload, inventory.workload(&uid), now);
+            inventory.set_workload(&uid, Some(cached))
         });
     }
 
@@ -172,21 +172,21 @@ impl Fleet {
 
     /// Returns whether that version was news.
     pub fn observe_source(&mut self, source: &Source, arrived: &Arrived<'_>, now: Time) -> bool {
-        let Some(change) = self.library.observe(source, arrived, &self.settings.salt, now) else { return false };
+        let Some(change) = self.source_cache.observe(source, arrived, &self.settings.salt, now) else { return false };
         if change != Change::Nothing {
             if self.knows_all_readers.is_some_and(|since| now >= since) {
                 self.prune(source, now);
             }
             self.shards.note_change(Shard::of_a_source(source), change == Change::Undated);
         }
-        self.change_shelf(source, |_| {});
+        self.change_source(source, |_| {});
         true
     }
 
     fn prune(&mut self, source: &Source, now: Time) {
-        let Some(entry) = self.library.shelves.get_mut(source) else { return };
-        let panels = entry.readers().filter_map(|reader| self.cases.get(reader)?.panel.as_ref());
-        let moments = panels.flat_map(|panel| &panel.witnesses).flat_map(|it| it.judge.memory.baseline.moments());
+        let Some(entry) = self.source_cache.entries.get_mut(source) else { return };
+        let active = entry.readers().filter_map(|reader| self.workloads.get(reader)?.active.as_ref());
+        let moments = active.flat_map(|active| &active.pod_sets).flat_map(|it| it.reconciler.memory.baseline.moments());
         let moments: Vec<_> =
             moments.map(|moment| Exposure { reads: [moment].into(), ..Exposure::default() }).collect();
         let pods =
@@ -197,12 +197,12 @@ impl Fleet {
 
     /// `cause` reads as the end of "cannot read configmap/x: ".
     pub fn refuse_source(&mut self, source: &Source, cause: &str) {
-        self.change_shelf(source, |entry| entry.refuse(cause));
+        self.change_source(source, |entry| entry.refuse(cause));
     }
 
     /// Takes what the gate found in that version of the source, or why it could not check.
     pub fn note_check(&mut self, source: &Source, version: &str, findings: &Result<Vec<Finding>, String>) {
-        self.change_shelf(source, |entry| {
+        self.change_source(source, |entry| {
             let linted = entry.views.iter_mut().filter(|view| view.wanted.lint.is_some());
             for live in linted.filter_map(|view| view.live.as_mut()).filter(|live| live.sighting.version == version) {
                 live.findings = findings.clone().ok();
@@ -212,52 +212,52 @@ impl Fleet {
         });
     }
 
-    fn change_shelf(&mut self, source: &Source, apply: impl FnOnce(&mut Shelf)) {
-        let Some(entry) = self.library.shelves.get_mut(source) else { return };
+    fn change_source(&mut self, source: &Source, apply: impl FnOnce(&mut CachedSource)) {
+        let Some(entry) = self.source_cache.entries.get_mut(source) else { return };
         apply(entry);
-        entry.readers().for_each(|reader| self.agenda.add(reader.clone()));
+        entry.readers().for_each(|reader| self.queue.add(reader.clone()));
     }
 
-    /// Passes on what was observed for the errands of one judge.
-    pub fn tell(&mut self, case: &CaseId, judge: &str, observation: Observation, now: Time) {
-        if let Some(panel) = self.cases.get_mut(case).and_then(|case| case.panel.as_mut()) {
-            panel.tell(judge, observation, now);
-            self.agenda.add(case.clone());
+    /// Passes on what was observed by the extra watches of one pod set.
+    pub fn tell(&mut self, key: &WorkloadKey, pod_set: &str, observation: Observation, now: Time) {
+        if let Some(active) = self.workloads.get_mut(key).and_then(|state| state.active.as_mut()) {
+            active.tell(pod_set, observation, now);
+            self.queue.add(key.clone());
         }
     }
 
-    pub fn finish(&mut self, case: &CaseId, job: &Job, outcome: Outcome, now: Time) {
-        if let Some(panel) = self.cases.get_mut(case).and_then(|case| case.panel.as_mut()) {
-            panel.finish(job, outcome, now);
-            self.agenda.add(case.clone());
+    pub fn finish(&mut self, key: &WorkloadKey, job: &Job, outcome: Outcome, now: Time) {
+        if let Some(active) = self.workloads.get_mut(key).and_then(|state| state.active.as_mut()) {
+            active.finish(job, outcome, now);
+            self.queue.add(key.clone());
         }
     }
 
-    /// Puts the pod's workload on the agenda, and returns it.
-    pub fn ask_about(&mut self, namespace: &str, pod: &str) -> Option<CaseId> {
+    /// Puts the pod's workload on the work queue, and returns it.
+    pub fn ask_about(&mut self, namespace: &str, pod: &str) -> Option<WorkloadKey> {
         let (namespace, inventory) = self.inventories.get_key_value(namespace)?;
-        let case = CaseId { namespace: Arc::clone(namespace), uid: inventory.top_uid(inventory.pod(pod)?)? };
-        self.agenda.add(case.clone());
-        Some(case)
+        let key = WorkloadKey { namespace: Arc::clone(namespace), uid: inventory.top_uid(inventory.pod(pod)?)? };
+        self.queue.add(key.clone());
+        Some(key)
     }
 
     pub fn version_of(&self, namespace: &str, pod: &str) -> Option<&str> {
         Some(&self.inventories.get(namespace)?.pod(pod)?.version)
     }
 
-    /// The next workload to judge, among the namespaces whose objects are all known.
-    pub fn next(&mut self, is_ready: impl Fn(&str) -> bool, now: Time) -> Option<CaseId> {
-        self.agenda.next(is_ready, now)
+    /// The next workload to reconcile, among the namespaces whose objects are all known.
+    pub fn next(&mut self, is_ready: impl Fn(&str) -> bool, now: Time) -> Option<WorkloadKey> {
+        self.queue.next(is_ready, now)
     }
 
     pub fn next_alarm(&self) -> Option<Time> {
-        self.agenda.next_alarm()
+        self.queue.next_alarm()
     }
 
-    /// Call it whenever the agenda is worked off. It is not `complete` while a watch is down.
+    /// Call it whenever the work queue is empty. It is not `complete` while a watch is down.
     pub fn note_survey(&mut self, is_complete: bool, now: Time) {
         self.capacity.note_survey();
-        self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
         if is_complete {
             self.shards.note_caught_up(now);
             self.knows_all_readers.get_or_insert(now + CATCHING_UP);
@@ -266,66 +266,67 @@ impl Fleet {
     }
 
     /// `None` if the workload is not served.
-    pub fn judge(&mut self, id: &CaseId, now: Time) -> Option<Ruling> {
-        let inventory = self.inventories.get(&id.namespace).filter(|_| self.serves(&id.namespace));
-        let Some(mut scene) = inventory.and_then(|inventory| Scene::of(id, inventory, &self.settings)) else {
-            self.close(id, now);
+    pub fn reconcile(&mut self, key: &WorkloadKey, now: Time) -> Option<ReconcileResult> {
+        let inventory = self.inventories.get(&key.namespace).filter(|_| self.serves(&key.namespace));
+        let Some(mut view) = inventory.and_then(|inventory| WorkloadView::of(key, inventory, &self.settings)) else {
+            self.close(key, now);
             return None;
         };
-        let case = self.cases.entry(id.clone()).or_insert_with(|| Case::new(id, Kept::default()));
-        let its_shards = |case: &Case| -> BTreeSet<Shard> {
-            let sources = case.sources().filter_map(|source| self.library.shelves.get(&resolve(source, id)));
-            sources.map(|source| source.shard).chain([case.shard]).collect()
+        let state =
+            self.workloads.entry(key.clone()).or_insert_with(|| WorkloadState::new(key, WorkloadRecord::default()));
+        let its_shards = |state: &WorkloadState| -> BTreeSet<Shard> {
+            let sources = state.sources().filter_map(|source| self.source_cache.entries.get(&resolve(source, key)));
+            sources.map(|source| source.shard).chain([state.shard]).collect()
         };
-        scene.is_unrecorded = its_shards(case).into_iter().any(|shard| self.shards.is_failing(shard));
-        scene.has_room = self.capacity.has_room_for(id);
+        view.is_unrecorded = its_shards(state).into_iter().any(|shard| self.shards.is_failing(shard));
+        view.has_room = self.capacity.has_room_for(key);
         let lower_bounds = [
-            Some(self.settings.installed + Gap::ROUNDING),
-            Some(self.shards.unrecorded_since(case.shard)),
-            self.selected_since.get(&*id.namespace).copied(),
+            Some(self.settings.installed + TimelineGap::ROUNDING),
+            Some(self.shards.unrecorded_since(state.shard)),
+            self.selected_since.get(&*key.namespace).copied(),
             // What a workload begins to watch under this leader's eyes, it did not watch before.
-            case.has_been_judged().then(|| now - WATCH_LAG),
+            state.has_been_reconciled().then(|| now - WATCH_LAG),
         ];
-        scene.served_since = lower_bounds.into_iter().flatten().fold(scene.served_since, Time::max);
+        view.served_since = lower_bounds.into_iter().flatten().fold(view.served_since, Time::max);
 
-        let (before, mut alarm) = (case.kept.clone(), Alarm::new(now));
-        let mut ruling = case.judge(&scene, &mut self.library, &mut alarm);
-        let is_waiting = ruling.verdicts.iter().any(|verdict| verdict.status.hold == Some(Hold::Capacity));
-        self.capacity.note(id, case.is_rolling(&scene, &mut alarm), is_waiting);
-        self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
-        self.agenda.set_alarm(id, alarm.wake);
+        let (before, mut alarm) = (state.record.clone(), Alarm::new(now));
+        let mut result = state.reconcile(&view, &mut self.source_cache, &mut alarm);
+        let is_waiting = result.set_results.iter().any(|set_result| set_result.status.hold == Some(Hold::Capacity));
+        self.capacity.note(key, state.is_rolling(&view, &mut alarm), is_waiting);
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+        self.queue.set_alarm(key, alarm.wake);
 
-        if case.kept != before {
-            let is_counted = case.kept.evictions != before.evictions || case.kept.rollout != before.rollout;
-            self.shards.note_change(case.shard, is_counted);
+        if state.record != before {
+            let is_counted = state.record.evictions != before.evictions || state.record.rollout != before.rollout;
+            self.shards.note_change(state.shard, is_counted);
         }
-        if !ruling.orders.is_empty() {
-            let sources = case.sources().map(|source| Shard::of_a_source(&resolve(source, id)));
-            ruling.store_first = sources.chain([case.shard]).filter(|shard| self.shards.is_urgent(*shard)).collect();
+        if !result.orders.is_empty() {
+            let sources = state.sources().map(|source| Shard::of_a_source(&resolve(source, key)));
+            result.store_first = sources.chain([state.shard]).filter(|shard| self.shards.is_urgent(*shard)).collect();
         }
-        Some(ruling)
+        Some(result)
     }
 
-    /// Its judges are gone, so it starts again from its record.
-    pub fn retry_after_a_panic(&mut self, id: &CaseId, now: Time) {
-        self.agenda.set_alarm(id, Some(now + PAUSE_AFTER_A_PANIC));
-        self.capacity.note(id, false, false);
-        self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
+    /// Its reconcilers are gone, so it starts again from its record.
+    pub fn retry_after_a_panic(&mut self, key: &WorkloadKey, now: Time) {
+        self.queue.set_alarm(key, Some(now + PAUSE_AFTER_A_PANIC));
+        self.capacity.note(key, false, false);
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
     }
 
     /// Drops all that is known of a workload's past.
-    fn close(&mut self, id: &CaseId, now: Time) {
-        self.agenda.set_alarm(id, None);
-        let Some(case) = self.cases.remove(id) else { return };
-        case.unsubscribe(id, &mut self.library, now);
-        self.shards.note_change(case.shard, false);
-        self.capacity.note(id, false, false);
-        self.capacity.admitted().for_each(|case| self.agenda.add(case.clone()));
+    fn close(&mut self, key: &WorkloadKey, now: Time) {
+        self.queue.set_alarm(key, None);
+        let Some(state) = self.workloads.remove(key) else { return };
+        state.unsubscribe(key, &mut self.source_cache, now);
+        self.shards.note_change(state.shard, false);
+        self.capacity.note(key, false, false);
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
     }
 
     /// Call it about twice a minute.
     pub fn tidy(&mut self, now: Time) {
-        for shard in self.library.tidy(now) {
+        for shard in self.source_cache.tidy(now) {
             self.shards.note_change(shard, false);
         }
     }
@@ -333,11 +334,11 @@ impl Fleet {
     /// What to store in that shard now.
     pub fn content(&self, shard: Shard) -> ShardContent {
         let mut records = Vec::new();
-        for (name, source) in self.library.shelves.iter().filter(|(_, source)| source.shard == shard) {
+        for (name, source) in self.source_cache.entries.iter().filter(|(_, source)| source.shard == shard) {
             records.push(Record::Source { name: name.clone(), history: source.history.clone() });
         }
-        for (id, case) in self.cases.iter().filter(|(_, case)| case.shard == shard) {
-            records.push(Record::Workload { id: id.clone(), kept: case.kept.clone() });
+        for (key, state) in self.workloads.iter().filter(|(_, state)| state.shard == shard) {
+            records.push(Record::Workload { id: key.clone(), kept: state.record.clone() });
         }
         ShardContent { shard, is_partial: self.shards.lost().contains(&shard), records }
     }
@@ -345,8 +346,8 @@ impl Fleet {
     /// Has the workloads with a change under way told of it.
     pub fn note_failure_to_store(&mut self, shard: Shard) {
         if self.shards.note_failure(shard) {
-            let active = self.cases.iter().filter(|(_, case)| case.panel.is_some());
-            active.for_each(|(id, _)| self.agenda.add(id.clone()));
+            let active = self.workloads.iter().filter(|(_, state)| state.active.is_some());
+            active.for_each(|(key, _)| self.queue.add(key.clone()));
         }
     }
 
@@ -366,17 +367,17 @@ impl Fleet {
 
     fn restore_a_record(&mut self, record: Record, now: Time) {
         match record {
-            Record::Source { name, history } => self.library.restore(name, history, now),
-            Record::Workload { id, kept } => {
-                self.evidence.extend(kept.pods.clone());
-                self.cases.insert(id.clone(), Case::new(&id, kept));
-                self.agenda.add(id);
+            Record::Source { name, history } => self.source_cache.restore(name, history, now),
+            Record::Workload { id: key, kept: record } => {
+                self.evidence.extend(record.pods.clone());
+                self.workloads.insert(key.clone(), WorkloadState::new(&key, record));
+                self.queue.add(key);
             }
         }
     }
 
     pub fn workloads(&self) -> usize {
-        self.cases.len()
+        self.workloads.len()
     }
 
     pub fn rollouts_in_progress(&self) -> usize {

@@ -6,7 +6,7 @@ use crate::{
         acting::{Sent, Setback},
         outcome::{Command, Failure},
         rollouts::Attempt,
-        work::Receiver,
+        work::ReloadReceiver,
     },
     model::notice::{Notice, Reason},
     policy::{action::Reload, annotations::FAST_SYNC},
@@ -25,12 +25,14 @@ pub fn reverted(sent: &Sent) -> Notice {
 }
 
 /// `in_turn` is the pod's name if replicas take turns. They make one Event between them, so it names the first.
-pub fn reloaded(sent: &Sent, receiver: &Receiver, reload: &Reload, in_turn: Option<&str>) -> Notice {
+pub fn reloaded(sent: &Sent, receiver: &ReloadReceiver, reload: &Reload, in_turn: Option<&str>) -> Notice {
     let pod = in_turn.map(|pod| format!(" This is pod/{pod}; the replicas take turns.")).unwrap_or_default();
     let message = format!("{}. Reloaded in place by {}.{pod}", sent.changes, receiver.describe(reload));
     match receiver {
-        Receiver::Default => Notice::new(Reason::Reloaded, sent.occurrence, &message),
-        Receiver::Container(name) => Notice::new(Reason::Reloaded, format!("{name} {}", sent.occurrence), &message),
+        ReloadReceiver::Default => Notice::new(Reason::Reloaded, sent.occurrence, &message),
+        ReloadReceiver::Container(name) => {
+            Notice::new(Reason::Reloaded, format!("{name} {}", sent.occurrence), &message)
+        }
     }
 }
 

@@ -17,6 +17,6 @@ mod watching;
 pub use self::{
     names::Names,
     problems::{trouble, unchecked, unrecorded},
-    standing::{Situation, about, about_the_settings},
+    standing::{NoticeFacts, about, about_the_settings},
     turns::without_turns,
 };

@@ -1,7 +1,7 @@
 //! How notices name the pod and its workload.
 
 use crate::{
-    decide::surroundings::{Ownership, Surroundings},
+    decide::surroundings::{OwnerChain, Ownership},
     policy::form::Form,
 };
 
@@ -17,16 +17,16 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn of(surroundings: &Surroundings) -> Self {
-        let (workload, owner_name) = match surroundings.ownership() {
+    pub fn of(owner_chain: &OwnerChain) -> Self {
+        let (workload, owner_name) = match owner_chain.ownership() {
             Ownership::By(owner) => (owner.title(), owner.name.as_str()),
             Ownership::Bare | Ownership::Unknown => ("a pod with no owner".to_owned(), "NAME"),
         };
-        let named_after = surroundings.wanted_workload().map_or(owner_name, |followed| &followed.name);
-        let pod = surroundings.pod.as_ref().map(|pod| &pod.metadata);
+        let named_after = owner_chain.wanted_workload().map_or(owner_name, |followed| &followed.name);
+        let pod = owner_chain.pod.as_ref().map(|pod| &pod.metadata);
         Self {
             workload,
-            role: (surroundings.form == Form::Sidecar).then(|| format!("{named_after}-reroll")),
+            role: (owner_chain.form == Form::Sidecar).then(|| format!("{named_after}-reroll")),
             pod: pod.map(|pod| pod.name.clone()).unwrap_or_default(),
             kubectl: format!("kubectl -n {}", pod.and_then(|pod| pod.namespace.as_deref()).unwrap_or("default")),
         }

@@ -3,7 +3,7 @@
 use super::{changes::written_by, names::Names};
 use crate::{
     decide::{
-        gate::{GateFinding, GateVerdict},
+        gate::{GateFinding, GateResult},
         in_force::{Fallback, InForce},
         input::{Access, Trouble, WatchSubject},
         missing::Missing,
@@ -99,7 +99,7 @@ pub fn trouble(subject: &WatchSubject, trouble: &Trouble, names: &Names) -> Opti
             );
             Some(Notice::once(Reason::AccessDenied, &message))
         }
-        // An unreadable volume is judged through the API instead.
+        // An unreadable volume is followed through the API instead.
         _ => None,
     }
 }
@@ -115,8 +115,8 @@ pub fn unrecorded() -> Notice {
     Notice::once(Reason::SidecarFault, message)
 }
 
-pub fn gate(verdict: &GateVerdict) -> impl Iterator<Item = Notice> {
-    verdict.findings.iter().take(MAX_NOTICES).map(|GateFinding { source, finding, holds, manager, occurrence }| {
+pub fn gate(result: &GateResult) -> impl Iterator<Item = Notice> {
+    result.findings.iter().take(MAX_NOTICES).map(|GateFinding { source, finding, holds, manager, occurrence }| {
         let by = written_by(manager);
         let Finding { key, line, cause, effect, fix, .. } = finding;
         let place = line.map(|line| format!(", line {line}")).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Carries out the judge's orders on the simulated cluster.
+//! Carries out the reconciler's orders on the simulated cluster.
 
 use std::rc::Rc;
 
@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     decide::{
-        outcome::{Command, Expectation, Failure, Order, Outcome, Patch, Reversal},
-        work::Receiver,
+        outcome::{Command, Failure, Order, Outcome, Patch, Precondition, Reversal},
+        work::ReloadReceiver,
         written::WrittenSettings,
     },
     policy::{action::Reload, containers::Reach},
@@ -43,7 +43,7 @@ pub struct Effects<'a> {
 
 impl Effects<'_> {
     pub fn perform(&mut self, order: &Order) -> Result<Outcome, Violation> {
-        if let Err(failure) = order.expects.iter().try_for_each(|expectation| self.confirm(expectation)) {
+        if let Err(failure) = order.preconditions.iter().try_for_each(|precondition| self.confirm(precondition)) {
             self.counts.unconfirmed += 1;
             return Ok(Err(failure));
         }
@@ -59,17 +59,17 @@ impl Effects<'_> {
     }
 
     /// Asks the server itself, so a frozen or lagging watch does not matter.
-    fn confirm(&self, expectation: &Expectation) -> Result<(), Failure> {
-        let (object, is_met) = match expectation {
-            Expectation::Settings(name, digest) => {
+    fn confirm(&self, precondition: &Precondition) -> Result<(), Failure> {
+        let (object, is_met) = match precondition {
+            Precondition::Settings(name, digest) => {
                 let workload = self.server.workload_named(&name.name).map(|state| self.manifest.workload(state));
                 (Object::Workload, workload.is_some_and(|workload| WrittenSettings::of(&workload).digest() == *digest))
             }
-            Expectation::Version(source, version) => {
+            Precondition::Version(source, version) => {
                 let id = SourceId::by_name(&source.name);
                 (Object::Source(id), self.server.sources[&id].last().unwrap().version.to_string() == *version)
             }
-            Expectation::Controller { uid, .. } => {
+            Precondition::Controller { uid, .. } => {
                 let controller = objects::controller_of(self.pod, self.pod.state(), self.server);
                 (Object::Pod, controller.is_some_and(|controller| controller.uid == *uid))
             }
@@ -111,7 +111,7 @@ impl Effects<'_> {
         Ok(if reply_is_lost { Err(Failure::Unanswered("the reply was lost".into(), None)) } else { Ok(Reach::Unknown) })
     }
 
-    fn reload(&mut self, receiver: &Receiver, reload: &Reload) -> Result<Outcome, Violation> {
+    fn reload(&mut self, receiver: &ReloadReceiver, reload: &Reload) -> Result<Outcome, Violation> {
         let app = oracle::app_of(receiver, &self.server.scenario);
         let is_signal = matches!(reload, Reload::Signal { .. });
         let is_refused = self.server.now < self.pod.refuses_reloads_until;

@@ -1,4 +1,4 @@
-//! Puts known faults back from outside, by tampering with what passes between the cluster and the judge.
+//! Puts known faults back from outside, by tampering with what passes between the cluster and the reconciler.
 
 use std::time::Duration;
 
@@ -57,7 +57,7 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// What the judge is told in place of `observation`. `started` is the start of the sidecar.
+    /// What the reconciler is told in place of `observation`. `started` is the start of the sidecar.
     pub fn alter_observation(
         self,
         mut observation: Observation,
@@ -112,7 +112,7 @@ impl Fault {
         match self {
             Self::SettingsAreTrusted | Self::ReleaseGoesUnnoticed => {
                 for order in &mut step.orders {
-                    order.expects.clear();
+                    order.preconditions.clear();
                 }
             }
             Self::ChecksumIsTrusted => {

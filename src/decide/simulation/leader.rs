@@ -22,10 +22,10 @@ use crate::{
         fleet::{
             Fleet, ObjectKind,
             kept::{Checkpoint, Record, Shard, ShardContent},
-            library::{Arrived, Content},
-            terms::{CaseId, FleetSettings},
+            library::{Arrived, SourceContent},
+            terms::{FleetSettings, WorkloadKey},
         },
-        outcome::{Command, Expectation, Failure, Order, Outcome},
+        outcome::{Command, Failure, Order, Outcome, Precondition},
         written::WrittenSettings,
     },
     model::{
@@ -73,7 +73,7 @@ struct Term {
     workload: usize,
     sources: BTreeMap<SourceId, usize>,
     /// Given in the last tick, and carried out in this one.
-    orders: Vec<(CaseId, Order)>,
+    orders: Vec<(WorkloadKey, Order)>,
 }
 
 /// The indexes of the writes that a watch delivers now.
@@ -146,10 +146,10 @@ impl Leader {
             self.store(shard, &mut term.fleet, now);
         }
         self.checkpoint = term.fleet.shards.checkpoint();
-        for (case, order) in std::mem::take(&mut term.orders) {
+        for (key, order) in std::mem::take(&mut term.orders) {
             let outcome = self.perform(&order, world)?;
             world.server.note(format_args!("the leader: {:?} gives {outcome:?}", order.command.job()));
-            term.fleet.finish(&case, &order.command.job(), outcome, now);
+            term.fleet.finish(&key, &order.command.job(), outcome, now);
         }
 
         let [pods, workload, sources] =
@@ -210,7 +210,7 @@ impl Leader {
     fn decide(&mut self, term: &mut Term, world: &mut World<'_>) -> Result<(), Violation> {
         let now = world.server.now;
         loop {
-            if let Some(source) = term.fleet.library.next_unread() {
+            if let Some(source) = term.fleet.source_cache.next_unread() {
                 let id = SourceId::by_name(&source.name);
                 let write = world.server.live_revision(id);
                 self.heard.note(
@@ -222,25 +222,25 @@ impl Leader {
                 );
                 continue;
             }
-            let Some(case) = term.fleet.next(|_| true, now) else {
+            let Some(key) = term.fleet.next(|_| true, now) else {
                 term.fleet.note_survey(true, now);
                 return Ok(());
             };
-            let ruling = term.fleet.judge(&case, now).unwrap_or_default();
-            for shard in &ruling.store_first {
+            let result = term.fleet.reconcile(&key, now).unwrap_or_default();
+            for shard in &result.store_first {
                 self.store(*shard, &mut term.fleet, now);
             }
-            for order in ruling.orders {
+            for order in result.orders {
                 if matches!(order.command, Command::Roll(_)) {
                     leader_oracle::check_a_rollout(world.pods, &self.heard, world.server, &mut world.counts.justified)?;
                 }
-                term.orders.push((case.clone(), order));
+                term.orders.push((key.clone(), order));
             }
         }
     }
 
     fn perform(&self, order: &Order, world: &mut World<'_>) -> Result<Outcome, Violation> {
-        if !order.expects.iter().all(|expectation| is_met(expectation, world)) {
+        if !order.preconditions.iter().all(|precondition| is_met(precondition, world)) {
             world.counts.unconfirmed += 1;
             return Ok(Err(Failure::Outdated));
         }
@@ -273,15 +273,15 @@ fn sources_in(content: &ShardContent) -> impl Iterator<Item = SourceId> {
     })
 }
 
-fn is_met(expectation: &Expectation, World { server, manifest, pods, .. }: &World<'_>) -> bool {
-    match expectation {
-        Expectation::Settings(name, digest) => server
+fn is_met(precondition: &Precondition, World { server, manifest, pods, .. }: &World<'_>) -> bool {
+    match precondition {
+        Precondition::Settings(name, digest) => server
             .workload_named(&name.name)
             .is_some_and(|it| WrittenSettings::of(&manifest.workload(it)).digest() == *digest),
-        Expectation::Version(source, version) => {
+        Precondition::Version(source, version) => {
             server.sources[&SourceId::by_name(&source.name)].last().unwrap().version.to_string() == *version
         }
-        Expectation::Controller { pod, uid } => {
+        Precondition::Controller { pod, uid } => {
             let pod = pods.iter().find(|it| it.name == *pod);
             pod.and_then(|pod| objects::controller_of(pod, pod.state(), server)).is_some_and(|owner| owner.uid == *uid)
         }
@@ -293,7 +293,7 @@ fn is_met(expectation: &Expectation, World { server, manifest, pods, .. }: &Worl
 fn tell_of_a_source(fleet: &mut Fleet, id: SourceId, write: usize, is_watched: bool, server: &Server) -> bool {
     let write = &server.sources[&id][write];
     let digest = |_: &_| Some(objects::source(write, None));
-    let content = write.state.data.as_ref().map(|data| Content {
+    let content = write.state.data.as_ref().map(|data| SourceContent {
         audience: Audience::default(),
         keys: data.len(),
         digest: &digest,

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | What is tried | `scenario`, `history` | A random workload, and random things that happen to it |
 //! | Kubernetes | `server`, `controller`, `pod`, `kubelet`, `network`, `time` | What really happens |
-//! | The sidecar | `sidecar`, `observers`, `watch`, `objects`, `effects` | The real one's I/O, around the real judge |
+//! | The sidecar | `sidecar`, `observers`, `watch`, `objects`, `effects` | The real one's I/O, around the real reconciler |
 //! | The controller | `leader`, `leader_oracle` | The same around the real fleet, with its own verdict |
 //! | The verdict | `oracle`, `told`, `certainty`, `blind_spots` | Whether reroll kept its promise |
 //! | The whole | `cluster`, `replica` | Moves all of the above on, one tick at a time |
@@ -12,7 +12,7 @@
 //!
 //! Those histories have one workload, whose config is always good. `turns` has several, and bad config.
 //!
-//! The verdict uses nothing that the judge has worked out. It knows what each container really read, and what the
+//! The verdict uses nothing that the reconciler has worked out. It knows what each container really read, and what the
 //! sidecar was told.
 //!
 //! `REROLL_SEED=N cargo test simulation::tests::reroll_as_a_sidecar -- --nocapture` replays one history and prints it.

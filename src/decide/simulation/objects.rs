@@ -6,7 +6,7 @@ use super::{
     kubelet::{Files, Run},
     pod::{Pod, PodState},
     scenario::{Action, App, Data, IGNORED_KEY, Input, MAIN_APP, Scenario, SourceId},
-    server::{Identity, Server, SourceState, Template, WorkloadState, Written},
+    server::{Identity, Server, SimulatedWorkload, SourceState, Template, Written},
     time::whole_second,
 };
 use crate::{
@@ -38,7 +38,7 @@ impl Manifest {
         Self { spec: pod_spec(scenario), settings: settings(scenario) }
     }
 
-    pub fn workload(&self, state: &WorkloadState) -> Workload {
+    pub fn workload(&self, state: &SimulatedWorkload) -> Workload {
         let mut workload = Workload::default();
         workload.metadata.name.clone_from(&state.identity.name);
         workload.metadata.uid = state.identity.uid.to_string();

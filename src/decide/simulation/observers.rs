@@ -1,4 +1,4 @@
-//! The sidecar's observers. Like the real ones, they follow only what the judge asks for.
+//! The sidecar's observers. Like the real ones, they follow only what the reconciler asks for.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -8,7 +8,7 @@ use super::{
     objects::{self, Manifest},
     pod::Pod,
     scenario::SourceId,
-    server::{Server, WorkloadState, Written},
+    server::{Server, SimulatedWorkload, Written},
     time::seconds,
     told::{Readings, Told},
     watch::{self, News, Watch},
@@ -18,7 +18,7 @@ use crate::{
     model::clock::Time,
 };
 
-/// How often an origin is read again, if the judge asks for that or the last try failed.
+/// How often an origin is read again, if the reconciler asks for that or the last try failed.
 const POLL: Duration = seconds(5);
 
 #[derive(Default)]
@@ -126,7 +126,7 @@ impl Observers {
     fn watch_the_workload(&mut self, look: &mut Look<'_>) {
         let Some(name) = &self.wanted.workload else { return };
         let all = &look.server.workloads;
-        let has_the_name = |write: &&Written<WorkloadState>| write.state.identity.name == name.name;
+        let has_the_name = |write: &&Written<SimulatedWorkload>| write.state.identity.name == name.name;
         let writes: Vec<_> = match self.workload.poll(all, look.pod.network.outage(Object::Workload), look.server.now) {
             News::Nothing => return,
             News::Failed(trouble) => {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::decide::{
     outcome::{Command, Reversal},
-    work::Receiver,
+    work::ReloadReceiver,
 };
 
 /// A broken promise.
@@ -63,8 +63,8 @@ pub fn violation<T>(kind: Kind, pod: &Pod, what: &str) -> Result<T, Violation> {
 }
 
 /// The container in which a reload arrives.
-pub fn app_of<'a>(receiver: &Receiver, scenario: &'a Scenario) -> &'a App {
-    let name = if let Receiver::Container(name) = receiver { name } else { MAIN_APP };
+pub fn app_of<'a>(receiver: &ReloadReceiver, scenario: &'a Scenario) -> &'a App {
+    let name = if let ReloadReceiver::Container(name) = receiver { name } else { MAIN_APP };
     scenario.app(name).unwrap()
 }
 
@@ -125,7 +125,7 @@ pub fn check_an_order(
     let knows_the_reach =
         scenario.default_action() != Action::Signal || scenario.shows_the_process || told.has_found_the_process;
     let is_meant_for = |app: &App, is_reloadable: bool| match command {
-        Command::Reload(Receiver::Default, _) if !knows_the_reach => is_reloadable && !app.is_listed,
+        Command::Reload(ReloadReceiver::Default, _) if !knows_the_reach => is_reloadable && !app.is_listed,
         Command::Reload(receiver, _) => is_reloadable && app.name == app_of(receiver, scenario).name,
         _ => !app.reloads(is_reloadable),
     };

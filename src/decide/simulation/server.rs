@@ -61,7 +61,7 @@ pub struct Identity {
 }
 
 #[derive(Clone)]
-pub struct WorkloadState {
+pub struct SimulatedWorkload {
     pub identity: Identity,
     /// False after a deletion with `--cascade=orphan`.
     pub exists: bool,
@@ -85,7 +85,7 @@ pub struct Server {
     pub scenario: Scenario,
     pub now: Time,
     pub sources: BTreeMap<SourceId, Vec<Written<SourceState>>>,
-    pub workloads: Vec<Written<WorkloadState>>,
+    pub workloads: Vec<Written<SimulatedWorkload>>,
     /// The name of the ReplicaSet or ControllerRevision of each template. It keeps that name when it is adopted.
     pub origins: BTreeMap<u64, String>,
     counter: Cell<u64>,
@@ -107,7 +107,7 @@ impl Server {
             server.write_source(source, Some([("a", 0), ("b", 0)].into()));
         }
         server.now = server.now + Duration::from_mins(5);
-        let workload = server.written(WorkloadState {
+        let workload = server.written(SimulatedWorkload {
             identity: Identity { name: "app".into(), uid: server.next_number() },
             exists: true,
             generation: 1,
@@ -173,16 +173,16 @@ impl Server {
         self.sources.entry(source).or_default().push(write);
     }
 
-    pub fn workload(&self) -> &WorkloadState {
+    pub fn workload(&self) -> &SimulatedWorkload {
         &self.workloads.last().unwrap().state
     }
 
     /// The workload, if it exists under that name.
-    pub fn workload_named(&self, name: &str) -> Option<&WorkloadState> {
+    pub fn workload_named(&self, name: &str) -> Option<&SimulatedWorkload> {
         Some(self.workload()).filter(|workload| workload.exists && workload.identity.name == name)
     }
 
-    pub fn write_workload(&mut self, change: impl FnOnce(&mut WorkloadState)) {
+    pub fn write_workload(&mut self, change: impl FnOnce(&mut SimulatedWorkload)) {
         let mut state = self.workload().clone();
         change(&mut state);
         let write = self.written(state);

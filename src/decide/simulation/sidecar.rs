@@ -1,4 +1,4 @@
-//! One run of the sidecar: the real judge, in a loop like the real one's.
+//! One run of the sidecar: the real reconciler, in a loop like the real one's.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use super::{
 use crate::{
     argocd::profile::PROFILES,
     decide::{
-        PodJudge,
+        PodReconciler,
         memory::Memory,
         outcome::{Command, Order},
     },
@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub struct Sidecar {
-    judge: PodJudge,
+    reconciler: PodReconciler,
     observers: Observers,
     /// Given in the last tick, and carried out in this one. The cluster can change in between.
     orders: Vec<Order>,
@@ -40,7 +40,7 @@ impl Sidecar {
             None => Memory::new(pod.name.clone(), pod.clock.shows(now)),
         };
         Self {
-            judge: PodJudge::new(memory, &PROFILES, Duration::from_mins(10)),
+            reconciler: PodReconciler::new(memory, &PROFILES, Duration::from_mins(10)),
             observers: Observers::default(),
             orders: Vec::new(),
             started: now,
@@ -50,7 +50,7 @@ impl Sidecar {
     }
 
     pub fn baseline_file(&self) -> String {
-        serde_json::to_string(&self.judge.memory).unwrap()
+        serde_json::to_string(&self.reconciler.memory).unwrap()
     }
 
     /// Whether it will do nothing before `wake`.
@@ -76,7 +76,7 @@ impl Sidecar {
             if matches!((&order.command, &outcome), (Command::Locate(_), Ok(Reach::Only(_)))) {
                 world.told.has_found_the_process = true;
             }
-            self.judge.finish(&job, outcome, world.pod.clock.shows(world.server.now));
+            self.reconciler.finish(&job, outcome, world.pod.clock.shows(world.server.now));
         }
         Ok(!orders.is_empty())
     }
@@ -87,9 +87,9 @@ impl Sidecar {
         self.observers.poll(&mut look);
         let has_observed = !look.observations.is_empty();
         for observation in look.observations {
-            fault.alter_memory(&mut self.judge.memory, &observation);
+            fault.alter_memory(&mut self.reconciler.memory, &observation);
             for observation in fault.alter_observation(observation, self.started, pod, server) {
-                self.judge.observe(observation, pod.clock.shows(server.now));
+                self.reconciler.observe(observation, pod.clock.shows(server.now));
             }
         }
         has_observed
@@ -97,9 +97,9 @@ impl Sidecar {
 
     fn decide(&mut self, world: &mut Effects<'_>, fault: Fault) -> Result<(), Violation> {
         let (server, pod) = (&*world.server, &mut *world.pod);
-        let mut step = self.judge.step(pod.clock.shows(server.now));
+        let mut step = self.reconciler.step(pod.clock.shows(server.now));
         fault.alter_step(&mut step, pod);
-        self.observers.follow(self.judge.wanted(), server.now);
+        self.observers.follow(self.reconciler.wanted(), server.now);
         self.wake = step.wake.map(|wake| pod.clock.when_it_shows(wake));
         if step.is_settled() {
             pod.kubelet.end_the_hook(server.now);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    consumer::{Consumer, Files, PodView, SourceView, States},
+    consumer::{Consumer, PodView, SourceView, States, VolumeFiles},
     doubt,
     hidden::{is_contested, is_overridden, is_taken_over},
     unlisted,
@@ -126,7 +126,11 @@ fn states_picked_up<'a>(source: SourceView<'a>, consumer: &Consumer<'_>, key: &s
 }
 
 /// The file that shows what the consumer got for the key, if there is one.
-fn file_of<'c, 'a>(pod: PodView<'_>, consumer: &'c Consumer<'a>, key: &'c str) -> Option<(&'c Files<'a>, &'c str)> {
+fn file_of<'c, 'a>(
+    pod: PodView<'_>,
+    consumer: &'c Consumer<'a>,
+    key: &'c str,
+) -> Option<(&'c VolumeFiles<'a>, &'c str)> {
     let (by, files) = (consumer.by?, consumer.files.as_ref()?);
     let file = by.file(key)?;
     (!is_contested(pod, by, key, file)).then_some((files, file))

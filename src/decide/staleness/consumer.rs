@@ -7,7 +7,7 @@ use crate::{
         Baseline,
         span::ReadTime,
         starts::Start,
-        timeline::{Gap, Timeline},
+        timeline::{Timeline, TimelineGap},
     },
     model::{
         objects::pod::{Container, Pod, SIDECAR},
@@ -65,11 +65,11 @@ pub struct Consumer<'a> {
     /// What the source held at that time.
     pub states: States<'a>,
     /// Set if it got the source through a volume that the sidecar can read.
-    pub files: Option<Files<'a>>,
+    pub files: Option<VolumeFiles<'a>>,
 }
 
 /// What a consumer's volume held. That is better evidence than the source, since files follow their source late.
-pub struct Files<'a> {
+pub struct VolumeFiles<'a> {
     pub now: Option<&'a Snapshot>,
     /// When the container read them. `None` if they have been written since then while the sidecar was not looking.
     pub when_read: Option<States<'a>>,
@@ -84,7 +84,7 @@ impl<'a> PodView<'a> {
             if *self.actions.of(container) == Action::Nothing {
                 continue;
             }
-            // Such a container is judged twice: as if each reload had reached it, and as if none had.
+            // Such a container is compared twice: as if each reload had reached it, and as if none had.
             let unconfirmed = self.actions.is_unconfirmed(container).then_some(Frozen::Unconfirmed);
             for by in self.policy.uses_of(source.source).filter(|by| by.container == container) {
                 consumers.push(self.declared_consumer(source, by, start, by.frozen()));
@@ -141,8 +141,8 @@ impl<'a> PodView<'a> {
 
         let is_bound_once = by.mounted().is_some_and(|mounted| mounted.sub_path);
         let read_the_files = reads.last_or(if is_bound_once { start.by_the_kubelet() } else { start.by_the_program() });
-        let was_held = |gap: &Gap| self.was_held_through(gap, &by.container, read_the_files);
-        let files = volume.map(|volume| Files::of(volume, read_the_files, reads, was_held));
+        let was_held = |gap: &TimelineGap| self.was_held_through(gap, &by.container, read_the_files);
+        let files = volume.map(|volume| VolumeFiles::of(volume, read_the_files, reads, was_held));
 
         let files_are_unknown = by.mounted().is_some() && files.as_ref().is_none_or(|files| !files.is_sure);
         let read = reads.last_or(if files_are_unknown { start.by_unseen_files() } else { start.by_the_kubelet() });
@@ -188,7 +188,7 @@ impl<'a> PodView<'a> {
 
     /// The same container, for named keys that the spec gives to others.
     ///
-    /// Whether it counts for those depends on the settings. So it is judged only from the last time at which the pod
+    /// Whether it counts for those depends on the settings. So it is compared only from the last time at which the pod
     /// was up to date, or a change of settings, or an upgrade, would make it stale for changes long delivered.
     fn consumer_of_others_keys(self, source: SourceView<'a>, container: &'a str, start: Start) -> Consumer<'a> {
         let consumer = Consumer { takes_others_keys: true, ..self.undeclared_consumer(source, container, start, None) };
@@ -203,7 +203,7 @@ impl<'a> PodView<'a> {
     /// Whether the sidecar's hook kept the container from reading anything before the end of the gap.
     ///
     /// A start after the gap does not show that. A slow runtime starts a container long after its `env` was resolved.
-    pub(super) fn was_held_through(self, gap: &Gap, container: &str, read: ReadTime) -> bool {
+    pub(super) fn was_held_through(self, gap: &TimelineGap, container: &str, read: ReadTime) -> bool {
         let spec = &self.pod.spec;
         let is_native = spec.init_containers.iter().any(|init| init.name == SIDECAR);
         let has_a_hook = is_native || spec.sidecar().is_some_and(Container::has_start_hook);
@@ -258,9 +258,9 @@ impl Reads {
     }
 }
 
-impl<'a> Files<'a> {
+impl<'a> VolumeFiles<'a> {
     /// `was_held` tells the gaps in which the container cannot have read anything.
-    fn of(volume: &'a Timeline, read: ReadTime, reads: Reads, was_held: impl Fn(&Gap) -> bool) -> Self {
+    fn of(volume: &'a Timeline, read: ReadTime, reads: Reads, was_held: impl Fn(&TimelineGap) -> bool) -> Self {
         let was_written_unseen_from = |time| {
             let mut gaps = volume.gaps_in(read.span).filter(|gap| !was_held(gap));
             gaps.any(|gap| gap.forgotten || gap.edited.is_none_or(|written| written >= time))

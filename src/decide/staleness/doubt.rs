@@ -5,13 +5,13 @@
 use std::time::Duration;
 
 use super::consumer::{Consumer, PodView, SourceView};
-use crate::{decide::baseline::timeline::Gap, model::clock::MAX_SKEW};
+use crate::{decide::baseline::timeline::TimelineGap, model::clock::MAX_SKEW};
 
 /// A first reading up to this long after a container's start comes from a sidecar that simply started second.
 const SHORT_GAP: Duration = Duration::from_secs(15);
 
 /// The gap in which the consumer may have missed a change.
-pub fn missed_change<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a Gap> {
+pub fn missed_change<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a TimelineGap> {
     if consumer.is_exact || consumer.files.as_ref().is_some_and(|files| files.is_sure) {
         return None;
     }
@@ -19,7 +19,7 @@ pub fn missed_change<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Co
 }
 
 /// A gap in which the source may have been edited, unseen, after the consumer read it. One that asks for a restart wins.
-pub fn doubtful_gap<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a Gap> {
+pub fn doubtful_gap<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a TimelineGap> {
     let gaps = source.timeline.gaps_in(consumer.read.span);
     gaps.filter(|gap| casts_doubt(gap, pod, source, consumer)).min_by_key(|gap| gap.is_unserved)
 }
@@ -32,7 +32,7 @@ fn takes_relevant_keys(pod: PodView<'_>, source: SourceView<'_>, consumer: &Cons
     }
 }
 
-fn casts_doubt(gap: &Gap, pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
+fn casts_doubt(gap: &TimelineGap, pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>) -> bool {
     let read_by = consumer.read.span.to;
     if gap.forgotten {
         return true;
@@ -45,7 +45,7 @@ fn casts_doubt(gap: &Gap, pod: PodView<'_>, source: SourceView<'_>, consumer: &C
         return was_edited;
     }
 
-    // Before the sidecar's first look, the checksum on the pod is a second witness.
+    // Before the sidecar's first look, the checksum on the pod is further evidence.
     let inherited = pod.baseline.inherited.filter(|inherited| gap.span.to <= inherited.compared);
     let checksum_matches = inherited.and_then(|inherited| inherited.matches);
     let first_look_was_late_by = gap.span.to.since(read_by);
@@ -58,7 +58,7 @@ fn casts_doubt(gap: &Gap, pod: PodView<'_>, source: SourceView<'_>, consumer: &C
     }
 }
 
-fn was_edited_since_the_read(gap: &Gap, pod: PodView<'_>, consumer: &Consumer<'_>) -> bool {
+fn was_edited_since_the_read(gap: &TimelineGap, pod: PodView<'_>, consumer: &Consumer<'_>) -> bool {
     let Some(edited) = gap.edited else { return false };
     // Both of these times are by the API server's clock, so they compare exactly.
     if edited <= pod.pod.created() {
@@ -69,5 +69,5 @@ fn was_edited_since_the_read(gap: &Gap, pod: PodView<'_>, consumer: &Consumer<'_
     if gap.created && needs_the_source && edited < consumer.read.span.to {
         return false;
     }
-    edited + Gap::ROUNDING + MAX_SKEW > consumer.read.span.from
+    edited + TimelineGap::ROUNDING + MAX_SKEW > consumer.read.span.from
 }

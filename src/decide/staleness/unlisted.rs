@@ -7,20 +7,20 @@ use super::{
     doubt,
 };
 use crate::{
-    decide::baseline::{span::Span, timeline::Gap},
+    decide::baseline::{span::Span, timeline::TimelineGap},
     model::{clock::Time, digest::Digest, snapshot::Entry},
 };
 
 /// The keys for which a program that reads the API needs a new start.
 pub fn stale_keys<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Vec<&'a str> {
-    let Some(reader) = Reader::of(pod, source, consumer) else { return Vec::new() };
+    let Some(reader) = ApiReader::of(pod, source, consumer) else { return Vec::new() };
     let keys = reader.changed_referred_keys().into_iter().chain(reader.lost_keys()).chain(reader.late_keys());
     keys.filter(|key| !source.watched.ignores(key)).collect()
 }
 
 /// The gap in which such a program may have missed a change to a key that a setting refers to.
-pub fn missed_change<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Option<&'a Gap> {
-    let reader = Reader::of(pod, source, consumer)?;
+pub fn missed_change<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Option<&'a TimelineGap> {
+    let reader = ApiReader::of(pod, source, consumer)?;
     let SourceView { timeline, watched, .. } = source;
     timeline.latest()?;
     let gaps = watched.referred.keys().filter_map(|key| match reader.counted_later(*key) {
@@ -32,13 +32,13 @@ pub fn missed_change<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Co
 
 /// One container that reads one source through the API.
 #[derive(Clone, Copy)]
-struct Reader<'c, 'a> {
+struct ApiReader<'c, 'a> {
     pod: PodView<'a>,
     source: SourceView<'a>,
     consumer: &'c Consumer<'a>,
 }
 
-impl<'c, 'a> Reader<'c, 'a> {
+impl<'c, 'a> ApiReader<'c, 'a> {
     fn of(pod: PodView<'a>, source: SourceView<'a>, consumer: &'c Consumer<'a>) -> Option<Self> {
         (consumer.by.is_none() && !consumer.takes_others_keys).then_some(Self { pod, source, consumer })
     }

@@ -1,4 +1,4 @@
-//! One Argo CD component in a small cluster, whose observers report whatever the judge asks for.
+//! One Argo CD component in a small cluster, whose observers report whatever the reconciler asks for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ pub const ARGOCD_CM: &str = "configmap/argocd-cm";
 pub const ARGOCD_SECRET: &str = "secret/argocd-secret";
 
 pub struct Component {
-    pub judge: PodJudge,
+    pub reconciler: PodReconciler,
     /// Seconds after the pod's creation. Its container starts at second 3.
     pub now: u64,
     /// The sources that its Role does not cover.
@@ -29,9 +29,9 @@ impl Component {
 
     pub fn start_annotated(annotations: &[(&'static str, &'static str)], keys: &[(&str, &str, &str)]) -> Self {
         let annotations = [annotations, &[("reroll/min-interval", "0s")]].concat();
-        let judge = PodJudge::new(Memory::new("salt".into(), at(1)), &PROFILES, Duration::MAX);
+        let reconciler = PodReconciler::new(Memory::new("salt".into(), at(1)), &PROFILES, Duration::MAX);
         let (denied, sources, observed) = Default::default();
-        let mut component = Self { judge, now: 1, denied, step: Step::default(), annotations, sources, observed };
+        let mut component = Self { reconciler, now: 1, denied, step: Step::default(), annotations, sources, observed };
         for source in [ARGOCD_CM, ARGOCD_SECRET] {
             component.sources.entry(source.parse().unwrap()).or_default();
         }
@@ -46,15 +46,15 @@ impl Component {
 
     /// Restarts the sidecar. `change` gets its baseline file in between.
     pub fn restart_the_sidecar(&mut self, change: impl FnOnce(&mut serde_json::Value)) {
-        let mut stored = serde_json::to_value(&self.judge.memory).unwrap();
+        let mut stored = serde_json::to_value(&self.reconciler.memory).unwrap();
         change(&mut stored);
-        self.judge = PodJudge::new(serde_json::from_value(stored).unwrap(), &PROFILES, Duration::MAX);
+        self.reconciler = PodReconciler::new(serde_json::from_value(stored).unwrap(), &PROFILES, Duration::MAX);
         self.observed.clear();
         self.show_the_pod();
         self.wait();
     }
 
-    /// Restarts the sidecar with what the first release would have stored, which knew nothing of `unknown_sources`.
+    /// Restarts the sidecar with what 0.1.0 would have stored, which knew nothing of `unknown_sources`.
     pub fn upgrade(&mut self, unknown_sources: &[&str]) {
         self.restart_the_sidecar(|stored| {
             stored["pending"].take();
@@ -78,7 +78,7 @@ impl Component {
         workload.spec.template.template.spec = pod.spec.clone();
         let workload = Observation::Workload(name, Some(workload));
         for observation in [Observation::Pod(Some(pod)), Fixture::origin(Digest::default()), workload] {
-            self.judge.observe(observation, at(self.now));
+            self.reconciler.observe(observation, at(self.now));
         }
     }
 
@@ -99,7 +99,7 @@ impl Component {
     }
 
     fn report_if_observed(&mut self, source: &Source) -> &mut Self {
-        if let Some(wanted) = self.judge.wanted().objects.get(source).filter(|_| self.observed.contains(source)) {
+        if let Some(wanted) = self.reconciler.wanted().objects.get(source).filter(|_| self.observed.contains(source)) {
             self.report(source, wanted, None);
         }
         self.wait()
@@ -115,28 +115,28 @@ impl Component {
             live.sighting.keys = Some(Snapshot::of(&pairs));
             (live.sighting.version, live.sighting.edited) = (edited.to_string(), Some(at(*edited)));
         }
-        self.judge.observe(Observation::Source(source.clone(), live), at(self.now));
+        self.reconciler.observe(Observation::Source(source.clone(), live), at(self.now));
     }
 
-    /// Starts and stops observers as the judge wants, and lets the debounce pass.
+    /// Starts and stops observers as the reconciler wants, and lets the debounce pass.
     pub fn wait(&mut self) -> &mut Self {
         let mut tried = BTreeSet::new();
         while let Some((source, wanted)) =
-            self.judge.wanted().objects.into_iter().find(|(it, _)| tried.insert(it.clone()))
+            self.reconciler.wanted().objects.into_iter().find(|(it, _)| tried.insert(it.clone()))
         {
             if self.denied.contains(&source) {
                 let access = Access { group: "", resource: "secrets", name: Some(source.name.clone()), verbs: "watch" };
                 let trouble = Observation::Trouble(WatchSubject::Source(source), Trouble::Denied(access));
-                self.judge.observe(trouble, at(self.now));
+                self.reconciler.observe(trouble, at(self.now));
             } else if self.observed.insert(source.clone()) {
                 self.report(&source, &wanted, Some(Time::EPOCH));
             }
         }
-        let wanted = self.judge.wanted();
+        let wanted = self.reconciler.wanted();
         self.observed.retain(|source| wanted.objects.contains_key(source));
-        self.judge.step(at(self.now));
+        self.reconciler.step(at(self.now));
         self.now += 30;
-        self.step = self.judge.step(at(self.now));
+        self.step = self.reconciler.step(at(self.now));
         self
     }
 

@@ -11,8 +11,8 @@ fn crash(sidecar: &mut Sidecar, crashes: u32, second: u64) -> Step {
     let exit = json!({"terminated": {"startedAt": at(second - 1), "finishedAt": at(second), "exitCode": 1}});
     let status = json!({"name": "app", "restartCount": crashes - 1, "state": {"waiting": {}}, "lastState": exit});
     pod.status.container_statuses.push(serde_json::from_value(status).unwrap());
-    sidecar.judge.observe(Observation::Pod(Some(pod)), at(second));
-    sidecar.judge.step(at(second))
+    sidecar.reconciler.observe(Observation::Pod(Some(pod)), at(second));
+    sidecar.reconciler.step(at(second))
 }
 
 fn from_a_rollout(base: &Value) -> Sidecar {
@@ -41,7 +41,7 @@ fn the_fix_for_a_long_back_off_gets_a_rollout_unless_that_would_replace_ready_po
             unreachable!()
         };
         workload.status = WorkloadStatus { replicas, updated_replicas, ready_replicas, ..WorkloadStatus::default() };
-        sidecar.judge.observe(Observation::Workload(name, Some(workload)), at(5));
+        sidecar.reconciler.observe(Observation::Workload(name, Some(workload)), at(5));
         crash(&mut sidecar, crashes, 50);
         sidecar.edit("2", 60).assessment.unwrap().decision.roll
     };

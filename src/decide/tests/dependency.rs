@@ -8,7 +8,7 @@ const SECRET: &str = "secret/argocd-redis";
 /// Its password changed at second 31.
 fn client() -> Component {
     let mut client = Component::start("argocd-server", &[]);
-    assert_eq!(client.judge.wanted().dependency, None);
+    assert_eq!(client.reconciler.wanted().dependency, None);
     client.set(SECRET, "auth", Some("2"));
     assert_eq!(client.step.hold(), Some(Hold::Dependency), "before the pods are listed");
     client
@@ -30,7 +30,7 @@ fn redis(key: &str, created: u64, [init, main]: [u64; 2]) -> Option<DependencyPo
 }
 
 fn see<'c>(client: &'c mut Component, pods: &[Option<DependencyPod>]) -> &'c mut Component {
-    client.judge.observe(Observation::Dependency(pods.iter().flatten().cloned().collect()), at(client.now));
+    client.reconciler.observe(Observation::Dependency(pods.iter().flatten().cloned().collect()), at(client.now));
     client.wait()
 }
 
@@ -66,14 +66,14 @@ fn a_list_that_is_forbidden_holds_nothing_and_one_that_fails_says_how_to_go_on()
     let mut client = client();
     assert!(said(&client.wait().step, Reason::RolloutBlocked).contains("rollout restart deployment/app"));
     let access = Access { group: "", resource: "pods", name: None, verbs: "list" };
-    client.judge.observe(Observation::Trouble(WatchSubject::Dependency, Trouble::Denied(access)), at(client.now));
+    client.reconciler.observe(Observation::Trouble(WatchSubject::Dependency, Trouble::Denied(access)), at(client.now));
     assert!(client.wait().rolls());
 }
 
 #[test]
 fn going_back_to_the_old_password_ends_the_hold_and_the_listing() {
     let mut client = client();
-    assert!(client.judge.wanted().dependency.is_some());
+    assert!(client.reconciler.wanted().dependency.is_some());
     assert!(client.set(SECRET, "auth", Some("1")).is_current());
-    assert_eq!(client.judge.wanted().dependency, None);
+    assert_eq!(client.reconciler.wanted().dependency, None);
 }

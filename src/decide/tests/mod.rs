@@ -14,13 +14,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    PodJudge, Step,
+    PodReconciler, Step,
     baseline::timeline::Sighting,
     input::{Access, Observation, ObservedOrigin, ObservedSource, OriginName, Trouble, WatchSubject},
     memory::Memory,
-    outcome::{Command, Expectation, Failure, Job, Patch},
+    outcome::{Command, Failure, Job, Patch, Precondition},
     rule::{self, Hold},
-    work::Receiver,
+    work::ReloadReceiver,
 };
 use crate::{
     argocd::profile::PROFILES,
@@ -131,7 +131,7 @@ fn at(seconds: u64) -> Time {
 }
 
 struct Sidecar {
-    judge: PodJudge,
+    reconciler: PodReconciler,
     fixture: Fixture,
 }
 
@@ -144,15 +144,15 @@ const HTTP: [(&str, &str); 3] =
 impl Sidecar {
     /// Its application starts at second 3.
     fn new(fixture: Fixture, memory: Memory) -> Self {
-        let mut judge = PodJudge::new(memory, &PROFILES, Duration::from_mins(10));
+        let mut reconciler = PodReconciler::new(memory, &PROFILES, Duration::from_mins(10));
         for observation in [
             fixture.pod(at(0), Some(at(3)), false),
             Fixture::origin(Digest::default()),
             fixture.workload(1, 1, Digest::default()),
         ] {
-            judge.observe(observation, at(1));
+            reconciler.observe(observation, at(1));
         }
-        Self { judge, fixture }
+        Self { reconciler, fixture }
     }
 
     fn unread(fixture: Fixture) -> Self {
@@ -163,7 +163,7 @@ impl Sidecar {
     fn running(fixture: Fixture) -> Self {
         let mut sidecar = Self::unread(fixture);
         sidecar.see("1", 0, 1, Some(Time::EPOCH));
-        sidecar.judge.step(at(4));
+        sidecar.reconciler.step(at(4));
         sidecar
     }
 
@@ -175,9 +175,9 @@ impl Sidecar {
         let keys = Some(Snapshot::of(&[("a", value)]));
         let sighting =
             Sighting { keys, version: edited.to_string(), edited: Some(at(edited)), created: Some(at(0)), blind_since };
-        self.judge
+        self.reconciler
             .observe(Observation::Source(source(), ObservedSource { sighting, ..ObservedSource::default() }), at(now));
-        self.judge.step(at(now))
+        self.reconciler.step(at(now))
     }
 
     fn edit(&mut self, value: &str, now: u64) -> Step {
@@ -186,9 +186,9 @@ impl Sidecar {
 
     /// Has `patch` land, and then be undone.
     fn land_and_undo(&mut self, patch: &Patch, now: u64) -> Step {
-        self.judge.finish(&Job::Roll, Ok(Reach::Unknown), at(now));
-        self.judge.observe(self.fixture.workload(patch.generation + 2, 1, Digest::default()), at(now));
-        self.judge.step(at(now))
+        self.reconciler.finish(&Job::Roll, Ok(Reach::Unknown), at(now));
+        self.reconciler.observe(self.fixture.workload(patch.generation + 2, 1, Digest::default()), at(now));
+        self.reconciler.step(at(now))
     }
 }
 

@@ -41,7 +41,7 @@ fn an_unsure_pod_is_stale_by_the_length_of_its_gap_the_edit_and_its_checksum() {
 #[test]
 fn an_edit_of_another_key_while_the_sidecar_is_down_restarts_nothing() {
     let before = Sidecar::with(&[]);
-    let mut after = Sidecar::new(before.fixture, before.judge.memory);
+    let mut after = Sidecar::new(before.fixture, before.reconciler.memory);
     assert_eq!(after.see("1", 50, 60, Some(Time::EPOCH)).stale_since, None);
 }
 
@@ -52,7 +52,7 @@ fn an_undone_rollout_is_tried_again_after_five_minutes_and_then_ten() {
     let held = sidecar.land_and_undo(&first, 11);
     assert_eq!((held.hold(), held.wake), (Some(Hold::Undone), Some(at(310))));
     assert!(said(&held, Reason::RolloutBlocked).contains("was undone"));
-    let second = patch(sidecar.judge.step(at(310)));
+    let second = patch(sidecar.reconciler.step(at(310)));
     assert_eq!(sidecar.land_and_undo(&second, 311).wake, Some(at(910)));
     patch(sidecar.edit("3", 320));
 }
@@ -77,7 +77,7 @@ fn an_application_that_rewrites_its_config_at_each_start_gets_at_most_eight_roll
         }
         while step.orders.is_empty() {
             now = step.wake.unwrap();
-            step = sidecar.judge.step(now);
+            step = sidecar.reconciler.step(now);
         }
         let Patch { checksum, last_change, .. } = patch(step);
         stamp = Some((checksum, last_change));
@@ -92,9 +92,9 @@ fn a_held_change_says_until_when_in_the_same_words_after_a_restart() {
     let mut before = Sidecar::with(&[("reroll/window", "01:00-02:00")]);
     let held = before.edit("2", 10);
     assert!(said(&held, Reason::ChangeDeferred).contains("until 1970-01-01T01:00:00Z"));
-    let mut after = Sidecar::new(before.fixture, before.judge.memory);
+    let mut after = Sidecar::new(before.fixture, before.reconciler.memory);
     assert_eq!(after.see("2", 10, 50, Some(Time::EPOCH)).notices, held.notices);
-    patch(after.judge.step(held.wake.unwrap()));
+    patch(after.reconciler.step(held.wake.unwrap()));
 }
 
 #[test]
@@ -107,10 +107,10 @@ fn a_last_change_from_the_far_future_holds_nothing() {
 fn a_patch_whose_reply_is_lost_is_announced_once_the_template_shows_it() {
     let mut sidecar = Sidecar::with(&[]);
     let Patch { checksum, last_change, .. } = patch(sidecar.edit("2", 10));
-    sidecar.judge.finish(&Job::Roll, Err(Failure::Unanswered(String::new(), None)), at(20));
+    sidecar.reconciler.finish(&Job::Roll, Err(Failure::Unanswered(String::new(), None)), at(20));
     let landed = Fixture { stamp: Some((checksum, last_change)), ..sidecar.fixture.clone() };
-    sidecar.judge.observe(landed.workload(2, 1, Digest::of("new")), at(21));
-    let step = sidecar.judge.step(at(21));
+    sidecar.reconciler.observe(landed.workload(2, 1, Digest::of("new")), at(21));
+    let step = sidecar.reconciler.step(at(21));
     assert_eq!(
         (said(&step, Reason::RolloutTriggered), command(&step)),
         ("configmap/config changed: a. Rolling the pods.", None)
@@ -135,14 +135,14 @@ fn one_replica_never_waits_and_of_two_hundred_few_go_in_the_first_second() {
 fn suspend_works_beside_a_broken_setting() {
     let mut sidecar = Sidecar::with(&[]);
     let broken = Fixture::new(&[QUICK[0], ("reroll/debounce", "1 s"), ("reroll/suspend", "true")]);
-    sidecar.judge.observe(broken.workload(2, 1, Digest::default()), at(5));
+    sidecar.reconciler.observe(broken.workload(2, 1, Digest::default()), at(5));
     assert_eq!(sidecar.edit("2", 10).hold(), Some(Hold::Suspended));
 }
 
 #[test]
 fn churn_does_not_restart_a_replicas_wait_for_its_turn() {
     let mut sidecar = Sidecar::with(&[]);
-    sidecar.judge.observe(sidecar.fixture.workload(2, 100_000, Digest::default()), at(5));
+    sidecar.reconciler.observe(sidecar.fixture.workload(2, 100_000, Digest::default()), at(5));
     let turn = sidecar.edit("2", 10).wake.unwrap();
     assert!(turn > at(11));
     assert_eq!(sidecar.edit("3", 11).wake, Some(turn));
@@ -153,10 +153,10 @@ fn a_revert_after_a_refused_reload_is_reloaded_too() {
     let settings = [&QUICK[..], &HTTP[..]].concat();
     let mut sidecar = Sidecar::running(Fixture { env: false, ..Fixture::new(&settings) });
     assert!(sidecar.edit("2", 10).orders.len() == 1);
-    sidecar.judge.finish(&Job::Reload(Receiver::Default), Err(Failure::Refused("500".into())), at(11));
+    sidecar.reconciler.finish(&Job::Reload(ReloadReceiver::Default), Err(Failure::Refused("500".into())), at(11));
     assert!(matches!(command(&sidecar.edit("1", 20)), Some(Command::Reload(..))));
-    sidecar.judge.finish(&Job::Reload(Receiver::Default), Ok(Reach::Unknown), at(21));
-    assert_eq!(sidecar.judge.step(at(21)).stale_since, None);
+    sidecar.reconciler.finish(&Job::Reload(ReloadReceiver::Default), Ok(Reach::Unknown), at(21));
+    assert_eq!(sidecar.reconciler.step(at(21)).stale_since, None);
 }
 
 #[test]
@@ -173,8 +173,8 @@ fn an_error_in_argocd_cm_that_was_fixed_holds_when_it_returns() {
             sighting: Sighting { keys: Some(Snapshot::default()), ..Sighting::default() },
             ..ObservedSource::default()
         };
-        sidecar.judge.observe(Observation::Source(argocd_cm.clone(), live), at(now));
-        sidecar.judge.observe(
+        sidecar.reconciler.observe(Observation::Source(argocd_cm.clone(), live), at(now));
+        sidecar.reconciler.observe(
             Observation::Checked {
                 source: argocd_cm.clone(),
                 version: String::new(),
@@ -191,11 +191,11 @@ fn an_error_in_argocd_cm_that_was_fixed_holds_when_it_returns() {
 fn a_deleted_source_that_only_a_pattern_named_loses_its_watch() {
     let mut sidecar = Sidecar::with(&[("configmap.reloader.stakater.com/reload", "flags-.*")]);
     let flags = Source::config_map("flags-1");
-    sidecar.judge.observe(Observation::Discovered(flags.clone()), at(5));
-    sidecar.judge.observe(Observation::Source(flags.clone(), ObservedSource::default()), at(5));
+    sidecar.reconciler.observe(Observation::Discovered(flags.clone()), at(5));
+    sidecar.reconciler.observe(Observation::Source(flags.clone(), ObservedSource::default()), at(5));
     let watched = [10, 100].map(|now| {
-        sidecar.judge.step(at(now));
-        sidecar.judge.wanted().objects.contains_key(&flags)
+        sidecar.reconciler.step(at(now));
+        sidecar.reconciler.wanted().objects.contains_key(&flags)
     });
     assert_eq!(watched, [true, false]);
 }
@@ -207,10 +207,10 @@ fn a_projected_file_that_an_unwatched_source_hides_is_no_change() {
     let parts = json!([{"configMap": {"name": "config"}}, {"secret": {"name": "unwatched"}}]);
     pod.spec.volumes = serde_json::from_value(json!([{"name": "config", "projected": {"sources": parts}}])).unwrap();
     let mut sidecar = Sidecar::unread(fixture);
-    sidecar.judge.observe(Observation::Pod(Some(pod)), at(1));
+    sidecar.reconciler.observe(Observation::Pod(Some(pod)), at(1));
     let files =
         Sighting { keys: Some(Snapshot::of(&[("a", "the Secret's")])), edited: Some(at(0)), ..Sighting::default() };
-    sidecar.judge.observe(Observation::Volume("config".into(), files), at(1));
+    sidecar.reconciler.observe(Observation::Volume("config".into(), files), at(1));
     let step = sidecar.see("1", 0, 1, None);
     assert!(step.is_settled() && step.stale_since.is_none(), "{step:?}");
 }
@@ -219,14 +219,16 @@ fn a_projected_file_that_an_unwatched_source_hides_is_no_change() {
 fn a_change_stays_known_while_its_source_is_denied_even_after_a_restart() {
     let deny = |sidecar: &mut Sidecar, now| {
         let access = Access { group: "", resource: "configmaps", name: None, verbs: "watch" };
-        sidecar.judge.observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Denied(access)), at(now));
-        let step = sidecar.judge.step(at(now));
+        sidecar
+            .reconciler
+            .observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Denied(access)), at(now));
+        let step = sidecar.reconciler.step(at(now));
         assert_eq!((step.stale_since, step.hold()), (Some(at(10)), Some(Hold::Unreachable)));
     };
     let mut before = Sidecar::with(&[("reroll/suspend", "true")]);
     before.edit("2", 10);
     deny(&mut before, 20);
-    let mut after = Sidecar::new(Fixture::new(&QUICK), before.judge.memory);
+    let mut after = Sidecar::new(Fixture::new(&QUICK), before.reconciler.memory);
     deny(&mut after, 30);
     patch(after.see("2", 10, 40, Some(Time::EPOCH)));
 }
@@ -237,7 +239,7 @@ fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
     let mut sidecar = Sidecar::unread(Fixture::new(&[profile, ("reroll/sync-timeout", "0s"), QUICK[0], QUICK[1]]));
     let argocd_cm = Source::config_map("argocd-cm");
     let sighting = Sighting { keys: Some(Snapshot::default()), version: "2".into(), ..Sighting::default() };
-    sidecar.judge.observe(
+    sidecar.reconciler.observe(
         Observation::Source(argocd_cm.clone(), ObservedSource { sighting, ..ObservedSource::default() }),
         at(1),
     );
@@ -245,11 +247,11 @@ fn a_verdict_on_an_earlier_version_does_not_open_the_gate() {
     sidecar.edit("2", 10);
     let mut check = |version: &str| {
         let checked = Observation::Checked { source: argocd_cm.clone(), version: version.into(), findings: Ok(vec![]) };
-        sidecar.judge.observe(checked, at(11));
-        sidecar.judge.step(at(11))
+        sidecar.reconciler.observe(checked, at(11));
+        sidecar.reconciler.step(at(11))
     };
     assert_eq!(check("1").hold(), Some(Hold::Unreachable));
-    assert!(check("2").orders[0].expects.contains(&Expectation::Version(argocd_cm, "2".into())));
+    assert!(check("2").orders[0].preconditions.contains(&Precondition::Version(argocd_cm, "2".into())));
 }
 
 #[test]
@@ -257,8 +259,10 @@ fn a_first_reading_after_the_hook_has_ended_does_not_vouch_for_a_slow_start() {
     let is_stale = |hook_ends_early: bool| {
         let mut sidecar = Sidecar::unread(Fixture::new(&QUICK));
         if hook_ends_early {
-            sidecar.judge.observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Unreachable), at(1));
-            assert!(sidecar.judge.step(at(1)).is_settled());
+            sidecar
+                .reconciler
+                .observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Unreachable), at(1));
+            assert!(sidecar.reconciler.step(at(1)).is_settled());
         }
         sidecar.see("2", 2, 3, Some(Time::EPOCH)).stale_since.is_some()
     };
@@ -278,16 +282,16 @@ fn a_signal_whose_container_cannot_be_told_is_followed_by_a_rollout() {
     pod.status.container_statuses.push(ContainerStatus::running("second", at(3)));
     workload.spec.template.template.spec = pod.spec.clone();
     let mut sidecar = Sidecar::unread(fixture);
-    sidecar.judge.observe(Observation::Pod(Some(pod)), at(1));
-    sidecar.judge.observe(Observation::Workload(name, Some(workload)), at(1));
+    sidecar.reconciler.observe(Observation::Pod(Some(pod)), at(1));
+    sidecar.reconciler.observe(Observation::Workload(name, Some(workload)), at(1));
     for (value, now) in [("1", 1), ("2", 10)] {
         let keys = Some(Snapshot::of(&[("a", value)]));
         let files = Sighting { keys, version: value.into(), edited: Some(at(now - 1)), ..Sighting::default() };
-        sidecar.judge.observe(Observation::Volume("config".into(), files), at(now));
+        sidecar.reconciler.observe(Observation::Volume("config".into(), files), at(now));
         sidecar.see(value, now - 1, now, None);
     }
-    sidecar.judge.finish(&Job::Locate, Ok(Reach::Unknown), at(10));
-    assert!(matches!(command(&sidecar.judge.step(at(10))), Some(Command::Reload(..))));
-    sidecar.judge.finish(&Job::Reload(Receiver::Default), Ok(Reach::Unknown), at(11));
-    patch(sidecar.judge.step(at(11)));
+    sidecar.reconciler.finish(&Job::Locate, Ok(Reach::Unknown), at(10));
+    assert!(matches!(command(&sidecar.reconciler.step(at(10))), Some(Command::Reload(..))));
+    sidecar.reconciler.finish(&Job::Reload(ReloadReceiver::Default), Ok(Reach::Unknown), at(11));
+    patch(sidecar.reconciler.step(at(11)));
 }

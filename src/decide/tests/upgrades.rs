@@ -1,4 +1,4 @@
-//! Pods keep their baseline file through an upgrade of the sidecar's image, so the first release's must open for ever.
+//! Pods keep their baseline file through an upgrade of the sidecar's image, so 0.1.0's must open for ever.
 
 use super::*;
 
@@ -23,16 +23,16 @@ fn an_upgrade_keeps_the_reload_that_the_first_release_recorded_for_the_whole_pod
 }
 
 #[test]
-fn an_upgrade_casts_no_new_doubt_on_a_start_that_the_first_release_judged() {
+fn an_upgrade_casts_no_new_doubt_on_a_start_that_0_1_0_accepted() {
     // The edit came at second 10. The container started at second 30, and nothing shows when it was prepared.
     let is_stale = |stored: &str| {
         let fixture = Fixture::new(&QUICK);
-        let mut judge = PodJudge::new(serde_json::from_str(stored).unwrap(), &PROFILES, Duration::MAX);
+        let mut reconciler = PodReconciler::new(serde_json::from_str(stored).unwrap(), &PROFILES, Duration::MAX);
         let pod = fixture.pod(at(0), Some(at(30)), false);
         for observation in [pod, Fixture::origin(Digest::default()), fixture.workload(1, 1, Digest::default())] {
-            judge.observe(observation, at(600));
+            reconciler.observe(observation, at(600));
         }
-        Sidecar { judge, fixture }.see("2", 10, 600, Some(Time::EPOCH)).stale_since.is_some()
+        Sidecar { reconciler, fixture }.see("2", 10, 600, Some(Time::EPOCH)).stale_since.is_some()
     };
     let released = RELEASED;
     let starts = r#""starts": {"containers": {}, "preparations": [], "is_migrating": false}, "salt""#;
@@ -53,12 +53,12 @@ fn an_upgrade_does_not_make_a_second_container_stale_for_what_the_first_release_
             unreachable!()
         };
         workload.spec.template.template.spec = pod.spec.clone();
-        let mut judge = PodJudge::new(memory, &PROFILES, Duration::MAX);
+        let mut reconciler = PodReconciler::new(memory, &PROFILES, Duration::MAX);
         let workload = Observation::Workload(name, Some(workload));
         for observation in [Observation::Pod(Some(pod)), Fixture::origin(Digest::default()), workload] {
-            judge.observe(observation, at(600));
+            reconciler.observe(observation, at(600));
         }
-        Sidecar { judge, fixture }.see("2", 10, 600, Some(Time::EPOCH)).stale_since.is_some()
+        Sidecar { reconciler, fixture }.see("2", 10, 600, Some(Time::EPOCH)).stale_since.is_some()
     };
     assert_eq!([is_stale(false), is_stale(true)], [false, true]);
 }

@@ -6,7 +6,7 @@ use super::{
     queue::{Proposal, Queue},
     record::{Turn, TurnRecord, TurnState},
     rollout_trial::RolloutTrial,
-    standpoint::Standpoint,
+    standpoint::TurnContext,
     view::TurnView,
 };
 use crate::{
@@ -52,13 +52,13 @@ impl GroupTurns {
     /// `assessment` says what the pod would do if its workload had the turn.
     pub fn step(
         &mut self,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
         alarm: &mut Alarm,
     ) -> (TurnView, Option<Proposal>) {
         let mut view = TurnView { hold: Some(Hold::Group), ..self.queue.view() };
         let inquiry = self.inquiry.take();
-        let (Some(record), Some((kind, workload))) = (self.queue.record().cloned(), from.known.surroundings.workload())
+        let (Some(record), Some((kind, workload))) = (self.queue.record().cloned(), from.known.owner_chain.workload())
         else {
             return (view, None);
         };
@@ -92,7 +92,7 @@ impl GroupTurns {
         &mut self,
         turn: Turn,
         earlier: Option<Inquiry>,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         alarm: &mut Alarm,
     ) -> Option<Turn> {
         let ready_since = earlier.filter(|it| it.selector == turn.selector).and_then(|it| it.ready_since);
@@ -121,5 +121,5 @@ fn take(mut record: TurnRecord, kind: WorkloadKind, workload: &Workload, assessm
     };
     // A turn that is still on record has been given up.
     record.turns.clear();
-    Proposal { record: record.with_new(turn), rivals: workload.replicas().max(FEWEST_RIVALS), expects: None }
+    Proposal { record: record.with_new(turn), rivals: workload.replicas().max(FEWEST_RIVALS), precondition: None }
 }

@@ -10,7 +10,7 @@ use crate::{decide::alarm::Alarm, model::clock::Time};
 
 /// How the holder is doing now.
 #[derive(Debug, PartialEq)]
-pub enum Health {
+pub enum HolderHealth {
     /// The change is still on its way.
     Busy,
     /// The turn ends if this lasts for so long.
@@ -37,12 +37,14 @@ pub struct Probation {
 
 impl Probation {
     /// `None` if there is nothing to write now.
-    pub fn next_move(&mut self, turn: &Turn, health: Health, queue: &Queue, alarm: &mut Alarm) -> Option<Move> {
+    pub fn next_move(&mut self, turn: &Turn, health: HolderHealth, queue: &Queue, alarm: &mut Alarm) -> Option<Move> {
         let mut has_settled = false;
         match health {
-            Health::Well(settle) => has_settled = alarm.is_due(*self.well_since.get_or_insert(alarm.now) + settle),
-            Health::Busy => self.well_since = None,
-            Health::Broken(cause) => {
+            HolderHealth::Well(settle) => {
+                has_settled = alarm.is_due(*self.well_since.get_or_insert(alarm.now) + settle);
+            }
+            HolderHealth::Busy => self.well_since = None,
+            HolderHealth::Broken(cause) => {
                 self.well_since = None;
                 self.failure.get_or_insert(cause);
             }

@@ -10,7 +10,7 @@ use crate::{
     decide::{
         acting::Acting,
         alarm::Alarm,
-        outcome::{Command, Expectation, Failure, Order, Outcome},
+        outcome::{Command, Failure, Order, Outcome, Precondition},
         rule,
     },
     model::{backoff, clock::Time, objects::Owner},
@@ -51,7 +51,7 @@ pub struct Proposal {
     pub record: TurnRecord,
     /// How many sidecars may want to write at the same moment.
     pub rivals: u32,
-    pub expects: Option<Expectation>,
+    pub precondition: Option<Precondition>,
 }
 
 impl Queue {
@@ -115,7 +115,7 @@ impl Queue {
         alarm: &mut Alarm,
     ) -> Option<Order> {
         let writing = &mut self.writing;
-        let (Some(Proposal { record, rivals, expects }), Some(observed)) = (proposal, &self.observed) else {
+        let (Some(Proposal { record, rivals, precondition }), Some(observed)) = (proposal, &self.observed) else {
             (writing.wanted_since, writing.failure) = (None, None);
             return None;
         };
@@ -126,7 +126,11 @@ impl Queue {
         }
         writing.in_flight = Some(self.round);
         let write = LeaseWrite { lease: self.lease.clone(), replaces: observed.version.clone(), record, owner };
-        Some(Order { command: Command::WriteLease(write), expects: Vec::from_iter(expects), spares: Vec::new() })
+        Some(Order {
+            command: Command::WriteLease(write),
+            preconditions: Vec::from_iter(precondition),
+            spares: Vec::new(),
+        })
     }
 
     /// Takes the outcome of a write. What it wrote counts only once the watch shows it.

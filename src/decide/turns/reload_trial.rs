@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::{
-    probation::{Health, Move, Probation},
+    probation::{HolderHealth, Move, Probation},
     queue::{Proposal, Queue},
     record::{Turn, TurnRecord, TurnState},
-    standpoint::Standpoint,
+    standpoint::TurnContext,
 };
 use crate::{
-    decide::{acting::Setback, alarm::Alarm, assessment::Assessment, notices::changes, outcome::Expectation},
+    decide::{acting::Setback, alarm::Alarm, assessment::Assessment, notices::changes, outcome::Precondition},
     model::{clock::Time, digest::Digest, wording},
 };
 
@@ -54,7 +54,7 @@ impl TriedConfig {
 }
 
 impl ReloadTrial {
-    pub fn new(turn: &Turn, from: Standpoint<'_>, assessment: &Assessment) -> Self {
+    pub fn new(turn: &Turn, from: TurnContext<'_>, assessment: &Assessment) -> Self {
         let (checksum, changes) = (turn.checksum.clone(), turn.changes.clone());
         Self {
             number: turn.number,
@@ -69,7 +69,7 @@ impl ReloadTrial {
     }
 
     /// A turn is for one change, or frequent edits would keep it from ever ending. A pod that has failed gets them all.
-    pub fn may_reload(&self, turn: &Turn, from: Standpoint<'_>, assessment: &Assessment) -> bool {
+    pub fn may_reload(&self, turn: &Turn, from: TurnContext<'_>, assessment: &Assessment) -> bool {
         let is_this_turns_change = !self.has_reloaded || self.tried.fingerprint == assessment.fingerprint;
         is_this_turns_change || turn.state != TurnState::Trying || from.is_the_only_replica()
     }
@@ -79,12 +79,12 @@ impl ReloadTrial {
         turn: &Turn,
         mut record: TurnRecord,
         queue: &Queue,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
         alarm: &mut Alarm,
     ) -> Option<Proposal> {
         let pod = &from.known.pod.metadata;
-        let proposal = |record, expects| Proposal { record, rivals: 1, expects };
+        let proposal = |record, precondition| Proposal { record, rivals: 1, precondition };
         if pod.deletion_timestamp.is_some() {
             // A failure stays on record, since the pod's end does not make the config good.
             return turn.failure().is_none().then(|| proposal(record.without(&turn.uid), None));
@@ -97,16 +97,22 @@ impl ReloadTrial {
         }
         let health = self.health(turn, from, assessment, alarm);
         let next = self.probation.next_move(turn, health, queue, alarm)?;
-        let is_still_ready = Expectation::PodVersion { pod: pod.name.clone(), version: pod.resource_version.clone() };
-        let expects = (next == Move::Release).then_some(is_still_ready);
+        let is_still_ready = Precondition::PodVersion { pod: pod.name.clone(), version: pod.resource_version.clone() };
+        let precondition = (next == Move::Release).then_some(is_still_ready);
         let runs_what_it_tried = self.tried.fingerprint == assessment.fingerprint && assessment.work.reloads.is_empty();
         if next == Move::Release && runs_what_it_tried {
             record.proven = Some(assessment.checksum.clone());
         }
-        Some(proposal(next.apply(record, self.tried.noted_in(turn)), expects))
+        Some(proposal(next.apply(record, self.tried.noted_in(turn)), precondition))
     }
 
-    fn health(&mut self, turn: &Turn, from: Standpoint<'_>, assessment: &Assessment, alarm: &mut Alarm) -> Health {
+    fn health(
+        &mut self,
+        turn: &Turn,
+        from: TurnContext<'_>,
+        assessment: &Assessment,
+        alarm: &mut Alarm,
+    ) -> HolderHealth {
         let pod = from.known.pod;
         let has_restarted = std::mem::replace(&mut self.restarts, pod.restarts()) < pod.restarts();
         let reloads_now = !assessment.decision.reloads.is_empty() && self.may_reload(turn, from, assessment);
@@ -116,7 +122,7 @@ impl ReloadTrial {
             self.awaits_a_restart = assessment.work.reloads.values().any(|work| work.reload.ends_the_program());
         }
         if let Some(cause) = from.acting.setbacks().find_map(Setback::programs_refusal) {
-            return Health::Broken(wording::head(&cause, ROOM_FOR_THE_CAUSE).to_owned());
+            return HolderHealth::Broken(wording::head(&cause, ROOM_FOR_THE_CAUSE).to_owned());
         }
         let is_yet_to_recover = turn.state != TurnState::Trying && !assessment.work.reloads.is_empty();
         if is_yet_to_recover || self.awaits_a_restart {
@@ -126,22 +132,22 @@ impl ReloadTrial {
             // The settle time is for the program that has now started.
             self.busy_at = alarm.now;
             alarm.wake_by(alarm.now);
-            return Health::Busy;
+            return HolderHealth::Busy;
         }
         if self.was_ready && has_restarted {
-            return Health::Broken("one of its containers restarted".to_owned());
+            return HolderHealth::Broken("one of its containers restarted".to_owned());
         }
         if reloads_now || is_yet_to_recover {
             self.busy_at = alarm.now;
-            return Health::Busy;
+            return HolderHealth::Busy;
         }
         if pod.is_ready() {
             self.was_ready = true;
-            return Health::Well(from.settle());
+            return HolderHealth::Well(from.settle());
         }
         if self.was_ready || alarm.is_due(self.busy_at + RECOVERY.max(from.settle())) {
-            return Health::Broken("it is not Ready".to_owned());
+            return HolderHealth::Broken("it is not Ready".to_owned());
         }
-        Health::Busy
+        HolderHealth::Busy
     }
 }

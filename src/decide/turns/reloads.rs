@@ -4,7 +4,7 @@ use super::{
     queue::{Proposal, Queue},
     record::{Turn, TurnRecord, TurnState},
     reload_trial::ReloadTrial,
-    standpoint::Standpoint,
+    standpoint::TurnContext,
     view::TurnView,
 };
 use crate::{
@@ -32,7 +32,7 @@ impl ReloadTurns {
     /// `assessment` says what the pod would do if it had its turn.
     pub fn step(
         &mut self,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
         alarm: &mut Alarm,
     ) -> (TurnView, Option<Proposal>) {
@@ -64,7 +64,7 @@ impl ReloadTurns {
     fn take_over(
         &self,
         record: &TurnRecord,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
         alarm: &mut Alarm,
     ) -> Option<Proposal> {
@@ -82,7 +82,7 @@ impl ReloadTurns {
             ..abandoned.clone()
         };
         let rivals = from.workload().map_or(1, Workload::replicas);
-        Some(Proposal { record: record.clone().without(&abandoned.uid).with_new(turn), rivals, expects: None })
+        Some(Proposal { record: record.clone().without(&abandoned.uid).with_new(turn), rivals, precondition: None })
     }
 
     /// A silent holder loses its turn. If it had failed, the config may still be bad, so there must be a sign that it
@@ -90,7 +90,7 @@ impl ReloadTurns {
     fn without_abandoned_turns(
         &mut self,
         mut record: TurnRecord,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
         alarm: &mut Alarm,
     ) -> TurnRecord {
@@ -108,7 +108,7 @@ impl ReloadTurns {
 
 /// A pod that is not Ready has no traffic to lose, and the change may be its cure. So it needs no turn, unless another
 /// pod is trying that very change or has failed on it.
-fn hold_without_a_turn(record: &TurnRecord, from: Standpoint<'_>, assessment: &Assessment) -> Option<Hold> {
+fn hold_without_a_turn(record: &TurnRecord, from: TurnContext<'_>, assessment: &Assessment) -> Option<Hold> {
     // The checksum does not cover paths, so for those it does not show that the change is the same.
     let is_comparable = !assessment.work.changes.keys().any(Source::is_path);
     let mut on_this_change = record.turns.iter().filter(|turn| turn.checksum == assessment.checksum).peekable();
@@ -124,7 +124,7 @@ fn hold_without_a_turn(record: &TurnRecord, from: Standpoint<'_>, assessment: &A
 }
 
 /// `None` if this pod may not have a turn now.
-fn take(record: TurnRecord, from: Standpoint<'_>, assessment: &Assessment) -> Option<Proposal> {
+fn take(record: TurnRecord, from: TurnContext<'_>, assessment: &Assessment) -> Option<Proposal> {
     let (pod, work) = (from.known.pod, &assessment.work);
     let replicas = from.workload().map_or(1, Workload::replicas);
     let at_once = from.reload_order()?.at_once(replicas).min(MOST_AT_ONCE);
@@ -140,9 +140,9 @@ fn take(record: TurnRecord, from: Standpoint<'_>, assessment: &Assessment) -> Op
         ready: ready_replicas(from).min(replicas),
         ..Turn::default()
     };
-    Some(Proposal { record: record.with_new(turn), rivals: replicas, expects: None })
+    Some(Proposal { record: record.with_new(turn), rivals: replicas, precondition: None })
 }
 
-fn ready_replicas(from: Standpoint<'_>) -> u32 {
+fn ready_replicas(from: TurnContext<'_>) -> u32 {
     from.workload().map_or(0, |workload| workload.status.ready_replicas)
 }

@@ -1,22 +1,22 @@
 //! The turn of this pod's workload: it rolls, and then has to stay Ready.
 //!
-//! The pod that took the turn does not outlive it. So every replica, old or new, judges the turn by the workload's
+//! The pod that took the turn does not outlive it. So every replica, old or new, assesses the turn by the workload's
 //! status, and whichever is first writes the result.
 
 use std::time::Duration;
 
 use super::{
-    probation::{Health, Move, Probation},
+    probation::{HolderHealth, Move, Probation},
     queue::{Proposal, Queue},
     record::{Turn, TurnRecord, TurnState},
-    standpoint::Standpoint,
+    standpoint::TurnContext,
 };
 use crate::{
     decide::{
         alarm::Alarm,
         assessment::{Assessment, Stall},
-        outcome::{Expectation, Failure, Job},
-        rule::{Hold, Standing},
+        outcome::{Failure, Job, Precondition},
+        rule::{Hold, PodStanding},
     },
     model::{clock::Time, objects::workload::Workload},
 };
@@ -48,13 +48,13 @@ impl RolloutTrial {
         turn: &Turn,
         record: TurnRecord,
         queue: &Queue,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
         alarm: &mut Alarm,
     ) -> Option<Proposal> {
-        let (name, workload) = (from.known.surroundings.followed()?, from.workload()?);
+        let (name, workload) = (from.known.owner_chain.followed()?, from.workload()?);
         // An old pod may watch other sources, so its checksum says nothing.
-        let is_a_further_edit = assessment.standing == Standing::Current && turn.checksum != assessment.checksum;
+        let is_a_further_edit = assessment.standing == PodStanding::Current && turn.checksum != assessment.checksum;
         let next = if workload.replicas() == 0 {
             Move::Release
         } else if turn.failure().is_some() && (is_a_further_edit || has_rolled(turn, workload)) {
@@ -71,20 +71,20 @@ impl RolloutTrial {
         if matches!(next, Move::Fail(_)) {
             turn.template = Some(workload.rollout_mark());
         }
-        let is_still_ready = Expectation::WorkloadVersion(name.clone(), workload.metadata.resource_version.clone());
-        let expects = (next == Move::Release).then_some(is_still_ready);
-        Some(Proposal { record: next.apply(record, turn), rivals: workload.replicas(), expects })
+        let is_still_ready = Precondition::WorkloadVersion(name.clone(), workload.metadata.resource_version.clone());
+        let precondition = (next == Move::Release).then_some(is_still_ready);
+        Some(Proposal { record: next.apply(record, turn), rivals: workload.replicas(), precondition })
     }
 
     fn health(
         &mut self,
         turn: &Turn,
         workload: &Workload,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
         alarm: &mut Alarm,
-    ) -> Health {
-        let broken = |cause: &str| Health::Broken(cause.to_owned());
+    ) -> HolderHealth {
+        let broken = |cause: &str| HolderHealth::Broken(cause.to_owned());
         if assessment.decision.is_held_by(Hold::Undone) {
             return broken("its rollout was undone");
         }
@@ -93,34 +93,34 @@ impl RolloutTrial {
             return broken("the patch that starts its rollout was refused");
         }
         if from.is_evicting || (assessment.decision.roll && Self::may_roll(turn, workload)) {
-            return Health::Busy;
+            return HolderHealth::Busy;
         }
         if has_rolled(turn, workload) {
             if workload.is_rolled_out() {
                 self.completed = Some(workload.metadata.generation);
-                return Health::Well(from.settle());
+                return HolderHealth::Well(from.settle());
             }
             if let Some(cause) = self.sign_of_failure(workload, from, assessment) {
                 return broken(cause);
             }
         } else if turn.state == TurnState::Trying || workload.is_rolled_out() {
-            return Health::Well(from.settle().max(TIME_TO_PATCH));
+            return HolderHealth::Well(from.settle().max(TIME_TO_PATCH));
         }
         let still_since = from.progress.still_since().max(Some(self.began)).unwrap_or(self.began);
         if alarm.is_due(workload.overdue_at(still_since, from.progress.deadline)) {
             return broken("not all of its pods have become Ready");
         }
-        Health::Busy
+        HolderHealth::Busy
     }
 
     /// For a rollout that has begun and is not complete.
     fn sign_of_failure(
         &self,
         workload: &Workload,
-        from: Standpoint<'_>,
+        from: TurnContext<'_>,
         assessment: &Assessment,
     ) -> Option<&'static str> {
-        let is_crashing = assessment.standing == Standing::Current && from.known.pod.is_crashing();
+        let is_crashing = assessment.standing == PodStanding::Current && from.known.pod.is_crashing();
         match assessment.stall {
             Some(Stall::NoProgress | Stall::UnreadyPod) => Some("its rollout has stopped making progress"),
             Some(Stall::OnDelete) => Some("it updates OnDelete, and its old pods have not been deleted"),

@@ -3,23 +3,23 @@
 use std::time::Duration;
 
 use crate::{
-    decide::{acting::Acting, assess::Known, progress::Progress},
+    decide::{acting::Acting, assess::Known, progress::RolloutProgress},
     model::objects::workload::Workload,
     policy::turns::ReloadOrder,
 };
 
 #[derive(Clone, Copy)]
-pub struct Standpoint<'a> {
+pub struct TurnContext<'a> {
     pub known: Known<'a>,
     pub acting: &'a Acting,
-    pub progress: &'a Progress,
+    pub progress: &'a RolloutProgress,
     /// The controller is evicting the workload's stale pods.
     pub is_evicting: bool,
 }
 
-impl<'a> Standpoint<'a> {
+impl<'a> TurnContext<'a> {
     pub(super) fn workload(self) -> Option<&'a Workload> {
-        self.known.surroundings.workload().map(|(_, workload)| workload)
+        self.known.owner_chain.workload().map(|(_, workload)| workload)
     }
 
     pub(super) fn reload_order(self) -> Option<ReloadOrder> {

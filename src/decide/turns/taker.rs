@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{group::GroupTurns, queue::Queue, record::ObservedLease, reloads::ReloadTurns, standpoint::Standpoint};
+use super::{group::GroupTurns, queue::Queue, record::ObservedLease, reloads::ReloadTurns, standpoint::TurnContext};
 use crate::{
     decide::{
         acting::Acting,
         alarm::Alarm,
         assessment::Assessment,
-        contacts::Contacts,
+        contacts::WatchHealth,
         input::{Access, Trouble, WatchSubject},
         outcome::{Order, Outcome},
     },
@@ -28,7 +28,7 @@ pub struct TurnTaker {
     order: Option<ReloadOrder>,
     reloads: Option<ReloadTurns>,
     group: Option<GroupTurns>,
-    pub contacts: Contacts,
+    pub watch_health: WatchHealth,
     /// Set while the Role does not cover the Lease of replicas that nobody has told to take turns.
     denial: Option<Denial>,
     /// Nothing ever waits.
@@ -57,7 +57,7 @@ impl TurnTaker {
             self.group = group.map(GroupTurns::new);
         }
         let leases = self.leases();
-        self.contacts.retain(|subject| matches!(subject, WatchSubject::Lease(name) if leases.contains(name)));
+        self.watch_health.retain(|subject| matches!(subject, WatchSubject::Lease(name) if leases.contains(name)));
     }
 
     /// The names of the Leases to watch.
@@ -99,7 +99,7 @@ impl TurnTaker {
     pub fn observe_lease(&mut self, name: String, lease: ObservedLease, now: Time) {
         if let Some(queue) = self.queue(&name) {
             queue.observe(lease, now);
-            self.contacts.hear(WatchSubject::Lease(name), now);
+            self.watch_health.hear(WatchSubject::Lease(name), now);
         }
     }
 
@@ -109,11 +109,11 @@ impl TurnTaker {
             && is_unread
             && self.order == Some(ReloadOrder::OneFirst)
         {
-            self.contacts.recover(&WatchSubject::Lease(lease));
+            self.watch_health.recover(&WatchSubject::Lease(lease));
             self.denial.get_or_insert_with(|| Denial { access: access.clone(), config: None });
         } else if let Some(queue) = self.queue(&lease) {
             queue.lose_sight();
-            self.contacts.fail(WatchSubject::Lease(lease), trouble);
+            self.watch_health.fail(WatchSubject::Lease(lease), trouble);
         }
     }
 
@@ -132,7 +132,7 @@ impl TurnTaker {
     /// Takes out of the decision what must wait, and returns the writes that are due.
     ///
     /// The group comes first, since a rollout that waits lets the reloads go ahead.
-    pub fn step(&mut self, from: Standpoint<'_>, assessment: &mut Assessment, alarm: &mut Alarm) -> Vec<Order> {
+    pub fn step(&mut self, from: TurnContext<'_>, assessment: &mut Assessment, alarm: &mut Alarm) -> Vec<Order> {
         let mut orders = Vec::new();
         if let Some(group) = &mut self.group {
             let (view, proposal) = group.step(from, assessment, alarm);
@@ -156,9 +156,9 @@ impl TurnTaker {
 }
 
 /// The workload, or the pod if it has lost its workload.
-fn lease_owner(from: Standpoint<'_>) -> Owner {
+fn lease_owner(from: TurnContext<'_>) -> Owner {
     let pod = &from.known.pod.metadata;
-    match from.known.surroundings.workload() {
+    match from.known.owner_chain.workload() {
         Some((kind, workload)) => Owner::workload(kind, &workload.metadata),
         None => Owner::pod(&pod.name, &pod.uid),
     }

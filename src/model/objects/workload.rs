@@ -19,13 +19,14 @@ use crate::model::{
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_field_names, reason = "`workloadRef` is the name that a Rollout uses")]
 pub struct Workload {
     pub metadata: Meta,
     pub spec: WorkloadSpec,
     pub status: WorkloadStatus,
-    /// The Deployment that a Rollout's `workloadRef` names, once its template has been [taken](Self::borrow_from).
+    /// The Deployment that `spec.workload_ref` names, once its template has been [taken](Self::take_template_from).
     #[serde(skip)]
-    pub lender: Option<Box<Meta>>,
+    pub workload_ref: Option<Box<Meta>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -78,7 +79,7 @@ pub struct RollingUpdate {
 pub struct WorkloadStatus {
     #[serde(deserialize_with = "generation")]
     pub observed_generation: i64,
-    /// Of a Rollout's lender.
+    /// Of the Deployment that a Rollout's `workloadRef` names.
     #[serde(deserialize_with = "generation")]
     pub workload_observed_generation: i64,
     /// A Rollout has given up its current template, and runs the stable one.
@@ -109,24 +110,24 @@ fn generation<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
 }
 
 impl Workload {
-    /// The name of the Deployment that lends it its template.
-    pub fn lender_name(&self) -> Option<&str> {
-        self.spec.workload_ref.as_ref().filter(|lender| lender.kind == "Deployment").map(|lender| &*lender.name)
+    /// The name of the Deployment that its `workloadRef` names.
+    pub fn workload_ref_name(&self) -> Option<&str> {
+        self.spec.workload_ref.as_ref().filter(|it| it.kind == "Deployment").map(|it| &*it.name)
     }
 
     /// Takes the Deployment's template, and those of its annotations that this workload lacks.
-    pub fn borrow_from(&mut self, mut deployment: Self) {
+    pub fn take_template_from(&mut self, mut deployment: Self) {
         deployment.metadata.annotations.append(&mut self.metadata.annotations);
         self.metadata.annotations = std::mem::take(&mut deployment.metadata.annotations);
         self.spec.template = deployment.spec.template;
-        self.lender = Some(Box::new(deployment.metadata));
+        self.workload_ref = Some(Box::new(deployment.metadata));
     }
 
     /// Whether the status is about the spec as it is now.
     pub fn is_observed(&self) -> bool {
-        let lender = self.lender.as_ref().map_or(0, |lender| lender.generation);
+        let referred_generation = self.workload_ref.as_ref().map_or(0, |deployment| deployment.generation);
         self.status.observed_generation >= self.metadata.generation
-            && self.status.workload_observed_generation >= lender
+            && self.status.workload_observed_generation >= referred_generation
     }
 
     /// Changes with each rollout, also with one that leaves the template as it is.

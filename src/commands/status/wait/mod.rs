@@ -1,6 +1,6 @@
 //! `reroll status --wait`: looks at the cluster until every pod has the live config, or waiting cannot help.
 //!
-//! Each look reads the live resourceVersion of each source, to compare with the one that a sidecar has judged. Only
+//! Each look reads the live resourceVersion of each source, to compare with the one that a sidecar has reconciled. Only
 //! metadata is asked for. Its annotations can hold a copy of a Secret's values, so they are not decoded.
 //!
 //! [`verdict`] judges one workload at one look, and [`Tracker`] decides from successive looks when to stop.

@@ -39,8 +39,8 @@ struct Cluster {
 }
 
 fn page(status: &ConfigStatus) -> ConfigStatus {
-    let judged = ObjectStatus { version: Some(5), heard: Some(at(NOW)), is_refused: false };
-    let objects = ["pod", "workload", "configmap/config"].map(|name| (name.to_owned(), judged.clone()));
+    let reconciled = ObjectStatus { version: Some(5), heard: Some(at(NOW)), is_refused: false };
+    let objects = ["pod", "workload", "configmap/config"].map(|name| (name.to_owned(), reconciled.clone()));
     ConfigStatus { objects: objects.into(), ..status.clone() }
 }
 
@@ -134,7 +134,7 @@ impl Cluster {
 }
 
 #[test]
-fn nothing_counts_until_the_sidecar_has_judged_the_live_versions() {
+fn nothing_counts_until_the_sidecar_has_reconciled_the_live_versions() {
     assert_eq!(Cluster::new().verdict(), WaitVerdict::Live);
     assert_eq!(Cluster::new().edited("4", 1).verdict(), WaitVerdict::Live);
     for status in [current(), stale(Hold::Suspended)] {

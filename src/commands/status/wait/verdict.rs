@@ -2,7 +2,7 @@
 //!
 //! The order of the questions matters. Right after an edit, all that the cluster shows is about the config before it:
 //! pods look current that are not, and pods look broken that the edit fixes. So nothing counts until each sidecar has
-//! judged the live version of all that it watches, and no failure counts while reroll is about to act.
+//! reconciled the live version of all that it watches, and no failure counts while reroll is about to act.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -314,11 +314,11 @@ fn has_proof(policy: &Policy, sources: &LiveSources) -> bool {
     !sources.is_empty() && sources.values().all(Option::is_some) && !policy.sources.keys().any(Source::is_path)
 }
 
-/// Whether the sidecar watches `object`, and is not known to have judged its `live` resourceVersion or a later one.
+/// Whether the sidecar watches `object`, and is not known to have reconciled its `live` resourceVersion or a later one.
 fn lags(status: &ConfigStatus, object: &str, live: &str) -> bool {
     match (status.objects.get(object).map(|object| object.version), live.parse::<i64>()) {
         (None, _) => false,
-        (Some(Some(judged)), Ok(live)) => judged < live,
+        (Some(Some(reconciled)), Ok(live)) => reconciled < live,
         (Some(_), _) => true,
     }
 }
@@ -338,7 +338,7 @@ fn describe(group: &PodGroup) -> String {
 
 /// Tells a halted `reroll/group` whose failed workload may be getting its fix.
 ///
-/// The others stay halted until that workload has judged the edit and tries again. If it is waited for too, its own
+/// The others stay halted until that workload has reconciled the edit and tries again. If it is waited for too, its own
 /// verdict says whether waiting can help.
 ///
 /// For each workload: whether its group has a member that is neither done nor waiting for its turn.
@@ -383,8 +383,10 @@ impl Refusals {
                 continue;
             }
             let first = self.0.entry(key).or_insert_with(|| now.clone());
-            let is_same_config =
-                now.sources().map(|it| it.to_string()).all(|it| first.judged_version(&it) == now.judged_version(&it));
+            let is_same_config = now
+                .sources()
+                .map(|it| it.to_string())
+                .all(|it| first.reconciled_version(&it) == now.reconciled_version(&it));
             if !is_same_config || now.failed_tries < first.failed_tries {
                 first.clone_from(now);
             } else if now.failed_tries > first.failed_tries {

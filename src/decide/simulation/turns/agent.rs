@@ -1,4 +1,4 @@
-//! One pod's sidecar: the real judge, with watches that lag and requests that take a tick.
+//! One pod's sidecar: the real reconciler, with watches that lag and requests that take a tick.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,11 +11,11 @@ use super::{
 use crate::{
     argocd::profile::PROFILES,
     decide::{
-        PodJudge,
+        PodReconciler,
         baseline::timeline::Sighting,
         input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
         memory::Memory,
-        outcome::{Command, Expectation, Failure, Order, Outcome},
+        outcome::{Command, Failure, Order, Outcome, Precondition},
         simulation::{
             objects::template_digest,
             time::{NodeClock, one_of, seconds, whole_second},
@@ -46,10 +46,10 @@ pub enum Mishap {
 }
 
 pub struct Agent {
-    judge: PodJudge,
+    reconciler: PodReconciler,
     clock: NodeClock,
     wanted: Wanted,
-    /// The version of each object that the judge has been shown.
+    /// The version of each object that the reconciler has been shown.
     shown: BTreeMap<WatchSubject, String>,
     next_look_at_the_holder: Time,
     orders: Vec<Order>,
@@ -75,7 +75,7 @@ impl Agent {
 
     fn resume(memory: Memory, clock: NodeClock, rng: Rng) -> Self {
         Self {
-            judge: PodJudge::new(memory, &PROFILES, Duration::from_mins(2)),
+            reconciler: PodReconciler::new(memory, &PROFILES, Duration::from_mins(2)),
             clock,
             wanted: Wanted::default(),
             shown: BTreeMap::new(),
@@ -90,7 +90,7 @@ impl Agent {
     pub fn tick(&mut self, stage: &mut Stage<'_>) -> Result<(), String> {
         let now = stage.world.now;
         if let Some((Mishap::Killed, _)) = self.mishap.take_if(|(_, until)| now >= *until) {
-            *self = Self::resume(self.judge.memory.clone(), self.clock, self.rng.fork());
+            *self = Self::resume(self.reconciler.memory.clone(), self.clock, self.rng.fork());
         }
         let is_cut_off = match self.mishap {
             Some((Mishap::Frozen | Mishap::Killed, _)) => return Ok(()),
@@ -100,15 +100,15 @@ impl Agent {
         for order in std::mem::take(&mut self.orders) {
             let outcome =
                 if is_cut_off { Err(Failure::Unconfirmed("cut off".into())) } else { self.perform(&order, stage)? };
-            self.judge.finish(&order.command.job(), outcome, time);
+            self.reconciler.finish(&order.command.job(), outcome, time);
         }
         for observation in if is_cut_off { self.lose_the_watches() } else { self.look(stage) } {
-            self.judge.observe(observation, time);
+            self.reconciler.observe(observation, time);
             has_news = true;
         }
         if has_news || self.wake.is_some_and(|wake| wake <= time) {
-            let step = self.judge.step(time);
-            (self.orders, self.wake, self.wanted) = (step.orders, step.wake, self.judge.wanted());
+            let step = self.reconciler.step(time);
+            (self.orders, self.wake, self.wanted) = (step.orders, step.wake, self.reconciler.wanted());
         }
         Ok(())
     }
@@ -169,7 +169,7 @@ impl Agent {
     }
 
     fn perform(&mut self, order: &Order, stage: &mut Stage<'_>) -> Result<Outcome, String> {
-        if !order.expects.iter().all(|expectation| is_met(expectation, stage)) {
+        if !order.preconditions.iter().all(|precondition| is_met(precondition, stage)) {
             return Ok(Err(Failure::Outdated));
         }
         let Stage { world, referee, set, member, .. } = stage;
@@ -211,16 +211,16 @@ impl Agent {
     }
 }
 
-fn is_met(expectation: &Expectation, Stage { world, set, member, fault, .. }: &Stage<'_>) -> bool {
+fn is_met(precondition: &Precondition, Stage { world, set, member, fault, .. }: &Stage<'_>) -> bool {
     let set = &world.sets[*set];
-    match expectation {
-        Expectation::Turn { holder, .. } => {
+    match precondition {
+        Precondition::Turn { holder, .. } => {
             *fault == TurnFault::TurnIsNotConfirmed || world.lease.record.turn_of(holder).is_some()
         }
-        Expectation::PodVersion { version, .. } => set.members[*member].object.metadata.resource_version == *version,
-        Expectation::WorkloadVersion(_, version) => set.object.metadata.resource_version == *version,
+        Precondition::PodVersion { version, .. } => set.members[*member].object.metadata.resource_version == *version,
+        Precondition::WorkloadVersion(_, version) => set.object.metadata.resource_version == *version,
         // These never change here.
-        Expectation::Settings(..) | Expectation::Controller { .. } | Expectation::Version(..) => true,
+        Precondition::Settings(..) | Precondition::Controller { .. } | Precondition::Version(..) => true,
     }
 }
 

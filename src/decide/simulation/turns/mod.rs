@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `history` | Good and bad edits, and random things that happen to pods and sidecars |
 //! | `world` | The API server, the StatefulSet controller and the programs |
-//! | `agent` | A sidecar's I/O, around the real judge |
+//! | `agent` | A sidecar's I/O, around the real reconciler |
 //! | `referee` | Whether anyone went out of turn. It never looks at a Lease |
 //! | `tests` | Nobody does, everyone gets the last edit, and each known fault is caught |
 //!
