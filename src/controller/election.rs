@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::endpoints::ReplicaStatus;
 use crate::{
-    decide::{fleet::kept::Checkpoint, outcome::Failure},
+    decide::{fleet::records::Checkpoint, output::Failure},
     k8s::{
         client::Api,
         lease::{Lease, LeaseState},

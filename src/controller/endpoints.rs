@@ -23,7 +23,7 @@ use tokio::{
 use super::state::{SharedState, StatusRequest};
 use crate::{
     decide::{
-        fleet::kept::Checkpoint,
+        fleet::records::Checkpoint,
         input::WatchSubject,
         status::{ConfigStatus, ObjectStatus},
     },

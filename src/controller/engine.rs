@@ -25,12 +25,11 @@ use crate::{
     argocd::profile::PROFILES,
     decide::{
         fleet::{
-            Fleet,
-            kept::{Checkpoint, Shard},
-            terms::{FleetSettings, ReconcileResult, Summary, WorkloadKey},
+            Fleet, FleetSettings, ReconcileResult, Summary, WorkloadKey,
+            records::{Checkpoint, Shard},
         },
         input::Wanted,
-        outcome::Order,
+        output::Order,
     },
     k8s::client::Api,
     model::{backoff::Backoff, clock::Time, notice::Reason},

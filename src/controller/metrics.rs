@@ -8,7 +8,7 @@ use prometheus_client::{
 };
 
 use crate::{
-    decide::fleet::{Fleet, terms::Summary},
+    decide::fleet::{Fleet, Summary},
     model::{clock::Time, notice::Reason},
     runtime::server::{Label, new_registry},
 };

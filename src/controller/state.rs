@@ -13,7 +13,7 @@ use tokio::sync::{Notify, oneshot};
 use super::{ControllerOptions, NamespaceScope};
 use crate::{
     argocd::lint,
-    decide::fleet::{Fleet, ObjectKind, terms::WorkloadKey},
+    decide::fleet::{Fleet, ObjectKind, WorkloadKey},
     model::{
         clock::Time,
         digest::Digest,

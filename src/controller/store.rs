@@ -19,7 +19,7 @@ use tokio::{sync::Mutex, time::sleep};
 
 use super::state::SharedState;
 use crate::{
-    decide::fleet::kept::{Record, Shard, ShardContent},
+    decide::fleet::records::{Record, Shard, ShardContent},
     k8s::{client::Api, collection::Pager, error::ApiError, patch},
     model::{
         backoff::Backoff,

@@ -16,7 +16,7 @@ use crate::{
     decide::{
         fleet::{
             ObjectKind,
-            library::{Arrived, SourceContent},
+            source_cache::{Arrived, SourceContent},
         },
         input::WantedObject,
     },

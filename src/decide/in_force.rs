@@ -1,17 +1,24 @@
 //! Which policy is in force: the one that the annotations give, or the last good one.
+//!
+//! The annotations can also change with `kubectl rollout undo`. A ReplicaSet keeps a copy of each annotation that its
+//! Deployment has had, also of those that were removed later. An undo replaces the Deployment's annotations with that
+//! copy.
 
 use std::collections::BTreeSet;
 
-use super::{
-    surroundings::{OwnerChain, Ownership},
-    templated::as_templated,
-    written::WrittenSettings,
-};
+use serde::{Deserialize, Serialize};
+
+use super::owner_chain::{OwnerChain, Ownership};
 use crate::{
     model::{
-        digest::Digest,
+        digest::{Digest, Hasher},
         key_reference::{KeyReference, MAX_REFERENCES},
-        objects::{Meta, pod::PodSpec},
+        last_change::LastChange,
+        objects::{
+            Annotations, Meta,
+            pod::{Container, EnvFrom, EnvVar, PodSpec, SIDECAR},
+            workload::Workload,
+        },
         source::Source,
     },
     policy::{
@@ -172,4 +179,98 @@ fn adopt(in_force: &mut InForce, discovered: &mut BTreeSet<Source>, source: Sour
     if discovered.len() <= MAX_SOURCES && in_force.policy.patterns.iter().any(|pattern| pattern.matches(&source)) {
         discovered.insert(source);
     }
+}
+
+/// The annotations that are settings: those on the workload, and those on its pod template.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WrittenSettings(pub Annotations, pub Annotations);
+
+impl WrittenSettings {
+    pub fn new(workload: &Annotations, template: &Annotations) -> Self {
+        let settings = |all: &Annotations| {
+            let mut settings = all.clone();
+            settings.retain(|name, _| policy::is_setting(name));
+            settings
+        };
+        Self(settings(workload), settings(template))
+    }
+
+    pub fn of(workload: &Workload) -> Self {
+        Self::new(&workload.metadata.annotations, &workload.template().metadata.annotations)
+    }
+
+    pub fn digest(&self) -> Digest {
+        let mut hasher = Hasher::default();
+        for (name, value) in self.0.iter().chain(&self.1) {
+            hasher.add(name).add(value);
+        }
+        hasher.finish()
+    }
+}
+
+/// Keeps the containers, volumes, mounts and variables that the workload's template has too.
+pub fn as_templated(pod: &PodSpec, template: &PodSpec) -> PodSpec {
+    let namesake = |own: &Container| template.all_containers().find(|other| other.name == own.name);
+    let mut spec = pod.clone();
+    // If the template has renamed every container, nothing can be told apart.
+    if !spec.containers.iter().any(|own| own.name != SIDECAR && namesake(own).is_some()) {
+        return spec;
+    }
+    for containers in [&mut spec.init_containers, &mut spec.containers] {
+        containers.retain(|own| own.name == SIDECAR || namesake(own).is_some());
+        for own in containers {
+            if let Some(templated) = namesake(own) {
+                keep_templated_parts(own, templated);
+            }
+        }
+    }
+    spec.volumes.retain(|volume| template.volumes.iter().any(|other| other.name == volume.name));
+    spec
+}
+
+fn keep_templated_parts(own: &mut Container, templated: &Container) {
+    let key_of = |variable: &EnvVar| variable.reference().map(|(source, reference)| (source, reference.key.clone()));
+    own.env.retain(|variable| {
+        let key = key_of(variable);
+        key.is_none() || templated.env.iter().any(|other| key_of(other) == key)
+    });
+    let source_of = |from: &EnvFrom| from.reference().map(|(source, _)| source);
+    own.env_from.retain(|from| templated.env_from.iter().any(|other| source_of(other) == source_of(from)));
+    own.volume_mounts.retain(|mount| templated.volume_mounts.iter().any(|other| other.name == mount.name));
+}
+
+/// The names of the settings that an undo has touched.
+#[derive(Debug, Default, PartialEq)]
+pub struct UndoneSettings {
+    pub returned: Vec<String>,
+    pub erased: Vec<String>,
+    pub changed: Vec<String>,
+    /// The generation of the Deployment that the undo made.
+    pub generation: i64,
+}
+
+/// Set if the one step from `before` to `after` changed the settings, and went back to an earlier template.
+///
+/// `own_template` is the one that this pod was made from.
+pub fn undone_settings(before: &Workload, after: &Workload, own_template: Option<Digest>) -> Option<UndoneSettings> {
+    let last_rollout =
+        |workload: &Workload| LastChange::of(&workload.template().metadata.annotations).map(|it| it.time);
+    let template = after.spec.template.digest;
+    let is_an_earlier_one = own_template == Some(template) || last_rollout(after) < last_rollout(before);
+    let is_one_step = before.metadata.uid == after.metadata.uid
+        && before.metadata.generation.checked_add(1) == Some(after.metadata.generation);
+    let (WrittenSettings(old, _), WrittenSettings(new, _)) = (WrittenSettings::of(before), WrittenSettings::of(after));
+    if !is_one_step || template == before.spec.template.digest || !is_an_earlier_one || old == new {
+        return None;
+    }
+    let mut undone = UndoneSettings { generation: after.metadata.generation, ..UndoneSettings::default() };
+    undone.erased = old.keys().filter(|name| !new.contains_key(*name)).cloned().collect();
+    for (name, value) in new {
+        match old.get(&name) {
+            None => undone.returned.push(name),
+            Some(old) if *old != value => undone.changed.push(name),
+            Some(_) => {}
+        }
+    }
+    Some(undone)
 }

@@ -5,11 +5,10 @@ use std::{
     fmt,
 };
 
-pub use super::access::Access;
 use super::{
     baseline::timeline::{Sighting, Timeline},
-    dependency::DependencyPod,
-    dependents::news::{Activity, RefreshNews, WantedRefresh},
+    dependents::{Activity, RefreshNews, WantedRefresh},
+    preflight::DependencyPod,
     turns::record::ObservedLease,
 };
 use crate::{
@@ -227,4 +226,13 @@ pub struct WantedFiles {
     pub volume: Option<String>,
     /// Which files to read, which to compare as YAML, and which must parse.
     pub watched: Watched,
+}
+
+/// One RBAC rule.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    pub group: &'static str,
+    pub resource: &'static str,
+    pub name: Option<String>,
+    pub verbs: &'static str,
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    dependency::Awaited,
-    pending::Pending,
+    memory::Pending,
+    preflight::Awaited,
     restart_loop,
     rollouts::Tried,
     work::{ReloadReceiver, Work},

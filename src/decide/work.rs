@@ -1,16 +1,34 @@
 //! What it takes to deliver a change: each stale container's own action, gathered into one rollout and some reloads.
+//!
+//! [`Work`] is that sum. [`Delivery`] says in which way the rollout replaces the pod, and [`SeenReach`] which
+//! containers a reload by signal reaches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    rollouts::{self, FAR_FUTURE},
+    rule::PodStanding,
     staleness::{Difference, Staleness},
     status::Doubt,
 };
 use crate::{
-    model::{key_names::KeyNames, source::Source, writers::Writers},
+    model::{
+        clock::Time,
+        digest::Digest,
+        key_names::KeyNames,
+        last_change::LastChange,
+        objects::{
+            pod::Pod,
+            workload::{Workload, WorkloadKind},
+        },
+        source::Source,
+        writers::Writers,
+    },
     policy::{
+        Policy,
         action::{Action, Reload},
-        containers::Actions,
+        annotations::CHECKSUM,
+        containers::{Actions, Reach},
         uses::Frozen,
     },
 };
@@ -150,4 +168,128 @@ impl Work {
 
 fn keys_of<'a>(differences: impl IntoIterator<Item = &'a Difference<'a>>) -> KeyNames {
     differences.into_iter().filter_map(|difference| difference.key).collect::<BTreeSet<_>>().into()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Delivery {
+    /// A patch of the pod template.
+    Template,
+    /// An Argo Rollout's `restartAt`.
+    Restart,
+    Eviction,
+}
+
+impl Delivery {
+    pub fn of(action: &Action, kind: Option<WorkloadKind>) -> Self {
+        match action {
+            Action::Evict => Self::Eviction,
+            Action::Restart if kind == Some(WorkloadKind::Rollout) => Self::Restart,
+            _ => Self::Template,
+        }
+    }
+}
+
+/// One pod, and what is live.
+pub struct DeliveryFacts<'a> {
+    pub pod: &'a Pod,
+    pub workload: Option<&'a Workload>,
+    pub checksum: &'a str,
+    pub now: Time,
+}
+
+impl DeliveryFacts<'_> {
+    /// A pod counts as current if it may ask for its replacement, and as old if that is on its way already.
+    pub fn standing(&self, delivery: Delivery, by_template: PodStanding) -> PodStanding {
+        let current_if = |may_ask| if may_ask { PodStanding::Current } else { PodStanding::Old };
+        match (delivery, by_template, self.workload) {
+            (Delivery::Eviction, PodStanding::Unrollable, _) if would_be_recreated(self.pod) => PodStanding::Current,
+            (Delivery::Eviction, PodStanding::Old, Some(workload)) => {
+                current_if(workload.status.abort || workload.leaves_behind(&self.pod.metadata.name))
+            }
+            (Delivery::Restart, PodStanding::Current | PodStanding::Old, Some(workload)) => {
+                let ordered = workload.spec.restart_at.filter(|time| *time <= self.now + FAR_FUTURE);
+                current_if(ordered <= Some(self.pod.created()))
+            }
+            (Delivery::Template, PodStanding::Current | PodStanding::Old, Some(workload)) if workload.status.abort => {
+                current_if(self.may_start_another_canary(workload))
+            }
+            _ => by_template,
+        }
+    }
+
+    /// An aborted canary has no pods left to deliver its fix, so the stable ones do. They never bring back the config
+    /// that failed, nor a canary that someone else began.
+    fn may_start_another_canary(&self, workload: &Workload) -> bool {
+        let template = workload.template();
+        let stamped = LastChange::of(&template.metadata.annotations).map(|change| change.time);
+        let has_the_same_images = template.spec.all_containers().all(|theirs| {
+            self.pod.spec.all_containers().any(|ours| ours.name == theirs.name && ours.image == theirs.image)
+        });
+        let has_failed = template.metadata.annotations.get(CHECKSUM).is_some_and(|failed| failed == self.checksum);
+        stamped > rollouts::inherited(self.pod) && has_the_same_images && !has_failed
+    }
+}
+
+/// A Job would count the eviction as a failure, and a static pod's owner is its node.
+fn would_be_recreated(pod: &Pod) -> bool {
+    let is_final = |api_version: &str, kind: &str| matches!((api_version, kind), ("batch/v1", "Job") | ("v1", "Node"));
+    pod.metadata.controller().is_some_and(|owner| !is_final(&owner.api_version, &owner.kind))
+}
+
+/// What the latest look at the pod's processes showed.
+#[derive(Default)]
+pub struct SeenReach {
+    /// The process, and the containers in which it runs.
+    found: Option<(String, Reach)>,
+    /// The fingerprint of the change for which the sidecar last looked, and how many signals had failed by then.
+    looked_for: Option<(Digest, u32)>,
+    /// A signal was delivered, and its container could not be told.
+    is_hidden: bool,
+}
+
+impl SeenReach {
+    /// Each container's action. What was seen counts for more than what the pod spec suggests.
+    pub fn actions<'a>(&'a self, policy: &'a Policy) -> Actions<'a> {
+        match &self.found {
+            Some((process, reach)) if Some(process.as_str()) == signalled_process(policy) => {
+                Actions { reach, ..policy.actions() }
+            }
+            _ if self.is_hidden => Actions { unconfirmed: Some(&policy.in_doubt), ..policy.actions() },
+            _ => policy.actions(),
+        }
+    }
+
+    /// The process to look for before anything is done about this change.
+    ///
+    /// Each change gets one look. So does each `retry` of the signal that is due, since the process may be back by then.
+    pub fn take_a_look(&mut self, policy: &Policy, pod: &Pod, change: Digest, retry: Option<u32>) -> Option<String> {
+        let process = signalled_process(policy).filter(|_| pod.spec.long_running_containers().count() > 1)?;
+        let has_looked = self.looked_for.is_some_and(|(last_change, last_retry)| {
+            last_change == change && retry.is_none_or(|retry| retry <= last_retry)
+        });
+        if has_looked {
+            return None;
+        }
+        self.looked_for = Some((change, retry.unwrap_or(0)));
+        Some(process.to_owned())
+    }
+
+    pub fn note_look(&mut self, process: &str, reach: Reach) {
+        // A process that is not running just now has not moved to another container.
+        if reach != Reach::Unknown {
+            self.found = Some((process.to_owned(), reach));
+        }
+    }
+
+    pub fn note_signal(&mut self, process: &str, reach: Reach) {
+        self.is_hidden = reach == Reach::Unknown;
+        self.note_look(process, reach);
+    }
+}
+
+fn signalled_process(policy: &Policy) -> Option<&str> {
+    match policy.settings.action.reload()? {
+        Reload::Signal { process, .. } => Some(process),
+        Reload::Http(_) => None,
+    }
 }

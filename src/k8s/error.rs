@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 use serde::Deserialize;
 
-use crate::decide::{input::Access, outcome::Failure};
+use crate::decide::{input::Access, output::Failure};
 
 /// A source holds at most 1 MiB, which JSON's escapes can make six times as long.
 pub const MAX_OBJECT_BYTES: usize = 8 << 20;

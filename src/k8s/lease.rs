@@ -19,7 +19,7 @@ use super::{
 use crate::{
     decide::{
         input::{Access, Observation, WatchSubject},
-        outcome::Failure,
+        output::Failure,
         turns::record::{LeaseWrite, ObservedLease, TurnRecord},
     },
     model::{

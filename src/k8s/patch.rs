@@ -13,7 +13,7 @@ use super::{
 use crate::{
     decide::{
         input::Access,
-        outcome::{Failure, Patch, Reversal},
+        output::{Failure, Patch, Reversal},
     },
     model::objects::workload::WorkloadKind,
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     decide::{
-        dependency::DependencyPod,
         input::{Access, Observation, ObservedOrigin, WantedOrigin, WatchSubject},
+        preflight::DependencyPod,
     },
     model::{
         backoff::Backoff,

@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use crate::{
     decide::{
-        outcome::{Command, Failure, Order, Outcome, Precondition},
-        written::WrittenSettings,
+        in_force::WrittenSettings,
+        output::{Command, Failure, Order, Outcome, Precondition},
     },
     k8s::{client::Api, error::ApiError, lease, patch},
     model::objects::{

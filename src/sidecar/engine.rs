@@ -19,7 +19,7 @@ use crate::{
     decide::{
         PodReconciler,
         input::Observation,
-        outcome::{Command, Failure, Order, Outcome},
+        output::{Command, Failure, Order, Outcome},
         work::ReloadReceiver,
     },
     k8s::{client::Api, patch},

@@ -16,7 +16,7 @@ use rustix::{
     process::{Pid, Signal, kill_process, test_kill_process},
 };
 
-use crate::{decide::outcome::Failure, policy::action::NamedSignal};
+use crate::{decide::output::Failure, policy::action::NamedSignal};
 
 /// How long a program gets to install its signal handler. Until it has one, the signal would kill it.
 const TIME_TO_START: Duration = Duration::from_secs(20);

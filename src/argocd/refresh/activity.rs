@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{application::Application, listing::Listing};
 use crate::{
-    decide::{dependents::news::Activity, input::Observation, outcome::Failure},
+    decide::{dependents::Activity, input::Observation, output::Failure},
     k8s::watch::Observer,
 };
 

@@ -5,7 +5,7 @@ use kube::core::params::ListParams;
 
 use super::application::{self, Application};
 use crate::{
-    decide::outcome::Failure,
+    decide::output::Failure,
     k8s::{
         client::Api,
         collection::Pager,

@@ -17,12 +17,11 @@ use super::{
 use crate::{
     decide::{
         dependents::{
-            goal::RefreshGoal,
-            ledger::{Ledger, Pass},
-            news::{FinishedPass, RefreshNews, Task, WantedRefresh},
+            FinishedPass, RefreshNews, Task, WantedRefresh,
+            ledger::{Ledger, Pass, RefreshGoal},
         },
         input::Observation,
-        outcome::Failure,
+        output::Failure,
     },
     k8s::{
         client::Api,

@@ -24,9 +24,7 @@ use crate::{
     commands::workload::WorkloadManifest,
     decide::{
         assessment::{Assessment, OwedRefresh},
-        dependency::Awaited,
-        gate::GateFinding,
-        missing::Missing,
+        preflight::{Awaited, GateFinding, Missing},
         rule::{Held, Hold},
         work::RolloutCause,
     },

@@ -15,9 +15,9 @@ use crate::{
         PodReconciler,
         assessment::Assessment,
         baseline::timeline::Sighting,
-        dependency::DependencyPod,
         input::{Observation, ObservedSource, Trouble, WatchSubject},
         memory::Memory,
+        preflight::DependencyPod,
     },
     manifest::Error,
     model::{

@@ -10,9 +10,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    reading::{End, TimelineGap, TimelineReading},
-    span::{Arrival, ReadTime, Span},
-    timeline::{PAST_READINGS, Sighting, Timeline, removes_a_key, writes_a_key},
+    starts::{Arrival, ReadTime, Span},
+    timeline::{End, PAST_READINGS, Sighting, Timeline, TimelineGap, TimelineReading, removes_a_key, writes_a_key},
 };
 use crate::model::clock::{MAX_SKEW, Time};
 

@@ -1,18 +1,22 @@
-//! The record of which refreshes are owed. It is stored outside the pod, so that any replica can go on from it.
+//! The record of which refreshes are owed, and the goal that it is compared with. The record is stored outside the pod,
+//! so that any replica can go on from it.
 //!
 //! A change gets one pass over the dependents at once. If the program is restarted for it, it gets a second pass after
 //! the restart, since the first one may have met outdated caches.
 //!
 //! A field that is added to this format needs a default, so that the records of earlier releases still open.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::goal::{KeyDigests, MAX_NAME_BYTES, RefreshGoal, RestartState};
 use crate::{
-    model::digest::{Digest, Hasher},
-    policy::peers::Marks,
+    model::{
+        digest::{Digest, Hasher},
+        snapshot::Snapshot,
+        source::Source,
+    },
+    policy::{keys::Keys, peers::Marks, watched::Watched},
 };
 
 const MAX_PASSES: usize = 4;
@@ -167,4 +171,60 @@ fn shorten(keys: &mut KeySet, goal: &RefreshGoal) {
     if keys.iter().map(String::len).sum::<usize>() > MAX_NAME_BYTES {
         *keys = keys.iter().filter_map(|key| goal.keys.pattern_for(key)).collect();
     }
+}
+
+/// The ledger must fit in an annotation. Once the keys of one glob have more bytes than this, they are tracked as one.
+pub(super) const MAX_NAME_BYTES: usize = 8 << 10;
+
+/// A short digest of each key's value. A key may be a glob, which stands for all the keys that it matches.
+pub type KeyDigests = BTreeMap<String, String>;
+
+/// The live config, and what it takes to decide on the refreshes for it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RefreshGoal {
+    pub source: Source,
+    pub values: KeyDigests,
+    /// The names and globs that `values` was picked by.
+    pub keys: Keys,
+    /// The keys that were left out of `values` because `reroll/ignore` names them.
+    pub ignored: Keys,
+    /// The keys for which the program is restarted.
+    pub restarts_for: Watched,
+    pub restart: RestartState,
+    /// The keys that this pod runs with another value of. They can be as the ledger has them, if an edit was undone.
+    pub outdated: BTreeSet<String>,
+}
+
+/// What one pod can tell of restarts that are still to come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RestartState {
+    /// This pod needs one, or a rollout is under way.
+    Outstanding,
+    /// This is the only replica, and it is up to date.
+    Done,
+    /// All replicas have the template with this digest. Another one may be stale all the same, and not have patched yet.
+    RolledOut(Digest),
+}
+
+pub(super) fn key_digests(live: &Snapshot, keys: &Keys, watched: &Watched) -> KeyDigests {
+    let mut by_pattern: BTreeMap<String, Vec<(&str, Digest)>> = BTreeMap::new();
+    for (key, entry) in live.iter().filter(|(key, _)| !watched.ignores(key)) {
+        if let Some(pattern) = keys.pattern_for(key) {
+            by_pattern.entry(pattern).or_default().push((key, entry.meaning.unwrap_or(entry.bytes)));
+        }
+    }
+    let short = |digest: Digest| format!("{digest:.16}");
+    let mut values = KeyDigests::new();
+    for (pattern, entries) in by_pattern {
+        if entries.iter().map(|(key, _)| key.len()).sum::<usize>() <= MAX_NAME_BYTES {
+            values.extend(entries.into_iter().map(|(key, digest)| (key.to_owned(), short(digest))));
+            continue;
+        }
+        let mut all = Hasher::default();
+        for (key, digest) in entries {
+            all.add(key).add(digest);
+        }
+        values.insert(pattern, short(all.finish()));
+    }
+    values
 }

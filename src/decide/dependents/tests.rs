@@ -5,14 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::{
-    goal::{self, KeyDigests, RefreshGoal, RestartState},
-    ledger::{KeySet, Ledger},
-    lull::{REFRESH_GRACE, SyncWait, Wait},
-    news::Activity,
+    Activity, REFRESH_GRACE, SyncWait, Wait,
+    ledger::{self, KeyDigests, KeySet, Ledger, RefreshGoal, RestartState},
 };
 use crate::{
     decide::{
-        outcome::Failure,
+        output::Failure,
         rule::{Decision, Held, Hold},
     },
     model::{
@@ -219,7 +217,7 @@ fn the_ledger_fits_an_annotation_however_many_keys_come_and_go() {
     let mut ledger = Ledger::default();
     for (round, count) in [300, 12_000, 12_000].into_iter().chain([300; 20]).enumerate() {
         let live: Snapshot = (0..count).map(|key| (format!("key.{round}.{key:>9}"), Entry::of(b"", false))).collect();
-        let values = goal::values(&live, &Keys::from_iter(["key.*"]), &Watched::everything());
+        let values = ledger::key_digests(&live, &Keys::from_iter(["key.*"]), &Watched::everything());
         let goal = goal(&values, RestartState::Outstanding);
         assert!(ledger.owes(&goal));
         if round % 8 < 3 {

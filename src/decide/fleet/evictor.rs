@@ -7,12 +7,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::records::CachedPod;
+use super::object_cache::CachedPod;
 use crate::{
     decide::{
-        alarm::Alarm,
-        notices::{Names, evictions},
-        outcome::{Command, EvictionPermit, Failure, Outcome},
+        notices::{self, Names},
+        output::{Alarm, Command, EvictionPermit, Failure, Outcome},
         restart_loop::{self, PreviousRollout, Streak},
         rule::Hold,
     },
@@ -130,15 +129,15 @@ impl Evictor {
         let at_once = facts.settings.turns.max_parallel.map_or(1, |it| it.of(u32::try_from(size).unwrap_or(u32::MAX)));
         let mut room = at_once.saturating_sub(down);
         if let Some(cause) = failure(pods, is_overdue) {
-            plan.notices.push(evictions::halted(&round.changes, &cause, &occurrence, names));
+            plan.notices.push(notices::evictions_halted(&round.changes, &cause, &occurrence, names));
             (plan.hold, room) = (Some(Hold::Halted), 0);
         }
-        plan.notices.extend(self.has_evicted.then(|| evictions::begun(&round.changes, &occurrence)));
+        plan.notices.extend(self.has_evicted.then(|| notices::evictions_begun(&round.changes, &occurrence)));
         let Some(permit) = permit else { return plan };
         if let Some(FailedEviction { pod, failure, next_try, .. }) = &self.setback {
             let is_unready = pods.iter().any(|it| *it.pod.name == **pod && !it.pod.health.is_ready);
             let unready = is_unready.then_some(pod.as_str());
-            plan.notices.extend(evictions::failed(&permit.changes, failure, unready, &occurrence, names));
+            plan.notices.extend(notices::eviction_failed(&permit.changes, failure, unready, &occurrence, names));
             plan.hold = plan.hold.filter(|_| failure.asked_wait().is_zero()).or(Some(Hold::DisruptionBudget));
             if !alarm.is_due(*next_try) {
                 return plan;
@@ -186,7 +185,7 @@ impl Evictor {
             let hold = if backoff > interval { Hold::RestartLoop } else { Hold::MinInterval };
             return Some(EvictionPlan {
                 hold: Some(hold),
-                notices: vec![evictions::too_soon(hold, &permit.changes, until)],
+                notices: vec![notices::evictions_too_soon(hold, &permit.changes, until)],
                 ..EvictionPlan::default()
             });
         }

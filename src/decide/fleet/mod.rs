@@ -1,35 +1,486 @@
 //! The controller's decisions: the sidecar's reconciler, for the pods of many workloads. No I/O.
 //!
-//! A reconciler takes far more memory than its pod's record. So reconcilers exist only while something is going on, and
+//! [`Fleet`] is the entry. It takes what the controller observes, queues the workloads that it concerns, and reconciles
+//! them one at a time.
+//!
+//! A reconciler takes far more memory than a cached pod. So reconcilers exist only while something is going on, and
 //! pods that are alike share one.
 //!
 //! | Part | Question |
 //! |---|---|
-//! | `whole` | The entry: what has changed, and whose turn is it to be judged? |
-//! | `records`, `inventory` | Which pods and workloads are there, and who owns whom? |
-//! | `library`, `shelf` | What do the sources hold, what did they hold, and who may know? |
-//! | `agenda`, `capacity` | Which workload is next, and may it start a rollout? |
-//! | `scene`, `case`, `panel`, `witness` | Which pods of one workload need a judge, and what do those say together? |
+//! | `object_cache` | Which pods and workloads are there, and who owns whom? |
+//! | `source_cache` | What do the sources hold, what did they hold, and who may know? |
+//! | `work_queue` | Which workload is next, and may it start a rollout? |
+//! | `workload` | What does one workload watch, and is it at rest? |
+//! | `pod_sets` | Which of its pods share a reconciler, and what do the reconcilers ask for together? |
 //! | `evictor` | Which stale pod goes next? |
-//! | `kept` | What must outlive the judges, and the controller itself? |
+//! | `records` | What must outlive the reconcilers, and the controller itself? |
 
-mod agenda;
-mod capacity;
-mod case;
 mod evictor;
-mod inventory;
-pub mod kept;
-pub mod library;
-mod panel;
-mod records;
+mod object_cache;
+mod pod_sets;
+pub mod records;
 #[cfg(test)]
 mod restarts;
-mod scene;
-mod shelf;
-pub mod terms;
+pub mod source_cache;
 #[cfg(test)]
 mod tests;
-mod whole;
-mod witness;
+mod work_queue;
+mod workload;
 
-pub use self::{inventory::ObjectKind, whole::Fleet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::object_cache::ObjectKind;
+use self::{
+    object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence},
+    records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
+    source_cache::{Arrived, CachedSource, SourceCache, resolve},
+    work_queue::{Capacity, WorkQueue},
+    workload::{WorkloadState, WorkloadView},
+};
+use super::{
+    Step,
+    baseline::{
+        history::{Change, Exposure},
+        timeline::TimelineGap,
+    },
+    input::{Observation, Wanted},
+    output::{Alarm, Job, Order, Outcome},
+    rule::Hold,
+    status::ConfigStatus,
+};
+use crate::{
+    model::{
+        clock::Time,
+        finding::Finding,
+        notice::{Notice, Reason},
+        objects::{
+            Meta, Owner,
+            origin::Origin,
+            pod::Pod,
+            workload::{Workload, WorkloadKind},
+        },
+        source::Source,
+    },
+    policy::{form::Form, profile::LazyProfiles},
+};
+
+/// After its first look at every workload, a new leader has found all the readers of each source within this time.
+const CATCHING_UP: Duration = Duration::from_mins(1);
+const PAUSE_AFTER_A_PANIC: Duration = Duration::from_secs(30);
+
+pub struct Fleet {
+    pub source_cache: SourceCache,
+    pub shards: Shards,
+    settings: FleetSettings,
+    /// The namespaces to serve. `None` for all.
+    selected: Option<BTreeSet<String>>,
+    /// When each namespace came into the scope, if that was after this leader had caught up.
+    selected_since: BTreeMap<String, Time>,
+    inventories: BTreeMap<Arc<str>, Inventory>,
+    workloads: BTreeMap<WorkloadKey, WorkloadState>,
+    queue: WorkQueue,
+    capacity: Capacity,
+    /// From the records, by UID, until each pod has been listed.
+    evidence: BTreeMap<Box<str>, PodEvidence>,
+    /// From then on it knows every pod that may need a past state of a source.
+    knows_all_readers: Option<Time>,
+}
+
+impl Fleet {
+    /// `checkpoint` is the previous leader's.
+    pub fn new(settings: FleetSettings, selected: Option<BTreeSet<String>>, checkpoint: Checkpoint) -> Self {
+        Self {
+            source_cache: SourceCache::default(),
+            shards: Shards::new(checkpoint),
+            selected,
+            selected_since: BTreeMap::new(),
+            inventories: BTreeMap::new(),
+            workloads: BTreeMap::new(),
+            queue: WorkQueue::default(),
+            capacity: Capacity::new(settings.max_rollouts),
+            evidence: BTreeMap::new(),
+            knows_all_readers: None,
+            settings,
+        }
+    }
+
+    pub fn selected(&self) -> Option<&BTreeSet<String>> {
+        self.selected.as_ref()
+    }
+
+    pub fn serves(&self, namespace: &str) -> bool {
+        self.selected.as_ref().is_none_or(|selected| selected.contains(namespace))
+    }
+
+    pub fn select(&mut self, namespace: &str, is_selected: bool, now: Time) {
+        if self.serves(namespace) == is_selected {
+            return;
+        }
+        let selected = self.selected.get_or_insert_default();
+        if is_selected {
+            selected.insert(namespace.to_owned());
+            self.selected_since.extend(self.shards.has_caught_up().then(|| (namespace.to_owned(), now)));
+        } else {
+            selected.remove(namespace);
+            self.selected_since.remove(namespace);
+        }
+        self.source_cache.lose_track(|source| source.namespace.as_deref() == Some(namespace));
+        self.change(namespace, |inventory| inventory.top_uids().into_iter().collect());
+    }
+
+    /// Applies a change to one namespace, and puts the owners that it returns on the work queue.
+    fn change(&mut self, namespace: &str, apply: impl FnOnce(&mut Inventory) -> Vec<Arc<str>>) {
+        let known = self.inventories.get_key_value(namespace).map(|(name, _)| Arc::clone(name));
+        let namespace = known.unwrap_or_else(|| namespace.into());
+        let inventory = self.inventories.entry(Arc::clone(&namespace)).or_default();
+        let concerned = apply(inventory);
+        if inventory.is_empty() {
+            self.inventories.remove(&namespace);
+        }
+        for uid in concerned {
+            self.queue.add(WorkloadKey { namespace: Arc::clone(&namespace), uid });
+        }
+    }
+
+    /// A pod that is not `watched` comes from a list.
+    pub fn observe_pod(&mut self, pod: Pod, watched: bool, now: Time) {
+        let (namespace, name) = (namespace_of(&pod.metadata).to_owned(), pod.metadata.name.clone());
+        let label = &self.settings.profiles.component_label;
+        let evidence = self.evidence.remove(&*pod.metadata.uid);
+        let recorded = evidence.map(|it| CachedPod::new(pod.clone(), None, false, label, now).with_evidence(it));
+        self.change(&namespace, |inventory| {
+            let earlier = inventory.pod(&name).filter(|earlier| *earlier.uid == pod.metadata.uid).or(recorded.as_ref());
+            let cached = pod.spec.sidecar().is_none().then(|| CachedPod::new(pod, earlier, watched, label, now));
+            inventory.set_pod(&name, cached)
+        });
+    }
+
+    pub fn observe_origin(&mut self, kind: ObjectKind, origin: &Origin) {
+        let is_of_use = match origin.metadata.controller() {
+            _ if kind == ObjectKind::ReplicaSet => origin.spec.replicas > 0 || origin.status.replicas > 0,
+            owner => owner.is_some_and(|owner| owner.kind == WorkloadKind::DaemonSet.kind()),
+        };
+        let cached = is_of_use.then(|| CachedOrigin::new(origin));
+        self.change(namespace_of(&origin.metadata), |inventory| {
+            inventory.set_origin(kind, &origin.metadata.name, cached)
+        });
+    }
+
+    pub fn observe_workload(&mut self, kind: WorkloadKind, workload: Workload, now: Time) {
+        let (namespace, uid) = (namespace_of(&workload.metadata).to_owned(), workload.metadata.uid.clone());
+        self.change(&namespace, |inventory| {
+            let cached = CachedWorkload::new(kind, workload, inventory.workload(&uid), now);
+            inventory.set_workload(&uid, Some(cached))
+        });
+    }
+
+    pub fn forget(&mut self, kind: ObjectKind, namespace: &str, name: &str, uid: &str) {
+        self.change(namespace, |inventory| match kind {
+            ObjectKind::Pod => inventory.set_pod(name, None),
+            ObjectKind::Workload(_) => inventory.set_workload(uid, None),
+            ObjectKind::ReplicaSet | ObjectKind::ControllerRevision => inventory.set_origin(kind, name, None),
+        });
+    }
+
+    /// After a list: forgets the objects of this kind that `is_gone` picks by their namespace and UID.
+    pub fn forget_unlisted(&mut self, kind: ObjectKind, is_gone: impl Fn(&str, &str) -> bool) {
+        for namespace in self.inventories.keys().cloned().collect::<Vec<_>>() {
+            let objects = self.inventories.get(&namespace).map(|inventory| inventory.objects(kind)).unwrap_or_default();
+            for (name, uid) in objects.into_iter().filter(|(_, uid)| is_gone(&namespace, uid)) {
+                self.forget(kind, &namespace, &name, &uid);
+            }
+        }
+    }
+
+    /// Returns whether that version was news.
+    pub fn observe_source(&mut self, source: &Source, arrived: &Arrived<'_>, now: Time) -> bool {
+        let Some(change) = self.source_cache.observe(source, arrived, &self.settings.salt, now) else { return false };
+        if change != Change::Nothing {
+            if self.knows_all_readers.is_some_and(|since| now >= since) {
+                self.prune(source, now);
+            }
+            self.shards.note_change(Shard::of_a_source(source), change == Change::Undated);
+        }
+        self.change_source(source, |_| {});
+        true
+    }
+
+    fn prune(&mut self, source: &Source, now: Time) {
+        let Some(entry) = self.source_cache.entries.get_mut(source) else { return };
+        let active = entry.readers().filter_map(|reader| self.workloads.get(reader)?.active.as_ref());
+        let moments = active.flat_map(|active| &active.pod_sets).flat_map(|it| it.reconciler.memory.baseline.moments());
+        let moments: Vec<_> =
+            moments.map(|moment| Exposure { reads: [moment].into(), ..Exposure::default() }).collect();
+        let pods =
+            entry.readers().filter_map(|reader| Some(self.inventories.get(&reader.namespace)?.pods_of(&reader.uid)));
+        let exposures: Vec<&Exposure> = pods.flatten().map(|pod| &pod.exposure).chain(&moments).collect();
+        entry.history.prune(&exposures, now);
+    }
+
+    /// `cause` reads as the end of "cannot read configmap/x: ".
+    pub fn refuse_source(&mut self, source: &Source, cause: &str) {
+        self.change_source(source, |entry| entry.refuse(cause));
+    }
+
+    /// Takes what the gate found in that version of the source, or why it could not check.
+    pub fn note_check(&mut self, source: &Source, version: &str, findings: &Result<Vec<Finding>, String>) {
+        self.change_source(source, |entry| {
+            let linted = entry.views.iter_mut().filter(|view| view.wanted.lint.is_some());
+            for live in linted.filter_map(|view| view.live.as_mut()).filter(|live| live.sighting.version == version) {
+                live.findings = findings.clone().ok();
+                entry.check_failure = findings.as_ref().err().map(|cause| cause.as_str().into());
+                entry.edition += 1;
+            }
+        });
+    }
+
+    fn change_source(&mut self, source: &Source, apply: impl FnOnce(&mut CachedSource)) {
+        let Some(entry) = self.source_cache.entries.get_mut(source) else { return };
+        apply(entry);
+        entry.readers().for_each(|reader| self.queue.add(reader.clone()));
+    }
+
+    /// Passes on what was observed by the extra watches of one pod set.
+    pub fn tell(&mut self, key: &WorkloadKey, pod_set: &str, observation: Observation, now: Time) {
+        if let Some(active) = self.workloads.get_mut(key).and_then(|state| state.active.as_mut()) {
+            active.tell(pod_set, observation, now);
+            self.queue.add(key.clone());
+        }
+    }
+
+    pub fn finish(&mut self, key: &WorkloadKey, job: &Job, outcome: Outcome, now: Time) {
+        if let Some(active) = self.workloads.get_mut(key).and_then(|state| state.active.as_mut()) {
+            active.finish(job, outcome, now);
+            self.queue.add(key.clone());
+        }
+    }
+
+    /// Puts the pod's workload on the work queue, and returns it.
+    pub fn ask_about(&mut self, namespace: &str, pod: &str) -> Option<WorkloadKey> {
+        let (namespace, inventory) = self.inventories.get_key_value(namespace)?;
+        let key = WorkloadKey { namespace: Arc::clone(namespace), uid: inventory.top_uid(inventory.pod(pod)?)? };
+        self.queue.add(key.clone());
+        Some(key)
+    }
+
+    pub fn version_of(&self, namespace: &str, pod: &str) -> Option<&str> {
+        Some(&self.inventories.get(namespace)?.pod(pod)?.version)
+    }
+
+    /// The next workload to reconcile, among the namespaces whose objects are all known.
+    pub fn next(&mut self, is_ready: impl Fn(&str) -> bool, now: Time) -> Option<WorkloadKey> {
+        self.queue.next(is_ready, now)
+    }
+
+    pub fn next_alarm(&self) -> Option<Time> {
+        self.queue.next_alarm()
+    }
+
+    /// Call it whenever the work queue is empty. It is not `complete` while a watch is down.
+    pub fn note_survey(&mut self, is_complete: bool, now: Time) {
+        self.capacity.note_survey();
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+        if is_complete {
+            self.shards.note_caught_up(now);
+            self.knows_all_readers.get_or_insert(now + CATCHING_UP);
+            self.evidence.clear();
+        }
+    }
+
+    /// `None` if the workload is not served.
+    pub fn reconcile(&mut self, key: &WorkloadKey, now: Time) -> Option<ReconcileResult> {
+        let inventory = self.inventories.get(&key.namespace).filter(|_| self.serves(&key.namespace));
+        let Some(mut view) = inventory.and_then(|inventory| WorkloadView::of(key, inventory, &self.settings)) else {
+            self.close(key, now);
+            return None;
+        };
+        let state =
+            self.workloads.entry(key.clone()).or_insert_with(|| WorkloadState::new(key, WorkloadRecord::default()));
+        let its_shards = |state: &WorkloadState| -> BTreeSet<Shard> {
+            let sources = state.sources().filter_map(|source| self.source_cache.entries.get(&resolve(source, key)));
+            sources.map(|source| source.shard).chain([state.shard]).collect()
+        };
+        view.is_unrecorded = its_shards(state).into_iter().any(|shard| self.shards.is_failing(shard));
+        view.has_room = self.capacity.has_room_for(key);
+        let lower_bounds = [
+            Some(self.settings.installed + TimelineGap::ROUNDING),
+            Some(self.shards.unrecorded_since(state.shard)),
+            self.selected_since.get(&*key.namespace).copied(),
+            // What a workload begins to watch under this leader's eyes, it did not watch before.
+            state.has_been_reconciled().then(|| now - WATCH_LAG),
+        ];
+        view.served_since = lower_bounds.into_iter().flatten().fold(view.served_since, Time::max);
+
+        let (before, mut alarm) = (state.record.clone(), Alarm::new(now));
+        let mut result = state.reconcile(&view, &mut self.source_cache, &mut alarm);
+        let is_waiting = result.set_results.iter().any(|set_result| set_result.status.hold == Some(Hold::Capacity));
+        self.capacity.note(key, state.is_rolling(&view, &mut alarm), is_waiting);
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+        self.queue.set_alarm(key, alarm.wake);
+
+        if state.record != before {
+            let is_counted = state.record.evictions != before.evictions || state.record.rollout != before.rollout;
+            self.shards.note_change(state.shard, is_counted);
+        }
+        if !result.orders.is_empty() {
+            let sources = state.sources().map(|source| Shard::of_a_source(&resolve(source, key)));
+            result.store_first = sources.chain([state.shard]).filter(|shard| self.shards.is_urgent(*shard)).collect();
+        }
+        Some(result)
+    }
+
+    /// Its reconcilers are gone, so it starts again from its record.
+    pub fn retry_after_a_panic(&mut self, key: &WorkloadKey, now: Time) {
+        self.queue.set_alarm(key, Some(now + PAUSE_AFTER_A_PANIC));
+        self.capacity.note(key, false, false);
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+    }
+
+    /// Drops all that is known of a workload's past.
+    fn close(&mut self, key: &WorkloadKey, now: Time) {
+        self.queue.set_alarm(key, None);
+        let Some(state) = self.workloads.remove(key) else { return };
+        state.unsubscribe(key, &mut self.source_cache, now);
+        self.shards.note_change(state.shard, false);
+        self.capacity.note(key, false, false);
+        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+    }
+
+    /// Call it about twice a minute.
+    pub fn tidy(&mut self, now: Time) {
+        for shard in self.source_cache.tidy(now) {
+            self.shards.note_change(shard, false);
+        }
+    }
+
+    /// What to store in that shard now.
+    pub fn content(&self, shard: Shard) -> ShardContent {
+        let mut records = Vec::new();
+        for (name, source) in self.source_cache.entries.iter().filter(|(_, source)| source.shard == shard) {
+            records.push(Record::Source { name: name.clone(), history: source.history.clone() });
+        }
+        for (key, state) in self.workloads.iter().filter(|(_, state)| state.shard == shard) {
+            records.push(Record::Workload { id: key.clone(), kept: state.record.clone() });
+        }
+        ShardContent { shard, is_partial: self.shards.lost().contains(&shard), records }
+    }
+
+    /// Has the workloads with a change under way told of it.
+    pub fn note_failure_to_store(&mut self, shard: Shard) {
+        if self.shards.note_failure(shard) {
+            let active = self.workloads.iter().filter(|(_, state)| state.active.is_some());
+            active.for_each(|(key, _)| self.queue.add(key.clone()));
+        }
+    }
+
+    /// Call it before the first observation.
+    pub fn restore(&mut self, ShardContent { shard, is_partial, records }: ShardContent, now: Time) {
+        self.shards.note_loaded(shard, is_partial);
+        for record in records {
+            self.restore_a_record(record, now);
+        }
+    }
+
+    /// Like [`Self::restore`], for a record of format 1. It is stored again in the present format.
+    pub fn migrate(&mut self, record: Record, now: Time) {
+        self.shards.note_change(record.shard(), false);
+        self.restore_a_record(record.migrated(), now);
+    }
+
+    fn restore_a_record(&mut self, record: Record, now: Time) {
+        match record {
+            Record::Source { name, history } => self.source_cache.restore(name, history, now),
+            Record::Workload { id: key, kept: record } => {
+                self.evidence.extend(record.pods.clone());
+                self.workloads.insert(key.clone(), WorkloadState::new(&key, record));
+                self.queue.add(key);
+            }
+        }
+    }
+
+    pub fn workloads(&self) -> usize {
+        self.workloads.len()
+    }
+
+    pub fn rollouts_in_progress(&self) -> usize {
+        self.capacity.in_progress()
+    }
+}
+
+fn namespace_of(metadata: &Meta) -> &str {
+    metadata.namespace.as_deref().unwrap_or_default()
+}
+
+pub struct FleetSettings {
+    /// Keys every digest that is stored.
+    pub salt: String,
+    pub profiles: &'static LazyProfiles,
+    pub form: Form,
+    pub progress_deadline: Duration,
+    /// `None` for no limit.
+    pub max_rollouts: Option<usize>,
+    /// When a controller first ran here. What was edited before is not its business.
+    pub installed: Time,
+}
+
+/// The owner at the top of some pods' chain of controllers, or a pod that has none.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WorkloadKey {
+    pub namespace: Arc<str>,
+    pub uid: Arc<str>,
+}
+
+/// What one look at a workload gives.
+#[derive(Default)]
+pub struct ReconcileResult {
+    /// What its Events are about.
+    pub owner: Owner,
+    pub orders: Vec<Order>,
+    /// Without these records, the next leader would repeat the orders.
+    pub store_first: Vec<Shard>,
+    /// Only those that the previous look did not have.
+    pub notices: Vec<Notice>,
+    /// Commands that failed as they had before.
+    pub failed_again: Vec<Reason>,
+    /// What each named reconciler wants observed, beyond the objects that the controller watches anyway.
+    pub extra_watches: Vec<(Arc<str>, Wanted)>,
+    /// A source has yet to be read, so nothing was reconciled.
+    pub is_waiting: bool,
+    pub set_results: Vec<PodSetResult>,
+}
+
+/// What one reconciler found, and the pods that it stands for.
+pub struct PodSetResult {
+    pub pods: Vec<Arc<str>>,
+    pub step: Step,
+    pub status: ConfigStatus,
+}
+
+/// The worst that the results for one workload say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Summary {
+    pub stale_since: Option<Time>,
+    pub hold: Option<Hold>,
+    pub has_failed: bool,
+    /// A workload has failed in its turn in the group.
+    pub is_group_halted: bool,
+}
+
+impl ReconcileResult {
+    pub fn summary(&self) -> Summary {
+        let statuses = || self.set_results.iter().map(|set_result| &set_result.status);
+        Summary {
+            stale_since: statuses().filter_map(|status| status.stale_since).min(),
+            hold: statuses().filter_map(|status| status.hold).min_by_key(|hold| *hold == Hold::OldTemplate),
+            has_failed: statuses().any(|status| status.rollout_failed),
+            is_group_halted: statuses().any(|status| status.group_halted == Some(true)),
+        }
+    }
+}

@@ -1,344 +1,274 @@
-//! Pods and workloads in the small form in which the controller holds thousands of them.
+//! What must outlive a workload's reconcilers and the controller itself, and which of it has been stored.
 //!
-//! The fields that a reconciler reads stay JSON, which takes a fifth of the room of the structs. The pods of one
-//! template share all but their status.
+//! The records are stored in 256 shards. A field that is added to their format needs a default, so that the records of
+//! earlier releases still open.
 
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
-
-use crate::{
-    decide::{
-        baseline::{
-            history::{Birth, Exposure},
-            span::{Arrival, ReadTime},
-            starts::Starts,
-        },
-        rollouts,
-        written::WrittenSettings,
-    },
-    model::{
-        clock::Time,
-        digest::Digest,
-        objects::{
-            Annotations, Meta, Owner,
-            origin::Origin,
-            pod::{Condition, ContainerStatus, Pod, REVISION_LABELS},
-            workload::{Workload, WorkloadKind},
-        },
-    },
-    policy::{self, annotations, duration, uses::TOKEN_VOLUME},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
 };
 
-fn pack(value: &impl Serialize) -> Box<str> {
-    let mut json = serde_json::to_value(value).unwrap_or_default();
-    drop_defaults(&mut json);
-    json.to_string().into()
+use serde::{Deserialize, Serialize};
+
+use super::{WorkloadKey, evictor::EvictionRound, object_cache::PodEvidence, work_queue::CountedRollout};
+use crate::{
+    decide::{
+        PodReconciler,
+        baseline::{PickUp, Unlisted, history::SourceHistory},
+        in_force::WrittenSettings,
+        memory::Memory,
+        preflight::InheritedErrors,
+        rollouts::Tried,
+    },
+    model::{clock::Time, digest::Digest, source::Source},
+};
+
+/// How far the controller's watches are taken to be behind the cluster at most.
+pub const WATCH_LAG: Duration = Duration::from_secs(15);
+
+/// The part of a reconciler's memory that neither the history of the sources nor the cluster shows. It is mostly empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RevisionRecord {
+    tried: Option<Tried>,
+    /// Only while the settings have errors.
+    good_settings: Option<WrittenSettings>,
+    /// The checksum of a rollout that could be taken back, and since when the pods no longer need it.
+    outdated_by: Option<(String, Option<Time>)>,
+    unlisted: Unlisted,
+    pick_up: PickUp,
+    /// The errors that the pods run with, and when the newest of those pods was created.
+    inherited_errors: Option<(InheritedErrors, Time)>,
 }
 
-fn unpack<T: DeserializeOwned + Default>(json: &str) -> T {
-    serde_json::from_str(json).unwrap_or_default()
-}
+impl RevisionRecord {
+    /// `newest` is when the last of the pods that the reconciler stands for was created.
+    pub(super) fn of(reconciler: &PodReconciler, newest: Time) -> Self {
+        let Memory { tried, good_settings, outdated_by, baseline, inherited_errors, .. } = &reconciler.memory;
+        let has_errors = reconciler.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
+        Self {
+            tried: tried.clone(),
+            good_settings: good_settings.as_ref().filter(|_| has_errors).cloned(),
+            outdated_by: outdated_by.clone().map(|checksum| (checksum, baseline.caught_up)),
+            unlisted: baseline.unlisted.clone(),
+            pick_up: baseline.pick_up,
+            inherited_errors: (*inherited_errors != InheritedErrors::default())
+                .then(|| (inherited_errors.clone(), newest)),
+        }
+    }
 
-fn drop_defaults(json: &mut Value) {
-    match json {
-        Value::Array(items) => items.iter_mut().for_each(drop_defaults),
-        Value::Object(fields) => fields.retain(|name, value| {
-            // In these, an empty value is not the same as none.
-            if name != "annotations" && name != "labels" {
-                drop_defaults(value);
-            }
-            let is_empty =
-                value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(serde_json::Map::is_empty);
-            !(is_empty || value.is_null() || *value == false || *value == "")
-        }),
-        _ => {}
+    pub(super) fn put_in(self, memory: &mut Memory) {
+        if let Some((errors, _)) = self.inherited_errors.filter(|(_, newest)| memory.born <= *newest) {
+            memory.inherited_errors = errors;
+        }
+        memory.last_rollout = self.tried.as_ref().map(|tried| tried.at);
+        (memory.tried, memory.good_settings) = (self.tried, self.good_settings);
+        (memory.baseline.unlisted, memory.baseline.pick_up) = (self.unlisted, self.pick_up);
+        if let Some((checksum, caught_up)) = self.outdated_by {
+            (memory.outdated_by, memory.baseline.caught_up) = (Some(checksum), caught_up);
+        }
     }
 }
 
-/// Keeps the settings, and what reroll has written.
-fn trim(all: &mut Annotations) {
-    all.retain(|name, _| policy::is_setting(name) || annotations::WRITTEN.contains(&name.as_str()));
+/// All that is kept of one workload.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkloadRecord {
+    /// For the pods of each template.
+    pub(super) by_revision: BTreeMap<Box<str>, RevisionRecord>,
+    pub(super) evictions: Option<Box<EvictionRound>>,
+    /// Each source that it watches, with the time from which an edit of that source must reach its pods.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) served: Vec<(Source, Time)>,
+    /// By UID, for each pod whose status does not show which state of a source it got.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) pods: BTreeMap<Box<str>, PodEvidence>,
+    /// Only under a cap on rollouts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) rollout: Option<Box<CountedRollout>>,
 }
 
-/// Whose settings an object has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Annotated {
-    No,
-    ForAPeer,
-    ForReroll,
-}
-
-impl Annotated {
-    fn of(all: &Annotations) -> Self {
-        let one = |name: &String| if annotations::is_setting(name) { Self::ForReroll } else { Self::ForAPeer };
-        all.keys().filter(|name| policy::is_setting(name)).map(one).max().unwrap_or(Self::No)
+impl WorkloadRecord {
+    pub(super) fn served_since(&self, source: &Source) -> Option<Time> {
+        self.served.iter().find(|(its, _)| its == source).map(|(_, since)| *since)
     }
 }
 
-/// What the pods of one template have in common.
-#[derive(Debug, PartialEq)]
-pub struct Shape {
-    pub owner: Option<Owner>,
-    /// Tells the templates of one workload apart.
-    pub revision: Box<str>,
-    pub annotated: Annotated,
-    /// When its settings were seen to change. The epoch if they never were.
-    pub settings_changed: Time,
-    pod: Box<str>,
+/// It holds names, times and keyed digests, and never a value.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Record {
+    Source { name: Source, history: SourceHistory },
+    // The names of these fields are part of the stored format.
+    Workload { id: WorkloadKey, kept: WorkloadRecord },
 }
 
-/// The part of a pod's state that a reconciler goes by, apart from the times of its starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PodHealth {
-    pub is_ready: bool,
-    pub was_ready: bool,
-    /// A container has crashed at least twice. It may have recovered since.
-    pub has_crashed: bool,
-    /// One bit for each container that holds config.
-    started: u64,
-}
-
-pub struct CachedPod {
-    pub name: Arc<str>,
-    pub uid: Box<str>,
-    pub version: Box<str>,
-    pub created: Time,
-    pub is_terminating: bool,
-    pub shape: Arc<Shape>,
-    pub health: PodHealth,
-    /// By the controller's clock.
-    pub ready_since: Option<Time>,
-    pub exposure: Exposure,
-    is_scheduled: bool,
-    status: Box<str>,
-}
-
-/// What only a watch shows of when a pod got its config. A new leader, which lists the pods, has it from the records.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PodEvidence {
-    scheduled: Option<Arrival>,
-    shown: Option<Arrival>,
-    /// The starts that `shown` is about, with their back-offs.
-    status: Box<str>,
-}
-
-impl CachedPod {
-    /// `None` if a list would show as much.
-    pub fn evidence(&self) -> Option<PodEvidence> {
-        let (scheduled, shown) = (self.exposure.birth.arrival, self.shown());
-        scheduled.or(shown).map(|_| PodEvidence { scheduled, shown, status: self.status.clone() })
+impl Record {
+    pub fn shard(&self) -> Shard {
+        match self {
+            Self::Source { name, .. } => Shard::of_a_source(name),
+            Self::Workload { id, .. } => Shard::of_a_workload(id),
+        }
     }
 
-    /// The pod as the previous leader last saw it.
-    pub fn with_evidence(mut self, PodEvidence { scheduled, shown, status }: PodEvidence) -> Self {
-        self.status = status;
-        self.exposure.birth.arrival = scheduled;
-        self.exposure.reads = reads(&self.pod(""), shown);
+    /// For a record of format 1.
+    #[must_use]
+    pub fn migrated(mut self) -> Self {
+        if let Self::Source { history, .. } = &mut self {
+            history.migrate();
+        }
         self
     }
+}
 
-    /// `earlier` is the last cached state of the same pod. A pod that is not `watched` comes from a list.
-    pub fn new(mut pod: Pod, earlier: Option<&Self>, watched: bool, label: &str, now: Time) -> Self {
-        let arrival = Arrival::new(now, &pod.metadata.resource_version).filter(|_| watched);
-        let scheduled = pod.met_condition("PodScheduled").map(|condition| condition.last_transition_time);
-        let birth = match earlier.filter(|earlier| earlier.is_scheduled) {
-            Some(earlier) => earlier.exposure.birth,
-            None => Birth {
-                second: scheduled.flatten().unwrap_or(pod.created()),
-                arrival,
-                rollout: rollouts::inherited(&pod),
-            },
-        };
-        let before = earlier.map(|earlier| earlier.pod(""));
-        note_back_offs(&mut pod, before.as_ref());
-        let unchanged = earlier.filter(|_| before.is_some_and(|before| has_every_start_of(&before, &pod)));
-        let reads = reads(&pod, unchanged.map_or(arrival, Self::shown));
+/// A set of records that are stored together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shard(u8);
 
-        let became_ready = |ready: &Condition| ready.last_transition_time.filter(|_| !watched).unwrap_or(now).min(now);
-        let ready_since = pod.met_condition("Ready").map(became_ready);
-        let health = PodHealth::of(&pod, earlier);
-        pod.status.conditions.clear();
-        Self {
-            name: earlier.map_or_else(|| pod.metadata.name.as_str().into(), |earlier| Arc::clone(&earlier.name)),
-            uid: pod.metadata.uid.as_str().into(),
-            version: pod.metadata.resource_version.as_str().into(),
-            created: pod.created(),
-            is_terminating: pod.metadata.deletion_timestamp.is_some(),
-            health,
-            ready_since: ready_since.map(|since| earlier.and_then(|earlier| earlier.ready_since).unwrap_or(since)),
-            exposure: Exposure { birth, reads },
-            is_scheduled: scheduled.is_some() || pod.starts().next().is_some(),
-            status: pack(&std::mem::take(&mut pod.status)),
-            shape: Arc::new(Shape::of(pod, label, earlier.map(|earlier| &*earlier.shape), now)),
+impl Shard {
+    pub(super) fn of_a_source(source: &Source) -> Self {
+        Self(Digest::of(source.to_string()).as_ref()[0])
+    }
+
+    pub(super) fn of_a_workload(key: &WorkloadKey) -> Self {
+        Self(Digest::of(&*key.uid).as_ref()[0])
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:03}", self.0)
+    }
+}
+
+/// The stored form of one shard.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ShardContent {
+    pub shard: Shard,
+    /// The shard was lost, and not all of its workloads had been found again when this was written.
+    pub is_partial: bool,
+    pub records: Vec<Record>,
+}
+
+/// What a leader leaves on its Lease. From it the next one can tell a lost record from a workload that was not served.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// Every workload that was served by then has a stored record.
+    pub until: Time,
+    /// Those that have been stored. None is ever deleted.
+    pub shards: BTreeSet<Shard>,
+}
+
+impl Checkpoint {
+    /// Format 1 has only the time.
+    pub fn parse(note: &str) -> Option<Self> {
+        let only_the_time = || Some(Self { until: Time(note.parse().ok()?), shards: BTreeSet::new() });
+        serde_json::from_str(note).ok().or_else(only_the_time)
+    }
+}
+
+/// Which shards differ from what is stored. A shard leaves that list only once a write of its latest content has
+/// succeeded, so a write may fail, hang or be dropped at any point.
+pub struct Shards {
+    /// The previous leader's.
+    inherited: Time,
+    /// When every workload was last known to have been reconciled. `None` until this leader has got that far.
+    caught_up: Option<Time>,
+    stored: BTreeSet<Shard>,
+    lost: BTreeSet<Shard>,
+    unsaved: BTreeMap<Shard, Unsaved>,
+    changes: u64,
+}
+
+struct Unsaved {
+    since: Time,
+    /// The number of its latest change.
+    change: u64,
+    /// Without it, the next leader would repeat a rollout or lose count of one.
+    is_urgent: bool,
+    is_failing: bool,
+}
+
+impl Shards {
+    /// Each shard counts as lost until it is loaded.
+    pub(super) fn new(Checkpoint { until, shards }: Checkpoint) -> Self {
+        let (stored, lost) = (shards.clone(), shards);
+        Self { inherited: until, caught_up: None, stored, lost, unsaved: BTreeMap::new(), changes: 0 }
+    }
+
+    pub(super) fn note_loaded(&mut self, shard: Shard, is_partial: bool) {
+        self.stored.insert(shard);
+        if is_partial {
+            self.lost.insert(shard);
+        } else {
+            self.lost.remove(&shard);
         }
     }
 
-    /// The status that first showed its latest start.
-    pub fn shown(&self) -> Option<Arrival> {
-        self.exposure.reads.first()?.shown
+    /// Those that the previous leader had stored, and that have yet to be rebuilt from the cluster.
+    pub fn lost(&self) -> &BTreeSet<Shard> {
+        &self.lost
     }
 
-    pub fn pod(&self, namespace: &str) -> Pod {
-        let mut pod: Pod = unpack(&self.shape.pod);
-        pod.metadata = Meta {
-            name: self.name.to_string(),
-            namespace: Some(namespace.to_owned()),
-            uid: self.uid.to_string(),
-            resource_version: self.version.to_string(),
-            creation_timestamp: Some(self.created),
-            owner_references: Vec::from_iter(self.shape.owner.clone()),
-            ..pod.metadata
-        };
-        pod.status = unpack(&self.status);
-        pod.status.conditions.extend(self.health.is_ready.then(Condition::ready));
-        pod
+    /// The earliest time at which a workload with no record may have begun to be served.
+    pub(super) fn unrecorded_since(&self, shard: Shard) -> Time {
+        if self.lost.contains(&shard) { Time::EPOCH } else { self.inherited - WATCH_LAG }
     }
-}
 
-fn reads(pod: &Pod, shown: Option<Arrival>) -> Box<[ReadTime]> {
-    Starts::from_afar(pod, shown).iter().map(|(_, start)| start.by_unseen_files()).collect()
-}
-
-/// Times are whole seconds, so a new start need not be later than the known ones.
-fn has_every_start_of(known: &Pod, pod: &Pod) -> bool {
-    pod.starts().all(|start| known.starts().any(|other| other == start))
-}
-
-/// A container reads its config only once its back-off is over. The status shows that back-off only while it lasts, so
-/// it is carried over from the status `before`. The kubelet's messages are not kept.
-fn note_back_offs(pod: &mut Pod, before: Option<&Pod>) {
-    let statuses = pod.status.init_container_statuses.iter_mut().chain(&mut pod.status.container_statuses);
-    for ContainerStatus { name, state, last_state, .. } in statuses {
-        let message = state.waiting.take().unwrap_or_default().message;
-        let announced =
-            message.strip_prefix("back-off ").and_then(|rest| duration::parse(rest.split(' ').next()?).ok());
-        let Some(exit) = &mut last_state.terminated else { continue };
-        let known = before.and_then(|before| before.container_statuses().find(|status| status.name == *name));
-        let same_exit = known.and_then(|known| known.runs().find(|run| run.finished_at == exit.finished_at));
-        let until = exit.finished_at.zip(announced).map(|(ended, back_off)| ended + back_off);
-        exit.backed_off_until = until.or(same_exit.and_then(|run| run.backed_off_until));
+    pub(super) fn has_caught_up(&self) -> bool {
+        self.caught_up.is_some()
     }
-}
 
-impl PodHealth {
-    fn of(pod: &Pod, earlier: Option<&CachedPod>) -> Self {
-        let is_ready = pod.is_ready();
-        let has_started = |name: &str| pod.starts().any(|(started, _)| started == name);
-        let started =
-            pod.spec.all_containers().fold(0, |bits: u64, it| bits.rotate_left(1) ^ u64::from(has_started(&it.name)));
-        let was_ready = pod.has_been_ready() || earlier.is_some_and(|earlier| earlier.health.was_ready);
-        Self { is_ready, was_ready, has_crashed: pod.crashed_containers().next().is_some(), started }
-    }
-}
-
-impl Shape {
-    /// `label` is the one by which a profile is chosen.
-    fn of(pod: Pod, label: &str, earlier: Option<&Self>, now: Time) -> Self {
-        let revision = pod.revision().cloned().unwrap_or_default();
-        let Pod { metadata, mut spec, .. } = pod;
-        let owner = metadata.controller().cloned();
-        let Meta { mut labels, mut annotations, .. } = metadata;
-        labels.retain(|name, _| name == label || REVISION_LABELS.contains(&name.as_str()));
-        trim(&mut annotations);
-
-        // Its name differs in each pod.
-        spec.volumes.retain(|volume| !volume.name.starts_with(TOKEN_VOLUME));
-        for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
-            container.volume_mounts.retain(|mount| !mount.name.starts_with(TOKEN_VOLUME));
+    pub(super) fn note_caught_up(&mut self, now: Time) {
+        for shard in std::mem::take(&mut self.lost) {
+            self.note_change(shard, false);
         }
-        let annotated = Annotated::of(&annotations);
-        let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
-        let pod = pack(&pod);
-        let settings_changed = earlier.map_or(Time::EPOCH, |it| if it.pod == pod { it.settings_changed } else { now });
-        Self { owner, revision: revision.into(), annotated, settings_changed, pod }
+        self.caught_up = Some(now);
     }
-}
 
-/// A ReplicaSet or a ControllerRevision.
-pub struct CachedOrigin {
-    pub uid: Arc<str>,
-    pub controller: Option<Owner>,
-    pub replicas: u32,
-    /// The digest of its template, and the same without reroll's annotations.
-    pub template: Option<(Digest, Digest)>,
-}
-
-impl CachedOrigin {
-    pub fn new(origin: &Origin) -> Self {
-        Self {
-            uid: origin.metadata.uid.as_str().into(),
-            controller: origin.metadata.controller().cloned(),
-            replicas: origin.spec.replicas,
-            template: origin.template().map(|template| (template.digest, template.unstamped)),
-        }
+    pub fn note_change(&mut self, shard: Shard, is_urgent: bool) {
+        self.changes += 1;
+        let since = self.caught_up.unwrap_or(self.inherited);
+        let unsaved = self.unsaved.entry(shard).or_insert(Unsaved { since, change: 0, is_urgent, is_failing: false });
+        (unsaved.change, unsaved.is_urgent) = (self.changes, unsaved.is_urgent || is_urgent);
     }
-}
 
-#[derive(Debug, PartialEq)]
-pub struct CachedWorkload {
-    pub kind: WorkloadKind,
-    pub name: Box<str>,
-    pub workload_ref: Option<Box<str>>,
-    pub annotated: Annotated,
-    pub has_sidecar: bool,
-    /// When its settings were seen to change. The epoch if they never were.
-    pub settings_changed: Time,
-    settings: Digest,
-    /// The fields of a `Revision` that are about the whole template.
-    template: (Digest, Digest, bool),
-    workload: Box<str>,
-}
+    pub fn unsaved(&self) -> impl ExactSizeIterator<Item = Shard> {
+        self.unsaved.keys().copied()
+    }
 
-impl CachedWorkload {
-    pub fn new(kind: WorkloadKind, mut workload: Workload, earlier: Option<&Self>, now: Time) -> Self {
-        let settings = WrittenSettings::of(&workload).digest();
-        let settings_changed =
-            earlier.map_or(Time::EPOCH, |it| if it.settings == settings { it.settings_changed } else { now });
-        let revision = &mut workload.spec.template;
-        trim(&mut revision.template.metadata.annotations);
-        trim(&mut workload.metadata.annotations);
-        workload.status.conditions.retain(Condition::is_past_the_deadline);
-        Self {
-            kind,
-            name: workload.metadata.name.as_str().into(),
-            annotated: Annotated::of(&workload.metadata.annotations)
-                .max(Annotated::of(&revision.template.metadata.annotations)),
-            has_sidecar: revision.template.spec.sidecar().is_some(),
-            settings_changed,
-            settings,
-            template: (revision.digest, revision.unstamped, revision.annotated),
-            workload_ref: workload.workload_ref_name().map(Box::from),
-            workload: pack(&workload),
+    /// The number of its latest change, if that has not been stored.
+    pub fn unsaved_change(&self, shard: Shard) -> Option<u64> {
+        self.unsaved.get(&shard).map(|unsaved| unsaved.change)
+    }
+
+    pub(super) fn is_urgent(&self, shard: Shard) -> bool {
+        self.unsaved.get(&shard).is_some_and(|unsaved| unsaved.is_urgent)
+    }
+
+    pub(super) fn is_failing(&self, shard: Shard) -> bool {
+        self.unsaved.get(&shard).is_some_and(|unsaved| unsaved.is_failing)
+    }
+
+    /// `change` is the latest that the stored content has.
+    pub fn note_stored(&mut self, shard: Shard, change: u64) {
+        self.stored.insert(shard);
+        match self.unsaved.get_mut(&shard) {
+            Some(unsaved) if unsaved.change > change => unsaved.is_failing = false,
+            _ => drop(self.unsaved.remove(&shard)),
         }
     }
 
-    pub fn workload(&self) -> Workload {
-        let mut workload: Workload = unpack(&self.workload);
-        let revision = &mut workload.spec.template;
-        (revision.digest, revision.unstamped, revision.annotated) = self.template;
-        workload
-    }
-}
-
-/// A workload, with the Deployment that its `workloadRef` names, if it has one.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ResolvedWorkload {
-    pub own: Arc<CachedWorkload>,
-    pub workload_ref: Option<Arc<CachedWorkload>>,
-}
-
-impl ResolvedWorkload {
-    pub fn parts(&self) -> impl Iterator<Item = &CachedWorkload> {
-        std::iter::once(&*self.own).chain(self.workload_ref.as_deref())
+    /// Returns whether that is news.
+    pub(super) fn note_failure(&mut self, shard: Shard) -> bool {
+        self.unsaved.get_mut(&shard).is_some_and(|unsaved| !std::mem::replace(&mut unsaved.is_failing, true))
     }
 
-    pub fn workload(&self) -> Workload {
-        let mut workload = self.own.workload();
-        if let Some(workload_ref) = &self.workload_ref {
-            workload.take_template_from(workload_ref.workload());
-        }
-        workload
+    pub fn checkpoint(&self) -> Checkpoint {
+        let unsaved = self.unsaved.values().map(|unsaved| unsaved.since);
+        let until = unsaved.fold(self.caught_up.unwrap_or(self.inherited), Time::min);
+        Checkpoint { until, shards: self.stored.clone() }
     }
 }

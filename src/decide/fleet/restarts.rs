@@ -5,17 +5,16 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    Fleet,
-    kept::{Checkpoint, Record, Shard},
-    library::{Arrived, SourceContent},
-    terms::{FleetSettings, WorkloadKey},
+    Fleet, FleetSettings, WorkloadKey,
+    records::{Checkpoint, Record, Shard},
+    source_cache::{Arrived, SourceContent},
 };
 use crate::{
     argocd::profile::PROFILES,
     decide::{
         baseline::timeline::Sighting,
         input::ObservedSource,
-        outcome::Command,
+        output::Command,
         rule::Hold,
         status::{ConfigStatus, Doubt},
     },

@@ -6,18 +6,16 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{
-    agenda::WorkQueue,
-    capacity::Capacity,
+    WorkloadKey,
     evictor::{Candidate, EvictionFacts, Evictor},
-    kept::Record,
-    records::CachedPod,
-    terms::WorkloadKey,
+    object_cache::CachedPod,
+    records::Record,
+    work_queue::{Capacity, WorkQueue},
 };
 use crate::{
     decide::{
-        alarm::Alarm,
         notices::Names,
-        outcome::{Command, EvictionPermit},
+        output::{Alarm, Command, EvictionPermit},
         restart_loop::Edit,
     },
     model::{

@@ -1,21 +1,28 @@
-//! Notices that say why a change waits, and how to go on.
+//! Notices that say why a change waits or a rollout does not go on, and how to go on.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{changes, dependency, names::Names};
+use super::{Names, change_of_a_rollout, config, describe_changes};
 use crate::{
     decide::{
-        alarm::Alarm,
-        assessment::Assessment,
-        pending::Pending,
+        assessment::{Assessment, Stall},
+        input::Access,
+        memory::Pending,
+        output::{Alarm, Failure},
+        preflight::Awaited,
         rule::{Held, Hold},
+        turns::TurnView,
     },
     model::{
+        checksum::CHECKSUM,
+        clock::Time,
+        last_change::LastChange,
         notice::{Notice, Reason},
+        objects::workload::{Workload, WorkloadKind},
         source::Source,
     },
     policy::{
-        annotations::{ACTION, MIN_INTERVAL, SUSPEND, WINDOW},
+        annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, SUSPEND, WINDOW},
         dependency::Dependency,
     },
 };
@@ -54,7 +61,7 @@ impl HeldChange<'_> {
                     Some(until) => until.to_string(),
                     None => format!("{other:?} {} {}", self.assessment.tries, self.pending.occurrence),
                 };
-                let changes = changes::describe(&self.assessment.work.changes, &self.assessment.work.authors);
+                let changes = describe_changes(&self.assessment.work.changes, &self.assessment.work.authors);
                 Notice::new(reason, occurrence, &format!("{changes}. {advice}"))
             }
         };
@@ -100,7 +107,7 @@ impl HeldChange<'_> {
             }
             Hold::Dependency => {
                 let (awaited, since) = (self.assessment.awaited.as_ref()?, self.pending.edited + self.debounce);
-                dependency::advice(self.dependency?, awaited, self.names, since, alarm)?
+                dependency_advice(self.dependency?, awaited, self.names, since, alarm)?
             }
             Hold::Files if alarm.is_due(self.pending.edited + self.debounce + FILES_OVERDUE) => {
                 let advice = "The kubelet has not updated the mounted files. If the source is or was immutable, \
@@ -116,7 +123,7 @@ impl HeldChange<'_> {
             "{}. reroll cannot roll {}: it rolls only Deployments, StatefulSets, DaemonSets and Argo Rollouts. \
              Replace the pod, or set {ACTION}: to signal or http for the sidecar, or to evict for the controller. \
              A pod of a Job, or with no owner, is never evicted.",
-            changes::describe(&self.assessment.work.changes, &self.assessment.work.authors),
+            describe_changes(&self.assessment.work.changes, &self.assessment.work.authors),
             self.names.workload
         );
         Notice::new(Reason::RolloutBlocked, "unrollable", &message)
@@ -130,5 +137,178 @@ impl HeldChange<'_> {
              at once, as with: {kubectl} scale {workload} --replicas=0"
         );
         Notice::new(Reason::RolloutBlocked, format!("cache {}", self.pending.checksum), &message)
+    }
+}
+
+/// A list of pods that has not come by then is failing.
+const LIST_OVERDUE: Duration = Duration::from_secs(30);
+
+/// `since` is when the hold began.
+pub fn dependency_advice(
+    Dependency { title, .. }: &Dependency,
+    awaited: &Awaited,
+    names: &Names,
+    since: Time,
+    alarm: &mut Alarm,
+) -> Option<(Reason, String)> {
+    let Names { workload, kubectl, .. } = names;
+    let by_hand = format!("If {title} has it already, restart by hand: {kubectl} rollout restart {workload}");
+    let Awaited::Behind { workloads, restart_themselves } = awaited else {
+        let advice = format!("Held, since the pods of {title} cannot be listed to see if they have the new password.");
+        return alarm.is_due(since + LIST_OVERDUE).then(|| (Reason::RolloutBlocked, format!("{advice} {by_hand}")));
+    };
+    let restart = |name: &String| {
+        let verb = if name.starts_with("pod/") { "delete" } else { "rollout restart" };
+        format!("{kubectl} {verb} {name}")
+    };
+    let commands = workloads.iter().take(3).map(restart).collect::<Vec<_>>().join("; ");
+    let (reason, what_to_do) = if *restart_themselves {
+        (Reason::ChangeDeferred, "Its own sidecar should restart it. If not")
+    } else {
+        (Reason::RolloutBlocked, "To go on")
+    };
+    let advice = format!("Held until {title} has restarted with the new password. {what_to_do}: {commands}. {by_hand}");
+    Some((reason, advice))
+}
+
+pub fn about_the_turns(assessment: &Assessment, names: &Names) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    if let Some(view) = &assessment.reload_turns {
+        notices.extend(halted_reloads(view, names));
+        notices.extend(unwritable(view, Reason::ReloadFailed, names));
+    }
+    if let Some(view) = &assessment.group_turns {
+        notices.extend(waiting_in_the_group(view, assessment, names));
+        notices.extend(unwritable(view, Reason::RolloutFailed, names));
+    }
+    notices
+}
+
+pub fn without_turns(access: &Access) -> Notice {
+    let message = format!(
+        "All replicas reloaded at once, since the Role does not cover lease/{}. Run reroll inject again, so that one \
+         replica tries each change first. Or set {MAX_PARALLEL}: 100%.",
+        access.name.as_deref().unwrap_or_default()
+    );
+    Notice::once(Reason::AccessDenied, &message)
+}
+
+/// Only the pod that failed tells of it.
+fn halted_reloads(view: &TurnView, Names { kubectl, pod, .. }: &Names) -> Option<Notice> {
+    let turn = view.own.as_ref()?;
+    let message = format!(
+        "{}. {} failed in its turn to reload: {}. The replicas that have not reloaded keep the old \
+         config. Fix or revert the config: that pod gets the edit first, and then the others follow. \
+         See why with: {kubectl} logs {pod}",
+        turn.changes,
+        turn.holder,
+        turn.failure()?
+    );
+    let occurrence = format!("{} {} {}", turn.uid, turn.number, turn.checksum);
+    Some(Notice { hold: Some(Hold::Halted.name()), ..Notice::new(Reason::ReloadFailed, occurrence, &message) })
+}
+
+fn waiting_in_the_group(view: &TurnView, assessment: &Assessment, names: &Names) -> Option<Notice> {
+    let hold = view.hold.filter(|hold| assessment.decision.is_held_by(*hold))?;
+    let (ahead, change) = (view.ahead.as_ref()?, assessment.pending.as_ref()?.occurrence);
+    let (holder, changes) = (&ahead.holder, describe_changes(&assessment.work.changes, &assessment.work.authors));
+    let notice = if let Some(cause) = ahead.failure() {
+        let message = format!(
+            "{changes}. The rollout is held, since {holder} in the same {GROUP} has failed: {cause}. Fix or revert the \
+             config, and the group goes on once {holder} is Ready. To go on without it: {} delete lease {}",
+            names.kubectl, view.lease
+        );
+        Notice::new(Reason::RolloutBlocked, format!("group {} {} {change}", ahead.uid, ahead.number), &message)
+    } else {
+        let message = format!("{changes}. Held until its turn in {GROUP}. {holder} goes first.");
+        Notice::new(Reason::ChangeDeferred, format!("group {change}"), &message)
+    };
+    Some(Notice { hold: Some(hold.name()), ..notice })
+}
+
+/// `None` for a failure that passes by itself.
+fn unwritable(view: &TurnView, reason: Reason, names: &Names) -> Option<Notice> {
+    match view.failure.as_ref()? {
+        Failure::Denied(access) => Some(config::denied(access, names)),
+        Failure::Refused(cause) => {
+            let message = format!(
+                "Changes wait for a turn, and the write to lease/{} was refused: {}. Allow it, or take no turns: \
+                 set {MAX_PARALLEL}: 100%, and remove {GROUP}.",
+                view.lease,
+                cause.trim_end_matches('.')
+            );
+            Some(Notice::new(reason, &view.lease, &message))
+        }
+        Failure::Outdated | Failure::Unconfirmed(_) | Failure::Unanswered(..) => None,
+    }
+}
+
+/// `checksum` is of the live config.
+pub fn stalled(stall: Stall, kind: WorkloadKind, workload: &Workload, checksum: &str, names: &Names) -> Notice {
+    let Names { workload: name, kubectl, pod, .. } = names;
+    let template = workload.spec.template.digest;
+    let annotations = &workload.template().metadata.annotations;
+    let change = change_of_a_rollout(LastChange::of(annotations).as_ref());
+    // After an undo, the template tells of an earlier change than the one that its new pods get.
+    let is_for_the_live_config = annotations.get(CHECKSUM).is_some_and(|stamped| stamped == checksum);
+    let blocked = |tag: &str, message: String| Notice {
+        hold: Some(Hold::OldTemplate.name()),
+        ..Notice::new(Reason::RolloutBlocked, format!("{tag} {template}"), &message)
+    };
+    match stall {
+        Stall::OnDelete => {
+            let message = format!(
+                "{name} updates OnDelete, so its pods keep the old config. \
+                 Delete each in turn, beginning with: {kubectl} delete pod {pod}"
+            );
+            blocked("on delete", message)
+        }
+        Stall::Partition(partition) => {
+            let patch = r#"'{"spec":{"updateStrategy":{"rollingUpdate":{"partition":0}}}}'"#;
+            let message = format!(
+                "{name} has partition {partition}, so the pods below it keep the old config. \
+                 To go on: {kubectl} patch {name} -p {patch}"
+            );
+            blocked("partition", message)
+        }
+        Stall::UnreadyPod => blocked(
+            pod,
+            format!("{name} replaces no pod while {pod} is not Ready. To go on: {kubectl} delete pod {pod}"),
+        ),
+        Stall::Crashing => {
+            let since = if is_for_the_live_config {
+                format!(" since the rollout for the {change}")
+            } else {
+                ", and the config has changed since its template was made".to_owned()
+            };
+            let message = format!(
+                "pod/{pod} keeps crashing{since}. {} See why with: {kubectl} logs {pod} \
+                 --all-containers",
+                way_out(kind, workload)
+            );
+            Notice::new(Reason::RolloutFailed, template, &message)
+        }
+        Stall::NoProgress => {
+            let (updated, ready) = (workload.status.updated_replicas, workload.status.ready_replicas);
+            let message = format!(
+                "The rollout of {name} has stopped making progress: {updated} of {} pods are updated. Counting old \
+                 ones, {ready} are Ready. reroll's last rollout was for the {change}. {} See why with: {kubectl} \
+                 get pods",
+                workload.replicas(),
+                way_out(kind, workload)
+            );
+            Notice::new(Reason::RolloutFailed, template, &message)
+        }
+    }
+}
+
+/// An undo is never the advice: it leaves the config as it is, so every pod that it starts fails the same way.
+fn way_out(kind: WorkloadKind, workload: &Workload) -> &'static str {
+    if kind == WorkloadKind::StatefulSet {
+        "Fix or revert the config. reroll then replaces the pod that failed on it."
+    } else if workload.old_pods() > 0 {
+        "Fix or revert the config. After a revert, the pods that still have the old config stay, and the failed ones go."
+    } else {
+        "No pod has the old config any more, so an undo of the rollout would not help. Fix or revert the config."
     }
 }

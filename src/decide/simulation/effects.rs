@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     decide::{
-        outcome::{Command, Failure, Order, Outcome, Patch, Precondition, Reversal},
+        in_force::WrittenSettings,
+        output::{Command, Failure, Order, Outcome, Patch, Precondition, Reversal},
         work::ReloadReceiver,
-        written::WrittenSettings,
     },
     policy::{action::Reload, containers::Reach},
 };

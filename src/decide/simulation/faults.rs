@@ -14,7 +14,7 @@ use crate::{
         Step,
         input::{Observation, Trouble, WatchSubject},
         memory::Memory,
-        outcome::{Command, Outcome},
+        output::{Command, Outcome},
         rule::Hold,
     },
     model::{clock::Time, objects::pod as api},

@@ -20,13 +20,12 @@ use crate::{
     argocd::profile::PROFILES,
     decide::{
         fleet::{
-            Fleet, ObjectKind,
-            kept::{Checkpoint, Record, Shard, ShardContent},
-            library::{Arrived, SourceContent},
-            terms::{FleetSettings, WorkloadKey},
+            Fleet, FleetSettings, ObjectKind, WorkloadKey,
+            records::{Checkpoint, Record, Shard, ShardContent},
+            source_cache::{Arrived, SourceContent},
         },
-        outcome::{Command, Failure, Order, Outcome, Precondition},
-        written::WrittenSettings,
+        in_force::WrittenSettings,
+        output::{Command, Failure, Order, Outcome, Precondition},
     },
     model::{
         clock::Time,

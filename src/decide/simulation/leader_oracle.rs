@@ -12,7 +12,7 @@ use super::{
     time::seconds,
 };
 use crate::{
-    decide::outcome::Reversal,
+    decide::output::Reversal,
     model::clock::{MAX_SKEW, Time},
 };
 

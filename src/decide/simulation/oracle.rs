@@ -12,7 +12,7 @@ use super::{
     told::Told,
 };
 use crate::decide::{
-    outcome::{Command, Reversal},
+    output::{Command, Reversal},
     work::ReloadReceiver,
 };
 

@@ -12,7 +12,7 @@ use super::{
     scenario::{Data, Scenario, SourceId},
     time::whole_second,
 };
-use crate::{decide::outcome::Patch, model::clock::Time};
+use crate::{decide::output::Patch, model::clock::Time};
 
 /// One write to an object.
 #[derive(Clone)]

@@ -15,7 +15,7 @@ use crate::{
     decide::{
         PodReconciler,
         memory::Memory,
-        outcome::{Command, Order},
+        output::{Command, Order},
     },
     model::clock::Time,
     policy::containers::Reach,

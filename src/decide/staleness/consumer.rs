@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     decide::baseline::{
         Baseline,
-        span::ReadTime,
-        starts::Start,
+        starts::{ReadTime, Start},
         timeline::{Timeline, TimelineGap},
     },
     model::{

@@ -142,7 +142,7 @@ impl Component {
 
     /// Each as `source:key`, or as the source alone if the pod is unsure.
     pub fn stale_keys(&self) -> Vec<String> {
-        crate::decide::notices::changes::keys(&self.step.assessment.as_ref().unwrap().work.changes)
+        crate::decide::notices::changed_keys(&self.step.assessment.as_ref().unwrap().work.changes)
     }
 
     pub fn is_current(&self) -> bool {

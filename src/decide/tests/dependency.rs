@@ -1,7 +1,7 @@
 //! A new password for Redis, which Redis must get first.
 
 use super::{component::Component, *};
-use crate::decide::dependency::DependencyPod;
+use crate::decide::preflight::DependencyPod;
 
 const SECRET: &str = "secret/argocd-redis";
 

@@ -18,7 +18,7 @@ use super::{
     baseline::timeline::Sighting,
     input::{Access, Observation, ObservedOrigin, ObservedSource, OriginName, Trouble, WatchSubject},
     memory::Memory,
-    outcome::{Command, Failure, Job, Patch, Precondition},
+    output::{Command, Failure, Job, Patch, Precondition},
     rule::{self, Hold},
     work::ReloadReceiver,
 };

@@ -1,16 +1,17 @@
 //! One Lease as one sidecar knows it: who has a turn, who has gone silent, and when to write to it.
+//!
+//! A holder keeps its turn, ends it, or marks it as failed. Pods and workloads go by the same steps, in [`Probation`].
 
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    record::{LeaseWrite, ObservedLease, Turn, TurnRecord},
-    view::TurnView,
+    TurnView,
+    record::{LeaseWrite, ObservedLease, Turn, TurnRecord, TurnState},
 };
 use crate::{
     decide::{
-        acting::Acting,
-        alarm::Alarm,
-        outcome::{Command, Failure, Order, Outcome, Precondition},
+        orders::Acting,
+        output::{Alarm, Command, Failure, Order, Outcome, Precondition},
         rule,
     },
     model::{backoff, clock::Time, objects::Owner},
@@ -142,6 +143,69 @@ impl Queue {
             writing.tries = writing.tries.saturating_add(1);
             let asked_to_wait = writing.failure.as_ref().map_or(Duration::ZERO, Failure::asked_wait);
             writing.next_try = Some(now + backoff::after(writing.tries, acting.jitter(round)).max(asked_to_wait));
+        }
+    }
+}
+
+/// How the holder is doing now.
+#[derive(Debug, PartialEq)]
+pub enum HolderHealth {
+    /// The change is still on its way.
+    Busy,
+    /// The turn ends if this lasts for so long.
+    Well(Duration),
+    Broken(String),
+}
+
+/// What the holder should write.
+#[derive(Debug, PartialEq)]
+pub enum Move {
+    Renew,
+    Release,
+    Fail(String),
+    Retry,
+}
+
+/// What has been seen of the holder during one turn.
+#[derive(Default)]
+pub struct Probation {
+    well_since: Option<Time>,
+    /// Kept until the Lease shows it, even if the cause passes meanwhile.
+    failure: Option<String>,
+}
+
+impl Probation {
+    /// `None` if there is nothing to write now.
+    pub fn next_move(&mut self, turn: &Turn, health: HolderHealth, queue: &Queue, alarm: &mut Alarm) -> Option<Move> {
+        let mut has_settled = false;
+        match health {
+            HolderHealth::Well(settle) => {
+                has_settled = alarm.is_due(*self.well_since.get_or_insert(alarm.now) + settle);
+            }
+            HolderHealth::Busy => self.well_since = None,
+            HolderHealth::Broken(cause) => {
+                self.well_since = None;
+                self.failure.get_or_insert(cause);
+            }
+        }
+        self.failure.take_if(|_| turn.failure().is_some());
+        match &self.failure {
+            Some(cause) => Some(Move::Fail(cause.clone())),
+            // A release can go on failing to be confirmed, and the holder must not fall silent meanwhile.
+            None if queue.needs_renewal(turn, alarm) => Some(Move::Renew),
+            None => has_settled.then_some(Move::Release),
+        }
+    }
+}
+
+impl Move {
+    /// `turn` is the holder's, with the config that it has failed on or is to retry.
+    pub fn apply(self, record: TurnRecord, turn: Turn) -> TurnRecord {
+        match self {
+            Self::Renew => record.with(Turn { renewals: turn.renewals.wrapping_add(1), ..turn }),
+            Self::Release => record.without(&turn.uid),
+            Self::Fail(cause) => record.with(Turn { state: TurnState::Failed(cause), ..turn }),
+            Self::Retry => record.with_new(Turn { state: TurnState::Retrying, ..turn }),
         }
     }
 }

@@ -25,7 +25,7 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream, rustls::pki_types::ServerName};
 
 use crate::{
-    decide::outcome::Failure,
+    decide::output::Failure,
     policy::action::{HttpReload, LocalUrl},
 };
 

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::send;
-use crate::{decide::outcome::Failure, policy::action::HttpReload};
+use crate::{decide::output::Failure, policy::action::HttpReload};
 
 async fn server_and_reload(scheme: &str, method: Method, token_file: Option<&Path>) -> (TcpListener, HttpReload) {
     let server = TcpListener::bind("127.0.0.1:0").await.unwrap();

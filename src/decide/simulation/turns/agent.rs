@@ -15,7 +15,7 @@ use crate::{
         baseline::timeline::Sighting,
         input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
         memory::Memory,
-        outcome::{Command, Failure, Order, Outcome, Precondition},
+        output::{Command, Failure, Order, Outcome, Precondition},
         simulation::{
             objects::template_digest,
             time::{NodeClock, one_of, seconds, whole_second},

@@ -3,37 +3,23 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    acting::{Acting, Sent},
-    alarm::Alarm,
-    assess::Known,
-    assessment::{Assessment, Stall},
-    baseline::{span::Span, timeline::Timeline},
-    delivery::Delivery,
-    dependents::{
-        lull::{SyncWait, Wait},
-        news::RefreshNews,
-        refresher::Refresher,
-    },
-    failed_pod,
-    in_force::{InForce, PolicyKeeper},
+    assessment::{Assessment, Known, Stall},
+    baseline::{starts::Span, timeline::Timeline},
+    dependents::{RefreshNews, Refresher, SyncWait, Wait},
+    in_force::{self, InForce, PolicyKeeper},
     input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
     memory::Memory,
-    missing::MissingTracker,
     notices::{self, Names, NoticeFacts},
-    orders::Dispatch,
-    outcome::{Command, Failure, Job, Order, Outcome},
-    progress::RolloutProgress,
-    reach::SeenReach,
-    revert,
-    rollouts::{self, Attempt, FAR_FUTURE},
+    orders::{Acting, Dispatch, Sent},
+    output::{Alarm, Command, Failure, Job, Order, Outcome, Step},
+    owner_chain::{OwnerChain, Ownership},
+    preflight::MissingTracker,
+    rollouts::{self, Attempt, FAR_FUTURE, RolloutProgress},
     rule::{Hold, PodStanding},
-    sources::KnownSources,
+    sources::{self, KnownSources},
     status::{ConfigStatus, ObjectStatus},
-    step::Step,
-    surroundings::{OwnerChain, Ownership},
-    turns::{standpoint::TurnContext, taker::TurnTaker, view::TurnView},
-    undo, wanted,
-    work::ReloadReceiver,
+    turns::{TurnContext, TurnTaker, TurnView},
+    work::{Delivery, ReloadReceiver, SeenReach},
 };
 use crate::{
     model::{
@@ -177,8 +163,8 @@ impl PodReconciler {
     fn note_undone_settings(&mut self, name: &WorkloadName, after: Option<&Workload>) {
         let before = self.owner_chain.workload().filter(|_| name.kind == WorkloadKind::Deployment);
         let (Some((_, before)), Some(after)) = (before, after) else { return };
-        if let Some(undone) = undo::undone_settings(before, after, self.owner_chain.own_template()) {
-            self.news.notices.push(notices::undo::settings(&undone, &Names::of(&self.owner_chain)));
+        if let Some(undone) = in_force::undone_settings(before, after, self.owner_chain.own_template()) {
+            self.news.notices.push(notices::settings_undone(&undone, &Names::of(&self.owner_chain)));
         }
     }
 
@@ -186,7 +172,7 @@ impl PodReconciler {
         if let Some(dependents) = self.policy.in_force().and_then(|in_force| in_force.policy.dependents.as_ref()) {
             let names = Names::of(&self.owner_chain);
             let authors = self.sources.authors();
-            self.news.notices.extend(notices::dependents::news(&news, &dependents.source, &authors, &names));
+            self.news.notices.extend(notices::refresh_news(&news, &dependents.source, &authors, &names));
         }
         self.refresher.hear(news, &mut self.memory.ledger, now);
     }
@@ -263,7 +249,7 @@ impl PodReconciler {
             self.memory.last_rollout = self.memory.last_rollout.max(restarted);
         }
         let landed = self.memory.attempt.take_if(|ours| annotations.get(LAST_CHANGE) == Some(&ours.last_change));
-        self.news.notices.extend(landed.as_ref().map(notices::actions::rolled));
+        self.news.notices.extend(landed.as_ref().map(notices::rolled));
     }
 
     /// Takes the outcome of an order that a step gave.
@@ -272,7 +258,7 @@ impl PodReconciler {
             return self.turns.finish(lease, outcome, &self.acting, now);
         }
         let names = Names::of(&self.owner_chain);
-        let told = |acting: &Acting| acting.setback(job).and_then(|setback| notices::actions::failed(setback, &names));
+        let told = |acting: &Acting| acting.setback(job).and_then(|setback| notices::command_failed(setback, &names));
         let told_before = told(&self.acting);
         let Some(sent) = self.acting.finish(job, &outcome, now) else { return };
         let repeated = told(&self.acting).filter(|notice| told_before.is_some_and(|before| before.id == notice.id));
@@ -284,11 +270,11 @@ impl PodReconciler {
             (Command::Roll(patch), Ok(_)) => {
                 let inherited = self.owner_chain.pod.as_ref().and_then(rollouts::inherited);
                 self.memory.note_rollout(sent.at, patch.checksum.clone(), inherited);
-                self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::actions::rolled));
+                self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::rolled));
             }
-            (Command::Revert(_), Ok(_)) => self.news.notices.push(notices::actions::reverted(&sent)),
+            (Command::Revert(_), Ok(_)) => self.news.notices.push(notices::reverted(&sent)),
             (Command::Evict { .. }, Ok(_)) => {
-                self.news.notices.push(notices::evictions::of_a_failed_pod(&sent, &names));
+                self.news.notices.push(notices::failed_pod_evicted(&sent, &names));
             }
             (Command::Reload(receiver, reload), outcome) => self.finish_reload(&sent, receiver, reload, outcome, now),
             (Command::Locate(process), Ok(reach)) => self.reach.note_look(process, reach),
@@ -313,7 +299,7 @@ impl PodReconciler {
                 }
                 let in_turn = self.owner_chain.pod.as_ref().filter(|_| has_siblings && self.turns.paces_reloads());
                 let in_turn = in_turn.map(|pod| pod.metadata.name.as_str());
-                self.news.notices.push(notices::actions::reloaded(sent, receiver, reload, in_turn));
+                self.news.notices.push(notices::reloaded(sent, receiver, reload, in_turn));
             }
             (Reload::Http(_), Err(Failure::Refused(_) | Failure::Unanswered(..))) => {
                 for container in &sent.containers {
@@ -377,8 +363,8 @@ impl PodReconciler {
         let known = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, now)?;
         let missing = self.missing.find(&known.in_force.policy, &self.sources, &self.memory.baseline);
         let mut assessment = known.assess(missing, &mut self.memory, &mut self.acting);
-        revert::note_what_outdates_the_pod(known, &assessment, &mut self.memory);
-        assessment.revert = revert::consider(known, &assessment, &self.memory);
+        rollouts::note_what_outdates_the_pod(known, &assessment, &mut self.memory);
+        assessment.revert = rollouts::consider_a_revert(known, &assessment, &self.memory);
         Some(assessment)
     }
 
@@ -390,7 +376,7 @@ impl PodReconciler {
         let workload = self.owner_chain.workload().filter(|_| known.pod.metadata.deletion_timestamp.is_none());
         self.progress.was_ready |= self.overview.was_ready;
         assessment.has_never_worked = self.progress.has_never_worked(known.pod);
-        assessment.self_eviction = failed_pod::self_eviction(known, assessment);
+        assessment.self_eviction = rollouts::self_eviction(known, assessment);
         assessment.stall = workload.and_then(|workload| self.progress.check(known.pod, workload, assessment, alarm));
         let is_being_replaced = assessment.self_eviction.is_some()
             && self.acting.setback(&Job::Evict(known.pod.metadata.name.clone())).is_none();
@@ -465,7 +451,7 @@ impl PodReconciler {
         let orders = dispatch.orders(&mut self.acting, alarm);
         for order in &orders {
             if let Command::Roll(patch) = &order.command {
-                let message = notices::changes::rollout(&assessment.work);
+                let message = notices::rollout_message(&assessment.work);
                 self.memory.attempt = Some(Attempt { last_change: patch.last_change.clone(), message });
             }
         }
@@ -494,8 +480,8 @@ impl PodReconciler {
         // A reload that fails in the pod's turn halts the others, and that notice says it all.
         let has_a_turn = assessment.reload_turns.as_ref().is_some_and(|view| view.own.is_some());
         let setbacks = self.acting.setbacks().filter(|setback| !has_a_turn || setback.programs_refusal().is_none());
-        notices.extend(setbacks.filter_map(|setback| notices::actions::failed(setback, names)));
-        notices.extend(notices::dependents::standing(assessment, self.sync_wait.activity.as_ref(), names));
+        notices.extend(setbacks.filter_map(|setback| notices::command_failed(setback, names)));
+        notices.extend(notices::about_the_dependents(assessment, self.sync_wait.activity.as_ref(), names));
         notices
     }
 
@@ -514,7 +500,7 @@ impl PodReconciler {
 
     /// What must be observed now.
     pub fn wanted(&self) -> Wanted {
-        let watches = wanted::wanted(&self.owner_chain, self.policy.in_force().map(|in_force| &in_force.policy));
+        let watches = sources::wanted(&self.owner_chain, self.policy.in_force().map(|in_force| &in_force.policy));
         Wanted {
             dependency: self.dependency.clone(),
             refresh: self.refresher.wanted.clone(),

@@ -1,17 +1,63 @@
-//! What a step asks to have done, and how that can end.
+//! What one step gives: the orders to carry out, how each can end, and when the next step is needed.
 
 use std::{fmt, time::Duration};
 
-use super::{access::Access, restart_loop::Edit, turns::record::LeaseWrite, work::ReloadReceiver};
+use super::{
+    assessment::{Assessment, Stall},
+    input::Access,
+    restart_loop::Edit,
+    rule::Hold,
+    turns::record::LeaseWrite,
+    work::ReloadReceiver,
+};
 use crate::{
     model::{
         clock::Time,
         digest::Digest,
+        notice::{Notice, Reason},
         objects::workload::{WorkloadKind, WorkloadName},
         source::Source,
     },
     policy::{action::Reload, containers::Reach},
 };
+
+#[derive(Debug, Default)]
+pub struct Step {
+    /// `None` until the pod, its settings and all its sources have been read.
+    pub assessment: Option<Assessment>,
+    pub stale_since: Option<Time>,
+    pub orders: Vec<Order>,
+    pub eviction: Option<EvictionPermit>,
+    /// All that holds now. The same notice comes again at each step for as long as it does.
+    pub notices: Vec<Notice>,
+    /// Commands that failed as they had before. That counts in the metrics, and needs no second notice.
+    pub failed_again: Vec<Reason>,
+    /// When to step again if nothing is observed before.
+    pub wake: Option<Time>,
+}
+
+impl Step {
+    /// Whether the baseline is taken, so that the application may start.
+    pub fn is_settled(&self) -> bool {
+        self.assessment.is_some()
+    }
+
+    /// Whether the workload's rollout cannot be started, or has stopped, because of a fault.
+    pub fn rollout_has_failed(&self) -> bool {
+        let stall = self.assessment.as_ref().and_then(|assessment| assessment.stall);
+        stall == Some(Stall::UnreadyPod) || self.notices.iter().any(|notice| notice.reason == Reason::RolloutFailed)
+    }
+
+    /// The most important reason for which a change waits.
+    pub fn hold(&self) -> Option<Hold> {
+        let assessment = self.assessment.as_ref()?;
+        if assessment.pending.is_some() {
+            return Some(assessment.decision.holds.first()?.hold);
+        }
+        let refresh = assessment.refresh.as_ref().filter(|refresh| refresh.is_on_its_way())?;
+        Some(refresh.hold.unwrap_or(Hold::Refreshing))
+    }
+}
 
 /// A command, and what must still be true when it is carried out.
 #[derive(Clone, Debug, PartialEq)]
@@ -146,5 +192,29 @@ impl Failure {
     /// How long the other side asked to be left alone.
     pub fn asked_wait(&self) -> Duration {
         if let Self::Unanswered(_, Some(wait)) = self { *wait } else { Duration::ZERO }
+    }
+}
+
+/// Collects the earliest time at which a decision changes by itself.
+pub struct Alarm {
+    pub now: Time,
+    pub wake: Option<Time>,
+}
+
+impl Alarm {
+    pub fn new(now: Time) -> Self {
+        Self { now, wake: None }
+    }
+
+    pub fn wake_by(&mut self, time: Time) {
+        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    }
+
+    /// Whether `time` has come. If not, asks for another step at that time.
+    pub fn is_due(&mut self, time: Time) -> bool {
+        if self.now < time {
+            self.wake_by(time);
+        }
+        self.now >= time
     }
 }

@@ -1,20 +1,34 @@
-//! The gate: no restart into a config that the program cannot start with.
+//! The checks that hold a restart which would go wrong:
+//!
+//! - The gate: the program cannot start with the new config.
+//! - Missing sources: a source or key that the pod needs is not there, so a new pod would not start.
+//! - The dependency: the server that shares a password with the pod still runs with the old one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{input::ObservedSource, rule::Hold, sources::KnownSources};
+use super::{
+    baseline::{Baseline, timeline::Timeline},
+    input::ObservedSource,
+    rule::Hold,
+    sources::KnownSources,
+};
 use crate::{
     model::{
         clock::{MAX_SKEW, Time},
         digest::{Digest, Hasher},
         finding::{Finding, Severity},
-        objects::pod::Pod,
+        key_names::KeyNames,
+        objects::{Meta, pod::Pod},
         premise::Premise,
         source::{Source, SourceKind},
     },
-    policy::gate::{Circumstances, Gate, GatedSource},
+    policy::{
+        Policy,
+        gate::{Circumstances, Gate, GatedSource},
+        uses::{self, Lack, Use},
+    },
 };
 
 /// The state of the gate for one pod.
@@ -181,4 +195,129 @@ fn was_edited_since_the_start(live: &ObservedSource, pod: &Pod) -> bool {
         return false;
     };
     edited > pod.created() && edited + MAX_SKEW >= started
+}
+
+/// One source that is missing, or lacks a key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Missing {
+    pub source: Source,
+    /// `None` if the whole source is missing.
+    pub key: Option<String>,
+    /// False for a source that never existed, or that only a reference names. A pod starts without it.
+    pub holds: bool,
+    /// Nothing but a reference names it. It may also have lost the label that the program looks for.
+    pub is_referred_to: bool,
+    /// The same in every replica, and different when the same thing goes missing again.
+    pub occurrence: String,
+}
+
+/// Finds what is missing, and remembers since which version of its source.
+#[derive(Default)]
+pub struct MissingTracker {
+    since_version: BTreeMap<Source, String>,
+}
+
+impl MissingTracker {
+    pub(super) fn find(&mut self, policy: &Policy, sources: &KnownSources, baseline: &Baseline) -> Vec<Missing> {
+        let mut found = Vec::new();
+        for (source, watched) in &policy.sources {
+            let Some(live) = sources.get(source) else { continue };
+            let keys = live.sighting.keys.as_ref();
+            let missing = |key, holds, occurrence| Missing {
+                source: source.clone(),
+                key,
+                holds,
+                is_referred_to: watched.is_only_referred_to,
+                occurrence,
+            };
+            match policy.uses_of(source).find_map(|by| by.lacks(keys)) {
+                Some(Lack::Source) => found.push(missing(None, true, live.uid.clone())),
+                Some(Lack::Key(key)) => {
+                    let since =
+                        self.since_version.entry(source.clone()).or_insert_with(|| live.sighting.version.clone());
+                    found.push(missing(Some(key.to_owned()), true, since.clone()));
+                }
+                None if keys.is_none() && (watched.expected || source.is_path()) => {
+                    let existed = baseline.sources.get(source).is_some_and(Timeline::ever_existed);
+                    found.push(missing(None, existed, live.uid.clone()));
+                }
+                // A name that never existed may be part of a password that only looks like a reference.
+                None if keys.is_none() && watched.is_only_referred_to => {
+                    let existed = baseline.sources.get(source).is_some_and(Timeline::ever_existed);
+                    found.extend(existed.then(|| missing(None, false, live.uid.clone())));
+                }
+                None => {}
+            }
+        }
+        self.since_version.retain(|source, _| found.iter().any(|missing| missing.source == *source));
+        found
+    }
+}
+
+/// One of the server's pods.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DependencyPod {
+    /// What to restart, such as `deployment/redis`, or `pod/redis` if no workload would replace it.
+    pub workload: String,
+    /// Whether it has a sidecar, which will probably restart it.
+    pub has_sidecar: bool,
+    created: Time,
+    /// How each running container takes the source, and when it started.
+    readers: Vec<(Use, Time)>,
+}
+
+/// Why a restart waits for the server.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Awaited {
+    /// Its pods have not been listed yet.
+    Unknown,
+    /// These workloads have pods that started before the change.
+    Behind { workloads: BTreeSet<String>, restart_themselves: bool },
+}
+
+impl DependencyPod {
+    /// `None` if the pod is on its way out, or no container of it runs with `source`.
+    pub fn of(pod: &Pod, source: &Source) -> Option<Self> {
+        let is_running = pod.starts().any(|(container, _)| !pod.spec.runs_once(container));
+        let with_its_start = |by: Use| {
+            let (_, started) = pod.starts().find(|(container, _)| *container == by.container)?;
+            Some((by, started))
+        };
+        let uses = uses::find(&pod.spec).into_iter().filter(|by| by.source == *source);
+        let readers: Vec<_> = uses.filter_map(with_its_start).collect();
+        (is_running && !readers.is_empty() && pod.metadata.deletion_timestamp.is_none()).then(|| Self {
+            workload: workload_of(&pod.metadata),
+            has_sidecar: pod.spec.sidecar().is_some(),
+            created: pod.created(),
+            readers,
+        })
+    }
+
+    /// The times of the creation and of the edit are by the same clock, so that comparison goes first.
+    fn is_behind(&self, keys: &KeyNames, changed: Time) -> bool {
+        let takes_a_key = |by: &Use| keys.is_empty() || keys.iter().any(|key| by.covers(key));
+        self.created < changed && self.readers.iter().any(|(by, started)| *started < changed && takes_a_key(by))
+    }
+}
+
+fn workload_of(pod: &Meta) -> String {
+    let hash = pod.labels.get("pod-template-hash");
+    match pod.controller().map(|owner| (owner.kind.as_str(), owner.name.as_str())) {
+        Some(("ReplicaSet", name)) if let Some(name) = hash.and_then(|hash| name.strip_suffix(&format!("-{hash}"))) => {
+            format!("deployment/{name}")
+        }
+        Some((kind @ ("StatefulSet" | "DaemonSet"), name)) => format!("{}/{name}", kind.to_lowercase()),
+        _ => format!("pod/{}", pod.name),
+    }
+}
+
+/// `None` if a restart may go ahead. `keys` are those that changed, and `pods` is `None` until they are listed.
+pub fn awaited_dependency(pods: Option<&[DependencyPod]>, timeline: &Timeline, keys: &KeyNames) -> Option<Awaited> {
+    let Some(pods) = pods else { return Some(Awaited::Unknown) };
+    let changed = timeline.last_change_of(keys);
+    let behind: Vec<&DependencyPod> = pods.iter().filter(|pod| pod.is_behind(keys, changed)).collect();
+    (!behind.is_empty()).then(|| Awaited::Behind {
+        workloads: behind.iter().map(|pod| pod.workload.clone()).collect(),
+        restart_themselves: behind.iter().all(|pod| pod.has_sidecar),
+    })
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{
-    contacts::WatchHealth,
     input::{ObservedOrigin, OriginName, Trouble, WantedOrigin, WatchSubject, WorkloadRevision},
     rule::PodStanding,
+    sources::WatchHealth,
 };
 use crate::{
     model::{
