@@ -295,6 +295,7 @@ impl<'a> Known<'a> {
     }
 }
 
+/// What one step concluded about a pod.
 #[derive(Debug)]
 pub struct Assessment {
     pub standing: PodStanding,

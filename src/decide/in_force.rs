@@ -208,8 +208,10 @@ impl WrittenSettings {
     }
 }
 
-/// Keeps the containers, volumes, mounts and variables that the workload's template has too.
-pub fn as_templated(pod: &PodSpec, template: &PodSpec) -> PodSpec {
+/// A pod's spec without what admission webhooks added, since the Role grants nothing for those parts.
+///
+/// It keeps the containers, volumes, mounts and variables that the workload's template has too.
+fn as_templated(pod: &PodSpec, template: &PodSpec) -> PodSpec {
     let namesake = |own: &Container| template.all_containers().find(|other| other.name == own.name);
     let mut spec = pod.clone();
     // If the template has renamed every container, nothing can be told apart.

@@ -228,7 +228,7 @@ pub struct WantedFiles {
     pub watched: Watched,
 }
 
-/// One RBAC rule.
+/// One RBAC rule that reroll lacks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
     pub group: &'static str,

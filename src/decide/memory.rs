@@ -84,6 +84,7 @@ impl Memory {
 /// Constant churn delays a change by at most this many debounces.
 const MAX_DEBOUNCES: u32 = 12;
 
+/// A change that the pod has not got yet, and the times that the debounce goes by.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pending {
     /// When the pod became stale.

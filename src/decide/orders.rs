@@ -64,7 +64,7 @@ impl Dispatch<'_> {
         (decision.roll && self.known.delivery() == Delivery::Eviction).then(|| {
             let mut preconditions = self.preconditions(&Job::Evict(String::new()));
             preconditions.extend(self.expected_turn(&Job::Roll));
-            let changes = notices::describe_changes(&work.changes, &work.authors);
+            let changes = notices::describe_work(work);
             EvictionPermit { edit: self.known.edit(pending, work), changes, preconditions }
         })
     }
@@ -281,7 +281,7 @@ impl Acting {
     }
 
     /// Sets the jobs that are wanted now. One that was not wanted at the last step starts afresh.
-    pub fn want(&mut self, jobs: &[Job], now: Time) {
+    fn want(&mut self, jobs: &[Job], now: Time) {
         self.efforts.retain(|job, _| jobs.contains(job));
         for job in jobs {
             self.efforts.entry(job.clone()).or_insert_with(|| Effort::new(now));

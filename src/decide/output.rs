@@ -21,6 +21,7 @@ use crate::{
     policy::{action::Reload, containers::Reach},
 };
 
+/// What one step of a reconciler gives.
 #[derive(Debug, Default)]
 pub struct Step {
     /// `None` until the pod, its settings and all its sources have been read.

@@ -118,7 +118,7 @@ impl OwnerChain {
 
     /// A Role from an earlier release grants nothing on a Rollout. The pod then goes by its own annotations.
     pub fn lacks_its_rollout(&self) -> bool {
-        let is_denied = self.watch_health.trouble(&WatchSubject::Workload).is_some_and(is_denial);
+        let is_denied = self.is_workload_denied();
         let is_lacking = match self.workload {
             ObservedWorkload::Unread => is_denied,
             ObservedWorkload::Absent => true,
@@ -178,7 +178,7 @@ impl OwnerChain {
 
     /// Whether the pod's workload is known to be gone, or can no longer be read after it has let go of the pod.
     pub fn has_lost_its_workload(&self) -> bool {
-        let is_denied = matches!(self.watch_health.trouble(&WatchSubject::Workload), Some(Trouble::Denied(_)));
+        let is_denied = self.is_workload_denied();
         matches!(self.workload, ObservedWorkload::Absent) || (is_denied && self.owning_workload().is_none())
     }
 
@@ -286,8 +286,7 @@ impl OwnerChain {
             Some((_, workload)) => self.is_owned_by(workload) && workload.metadata.deletion_timestamp.is_none(),
             None => self.owning_workload().is_some() && !self.has_lost_its_workload(),
         };
-        let may_be_adopted =
-            !has_a_working_owner || self.watch_health.trouble(&WatchSubject::Workload).is_some_and(is_denial);
+        let may_be_adopted = !has_a_working_owner || self.is_workload_denied();
         if name.kind == WorkloadKind::Deployment && may_be_adopted {
             return Some(WantedOrigin { name, read_for: revision, repeat: true });
         }
@@ -308,8 +307,8 @@ impl OwnerChain {
         let pod = &self.pod.as_ref()?.metadata;
         Some(Owner::pod(&pod.name, &pod.uid))
     }
-}
 
-fn is_denial(trouble: &Trouble) -> bool {
-    matches!(trouble, Trouble::Denied(_))
+    fn is_workload_denied(&self) -> bool {
+        matches!(self.watch_health.trouble(&WatchSubject::Workload), Some(Trouble::Denied(_)))
+    }
 }

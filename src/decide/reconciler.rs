@@ -164,13 +164,13 @@ impl PodReconciler {
         let before = self.owner_chain.workload().filter(|_| name.kind == WorkloadKind::Deployment);
         let (Some((_, before)), Some(after)) = (before, after) else { return };
         if let Some(undone) = in_force::undone_settings(before, after, self.owner_chain.own_template()) {
-            self.news.notices.push(notices::settings_undone(&undone, &Names::of(&self.owner_chain)));
+            self.news.notices.push(notices::settings_undone(&undone, &self.names()));
         }
     }
 
     fn note_refresh(&mut self, news: RefreshNews, now: Time) {
         if let Some(dependents) = self.policy.in_force().and_then(|in_force| in_force.policy.dependents.as_ref()) {
-            let names = Names::of(&self.owner_chain);
+            let names = self.names();
             let authors = self.sources.authors();
             self.news.notices.extend(notices::refresh_news(&news, &dependents.source, &authors, &names));
         }
@@ -257,7 +257,7 @@ impl PodReconciler {
         if let Job::WriteLease(lease) = job {
             return self.turns.finish(lease, outcome, &self.acting, now);
         }
-        let names = Names::of(&self.owner_chain);
+        let names = self.names();
         let told = |acting: &Acting| acting.setback(job).and_then(|setback| notices::command_failed(setback, &names));
         let told_before = told(&self.acting);
         let Some(sent) = self.acting.finish(job, &outcome, now) else { return };
@@ -315,7 +315,7 @@ impl PodReconciler {
         let mut step = std::mem::take(&mut self.news);
         self.refresher.wanted = None;
         let mut alarm = Alarm::new(now);
-        let names = Names::of(&self.owner_chain);
+        let names = self.names();
         step.notices
             .extend(self.troubles().filter_map(|(subject, trouble)| notices::trouble(subject, trouble, &names)));
         if let Some(in_force) = self.policy.in_force() {

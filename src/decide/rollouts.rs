@@ -223,8 +223,7 @@ pub fn self_eviction(known: Known<'_>, assessment: &Assessment) -> Option<Time> 
         return Some(known.now);
     }
     // A container that has yet to start waits for something other than its config, such as an image or a volume.
-    let has_started = |name: &str| pod.starts().any(|(started, _)| started == name);
-    let is_running = pod.spec.long_running_containers().all(|container| has_started(&container.name));
+    let is_running = pod.spec.long_running_containers().all(|container| pod.has_started(&container.name));
     is_running.then(|| pod.last_start() + pod.spec.time_to_get_ready().max(LEAST_PATIENCE))
 }
 

@@ -143,7 +143,7 @@ impl KnownSources {
     }
 }
 
-/// `policy` is `None` until the settings have been read.
+/// What must be observed under the policy in force. `policy` is `None` until the settings have been read.
 pub fn wanted(owner_chain: &OwnerChain, policy: Option<&Policy>) -> Wanted {
     let mut wanted = Wanted {
         origin: owner_chain.wanted_origin(),
@@ -172,8 +172,7 @@ pub fn wanted(owner_chain: &OwnerChain, policy: Option<&Policy>) -> Wanted {
                 watched: Watched { yaml: yaml_files(policy, volume), ..Watched::everything() },
             });
         }
-        let has_started = |container: &str| pod.starts().any(|(name, _)| name == container);
-        wanted.preparations = policy.watched_uses().any(|found| !has_started(&found.container));
+        wanted.preparations = policy.watched_uses().any(|found| !pod.has_started(&found.container));
     }
     wanted
 }

@@ -170,6 +170,7 @@ fn keys_of<'a>(differences: impl IntoIterator<Item = &'a Difference<'a>>) -> Key
     differences.into_iter().filter_map(|difference| difference.key).collect::<BTreeSet<_>>().into()
 }
 
+/// The ways in which a stale pod is replaced.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Delivery {
     /// A patch of the pod template.
@@ -189,7 +190,7 @@ impl Delivery {
     }
 }
 
-/// One pod, and what is live.
+/// One pod, and what is live. They decide whether the pod may ask for its replacement.
 pub struct DeliveryFacts<'a> {
     pub pod: &'a Pod,
     pub workload: Option<&'a Workload>,
@@ -236,7 +237,7 @@ fn would_be_recreated(pod: &Pod) -> bool {
     pod.metadata.controller().is_some_and(|owner| !is_final(&owner.api_version, &owner.kind))
 }
 
-/// What the latest look at the pod's processes showed.
+/// Which containers the signal in `reroll/action` reaches, as the latest look at the pod's processes showed.
 #[derive(Default)]
 pub struct SeenReach {
     /// The process, and the containers in which it runs.

@@ -271,7 +271,7 @@ impl Unlisted {
     }
 
     /// Notes that the policy's keys count from `since`, unless they did before.
-    pub fn note_counted(&mut self, salt: &str, policy: &Policy, since: Time) {
+    fn note_counted(&mut self, salt: &str, policy: &Policy, since: Time) {
         let mut current = BTreeSet::new();
         for (source, watched) in &policy.sources {
             let keys = watched.referred.keys().copied().chain(watched.awaited.iter().map(Digest::of));
@@ -286,7 +286,7 @@ impl Unlisted {
     }
 
     /// Notes which generated keys the `sources` lack now.
-    pub fn note_lacking(&mut self, salt: &str, policy: &Policy, sources: &BTreeMap<Source, Timeline>, now: Time) {
+    fn note_lacking(&mut self, salt: &str, policy: &Policy, sources: &BTreeMap<Source, Timeline>, now: Time) {
         for generated in policy.generated_keys().filter(|generated| sources.contains_key(&generated.source)) {
             let id = unlisted_id(salt, &generated.source, Digest::of(&generated.key));
             let since = self.lacking_since.get(&id).map_or(Time::EPOCH, |before| before.unwrap_or(now));
@@ -314,6 +314,7 @@ fn a_start_would_write(generated: &GeneratedKey, sources: &BTreeMap<Source, Time
 /// The program may have missed an edit that came this soon before it stopped taking them in.
 const LAST_MOMENT: Duration = Duration::from_secs(1);
 
+/// Until when the running program took in some keys by itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum PickUp {
     #[default]
@@ -323,7 +324,7 @@ pub enum PickUp {
 }
 
 impl PickUp {
-    pub fn is_never(&self) -> bool {
+    fn is_never(&self) -> bool {
         *self == Self::Never
     }
 

@@ -308,7 +308,7 @@ impl TimelineReading {
     }
 
     /// Merges the next state into this one. A key on which the two differ becomes [`Entry::unknown`].
-    pub fn absorb(&mut self, later: Self) {
+    fn absorb(&mut self, later: Self) {
         (self.until, self.end) = (later.until.max(self.until), later.end);
         let (ours, theirs) = (self.keys.take().unwrap_or_default(), later.keys.unwrap_or_default());
         let merge = |key| match (ours.get(key), theirs.get(key)) {

@@ -244,7 +244,7 @@ impl Fleet {
     fn change_source(&mut self, source: &Source, apply: impl FnOnce(&mut CachedSource)) {
         let Some(entry) = self.source_cache.entries.get_mut(source) else { return };
         apply(entry);
-        entry.readers().for_each(|reader| self.queue.add(reader.clone()));
+        self.queue.add_all(entry.readers());
     }
 
     /// Passes on what was observed by the extra watches of one pod set.
@@ -286,7 +286,7 @@ impl Fleet {
     /// Call it whenever the work queue is empty. It is not `complete` while a watch is down.
     pub fn note_survey(&mut self, is_complete: bool, now: Time) {
         self.capacity.note_survey();
-        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+        self.queue.add_all(self.capacity.admitted());
         if is_complete {
             self.shards.note_caught_up(now);
             self.knows_all_readers.get_or_insert(now + CATCHING_UP);
@@ -322,7 +322,7 @@ impl Fleet {
         let mut result = state.reconcile(&view, &mut self.source_cache, &mut alarm);
         let is_waiting = result.set_results.iter().any(|set_result| set_result.status.hold == Some(Hold::Capacity));
         self.capacity.note(key, state.is_rolling(&view, &mut alarm), is_waiting);
-        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+        self.queue.add_all(self.capacity.admitted());
         self.queue.set_alarm(key, alarm.wake);
 
         if state.record != before {
@@ -340,7 +340,7 @@ impl Fleet {
     pub fn retry_after_a_panic(&mut self, key: &WorkloadKey, now: Time) {
         self.queue.set_alarm(key, Some(now + PAUSE_AFTER_A_PANIC));
         self.capacity.note(key, false, false);
-        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+        self.queue.add_all(self.capacity.admitted());
     }
 
     /// Drops all that is known of a workload's past.
@@ -350,7 +350,7 @@ impl Fleet {
         state.unsubscribe(key, &mut self.source_cache, now);
         self.shards.note_change(state.shard, false);
         self.capacity.note(key, false, false);
-        self.capacity.admitted().for_each(|key| self.queue.add(key.clone()));
+        self.queue.add_all(self.capacity.admitted());
     }
 
     /// Call it about twice a minute.

@@ -369,9 +369,10 @@ fn note_back_offs(pod: &mut Pod, before: Option<&Pod>) {
 impl PodHealth {
     fn of(pod: &Pod, earlier: Option<&CachedPod>) -> Self {
         let is_ready = pod.is_ready();
-        let has_started = |name: &str| pod.starts().any(|(started, _)| started == name);
-        let started =
-            pod.spec.all_containers().fold(0, |bits: u64, it| bits.rotate_left(1) ^ u64::from(has_started(&it.name)));
+        let started = pod
+            .spec
+            .all_containers()
+            .fold(0, |bits: u64, it| bits.rotate_left(1) ^ u64::from(pod.has_started(&it.name)));
         let was_ready = pod.has_been_ready() || earlier.is_some_and(|earlier| earlier.health.was_ready);
         Self { is_ready, was_ready, has_crashed: pod.crashed_containers().next().is_some(), started }
     }

@@ -26,6 +26,7 @@ use crate::{
     policy::action::Action,
 };
 
+/// The part of a workload's state that exists only while something is going on.
 #[derive(Default)]
 pub struct ActiveState {
     pub pod_sets: Vec<PodSet>,
@@ -250,6 +251,7 @@ fn with_fewer_reads(mut order: Order, like_pods: usize) -> Order {
     order
 }
 
+/// Pods that are alike, and the one reconciler that they share.
 pub struct PodSet {
     pod: Arc<str>,
     /// No other pod set of the workload has had this name. What is observed for it comes back under it.
@@ -307,12 +309,12 @@ impl PodSet {
         }
     }
 
-    pub fn set_members(&mut self, pods: &[&CachedPod]) {
+    fn set_members(&mut self, pods: &[&CachedPod]) {
         self.members = pods.iter().map(|pod| Arc::clone(&pod.name)).collect();
         self.newest = pods.iter().map(|pod| pod.created).fold(self.newest, Time::max);
     }
 
-    pub fn revision_record(&self) -> RevisionRecord {
+    fn revision_record(&self) -> RevisionRecord {
         RevisionRecord::of(&self.reconciler, self.newest)
     }
 

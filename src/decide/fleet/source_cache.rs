@@ -206,6 +206,7 @@ pub struct View {
     pub live: Option<ObservedSource>,
 }
 
+/// One source: its history, and its live state as each workload wants it read.
 #[derive(Default)]
 pub struct CachedSource {
     pub shard: Shard,
@@ -222,7 +223,7 @@ pub struct CachedSource {
     pub is_followed: bool,
     /// Counts the changes that a reconciler must hear of.
     pub edition: u64,
-    pub unused_since: Option<Time>,
+    unused_since: Option<Time>,
 }
 
 impl CachedSource {

@@ -16,6 +16,7 @@ use crate::{
     model::{clock::Time, digest::Digest, objects::workload::Workload},
 };
 
+/// The workloads that wait to be reconciled, now or at a later time.
 #[derive(Default)]
 pub struct WorkQueue {
     /// The UIDs that wait in each namespace, in order.
@@ -30,6 +31,12 @@ impl WorkQueue {
         if !self.waiting.contains(&key) {
             self.queues.entry(Arc::clone(&key.namespace)).or_default().push_back(Arc::clone(&key.uid));
             self.waiting.insert(key);
+        }
+    }
+
+    pub fn add_all<'a>(&mut self, keys: impl Iterator<Item = &'a WorkloadKey>) {
+        for key in keys {
+            self.add(key.clone());
         }
     }
 
@@ -99,6 +106,7 @@ impl CountedRollout {
     }
 }
 
+/// The cap on rollouts in progress.
 #[derive(Default)]
 pub struct Capacity {
     /// `None` for no limit.

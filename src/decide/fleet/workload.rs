@@ -34,6 +34,7 @@ use crate::{
 /// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
 const MOST_UPDATES: usize = 5;
 
+/// What the controller holds in memory for one served workload.
 #[derive(Default)]
 pub struct WorkloadState {
     pub shard: Shard,
@@ -233,6 +234,7 @@ fn is_at_rest(active: &ActiveState, set_results: &[PodSetResult]) -> bool {
     !is_acting && active.pod_sets.iter().all(is_idle) && set_results.iter().all(is_settled)
 }
 
+/// What the cluster holds of one workload now.
 pub struct WorkloadView<'a> {
     pub key: &'a WorkloadKey,
     pub settings: &'a FleetSettings,

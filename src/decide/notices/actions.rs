@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Names, config, describe_changes, holds::LOOP_ADVICE};
+use super::{Names, config, describe_changes, describe_work, holds::LOOP_ADVICE};
 use crate::{
     decide::{
         assessment::{Assessment, OwedRefresh},
@@ -215,7 +215,7 @@ fn waits_for_a_sync(dependent: &str, assessment: &Assessment) -> Option<Notice> 
     let message = format!(
         "{}. The restart waits for running syncs, such as that of {dependent}. \
          It goes ahead at {until} at the latest, by {SYNC_TIMEOUT}.",
-        describe_changes(&assessment.work.changes, &assessment.work.authors)
+        describe_work(&assessment.work)
     );
     let occurrence = format!("syncing {}", assessment.pending.as_ref()?.occurrence);
     Some(Notice { hold: Some(Hold::Syncing.name()), ..Notice::new(Reason::ChangeDeferred, occurrence, &message) })

@@ -26,6 +26,7 @@ const ROOM_FOR_KEYS: [usize; 3] = [120, 40, 0];
 const ROOM_FOR_SOURCES: usize = 560;
 const ROOM_FOR_ACTIONS: usize = 300;
 
+/// The notice that sums up a policy.
 pub fn watching(policy: &Policy) -> Notice {
     if policy.watches_nothing() {
         return Notice::once(
@@ -185,6 +186,7 @@ pub fn gate(result: &GateResult) -> impl Iterator<Item = Notice> {
 /// In bytes.
 const ROOM_FOR_NAMES: usize = 160;
 
+/// Names the settings that came or went with an undo.
 pub fn settings_undone(undone: &UndoneSettings, Names { workload, kubectl, .. }: &Names) -> Notice {
     let kinds = [("brought back", &undone.returned), ("erased", &undone.erased), ("changed", &undone.changed)];
     let mut effects = Vec::new();

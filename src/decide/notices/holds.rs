@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Names, change_of_a_rollout, config, describe_changes};
+use super::{Names, change_of_a_rollout, config, describe_work};
 use crate::{
     decide::{
         assessment::{Assessment, Stall},
@@ -61,7 +61,7 @@ impl HeldChange<'_> {
                     Some(until) => until.to_string(),
                     None => format!("{other:?} {} {}", self.assessment.tries, self.pending.occurrence),
                 };
-                let changes = describe_changes(&self.assessment.work.changes, &self.assessment.work.authors);
+                let changes = describe_work(&self.assessment.work);
                 Notice::new(reason, occurrence, &format!("{changes}. {advice}"))
             }
         };
@@ -123,7 +123,7 @@ impl HeldChange<'_> {
             "{}. reroll cannot roll {}: it rolls only Deployments, StatefulSets, DaemonSets and Argo Rollouts. \
              Replace the pod, or set {ACTION}: to signal or http for the sidecar, or to evict for the controller. \
              A pod of a Job, or with no owner, is never evicted.",
-            describe_changes(&self.assessment.work.changes, &self.assessment.work.authors),
+            describe_work(&self.assessment.work),
             self.names.workload
         );
         Notice::new(Reason::RolloutBlocked, "unrollable", &message)
@@ -143,8 +143,8 @@ impl HeldChange<'_> {
 /// A list of pods that has not come by then is failing.
 const LIST_OVERDUE: Duration = Duration::from_secs(30);
 
-/// `since` is when the hold began.
-pub fn dependency_advice(
+/// For a restart that waits for a server to get the new password. `since` is when the hold began.
+fn dependency_advice(
     Dependency { title, .. }: &Dependency,
     awaited: &Awaited,
     names: &Names,
@@ -171,6 +171,7 @@ pub fn dependency_advice(
     Some((reason, advice))
 }
 
+/// Who has failed in its turn, and who waits for whom.
 pub fn about_the_turns(assessment: &Assessment, names: &Names) -> Vec<Notice> {
     let mut notices = Vec::new();
     if let Some(view) = &assessment.reload_turns {
@@ -211,7 +212,7 @@ fn halted_reloads(view: &TurnView, Names { kubectl, pod, .. }: &Names) -> Option
 fn waiting_in_the_group(view: &TurnView, assessment: &Assessment, names: &Names) -> Option<Notice> {
     let hold = view.hold.filter(|hold| assessment.decision.is_held_by(*hold))?;
     let (ahead, change) = (view.ahead.as_ref()?, assessment.pending.as_ref()?.occurrence);
-    let (holder, changes) = (&ahead.holder, describe_changes(&assessment.work.changes, &assessment.work.authors));
+    let (holder, changes) = (&ahead.holder, describe_work(&assessment.work));
     let notice = if let Some(cause) = ahead.failure() {
         let message = format!(
             "{changes}. The rollout is held, since {holder} in the same {GROUP} has failed: {cause}. Fix or revert the \
@@ -243,7 +244,7 @@ fn unwritable(view: &TurnView, reason: Reason, names: &Names) -> Option<Notice> 
     }
 }
 
-/// `checksum` is of the live config.
+/// For a rollout that does not go on. `checksum` is of the live config.
 pub fn stalled(stall: Stall, kind: WorkloadKind, workload: &Workload, checksum: &str, names: &Names) -> Notice {
     let Names { workload: name, kubectl, pod, .. } = names;
     let template = workload.spec.template.digest;

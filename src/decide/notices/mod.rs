@@ -95,7 +95,7 @@ pub fn about_the_settings(in_force: &InForce, owner_chain: &OwnerChain) -> Vec<N
     errors.chain(warnings).take(MAX_NOTICES).collect()
 }
 
-/// For messages, and for commands that can be pasted.
+/// How notices name the pod and its workload, in messages and in commands that can be pasted.
 pub struct Names {
     /// Such as `deployment/app`.
     pub workload: String,
@@ -152,6 +152,11 @@ pub fn written_by(managers: impl IntoIterator<Item = impl AsRef<str>>) -> String
     if names.is_empty() { names } else { format!(" (written by {names})") }
 }
 
+/// Describes every change that `work` delivers.
+pub fn describe_work(work: &Work) -> String {
+    describe_changes(&work.changes, &work.authors)
+}
+
 /// It leaves room in a notice for what is done about the change.
 pub fn describe_changes(changes: &Changes, authors: &Authors) -> String {
     let room_for_keys = ROOM_FOR_CHANGES / changes.len().max(1) / 2;
@@ -182,7 +187,7 @@ pub fn rollout_message(work: &Work) -> String {
             ", since the reload does not reach the container {container}. To avoid that, give it an action in {CONTAINERS}"
         ),
     };
-    format!("{}. Rolling the pods{why}.", describe_changes(&work.changes, &work.authors))
+    format!("{}. Rolling the pods{why}.", describe_work(work))
 }
 
 /// Such as "change to configmap/app:port".

@@ -163,7 +163,7 @@ fn keys_in_files<'a>(consumer: &Consumer<'a>) -> Vec<&'a str> {
 const SHORT_GAP: Duration = Duration::from_secs(15);
 
 /// The gap in which the consumer may have missed a change.
-pub fn missed_change<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a TimelineGap> {
+fn missed_change<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a TimelineGap> {
     if consumer.is_exact || consumer.files.as_ref().is_some_and(|files| files.is_sure) {
         return None;
     }
@@ -171,7 +171,7 @@ pub fn missed_change<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Co
 }
 
 /// A gap in which the source may have been edited, unseen, after the consumer read it. One that asks for a restart wins.
-pub fn doubtful_gap<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a TimelineGap> {
+fn doubtful_gap<'a>(pod: PodView<'_>, source: SourceView<'a>, consumer: &Consumer<'_>) -> Option<&'a TimelineGap> {
     let gaps = source.timeline.gaps_in(consumer.read.span);
     gaps.filter(|gap| casts_doubt(gap, pod, source, consumer)).min_by_key(|gap| gap.is_unserved)
 }
@@ -225,7 +225,7 @@ fn was_edited_since_the_read(gap: &TimelineGap, pod: PodView<'_>, consumer: &Con
 }
 
 /// Whether the file may come from another source of the same projected volume.
-pub fn is_contested(pod: PodView<'_>, by: &Use, key: &str, file: &str) -> bool {
+fn is_contested(pod: PodView<'_>, by: &Use, key: &str, file: &str) -> bool {
     let Some(mounted) = by.mounted() else { return false };
     // The last source that has the file wins. So an earlier one matters only while this one lacks the key.
     let has_the_key = live_entry(pod, &by.source, key).is_some();
@@ -257,7 +257,7 @@ fn rivals<'a>(pod: PodView<'a>, by: &'a Use) -> impl Iterator<Item = (&'a Use, b
 }
 
 /// Whether the key is gone, and its file now holds a watched key of another source. That key's comparison covers it.
-pub fn is_taken_over(pod: PodView<'_>, consumer: &Consumer<'_>, key: &str) -> bool {
+fn is_taken_over(pod: PodView<'_>, consumer: &Consumer<'_>, key: &str) -> bool {
     let Some(by) = consumer.by.filter(|_| consumer.files.is_some()) else { return false };
     let provides_the_file = |other: &Use| {
         let marks = pod.baseline.marks.get(&other.source).copied().unwrap_or_default();
@@ -284,14 +284,14 @@ pub fn is_overridden(pod: PodView<'_>, consumer: &Consumer<'_>, key: &str) -> bo
 }
 
 /// The keys for which a program that reads the API needs a new start.
-pub fn stale_unlisted_keys<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Vec<&'a str> {
+fn stale_unlisted_keys<'a>(pod: PodView<'a>, source: SourceView<'a>, consumer: &Consumer<'a>) -> Vec<&'a str> {
     let Some(reader) = ApiReader::of(pod, source, consumer) else { return Vec::new() };
     let keys = reader.changed_referred_keys().into_iter().chain(reader.lost_keys()).chain(reader.late_keys());
     keys.filter(|key| !source.watched.ignores(key)).collect()
 }
 
 /// The gap in which such a program may have missed a change to a key that a setting refers to.
-pub fn missed_referred_change<'a>(
+fn missed_referred_change<'a>(
     pod: PodView<'a>,
     source: SourceView<'a>,
     consumer: &Consumer<'a>,

@@ -133,9 +133,10 @@ fn take(mut record: TurnRecord, kind: WorkloadKind, workload: &Workload, assessm
 /// A replica that needs no rollout leaves the others this long to start one.
 const TIME_TO_PATCH: Duration = Duration::from_secs(10);
 
-pub struct RolloutTrial {
+/// How the turn of this pod's workload is going.
+struct RolloutTrial {
     /// Of the turn.
-    pub number: u64,
+    number: u64,
     began: Time,
     probation: Probation,
     /// The generation of the workload whose rollout was seen complete.
@@ -143,16 +144,16 @@ pub struct RolloutTrial {
 }
 
 impl RolloutTrial {
-    pub fn new(turn: &Turn, now: Time) -> Self {
+    fn new(turn: &Turn, now: Time) -> Self {
         Self { number: turn.number, began: now, probation: Probation::default(), completed: None }
     }
 
     /// A further edit may be the cure for a rollout that is stuck. After one that is complete, it queues again.
-    pub fn may_roll(turn: &Turn, workload: &Workload) -> bool {
+    fn may_roll(turn: &Turn, workload: &Workload) -> bool {
         turn.state != TurnState::Trying || !has_rolled(turn, workload) || !workload.is_rolled_out()
     }
 
-    pub fn step(
+    fn step(
         &mut self,
         turn: &Turn,
         record: TurnRecord,

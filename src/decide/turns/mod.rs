@@ -189,6 +189,7 @@ fn lease_owner(from: TurnContext<'_>) -> Owner {
     }
 }
 
+/// What a pod knows when it looks at a Lease.
 #[derive(Clone, Copy)]
 pub struct TurnContext<'a> {
     pub known: Known<'a>,
@@ -217,6 +218,7 @@ impl<'a> TurnContext<'a> {
     }
 }
 
+/// What one step found on one Lease. Orders, notices and metrics are made from this.
 #[derive(Debug, Default)]
 pub struct TurnView {
     pub lease: String,

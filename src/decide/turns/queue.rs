@@ -95,7 +95,7 @@ impl Queue {
         !self.is_blind && self.is_unchanged_for(turn, SILENCE, alarm)
     }
 
-    pub fn needs_renewal(&self, turn: &Turn, alarm: &mut Alarm) -> bool {
+    fn needs_renewal(&self, turn: &Turn, alarm: &mut Alarm) -> bool {
         self.is_unchanged_for(turn, RENEWAL, alarm)
     }
 

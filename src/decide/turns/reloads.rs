@@ -143,7 +143,7 @@ fn take(record: TurnRecord, from: TurnContext<'_>, assessment: &Assessment) -> O
         uid: pod.metadata.uid.clone(),
         holder: format!("pod/{}", pod.metadata.name),
         checksum: assessment.checksum.clone(),
-        changes: notices::describe_changes(&work.changes, &work.authors),
+        changes: notices::describe_work(work),
         ready: ready_replicas(from).min(replicas),
         ..Turn::default()
     };
@@ -159,9 +159,10 @@ const RECOVERY: Duration = Duration::from_secs(30);
 /// In bytes.
 const ROOM_FOR_THE_CAUSE: usize = 200;
 
-pub struct ReloadTrial {
+/// How the turn of this pod is going.
+struct ReloadTrial {
     /// Of the turn.
-    pub number: u64,
+    number: u64,
     probation: Probation,
     tried: TriedConfig,
     has_reloaded: bool,
@@ -184,7 +185,7 @@ struct TriedConfig {
 impl TriedConfig {
     /// A pod whose container is down has no changes of its own to name, so `earlier` stands in.
     fn live(assessment: &Assessment, earlier: &str) -> Self {
-        let changes = notices::describe_changes(&assessment.work.changes, &assessment.work.authors);
+        let changes = notices::describe_work(&assessment.work);
         let changes = if changes.is_empty() { earlier.to_owned() } else { changes };
         Self { checksum: assessment.checksum.clone(), fingerprint: assessment.fingerprint, changes }
     }
@@ -195,7 +196,7 @@ impl TriedConfig {
 }
 
 impl ReloadTrial {
-    pub fn new(turn: &Turn, from: TurnContext<'_>, assessment: &Assessment) -> Self {
+    fn new(turn: &Turn, from: TurnContext<'_>, assessment: &Assessment) -> Self {
         let (checksum, changes) = (turn.checksum.clone(), turn.changes.clone());
         Self {
             number: turn.number,
@@ -210,12 +211,12 @@ impl ReloadTrial {
     }
 
     /// A turn is for one change, or frequent edits would keep it from ever ending. A pod that has failed gets them all.
-    pub fn may_reload(&self, turn: &Turn, from: TurnContext<'_>, assessment: &Assessment) -> bool {
+    fn may_reload(&self, turn: &Turn, from: TurnContext<'_>, assessment: &Assessment) -> bool {
         let is_this_turns_change = !self.has_reloaded || self.tried.fingerprint == assessment.fingerprint;
         is_this_turns_change || turn.state != TurnState::Trying || from.is_the_only_replica()
     }
 
-    pub fn step(
+    fn step(
         &mut self,
         turn: &Turn,
         mut record: TurnRecord,

@@ -364,6 +364,11 @@ impl Pod {
         statuses.fold(0, |sum, status| sum.saturating_add(status.restart_count))
     }
 
+    /// Whether the container is among the [`Self::starts`].
+    pub fn has_started(&self, container: &str) -> bool {
+        self.starts().any(|(started, _)| started == container)
+    }
+
     /// When the container last started, whether or not it still runs.
     pub fn latest_start(&self, container: &str) -> Option<Time> {
         let status = self.container_statuses().find(|status| status.name == container)?;
