@@ -103,6 +103,55 @@ fn a_name_pattern_may_not_hand_every_secret_to_the_application() {
 }
 
 #[test]
+fn a_token_counts_however_the_pod_gets_it() {
+    let pattern = deployment(&[("secret.reloader.stakater.com/reload", "tls-.*")]);
+    let asking = with_pod(pattern, &json!({"serviceAccountName": "default", "automountServiceAccountToken": true}));
+    assert_says(&refusal(&asking, &[]), "would let the application read every Secret");
+
+    let beside = |token: Value| {
+        let volumes = json!([{"name": "token", "projected": {"sources": [{"serviceAccountToken": token}]}}]);
+        let containers = json!([{"name": "other", "volumeMounts": [{"name": "token", "mountPath": "/token"}]}]);
+        let mut other = with_pod(deployment(&[]), &json!({"containers": containers, "volumes": volumes}));
+        other["metadata"]["name"] = "other".into();
+        to_yaml(&[account("app", &json!({"automountServiceAccountToken": false})), other, auto()])
+    };
+    assert_says(&refusal_of_text(&beside(json!({"path": "token"})), &[]), "deployment/other has a token");
+    assert_eq!(inject_text(&beside(json!({"path": "token", "audience": "vault"})), &[]).warnings, "");
+}
+
+#[test]
+fn a_binding_counts_if_it_names_the_account_as_a_user() {
+    let binding = json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "metadata": {"name": "reader"},
+        "subjects": [{"kind": "User", "name": "system:serviceaccount:shop:default"}],
+    });
+    assert_says(&refusal_of_text(&to_yaml(&[binding, on_default()]), &[]), "would lose what rolebinding/reader");
+}
+
+#[test]
+fn the_policy_takes_no_patch_from_the_application_unasked() {
+    let with = |names: &[&str], verbs: &[&str]| {
+        let (version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": "own"}));
+        let rule = json!({"apiGroups": ["apps"], "resources": ["deployments"], "resourceNames": names, "verbs": verbs});
+        let binding = json!({
+            "apiVersion": version, "kind": "RoleBinding", "metadata": metadata,
+            "roleRef": {"kind": "Role", "name": "own"}, "subjects": [{"kind": "ServiceAccount", "name": "app"}],
+        });
+        to_yaml(&[
+            json!({"apiVersion": version, "kind": "Role", "metadata": metadata, "rules": [rule]}),
+            binding,
+            auto(),
+        ])
+    };
+    let narrow = with(&["app"], &["get", "patch"]);
+    assert_says(&refusal_of_text(&narrow, &[]), "would limit the patch on deployments that role/own gives");
+    assert_eq!(subjects(&inject_text(&narrow, &["--admission-policy=false"])), ["app"; 2]);
+    for unaffected in [with(&["app"], &["patch", "update"]), with(&[], &["patch"]), with(&["other"], &["patch"])] {
+        assert_eq!(inject_text(&unaffected, &[]).warnings, "");
+    }
+}
+
+#[test]
 fn a_users_account_of_the_same_name_is_not_taken_over() {
     let input = to_yaml(&[account("app-reroll", &json!({})), on_default()]);
     assert_says(&refusal_of_text(&input, &[]), "needs the name app-reroll, which is taken");

@@ -247,6 +247,9 @@ impl<'a> Injection<'a> {
         let user = pod::add_sidecar(value, target, &self.limit_ranges, choices, record, &mut self.warnings)?;
         let rights = permissions::rights_of(target, user);
         self.renames.check(target, &rights)?;
+        if admission_policy != AdmissionPolicy::Off {
+            self.accounts.check_its_own_patch(target, &account.name, &rights)?;
+        }
         permissions::warn_of_name_patterns(target, &mut self.warnings);
 
         if let Some(object) = account.object {

@@ -25,7 +25,7 @@ use crate::{
     manifest::{Error, ManifestObject},
     model::{
         digest::Digest,
-        objects::workload::WorkloadKind,
+        objects::{pod::SIDECAR, workload::WorkloadKind},
         source::{Source, SourceKind, is_object_name},
     },
     policy::{
@@ -47,7 +47,10 @@ pub struct Account {
 
 /// What the input shows of service accounts, by their names.
 #[derive(Default)]
-pub struct Accounts<'a>(BTreeMap<&'a str, Mentions<'a>>);
+pub struct Accounts<'a> {
+    by_name: BTreeMap<&'a str, Mentions<'a>>,
+    roles: Vec<&'a ManifestObject<'a>>,
+}
 
 #[derive(Default)]
 struct Mentions<'a> {
@@ -64,15 +67,15 @@ impl<'a> Accounts<'a> {
         for object in objects.iter().filter(|it| !generated::is_generated(it.value) && !it.is_made_by_a_controller()) {
             if let Some(path) = object.template_path() {
                 let account = service_account(&object.at(path)["spec"]);
-                found.0.entry(account).or_default().workloads.push((object, OnceCell::new()));
+                found.by_name.entry(account).or_default().workloads.push((object, OnceCell::new()));
             } else if let Some(name) = object.name().filter(|_| object.kind == "ServiceAccount") {
-                found.0.entry(name).or_default().objects.push(object);
+                found.by_name.entry(name).or_default().objects.push(object);
             } else if ["RoleBinding", "ClusterRoleBinding"].contains(&object.kind) {
-                for subject in items(&object.value["subjects"]).iter().filter(|it| it["kind"] == "ServiceAccount") {
-                    let namespace = subject["namespace"].as_str().or(object.namespace());
-                    let name = subject["name"].as_str().unwrap_or_default();
-                    found.0.entry(name).or_default().bindings.push((object, namespace));
+                for (name, namespace) in items(&object.value["subjects"]).iter().filter_map(account_of) {
+                    found.by_name.entry(name).or_default().bindings.push((object, namespace.or(object.namespace())));
                 }
+            } else if ["Role", "ClusterRole"].contains(&object.kind) {
+                found.roles.push(object);
             }
         }
         found
@@ -91,6 +94,12 @@ impl<'a> Accounts<'a> {
         let before = if named.is_empty() { DEFAULT_ACCOUNT } else { &named };
         let moves = match record.account {
             AccountChoice::Auto if before == DEFAULT_ACCOUNT => {
+                check_name_patterns(
+                    target,
+                    own_name,
+                    has_a_token(target.pod_spec(), false),
+                    "Or pass --service-account=own to accept it",
+                )?;
                 if !has_moved(&target.workload, record) {
                     self.check_leaving_the_default(target, own_name, warnings)?;
                 }
@@ -123,7 +132,12 @@ impl<'a> Accounts<'a> {
     }
 
     fn object(&self, name: &str, target: &InjectTarget<'_>) -> Option<&ManifestObject<'_>> {
-        self.0.get(name)?.objects.iter().copied().find(|object| object.may_be_in(target.workload.object.namespace()))
+        self.by_name
+            .get(name)?
+            .objects
+            .iter()
+            .copied()
+            .find(|object| object.may_be_in(target.workload.object.namespace()))
     }
 
     /// Fails if the input shows that the pods would lose something.
@@ -133,7 +147,7 @@ impl<'a> Accounts<'a> {
         own_name: &str,
         warnings: &mut Warnings,
     ) -> Result<(), Error> {
-        let mut bindings = self.0.get(DEFAULT_ACCOUNT).into_iter().flat_map(|mentions| &mentions.bindings);
+        let mut bindings = self.by_name.get(DEFAULT_ACCOUNT).into_iter().flat_map(|mentions| &mentions.bindings);
         let binding = bindings.find(|(_, namespace)| target.workload.object.may_be_in(*namespace));
         let is_annotated = |account: &&ManifestObject<'_>| {
             account.strings(&["metadata", "annotations"]).keys().any(|name| !name.starts_with("kubectl."))
@@ -147,11 +161,45 @@ impl<'a> Accounts<'a> {
                  not need it, or --service-account=keep to let every pod on default have the sidecar's permissions"
             )));
         }
+        let token = if has_a_token(target.pod_spec(), false) {
+            "The application asks for a token, and so has them too"
+        } else {
+            "The application gets no API token there"
+        };
         warnings.add(target.about_object(format!(
             "its pods move from the service account default to {own_name}, so that no other pod gains the sidecar's \
-             permissions. The application gets no API token there. If it needs the imagePullSecrets, bindings or cloud \
+             permissions. {token}. If it needs the imagePullSecrets, bindings or cloud \
              identity of default, set a serviceAccountName that has them. To silence this, pass --service-account=own"
         )));
+        Ok(())
+    }
+
+    /// Fails if the admission policy would limit a `patch` that the input already gives the account. It cannot tell that
+    /// one from the sidecar's.
+    pub fn check_its_own_patch(&self, target: &InjectTarget<'_>, account: &str, rights: &[Right]) -> Result<(), Error> {
+        let namespace = target.workload.object.namespace();
+        let bindings = self.by_name.get(account).into_iter().flat_map(|mentions| &mentions.bindings);
+        let bindings: Vec<_> = bindings.filter(|(_, its)| target.workload.object.may_be_in(*its)).collect();
+        let is_bound = |role: &&&ManifestObject<'_>| {
+            let names_it = |to: &Value| to["kind"] == role.kind && to["name"].as_str() == role.name();
+            role.may_be_in(namespace) && bindings.iter().any(|(binding, _)| names_it(&binding.value["roleRef"]))
+        };
+        let roles: Vec<_> = self.roles.iter().filter(is_bound).collect();
+        for right in rights.iter().filter(|right| needs_the_policy(right)) {
+            let grants = |verb: &str, is_narrow: bool| {
+                let counts = |rule: &Value| covers(rule, right, verb) && is_narrow_for(rule, right) == is_narrow;
+                roles.iter().find(|role| items(&role.value["rules"]).iter().any(counts))
+            };
+            let is_exempt = grants("update", true).or(grants("update", false)).or(grants("patch", false)).is_some();
+            if let Some(role) = grants("patch", true).filter(|_| !is_exempt) {
+                return Err(target.about_object(format!(
+                    "the admission policy would limit the patch on {} that {} gives the service account {account}. Add \
+                     the verb update to that rule, which the policy leaves alone. Or pass --admission-policy=false",
+                    right.resource,
+                    role.title()
+                )));
+            }
+        }
         Ok(())
     }
 
@@ -160,20 +208,13 @@ impl<'a> Accounts<'a> {
         const WAYS_ON: &str = "Pass --service-account=own to move these pods to a new account, or --service-account=keep \
             to accept it";
         let by_default = self.object(account, target).is_none_or(|account| account.value[AUTOMOUNT] != false);
-        let has_a_token = |spec: &Value| spec[AUTOMOUNT].as_bool().unwrap_or(by_default);
-        let reads_all = target.policy.patterns.iter().any(|pattern| pattern.kind == SourceKind::Secret);
-        if reads_all && has_a_token(target.pod_spec()) {
-            return Err(target.about_object(format!(
-                "a name pattern would let the application read every Secret in the namespace, with the token of the \
-                 service account {account}. List the names, or set {AUTOMOUNT}: false. {WAYS_ON}"
-            )));
-        }
-
+        check_name_patterns(target, account, has_a_token(target.pod_spec(), by_default), WAYS_ON)?;
+        let reads_all = reads_all_secrets(target);
         let mut sharer = None;
-        for (other, sources) in self.0.get(account).into_iter().flat_map(|mentions| &mentions.workloads) {
+        for (other, sources) in self.by_name.get(account).into_iter().flat_map(|mentions| &mentions.workloads) {
             let spec = &other.at(other.template_path().unwrap_or_default())["spec"];
             let is_another = other.kind != target.workload.object.kind || other.name() != target.workload.object.name();
-            if !(is_another && other.may_be_in(target.workload.object.namespace()) && has_a_token(spec)) {
+            if !(is_another && other.may_be_in(target.workload.object.namespace()) && has_a_token(spec, by_default)) {
                 continue;
             }
             let is_new_to_it = |source: &&Source| !sources.get_or_init(|| sources_of(other)).contains(source);
@@ -196,6 +237,64 @@ impl<'a> Accounts<'a> {
         }
         Ok(())
     }
+}
+
+/// The name and the namespace of the service account that a binding's subject stands for.
+fn account_of(subject: &Value) -> Option<(&str, Option<&str>)> {
+    let name = subject["name"].as_str()?;
+    match subject["kind"].as_str()? {
+        "ServiceAccount" => Some((name, subject["namespace"].as_str())),
+        "User" => {
+            let (namespace, name) = name.strip_prefix("system:serviceaccount:")?.split_once(':')?;
+            Some((name, Some(namespace)))
+        }
+        _ => None,
+    }
+}
+
+/// Whether a container other than the sidecar has a token that the API server accepts. One for another audience is not.
+fn has_a_token(pod_spec: &Value, is_mounted_by_default: bool) -> bool {
+    let is_for_the_api = |source: &Value| {
+        source.get("serviceAccountToken").is_some_and(|token| {
+            token["audience"].as_str().is_none_or(|audience| audience.is_empty() || audience.contains("kubernetes"))
+        })
+    };
+    let containers = items(&pod_spec["initContainers"]).iter().chain(items(&pod_spec["containers"]));
+    let mut mounts = containers.filter(|it| it["name"] != SIDECAR).flat_map(|it| items(&it["volumeMounts"]));
+    let holds_a_token = |mount: &Value| {
+        let volume = items(&pod_spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
+        volume.is_some_and(|volume| items(&volume["projected"]["sources"]).iter().any(is_for_the_api))
+    };
+    pod_spec[AUTOMOUNT].as_bool().unwrap_or(is_mounted_by_default) || mounts.any(holds_a_token)
+}
+
+fn reads_all_secrets(target: &InjectTarget<'_>) -> bool {
+    target.policy.patterns.iter().any(|pattern| pattern.kind == SourceKind::Secret)
+}
+
+fn check_name_patterns(target: &InjectTarget<'_>, account: &str, has_a_token: bool, way_on: &str) -> Result<(), Error> {
+    if !(has_a_token && reads_all_secrets(target)) {
+        return Ok(());
+    }
+    Err(target.about_object(format!(
+        "a name pattern would let the application read every Secret in the namespace, with the token of the service \
+         account {account}. List the names, or set {AUTOMOUNT}: false and mount no token. {way_on}"
+    )))
+}
+
+/// Whether a Role's rule grants `verb` on an object that `right` is about.
+fn covers(rule: &Value, right: &Right, verb: &str) -> bool {
+    let lists = |field: &str, word: &str| items(&rule[field]).iter().any(|it| it == word || it == "*");
+    let names = items(&rule["resourceNames"]);
+    let has_a_name =
+        names.is_empty() || right.names.is_empty() || right.names.iter().any(|it| names.iter().any(|name| name == it));
+    lists("apiGroups", &right.group) && lists("resources", &right.resource) && lists("verbs", verb) && has_a_name
+}
+
+/// Whether the rule is no wider than the sidecar's own: for workloads by name, or for pods and not for all resources.
+fn is_narrow_for(rule: &Value, right: &Right) -> bool {
+    let is_for_all_resources = items(&rule["resources"]).iter().any(|it| it == "*");
+    !items(&rule["resourceNames"]).is_empty() || (right.resource == "pods" && !is_for_all_resources)
 }
 
 fn sources_of(object: &ManifestObject<'_>) -> BTreeSet<Source> {
