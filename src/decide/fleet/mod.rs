@@ -314,9 +314,9 @@ impl Fleet {
             Some(self.shards.unrecorded_since(state.shard)),
             self.selected_since.get(&*key.namespace).copied(),
             // What a workload begins to watch under this leader's eyes, it did not watch before.
-            state.has_been_reconciled().then(|| now - WATCH_LAG),
+            state.has_been_reconciled().then(|| view.settings_times.last_change.max(now - WATCH_LAG)),
         ];
-        view.served_since = lower_bounds.into_iter().flatten().fold(view.served_since, Time::max);
+        view.served_since = lower_bounds.into_iter().flatten().fold(view.settings_times.annotated, Time::max);
 
         let (before, mut alarm) = (state.record.clone(), Alarm::new(now));
         let mut result = state.reconcile(&view, &mut self.source_cache, &mut alarm);

@@ -221,6 +221,25 @@ impl Annotated {
     }
 }
 
+/// When the watch showed a change of an object's settings. Each is the epoch if it never did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SettingsTimes {
+    pub last_change: Time,
+    /// When it got its first setting.
+    pub annotated: Time,
+}
+
+impl SettingsTimes {
+    /// For the next version of an object that had the settings `before`.
+    fn after(self, before: Annotated, is_the_same: bool, now: Time) -> Self {
+        match (is_the_same, before) {
+            (true, _) => self,
+            (false, Annotated::No) => Self { last_change: now, annotated: now },
+            (false, _) => Self { last_change: now, ..self },
+        }
+    }
+}
+
 /// What the pods of one template have in common.
 #[derive(Debug, PartialEq)]
 pub struct Shape {
@@ -228,8 +247,7 @@ pub struct Shape {
     /// Tells the templates of one workload apart.
     pub revision: Box<str>,
     pub annotated: Annotated,
-    /// When its settings were seen to change. The epoch if they never were.
-    pub settings_changed: Time,
+    pub settings_times: SettingsTimes,
     pod: Box<str>,
 }
 
@@ -396,8 +414,8 @@ impl Shape {
         let annotated = Annotated::of(&annotations);
         let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
         let pod = pack(&pod);
-        let settings_changed = earlier.map_or(Time::EPOCH, |it| if it.pod == pod { it.settings_changed } else { now });
-        Self { owner, revision: revision.into(), annotated, settings_changed, pod }
+        let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.pod == pod, now));
+        Self { owner, revision: revision.into(), annotated, settings_times: settings_times.unwrap_or_default(), pod }
     }
 }
 
@@ -459,8 +477,7 @@ pub struct CachedWorkload {
     pub workload_ref: Option<Box<str>>,
     pub annotated: Annotated,
     pub has_sidecar: bool,
-    /// When its settings were seen to change. The epoch if they never were.
-    pub settings_changed: Time,
+    pub settings_times: SettingsTimes,
     settings: Digest,
     /// The fields of a `Revision` that are about the whole template.
     template: (Digest, Digest, bool),
@@ -470,8 +487,7 @@ pub struct CachedWorkload {
 impl CachedWorkload {
     pub fn new(kind: WorkloadKind, mut workload: Workload, earlier: Option<&Self>, now: Time) -> Self {
         let settings = WrittenSettings::of(&workload).digest();
-        let settings_changed =
-            earlier.map_or(Time::EPOCH, |it| if it.settings == settings { it.settings_changed } else { now });
+        let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.settings == settings, now));
         let revision = &mut workload.spec.template;
         trim(&mut revision.template.metadata.annotations);
         trim(&mut workload.metadata.annotations);
@@ -482,7 +498,7 @@ impl CachedWorkload {
             annotated: Annotated::of(&workload.metadata.annotations)
                 .max(Annotated::of(&revision.template.metadata.annotations)),
             has_sidecar: revision.template.spec.sidecar().is_some(),
-            settings_changed,
+            settings_times: settings_times.unwrap_or_default(),
             settings,
             template: (revision.digest, revision.unstamped, revision.annotated),
             workload_ref: workload.workload_ref_name().map(Box::from),

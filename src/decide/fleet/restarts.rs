@@ -308,6 +308,16 @@ fn a_held_edit_outlives_the_loss_of_any_records_and_two_crashes_in_a_row() {
 }
 
 #[test]
+fn a_hold_that_is_released_before_the_first_look_does_not_make_a_workload_new() {
+    let mut cluster = Cluster::serving(&["app"]);
+    cluster.hold_an_edit();
+    cluster.stored.clear();
+    cluster.lead();
+    cluster.annotate("app", "reroll/suspend", None);
+    cluster.expect_rollouts(&["app"]);
+}
+
+#[test]
 fn records_that_cannot_be_written_are_reported_and_lose_no_edit() {
     let mut cluster = Cluster::new();
     cluster.can_store = false;

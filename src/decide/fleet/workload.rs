@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::{
     FleetSettings, PodSetResult, ReconcileResult, WorkloadKey,
-    object_cache::{Annotated, CachedPod, Inventory, ResolvedWorkload},
+    object_cache::{Annotated, CachedPod, Inventory, ResolvedWorkload, SettingsTimes},
     pod_sets::{ActiveState, PodSet},
     records::{Shard, WorkloadRecord},
     source_cache::{Lookup, SourceCache, resolve},
@@ -60,7 +60,7 @@ impl WorkloadState {
 
     /// Whether this leader has reconciled it, with all its sources read.
     pub fn has_been_reconciled(&self) -> bool {
-        self.reconciled.is_some()
+        self.reconciled.is_some() || !self.told.is_empty()
     }
 
     /// Whether it takes a place under the cap on rollouts.
@@ -247,7 +247,8 @@ pub struct WorkloadView<'a> {
     pub annotated: Annotated,
     /// Under the cap on rollouts.
     pub has_room: bool,
-    /// Since when it has been served with its present settings, as far as anything shows that.
+    pub settings_times: SettingsTimes,
+    /// Since when it is served, for a source that its record does not have yet.
     pub served_since: Time,
     /// Set if a record that it needs cannot be stored.
     pub is_unrecorded: bool,
@@ -270,7 +271,8 @@ impl<'a> WorkloadView<'a> {
             key,
             settings,
             inventory,
-            served_since: resolved.parts().map(|part| part.settings_changed).max()?,
+            settings_times: resolved.parts().map(|part| part.settings_times).max()?,
+            served_since: Time::EPOCH,
             resolved: Some(resolved),
             workload: Some(workload),
             owner,
@@ -290,7 +292,8 @@ impl<'a> WorkloadView<'a> {
             key,
             settings,
             inventory,
-            served_since: pods.iter().map(|pod| pod.shape.settings_changed).min()?,
+            settings_times: pods.iter().map(|pod| pod.shape.settings_times).min()?,
+            served_since: Time::EPOCH,
             resolved: None,
             workload: None,
             owner,
