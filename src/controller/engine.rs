@@ -144,7 +144,7 @@ impl LeaderLoop {
         if let Some(key) = &next {
             // A fault that one workload brings out must not cost the others their controller.
             let result = catch_unwind(AssertUnwindSafe(|| fleet.reconcile(key, Time::now()))).unwrap_or_else(|_| {
-                tracing::error!(case = ?key, "judging this workload panicked. Please report this bug.");
+                tracing::error!(workload = ?key, "reconciling this workload panicked. Please report this bug.");
                 self.context.metrics.count(Reason::SidecarFault);
                 fleet.retry_after_a_panic(key, Time::now());
                 None

@@ -113,6 +113,7 @@ impl<'a> Known<'a> {
                 last: memory.last_rollout,
                 streak: assessment.streak.count,
                 tried,
+                is_being_replaced: self.is_being_replaced(acting),
                 is_failing: acting.is_failing(&Job::Roll),
             };
             let fault = self.fault(&assessment);
@@ -151,6 +152,13 @@ impl<'a> Known<'a> {
         }
         DeliveryFacts { pod: self.pod, workload, checksum, now: self.now }
             .standing(self.delivery(), self.owner_chain.standing())
+    }
+
+    fn is_being_replaced(self, acting: &Acting) -> bool {
+        let Some((_, workload)) = self.owner_chain.workload() else { return false };
+        let stamped = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
+        let has_rolled = acting.has_patched(workload) || stamped > rollouts::inherited(self.pod);
+        has_rolled && !workload.leaves_behind(&self.pod.metadata.name)
     }
 
     /// Whether this is a stable pod of a Rollout whose canary was aborted.

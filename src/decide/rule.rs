@@ -45,6 +45,8 @@ pub struct RolloutFacts<'a> {
     pub streak: u32,
     /// Earlier rollouts for this same change.
     pub tried: Option<&'a Tried>,
+    /// A rollout by reroll is under way, and will replace this pod.
+    pub is_being_replaced: bool,
     /// The patch for this change has been refused, or has not got through.
     pub is_failing: bool,
 }
@@ -124,7 +126,9 @@ pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
         }
     }
     // A rollout delivers everything. While it is held or fails, what can be reloaded need not wait for it.
-    if !decision.roll || facts.rollout.is_failing {
+    // But while one is under way, the old pods are all that serves if the config is bad.
+    let is_under_way = facts.rollout.is_being_replaced && decision.is_held_by(Hold::OldTemplate);
+    if (!decision.roll && !is_under_way) || facts.rollout.is_failing {
         decision.add_reloads(facts.settings, facts.work);
     }
     decision

@@ -175,6 +175,21 @@ fn a_container_that_a_request_cannot_be_shown_to_reach_gets_a_rollout() {
     app.pod().expect_hold("min_interval");
 }
 
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_change_that_gets_a_rollout_is_not_reloaded_into_the_old_pod() {
+    let from_env = json!({"envFrom": [{"configMapRef": {"name": "config"}}]});
+    let app = signalling_ash(reloadable()).container(from_env).breakable().deploy();
+    let old = app.pod();
+    app.set("a", "broken");
+    app.wait_for_rollouts(1);
+    old.refresh_volumes_until("app", "broken");
+    app.expect_no_rollout_for_a_while(1);
+    old.expect_hold("old_template");
+    assert_eq!(old.readings().unwrap(), ["1"]);
+    assert!(app.events("Reloaded").is_empty());
+}
+
 /// Nothing in the pod spec gives `app` the watched keys, so it stands for a program that reads them through the API.
 /// The container `helper` has them by `envFrom`.
 fn with_helper(script: &str) -> Spec {

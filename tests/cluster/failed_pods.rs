@@ -100,3 +100,20 @@ fn a_budget_that_keeps_a_failed_pod_is_explained(spec: Spec) {
     app.apply(&budget(&json!({"minAvailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"})));
     pod_with(&app, "2");
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_fix_for_a_program_that_a_reload_crashed_is_not_called_a_failure_before_it_is_tried() {
+    let script = r"load() { a=$(cat /config/a); echo a=$a; [ $a != fatal ] || exit 3; }
+        trap load HUP; trap exit TERM; load; while :; do sleep 1 & wait; done";
+    let spec = Spec::shaped("deployment_volume").signalled().annotate("reroll/fast-sync", "true");
+    let app = spec.container(json!({"command": ["ash", "-c", script]})).deploy();
+    app.set("a", "fatal");
+    app.expect_event("ReloadFailed", &["restarted"]);
+    expect_back_off(&app.pod(), "40s");
+    app.set("a", "2");
+    app.pod().refresh_volumes();
+    crate::status::expect(crate::status::status(&["-n", &app.name, "--wait", "--timeout", "150s"]), 0, &[]);
+    app.expect_running("2");
+    app.expect_one_event("ReloadFailed", &[]);
+}

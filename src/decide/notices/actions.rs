@@ -105,8 +105,8 @@ pub fn evictions_halted(
 
 pub fn failed_pod_evicted(sent: &Sent, Names { workload, pod, .. }: &Names) -> Notice {
     let message = format!(
-        "{}. pod/{pod} never worked with the config before that, and {workload} replaces no pod that is not Ready. \
-         So reroll evicted it.",
+        "{}. reroll evicted pod/{pod}, since it failed on the earlier config and {workload} replaces no pod that is \
+         not Ready.",
         sent.changes
     );
     Notice::new(Reason::PodEvicted, format!("{pod} {}", sent.occurrence), &message)

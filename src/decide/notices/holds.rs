@@ -198,8 +198,8 @@ pub fn without_turns(access: &Access) -> Notice {
 fn halted_reloads(view: &TurnView, Names { kubectl, pod, .. }: &Names) -> Option<Notice> {
     let turn = view.own.as_ref()?;
     let message = format!(
-        "{}. {} failed in its turn to reload: {}. The replicas that have not reloaded keep the old \
-         config. Fix or revert the config: that pod gets the edit first, and then the others follow. \
+        "{}. {} failed in its turn to reload: {}. Any replicas that have not reloaded keep the old \
+         config. Fix or revert the config: that pod gets the edit first. \
          See why with: {kubectl} logs {pod}",
         turn.changes,
         turn.holder,

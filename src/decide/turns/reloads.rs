@@ -16,7 +16,13 @@ use crate::{
         output::{Alarm, Precondition},
         rule::Hold,
     },
-    model::{clock::Time, digest::Digest, objects::workload::Workload, source::Source, wording},
+    model::{
+        clock::Time,
+        digest::Digest,
+        objects::{pod::Pod, workload::Workload},
+        source::Source,
+        wording,
+    },
     policy::turns::ReloadOrder,
 };
 
@@ -171,7 +177,7 @@ struct ReloadTrial {
     restarts: u32,
     /// Whether it is expected to be Ready by now.
     was_ready: bool,
-    /// It was sent a signal that ends a program, and no container has restarted since.
+    /// It was sent a signal that ends a program, or was down when a further edit came. No container has restarted since.
     awaits_a_restart: bool,
 }
 
@@ -195,6 +201,11 @@ impl TriedConfig {
     }
 }
 
+/// Whether a container waits to be started again after its crashes.
+fn is_down(pod: &Pod) -> bool {
+    pod.crashed_containers().any(|status| status.state.running.is_none())
+}
+
 impl ReloadTrial {
     fn new(turn: &Turn, from: TurnContext<'_>, assessment: &Assessment) -> Self {
         let (checksum, changes) = (turn.checksum.clone(), turn.changes.clone());
@@ -205,7 +216,7 @@ impl ReloadTrial {
             has_reloaded: false,
             busy_at: from.known.now,
             restarts: from.known.pod.restarts(),
-            awaits_a_restart: false,
+            awaits_a_restart: turn.state == TurnState::Retrying && is_down(from.known.pod),
             was_ready: turn.state == TurnState::Trying,
         }
     }
@@ -279,7 +290,8 @@ impl ReloadTrial {
         if self.was_ready && has_restarted {
             return HolderHealth::Broken("one of its containers restarted".to_owned());
         }
-        if reloads_now || is_yet_to_recover {
+        // The kubelet's back-off can last minutes, and the config is not tried before it ends.
+        if reloads_now || is_yet_to_recover || (self.awaits_a_restart && is_down(pod)) {
             self.busy_at = alarm.now;
             return HolderHealth::Busy;
         }

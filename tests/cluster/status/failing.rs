@@ -160,7 +160,7 @@ fn a_rollout_whose_replica_set_is_refused_is_failing() {
 
 in_both_forms!(after_an_undo_every_crashing_pod_is_failing_and_the_key_that_differs_is_named);
 fn after_an_undo_every_crashing_pod_is_failing_and_the_key_that_differs_is_named() {
-    let app = Spec::new().breakable().crashing_after(0).workload(json!({"spec": {"minReadySeconds": 3}})).deploy();
+    let app = Spec::new().breakable().crashing_after(0).workload(json!({"minReadySeconds": 3})).deploy();
     app.set("b", "harmless");
     app.expect_rollouts(1);
     let old = app.pod();
