@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
+use super::ControllerOptions;
 use super::endpoints::ReplicaStatus;
 use crate::{
     decide::{fleet::records::Checkpoint, output::Failure},
@@ -11,7 +12,7 @@ use crate::{
         client::Api,
         lease::{Lease, LeaseState},
     },
-    model::objects::Owner,
+    model::{clock::Time, digest::Digest, objects::Owner},
 };
 
 /// Holds the leader's [`Checkpoint`].
@@ -32,12 +33,15 @@ pub struct Election {
     held: Option<(String, Instant)>,
     /// The previous leader's, until this one has loaded the records.
     checkpoint: Checkpoint,
+    scope: Digest,
 }
 
 impl Election {
-    pub fn new(api: Api, name: &str, pod: &str, owner: Owner, replica: ReplicaStatus) -> Self {
+    pub fn new(api: Api, options: &ControllerOptions, owner: Owner, replica: ReplicaStatus) -> Self {
+        let ControllerOptions { name, pod, scope, watches_all, reads_secrets, .. } = options;
+        let scope = Digest::of(format!("{scope:?} {watches_all} {reads_secrets}"));
         let lease = Lease { api, name: format!("{name}-leader"), annotation: ANNOTATION, owner };
-        Self { lease, pod: pod.to_owned(), replica, held: None, checkpoint: Checkpoint::default() }
+        Self { lease, pod: pod.clone(), replica, held: None, checkpoint: Checkpoint::default(), scope }
     }
 
     /// Returns once this replica leads, with the previous leader's checkpoint.
@@ -63,7 +67,8 @@ impl Election {
         if holder.is_some_and(|holder| *holder != self.pod) && since.elapsed() < SILENCE {
             return Ok(false);
         }
-        self.checkpoint = state.as_ref().and_then(|state| Checkpoint::parse(state.note.as_ref()?)).unwrap_or_default();
+        let note = state.as_ref().and_then(|state| state.note.as_ref());
+        self.checkpoint = note.map(|note| Checkpoint::inherit(note, self.scope, Time::now())).unwrap_or_default();
         self.write(state.as_ref().map(|state| state.version.as_str())).await?;
         Ok(true)
     }
@@ -72,6 +77,7 @@ impl Election {
         if let Some(checkpoint) = self.replica.checkpoint() {
             self.checkpoint = checkpoint;
         }
+        self.checkpoint.scope = Some(self.scope);
         serde_json::json!(self.checkpoint).to_string()
     }
 

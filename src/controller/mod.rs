@@ -93,9 +93,9 @@ async fn one_term(
     election: &mut Option<Election>,
     engine: &mut Option<LeaderLoop>,
 ) {
-    let ControllerOptions { name, pod, .. } = &context.options;
-    let store = RecordStore::open(home.clone(), name).await;
-    let election = election.insert(Election::new(home.clone(), name, pod, store.owner(), context.replica.clone()));
+    let store = RecordStore::open(home.clone(), &context.options.name).await;
+    let election =
+        election.insert(Election::new(home.clone(), &context.options, store.owner(), context.replica.clone()));
     let installed = *context.installed.get_or_init(|| store.installed());
     let mut checkpoint = election.win().await;
     if store.installed() != installed {
@@ -115,6 +115,7 @@ async fn one_term(
     *engine = None;
 }
 
+#[derive(Debug)]
 pub enum NamespaceScope {
     Cluster,
     /// Each is watched by itself, so Roles are enough.

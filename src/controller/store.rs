@@ -39,6 +39,7 @@ const PART_BYTES: usize = 1_000_000;
 const MAX_PARTS: usize = 16;
 const ASKING_AGAIN: Duration = Duration::from_secs(10);
 const PAGE: u32 = 32;
+const PAGE_OF_NAMES: u32 = 500;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -65,7 +66,9 @@ pub struct RecordStore {
 #[derive(Default)]
 struct Objects {
     in_use: BTreeMap<Shard, Vec<String>>,
-    /// They are deleted once nothing is unsaved.
+    /// These are obsolete once their shard has been written.
+    superseded: BTreeMap<Shard, BTreeSet<String>>,
+    /// These are to be deleted.
     obsolete: BTreeSet<String>,
 }
 
@@ -148,16 +151,13 @@ impl RecordStore {
 
     async fn try_to_load(&self, shared: &SharedState) -> Result<Objects, ApiError> {
         let (mut objects, mut list) = (Objects::default(), self.list());
-        let (mut parts, mut in_parts, mut of_format_1) = (BTreeMap::new(), Vec::new(), Vec::<Record>::new());
+        let (mut parts, mut in_parts, mut of_format_1) = (BTreeMap::new(), Vec::new(), Vec::new());
         while let Some(page) = list.next().await? {
             for mut stored in page.items::<Stored>()? {
                 let name = stored.metadata.name.clone();
                 match stored.field("format") {
                     _ if stored.field("key") != self.fingerprint() => skip(&name, "it was written under another key"),
-                    "1" => {
-                        of_format_1.extend(parse(&name, stored.field("record")));
-                        objects.obsolete.insert(name);
-                    }
+                    "1" => of_format_1.push((parse::<Record>(&name, stored.field("record")), name)),
                     FORMAT if stored.data.contains_key("part") => drop(parts.insert(name, stored.data.remove("part"))),
                     FORMAT if stored.field("parts").is_empty() => restore(&stored, &mut parts, &mut objects, shared),
                     FORMAT => in_parts.push(stored),
@@ -170,8 +170,13 @@ impl RecordStore {
         }
         objects.obsolete.extend(parts.into_keys());
         // A shard that is stored has taken in its records of format 1 already.
-        for record in of_format_1.into_iter().filter(|record| !objects.in_use.contains_key(&record.shard())) {
-            shared.with(|state| state.fleet.migrate(record, Time::now()));
+        for (record, name) in of_format_1 {
+            if let Some(record) = record.filter(|record| !objects.in_use.contains_key(&record.shard())) {
+                objects.superseded.entry(record.shard()).or_default().insert(name);
+                shared.with(|state| state.fleet.migrate(record, Time::now()));
+            } else {
+                objects.obsolete.insert(name);
+            }
         }
         Ok(objects)
     }
@@ -209,17 +214,24 @@ impl RecordStore {
         }
         let (own, digest) = (self.name_of(content.shard), Digest::of(&text));
         let mut names: Vec<_> = (1..pieces.len()).map(|number| format!("{own}-{digest:.12}-{number}")).collect();
+        let Objects { in_use, superseded, obsolete } = objects;
+        let (in_use, superseded) =
+            (in_use.entry(content.shard).or_default(), superseded.entry(content.shard).or_default());
         for (name, piece) in names.iter().zip(pieces.iter().skip(1)) {
-            // After a write that fails, the stored shard may or may not name them. So only a later success frees them.
-            objects.obsolete.insert(name.clone());
+            if !in_use.contains(name) && !superseded.contains(name) {
+                obsolete.insert(name.clone());
+            }
             self.apply(name, json!({"part": piece})).await?;
         }
+        // If this write seems to fail, the stored shard may name the new parts all the same.
+        obsolete.retain(|name| !names.contains(name));
+        superseded.extend(names.clone());
         self.apply(&own, json!({"records": pieces.first(), "parts": names.join(" ")})).await?;
 
         names.push(own);
-        let replaced = objects.in_use.insert(content.shard, names.clone());
-        objects.obsolete.extend(replaced.into_iter().flatten());
-        objects.obsolete.retain(|name| !names.contains(name));
+        let earlier = std::mem::take(in_use).into_iter().chain(std::mem::take(superseded));
+        obsolete.extend(earlier.filter(|name| !names.contains(name)));
+        *in_use = names;
         Ok(())
     }
 
@@ -247,7 +259,7 @@ impl RecordStore {
         for shard in shared.peek(|state| state.fleet.shards.unsaved().collect::<Vec<_>>()) {
             are_saved &= self.save(shard, shared).await;
         }
-        if are_saved && let Err(error) = self.delete_the_obsolete().await {
+        if let Err(error) = self.delete_the_obsolete().await {
             tracing::warn!("cannot delete records that it no longer needs: {error}");
         }
         are_saved
@@ -268,7 +280,9 @@ impl RecordStore {
     /// Has each shard written again that someone has deleted.
     pub async fn verify(&self, shared: &SharedState) {
         let expected = self.objects.lock().await.in_use.clone();
-        let Ok(names) = self.list().only_metadata().collect(|it: Stored| Some(it.metadata.name)).await else { return };
+        let mut list = self.list().only_metadata();
+        list.set_page_size(PAGE_OF_NAMES);
+        let Ok(names) = list.collect(|it: Stored| Some(it.metadata.name)).await else { return };
         let objects = self.objects.lock().await;
         for (shard, its_names) in expected.iter().filter(|(shard, its)| objects.in_use.get(shard) == Some(its)) {
             if let Some(name) = its_names.iter().find(|name| !names.contains(name)) {

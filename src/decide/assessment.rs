@@ -113,7 +113,7 @@ impl<'a> Known<'a> {
                 last: memory.last_rollout,
                 streak: assessment.streak.count,
                 tried,
-                is_being_replaced: self.is_being_replaced(acting),
+                is_being_replaced: self.is_being_replaced(acting, &assessment.work),
                 is_failing: acting.is_failing(&Job::Roll),
             };
             let fault = self.fault(&assessment);
@@ -154,10 +154,14 @@ impl<'a> Known<'a> {
             .standing(self.delivery(), self.owner_chain.standing())
     }
 
-    fn is_being_replaced(self, acting: &Acting) -> bool {
+    /// A rollout that is stuck on one source must not keep the reloads for another, such as a certificate, from the pod.
+    fn is_being_replaced(self, acting: &Acting, work: &Work) -> bool {
         let Some((_, workload)) = self.owner_chain.workload() else { return false };
-        let stamped = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
-        let has_rolled = acting.has_patched(workload) || stamped > rollouts::inherited(self.pod);
+        let stamped = LastChange::of(&workload.template().metadata.annotations);
+        let rollout = stamped.filter(|change| Some(change.time) > rollouts::inherited(self.pod));
+        let mut reloaded = work.reloads.values().flat_map(|reload| reload.changes.keys());
+        let has_rolled =
+            acting.has_patched(workload) || rollout.is_some_and(|it| reloaded.any(|source| it.may_be_for(source)));
         has_rolled && !workload.leaves_behind(&self.pod.metadata.name)
     }
 

@@ -45,7 +45,7 @@ pub struct RolloutFacts<'a> {
     pub streak: u32,
     /// Earlier rollouts for this same change.
     pub tried: Option<&'a Tried>,
-    /// A rollout by reroll is under way, and will replace this pod.
+    /// A rollout by reroll is under way for a source that a reload would load, and will replace this pod.
     pub is_being_replaced: bool,
     /// The patch for this change has been refused, or has not got through.
     pub is_failing: bool,

@@ -42,6 +42,12 @@ pub struct Base {
 }
 
 impl LastChange {
+    /// A list of keys that was cut ends with a count, and may have been for any source.
+    pub fn may_be_for(&self, source: &Source) -> bool {
+        let source = source.to_string();
+        self.keys.iter().any(|key| key.split(':').next() == Some(&source) || key.ends_with(" more"))
+    }
+
     pub fn of(annotations: &Annotations) -> Option<Self> {
         serde_json::from_str(annotations.get(LAST_CHANGE)?).ok()
     }

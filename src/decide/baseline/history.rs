@@ -40,6 +40,21 @@ pub struct Exposure {
     pub reads: Box<[ReadTime]>,
 }
 
+/// From when an edit of a source must reach the pods of one workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ServedSince {
+    pub time: Time,
+    /// Of the write to the workload's settings, if a watch delivered that at `time`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
+}
+
+impl From<Time> for ServedSince {
+    fn from(time: Time) -> Self {
+        Self { time, version: None }
+    }
+}
+
 /// What a sighting has changed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
@@ -128,7 +143,7 @@ impl SourceHistory {
     }
 
     /// The timeline of one pod, for whose workload reroll has watched the source since `served`.
-    pub fn since(&self, pod: &Exposure, served: Time) -> Timeline {
+    pub fn since(&self, pod: &Exposure, served: ServedSince) -> Timeline {
         let mut timeline = self.timeline.clone();
         timeline.readings.retain(|reading| !pod.birth.came_after(reading));
         if let Some(first) = timeline.readings.first_mut() {
@@ -139,17 +154,17 @@ impl SourceHistory {
     }
 
     /// The times in which the pod may have got a state that this history does not hold.
-    fn gaps_for(&self, pod: &Exposure, served: Time) -> impl Iterator<Item = TimelineGap> {
+    fn gaps_for(&self, pod: &Exposure, served: ServedSince) -> impl Iterator<Item = TimelineGap> {
         let unseen = self.timeline.gaps.iter().filter_map(move |gap| match gap.edited? {
             _ if gap.forgotten => Some(*gap),
             edited if self.is_migrated => (edited >= pod.birth.second).then_some(*gap),
             edited => self.before_the_first_look(*gap, edited, pod.birth, served),
         });
         let pruned = pod.reads.iter().filter_map(move |read| {
-            let readings = &self.timeline.readings;
-            let next = readings.iter().find(|reading| reading.until.is_none_or(|until| until > read.span.from))?;
-            let is_unserved = next.from < served || self.is_migrated;
-            let is_lacking = !readings.iter().any(|reading| reading.fits(*read));
+            let readings = || self.timeline.readings.iter().filter(|reading| !pod.birth.came_after(reading));
+            let next = readings().find(|reading| reading.until.is_none_or(|until| until > read.span.from))?;
+            let is_unserved = next.from < served.time || self.is_migrated;
+            let is_lacking = !readings().any(|reading| reading.fits(*read));
             is_lacking.then_some(TimelineGap {
                 edited: Some(next.from),
                 is_unserved,
@@ -160,12 +175,20 @@ impl SourceHistory {
     }
 
     /// `None` if the pod came after the last edit that the source showed at the first look.
-    fn before_the_first_look(&self, gap: TimelineGap, edited: Time, birth: Birth, served: Time) -> Option<TimelineGap> {
+    fn before_the_first_look(
+        &self,
+        gap: TimelineGap,
+        edited: Time,
+        birth: Birth,
+        served: ServedSince,
+    ) -> Option<TimelineGap> {
         let is_later = birth.arrival.zip(self.first_version).is_some_and(|(birth, write)| birth.version > write);
         if edited < birth.second || (edited == birth.second && (is_later || gap.created)) {
             return None;
         }
-        let is_unserved = edited < served;
+        // An edit has only its second, and the watch of the workload can lag. So the versions decide where both are close.
+        let is_in_order = served.version.is_some_and(|settings| self.first_version > Some(settings));
+        let is_unserved = edited + if is_in_order { MAX_SKEW } else { Duration::ZERO } < served.time;
         if gap.created {
             return Some(TimelineGap { is_unserved, ..gap });
         }
@@ -177,7 +200,7 @@ impl SourceHistory {
     pub fn sole_state(&self, pod: &Exposure) -> Option<usize> {
         let mut fitting = self.timeline.readings.iter().enumerate().filter(|(_, reading)| pod.fits(reading));
         let (place, _) = fitting.next()?;
-        (fitting.next().is_none() && self.gaps_for(pod, Time::EPOCH).next().is_none()).then_some(place)
+        (fitting.next().is_none() && self.gaps_for(pod, ServedSince::default()).next().is_none()).then_some(place)
     }
 
     /// Whether the times in the pod's status leave open what it got.

@@ -17,11 +17,11 @@
 //! | `records` | What must outlive the reconcilers, and the controller itself? |
 
 mod evictor;
+#[cfg(test)]
+mod leader_tests;
 mod object_cache;
 mod pod_sets;
 pub mod records;
-#[cfg(test)]
-mod restarts;
 pub mod source_cache;
 #[cfg(test)]
 mod tests;
@@ -314,9 +314,11 @@ impl Fleet {
             Some(self.shards.unrecorded_since(state.shard)),
             self.selected_since.get(&*key.namespace).copied(),
             // What a workload begins to watch under this leader's eyes, it did not watch before.
-            state.has_been_reconciled().then(|| view.settings_times.last_change.max(now - WATCH_LAG)),
+            state.has_been_reconciled().then(|| now - WATCH_LAG),
         ];
-        view.served_since = lower_bounds.into_iter().flatten().fold(view.settings_times.annotated, Time::max);
+        let times = view.settings_times;
+        let by_its_settings = if state.has_been_reconciled() { times.last_change } else { times.annotated };
+        view.served_since = lower_bounds.into_iter().flatten().map(Into::into).fold(by_its_settings, Ord::max);
 
         let (before, mut alarm) = (state.record.clone(), Alarm::new(now));
         let mut result = state.reconcile(&view, &mut self.source_cache, &mut alarm);

@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::{
     decide::{
         baseline::{
-            history::{Birth, Exposure},
+            history::{Birth, Exposure, ServedSince},
             starts::{Arrival, ReadTime, Starts},
         },
         in_force::WrittenSettings,
@@ -224,14 +224,14 @@ impl Annotated {
 /// When the watch showed a change of an object's settings. Each is the epoch if it never did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SettingsTimes {
-    pub last_change: Time,
+    pub last_change: ServedSince,
     /// When it got its first setting.
-    pub annotated: Time,
+    pub annotated: ServedSince,
 }
 
 impl SettingsTimes {
     /// For the next version of an object that had the settings `before`.
-    fn after(self, before: Annotated, is_the_same: bool, now: Time) -> Self {
+    fn after(self, before: Annotated, is_the_same: bool, now: ServedSince) -> Self {
         match (is_the_same, before) {
             (true, _) => self,
             (false, Annotated::No) => Self { last_change: now, annotated: now },
@@ -414,7 +414,7 @@ impl Shape {
         let annotated = Annotated::of(&annotations);
         let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
         let pod = pack(&pod);
-        let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.pod == pod, now));
+        let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.pod == pod, now.into()));
         Self { owner, revision: revision.into(), annotated, settings_times: settings_times.unwrap_or_default(), pod }
     }
 }
@@ -487,7 +487,8 @@ pub struct CachedWorkload {
 impl CachedWorkload {
     pub fn new(kind: WorkloadKind, mut workload: Workload, earlier: Option<&Self>, now: Time) -> Self {
         let settings = WrittenSettings::of(&workload).digest();
-        let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.settings == settings, now));
+        let seen = ServedSince { time: now, version: workload.metadata.resource_version.parse().ok() };
+        let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.settings == settings, seen));
         let revision = &mut workload.spec.template;
         trim(&mut revision.template.metadata.annotations);
         trim(&mut workload.metadata.annotations);

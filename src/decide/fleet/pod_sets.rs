@@ -16,7 +16,11 @@ use super::{
 use crate::{
     decide::{
         PodReconciler, Step,
-        baseline::{Inherited, history::Exposure, starts::Starts},
+        baseline::{
+            Inherited,
+            history::{Exposure, ServedSince},
+            starts::Starts,
+        },
         input::{Observation, OriginName, Trouble, Wanted, WatchSubject},
         memory::Memory,
         output::{Alarm, Failure, Job, Order, Outcome, Precondition},
@@ -359,7 +363,7 @@ impl PodSet {
         &mut self,
         key: &WorkloadKey,
         source_cache: &SourceCache,
-        served_since: impl Fn(&Source) -> Time,
+        served_since: impl Fn(&Source) -> ServedSince,
         now: Time,
     ) -> bool {
         let wanted = self.reconciler.wanted().objects;

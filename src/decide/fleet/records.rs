@@ -15,7 +15,10 @@ use super::{WorkloadKey, evictor::EvictionRound, object_cache::PodEvidence, work
 use crate::{
     decide::{
         PodReconciler,
-        baseline::{PickUp, Unlisted, history::SourceHistory},
+        baseline::{
+            PickUp, Unlisted,
+            history::{ServedSince, SourceHistory},
+        },
         in_force::WrittenSettings,
         memory::Memory,
         preflight::InheritedErrors,
@@ -80,7 +83,7 @@ pub struct WorkloadRecord {
     pub(super) evictions: Option<Box<EvictionRound>>,
     /// Each source that it watches, with the time from which an edit of that source must reach its pods.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) served: Vec<(Source, Time)>,
+    pub(super) served: Vec<(Source, ServedSince)>,
     /// By UID, for each pod whose status does not show which state of a source it got.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) pods: BTreeMap<Box<str>, PodEvidence>,
@@ -90,7 +93,7 @@ pub struct WorkloadRecord {
 }
 
 impl WorkloadRecord {
-    pub(super) fn served_since(&self, source: &Source) -> Option<Time> {
+    pub(super) fn served_since(&self, source: &Source) -> Option<ServedSince> {
         self.served.iter().find(|(its, _)| its == source).map(|(_, since)| *since)
     }
 }
@@ -159,13 +162,20 @@ pub struct Checkpoint {
     pub until: Time,
     /// Those that have been stored. None is ever deleted.
     pub shards: BTreeSet<Shard>,
+    /// A digest of the options that say what is served.
+    pub scope: Option<Digest>,
 }
 
 impl Checkpoint {
-    /// Format 1 has only the time.
-    pub fn parse(note: &str) -> Option<Self> {
-        let only_the_time = || Some(Self { until: Time(note.parse().ok()?), shards: BTreeSet::new() });
-        serde_json::from_str(note).ok().or_else(only_the_time)
+    /// Reads the note of the previous leader, for one with that `scope`. Format 1 has no shards and no scope.
+    ///
+    /// Under another scope, a workload with no record may never have been served, however long ago that leader stopped.
+    pub fn inherit(note: &str, scope: Digest, now: Time) -> Self {
+        let mut checkpoint: Self = serde_json::from_str(note).unwrap_or_default();
+        if checkpoint.scope != Some(scope) {
+            checkpoint.until = now + WATCH_LAG;
+        }
+        checkpoint
     }
 }
 
@@ -193,7 +203,7 @@ struct Unsaved {
 
 impl Shards {
     /// Each shard counts as lost until it is loaded.
-    pub(super) fn new(Checkpoint { until, shards }: Checkpoint) -> Self {
+    pub(super) fn new(Checkpoint { until, shards, .. }: Checkpoint) -> Self {
         let (stored, lost) = (shards.clone(), shards);
         Self { inherited: until, caught_up: None, stored, lost, unsaved: BTreeMap::new(), changes: 0 }
     }
@@ -269,6 +279,6 @@ impl Shards {
     pub fn checkpoint(&self) -> Checkpoint {
         let unsaved = self.unsaved.values().map(|unsaved| unsaved.since);
         let until = unsaved.fold(self.caught_up.unwrap_or(self.inherited), Time::min);
-        Checkpoint { until, shards: self.stored.clone() }
+        Checkpoint { until, shards: self.stored.clone(), scope: None }
     }
 }

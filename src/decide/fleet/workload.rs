@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     decide::{
+        baseline::history::ServedSince,
         input::{Observation, Wanted, WantedObject},
         notices,
         output::{Alarm, Command},
@@ -249,7 +250,7 @@ pub struct WorkloadView<'a> {
     pub has_room: bool,
     pub settings_times: SettingsTimes,
     /// Since when it is served, for a source that its record does not have yet.
-    pub served_since: Time,
+    pub served_since: ServedSince,
     /// Set if a record that it needs cannot be stored.
     pub is_unrecorded: bool,
 }
@@ -272,7 +273,7 @@ impl<'a> WorkloadView<'a> {
             settings,
             inventory,
             settings_times: resolved.parts().map(|part| part.settings_times).max()?,
-            served_since: Time::EPOCH,
+            served_since: ServedSince::default(),
             resolved: Some(resolved),
             workload: Some(workload),
             owner,
@@ -293,7 +294,7 @@ impl<'a> WorkloadView<'a> {
             settings,
             inventory,
             settings_times: pods.iter().map(|pod| pod.shape.settings_times).min()?,
-            served_since: Time::EPOCH,
+            served_since: ServedSince::default(),
             resolved: None,
             workload: None,
             owner,

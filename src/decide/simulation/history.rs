@@ -206,8 +206,8 @@ fn disturb_a_pod(replica: &mut Replica, server: &Server, rng: &mut Rng) {
             replica.pod.write(server, |state| (state.is_released, state.workload) = (true, None));
         }
         11 | 12 => {
-            server.note(format_args!("{name}: reloads fail for {a_while:?}"));
-            replica.pod.refuses_reloads_until = now + a_while;
+            server.note(format_args!("{name}: reloads fail for twice {a_while:?}"));
+            replica.pod.refuses_reloads_until = now + a_while * 2;
         }
         _ => disturb_the_network(replica, a_while, server, rng),
     }

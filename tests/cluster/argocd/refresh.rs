@@ -56,7 +56,7 @@ impl ArgoCd {
         });
     }
 
-    /// Leaves the Role as the first release wrote it.
+    /// Leaves the Role as 0.1.0 wrote it.
     fn remove_the_rights_on(&self, resources: &[&str]) {
         let mut rules = self.namespace.get(ROLE)["rules"].as_array().unwrap().clone();
         rules.retain(|rule| !resources.contains(&text(&rule["resources"][0])));

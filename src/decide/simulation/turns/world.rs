@@ -183,6 +183,7 @@ impl World {
         status.update_revision = object.spec.template.digest.to_string();
         status.replicas = count(&|_| true);
         status.ready_replicas = count(&Pod::is_ready);
+        status.available_replicas = status.ready_replicas;
         status.updated_replicas = count(&|pod| revision_of(pod) == status.update_revision);
         if *status != before {
             object.metadata.resource_version = version.to_string();

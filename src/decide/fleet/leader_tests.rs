@@ -18,7 +18,10 @@ use crate::{
         rule::Hold,
         status::{ConfigStatus, Doubt},
     },
-    model::{clock::Time, notice::Reason, objects::workload::WorkloadKind, snapshot::Snapshot, source::Source},
+    model::{
+        clock::Time, digest::Digest, notice::Reason, objects::workload::WorkloadKind, snapshot::Snapshot,
+        source::Source,
+    },
     policy::{audience::Audience, containers::Reach, form::Form},
 };
 
@@ -429,15 +432,49 @@ fn a_workload_that_came_and_was_edited_while_nobody_led_is_rolled() {
 }
 
 #[test]
-fn a_late_reader_whose_state_was_pruned_is_unknown() {
-    let mut cluster = Cluster::serving(&["early"]);
-    cluster.deploy("late", false);
+fn a_wider_scope_after_a_long_downtime_restarts_nothing() {
+    let mut cluster = Cluster::serving(&[]);
+    cluster.crash();
+    cluster.deploy("app", true);
     cluster.run(60);
     cluster.edit("other", "2");
+    cluster.run(2);
+    let note = json!(Checkpoint { scope: Some(Digest::of("narrow")), ..cluster.checkpoint.clone() }).to_string();
+    assert_eq!(Checkpoint::inherit(&note, Digest::of("narrow"), cluster.now).until, cluster.checkpoint.until);
+    cluster.checkpoint = Checkpoint::inherit(&note, Digest::of("wide"), cluster.now);
+    cluster.restart();
+    cluster.expect_rollouts(&[]);
+    assert!(cluster.statuses["app"].doubt.is_some());
+}
+
+#[test]
+fn an_edit_in_the_second_of_the_annotation_counts_only_if_it_came_later() {
+    for (is_edited_first, expected) in [(true, &[][..]), (false, &["app"])] {
+        let mut cluster = Cluster::serving(&[]);
+        cluster.deploy("app", false);
+        cluster.run(60);
+        cluster.now = cluster.now + TICK;
+        if is_edited_first {
+            cluster.edit("a", "2");
+        }
+        cluster.annotate("app", "reroll/auto", Some("true"));
+        if !is_edited_first {
+            cluster.edit("a", "2");
+        }
+        cluster.expect_rollouts(expected);
+    }
+}
+
+#[test]
+fn a_late_reader_whose_state_was_pruned_is_unknown() {
+    let mut cluster = Cluster::serving(&["early"]);
+    cluster.edit("other", "2");
+    cluster.run(30);
+    cluster.deploy("late", false);
     cluster.run(60);
-    cluster.replace_the_pod("early");
-    cluster.run(300);
     cluster.edit("other", "3");
+    cluster.run(300);
+    cluster.edit("other", "4");
     cluster.run(60);
     cluster.annotate("late", "reroll/auto", Some("true"));
     cluster.expect_rollouts(&[]);
@@ -459,7 +496,7 @@ fn a_tie_in_a_record_of_format_1_restarts_nothing_and_its_held_edit_is_delivered
     history["gaps"] = json!([]);
 
     cluster.stored.clear();
-    cluster.checkpoint = Checkpoint::parse(&cluster.now.to_string()).unwrap();
+    cluster.checkpoint = Checkpoint::inherit(&cluster.now.to_string(), Digest::default(), cluster.now);
     cluster.lead();
     let record: Record = serde_json::from_value(record).unwrap();
     cluster.leader.as_mut().unwrap().migrate(record, cluster.now);
