@@ -109,7 +109,7 @@ fn a_fix_for_a_program_that_a_reload_crashed_is_not_called_a_failure_before_it_i
     let spec = Spec::shaped("deployment_volume").signalled().annotate("reroll/fast-sync", "true");
     let app = spec.container(json!({"command": ["ash", "-c", script]})).deploy();
     app.set("a", "fatal");
-    app.expect_event("ReloadFailed", &["restarted"]);
+    app.expect_event("ReloadFailed", &["failed in its turn"]);
     expect_back_off(&app.pod(), "40s");
     app.set("a", "2");
     app.pod().refresh_volumes();

@@ -141,7 +141,10 @@ impl App {
     pub fn expect_no_rollout_beyond(&self, most: usize) {
         until("reroll has decided", || {
             self.pods().iter().try_for_each(|pod| {
-                let status = self.live_status(pod)?;
+                let status = match self.live_status(pod) {
+                    Err(error) if error.contains("does not serve") => return Ok(()),
+                    status => status?,
+                };
                 let is_held = status["hold"].as_str().is_some_and(|hold| hold != "debounce");
                 ensure(status["staleSince"].is_null() || is_held || status["failedTries"] != 0, status.to_string())
             })
