@@ -20,13 +20,19 @@ fn kill_api_server() {
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn a_change_before_an_outage_and_one_after_it_each_roll_once() {
-    let app = Spec::new().alone().replicas(2).annotate("reroll/debounce", "2s").deploy();
+    let app = Spec::shaped("deployment_env_volume").alone().replicas(2).annotate("reroll/debounce", "2s").deploy();
     app.set("a", "2");
     kill_api_server();
     app.expect_rollouts(1);
 
+    // After an outage the kubelet's own cache can be far behind, and would give new pods the old `env`. docs/rule.md lists
+    // that among what reroll can miss. So the rollout waits until a mounted file shows that the kubelet has caught up.
+    app.annotate("reroll/suspend", "true");
+    let pods = app.settle();
     kill_api_server();
     app.set("a", "3");
+    pods[0].refresh_volumes_until("app", "3");
+    app.annotate("reroll/suspend", None);
     app.expect_rollouts(2);
     app.expect_running("3");
 }
