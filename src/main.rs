@@ -11,6 +11,7 @@ mod model;
 mod policy;
 mod runtime;
 mod sidecar;
+mod workload;
 mod yaml;
 
 fn main() -> std::process::ExitCode {

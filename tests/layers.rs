@@ -10,7 +10,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 
 /// From top to bottom. A folder may import only from those that come after it.
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 13] = [
     "cli",
     "commands",
     "controller",
@@ -21,12 +21,13 @@ const LAYERS: [&str; 12] = [
     "decide",
     "policy",
     "manifest",
+    "workload",
     "model",
     "yaml",
 ];
 /// Neither may import from the other. What both need belongs in `runtime`.
 const SIDE_BY_SIDE: [&str; 2] = ["controller", "sidecar"];
-const LAYERS_WITHOUT_IO: [&str; 3] = ["decide", "policy", "model"];
+const LAYERS_WITHOUT_IO: [&str; 4] = ["decide", "policy", "workload", "model"];
 const IO_MODULES: [&[&str]; 4] = [&["std", "fs"], &["std", "net"], &["std", "process"], &["tokio"]];
 
 /// The segments of a path, such as `["crate", "model", "clock"]`.

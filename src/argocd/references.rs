@@ -8,7 +8,7 @@ use std::fmt;
 use crate::{
     model::{
         digest::Digest,
-        key_reference::{KeyReference, MAX_REFERENCES},
+        snapshot::{KeyReference, MAX_REFERENCES},
         source::{SourceKind, is_object_name},
     },
     yaml,

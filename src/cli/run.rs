@@ -6,7 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::shared::LogFlags;
 use crate::{
-    model::objects::Annotations,
+    model::meta::Annotations,
     policy::{annotations as names, duration},
     sidecar::{
         self,

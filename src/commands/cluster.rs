@@ -16,7 +16,8 @@ use serde_json::Value;
 
 use crate::{
     k8s::{client::Api, collection::Pager, error::ApiError},
-    model::{objects::workload::WorkloadKind, source::is_object_name, wording::shortened},
+    model::{source::is_object_name, wording::shortened},
+    workload::WorkloadKind,
 };
 
 /// The cluster and the namespace that the user chose. What is left out comes from the kubeconfig.

@@ -6,10 +6,10 @@ use crate::{
     argocd::references,
     manifest::{Error, ManifestObject, decode_base64},
     model::{
-        key_reference::KeyReference,
+        snapshot::KeyReference,
         source::{Source, SourceKind},
     },
-    policy::{Policy, references::References},
+    policy::{Policy, watched::References},
 };
 
 /// `None` if the object is no ConfigMap or Secret, or has no name.

@@ -5,12 +5,13 @@ use serde_json::Value;
 
 use crate::{
     manifest::{Error, ManifestObject},
-    model::objects::{Annotations, pod::PodSpec, workload::WorkloadKind},
+    model::{meta::Annotations, pod::PodSpec},
     policy::{
         self, Policy, PolicyInput,
         annotations::Problem,
         rights::{self, Right},
     },
+    workload::WorkloadKind,
 };
 
 /// Where the kinds that reroll can roll keep their pod template.

@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::ControllerOptions;
-use super::endpoints::ReplicaStatus;
+use super::{ControllerOptions, endpoints::ReplicaStatus};
 use crate::{
     decide::{fleet::records::Checkpoint, output::Failure},
     k8s::{
         client::Api,
         lease::{Lease, LeaseState},
     },
-    model::{clock::Time, digest::Digest, objects::Owner},
+    model::{clock::Time, digest::Digest, meta::Owner},
 };
 
 /// Holds the leader's [`Checkpoint`].

@@ -32,8 +32,8 @@ use crate::{
     },
     model::{
         clock::Time,
+        meta::Owner,
         notice::{Notice, Reason},
-        objects::Owner,
     },
     runtime::events::{self, PendingEvent},
 };

@@ -17,10 +17,10 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
-        objects::workload::WorkloadKind,
         source::{Source, SourceKind},
     },
     runtime::server::HttpPage,
+    workload::WorkloadKind,
 };
 
 pub struct LeaderState {

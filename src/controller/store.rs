@@ -25,7 +25,7 @@ use crate::{
         backoff::Backoff,
         clock::Time,
         digest::Digest,
-        objects::{Meta, Owner},
+        meta::{Meta, Owner},
     },
     runtime::new_salt,
 };

@@ -25,14 +25,13 @@ use super::{
 };
 use crate::{
     model::{
-        checksum::CHECKSUM_PREFIX,
         clock::Time,
         digest::{Digest, Hasher},
-        last_change::LastChange,
-        objects::pod::{ContainerStatus, Pod},
+        pod::{ContainerStatus, Pod},
         source::Source,
+        stamp::{CHECKSUM_PREFIX, LastChange},
     },
-    policy::{annotations::CHECKSUM, containers::Actions, references::References, uses::Use},
+    policy::{annotations::CHECKSUM, containers::Actions, uses::Use, watched::References},
 };
 
 /// All that is known of one pod, once each of its sources has been read or has failed to be.

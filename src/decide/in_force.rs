@@ -12,22 +12,20 @@ use super::owner_chain::{OwnerChain, Ownership};
 use crate::{
     model::{
         digest::{Digest, Hasher},
-        key_reference::{KeyReference, MAX_REFERENCES},
-        last_change::LastChange,
-        objects::{
-            Annotations, Meta,
-            pod::{Container, EnvFrom, EnvVar, PodSpec, SIDECAR},
-            workload::Workload,
-        },
+        meta::{Annotations, Meta},
+        pod::{Container, EnvFrom, EnvVar, PodSpec, SIDECAR},
+        snapshot::{KeyReference, MAX_REFERENCES},
         source::Source,
+        stamp::LastChange,
     },
     policy::{
         self, MAX_SOURCES, Parsed, Policy,
         annotations::{PROFILE, Problem},
         form::Form,
         profile::LazyProfiles,
-        references::References,
+        watched::References,
     },
+    workload::Workload,
 };
 
 /// The policy that applies now, and what is wrong with the settings as they are written.

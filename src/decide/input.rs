@@ -16,23 +16,20 @@ use crate::{
         clock::Time,
         digest::Digest,
         finding::Finding,
-        key_reference::KeyReference,
-        objects::{
-            Owner,
-            pod::Pod,
-            workload::{Workload, WorkloadKind, WorkloadName},
-        },
+        meta::Owner,
+        pod::Pod,
+        snapshot::KeyReference,
         source::{Source, SourceKind},
         writers::Writers,
     },
     policy::{
-        dependency::Dependency,
-        gate::GatedSource,
+        gate::{GatedSource, SyntaxCheck},
         keys::Keys,
         peers::{Marks, Pattern},
-        validate::SyntaxCheck,
+        profile::Dependency,
         watched::Watched,
     },
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 /// One report from an observer.

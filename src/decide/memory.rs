@@ -14,7 +14,10 @@ use super::{
     preflight::InheritedErrors,
     rollouts::{Attempt, Tried},
 };
-use crate::model::{clock::Time, digest::Digest, objects::workload::WorkloadName, source::Source};
+use crate::{
+    model::{clock::Time, digest::Digest, source::Source},
+    workload::WorkloadName,
+};
 
 pub const VERSION: u32 = 1;
 

@@ -19,11 +19,11 @@ use crate::{
         backoff,
         clock::Time,
         digest::{Digest, Hasher},
-        last_change::LastChange,
-        objects::workload::{Workload, WorkloadKind},
         source::Source,
+        stamp::LastChange,
     },
     policy::containers::Reach,
+    workload::{Workload, WorkloadKind},
 };
 
 /// Files that have not followed by then never will, as when their source is immutable.

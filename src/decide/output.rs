@@ -15,10 +15,10 @@ use crate::{
         clock::Time,
         digest::Digest,
         notice::{Notice, Reason},
-        objects::workload::{WorkloadKind, WorkloadName},
         source::Source,
     },
     policy::{action::Reload, containers::Reach},
+    workload::{WorkloadKind, WorkloadName},
 };
 
 /// What one step of a reconciler gives.

@@ -11,14 +11,12 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
-        last_change::LastChange,
-        objects::{
-            Meta, Owner,
-            pod::{Pod, REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
-            workload::{Workload, WorkloadKind, WorkloadName},
-        },
+        meta::{Meta, Owner},
+        pod::{Pod, REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
+        stamp::LastChange,
     },
     policy::form::Form,
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 /// The latest state of the objects around one pod.
@@ -112,7 +110,7 @@ impl OwnerChain {
         });
         self.rollout = name.map(|name| {
             let uid = self.workload().map(|(_, rollout)| rollout.metadata.uid.clone()).unwrap_or_default();
-            Owner::workload(WorkloadKind::Rollout, &Meta { name: name.to_owned(), uid, ..Meta::default() })
+            WorkloadKind::Rollout.owner(&Meta { name: name.to_owned(), uid, ..Meta::default() })
         });
     }
 

@@ -18,10 +18,10 @@ use crate::{
     model::{
         clock::{MAX_SKEW, Time},
         digest::{Digest, Hasher},
-        finding::{Finding, Severity},
-        key_names::KeyNames,
-        objects::{Meta, pod::Pod},
-        premise::Premise,
+        finding::{Finding, Premise, Severity},
+        meta::Meta,
+        pod::Pod,
+        snapshot::KeyNames,
         source::{Source, SourceKind},
     },
     policy::{

@@ -22,24 +22,14 @@ use super::{
     work::{Delivery, ReloadReceiver, SeenReach},
 };
 use crate::{
-    model::{
-        clock::Time,
-        finding::Finding,
-        last_change::LastChange,
-        notice::Notice,
-        objects::{
-            Owner,
-            workload::{Workload, WorkloadKind, WorkloadName},
-        },
-        source::Source,
-    },
+    model::{clock::Time, finding::Finding, meta::Owner, notice::Notice, source::Source, stamp::LastChange},
     policy::{
         action::Reload,
         annotations::{CHECKSUM, LAST_CHANGE},
-        dependency::Dependency,
         form::Form,
-        profile::LazyProfiles,
+        profile::{Dependency, LazyProfiles},
     },
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 /// What only the controller knows, since it sees more than one pod.

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::model::{backoff::doubled, checksum::CHECKSUM_PREFIX, clock::Time, writers::is_a_deploy_tool};
+use crate::model::{backoff::doubled, clock::Time, stamp::CHECKSUM_PREFIX, writers::is_a_deploy_tool};
 
 /// Quick rollouts in a row before the back-off begins.
 const FREE_STREAK: u32 = 3;

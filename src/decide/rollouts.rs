@@ -20,13 +20,11 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
-        last_change::{Base, LastChange},
-        objects::{
-            pod::{ContainerStatus, Pod},
-            workload::{Workload, WorkloadKind},
-        },
+        pod::{ContainerStatus, Pod},
+        stamp::{Base, LastChange},
     },
     policy::annotations::{CHECKSUM, LAST_CHANGE},
+    workload::{Workload, WorkloadKind},
 };
 
 /// How long a StatefulSet may leave an unready pod of an old template alone before that counts as stuck.

@@ -10,13 +10,13 @@ use super::{
 };
 use crate::{
     model::{
-        checksum::checksum,
         clock::Time,
         digest::{Digest, Hasher},
         finding::Finding,
-        objects::pod::Pod,
+        pod::Pod,
         snapshot::Snapshot,
         source::Source,
+        stamp::checksum,
     },
     policy::{Policy, keys::Keys, watched::Watched},
 };

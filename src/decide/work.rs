@@ -13,16 +13,7 @@ use super::{
 };
 use crate::{
     model::{
-        clock::Time,
-        digest::Digest,
-        key_names::KeyNames,
-        last_change::LastChange,
-        objects::{
-            pod::Pod,
-            workload::{Workload, WorkloadKind},
-        },
-        source::Source,
-        writers::Writers,
+        clock::Time, digest::Digest, pod::Pod, snapshot::KeyNames, source::Source, stamp::LastChange, writers::Writers,
     },
     policy::{
         Policy,
@@ -31,6 +22,7 @@ use crate::{
         containers::{Actions, Reach},
         uses::Frozen,
     },
+    workload::{Workload, WorkloadKind},
 };
 
 const MAX_MANAGERS: usize = 10;

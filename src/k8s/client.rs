@@ -22,7 +22,7 @@ use super::{
     error::{ApiError, ApiStatus, ClientSetupError, decode},
     response::{Priority, ResponseBody},
 };
-use crate::model::{objects::workload::WorkloadKind, source::Source};
+use crate::{model::source::Source, workload::WorkloadKind};
 
 const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// A write passes admission webhooks, which may take 30 s and then let it through. Hanging up would cancel it.

@@ -25,7 +25,8 @@ use crate::{
     model::{
         backoff::Backoff,
         clock::Time,
-        objects::{Meta, Owner, or_default, pod::Pod},
+        meta::{Meta, Owner, or_default},
+        pod::Pod,
     },
 };
 

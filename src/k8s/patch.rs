@@ -15,8 +15,8 @@ use crate::{
         input::Access,
         output::{Failure, Patch, Reversal},
     },
-    model::objects::workload::WorkloadKind,
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
+    workload::WorkloadKind,
 };
 
 const ANNOTATIONS: &str = "/spec/template/metadata/annotations";

@@ -16,15 +16,9 @@ use crate::{
         input::{Access, Observation, ObservedOrigin, WantedOrigin, WatchSubject},
         preflight::DependencyPod,
     },
-    model::{
-        backoff::Backoff,
-        objects::{
-            origin::Origin,
-            pod::Pod,
-            workload::{Workload, WorkloadKind, WorkloadName},
-        },
-    },
-    policy::dependency::Dependency,
+    model::{backoff::Backoff, pod::Pod},
+    policy::profile::Dependency,
+    workload::{Workload, WorkloadKind, WorkloadName, origin::Origin},
 };
 
 /// An orphaned ReplicaSet is read at least this often, to see who adopts it.

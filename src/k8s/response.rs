@@ -20,7 +20,7 @@ use super::{
     connection::LONGEST_SILENCE,
     error::{ApiError, MAX_OBJECT_BYTES, decode},
 };
-use crate::model::objects::or_default;
+use crate::model::meta::or_default;
 
 /// An object that is not complete after this many bytes is a large one.
 const SMALL_BYTES: usize = 8 << 10;

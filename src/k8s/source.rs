@@ -24,7 +24,7 @@ use crate::{
     model::{
         backoff::Backoff,
         clock::Time,
-        key_reference::FindReferences,
+        snapshot::FindReferences,
         source::{Source, SourceKind},
     },
     policy::peers::Pattern,

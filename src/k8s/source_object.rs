@@ -20,18 +20,16 @@ use crate::{
     decide::{baseline::timeline::Sighting, input::ObservedSource},
     model::{
         clock::Time,
-        key_names::KeyNames,
-        key_reference::{FindReferences, KeyReference, MAX_REFERENCES},
-        objects::Annotations,
-        snapshot::{Entry, Snapshot},
+        meta::Annotations,
+        snapshot::{Entry, FindReferences, KeyNames, KeyReference, MAX_REFERENCES, Snapshot},
         source::SourceKind,
         writers::Writers,
     },
     policy::{
         audience::{ALLOW_NAMESPACES, Audience},
+        gate::SyntaxCheck,
         keys::Keys,
         peers::Marks,
-        validate::SyntaxCheck,
     },
 };
 

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 
 use super::{Error, document::Document};
-use crate::{model::objects::workload::WorkloadKind, yaml::Node};
+use crate::{workload::WorkloadKind, yaml::Node};
 
 /// Where kinds keep their pod template. The empty path is a Pod's.
 const TEMPLATES: [&[&str]; 4] =

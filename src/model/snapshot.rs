@@ -1,12 +1,15 @@
 //! The keys of a source, each with a digest of its value. Values are dropped once they are digested.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
     digest::{Digest, Hasher},
-    key_names::KeyNames,
+    source::SourceKind,
 };
 use crate::yaml;
 
@@ -163,6 +166,83 @@ impl<'de> Deserialize<'de> for Snapshot {
 impl Snapshot {
     pub fn of(pairs: &[(&str, &str)]) -> Self {
         pairs.iter().map(|(key, value)| (key, Entry::of(value.as_bytes(), false))).collect()
+    }
+}
+
+/// All that is kept of a reference once the setting's value is dropped.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyReference {
+    /// The key that holds the reference.
+    pub setting: String,
+    /// `None` for the Secret that the program looks in by default.
+    pub secret: Option<String>,
+    /// A digest of the key's name. A password can look like a reference, and its text must go nowhere.
+    pub key: Digest,
+}
+
+/// Finds the references in one setting, given the kind of its source, its key and its value.
+pub type FindReferences = fn(SourceKind, &str, &str) -> Vec<KeyReference>;
+
+/// The most references that are followed from one source.
+pub const MAX_REFERENCES: usize = 256;
+
+/// The names are in order. The set never changes, and clones share their memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KeyNames(Arc<Packed>);
+
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Packed {
+    /// All names, with nothing between them.
+    text: String,
+    /// Where each begins and ends in `text`.
+    ranges: Vec<(u32, u32)>,
+}
+
+impl KeyNames {
+    /// `names` must be in order, with none twice.
+    pub(super) fn from_sorted<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> Self {
+        let mut packed = Packed { text: String::new(), ranges: Vec::with_capacity(names.len()) };
+        let end_of = |text: &str| u32::try_from(text.len()).unwrap_or(u32::MAX);
+        for name in names {
+            let start = end_of(&packed.text);
+            packed.text.push_str(name);
+            packed.ranges.push((start, end_of(&packed.text)));
+        }
+        packed.text.shrink_to_fit();
+        Self(Arc::new(packed))
+    }
+
+    fn name(&self, (start, end): (u32, u32)) -> &str {
+        self.0.text.get(start as usize..end as usize).unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.0.ranges.iter().map(|range| self.name(*range))
+    }
+
+    pub fn index_of(&self, name: &str) -> Option<usize> {
+        self.0.ranges.binary_search_by(|range| self.name(*range).cmp(name)).ok()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.ranges.is_empty()
+    }
+
+    /// About how many bytes of memory it takes.
+    pub fn weight(&self) -> usize {
+        self.0.text.len() + size_of_val(self.0.ranges.as_slice())
+    }
+}
+
+impl From<BTreeSet<&str>> for KeyNames {
+    fn from(names: BTreeSet<&str>) -> Self {
+        Self::from_sorted(names.into_iter())
+    }
+}
+
+impl Serialize for KeyNames {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::key_names::KeyNames;
+use super::snapshot::KeyNames;
 
 /// The field manager of each key. It takes one byte a key, and clones share their memory.
 ///

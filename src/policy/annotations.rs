@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::model::{checksum, last_change, objects::Annotations};
+use crate::model::{meta::Annotations, stamp};
 
 pub const PREFIX: &str = "reroll/";
 
@@ -29,8 +29,8 @@ pub const GROUP: &str = "reroll/group";
 pub const VALIDATE: &str = "reroll/validate";
 
 /// Written by reroll on the pod template.
-pub const CHECKSUM: &str = checksum::CHECKSUM;
-pub const LAST_CHANGE: &str = last_change::LAST_CHANGE;
+pub const CHECKSUM: &str = stamp::CHECKSUM;
+pub const LAST_CHANGE: &str = stamp::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 

@@ -8,7 +8,7 @@ use super::{
     action::{self, Action, HttpReload, NamedSignal, Reload},
     annotations::not_one_of,
 };
-use crate::model::objects::pod::{Container, PodSpec, SIDECAR};
+use crate::model::pod::{Container, PodSpec, SIDECAR};
 
 /// Far more than any pod needs. It bounds the work of the YAML parser.
 const MAX_BYTES: usize = 8 << 10;

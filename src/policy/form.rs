@@ -4,9 +4,8 @@ use super::{
     action::Action,
     annotations::{ACTION, AUTO, CONTAINERS, FAST_SYNC, Problem, WATCH},
     containers::Reach,
-    input::PolicyInput,
     profile::LazyProfiles,
-    reader::{Parsed, read_with_default},
+    reader::{Parsed, PolicyInput, read_with_default},
     resolved::Policy,
 };
 use crate::model::source::{Source, SourceKind};

@@ -1,8 +1,8 @@
 //! How a pod spec starts its program: what decides each setting, and which version runs.
 
 use crate::model::{
-    objects::pod::{Container, PodSpec},
-    premise::{Setting, Version},
+    finding::{Setting, Version},
+    pod::{Container, PodSpec},
     source::Source,
 };
 

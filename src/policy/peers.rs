@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, time::Duration};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{annotations::Problem, duration, input::PolicyInput};
+use super::{annotations::Problem, duration, reader::PolicyInput};
 use crate::model::{
-    objects::Annotations,
+    meta::Annotations,
     source::{Source, SourceKind, is_namespace_name, is_object_name},
 };
 

@@ -8,17 +8,13 @@ use serde::Deserialize;
 
 use super::{
     annotations::not_one_of,
-    dependency::Dependency,
-    dependents::Dependents,
     gate::{Gate, GatedSource},
-    generated::GeneratedKey,
     keys::{Entries, Keys},
     launch::Launch,
-    references::Referring,
     uses::Use,
-    watched::Rule,
+    watched::{Referring, Rule},
 };
-use crate::model::{objects::pod::PodSpec, source::Source};
+use crate::model::{pod::PodSpec, source::Source};
 
 /// Only a pod that names a profile pays for parsing them.
 pub type LazyProfiles = std::sync::LazyLock<Profiles>;
@@ -207,5 +203,97 @@ fn without_hash(name: &str) -> &str {
     match name.rsplit_once('-') {
         Some((stem, end)) if is_hash(end) => stem,
         _ => name,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dependency {
+    /// The server's name in messages.
+    pub title: String,
+    /// What both take the password from.
+    pub source: Source,
+    /// A pod in the namespace is the server's if it has one of these labels, with one of its values.
+    labels: BTreeMap<String, Vec<String>>,
+}
+
+impl Dependency {
+    pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.labels.iter().any(|(name, values)| labels.get(name).is_some_and(|value| values.contains(value)))
+    }
+
+    /// A label selector cannot say "or" between labels, so there is one for each.
+    pub fn selectors(&self) -> impl Iterator<Item = String> {
+        self.labels.iter().map(|(name, values)| format!("{name} in ({})", values.join(",")))
+    }
+}
+
+/// The Lease that records which changes the dependents have been refreshed for. A namespace holds one install.
+pub const LEDGER_LEASE: &str = "reroll-refresh";
+
+/// What a profile knows of its component's dependents.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Dependents {
+    /// Their API group and resource, for the Role.
+    pub group: String,
+    pub resource: String,
+    /// The ConfigMap that holds the keys below.
+    pub source: Source,
+    /// A change to one of these calls for a refresh.
+    pub keys: Keys,
+    /// The running program takes these in by itself, so `reroll/action: refresh` needs no restart for them.
+    pub picked_up: Keys,
+    /// It does so only while this key exists.
+    pub picked_up_if: SourceKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SourceKey {
+    pub source: Source,
+    pub key: String,
+}
+
+impl Dependents {
+    /// The same, with its sources under the names that one install gives them.
+    pub(super) fn renamed(&self, rename: impl Fn(&Source) -> Source) -> Self {
+        let picked_up_if = SourceKey { source: rename(&self.picked_up_if.source), key: self.picked_up_if.key.clone() };
+        Self { source: rename(&self.source), picked_up_if, ..self.clone() }
+    }
+}
+
+/// A key that only a start of the program writes.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct GeneratedKey {
+    pub source: Source,
+    pub key: String,
+    /// Whether the program also replaces an empty value.
+    #[serde(default)]
+    pub or_empty: bool,
+    /// While any of these holds, a start would not write the key. Their sources must be watched or gated.
+    #[serde(default)]
+    pub unless: Vec<KeyCondition>,
+}
+
+/// Holds if the source has the key, with one of the values if there are any.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyCondition {
+    pub source: Source,
+    pub key: String,
+    #[serde(default)]
+    pub values: Vec<String>,
+}
+
+impl GeneratedKey {
+    /// The same key, under the names that one install gives its sources.
+    pub(super) fn renamed(&self, rename: impl Fn(&Source) -> Source) -> Self {
+        let mut renamed = Self { source: rename(&self.source), ..self.clone() };
+        for condition in &mut renamed.unless {
+            condition.source = rename(&condition.source);
+        }
+        renamed
     }
 }

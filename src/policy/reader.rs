@@ -1,22 +1,21 @@
 //! Reads a policy from a workload's annotations: reroll's own, a profile's, and those of Reloader and Wave.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     action::Action,
     annotations::{self, Problem, Reader},
     containers::Reach,
-    input::PolicyInput,
+    gate,
     keys::{self, Entries, Keys, MAX_SOURCES},
-    paths,
     peers::{self, MarkCondition, Peers},
     profile::{InstalledProfile, LazyProfiles},
     resolved::Policy,
     settings::Settings,
-    uses, validate,
+    uses,
     watched::Rule,
 };
-use crate::model::source::Source;
+use crate::model::{meta::Annotations, pod::PodSpec, source::Source};
 
 /// A policy, and what was wrong with the annotations that it was read from.
 #[derive(Clone, Debug)]
@@ -90,7 +89,7 @@ pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfil
         policy.gate = None;
     }
     let watched_paths = policy.sources.keys().filter(|source| source.is_path());
-    policy.path_mounts = watched_paths.flat_map(|path| paths::mounts_of(path, subject.spec)).collect();
+    policy.path_mounts = watched_paths.flat_map(|path| uses::mounts_of(path, subject.spec)).collect();
     policy.find_containers_in_doubt();
     Parsed { policy, errors: reader.errors, warnings }
 }
@@ -98,7 +97,7 @@ pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfil
 /// Returns a warning for each source in `reroll/validate` that is not watched.
 fn add_validated(policy: &mut Policy, reader: &mut Reader, namespace: Option<&str>) -> Vec<Problem> {
     let mut warnings = Vec::new();
-    let entries = reader.get(annotations::VALIDATE, validate::parse).unwrap_or_default();
+    let entries = reader.get(annotations::VALIDATE, gate::parse_validate).unwrap_or_default();
     for (source, keys) in keys::seen_from(namespace, entries) {
         if !policy.validate(&source, keys) {
             let cause = format!("{source} is not watched, so it is not checked; correct the name, or watch it");
@@ -199,4 +198,13 @@ fn add_peers(policy: &mut Policy, peers: &Peers, follow_spec: bool) {
     }
     policy.patterns.clone_from(&peers.patterns);
     policy.excluded.clone_from(&peers.excluded);
+}
+
+/// The parts of a workload that decide its policy. For a bare pod, `workload` and `template` are the same.
+pub struct PolicyInput<'a> {
+    pub namespace: Option<&'a str>,
+    pub labels: &'a BTreeMap<String, String>,
+    pub workload: &'a Annotations,
+    pub template: &'a Annotations,
+    pub spec: &'a PodSpec,
 }

@@ -6,18 +6,14 @@ use super::{
     action::{Action, Reload},
     annotations::{ACTION, CONTAINERS, Problem},
     containers::{Actions, Reach},
-    dependency::Dependency,
-    dependents::Dependents,
     gate::Gate,
-    generated::GeneratedKey,
     keys::{Entries, Keys, MAX_SOURCES},
-    paths::PathMount,
     peers::{MarkCondition, Pattern},
-    references::{References, Referring},
+    profile::{Dependency, Dependents, GeneratedKey},
     settings::Settings,
     turns::{Parallelism, ReloadOrder},
-    uses::Use,
-    watched::{Rule, Watched},
+    uses::{PathMount, Use},
+    watched::{References, Referring, Rule, Watched},
 };
 use crate::model::source::Source;
 

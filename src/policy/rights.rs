@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::{
     action::Action,
-    dependents::{Dependents, LEDGER_LEASE},
+    profile::{Dependents, LEDGER_LEASE},
     resolved::Policy,
     turns::{self, ReloadOrder},
     uses::Use,
 };
-use crate::model::{objects::workload::WorkloadKind, source::SourceKind};
+use crate::{model::source::SourceKind, workload::WorkloadKind};
 
 pub const LEASES: &str = "coordination.k8s.io";
 

@@ -10,7 +10,7 @@ use super::{
     turns::TurnSettings,
     window::Window,
 };
-use crate::model::objects::{pod::PodSpec, workload::WorkloadKind};
+use crate::{model::pod::PodSpec, workload::WorkloadKind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {

@@ -6,10 +6,7 @@ use serde_json::{Value, json};
 use super::{peers::Marks, *};
 use crate::{
     argocd::profile::PROFILES,
-    model::{
-        objects::{Annotations, pod::PodSpec},
-        source::Source,
-    },
+    model::{meta::Annotations, pod::PodSpec, source::Source},
 };
 
 fn annotations(pairs: &[(&str, &str)]) -> Annotations {

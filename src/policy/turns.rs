@@ -6,10 +6,9 @@ use super::{
     annotations::{self as names, Problem, Reader},
     duration,
 };
-use crate::model::{
-    digest::Digest,
-    objects::{pod::PodSpec, workload::WorkloadKind},
-    source::is_object_name,
+use crate::{
+    model::{digest::Digest, pod::PodSpec, source::is_object_name},
+    workload::WorkloadKind,
 };
 
 const MAX_GROUP_NAME: usize = 63;

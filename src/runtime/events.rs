@@ -10,8 +10,8 @@ use crate::{
     model::{
         backoff::Backoff,
         clock::Time,
+        meta::Owner,
         notice::{HOLD_ANNOTATION, Notice},
-        objects::Owner,
     },
 };
 

@@ -11,11 +11,9 @@ use crate::{
         output::{Command, Failure, Order, Outcome, Precondition},
     },
     k8s::{client::Api, error::ApiError, lease, patch},
-    model::objects::{
-        Meta,
-        workload::{Workload, WorkloadKind},
-    },
+    model::meta::Meta,
     policy::containers::Reach,
+    workload::{Workload, WorkloadKind},
 };
 
 /// Confirms what the order rests on, and then sends its command.

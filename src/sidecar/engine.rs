@@ -26,11 +26,9 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
+        meta::{Annotations, Owner},
         notice::Notice,
-        objects::{
-            Annotations, Owner,
-            pod::{Container, ContainerStatus, Pod},
-        },
+        pod::{Container, ContainerStatus, Pod},
     },
     policy::{action::Reload, containers::Reach},
     runtime::{events::PendingEvent, observers::ObserverTasks, orders},

@@ -25,8 +25,8 @@ use crate::{
     k8s::client::Api,
     model::{
         backoff::Backoff,
+        meta::Annotations,
         notice::{Notice, Reason},
-        objects::Annotations,
     },
     policy::MAX_SOURCES,
     runtime::{

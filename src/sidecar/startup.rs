@@ -3,14 +3,11 @@
 use std::{collections::BTreeMap, fs, io, path::PathBuf, time::Duration};
 
 use super::SidecarOptions;
-use crate::runtime::{METRICS_PORT, host_name, is_in_a_pod, on_this_thread};
 use crate::{
     argocd::profile::PROFILES,
-    model::{
-        objects::{Annotations, pod::PodSpec},
-        source::Source,
-    },
+    model::{meta::Annotations, pod::PodSpec, source::Source},
     policy::{self, action::Action, annotations},
+    runtime::{METRICS_PORT, host_name, is_in_a_pod, on_this_thread},
 };
 
 const TOKEN_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";

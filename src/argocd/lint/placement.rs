@@ -6,10 +6,7 @@ use super::{
     params,
     report::{CONTROLLER, KeyReport, SERVER, affected},
 };
-use crate::model::{
-    finding::Finding,
-    premise::{Premise, Version},
-};
+use crate::model::finding::{Finding, Premise, Version};
 
 /// The most keys of one source whose names are looked at outside the capped child.
 pub const MAX_KEYS: usize = 1000;

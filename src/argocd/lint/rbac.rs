@@ -4,10 +4,7 @@ use super::{
     report::{Consequence, KeyReport, SERVER, affected, choose, likely, quote},
     shape::{self, TEXTS},
 };
-use crate::model::{
-    finding::Severity,
-    premise::{Premise, Version},
-};
+use crate::model::finding::{Premise, Severity, Version};
 
 const STOPS_SERVER: Consequence = Consequence { severity: Severity::Error, effect: "argocd-server fails at start-up" };
 

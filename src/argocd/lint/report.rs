@@ -3,10 +3,7 @@
 use std::fmt::{self, Display};
 
 use crate::{
-    model::{
-        finding::{Finding, Severity},
-        premise::{Affected, Premise},
-    },
+    model::finding::{Affected, Finding, Premise, Severity},
     yaml::Node,
 };
 

@@ -17,7 +17,7 @@ use super::{
     ArgoCdSource,
     report::{DEX, Findings, KeyReport, SERVER, affected},
 };
-use crate::model::premise::Premise;
+use crate::model::finding::Premise;
 
 const SIGNING_KEY: &str = "server.secretkey";
 const ADMIN_TOKENS: &str = "admin.tokens";

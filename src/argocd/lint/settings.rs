@@ -10,10 +10,7 @@ use super::{
     typed,
 };
 use crate::{
-    model::{
-        finding::Severity,
-        premise::{Premise, Version},
-    },
+    model::finding::{Premise, Severity, Version},
     yaml::{self, Kind, Node},
 };
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     argocd::lint::go::parse_bool,
     decide::input::Access,
-    model::{clock::Time, objects::or_default},
+    model::{clock::Time, meta::or_default},
 };
 
 const REFRESH: &str = "argocd.argoproj.io/refresh";

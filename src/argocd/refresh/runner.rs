@@ -30,8 +30,8 @@ use crate::{
         patch,
         watch::Observer,
     },
-    model::{backoff::Backoff, clock::Time, objects::Owner},
-    policy::dependents::LEDGER_LEASE,
+    model::{backoff::Backoff, clock::Time, meta::Owner},
+    policy::profile::LEDGER_LEASE,
 };
 
 /// A normal refresh costs repo-server a look-up in its cache, and in Git. A hard one makes it render the manifests.

@@ -19,8 +19,7 @@ use crate::{
     commands::workload::WorkloadManifest,
     manifest::{ManifestObject, decode_base64, may_be_one_namespace},
     model::{
-        finding::{Finding, Severity},
-        premise::{Affected, Premise, Setting, Version},
+        finding::{Affected, Finding, Premise, Setting, Severity, Version},
         source::{Source, SourceKind},
     },
     policy::launch::Launch,

@@ -19,8 +19,7 @@ use crate::{
     commands::json::items,
     manifest::ManifestObject,
     model::{
-        finding::{Finding, Severity},
-        premise::{Setting, Version},
+        finding::{Finding, Setting, Severity, Version},
         source::Source,
     },
 };

@@ -25,8 +25,8 @@ use crate::{
     policy::{
         self, Policy,
         annotations::{WATCH, likely},
+        gate::SyntaxCheck,
         keys::{self, Entries, Keys},
-        validate::SyntaxCheck,
     },
     yaml::{Entry, Kind, Node},
 };

@@ -17,7 +17,7 @@ use crate::{
         workload::{ANNOTATIONS, TEMPLATE, WorkloadManifest, settings_at, watched_paths, workload_ref},
     },
     manifest::ManifestObject,
-    model::{finding::Severity, objects::pod::SIDECAR},
+    model::{finding::Severity, pod::SIDECAR},
     policy::{
         self, Parsed, Policy,
         action::{Action, Reload},

@@ -15,16 +15,17 @@ use serde_json::Value;
 use self::revisions::{
     Explanation, PastRollout, RevisionCause, StoredRevision, StoredWorkload, explain_rollout, past_rollouts,
 };
+use super::cluster::{
+    self, Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload, printable,
+};
 use crate::{
-    commands::cluster::{
-        self, Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload, printable,
-    },
     model::{
         clock::Time,
-        objects::{Annotations, workload::WorkloadKind},
+        meta::Annotations,
         wording::{list, shortened},
     },
     policy::annotations::{CONTAINERS, SETTINGS, URL, is_setting},
+    workload::WorkloadKind,
 };
 
 pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Answer<RolloutHistory> {

@@ -12,10 +12,11 @@ use serde_json::Value;
 use crate::{
     model::{
         clock::{MAX_SKEW, Time},
-        last_change::LastChange,
-        objects::{Annotations, Meta, workload::WorkloadKind},
+        meta::{Annotations, Meta},
+        stamp::LastChange,
     },
     policy::annotations::WRITTEN,
+    workload::WorkloadKind,
 };
 
 pub struct StoredWorkload {

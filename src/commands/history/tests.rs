@@ -9,7 +9,7 @@ use super::{
         StoredRevision, StoredWorkload,
     },
 };
-use crate::model::objects::workload::WorkloadKind::{self, Deployment, StatefulSet};
+use crate::workload::WorkloadKind::{self, Deployment, StatefulSet};
 
 fn at(minute: u32) -> String {
     format!("2026-01-01T00:{minute:02}:00Z")

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     commands::{json, workload::watched_paths},
     manifest::Error,
-    model::objects::pod::{Container, SIDECAR, VolumeMount, deepest_mount},
+    model::pod::{Container, SIDECAR, VolumeMount, deepest_mount},
     policy::{
         action::Reload,
         annotations::{CONTAINERS, WATCH},

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     commands::{json, workload::WorkloadManifest},
     manifest::Document,
-    model::objects::{Annotations, pod::SIDECAR},
+    model::{meta::Annotations, pod::SIDECAR},
 };
 
 #[derive(Debug, Default)]

@@ -25,7 +25,7 @@ use crate::{
     manifest::{Error, ManifestObject},
     model::{
         digest::Digest,
-        objects::{pod::SIDECAR, workload::WorkloadKind},
+        pod::SIDECAR,
         source::{Source, SourceKind, is_object_name},
     },
     policy::{
@@ -33,6 +33,7 @@ use crate::{
         rights::{self, Right, Verb},
         uses,
     },
+    workload::WorkloadKind,
 };
 
 const AUTOMOUNT: &str = "automountServiceAccountToken";

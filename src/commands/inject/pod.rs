@@ -17,8 +17,8 @@ use crate::{
         workload::WorkloadManifest,
     },
     manifest::{Error, ManifestObject},
-    model::objects::{
-        LAST_APPLIED,
+    model::{
+        meta::LAST_APPLIED,
         pod::{Container, SIDECAR},
     },
     policy::{

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-pub use super::quantity::{Allocation, AmountChoice, AmountChoices, ResourceField, ResourceName};
 use super::{
     InjectTarget, Warnings,
     options::SidecarForm,
@@ -11,8 +10,10 @@ use super::{
 use crate::{
     commands::json::{self, items},
     manifest::{Error, ManifestObject},
-    model::objects::pod::SIDECAR,
+    model::pod::SIDECAR,
 };
+
+pub use super::quantity::{Allocation, AmountChoice, AmountChoices, ResourceField, ResourceName};
 
 /// The choice for most pods. It is not recorded, so a sidecar that has it and no record counts as unedited.
 const UNRECORDED: Allocation = Allocation {

@@ -15,10 +15,7 @@ use crate::{
         workload::{ANNOTATIONS, WorkloadManifest, owner_path, settings_at},
     },
     manifest::{self, Document, Error, ManifestObject},
-    model::{
-        objects::{Annotations, pod::SIDECAR},
-        wording,
-    },
+    model::{meta::Annotations, pod::SIDECAR, wording},
     policy::{
         action::Action,
         annotations::{self, AUTO, PROFILE, WATCH},

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     commands::json::{self, JsonMap, items},
     manifest::Error,
-    model::objects::pod::SIDECAR,
+    model::pod::SIDECAR,
     policy::annotations as names,
     runtime::METRICS_PORT,
     sidecar::STATE_DIR,

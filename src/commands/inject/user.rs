@@ -15,7 +15,7 @@ use crate::{
         workload::watched_paths,
     },
     manifest::Error,
-    model::objects::pod::{Container, SIDECAR},
+    model::pod::{Container, SIDECAR},
     policy::{
         action::Reload,
         annotations::{ACTION, CONTAINERS},

@@ -16,10 +16,8 @@ use crate::{
     },
     manifest::{self, Document, Error, ManifestObject},
     model::{
-        finding::Finding,
-        key_reference::KeyReference,
-        premise::Premise,
-        snapshot::{Entry, Snapshot},
+        finding::{Finding, Premise},
+        snapshot::{Entry, KeyReference, Snapshot},
         source::{Source, SourceKind},
     },
     policy::{
@@ -27,9 +25,9 @@ use crate::{
         annotations::{self, WRITTEN},
         audience::{ALLOW_NAMESPACES, Audience},
         form::Form,
+        gate::SyntaxCheck,
         keys::Keys,
         peers::Marks,
-        validate::SyntaxCheck,
     },
 };
 

@@ -12,16 +12,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-pub use self::report::{ChangePlan, PlannedEffect, to_markdown};
 use self::{
     install::{Install, Side, has_a_new_template},
     producer::uncertain_changes,
     rehearsal::{Rehearsal, rehearse},
     report::{EmptySide, PlannedRefresh, WorkloadPlan},
 };
+use super::workload::WorkloadManifest;
 use crate::{
     argocd::refresh::scope::RefreshScope,
-    commands::workload::WorkloadManifest,
     decide::{
         assessment::{Assessment, OwedRefresh},
         preflight::{Awaited, GateFinding, Missing},
@@ -29,9 +28,12 @@ use crate::{
         work::RolloutCause,
     },
     manifest::{Document, Error},
-    model::{clock::Time, objects::workload::WorkloadKind},
+    model::clock::Time,
     policy::{Policy, action::Action, annotations::CONTAINERS, form::Form},
+    workload::WorkloadKind,
 };
+
+pub use self::report::{ChangePlan, PlannedEffect, to_markdown};
 
 /// `form` serves the workloads that have no sidecar. `now` is when the new manifests are applied, which matters for `reroll/window`.
 pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result<ChangePlan, Error> {

@@ -13,8 +13,7 @@ use crate::{
     manifest::ManifestObject,
     model::{
         digest::Digest,
-        key_reference::KeyReference,
-        snapshot::{Entry, Snapshot},
+        snapshot::{Entry, KeyReference, Snapshot},
         source::Source,
     },
     policy::{Policy, peers::Marks},

@@ -22,15 +22,13 @@ use crate::{
     manifest::Error,
     model::{
         clock::Time,
-        objects::{
-            self, Owner,
-            pod::{Condition, ContainerStatus, Pod},
-            workload::{WorkloadKind, WorkloadName},
-        },
+        meta::{Meta, Owner},
+        pod::{Condition, ContainerStatus, Pod},
         snapshot::{Entry, Snapshot},
         source::Source,
     },
-    policy::{self, Policy, annotations::Problem, references::References, validate::SyntaxCheck},
+    policy::{self, Policy, annotations::Problem, gate::SyntaxCheck, watched::References},
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 const CREATED: Time = Time::EPOCH;
@@ -129,8 +127,8 @@ fn show_settings(
 
     // The rule is the same for every kind. A StatefulSet is the simplest to show, as it owns its pods directly.
     let name = WorkloadName { kind: WorkloadKind::StatefulSet, name: String::new() };
-    let metadata = objects::Meta { annotations: annotated.annotations.clone(), ..pod.metadata.clone() };
-    let mut workload = objects::workload::Workload { metadata, ..Default::default() };
+    let metadata = Meta { annotations: annotated.annotations.clone(), ..pod.metadata.clone() };
+    let mut workload = Workload { metadata, ..Default::default() };
     workload.spec.paused = running.running_spec()["paused"] == true;
     workload.spec.template.template.metadata.annotations.clone_from(&pod.metadata.annotations);
     workload.spec.template.template.spec = running.spec.clone();

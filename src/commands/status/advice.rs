@@ -9,15 +9,9 @@ use serde_json::{Value, json};
 
 use super::objects::LiveWorkload;
 use crate::{
-    model::{
-        digest::Digest,
-        last_change::LastChange,
-        objects::{
-            Meta,
-            workload::{Revision, WorkloadKind},
-        },
-    },
+    model::{digest::Digest, meta::Meta, stamp::LastChange},
     policy::annotations::{CHECKSUM, LAST_CHANGE},
+    workload::{Revision, WorkloadKind},
 };
 
 /// The state of a rollout whose new pods fail.

@@ -21,13 +21,11 @@ use crate::{
     },
     k8s::client::Api,
     model::{
-        objects::{
-            Meta, Owner,
-            workload::{Workload, WorkloadKind, WorkloadName},
-        },
+        meta::{Meta, Owner},
         source::SourceKind,
     },
-    policy::{annotations, references::References},
+    policy::{annotations, watched::References},
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 #[derive(Default)]

@@ -25,12 +25,13 @@ use crate::{
         client::Api,
         error::{self, ApiError},
     },
-    model::{clock::Time, objects::workload::WorkloadKind},
+    model::clock::Time,
     policy::{
         is_setting,
         rights::{self, Right, Verb},
     },
     runtime::events::COMPONENT,
+    workload::WorkloadKind,
 };
 
 const WORKLOADS_AT_ONCE: usize = 4;

@@ -29,7 +29,7 @@ use crate::{
     k8s::{client::Api, error::ApiError},
     model::{
         clock::Time,
-        objects::Owner,
+        meta::Owner,
         source::{Source, is_object_name},
     },
 };

@@ -17,17 +17,19 @@ use crate::{
     controller::endpoints::ServedScope,
     model::{
         clock::Time,
-        last_change::LastChange,
+        meta::{Meta, Owner, or_default},
         notice::{HOLD_ANNOTATION, Reason},
-        objects::{
-            Meta, Owner, or_default,
-            pod::{Condition, ContainerStatus, REVISION_LABELS, ROLLOUT_LABEL, SIDECAR, TEMPLATE_LABEL},
-            workload::{Workload, WorkloadKind},
-        },
+        pod::{Condition, ContainerStatus, REVISION_LABELS, ROLLOUT_LABEL, SIDECAR, TEMPLATE_LABEL},
         source::Source,
+        stamp::LastChange,
     },
-    policy::{self, form::Form, references::References, watched::Watched},
+    policy::{
+        self,
+        form::Form,
+        watched::{References, Watched},
+    },
     runtime::{METRICS_PORT, events::COMPONENT},
+    workload::{Workload, WorkloadKind},
 };
 
 pub struct LiveWorkload {

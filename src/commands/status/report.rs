@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     decide::{rule::Hold, status::ConfigStatus},
-    model::{clock::Time, last_change::LastChange, notice::Reason, source::Source},
+    model::{clock::Time, notice::Reason, source::Source, stamp::LastChange},
     policy::{Policy, action::Action, containers::Reach, watched::Watched},
 };
 

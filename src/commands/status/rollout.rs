@@ -12,14 +12,12 @@ use super::{
 use crate::{
     model::{
         clock::Time,
-        last_change::LAST_CHANGE,
-        objects::{
-            pod::{Condition, ContainerStatus, Run},
-            workload::WorkloadKind,
-        },
+        pod::{Condition, ContainerStatus, Run},
+        stamp::LAST_CHANGE,
         wording::shortened,
     },
     policy::{action::Action, duration},
+    workload::WorkloadKind,
 };
 
 /// The default of a Deployment's `progressDeadlineSeconds`, and of the sidecar's `--progress-deadline`.

@@ -31,7 +31,7 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::Source,
     },
-    policy::{MAX_SOURCES, Policy, generated::GeneratedKey, peers::Marks},
+    policy::{MAX_SOURCES, Policy, peers::Marks, profile::GeneratedKey},
 };
 
 /// How many bytes the history of all sources may take, apart from their latest states.

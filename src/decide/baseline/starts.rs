@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     clock::{MAX_SKEW, Time},
-    objects::pod::Pod,
+    pod::Pod,
 };
 
 /// How far the kubelet's cache of a source may be behind the API server.

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::starts::{Arrival, ReadTime, Span};
 use crate::model::{
     clock::{MAX_SKEW, Time},
-    key_names::KeyNames,
-    snapshot::{Entry, Snapshot},
+    snapshot::{Entry, KeyNames, Snapshot},
 };
 
 /// Past readings serve a start that the pod's status does not show yet. Beyond these limits they are merged.

@@ -21,8 +21,8 @@ use super::{
     sources::KnownSources,
 };
 use crate::{
-    model::{clock::Time, digest::Digest, key_names::KeyNames, objects::Owner, source::Source},
-    policy::{Policy, action::Action, dependents::Dependents, keys::Keys},
+    model::{clock::Time, digest::Digest, meta::Owner, snapshot::KeyNames, source::Source},
+    policy::{Policy, action::Action, keys::Keys, profile::Dependents},
 };
 
 /// How long the API server may fail to answer before that is reported.

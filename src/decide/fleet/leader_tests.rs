@@ -18,11 +18,9 @@ use crate::{
         rule::Hold,
         status::{ConfigStatus, Doubt},
     },
-    model::{
-        clock::Time, digest::Digest, notice::Reason, objects::workload::WorkloadKind, snapshot::Snapshot,
-        source::Source,
-    },
+    model::{clock::Time, digest::Digest, notice::Reason, snapshot::Snapshot, source::Source},
     policy::{audience::Audience, containers::Reach, form::Form},
+    workload::WorkloadKind,
 };
 
 const TICK: Duration = Duration::from_millis(250);

@@ -36,7 +36,6 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::object_cache::ObjectKind;
 use self::{
     object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence},
     records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
@@ -59,17 +58,16 @@ use crate::{
     model::{
         clock::Time,
         finding::Finding,
+        meta::{Meta, Owner},
         notice::{Notice, Reason},
-        objects::{
-            Meta, Owner,
-            origin::Origin,
-            pod::Pod,
-            workload::{Workload, WorkloadKind},
-        },
+        pod::Pod,
         source::Source,
     },
     policy::{form::Form, profile::LazyProfiles},
+    workload::{Workload, WorkloadKind, origin::Origin},
 };
+
+pub use self::object_cache::ObjectKind;
 
 /// After its first look at every workload, a new leader has found all the readers of each source within this time.
 const CATCHING_UP: Duration = Duration::from_mins(1);

@@ -25,14 +25,11 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
-        objects::{
-            Annotations, Meta, Owner,
-            origin::Origin,
-            pod::{Condition, ContainerStatus, Pod, REVISION_LABELS},
-            workload::{Workload, WorkloadKind},
-        },
+        meta::{Annotations, Meta, Owner},
+        pod::{Condition, ContainerStatus, Pod, REVISION_LABELS},
     },
     policy::{self, annotations, duration, uses::TOKEN_VOLUME},
+    workload::{Workload, WorkloadKind, origin::Origin},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -20,7 +20,7 @@ use crate::{
     },
     model::{
         clock::{MAX_SKEW, Time},
-        objects::pod::Pod,
+        pod::Pod,
     },
     policy::{settings::Settings, turns::Parallelism},
 };

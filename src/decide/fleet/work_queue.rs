@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::{WorkloadKey, workload::WorkloadView};
 use crate::{
     decide::output::Alarm,
-    model::{clock::Time, digest::Digest, objects::workload::Workload},
+    model::{clock::Time, digest::Digest},
+    workload::Workload,
 };
 
 /// The workloads that wait to be reconciled, now or at a later time.

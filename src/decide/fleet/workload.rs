@@ -22,14 +22,12 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
+        meta::Owner,
         notice::{Notice, Reason},
-        objects::{
-            Owner,
-            workload::{Workload, WorkloadName},
-        },
         source::Source,
     },
     policy::Policy,
+    workload::{Workload, WorkloadName},
 };
 
 /// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
@@ -267,7 +265,7 @@ impl<'a> WorkloadView<'a> {
             return None;
         }
         let (workload, pods) = (resolved.workload(), inventory.pods_of(&key.uid));
-        let owner = Owner::workload(resolved.own.kind, &workload.metadata);
+        let owner = resolved.own.kind.owner(&workload.metadata);
         Some(Self {
             key,
             settings,

@@ -14,17 +14,16 @@ use crate::{
         turns::TurnView,
     },
     model::{
-        checksum::CHECKSUM,
         clock::Time,
-        last_change::LastChange,
         notice::{Notice, Reason},
-        objects::workload::{Workload, WorkloadKind},
         source::Source,
+        stamp::{CHECKSUM, LastChange},
     },
     policy::{
         annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, SUSPEND, WINDOW},
-        dependency::Dependency,
+        profile::Dependency,
     },
+    workload::{Workload, WorkloadKind},
 };
 
 /// Well past the time in which the kubelet refreshes a volume.

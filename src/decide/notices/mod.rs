@@ -15,14 +15,6 @@ mod holds;
 
 use std::collections::BTreeSet;
 
-pub use self::{
-    actions::{
-        about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted, evictions_too_soon,
-        failed_pod_evicted, refresh_news, reloaded, reverted, rolled,
-    },
-    config::{settings_undone, trouble, unchecked, unrecorded},
-    holds::without_turns,
-};
 use self::{
     config::{MAX_NOTICES, watching},
     holds::HeldChange,
@@ -36,14 +28,18 @@ use super::{
     work::{Authors, Changes, RolloutCause, Work},
 };
 use crate::{
-    model::{
-        last_change::LastChange,
-        notice::Notice,
-        objects::workload::{Workload, WorkloadKind},
-        source::Source,
-        wording,
-    },
+    model::{notice::Notice, source::Source, stamp::LastChange, wording},
     policy::{annotations::CONTAINERS, form::Form, uses::Frozen},
+    workload::{Workload, WorkloadKind},
+};
+
+pub use self::{
+    actions::{
+        about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted, evictions_too_soon,
+        failed_pod_evicted, refresh_news, reloaded, reverted, rolled,
+    },
+    config::{settings_undone, trouble, unchecked, unrecorded},
+    holds::without_turns,
 };
 
 /// All that notices are made from.

@@ -4,7 +4,7 @@ use super::{
     pod::Pod,
     server::{Server, WorkloadStatus},
 };
-use crate::model::objects::workload::WorkloadKind;
+use crate::workload::WorkloadKind;
 
 /// Takes one step towards the workload's spec. Returns whether a pod must be created.
 pub fn reconcile<'a>(server: &mut Server, pods: impl Iterator<Item = &'a mut Pod>) -> bool {

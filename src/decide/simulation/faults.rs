@@ -17,7 +17,7 @@ use crate::{
         output::{Command, Outcome},
         rule::Hold,
     },
-    model::{clock::Time, objects::pod as api},
+    model::{clock::Time, pod as api},
     policy::containers::Reach,
 };
 

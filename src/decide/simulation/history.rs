@@ -14,7 +14,7 @@ use super::{
     server::{Identity, Server, Template, WorkloadStatus},
     time::{TICK, one_of},
 };
-use crate::model::objects::workload::WorkloadKind;
+use crate::workload::WorkloadKind;
 
 /// One seed's cluster, and what is done to it.
 pub struct History {

@@ -9,7 +9,7 @@ use super::{
     server::Server,
     time::{one_of, seconds},
 };
-use crate::model::{clock::Time, objects::pod::SIDECAR};
+use crate::model::{clock::Time, pod::SIDECAR};
 
 /// From the pod's creation until its volumes are mounted.
 const SCHEDULING: Duration = Duration::from_millis(1500);

@@ -27,15 +27,9 @@ use crate::{
         in_force::WrittenSettings,
         output::{Command, Failure, Order, Outcome, Precondition},
     },
-    model::{
-        clock::Time,
-        objects::{
-            origin::Origin,
-            pod::Condition,
-            workload::{Revision, WorkloadKind},
-        },
-    },
+    model::{clock::Time, pod::Condition},
     policy::{audience::Audience, containers::Reach, form::Form},
+    workload::{Revision, WorkloadKind, origin::Origin},
 };
 
 const NAMESPACE: &str = "shop";

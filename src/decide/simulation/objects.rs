@@ -17,14 +17,12 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
-        objects::{
-            Annotations, Owner,
-            pod::{self as api, ContainerStatus, PodSpec, SIDECAR},
-            pod_status,
-            workload::{Workload, WorkloadKind},
-        },
+        meta::{Annotations, Owner},
+        pod::{self as api, ContainerStatus, PodSpec, SIDECAR},
+        pod_status,
         snapshot::{Entry, Snapshot},
     },
+    workload::{Workload, WorkloadKind},
 };
 
 /// The parts of the workload's manifest that never change.

@@ -13,7 +13,7 @@ use super::{
     sidecar::Sidecar,
     told::Told,
 };
-use crate::model::{clock::Time, objects::pod::SIDECAR};
+use crate::model::{clock::Time, pod::SIDECAR};
 
 pub struct Replica {
     pub pod: Pod,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use crate::model::{objects::workload::WorkloadKind, source::Source};
+use crate::{model::source::Source, workload::WorkloadKind};
 
 /// The keys that matter. `a` is always there, and `b` comes and goes.
 pub const RELEVANT_KEYS: [&str; 2] = ["a", "b"];

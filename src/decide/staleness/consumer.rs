@@ -9,7 +9,7 @@ use crate::{
         timeline::{Timeline, TimelineGap},
     },
     model::{
-        objects::pod::{Container, Pod, SIDECAR},
+        pod::{Container, Pod, SIDECAR},
         snapshot::Snapshot,
         source::Source,
     },

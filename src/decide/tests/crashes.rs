@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::*;
-use crate::model::objects::workload::WorkloadStatus;
+use crate::workload::WorkloadStatus;
 
 /// The container has exited for the `crashes`th time at that second, after a run of 1 s.
 fn crash(sidecar: &mut Sidecar, crashes: u32, second: u64) -> Step {

@@ -28,16 +28,14 @@ use crate::{
         clock::Time,
         digest::Digest,
         finding::{Finding, Severity},
+        meta::{Annotations, Owner},
         notice::Reason,
-        objects::{
-            Annotations, Owner,
-            pod::{ContainerStatus, Pod, PodSpec},
-            workload::{Workload, WorkloadKind, WorkloadName},
-        },
+        pod::{ContainerStatus, Pod, PodSpec},
         snapshot::Snapshot,
         source::Source,
     },
     policy::containers::Reach,
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 fn controller(kind: &str) -> Owner {

@@ -1,7 +1,7 @@
 //! The rule, its holds and its notices.
 
 use super::*;
-use crate::model::objects::pod::Container;
+use crate::model::pod::Container;
 
 #[test]
 fn constant_churn_delays_a_rollout_by_twelve_debounces() {

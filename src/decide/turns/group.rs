@@ -17,10 +17,8 @@ use crate::{
         output::{Alarm, Failure, Job, Precondition},
         rule::{Hold, PodStanding},
     },
-    model::{
-        clock::Time,
-        objects::workload::{Workload, WorkloadKind},
-    },
+    model::clock::Time,
+    workload::{Workload, WorkloadKind},
 };
 
 /// A sidecar does not know how large its group is. It waits as if it had at least this many rivals.

@@ -34,18 +34,12 @@ use super::{
     sources::WatchHealth,
 };
 use crate::{
-    model::{
-        clock::Time,
-        digest::Digest,
-        objects::{
-            Owner,
-            workload::{Workload, WorkloadName},
-        },
-    },
+    model::{clock::Time, digest::Digest, meta::Owner},
     policy::{
         Policy,
         turns::{self, ReloadOrder},
     },
+    workload::{Workload, WorkloadName},
 };
 
 #[derive(Default)]
@@ -184,7 +178,7 @@ impl TurnTaker {
 fn lease_owner(from: TurnContext<'_>) -> Owner {
     let pod = &from.known.pod.metadata;
     match from.known.owner_chain.workload() {
-        Some((kind, workload)) => Owner::workload(kind, &workload.metadata),
+        Some((kind, workload)) => kind.owner(&workload.metadata),
         None => Owner::pod(&pod.name, &pod.uid),
     }
 }

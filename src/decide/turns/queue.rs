@@ -14,7 +14,7 @@ use crate::{
         output::{Alarm, Command, Failure, Order, Outcome, Precondition},
         rule,
     },
-    model::{backoff, clock::Time, objects::Owner},
+    model::{backoff, clock::Time, meta::Owner},
 };
 
 /// A holder writes at least this often. A turn with the default `reroll/settle` ends before it needs to.

@@ -16,14 +16,9 @@ use crate::{
         output::{Alarm, Precondition},
         rule::Hold,
     },
-    model::{
-        clock::Time,
-        digest::Digest,
-        objects::{pod::Pod, workload::Workload},
-        source::Source,
-        wording,
-    },
+    model::{clock::Time, digest::Digest, pod::Pod, source::Source, wording},
     policy::turns::ReloadOrder,
+    workload::Workload,
 };
 
 /// More turns than this might not fit in the Lease's annotations.

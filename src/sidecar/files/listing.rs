@@ -20,8 +20,8 @@ use crate::{
         snapshot::{Entry, Snapshot},
     },
     policy::{
+        gate::{self, SyntaxCheck},
         keys::Keys,
-        validate::{self, SyntaxCheck},
     },
 };
 
@@ -223,7 +223,7 @@ pub fn digest(listing: FileListing, yaml: &Keys, syntax: &mut SyntaxCheck) -> Re
     let mut entries = Vec::with_capacity(listing.files.len());
     for file in listing.files {
         let (path, key) = (listing.folder.join(&file.name), file.name.to_string_lossy().into_owned());
-        let entry = if file.length > validate::MAX_BYTES {
+        let entry = if file.length > gate::MAX_BYTES {
             syntax.skip_too_large(&key);
             digest_as_a_stream(&path, file.length)
         } else if yaml.matches(&key) || syntax.covers(&key) {

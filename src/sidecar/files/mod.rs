@@ -36,7 +36,7 @@ use crate::{
         clock::Time,
         source::{Source, SourceKind},
     },
-    policy::validate::SyntaxCheck,
+    policy::gate::SyntaxCheck,
 };
 
 /// For file systems that send no events, such as NFS and some FUSE drivers.

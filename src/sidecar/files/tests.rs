@@ -18,7 +18,7 @@ use super::{
 use crate::{
     decide::input::{Observation, Trouble, WantedFiles},
     model::snapshot::Snapshot,
-    policy::{keys::Keys, validate::SyntaxCheck, watched::Watched},
+    policy::{gate::SyntaxCheck, keys::Keys, watched::Watched},
 };
 
 fn read_with(path: &Path, filter: &Filter) -> Result<Option<Snapshot>, ReadError> {

@@ -11,8 +11,7 @@ use super::{
     report::{APPLICATION_SETS, CONTROLLER, Findings, KeyReport, REPO_SERVER, SERVER, affected, choose, quote},
 };
 use crate::model::{
-    finding::Finding,
-    premise::{Affected, Premise, Setting, Version},
+    finding::{Affected, Finding, Premise, Setting, Version},
     source::Source,
 };
 

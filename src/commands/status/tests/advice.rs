@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     commands::status::{advice::PastTemplate, rollout::LiveRollout},
-    model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
+    workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
 };
 
 /// Revisions are numbered from 1, and named after their number. reroll has marked each but the first.

@@ -6,7 +6,7 @@ use crate::{
         FailureReason::{self, CannotCreate, CannotStart, Crashing, NeverReady, Stalled},
         LiveRollout,
     },
-    model::objects::workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
+    workload::WorkloadKind::{DaemonSet, Deployment, StatefulSet},
 };
 
 pub const NOW: i64 = 10_000;

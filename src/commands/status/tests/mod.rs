@@ -17,7 +17,8 @@ use crate::{
         rule::Hold,
         status::{ConfigStatus, Doubt, ObjectStatus},
     },
-    model::{clock::Time, objects::workload::WorkloadKind, source::Source},
+    model::{clock::Time, source::Source},
+    workload::WorkloadKind,
 };
 
 pub fn current() -> ConfigStatus {

@@ -2,7 +2,7 @@
 
 use crate::{
     commands::status::Target,
-    model::{objects::Owner, source::Source},
+    model::{meta::Owner, source::Source},
 };
 
 #[test]

@@ -20,7 +20,8 @@ use crate::{
         rule::Hold,
         status::{ConfigStatus, Doubt, ObjectStatus},
     },
-    model::{clock::Time, objects::workload::WorkloadKind, source::Source},
+    model::{clock::Time, source::Source},
+    workload::WorkloadKind,
 };
 
 const NOW: i64 = 10_000;

@@ -23,7 +23,7 @@ use crate::{
         tests::source,
         turns::record::ObservedLease,
     },
-    model::{clock::Time, objects::pod::Condition, snapshot::Snapshot},
+    model::{clock::Time, pod::Condition, snapshot::Snapshot},
     policy::containers::Reach,
 };
 

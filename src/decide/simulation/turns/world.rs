@@ -15,12 +15,10 @@ use crate::{
     },
     model::{
         clock::Time,
-        objects::{
-            Annotations, Owner,
-            pod::{Condition, ContainerStatus, Pod},
-            workload::{Workload, WorkloadKind},
-        },
+        meta::{Annotations, Owner},
+        pod::{Condition, ContainerStatus, Pod},
     },
+    workload::{Workload, WorkloadKind},
 };
 
 pub const SETTLE: Duration = seconds(6);
@@ -230,6 +228,6 @@ fn pod(name: &str, workload: &Workload, now: Time) -> Pod {
     pod.metadata.labels.insert("controller-revision-hash".into(), workload.spec.template.digest.to_string());
     pod.metadata
         .owner_references
-        .push(Owner { controller: true, ..Owner::workload(WorkloadKind::StatefulSet, &workload.metadata) });
+        .push(Owner { controller: true, ..WorkloadKind::StatefulSet.owner(&workload.metadata) });
     pod
 }

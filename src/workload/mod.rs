@@ -1,21 +1,22 @@
 //! Deployments, StatefulSets, DaemonSets and Argo Rollouts, as one type.
 
+mod kind;
+pub mod origin;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-pub use super::kind::WorkloadKind;
-use super::{
-    meta::{Meta, Owner, or_default},
-    pod::{Condition, Template},
-};
 use crate::model::{
-    checksum::CHECKSUM,
     clock::Time,
     digest::{Digest, Hasher},
-    last_change::LAST_CHANGE,
+    meta::{Meta, Owner, or_default},
+    pod::{Condition, Template},
+    stamp::{CHECKSUM, LAST_CHANGE},
 };
+
+pub use self::kind::WorkloadKind;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
-use super::kind::WorkloadKind;
 use crate::model::clock::Time;
 
 /// kubectl keeps a copy of the whole manifest there, with a Secret's values. So [`Meta`] leaves it out.
@@ -59,16 +58,6 @@ impl Owner {
 
     pub fn is_a_replica_set(&self) -> bool {
         self.api_version == "apps/v1" && self.kind == "ReplicaSet"
-    }
-
-    pub fn workload(kind: WorkloadKind, Meta { name, uid, .. }: &Meta) -> Self {
-        Self {
-            api_version: kind.api_version().into(),
-            kind: kind.kind().into(),
-            name: name.clone(),
-            uid: uid.clone(),
-            controller: false,
-        }
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::meta::{Meta, Owner};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum WorkloadKind {
     Deployment,
@@ -46,6 +48,12 @@ impl WorkloadKind {
             Self::DaemonSet => "daemonsets",
             Self::Rollout => "rollouts",
         }
+    }
+
+    /// The workload of this kind with that metadata, as what an Event or a Lease refers to.
+    pub fn owner(self, Meta { name, uid, .. }: &Meta) -> Owner {
+        let (api_version, kind) = (self.api_version().into(), self.kind().into());
+        Owner { api_version, kind, name: name.clone(), uid: uid.clone(), controller: false }
     }
 
     /// Whether it makes its pods through one ReplicaSet for each template.

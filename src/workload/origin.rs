@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::{meta::Meta, workload::Revision};
+use super::Revision;
+use crate::model::meta::Meta;
 
 /// A ReplicaSet has its template under `spec`, and a ControllerRevision under `data.spec`.
 #[derive(Default, Deserialize)]
