@@ -103,14 +103,7 @@ impl FromStr for WorkloadArgument {
     fn from_str(text: &str) -> Result<Self, NameError> {
         let refused = || NameError::Workload(text.to_owned());
         let (kind, name) = text.split_once('/').ok_or_else(refused)?;
-        let kind = kind.to_ascii_lowercase();
-        let kind = match kind.strip_suffix(".apps").unwrap_or(&kind) {
-            "deployment" | "deployments" | "deploy" => WorkloadKind::Deployment,
-            "statefulset" | "statefulsets" | "sts" => WorkloadKind::StatefulSet,
-            "daemonset" | "daemonsets" | "ds" => WorkloadKind::DaemonSet,
-            "rollout" | "rollouts" | "ro" | "rollout.argoproj.io" | "rollouts.argoproj.io" => WorkloadKind::Rollout,
-            _ => return Err(refused()),
-        };
+        let kind = WorkloadKind::spelt(kind).ok_or_else(refused)?;
         Ok(Self { kind, name: name.parse()? })
     }
 }

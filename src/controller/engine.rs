@@ -173,10 +173,9 @@ impl LeaderLoop {
         }
 
         for request in state.status_requests.extract_if(.., |request| request.key == *key) {
-            let set_result =
-                result.set_results.iter().find(|set_result| set_result.pods.iter().any(|pod| **pod == request.pod));
-            let page = match set_result.zip(state.fleet.version_of(&key.namespace, &request.pod)) {
-                Some((set_result, version)) => endpoints::pod_page(&set_result.status, version),
+            let pod_set = result.statuses.iter().find(|pod_set| pod_set.pods.iter().any(|pod| **pod == request.pod));
+            let page = match pod_set.zip(state.fleet.version_of(&key.namespace, &request.pod)) {
+                Some((pod_set, version)) => endpoints::pod_page(&pod_set.status, version),
                 None => endpoints::not_served(),
             };
             let _ = request.answer.send(page);
@@ -188,7 +187,7 @@ impl LeaderLoop {
             self.context.metrics.count(reason);
         }
         let (title, before) = self.summaries.remove(key).unwrap_or_else(|| (result.owner.title(), Summary::default()));
-        let summary = result.summary();
+        let summary = result.summary.clone();
         if summary != before {
             self.context.metrics.replace(&key.namespace, &title, &before, &summary);
         }
@@ -281,56 +280,35 @@ impl OrderQueues {
             let job = order.command.job();
             // Boxed, so that an order which waits for its place takes little memory.
             let outcome = Box::pin(orders::perform(&api, order)).await;
-            tracing::debug!(case = ?key, ?job, ?outcome, "acted");
+            tracing::debug!(workload = ?key, ?job, ?outcome, "acted");
             shared.with(|state| state.fleet.finish(&key, &job, outcome, Time::now()));
         }
     }
 }
 
-/// What single reconcilers want observed beyond the scope's objects, such as a group's Lease.
-///
-/// By workload and reconciler. To drop a sender ends its task.
+/// What single workloads want observed beyond the scope's objects, such as a group's Lease. To drop a sender ends its task.
 #[derive(Default)]
-struct ExtraWatches(BTreeMap<WorkloadKey, BTreeMap<Arc<str>, watch::Sender<Wanted>>>);
+struct ExtraWatches(BTreeMap<WorkloadKey, watch::Sender<Wanted>>);
 
 impl ExtraWatches {
-    /// `wanted` is all that the workload's reconcilers want now.
-    fn follow(
-        &mut self,
-        key: &WorkloadKey,
-        wanted: Vec<(Arc<str>, Wanted)>,
-        api: &Api,
-        shared: &SharedState,
-        tasks: &mut JoinSet<()>,
-    ) {
-        let mut before = self.0.remove(key).unwrap_or_default();
-        for (reconciler, wanted) in wanted {
-            let sender = before.remove(&reconciler).unwrap_or_else(|| {
-                let (sender, receiver) = watch::channel(Wanted::default());
-                tasks.spawn(run_extra_watches(
-                    key.clone(),
-                    Arc::clone(&reconciler),
-                    receiver,
-                    api.within(&key.namespace),
-                    shared.clone(),
-                ));
-                sender
-            });
-            sender.send_replace(wanted);
-            self.0.entry(key.clone()).or_default().insert(reconciler, sender);
+    /// `wanted` is all that the workload wants now.
+    fn follow(&mut self, key: &WorkloadKey, wanted: Wanted, api: &Api, shared: &SharedState, tasks: &mut JoinSet<()>) {
+        if wanted == Wanted::default() {
+            self.0.remove(key);
+            return;
         }
+        let sender = self.0.entry(key.clone()).or_insert_with(|| {
+            let (sender, receiver) = watch::channel(Wanted::default());
+            tasks.spawn(run_extra_watches(key.clone(), receiver, api.within(&key.namespace), shared.clone()));
+            sender
+        });
+        sender.send_replace(wanted);
     }
 }
 
-async fn run_extra_watches(
-    key: WorkloadKey,
-    reconciler: Arc<str>,
-    mut wanted: watch::Receiver<Wanted>,
-    api: Api,
-    shared: SharedState,
-) {
+async fn run_extra_watches(key: WorkloadKey, mut wanted: watch::Receiver<Wanted>, api: Api, shared: SharedState) {
     let (sender, mut observations) = mpsc::channel(4);
-    let mut observers = ObserverTasks::new(Some(api), sender, None, &reconciler);
+    let mut observers = ObserverTasks::new(Some(api), sender, None, &key.uid);
     loop {
         tokio::select! {
             changed = wanted.changed() => match changed {
@@ -338,7 +316,7 @@ async fn run_extra_watches(
                 Err(_) => return,
             },
             Some(observation) = observations.recv() => {
-                shared.with(|state| state.fleet.tell(&key, &reconciler, observation, Time::now()));
+                shared.with(|state| state.fleet.tell(&key, observation, Time::now()));
             }
             panic = observers.panicked() => std::panic::resume_unwind(panic.into_panic()),
         }

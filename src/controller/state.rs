@@ -20,7 +20,7 @@ use crate::{
         source::{Source, SourceKind},
     },
     runtime::server::HttpPage,
-    workload::WorkloadKind,
+    workload::{RevisionKind, WorkloadKind},
 };
 
 pub struct LeaderState {
@@ -109,8 +109,7 @@ impl Resource {
     pub fn group_and_name(self) -> (&'static str, &'static str) {
         match self {
             Self::Object(ObjectKind::Pod) => ("", "pods"),
-            Self::Object(ObjectKind::ReplicaSet) => ("apps", "replicasets"),
-            Self::Object(ObjectKind::ControllerRevision) => ("apps", "controllerrevisions"),
+            Self::Object(ObjectKind::Origin(kind)) => ("apps", kind.resource()),
             Self::Object(ObjectKind::Workload(kind)) => (kind.group(), kind.resource()),
             Self::Source(kind) => ("", kind.resource().unwrap_or_default()),
             Self::Namespaces => ("", "namespaces"),
@@ -119,14 +118,15 @@ impl Resource {
 
     /// Whether a namespace can be served without it.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Source(_) | Self::Object(ObjectKind::Workload(WorkloadKind::Rollout)))
+        matches!(self, Self::Source(_))
+            || matches!(self, Self::Object(ObjectKind::Workload(kind)) if !kind.is_always_served())
     }
 }
 
 impl WatchTarget {
     pub fn all(options: &ControllerOptions) -> Vec<Self> {
-        let objects = [ObjectKind::ReplicaSet, ObjectKind::ControllerRevision, ObjectKind::Pod];
-        let objects = WorkloadKind::ALL.map(ObjectKind::Workload).into_iter().chain(objects);
+        let objects = [RevisionKind::ReplicaSet, RevisionKind::ControllerRevision].map(ObjectKind::Origin);
+        let objects = WorkloadKind::ALL.map(ObjectKind::Workload).into_iter().chain(objects).chain([ObjectKind::Pod]);
         let sources = std::iter::once(SourceKind::ConfigMap).chain(options.reads_secrets.then_some(SourceKind::Secret));
         let mut resources: Vec<Resource> = objects.map(Resource::Object).chain(sources.map(Resource::Source)).collect();
         resources.extend(matches!(options.scope, NamespaceScope::Selector(_)).then_some(Resource::Namespaces));

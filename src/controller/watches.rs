@@ -117,7 +117,7 @@ fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut Leader
     match resource {
         Resource::Object(ObjectKind::Pod) => state.fleet.observe_pod(decode(json)?, is_watched, Time::now()),
         Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?, Time::now()),
-        Resource::Object(kind) => state.fleet.observe_origin(kind, &decode(json)?),
+        Resource::Object(ObjectKind::Origin(kind)) => state.fleet.observe_origin(kind, &decode(json)?),
         Resource::Source(kind) => take_source_change(kind, &ObjectIdentity::of(json)?, Some(json), state),
         Resource::Namespaces => state.fleet.select(&ObjectIdentity::of(json)?.name, true, Time::now()),
     }

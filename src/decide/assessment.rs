@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     baseline::{Baseline, Inherited},
     dependents::{last_picked_up, ledger::KeySet, note_pick_up, picked_up},
+    hold::{Held, Hold},
     in_force::{Fallback, InForce, PolicyKeeper},
     input::{Trouble, WatchSubject},
     memory::{Memory, Pending},
@@ -16,7 +17,7 @@ use super::{
     preflight::{self, Awaited, GateResult, Missing},
     restart_loop::{Edit, PreviousRollout, Streak},
     rollouts,
-    rule::{self, Decision, Facts, Hold, PodStanding, RolloutFacts},
+    rule::{self, Decision, Facts, PodStanding, RolloutFacts},
     sources::{self, KnownSources, LiveDigests},
     staleness::{self, Difference, PodView, SourceView, Staleness},
     status::Doubt,
@@ -32,6 +33,7 @@ use crate::{
         stamp::{CHECKSUM_PREFIX, LastChange},
     },
     policy::{annotations::CHECKSUM, containers::Actions, uses::Use, watched::References},
+    workload::Workload,
 };
 
 /// All that is known of one pod, once each of its sources has been read or has failed to be.
@@ -42,6 +44,8 @@ pub struct Known<'a> {
     pub actions: Actions<'a>,
     pub owner_chain: &'a OwnerChain,
     pub sources: &'a KnownSources,
+    /// The pod has been Ready, perhaps while nobody was looking.
+    pub was_ready: bool,
     pub now: Time,
 }
 
@@ -52,12 +56,13 @@ impl<'a> Known<'a> {
         sources: &'a KnownSources,
         policy: &'a PolicyKeeper,
         reach: &'a SeenReach,
+        was_ready: bool,
         now: Time,
     ) -> Option<Self> {
         let (pod, in_force) = (owner_chain.pod.as_ref()?, policy.in_force()?);
         let actions = reach.actions(&in_force.policy);
         let is_all_read = sources::is_all_read(owner_chain, sources, pod, &in_force.policy);
-        is_all_read.then_some(Self { pod, in_force, actions, owner_chain, sources, now })
+        is_all_read.then_some(Self { pod, in_force, actions, owner_chain, sources, was_ready, now })
     }
 
     /// Also brings what `memory` holds of the pending change up to date.
@@ -90,13 +95,13 @@ impl<'a> Known<'a> {
                 .gate
                 .as_ref()
                 .map(|gate| GateResult::of(gate, self.sources, inherited_errors, self.pod, self.now)),
+            due: Decision::default(),
             decision: Decision::default(),
             refresh: None,
             revert: None,
             stall: None,
             reload_turns: None,
             group_turns: None,
-            has_never_worked: false,
             self_eviction: None,
             streak,
             tries: tried.map_or(0, |tried| tried.count),
@@ -105,7 +110,8 @@ impl<'a> Known<'a> {
         if let Some(pending) = memory.pending.as_ref().filter(|_| !is_terminating) {
             let rollout = RolloutFacts {
                 standing: assessment.standing,
-                paused: self.owner_chain.workload().is_some_and(|(_, workload)| workload.spec.paused),
+                paused: self.owner_chain.workload().is_some_and(|workload| workload.spec.paused),
+                is_flaggers: self.owner_chain.workload().and_then(Workload::flagger_canary).is_some(),
                 is_aborted: self.is_aborted(),
                 inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
                 awaited: assessment.awaited.as_ref(),
@@ -117,7 +123,7 @@ impl<'a> Known<'a> {
             };
             let fault = self.fault(&assessment);
             let facts = Facts { settings: &policy.settings, work: &assessment.work, pending, fault, rollout };
-            assessment.decision = rule::decide(&facts, self.now);
+            assessment.due = rule::due(&facts, self.now);
         }
         assessment
     }
@@ -141,11 +147,11 @@ impl<'a> Known<'a> {
     }
 
     pub fn delivery(self) -> Delivery {
-        Delivery::of(&self.in_force.policy.settings.action, self.owner_chain.followed().map(|name| name.kind))
+        Delivery::of(&self.in_force.policy.settings.action, self.owner_chain.workload())
     }
 
     fn standing(self, acting: &Acting, checksum: &str) -> PodStanding {
-        let workload = self.owner_chain.workload().map(|(_, workload)| workload);
+        let workload = self.owner_chain.workload();
         if workload.is_some_and(|workload| acting.has_patched(workload)) {
             return PodStanding::Unknown;
         }
@@ -155,9 +161,8 @@ impl<'a> Known<'a> {
 
     /// A rollout that is stuck on one source must not keep the reloads for another, such as a certificate, from the pod.
     fn is_being_replaced(self, acting: &Acting, work: &Work) -> bool {
-        let Some((_, workload)) = self.owner_chain.workload() else { return false };
-        let stamped = LastChange::of(&workload.template().metadata.annotations);
-        let rollout = stamped.filter(|change| Some(change.time) > rollouts::inherited(self.pod));
+        let Some(workload) = self.owner_chain.workload() else { return false };
+        let rollout = workload.change_after(&self.pod.metadata);
         let mut reloaded = work.reloads.values().flat_map(|reload| reload.changes.keys());
         let has_rolled =
             acting.has_patched(workload) || rollout.is_some_and(|it| reloaded.any(|source| it.may_be_for(source)));
@@ -166,7 +171,7 @@ impl<'a> Known<'a> {
 
     /// Whether this is a stable pod of a Rollout whose canary was aborted.
     fn is_aborted(self) -> bool {
-        let is_aborted = self.owner_chain.workload().is_some_and(|(_, workload)| workload.status.abort);
+        let is_aborted = self.owner_chain.workload().is_some_and(|workload| workload.status.abort);
         is_aborted && self.delivery() == Delivery::Template && self.owner_chain.standing() == PodStanding::Old
     }
 
@@ -247,7 +252,7 @@ impl<'a> Known<'a> {
     /// A container in a long back-off gets its fix sooner from a new pod. But the kubelet brings it in the end, so the
     /// container asks for no reload, and for no rollout that would replace a Ready pod only for its sake.
     fn leave_to_the_kubelet(self, staleness: &mut Staleness<'_>) {
-        let workload = self.owner_chain.workload().map(|(_, workload)| workload);
+        let workload = self.owner_chain.workload();
         let costs_no_ready_pod = self.delivery() == Delivery::Eviction
             || workload.is_some_and(|workload| workload.status.ready_replicas == 0 || workload.old_pods() > 0);
         for ContainerStatus { name, .. } in self.pod.containers_in_back_off() {
@@ -324,6 +329,9 @@ pub struct Assessment {
     pub gate: Option<GateResult>,
     /// Set if a rollout must wait for the policy's dependency.
     pub awaited: Option<Awaited>,
+    /// What would be done now if the pod had to wait for no other.
+    pub due: Decision,
+    /// The part of that which the workload's queues let through.
     pub decision: Decision,
     /// The place that a rollout now would have in a run of quick ones.
     pub streak: Streak,
@@ -334,14 +342,23 @@ pub struct Assessment {
     /// Set if the rollout that would replace this pod should be taken back.
     pub revert: Option<Revert>,
     pub stall: Option<Stall>,
-    /// The pod has never been Ready, or has been in a crash loop since its start.
-    pub has_never_worked: bool,
     /// When to evict this pod, since its StatefulSet will not replace it.
     pub self_eviction: Option<Time>,
     /// `None` if the replicas take no turns to reload.
     pub reload_turns: Option<TurnView>,
     /// `None` without `reroll/group`.
     pub group_turns: Option<TurnView>,
+}
+
+impl Assessment {
+    /// The most important reason for which the pod's change waits.
+    pub fn held(&self) -> Option<Held> {
+        if self.pending.is_some() {
+            return self.decision.holds.first().copied();
+        }
+        let refresh = self.refresh.as_ref().filter(|refresh| refresh.is_on_its_way())?;
+        Some(refresh.hold.unwrap_or(Hold::Refreshing).open_ended())
+    }
 }
 
 /// Why a rollout does not go on.
@@ -369,7 +386,7 @@ pub struct Revert {
 }
 
 /// A refresh of the dependents that has not been finished.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct OwedRefresh {
     pub since: Time,
     pub source: Source,

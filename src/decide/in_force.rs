@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::owner_chain::{OwnerChain, Ownership};
+use super::owner_chain::OwnerChain;
 use crate::{
     model::{
         digest::{Digest, Hasher},
@@ -16,7 +16,6 @@ use crate::{
         pod::{Container, EnvFrom, EnvVar, PodSpec, SIDECAR},
         snapshot::{KeyReference, MAX_REFERENCES},
         source::Source,
-        stamp::LastChange,
     },
     policy::{
         self, MAX_SOURCES, Parsed, Policy,
@@ -50,7 +49,7 @@ pub enum Fallback {
 /// Keeps the policy in force up to date, with the sources that Reloader's name patterns and references bring in.
 pub struct PolicyKeeper {
     profiles: &'static LazyProfiles,
-    pub form: Form,
+    form: Form,
     in_force: Option<InForce>,
     discovered: BTreeSet<Source>,
     references: References,
@@ -58,8 +57,8 @@ pub struct PolicyKeeper {
 
 impl PolicyKeeper {
     /// `known` are the sources that an earlier run of the sidecar watched.
-    pub fn new(profiles: &'static LazyProfiles, known: BTreeSet<Source>) -> Self {
-        Self { profiles, form: Form::Sidecar, in_force: None, discovered: known, references: References::new() }
+    pub fn new(profiles: &'static LazyProfiles, form: Form, known: BTreeSet<Source>) -> Self {
+        Self { profiles, form, in_force: None, discovered: known, references: References::new() }
     }
 
     /// `None` until the settings have been read once.
@@ -70,9 +69,8 @@ impl PolicyKeeper {
     /// Reads the settings again, and updates `last_good`. Changes nothing while they cannot be read.
     pub fn read(&mut self, owner_chain: &OwnerChain, last_good: &mut Option<WrittenSettings>) {
         let Some(pod) = &owner_chain.pod else { return };
-        let has_no_workload =
-            owner_chain.followed().is_none() && !matches!(owner_chain.ownership(), Ownership::Unknown);
-        let mut in_force = if let Some((_, workload)) = owner_chain.workload() {
+        let has_no_workload = owner_chain.followed().is_none() && owner_chain.knows_its_owner();
+        let mut in_force = if let Some(workload) = owner_chain.workload() {
             let spec = as_templated(&pod.spec, &workload.template().spec);
             self.resolve(WrittenSettings::of(workload), &workload.metadata, &spec, last_good)
         } else if has_no_workload {
@@ -253,8 +251,7 @@ pub struct UndoneSettings {
 ///
 /// `own_template` is the one that this pod was made from.
 pub fn undone_settings(before: &Workload, after: &Workload, own_template: Option<Digest>) -> Option<UndoneSettings> {
-    let last_rollout =
-        |workload: &Workload| LastChange::of(&workload.template().metadata.annotations).map(|it| it.time);
+    let last_rollout = |workload: &Workload| workload.last_change().map(|it| it.time);
     let template = after.spec.template.digest;
     let is_an_earlier_one = own_template == Some(template) || last_rollout(after) < last_rollout(before);
     let is_one_step = before.metadata.uid == after.metadata.uid

@@ -29,7 +29,7 @@ use crate::{
         profile::Dependency,
         watched::Watched,
     },
-    workload::{Workload, WorkloadKind, WorkloadName},
+    workload::{OriginName, Workload, WorkloadName},
 };
 
 /// One report from an observer.
@@ -66,14 +66,6 @@ pub enum Observation {
     Recovered(WatchSubject),
     Refresh(RefreshNews),
     Activity(Activity),
-}
-
-/// The object that holds the template that a pod was made from: a ReplicaSet, or a DaemonSet's ControllerRevision.
-#[derive(Clone, Debug, PartialEq)]
-pub struct OriginName {
-    /// The kind of workload that keeps such objects.
-    pub kind: WorkloadKind,
-    pub name: String,
 }
 
 #[derive(Clone, Debug)]

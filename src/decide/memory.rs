@@ -32,7 +32,6 @@ pub struct Memory {
     pub baseline: Baseline,
     pub pending: Option<Pending>,
     pub tried: Option<Tried>,
-    pub attempt: Option<Attempt>,
     /// The latest rollout seen on the template. An undo would take it off there.
     pub last_rollout: Option<Time>,
     /// The last settings without an error.
@@ -44,15 +43,23 @@ pub struct Memory {
     /// The workload that owns the pod, or else the last one that did.
     #[serde(default)]
     pub workload: Option<WorkloadName>,
+    /// The checksum of the latest rollout that this pod needed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outdated_by: Option<String>,
+    /// A sidecar's copy of what its reconciler knows of the whole workload.
+    #[serde(flatten)]
+    pub of_the_workload: WorkloadMemory,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadMemory {
+    pub attempt: Option<Attempt>,
     /// A copy of the record of refreshes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger: Option<Ledger>,
     /// Since when the rollout has waited only for the dependents.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready_since: Option<Time>,
-    /// The checksum of the latest rollout that this pod needed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outdated_by: Option<String>,
 }
 
 impl Memory {

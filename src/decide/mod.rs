@@ -1,7 +1,7 @@
 //! Observations and a clock in, commands and notices out, as data. No I/O.
 //!
-//! [`PodReconciler`] is the entry. It takes what `input` defines, and gives what `output` defines. Each of its steps
-//! goes through these parts, in this order:
+//! `reconciler` is the entry. It takes what `input` defines, and gives what `output` defines. For each pod it asks
+//! `pod_state`, which goes through these parts:
 //!
 //! | Part | Question |
 //! |---|---|
@@ -11,19 +11,27 @@
 //! | `work` | What would deliver the difference? |
 //! | `memory` | Since when has it waited, and what else must outlive a restart? |
 //! | `preflight` | Would a restart go wrong? |
-//! | `assessment`, `rule`, `restart_loop` | Act now, or hold? |
+//! | `assessment`, `rule`, `hold`, `restart_loop` | Is it due, or held? |
+//!
+//! Then it goes through these, once for the workload:
+//!
+//! | Part | Question |
+//! |---|---|
 //! | `rollouts` | Is the last rollout getting anywhere? Must it be taken back, or its failed pod replaced? |
 //! | `turns` | Must it wait for another replica, or for another workload? |
 //! | `dependents` | What must be refreshed, and would a restart now cut into a sync? |
+//! | `evictor` | Which stale pod goes next? |
 //! | `orders` | Which commands are due, and which are under way? |
-//! | `status`, `notices` | How does the pod stand, and what should people be told? |
+//! | `status`, `notices` | How does each pod stand, and what should people be told? |
 //!
-//! The sidecar runs one reconciler. The controller runs many, through [`fleet`].
+//! [`fleet`] keeps the controller's caches, and has a reconciler for each workload in which something is going on.
 
 pub mod assessment;
 pub mod baseline;
 pub mod dependents;
+mod evictor;
 pub mod fleet;
+pub mod hold;
 pub mod in_force;
 pub mod input;
 pub mod memory;
@@ -31,6 +39,7 @@ mod notices;
 mod orders;
 pub mod output;
 mod owner_chain;
+mod pod_state;
 pub mod preflight;
 mod reconciler;
 mod restart_loop;
@@ -46,4 +55,4 @@ mod tests;
 pub mod turns;
 pub mod work;
 
-pub use self::{output::Step, reconciler::PodReconciler};
+pub use self::{output::Step, reconciler::SidecarReconciler};

@@ -6,12 +6,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     assessment::{Assessment, Known},
+    hold::Hold,
     in_force::WrittenSettings,
     memory::Pending,
     notices,
     output::{Alarm, Command, EvictionPermit, Failure, Job, Order, Outcome, Patch, Precondition},
-    rollouts,
-    rule::{self, Hold},
+    rollouts, rule,
     work::{Delivery, ReloadReceiver},
 };
 use crate::{
@@ -33,29 +33,20 @@ const MAX_TOUCHES: u32 = 10;
 pub struct Dispatch<'a> {
     pub known: Known<'a>,
     pub assessment: &'a Assessment,
+    /// The assessment is true of other pods too.
+    pub stands_for_several: bool,
 }
 
 impl Dispatch<'_> {
-    /// The orders that are due. `acting` notes them as in flight.
-    pub fn orders(&self, acting: &mut Acting, alarm: &mut Alarm) -> Vec<Order> {
-        let jobs = self.wanted_jobs(alarm);
-        acting.want(&jobs, alarm.now);
-        let mut orders = Vec::new();
-        for job in &jobs {
-            let has_given_up = *job == Job::Sync && acting.tries(job) >= MAX_TOUCHES;
-            if has_given_up || !acting.is_due(job, self.first_delay(job, acting), alarm) {
-                continue;
-            }
-            if let Some(command) = self.command(job) {
-                acting.send(self.sent(command.clone()));
-                orders.push(Order {
-                    command,
-                    preconditions: self.preconditions(job),
-                    spares: self.spared_containers(job),
-                });
-            }
+    /// The order for one of the [`Self::wanted_jobs`], if it is due. `acting` notes it as in flight.
+    pub fn order(&self, job: &Job, acting: &mut Acting, alarm: &mut Alarm) -> Option<Order> {
+        let has_given_up = *job == Job::Sync && acting.tries(job) >= MAX_TOUCHES;
+        if has_given_up || !acting.is_due(job, self.first_delay(job, acting), alarm) {
+            return None;
         }
-        orders
+        let command = self.command(job)?;
+        acting.send(self.sent(command.clone()));
+        Some(Order { command, preconditions: self.preconditions(job), spares: self.spared_containers(job) })
     }
 
     pub fn eviction(&self) -> Option<EvictionPermit> {
@@ -69,7 +60,7 @@ impl Dispatch<'_> {
         })
     }
 
-    fn wanted_jobs(&self, alarm: &mut Alarm) -> Vec<Job> {
+    pub fn wanted_jobs(&self, alarm: &mut Alarm) -> Vec<Job> {
         let decision = &self.assessment.decision;
         let mut jobs: Vec<Job> = decision.reloads.iter().cloned().map(Job::Reload).collect();
         if decision.roll && self.known.delivery() != Delivery::Eviction {
@@ -89,11 +80,11 @@ impl Dispatch<'_> {
 
     /// One replica's patch serves all, so each first waits for the others. Every replica reloads for itself.
     fn first_delay(&self, job: &Job, acting: &Acting) -> Duration {
-        let Some((kind, workload)) = self.known.owner_chain.workload() else { return Duration::ZERO };
+        let Some(workload) = self.known.owner_chain.workload() else { return Duration::ZERO };
         let rivals = self.known.owner_chain.rivals(workload.replicas());
         let stagger = rule::stagger(rivals, acting.jitter(0));
         match job {
-            Job::Roll => stagger + rollouts::time_for_a_revert(kind, workload, rivals),
+            Job::Roll => stagger + rollouts::time_for_a_revert(workload, rivals),
             Job::Revert => stagger,
             _ => Duration::ZERO,
         }
@@ -114,7 +105,7 @@ impl Dispatch<'_> {
     }
 
     fn patch(&self, pending: &Pending) -> Option<Patch> {
-        let (kind, workload) = self.known.owner_chain.workload()?;
+        let workload = self.known.owner_chain.workload()?;
         let work = &self.assessment.work;
         let change = LastChange {
             time: self.known.now,
@@ -123,14 +114,14 @@ impl Dispatch<'_> {
             managers: work.managers(),
             earlier: self.assessment.streak.earlier.clone(),
             cached: self.assessment.cached.clone(),
-            base: rollouts::last_good_base(self.known.pod, workload, self.assessment),
+            base: rollouts::last_good_base(self.known, workload),
         };
         // A Rollout restarts only the pods that were created in an earlier second.
         let after_the_pod = self.known.now.whole_second().max(self.known.pod.created()) + Duration::from_secs(1);
         let restart_at = (self.known.delivery() == Delivery::Restart).then_some(after_the_pod);
         let (kind, target) = match &workload.workload_ref {
             Some(workload_ref) if restart_at.is_none() => (WorkloadKind::Deployment, &**workload_ref),
-            _ => (kind, &workload.metadata),
+            _ => (workload.kind, &workload.metadata),
         };
         Some(Patch {
             kind,
@@ -146,8 +137,8 @@ impl Dispatch<'_> {
 
     /// What must be remembered of a command until it ends.
     pub fn sent(&self, command: Command) -> Sent {
-        if let (Command::Revert(_), Some((_, workload))) = (&command, self.known.owner_chain.workload()) {
-            let changes = notices::revert_message(LastChange::of(&workload.template().metadata.annotations).as_ref());
+        if let (Command::Revert(_), Some(workload)) = (&command, self.known.owner_chain.workload()) {
+            let changes = notices::revert_message(workload.last_change().as_ref());
             let occurrence = workload.spec.template.digest;
             return Sent { command, at: self.known.now, occurrence, changes, containers: Vec::new() };
         }
@@ -180,15 +171,17 @@ impl Dispatch<'_> {
             return preconditions;
         }
         let (owner_chain, is_a_patch) = (self.known.owner_chain, matches!(job, Job::Roll | Job::Revert));
-        if let (Some(name), Some((kind, workload))) = (owner_chain.followed(), owner_chain.workload()) {
+        if let (Some(name), Some(workload)) = (owner_chain.followed(), owner_chain.workload()) {
             // The patch tests the generation, and only a Deployment's generation counts changes of its annotations.
-            if !(is_a_patch && kind == WorkloadKind::Deployment) {
+            if !(is_a_patch && workload.kind == WorkloadKind::Deployment) {
                 preconditions.push(Precondition::Settings(name.clone(), WrittenSettings::of(workload).digest()));
             }
         }
         // Nothing on the workload shows that it has let go of the pod, so the patch cannot test for that.
+        // If other pods are as stale, a new template is needed either way. But a restart may have just ended them all.
+        let rests_on_this_pod = !self.stands_for_several || self.known.delivery() == Delivery::Restart;
         let pod = &self.known.pod.metadata;
-        if let Some(controller) = pod.controller().filter(|_| is_a_patch) {
+        if let Some(controller) = pod.controller().filter(|_| is_a_patch && rests_on_this_pod) {
             preconditions.push(Precondition::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
         }
         // It may have become Ready meanwhile.
@@ -281,7 +274,7 @@ impl Acting {
     }
 
     /// Sets the jobs that are wanted now. One that was not wanted at the last step starts afresh.
-    fn want(&mut self, jobs: &[Job], now: Time) {
+    pub fn want(&mut self, jobs: &[Job], now: Time) {
         self.efforts.retain(|job, _| jobs.contains(job));
         for job in jobs {
             self.efforts.entry(job.clone()).or_insert_with(|| Effort::new(now));
@@ -327,6 +320,10 @@ impl Acting {
 
     pub fn is_in_flight(&self, job: &Job) -> bool {
         self.in_flight.contains_key(job)
+    }
+
+    pub fn has_any_in_flight(&self) -> bool {
+        !self.in_flight.is_empty()
     }
 
     pub fn tries(&self, job: &Job) -> u32 {

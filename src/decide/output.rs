@@ -4,9 +4,9 @@ use std::{fmt, time::Duration};
 
 use super::{
     assessment::{Assessment, Stall},
+    hold::Hold,
     input::Access,
     restart_loop::Edit,
-    rule::Hold,
     turns::record::LeaseWrite,
     work::ReloadReceiver,
 };
@@ -21,14 +21,12 @@ use crate::{
     workload::{WorkloadKind, WorkloadName},
 };
 
-/// What one step of a reconciler gives.
+/// What one reconcile of a workload gives.
 #[derive(Debug, Default)]
 pub struct Step {
-    /// `None` until the pod, its settings and all its sources have been read.
-    pub assessment: Option<Assessment>,
-    pub stale_since: Option<Time>,
+    /// For each pod, in the order in which they were given.
+    pub pods: Vec<PodOutcome>,
     pub orders: Vec<Order>,
-    pub eviction: Option<EvictionPermit>,
     /// All that holds now. The same notice comes again at each step for as long as it does.
     pub notices: Vec<Notice>,
     /// Commands that failed as they had before. That counts in the metrics, and needs no second notice.
@@ -38,26 +36,39 @@ pub struct Step {
 }
 
 impl Step {
-    /// Whether the baseline is taken, so that the application may start.
+    /// Whether the baseline of each pod is taken, so that the application may start.
     pub fn is_settled(&self) -> bool {
-        self.assessment.is_some()
+        self.pods.iter().all(|pod| pod.assessment.is_some())
     }
 
-    /// Whether the workload's rollout cannot be started, or has stopped, because of a fault.
-    pub fn rollout_has_failed(&self) -> bool {
-        let stall = self.assessment.as_ref().and_then(|assessment| assessment.stall);
-        stall == Some(Stall::UnreadyPod) || self.notices.iter().any(|notice| notice.reason == Reason::RolloutFailed)
+    pub fn assessments(&self) -> impl Iterator<Item = &Assessment> {
+        self.pods.iter().filter_map(|pod| pod.assessment.as_ref())
+    }
+
+    /// Since when some pod has been stale.
+    pub fn stale_since(&self) -> Option<Time> {
+        self.pods.iter().filter_map(|pod| pod.stale_since).min()
     }
 
     /// The most important reason for which a change waits.
     pub fn hold(&self) -> Option<Hold> {
-        let assessment = self.assessment.as_ref()?;
-        if assessment.pending.is_some() {
-            return Some(assessment.decision.holds.first()?.hold);
-        }
-        let refresh = assessment.refresh.as_ref().filter(|refresh| refresh.is_on_its_way())?;
-        Some(refresh.hold.unwrap_or(Hold::Refreshing))
+        let holds = self.assessments().filter_map(Assessment::held).map(|held| held.hold);
+        holds.min_by_key(|hold| *hold == Hold::OldTemplate)
     }
+
+    /// Whether the workload's rollout cannot be started, or has stopped, because of a fault.
+    pub fn rollout_has_failed(&self) -> bool {
+        self.assessments().any(|assessment| assessment.stall == Some(Stall::UnreadyPod))
+            || self.notices.iter().any(|notice| notice.reason == Reason::RolloutFailed)
+    }
+}
+
+/// What one step found of one pod.
+#[derive(Debug, Default)]
+pub struct PodOutcome {
+    /// `None` until the pod, its settings and all its sources have been read.
+    pub assessment: Option<Assessment>,
+    pub stale_since: Option<Time>,
 }
 
 /// A command, and what must still be true when it is carried out.
@@ -119,7 +130,7 @@ pub enum Precondition {
     Settings(WorkloadName, Digest),
     /// The source has this resource version.
     Version(Source, String),
-    /// The pod of this name still has the controller with this UID.
+    /// The pod of this name is not terminating, and still has the controller with this UID.
     Controller { pod: String, uid: String },
     /// The pod has this resource version.
     PodVersion { pod: String, version: String },

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    input::{ObservedOrigin, OriginName, Trouble, WantedOrigin, WatchSubject, WorkloadRevision},
+    input::{ObservedOrigin, Trouble, WantedOrigin, WatchSubject, WorkloadRevision},
     rule::PodStanding,
     sources::WatchHealth,
 };
@@ -12,11 +12,10 @@ use crate::{
         clock::Time,
         digest::Digest,
         meta::{Meta, Owner},
-        pod::{Pod, REVISION_LABEL, ROLLOUT_LABEL, TEMPLATE_LABEL},
-        stamp::LastChange,
+        pod::Pod,
     },
     policy::form::Form,
-    workload::{Workload, WorkloadKind, WorkloadName},
+    workload::{OriginName, RevisionKind, Workload, WorkloadKind, WorkloadName, rollout_of},
 };
 
 /// The latest state of the objects around one pod.
@@ -53,8 +52,8 @@ pub enum Ownership<'a> {
 
 impl OwnerChain {
     /// `followed` is the workload that an earlier run of the sidecar knew.
-    pub fn new(followed: Option<WorkloadName>) -> Self {
-        Self { followed, ..Self::default() }
+    pub fn new(followed: Option<WorkloadName>, form: Form) -> Self {
+        Self { form, followed, ..Self::default() }
     }
 
     pub fn observe_pod(&mut self, pod: Option<Pod>, now: Time) {
@@ -79,7 +78,8 @@ impl OwnerChain {
     pub fn observe_workload(&mut self, name: &WorkloadName, workload: Option<Box<Workload>>, now: Time) {
         if self.followed.as_ref() == Some(name) {
             self.watch_health.hear(WatchSubject::Workload, now);
-            self.workload = workload.map_or(ObservedWorkload::Absent, ObservedWorkload::Present);
+            self.workload = workload
+                .map_or(ObservedWorkload::Absent, |it| ObservedWorkload::Present(Box::new(it.of_kind(name.kind))));
             self.note_the_rollout();
         }
     }
@@ -102,14 +102,10 @@ impl OwnerChain {
             .retain(|subject| !matches!(subject, WatchSubject::Volume(name) if !volumes.contains(name.as_str())));
     }
 
-    /// A Rollout names each ReplicaSet after itself and the hash in its pods' label.
     fn note_the_rollout(&mut self) {
-        let name = self.pod.as_ref().and_then(|pod| {
-            let replica_set = pod.metadata.controller().filter(|owner| owner.is_a_replica_set())?;
-            replica_set.name.strip_suffix(pod.metadata.labels.get(ROLLOUT_LABEL)?)?.strip_suffix('-')
-        });
+        let name = self.pod.as_ref().and_then(|pod| rollout_of(&pod.metadata));
         self.rollout = name.map(|name| {
-            let uid = self.workload().map(|(_, rollout)| rollout.metadata.uid.clone()).unwrap_or_default();
+            let uid = self.workload().map(|rollout| rollout.metadata.uid.clone()).unwrap_or_default();
             WorkloadKind::Rollout.owner(&Meta { name: name.to_owned(), uid, ..Meta::default() })
         });
     }
@@ -148,13 +144,17 @@ impl OwnerChain {
         if let Some(rollout) = self.rollout.as_ref().filter(|_| !self.lacks_its_rollout()) {
             return Ownership::By(rollout);
         }
-        if self.origin_name().is_none_or(|name| name.kind != WorkloadKind::Deployment) {
+        if self.origin_name().is_none_or(|name| name.kind != RevisionKind::ReplicaSet) {
             return Ownership::By(controller);
         }
         match &self.origin {
             Some(replica_set) => Ownership::By(replica_set.controller.as_ref().unwrap_or(controller)),
             None => Ownership::Unknown,
         }
+    }
+
+    pub fn knows_its_owner(&self) -> bool {
+        !matches!(self.ownership(), Ownership::Unknown)
     }
 
     pub fn followed(&self) -> Option<&WorkloadName> {
@@ -167,10 +167,10 @@ impl OwnerChain {
     }
 
     /// The followed workload, if it exists. It may no longer own the pod.
-    pub fn workload(&self) -> Option<(WorkloadKind, &Workload)> {
-        match (&self.followed, &self.workload) {
-            (Some(name), ObservedWorkload::Present(workload)) => Some((name.kind, workload)),
-            _ => None,
+    pub fn workload(&self) -> Option<&Workload> {
+        match &self.workload {
+            ObservedWorkload::Present(workload) => Some(workload),
+            ObservedWorkload::Unread | ObservedWorkload::Absent => None,
         }
     }
 
@@ -207,35 +207,19 @@ impl OwnerChain {
         if self.followed().is_none() {
             return PodStanding::Unrollable;
         }
-        let (Some(pod), Some((kind, workload))) = (&self.pod, self.workload()) else { return PodStanding::Unknown };
+        let (Some(pod), Some(workload)) = (&self.pod, self.workload()) else { return PodStanding::Unknown };
         if workload.metadata.deletion_timestamp.is_some() {
             return PodStanding::Unknown;
         }
         if !self.is_owned_by(workload) {
             return PodStanding::Detached;
         }
-        match self.has_the_current_template(pod, kind, workload) {
+        let is_origin_read = self.origin.is_some() || workload.kind.origin_resource().is_none();
+        match workload.has_made(&pod.metadata, self.own_template()).filter(|_| is_origin_read) {
             Some(true) => PodStanding::Current,
             Some(false) => PodStanding::Old,
             None => PodStanding::Unknown,
         }
-    }
-
-    fn has_the_current_template(&self, pod: &Pod, kind: WorkloadKind, workload: &Workload) -> Option<bool> {
-        let status = &workload.status;
-        let status_is_current = workload.is_observed();
-        if kind.revision_resource().is_none() {
-            let label = if kind == WorkloadKind::Rollout { ROLLOUT_LABEL } else { REVISION_LABEL };
-            let has_a_template = workload.spec.workload_ref.is_none() || workload.workload_ref.is_some();
-            let is_current = pod.metadata.labels.get(label) == Some(&status.update_revision);
-            return (status_is_current && has_a_template).then_some(is_current);
-        }
-        if let Some(template) = self.origin.as_ref()?.template {
-            return Some(template == workload.spec.template.digest);
-        }
-        // A DaemonSet that adopts pods keeps their ControllerRevision under its old name, where it cannot be found.
-        let all_are_updated = status_is_current && status.updated_replicas >= workload.replicas();
-        (kind == WorkloadKind::DaemonSet && all_are_updated).then_some(true)
     }
 
     /// The digest of the template that the pod was made from, if its origin shows it.
@@ -245,10 +229,10 @@ impl OwnerChain {
 
     /// Whether the pod's template and the current one are the same, apart from reroll's own annotations.
     pub fn differs_only_by_the_stamp(&self) -> bool {
-        let Some((kind, workload)) = self.workload() else { return false };
-        let own = if kind == WorkloadKind::StatefulSet {
+        let Some(workload) = self.workload() else { return false };
+        let own = if workload.kind == WorkloadKind::StatefulSet {
             // Its ControllerRevisions are not read, so go by what the rollout recorded of the revision that it replaced.
-            let base = LastChange::of(&workload.template().metadata.annotations).and_then(|change| change.base);
+            let base = workload.last_change().and_then(|change| change.base);
             base.filter(|base| self.pod.as_ref().and_then(Pod::revision) == Some(&base.revision))
                 .map(|base| base.template)
         } else {
@@ -259,33 +243,21 @@ impl OwnerChain {
 
     /// The ReplicaSet or ControllerRevision that holds the template that the pod was made from.
     fn origin_name(&self) -> Option<OriginName> {
-        let pod = &self.pod.as_ref()?.metadata;
-        let controller = pod.controller().filter(|owner| owner.api_version == "apps/v1")?;
-        match controller.kind.as_str() {
-            // Only a Deployment's ReplicaSets give their pods this label.
-            "ReplicaSet" if pod.labels.contains_key(TEMPLATE_LABEL) && self.rollout.is_none() => {
-                Some(OriginName { kind: WorkloadKind::Deployment, name: controller.name.clone() })
-            }
-            "DaemonSet" => {
-                let name = format!("{}-{}", controller.name, pod.labels.get(REVISION_LABEL)?);
-                Some(OriginName { kind: WorkloadKind::DaemonSet, name })
-            }
-            _ => None,
-        }
+        OriginName::of(&self.pod.as_ref()?.metadata)
     }
 
     /// The Role allows no watch of the origin, so it is read again whenever something suggests that it has changed.
     pub fn wanted_origin(&self) -> Option<WantedOrigin> {
         let name = self.origin_name()?;
-        let revision = self.workload().map(|(_, workload)| WorkloadRevision::of(workload));
+        let revision = self.workload().map(WorkloadRevision::of);
         let Some(origin) = &self.origin else { return Some(WantedOrigin { name, read_for: None, repeat: false }) };
 
         let has_a_working_owner = match self.workload() {
-            Some((_, workload)) => self.is_owned_by(workload) && workload.metadata.deletion_timestamp.is_none(),
+            Some(workload) => self.is_owned_by(workload) && workload.metadata.deletion_timestamp.is_none(),
             None => self.owning_workload().is_some() && !self.has_lost_its_workload(),
         };
         let may_be_adopted = !has_a_working_owner || self.is_workload_denied();
-        if name.kind == WorkloadKind::Deployment && may_be_adopted {
+        if name.kind == RevisionKind::ReplicaSet && may_be_adopted {
             return Some(WantedOrigin { name, read_for: revision, repeat: true });
         }
 
@@ -299,7 +271,7 @@ impl OwnerChain {
     /// What Events are about: the workload, or else the pod.
     pub fn event_target(&self) -> Option<Owner> {
         if let Some(owner) = self.owning_workload() {
-            let uid = self.workload().map_or(&owner.uid, |(_, workload)| &workload.metadata.uid);
+            let uid = self.workload().map_or(&owner.uid, |workload| &workload.metadata.uid);
             return Some(Owner { uid: uid.clone(), ..owner.clone() });
         }
         let pod = &self.pod.as_ref()?.metadata;

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     baseline::{Baseline, timeline::Timeline},
+    hold::Hold,
     input::ObservedSource,
-    rule::Hold,
     sources::KnownSources,
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
         clock::{MAX_SKEW, Time},
         digest::{Digest, Hasher},
         finding::{Finding, Premise, Severity},
-        meta::Meta,
+        meta::{Meta, Owner},
         pod::Pod,
         snapshot::KeyNames,
         source::{Source, SourceKind},
@@ -29,6 +29,7 @@ use crate::{
         gate::{Circumstances, Gate, GatedSource},
         uses::{self, Lack, Use},
     },
+    workload::{WorkloadKind, WorkloadName},
 };
 
 /// The state of the gate for one pod.
@@ -301,14 +302,9 @@ impl DependencyPod {
 }
 
 fn workload_of(pod: &Meta) -> String {
-    let hash = pod.labels.get("pod-template-hash");
-    match pod.controller().map(|owner| (owner.kind.as_str(), owner.name.as_str())) {
-        Some(("ReplicaSet", name)) if let Some(name) = hash.and_then(|hash| name.strip_suffix(&format!("-{hash}"))) => {
-            format!("deployment/{name}")
-        }
-        Some((kind @ ("StatefulSet" | "DaemonSet"), name)) => format!("{}/{name}", kind.to_lowercase()),
-        _ => format!("pod/{}", pod.name),
-    }
+    let deployment = WorkloadKind::Deployment.replica_set_stem(pod).map(|name| format!("deployment/{name}"));
+    let owner = pod.controller().filter(|owner| WorkloadName::of(owner).is_some()).map(Owner::title);
+    deployment.or(owner).unwrap_or_else(|| format!("pod/{}", pod.name))
 }
 
 /// `None` if a restart may go ahead. `keys` are those that changed, and `pods` is `None` until they are listed.

@@ -1,253 +1,152 @@
-//! The decisions for one pod: it takes observations and outcomes, and says at each step what to do and to tell.
+//! The one reconcile: from the state of a workload's pods to its orders, its notices and its status.
+//!
+//! Each pod says what is due for it. All else happens once for the workload: it takes turns, waits for its dependents
+//! and for room, paces its evictions, and gives each order. The controller passes all the pods. A sidecar passes its own.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use super::{
     assessment::{Assessment, Known, Stall},
-    baseline::{starts::Span, timeline::Timeline},
     dependents::{RefreshNews, Refresher, SyncWait, Wait},
-    in_force::{self, InForce, PolicyKeeper},
-    input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
-    memory::Memory,
-    notices::{self, Names, NoticeFacts},
+    evictor::{Candidate, EvictionFacts, Evictor, Replica},
+    hold::{Held, Hold},
+    input::{Observation, Wanted, WatchSubject},
+    memory::{Memory, WorkloadMemory},
+    notices,
     orders::{Acting, Dispatch, Sent},
-    output::{Alarm, Command, Failure, Job, Order, Outcome, Step},
-    owner_chain::{OwnerChain, Ownership},
-    preflight::MissingTracker,
-    rollouts::{self, Attempt, FAR_FUTURE, RolloutProgress},
-    rule::{Hold, PodStanding},
-    sources::{self, KnownSources},
-    status::{ConfigStatus, ObjectStatus},
+    output::{Alarm, Command, Failure, Job, Order, Outcome, PodOutcome, Step},
+    pod_state::PodState,
+    rollouts::{Attempt, RolloutProgress},
+    rule::{self, PodStanding, Queues},
+    status::ConfigStatus,
     turns::{TurnContext, TurnTaker, TurnView},
-    work::{Delivery, ReloadReceiver, SeenReach},
+    work::ReloadReceiver,
 };
 use crate::{
-    model::{clock::Time, finding::Finding, meta::Owner, notice::Notice, source::Source, stamp::LastChange},
+    model::{clock::Time, notice::Notice},
     policy::{
-        action::Reload,
-        annotations::{CHECKSUM, LAST_CHANGE},
+        action::{Action, Reload},
+        annotations::LAST_CHANGE,
         form::Form,
-        profile::{Dependency, LazyProfiles},
+        profile::LazyProfiles,
     },
-    workload::{Workload, WorkloadKind, WorkloadName},
+    workload::Workload,
 };
 
-/// What only the controller knows, since it sees more than one pod.
-#[derive(Clone, Copy, Default)]
-pub struct Overview {
+/// What only the controller knows, since it sees all pods and all workloads.
+#[derive(Default)]
+pub struct Overview<'a> {
     /// As many rollouts as the controller allows are under way, and none is this workload's.
     pub is_at_capacity: bool,
-    /// The workload's stale pods are being evicted.
-    pub is_evicting: bool,
-    /// The pod has been Ready before, perhaps while no reconciler was looking.
-    pub was_ready: bool,
+    /// Each pod, with the place of its state among those that are passed. A terminating pod has none.
+    pub replicas: Vec<(Replica<'a>, Option<usize>)>,
+    /// How many pods the owner wants, if it says.
+    pub wanted_replicas: Option<u32>,
 }
 
-/// Reconciles one pod. It only routes between its parts, and each part has one job.
-pub struct PodReconciler {
-    /// What must outlive a restart of the sidecar.
-    pub memory: Memory,
-    pub overview: Overview,
-    owner_chain: OwnerChain,
-    sources: KnownSources,
-    policy: PolicyKeeper,
-    missing: MissingTracker,
-    reach: SeenReach,
+/// A pod of which all has been read, and what was found.
+struct Assessed<'a> {
+    /// Among the pods that were passed.
+    place: usize,
+    state: &'a PodState,
+    known: Known<'a>,
+    assessment: Assessment,
+}
+
+impl Assessed<'_> {
+    fn admit(&mut self, queues: Queues) {
+        let Assessment { due, work, .. } = &self.assessment;
+        self.assessment.decision = rule::admit(due, queues, &self.known.in_force.policy.settings, work);
+    }
+
+    fn dispatch(&self) -> Dispatch<'_> {
+        Dispatch { known: self.known, assessment: &self.assessment, stands_for_several: self.state.stands_for_several }
+    }
+
+    /// The highest speaks for the workload on its Leases: one that needs a rollout, or else one that shows it failing.
+    fn rank(&self) -> [bool; 5] {
+        let Assessment { due, stall, standing, pending, .. } = &self.assessment;
+        let is_current = *standing == PodStanding::Current;
+        let is_failing = stall.is_some() || (is_current && self.known.pod.is_crashing());
+        [due.roll, due.is_held_by(Hold::Undone), is_failing, is_current, pending.is_some()]
+    }
+}
+
+pub struct WorkloadReconciler {
+    pub memory: WorkloadMemory,
+    pub turns: TurnTaker,
+    pub evictor: Evictor,
     acting: Acting,
     progress: RolloutProgress,
-    /// Set while a restart may have to wait for it.
-    dependency: Option<Dependency>,
     refresher: Refresher,
     sync_wait: SyncWait,
-    turns: TurnTaker,
     /// What happened once since the last step. The next step begins with it.
     news: Step,
 }
 
-impl PodReconciler {
+impl WorkloadReconciler {
     /// `progress_deadline` is how long the rollout of a StatefulSet or DaemonSet may stand still.
-    pub fn new(mut memory: Memory, profiles: &'static LazyProfiles, progress_deadline: Duration) -> Self {
-        memory.migrate();
+    pub fn new(memory: WorkloadMemory, salt: &str, progress_deadline: Duration) -> Self {
         Self {
-            owner_chain: OwnerChain::new(memory.workload.clone()),
-            sources: KnownSources::default(),
-            policy: PolicyKeeper::new(profiles, memory.baseline.sources.keys().cloned().collect()),
-            missing: MissingTracker::default(),
-            reach: SeenReach::default(),
-            acting: Acting::new(&memory.baseline.salt),
+            memory,
+            turns: TurnTaker::default(),
+            evictor: Evictor::default(),
+            acting: Acting::new(salt),
             progress: RolloutProgress::new(progress_deadline),
-            dependency: None,
             refresher: Refresher::default(),
             sync_wait: SyncWait::default(),
-            turns: TurnTaker::default(),
             news: Step::default(),
-            overview: Overview::default(),
-            memory,
         }
     }
 
-    /// Call it before the first observation.
-    pub fn serve_as(&mut self, form: Form) {
-        (self.owner_chain.form, self.policy.form) = (form, form);
-    }
-
-    /// For a rehearsal, which has no other replicas to wait for.
-    pub fn take_turns_for_granted(&mut self) {
-        self.turns.are_granted = true;
-    }
-
-    pub fn observe(&mut self, observation: Observation, now: Time) {
+    /// What is not about the workload as a whole goes to each of the `pods`.
+    pub fn observe(&mut self, pods: &mut [&mut PodState], observation: Observation, now: Time) {
         match observation {
-            Observation::Pod(pod) => {
-                if let Some(pod) = &pod {
-                    self.memory.baseline.starts.note_pod(pod, now);
-                }
-                self.owner_chain.observe_pod(pod.map(|pod| *pod), now);
-                self.read_settings();
-            }
-            Observation::Origin(origin) => {
-                self.owner_chain.observe_origin(origin, now);
-                self.read_settings();
-            }
-            Observation::Workload(name, workload) => {
-                self.note_undone_settings(&name, workload.as_deref());
-                self.owner_chain.observe_workload(&name, workload, now);
-                self.read_settings();
-                self.note_the_templates_rollout(now);
-            }
-            Observation::Prepared(time) => self.memory.baseline.starts.note_preparation(time),
-            Observation::Source(source, live) => self.observe_source(source, live, None, now),
-            Observation::SharedSource(source, live, past) => self.observe_source(source, live, Some(past), now),
-            Observation::Checked { source, version, findings } => self.note_check(&source, &version, findings),
-            Observation::Volume(volume, sighting) => {
-                self.memory.baseline.record_volume(&volume, &sighting, now);
-                self.owner_chain.observe_volume(volume, now);
-            }
-            Observation::Discovered(source) => {
-                self.sources.note_existence(&source);
-                self.policy.discover(source);
-            }
-            Observation::Dependency(pods) => self.sources.observe_dependency(Some(pods)),
             Observation::Lease(name, lease) => self.turns.observe_lease(name, lease, now),
             Observation::Holder { selector, is_ready } => self.turns.observe_holder(&selector, is_ready, now),
             Observation::Trouble(WatchSubject::Lease(name), trouble) => self.turns.fail(name, trouble),
             // The holder counts as not Ready meanwhile, and the watch of this pod reports a Role that lacks the right.
             Observation::Trouble(WatchSubject::Holder, _) => {}
-            Observation::Trouble(
-                subject @ (WatchSubject::Source(_) | WatchSubject::Names(_) | WatchSubject::Dependency),
-                trouble,
-            ) => {
-                self.sources.fail(subject, trouble);
-                self.forget_what_is_not_watched();
-            }
-            Observation::Trouble(subject, trouble) => {
-                self.owner_chain.fail(subject, trouble);
-                self.read_settings();
-            }
-            Observation::Recovered(subject) => self.sources.watch_health.recover(&subject),
-            Observation::Refresh(news) => self.note_refresh(news, now),
+            Observation::Refresh(news) => self.note_refresh(pods, news, now),
             Observation::Activity(activity) => self.sync_wait.hear(activity),
+            observation => {
+                for (observation, pod) in std::iter::repeat_n(observation, pods.len()).zip(&mut *pods) {
+                    pod.observe(observation, now);
+                }
+                self.follow(pods);
+            }
         }
     }
 
-    fn note_undone_settings(&mut self, name: &WorkloadName, after: Option<&Workload>) {
-        let before = self.owner_chain.workload().filter(|_| name.kind == WorkloadKind::Deployment);
-        let (Some((_, before)), Some(after)) = (before, after) else { return };
-        if let Some(undone) = in_force::undone_settings(before, after, self.owner_chain.own_template()) {
-            self.news.notices.push(notices::settings_undone(&undone, &self.names()));
-        }
+    /// Brings what it follows into line with the settings, and notes if the template shows that its patch has landed.
+    fn follow(&mut self, pods: &[&mut PodState]) {
+        let Some((in_force, chain)) = pods.iter().find_map(|pod| Some((pod.in_force()?, &pod.owner_chain))) else {
+            return;
+        };
+        self.turns.follow(&in_force.policy, chain.followed());
+        let stamped = chain.workload().and_then(|workload| workload.template().metadata.annotations.get(LAST_CHANGE));
+        let landed = self.memory.attempt.take_if(|ours| stamped == Some(&ours.last_change));
+        self.news.notices.extend(landed.as_ref().map(notices::rolled));
     }
 
-    fn note_refresh(&mut self, news: RefreshNews, now: Time) {
-        if let Some(dependents) = self.policy.in_force().and_then(|in_force| in_force.policy.dependents.as_ref()) {
-            let names = self.names();
-            let authors = self.sources.authors();
-            self.news.notices.extend(notices::refresh_news(&news, &dependents.source, &authors, &names));
+    fn note_refresh(&mut self, pods: &[&mut PodState], news: RefreshNews, now: Time) {
+        if let Some((pod, dependents)) =
+            pods.iter().find_map(|pod| Some((pod, pod.in_force()?.policy.dependents.as_ref()?)))
+        {
+            let notices = notices::refresh_news(&news, &dependents.source, &pod.sources.authors(), &pod.names());
+            self.news.notices.extend(notices);
         }
         self.refresher.hear(news, &mut self.memory.ledger, now);
     }
 
-    fn read_settings(&mut self) {
-        self.memory.workload = self.owner_chain.followed().cloned();
-        self.policy.read(&self.owner_chain, &mut self.memory.good_settings);
-        self.forget_what_is_not_watched();
-    }
-
-    fn forget_what_is_not_watched(&mut self) {
-        let Some(InForce { policy, .. }) = self.policy.in_force() else { return };
-        self.turns.follow(policy, self.owner_chain.followed());
-        self.sources.keep_only(policy);
-        self.owner_chain.keep_only_volumes(&policy.volumes());
-        // Right after a restart of the sidecar, a source that has not been read yet is not idle.
-        let is_watched = |source: &Source| policy.sources.contains_key(source);
-        let is_read = |source: &Source| self.sources.get(source).is_some() || !self.sources.has_trouble(source);
-        self.memory.baseline.forget_idle_sources(is_watched, |source| is_watched(source) && is_read(source));
-    }
-
-    fn observe_source(&mut self, source: Source, mut live: ObservedSource, past: Option<Timeline>, now: Time) {
-        // A report may have been on its way when the source left the policy.
-        if !self.policy.in_force().is_some_and(|in_force| in_force.policy.sources.contains_key(&source)) {
-            return;
-        }
-        let is_first_reading = !self.memory.baseline.sources.contains_key(&source);
-        match past {
-            Some(past) => self.memory.baseline.adopt_source(&source, past, live.marks),
-            None => self.memory.baseline.record_source(&source, &live.sighting, live.marks, now),
-        }
-        if self.policy.note_references(&source, std::mem::take(&mut live.references)) {
-            self.forget_what_is_not_watched();
-        }
-        if let Some(in_force) = self.policy.in_force() {
-            self.memory.baseline.note_unlisted_keys(&in_force.policy, is_first_reading, now);
-        }
-        if live.immutable {
-            self.memory.immutable.insert(source.clone());
-        }
-        self.sources.observe(source, live, now);
-        self.note_inherited_errors();
-    }
-
-    fn note_check(&mut self, source: &Source, version: &str, findings: Result<Vec<Finding>, String>) {
-        match findings {
-            Ok(findings) => {
-                self.sources.note_findings(source, version, findings);
-                self.note_inherited_errors();
-            }
-            Err(cause) => self.news.notices.push(notices::unchecked(source, &cause)),
-        }
-    }
-
-    fn note_inherited_errors(&mut self) {
-        let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
-        if let (Some(gate), Some(pod)) = (gate, &self.owner_chain.pod) {
-            self.memory.inherited_errors.update(gate, &self.sources, pod);
-        }
-    }
-
-    /// Remembers a rollout that the template shows, whichever replica started it.
-    fn note_the_templates_rollout(&mut self, now: Time) {
-        let Some((kind, workload)) = self.owner_chain.workload() else { return };
-        let annotations = &workload.template().metadata.annotations;
-        let change = LastChange::of(annotations).filter(|change| change.time <= now + FAR_FUTURE);
-        if let (Some(change), Some(checksum)) = (change, annotations.get(CHECKSUM)) {
-            let inherited = self.owner_chain.pod.as_ref().and_then(rollouts::inherited);
-            self.memory.note_rollout(change.time, checksum.clone(), inherited);
-        }
-        let action = self.policy.in_force().map(|in_force| &in_force.policy.settings.action);
-        if action.is_some_and(|action| Delivery::of(action, Some(kind)) == Delivery::Restart) {
-            let restarted = workload.spec.restart_at.filter(|time| *time <= now + FAR_FUTURE);
-            self.memory.last_rollout = self.memory.last_rollout.max(restarted);
-        }
-        let landed = self.memory.attempt.take_if(|ours| annotations.get(LAST_CHANGE) == Some(&ours.last_change));
-        self.news.notices.extend(landed.as_ref().map(notices::rolled));
-    }
-
     /// Takes the outcome of an order that a step gave.
-    pub fn finish(&mut self, job: &Job, outcome: Outcome, now: Time) {
-        if let Job::WriteLease(lease) = job {
-            return self.turns.finish(lease, outcome, &self.acting, now);
+    pub fn finish(&mut self, pods: &mut [&mut PodState], job: &Job, outcome: Outcome, now: Time) {
+        match job {
+            Job::WriteLease(lease) => return self.turns.finish(lease, outcome, &self.acting, now),
+            Job::Evict(pod) if !self.acting.is_in_flight(job) => return self.evictor.finish(pod, outcome, now),
+            _ => {}
         }
-        let names = self.names();
+        let names = pods.first().map(|pod| pod.names()).unwrap_or_default();
         let told = |acting: &Acting| acting.setback(job).and_then(|setback| notices::command_failed(setback, &names));
         let told_before = told(&self.acting);
         let Some(sent) = self.acting.finish(job, &outcome, now) else { return };
@@ -256,217 +155,217 @@ impl PodReconciler {
             self.news.failed_again.extend(repeated.map(|notice| notice.reason));
         }
 
-        match (&sent.command, outcome) {
-            (Command::Roll(patch), Ok(_)) => {
-                let inherited = self.owner_chain.pod.as_ref().and_then(rollouts::inherited);
-                self.memory.note_rollout(sent.at, patch.checksum.clone(), inherited);
+        match (&sent.command, outcome, pods) {
+            (Command::Roll(patch), Ok(_), pods) => {
+                for pod in pods {
+                    pod.note_rollout(sent.at, patch.checksum.clone());
+                }
                 self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::rolled));
             }
-            (Command::Revert(_), Ok(_)) => self.news.notices.push(notices::reverted(&sent)),
-            (Command::Evict { .. }, Ok(_)) => {
-                self.news.notices.push(notices::failed_pod_evicted(&sent, &names));
+            (Command::Revert(_), Ok(_), _) => self.news.notices.push(notices::reverted(&sent)),
+            (Command::Evict { pod, .. }, Ok(_), _) => self.news.notices.push(notices::failed_pod_evicted(&sent, pod)),
+            // Only a sidecar acts inside a pod, and it has just the one.
+            (Command::Reload(receiver, reload), outcome, [pod]) => {
+                if outcome.is_ok() {
+                    self.tell_of_a_reload(pod, &sent, receiver, reload);
+                }
+                pod.note_reload(&sent, receiver, reload, outcome, now);
             }
-            (Command::Reload(receiver, reload), outcome) => self.finish_reload(&sent, receiver, reload, outcome, now),
-            (Command::Locate(process), Ok(reach)) => self.reach.note_look(process, reach),
+            (Command::Locate(process), Ok(reach), [pod]) => pod.reach.note_look(process, reach),
             _ => {}
         }
     }
 
-    /// A reload moves the baseline only of the containers that it reached.
-    fn finish_reload(&mut self, sent: &Sent, receiver: &ReloadReceiver, reload: &Reload, outcome: Outcome, now: Time) {
-        let span = Span { from: sent.at, to: now + Duration::from_nanos(1) };
-        match (reload, outcome) {
-            (_, Ok(reach)) => {
-                for container in sent.containers.iter().filter(|container| reach.includes(container)) {
-                    self.memory.baseline.note_reload(container, span);
-                }
-                if let (ReloadReceiver::Default, Reload::Signal { process, .. }) = (receiver, reload) {
-                    self.reach.note_signal(process, reach);
-                }
-                let has_siblings = self.owner_chain.workload().is_some_and(|(_, workload)| workload.replicas() > 1);
-                if let Some(access) = self.turns.missing_access().filter(|_| has_siblings) {
-                    self.news.notices.push(notices::without_turns(access));
-                }
-                let in_turn = self.owner_chain.pod.as_ref().filter(|_| has_siblings && self.turns.paces_reloads());
-                let in_turn = in_turn.map(|pod| pod.metadata.name.as_str());
-                self.news.notices.push(notices::reloaded(sent, receiver, reload, in_turn));
-            }
-            (Reload::Http(_), Err(Failure::Refused(_) | Failure::Unanswered(..))) => {
-                for container in &sent.containers {
-                    self.memory.baseline.note_failed_reload(container, span);
-                }
-            }
-            (_, Err(_)) => {}
+    fn tell_of_a_reload(&mut self, pod: &PodState, sent: &Sent, receiver: &ReloadReceiver, reload: &Reload) {
+        let has_siblings = pod.owner_chain.workload().is_some_and(|workload| workload.replicas() > 1);
+        if let Some(access) = self.turns.missing_access().filter(|_| has_siblings) {
+            self.news.notices.push(notices::without_turns(access));
         }
+        let in_turn = pod.owner_chain.pod.as_ref().filter(|_| has_siblings && self.turns.paces_reloads());
+        self.news.notices.push(notices::reloaded(sent, receiver, reload, in_turn.map(|pod| &*pod.metadata.name)));
     }
 
     /// Decides on all that has been observed by `now`.
-    pub fn step(&mut self, now: Time) -> Step {
-        let mut step = std::mem::take(&mut self.news);
+    pub fn reconcile(&mut self, pods: &mut [&mut PodState], overview: &Overview<'_>, now: Time) -> Step {
+        self.follow(pods);
         self.refresher.wanted = None;
-        let mut alarm = Alarm::new(now);
-        let names = self.names();
-        step.notices
-            .extend(self.troubles().filter_map(|(subject, trouble)| notices::trouble(subject, trouble, &names)));
-        if let Some(in_force) = self.policy.in_force() {
-            step.notices.extend(notices::about_the_settings(in_force, &self.owner_chain));
-        }
-        if let Some(mut assessment) = self.assess(now) {
-            step.orders = self.consider_the_others(&mut assessment, &mut alarm);
-            self.consider_the_dependents(&mut assessment, &mut alarm);
-            self.consider_the_capacity(&mut assessment);
-            for until in assessment.decision.holds.iter().filter_map(|held| held.until) {
-                alarm.wake_by(until);
+        let (mut step, mut alarm) = (std::mem::take(&mut self.news), Alarm::new(now));
+        let assessments: Vec<_> = pods.iter_mut().map(|pod| pod.assess(&mut self.acting, &mut alarm)).collect();
+        let look = self.process_to_locate(pods, &assessments, &mut alarm);
+
+        let mut assessed = Vec::new();
+        for (place, (state, assessment)) in pods.iter().zip(assessments).enumerate() {
+            if let Some((known, assessment)) = state.known(now).zip(assessment) {
+                assessed.push(Assessed { place, state, known, assessment });
             }
-            self.vouch(&mut alarm);
-            self.note_whether_the_dependency_matters(&assessment);
-            step.orders.extend(self.dispatch(&assessment, &mut alarm));
-            let known = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, now);
-            step.eviction = known.and_then(|known| Dispatch { known, assessment: &assessment }.eviction());
-            step.notices.extend(self.explain(&assessment, &names, &mut alarm));
-            step.assessment = Some(assessment);
         }
-        self.forget_deleted_sources(now);
-        let refresh = step.assessment.as_ref().and_then(|assessment| assessment.refresh.as_ref());
-        let unrefreshed_since = refresh.filter(|refresh| refresh.is_on_its_way()).map(|refresh| refresh.since);
-        step.stale_since = self.memory.pending.as_ref().map(|pending| pending.since).or(unrefreshed_since);
+        for pod in &mut assessed {
+            pod.assessment.stall = self.stall(pod, &mut alarm);
+        }
+        self.pass_the_queues(&mut assessed, overview, &mut step, &mut alarm);
+        step.orders.extend(self.give_orders(&assessed, look, &mut alarm));
+        step.notices.extend(self.notices(pods, &assessed, &mut alarm));
+
+        step.pods.resize_with(pods.len(), PodOutcome::default);
+        for Assessed { place, assessment, .. } in assessed {
+            assessment.decision.holds.iter().filter_map(|held| held.until).for_each(|until| alarm.wake_by(until));
+            step.pods[place].assessment = Some(assessment);
+        }
+        for (pod, outcome) in pods.iter_mut().zip(&mut step.pods) {
+            let refresh = outcome.assessment.as_ref().and_then(|assessment| assessment.refresh.as_ref());
+            let unrefreshed_since = refresh.filter(|refresh| refresh.is_on_its_way()).map(|refresh| refresh.since);
+            outcome.stale_since = pod.memory.pending.as_ref().map(|pending| pending.since).or(unrefreshed_since);
+            step.notices.splice(..0, pod.news.drain(..));
+            pod.forget_deleted_sources(now);
+        }
         step.wake = alarm.wake;
         step
     }
 
-    fn troubles(&self) -> impl Iterator<Item = (&WatchSubject, &Trouble)> {
-        let only_reloads = self.in_force().is_some_and(|it| it.policy.settings.reloads() && !it.policy.may_roll());
-        let does_without_its_rollout = only_reloads && self.owner_chain.lacks_its_rollout();
-        let matters = move |subject: &WatchSubject| !does_without_its_rollout || *subject != WatchSubject::Workload;
-        let around = self.owner_chain.watch_health.troubles().filter(move |(subject, _)| matters(subject));
-        around.chain(self.sources.watch_health.troubles()).chain(self.turns.watch_health.troubles())
-    }
-
-    fn consider_the_capacity(&self, assessment: &mut Assessment) {
-        if let Some(in_force) = self.policy.in_force().filter(|_| self.overview.is_at_capacity) {
-            assessment.decision.hold_the_rollout(Hold::Capacity, &in_force.policy.settings, &assessment.work);
-        }
-    }
-
-    /// `None` until the pod, its settings and all its sources have been read.
-    fn assess(&mut self, now: Time) -> Option<Assessment> {
-        let known = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, now)?;
-        let missing = self.missing.find(&known.in_force.policy, &self.sources, &self.memory.baseline);
-        let mut assessment = known.assess(missing, &mut self.memory, &mut self.acting);
-        rollouts::note_what_outdates_the_pod(known, &assessment, &mut self.memory);
-        assessment.revert = rollouts::consider_a_revert(known, &assessment, &self.memory);
-        Some(assessment)
-    }
-
-    /// Adds how the workload's rollout is going, and holds what must wait for a turn. Returns the writes to Leases.
-    fn consider_the_others(&mut self, assessment: &mut Assessment, alarm: &mut Alarm) -> Vec<Order> {
-        let Some(known) = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, alarm.now) else {
-            return Vec::new();
+    fn process_to_locate(
+        &self,
+        pods: &mut [&mut PodState],
+        assessments: &[Option<Assessment>],
+        alarm: &mut Alarm,
+    ) -> Option<String> {
+        let ([pod], [Some(assessment)], false) = (pods, assessments, self.acting.is_in_flight(&Job::Locate)) else {
+            return None;
         };
-        let workload = self.owner_chain.workload().filter(|_| known.pod.metadata.deletion_timestamp.is_none());
-        self.progress.was_ready |= self.overview.was_ready;
-        assessment.has_never_worked = self.progress.has_never_worked(known.pod);
-        assessment.self_eviction = rollouts::self_eviction(known, assessment);
-        assessment.stall = workload.and_then(|workload| self.progress.check(known.pod, workload, assessment, alarm));
-        let is_being_replaced = assessment.self_eviction.is_some()
+        let signal = Job::Reload(ReloadReceiver::Default);
+        let retry = Some(self.acting.tries(&signal)).filter(|_| self.acting.is_due(&signal, Duration::ZERO, alarm));
+        pod.process_to_locate(assessment, retry)
+    }
+
+    fn stall(&mut self, Assessed { state, known, assessment, .. }: &Assessed<'_>, alarm: &mut Alarm) -> Option<Stall> {
+        let is_being_evicted = assessment.self_eviction.is_some()
             && self.acting.setback(&Job::Evict(known.pod.metadata.name.clone())).is_none();
         // A signal that ends the program is no crash, and a reload that breaks it fails the pod's turn.
-        let has_reloaded = self.memory.baseline.last_reload().is_some();
-        assessment.stall.take_if(|stall| is_being_replaced || (*stall == Stall::Crashing && has_reloaded));
-        let is_evicting = self.overview.is_evicting;
-        self.turns.step(
-            TurnContext { known, acting: &self.acting, progress: &self.progress, is_evicting },
-            assessment,
-            alarm,
-        )
+        let has_reloaded = state.memory.baseline.last_reload().is_some();
+        let mut stall = self.progress.check(*known, assessment, alarm);
+        stall.take_if(|stall| is_being_evicted || (*stall == Stall::Crashing && has_reloaded));
+        stall
     }
 
-    fn note_whether_the_dependency_matters(&mut self, assessment: &Assessment) {
-        let dependency = self.policy.in_force().and_then(|in_force| in_force.policy.dependency.as_ref());
-        let is_to_roll = assessment.work.rollout.is_some() && assessment.standing != PodStanding::Old;
-        self.dependency =
-            dependency.filter(|it| is_to_roll && assessment.work.changes.contains_key(&it.source)).cloned();
-        if self.dependency.is_none() {
-            self.sources.observe_dependency(None);
-        }
-    }
+    /// Asks each queue in turn about what the ones before it have let through, and leaves each pod with its decision.
+    fn pass_the_queues(
+        &mut self,
+        pods: &mut [Assessed<'_>],
+        overview: &Overview<'_>,
+        step: &mut Step,
+        alarm: &mut Alarm,
+    ) {
+        let mut queues =
+            Queues { capacity: overview.is_at_capacity.then(|| Hold::Capacity.open_ended()), ..Queues::default() };
+        let Some(lead) = pods.iter_mut().max_by_key(|pod| pod.rank()) else { return };
+        let (acting, progress) = (&self.acting, &self.progress);
+        let from = TurnContext { known: lead.known, acting, progress, is_evicting: self.evictor.is_busy };
+        let hold_of = |view: Option<&TurnView>| view.and_then(|view| view.hold).map(Hold::open_ended);
 
-    /// Adds the refresh that is owed, and lets the rollout wait for the dependents.
-    fn consider_the_dependents(&mut self, assessment: &mut Assessment, alarm: &mut Alarm) {
-        let Some(known) = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, alarm.now) else {
-            return;
-        };
-        assessment.refresh = self.refresher.step(known, assessment, &mut self.memory.ledger, alarm);
-        let policy = &known.in_force.policy;
-        if policy.dependents.is_none() {
+        let (group_turns, write) = self.turns.step_group(from, &lead.assessment, alarm).unzip();
+        step.orders.extend(write.flatten());
+        queues.group = hold_of(group_turns.as_ref());
+        // The cap comes after the dependents, whose wait must run meanwhile.
+        lead.admit(Queues { capacity: None, ..queues });
+
+        let (reload_turns, write) = self.turns.step_reloads(from, &lead.assessment, alarm).unzip();
+        step.orders.extend(write.flatten());
+        queues.reloads = hold_of(reload_turns.as_ref());
+        lead.assessment.reload_turns = reload_turns;
+
+        let refresh = self.refresher.step(lead.known, &lead.assessment, &mut self.memory.ledger, alarm);
+        let policy = &lead.known.in_force.policy;
+        if policy.dependents.is_some() {
+            let is_refreshing = refresh.as_ref().is_some_and(|refresh| !refresh.is_failing);
+            let wait = Wait { is_refreshing, sync_timeout: policy.settings.sync_timeout };
+            queues.dependents =
+                self.sync_wait.step(&lead.assessment.decision, wait, &mut self.memory.ready_since, alarm.now);
+        } else {
             self.sync_wait = SyncWait::default();
-            return;
         }
-        let is_refreshing = assessment.refresh.as_ref().is_some_and(|refresh| !refresh.is_failing);
-        let wait = Wait { is_refreshing, sync_timeout: policy.settings.sync_timeout };
-        self.sync_wait.apply(&mut assessment.decision, wait, &mut self.memory.ready_since, alarm.now);
-    }
 
-    /// Records that the latest start was observed, so that a later restart of the sidecar casts no doubt on it.
-    fn vouch(&mut self, alarm: &mut Alarm) {
-        let baseline = &mut self.memory.baseline;
-        let Some(time) = baseline.last_read().filter(|time| alarm.is_due(*time)) else { return };
-        for (source, timeline) in &mut baseline.sources {
-            if self.sources.get(source).is_some() && !self.sources.has_trouble(source) {
-                timeline.vouch(time);
-            }
+        for pod in &mut *pods {
+            (pod.assessment.group_turns, pod.assessment.refresh) = (group_turns.clone(), refresh.clone());
+            pod.admit(queues);
         }
-        for (volume, timeline) in &mut baseline.volumes {
-            if self.owner_chain.readable_volumes.contains(volume) {
-                timeline.vouch(time);
-            }
+        queues.evictions = self.evict(pods, overview, step, alarm);
+        for pod in pods.iter_mut().filter(|_| queues.evictions.is_some()) {
+            pod.admit(queues);
         }
     }
 
-    fn dispatch(&mut self, assessment: &Assessment, alarm: &mut Alarm) -> Vec<Order> {
-        // Which containers need a rollout depends on where the signal arrives, so nothing is done before that is known.
-        if self.acting.is_in_flight(&Job::Locate) {
-            return Vec::new();
-        }
-        let look = self.process_to_locate(assessment, alarm);
-        let Some(known) = Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, alarm.now) else {
-            return Vec::new();
+    /// Orders the evictions that are due, and returns why the other stale pods wait.
+    fn evict(
+        &mut self,
+        pods: &[Assessed<'_>],
+        overview: &Overview<'_>,
+        step: &mut Step,
+        alarm: &mut Alarm,
+    ) -> Option<Held> {
+        let Some(evicting) = pods.iter().find(|pod| pod.known.in_force.policy.settings.action == Action::Evict) else {
+            self.evictor = Evictor::default();
+            return None;
         };
-        let dispatch = Dispatch { known, assessment };
-        if let Some(process) = look {
-            let command = Command::Locate(process);
-            self.acting.send(dispatch.sent(command.clone()));
+        let permit = pods.iter().find_map(|pod| pod.dispatch().eviction());
+        let candidates = overview.replicas.iter().map(|(replica, place)| {
+            let assessment = pods.iter().find(|pod| Some(pod.place) == *place).map(|pod| &pod.assessment);
+            let is_stale = assessment.is_some_and(|it| it.work.rollout.is_some());
+            Candidate { pod: *replica, is_stale, is_due: assessment.is_some_and(|it| it.decision.roll) }
+        });
+        let facts = EvictionFacts {
+            pods: candidates.collect(),
+            permit: permit.as_ref(),
+            replicas: overview.wanted_replicas,
+            settings: &evicting.known.in_force.policy.settings,
+            deadline: self.progress.deadline,
+            names: evicting.state.names(),
+        };
+        let was_busy = self.evictor.is_busy;
+        let plan = self.evictor.step(&facts, alarm);
+        // The group's turn goes by that.
+        if was_busy != self.evictor.is_busy {
+            alarm.wake_by(alarm.now);
+        }
+        step.notices.extend(plan.notices);
+        let preconditions = permit.map(|permit| permit.preconditions).unwrap_or_default();
+        let order = |command| Order { command, preconditions: preconditions.clone(), spares: Vec::new() };
+        step.orders.extend(plan.commands.into_iter().map(order));
+        plan.hold
+    }
+
+    /// A job that several pods want is done once, for the first of them. `look` is a process that must be found first.
+    fn give_orders(&mut self, pods: &[Assessed<'_>], look: Option<String>, alarm: &mut Alarm) -> Vec<Order> {
+        // Which containers need a rollout depends on where the signal arrives, so nothing is done before that is known.
+        let Some(first) = pods.first().filter(|_| !self.acting.is_in_flight(&Job::Locate)) else { return Vec::new() };
+        if let Some(command) = look.map(Command::Locate) {
+            self.acting.send(first.dispatch().sent(command.clone()));
             return vec![Order { command, preconditions: Vec::new(), spares: Vec::new() }];
         }
-        let orders = dispatch.orders(&mut self.acting, alarm);
-        for order in &orders {
-            if let Command::Roll(patch) = &order.command {
-                let message = notices::rollout_message(&assessment.work);
-                self.memory.attempt = Some(Attempt { last_change: patch.last_change.clone(), message });
+        let wanted: Vec<Vec<Job>> = pods.iter().map(|pod| pod.dispatch().wanted_jobs(alarm)).collect();
+        self.acting.want(&wanted.concat(), alarm.now);
+        let mut orders = Vec::new();
+        for (pod, jobs) in pods.iter().zip(&wanted) {
+            for order in jobs.iter().filter_map(|job| pod.dispatch().order(job, &mut self.acting, alarm)) {
+                if let Command::Roll(patch) = &order.command {
+                    let message = notices::rollout_message(&pod.assessment.work);
+                    self.memory.attempt = Some(Attempt { last_change: patch.last_change.clone(), message });
+                }
+                orders.push(order);
             }
         }
         orders
     }
 
-    fn process_to_locate(&mut self, assessment: &Assessment, alarm: &mut Alarm) -> Option<String> {
-        let (pod, in_force) = (self.owner_chain.pod.as_ref()?, self.policy.in_force()?);
-        let signal = Job::Reload(ReloadReceiver::Default);
-        let retry = Some(self.acting.tries(&signal)).filter(|_| self.acting.is_due(&signal, Duration::ZERO, alarm));
-        self.reach.take_a_look(&in_force.policy, pod, assessment.pending.as_ref()?.fingerprint, retry)
-    }
-
-    fn explain(&self, assessment: &Assessment, names: &Names, alarm: &mut Alarm) -> Vec<Notice> {
-        let (Some(pod), Some(in_force)) = (&self.owner_chain.pod, self.policy.in_force()) else { return Vec::new() };
-        let is_terminating = pod.metadata.deletion_timestamp.is_some();
-        let facts = NoticeFacts {
-            names,
-            in_force,
-            assessment,
-            workload: self.owner_chain.workload(),
-            immutable: &self.memory.immutable,
-            is_terminating,
-        };
-        let mut notices = notices::about(&facts, alarm);
+    /// The notices that hold now. Pods that agree give the same ones.
+    fn notices(&self, pods: &[&mut PodState], assessed: &[Assessed<'_>], alarm: &mut Alarm) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        for (place, pod) in pods.iter().enumerate() {
+            let assessment = assessed.iter().find(|pod| pod.place == place).map(|pod| &pod.assessment);
+            notices.extend(pod.notices(assessment, alarm));
+        }
+        let Some(names) = &pods.first().map(|pod| pod.names()) else { return notices };
+        let troubles = self.turns.watch_health.troubles();
+        notices.extend(troubles.filter_map(|(subject, trouble)| notices::trouble(subject, trouble, names)));
+        let Some(Assessed { assessment, .. }) = assessed.iter().max_by_key(|pod| pod.rank()) else { return notices };
         // A reload that fails in the pod's turn halts the others, and that notice says it all.
         let has_a_turn = assessment.reload_turns.as_ref().is_some_and(|view| view.own.is_some());
         let setbacks = self.acting.setbacks().filter(|setback| !has_a_turn || setback.programs_refusal().is_none());
@@ -475,101 +374,83 @@ impl PodReconciler {
         notices
     }
 
-    /// Frees the watch and the history of each source that only a name pattern brought in, and that is long gone.
-    fn forget_deleted_sources(&mut self, now: Time) {
-        if self.memory.pending.is_some() {
-            return;
-        }
-        let gone = self.policy.forget_discovered(|source| self.sources.is_long_gone(source, now));
-        if !gone.is_empty() {
-            self.read_settings();
-            let is_kept = |source: &Source| !gone.contains(source) || self.sources.get(source).is_some();
-            self.memory.baseline.sources.retain(|source, _| is_kept(source));
-        }
-    }
-
-    /// What must be observed now.
-    pub fn wanted(&self) -> Wanted {
-        let watches = sources::wanted(&self.owner_chain, self.policy.in_force().map(|in_force| &in_force.policy));
+    /// What must be observed now: `for_the_pods`, and what the workload as a whole needs.
+    pub fn wanted(&self, for_the_pods: Wanted) -> Wanted {
         Wanted {
-            dependency: self.dependency.clone(),
             refresh: self.refresher.wanted.clone(),
             activity: self.sync_wait.is_wanted,
             leases: self.turns.leases(),
             holder: self.turns.silent_holder(),
-            ..watches
+            ..for_the_pods
         }
     }
 
-    /// `None` until the settings have been read.
-    pub fn in_force(&self) -> Option<&InForce> {
-        self.policy.in_force()
+    pub fn has_orders_in_flight(&self) -> bool {
+        self.acting.has_any_in_flight()
     }
 
-    /// Whether its patch has landed, and the workload that it knows is still the one from before.
-    pub fn awaits_its_patch(&self) -> bool {
-        self.owner_chain.workload().is_some_and(|(_, workload)| self.acting.has_patched(workload))
+    /// Whether its patch is on its way, or has landed and `workload` is still the one from before.
+    pub fn is_patching(&self, workload: Option<&Workload>) -> bool {
+        self.acting.is_in_flight(&Job::Roll) || workload.is_some_and(|workload| self.acting.has_patched(workload))
     }
 
-    pub fn has_read_its_leases(&self) -> bool {
-        self.turns.has_read_all()
-    }
-
-    pub fn names(&self) -> Names {
-        Names::of(&self.owner_chain)
-    }
-
-    pub fn knows_its_owner(&self) -> bool {
-        !matches!(self.owner_chain.ownership(), Ownership::Unknown)
-    }
-
-    /// What Events are about: the workload, or else the pod.
-    pub fn event_target(&self) -> Option<Owner> {
-        self.owner_chain.event_target()
-    }
-
-    /// `step` is the latest. Only the observers know when each object was last heard of.
-    pub fn status(&self, step: &Step) -> ConfigStatus {
-        let assessment = step.assessment.as_ref();
+    /// How the pod at that `place` stands after the latest `step`.
+    pub fn status(&self, pod: &PodState, step: &Step, place: usize) -> ConfigStatus {
+        let outcome = step.pods.get(place);
+        let assessment = outcome.and_then(|outcome| outcome.assessment.as_ref());
+        let held = assessment.and_then(Assessment::held);
         let is_halted = |view: &Option<TurnView>| view.as_ref().map(|view| view.failed.is_some());
-        let mut objects = BTreeMap::new();
-        for (subject, version) in self.versions().into_iter().filter(|_| step.is_settled()) {
-            objects
-                .insert(subject.to_string(), ObjectStatus { version: version.parse().ok(), ..ObjectStatus::default() });
-        }
-        let watched = self.in_force().into_iter().flat_map(|in_force| in_force.policy.sources.keys());
-        for source in watched.filter(|source| self.sources.is_refused(source)) {
-            objects.entry(source.to_string()).or_default().is_refused = true;
-        }
         ConfigStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            is_judged: step.is_settled(),
-            stale_since: step.stale_since,
-            hold: step.hold(),
+            is_assessed: assessment.is_some(),
+            stale_since: outcome.and_then(|outcome| outcome.stale_since),
+            hold: held.map(|held| held.hold),
+            held_until: held.and_then(|held| held.until),
             doubt: assessment.and_then(|assessment| assessment.work.doubt.clone()),
             stall: assessment.and_then(|assessment| assessment.stall),
             rollout_failed: step.rollout_has_failed(),
             failed_tries: self.acting.failed_tries(),
-            last_reload: self.memory.baseline.last_reload(),
+            last_reload: pod.memory.baseline.last_reload(),
             reloads_halted: assessment.and_then(|assessment| is_halted(&assessment.reload_turns)),
             group_halted: assessment.and_then(|assessment| is_halted(&assessment.group_turns)),
-            objects,
+            objects: pod.objects(assessment.is_some()),
         }
     }
+}
 
-    /// The resource version of each object that the last step reconciled.
-    fn versions(&self) -> Vec<(WatchSubject, &str)> {
-        let mut versions = Vec::new();
-        versions.extend(self.owner_chain.pod.iter().map(|pod| (WatchSubject::Pod, &*pod.metadata.resource_version)));
-        let workload = self.owner_chain.workload();
-        versions.extend(workload.map(|(_, workload)| (WatchSubject::Workload, &*workload.metadata.resource_version)));
-        let gate = self.policy.in_force().and_then(|in_force| in_force.policy.gate.as_ref());
-        for (source, live) in self.sources.iter() {
-            let awaits_its_check = gate.and_then(|gate| gate.get(source)).is_some_and(|it| live.checked(it).is_none());
-            if !source.is_path() && !awaits_its_check {
-                versions.push((WatchSubject::Source(source.clone()), &live.sighting.version));
-            }
-        }
-        versions
+/// The reconciler of a workload of which one pod is seen: the sidecar's own, or the one that `plan` makes up.
+pub struct SidecarReconciler {
+    pub pod: PodState,
+    pub workload: WorkloadReconciler,
+}
+
+impl SidecarReconciler {
+    pub fn new(memory: Memory, profiles: &'static LazyProfiles, form: Form, progress_deadline: Duration) -> Self {
+        let workload =
+            WorkloadReconciler::new(memory.of_the_workload.clone(), &memory.baseline.salt, progress_deadline);
+        Self { pod: PodState::new(memory, profiles, form), workload }
+    }
+
+    pub fn observe(&mut self, observation: Observation, now: Time) {
+        self.workload.observe(&mut [&mut self.pod], observation, now);
+    }
+
+    pub fn finish(&mut self, job: &Job, outcome: Outcome, now: Time) {
+        self.workload.finish(&mut [&mut self.pod], job, outcome, now);
+    }
+
+    /// After it, the pod's memory has all that must be stored.
+    pub fn step(&mut self, now: Time) -> Step {
+        let step = self.workload.reconcile(&mut [&mut self.pod], &Overview::default(), now);
+        self.pod.memory.of_the_workload.clone_from(&self.workload.memory);
+        step
+    }
+
+    pub fn wanted(&self) -> Wanted {
+        self.workload.wanted(self.pod.wanted())
+    }
+
+    pub fn status(&self, step: &Step) -> ConfigStatus {
+        self.workload.status(&self.pod, step, 0)
     }
 }

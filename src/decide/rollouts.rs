@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     assessment::{Assessment, Known, Revert, Stall},
+    hold::Hold,
     memory::Memory,
     output::{Alarm, Reversal},
-    rule::{self, Hold, PodStanding},
+    rule::{self, PodStanding},
 };
 use crate::{
     model::{
@@ -24,7 +25,7 @@ use crate::{
         stamp::{Base, LastChange},
     },
     policy::annotations::{CHECKSUM, LAST_CHANGE},
-    workload::{Workload, WorkloadKind},
+    workload::{Progress, Workload, WorkloadKind},
 };
 
 /// How long a StatefulSet may leave an unready pod of an old template alone before that counts as stuck.
@@ -33,12 +34,11 @@ const STUCK: Duration = Duration::from_secs(15);
 /// For mounting volumes, pulling images and running init containers.
 const FIRST_START: Duration = Duration::from_mins(2);
 
-/// Remembers since when the workload's counts have stood still.
+/// Remembers since when the workload's rollout has stood still.
 pub struct RolloutProgress {
     /// How long a StatefulSet or DaemonSet may stand still. The other kinds have a deadline of their own.
     pub deadline: Duration,
     last: Option<(ReplicaCounts, Time)>,
-    pub was_ready: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,33 +46,32 @@ struct ReplicaCounts {
     template: Digest,
     updated: u32,
     ready: u32,
+    is_at_a_gate: bool,
 }
 
 impl RolloutProgress {
     pub fn new(deadline: Duration) -> Self {
-        Self { deadline, last: None, was_ready: false }
+        Self { deadline, last: None }
     }
 
-    pub fn has_never_worked(&mut self, pod: &Pod) -> bool {
-        self.was_ready |= pod.has_been_ready();
-        !self.was_ready || crashing_from_the_start(pod).next().is_some()
-    }
-
-    pub fn check(
-        &mut self,
-        pod: &Pod,
-        (kind, workload): (WorkloadKind, &Workload),
-        assessment: &Assessment,
-        alarm: &mut Alarm,
-    ) -> Option<Stall> {
+    /// Why the rollout does not go on, as far as this pod shows it.
+    pub fn check(&mut self, known: Known<'_>, assessment: &Assessment, alarm: &mut Alarm) -> Option<Stall> {
+        let pod = known.pod;
+        let workload = known.owner_chain.workload().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
         let still_since = self.note_counts(workload, alarm.now);
         if is_crashing_after_our_rollout(pod, workload, assessment, alarm) {
             return Some(Stall::Crashing);
         }
 
         let is_old = assessment.standing == PodStanding::Old;
-        let is_waiting = is_old && assessment.decision.is_held_by(Hold::OldTemplate);
-        if workload.spec.paused || !(is_waiting || self.is_in_our_rollout(pod, workload, is_old)) {
+        let is_waiting = is_old && assessment.due.is_held_by(Hold::OldTemplate);
+        // A rollout by reroll has yet to replace this pod, or has created it and it has not been Ready yet.
+        let is_in_our_rollout = if is_old {
+            workload.change_after(&pod.metadata).is_some()
+        } else {
+            !known.was_ready && creator(pod).is_some()
+        };
+        if workload.spec.paused || !(is_waiting || is_in_our_rollout) {
             return None;
         }
         if is_old && workload.leaves_behind(&pod.metadata.name) {
@@ -80,11 +79,11 @@ impl RolloutProgress {
                 if workload.updates_on_delete() { Stall::OnDelete } else { Stall::Partition(workload.partition()) };
             return is_waiting.then_some(stall);
         }
-        if is_old && kind == WorkloadKind::StatefulSet && !pod.is_ready() {
+        if is_old && workload.waits_for_ready_pods() && !pod.is_ready() {
             return alarm.is_due(still_since + STUCK).then_some(Stall::UnreadyPod);
         }
-        let has_stalled = workload.has_stalled(kind, || alarm.is_due(workload.overdue_at(still_since, self.deadline)));
-        has_stalled.then_some(Stall::NoProgress)
+        let overdue = workload.overdue_at(still_since, self.deadline);
+        workload.has_stalled(known.now, || alarm.is_due(overdue)).then_some(Stall::NoProgress)
     }
 
     /// Since when the workload's counts have been what they were at the last check.
@@ -94,29 +93,20 @@ impl RolloutProgress {
 
     /// Returns since when the counts have been what they are now.
     fn note_counts(&mut self, workload: &Workload, now: Time) -> Time {
-        let status = &workload.status;
         let counts = ReplicaCounts {
             template: workload.spec.template.digest,
-            updated: status.updated_replicas,
-            ready: status.ready_replicas,
+            updated: workload.status.updated_replicas,
+            ready: workload.status.ready_replicas,
+            is_at_a_gate: workload.progress(now) == Progress::AtAGate,
         };
-        let since = match self.last {
-            Some((last, since)) if last == counts => since,
-            _ => now,
-        };
-        self.last = Some((counts, since));
-        since
+        self.last.take_if(|(last, _)| *last != counts);
+        self.last.get_or_insert((counts, now)).1
     }
+}
 
-    /// Whether a rollout by reroll has yet to replace this pod, or has created it and it has not been Ready yet.
-    fn is_in_our_rollout(&self, pod: &Pod, workload: &Workload, is_old: bool) -> bool {
-        if is_old {
-            let latest = LastChange::of(&workload.template().metadata.annotations).map(|change| change.time);
-            latest > inherited(pod)
-        } else {
-            !self.was_ready && creator(pod).is_some()
-        }
-    }
+/// Whether the pod has never been Ready, or has been in a crash loop since its start.
+fn has_never_worked(known: Known<'_>) -> bool {
+    !known.was_ready || crashing_from_the_start(known.pod).next().is_some()
 }
 
 /// The containers whose crashes fill the whole life of the pod. One that worked for a long time first is not among them.
@@ -157,12 +147,13 @@ pub fn note_what_outdates_the_pod(known: Known<'_>, assessment: &Assessment, mem
 
 /// Set if this pod is old only because of an edit that no longer stands.
 pub fn consider_a_revert(known: Known<'_>, assessment: &Assessment, memory: &Memory) -> Option<Revert> {
-    let (name, (_, workload)) = (known.owner_chain.followed()?, known.owner_chain.workload()?);
+    let (name, workload) = (known.owner_chain.followed()?, known.owner_chain.workload()?);
     let (settings, rolled_for) = (&known.in_force.policy.settings, template_checksum(known)?);
     let is_healthy = known.pod.is_ready() && known.pod.metadata.deletion_timestamp.is_none();
     let is_worth_keeping = assessment.standing == PodStanding::Old && assessment.work.is_empty() && is_healthy;
     let is_reverted = memory.outdated_by.as_ref() == Some(rolled_for) && *rolled_for != assessment.checksum;
-    let is_allowed = !settings.suspend && !workload.spec.paused && known.fault(assessment).is_none();
+    let is_ours_to_patch = !workload.spec.paused && workload.flagger_canary().is_none();
+    let is_allowed = !settings.suspend && is_ours_to_patch && known.fault(assessment).is_none();
     if !(is_worth_keeping && is_reverted && is_allowed && known.owner_chain.differs_only_by_the_stamp()) {
         return None;
     }
@@ -181,38 +172,38 @@ pub fn consider_a_revert(known: Known<'_>, assessment: &Assessment, memory: &Mem
 }
 
 /// How much longer a stale pod waits with its patch, so that an old pod can take the last rollout back first.
-pub fn time_for_a_revert(kind: WorkloadKind, workload: &Workload, rivals: u32) -> Duration {
-    let can_be_taken_back = kind != WorkloadKind::Rollout && workload.old_pods() > 0;
+pub fn time_for_a_revert(workload: &Workload, rivals: u32) -> Duration {
+    let can_be_taken_back = workload.kind != WorkloadKind::Rollout && workload.old_pods() > 0;
     if can_be_taken_back { rule::stagger(rivals, 1.0) + HEAD_START } else { Duration::ZERO }
 }
 
 fn template_checksum(known: Known<'_>) -> Option<&String> {
-    known.owner_chain.workload()?.1.template().metadata.annotations.get(CHECKSUM)
+    known.owner_chain.workload()?.template().metadata.annotations.get(CHECKSUM)
 }
 
 /// A pod that is not crashing gets at least this long to become Ready.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What a rollout that this pod starts records as the last revision that worked.
-pub fn last_good_base(pod: &Pod, workload: &Workload, assessment: &Assessment) -> Option<Base> {
-    let template = workload.spec.template.unstamped;
-    if assessment.has_never_worked {
+pub fn last_good_base(known: Known<'_>, workload: &Workload) -> Option<Base> {
+    let (pod, template) = (known.pod, workload.spec.template.unstamped);
+    if has_never_worked(known) {
         return LastChange::of(&pod.metadata.annotations)?.base.filter(|base| base.template == template);
     }
-    Some(Base { revision: pod.revision()?.clone(), template })
+    Some(Base { revision: pod.revision()?.to_owned(), template })
 }
 
 /// When to evict this pod. `None` unless it failed on the config of the rollout that created it, that config has been
 /// changed since, and the pod keeps its StatefulSet from going on.
 pub fn self_eviction(known: Known<'_>, assessment: &Assessment) -> Option<Time> {
-    let (pod, (kind, workload)) = (known.pod, known.owner_chain.workload()?);
-    let is_in_the_way = kind == WorkloadKind::StatefulSet
+    let (pod, workload) = (known.pod, known.owner_chain.workload()?);
+    let is_in_the_way = workload.waits_for_ready_pods()
         && !pod.is_ready()
         && assessment.standing == PodStanding::Old
         && !workload.leaves_behind(&pod.metadata.name);
     // With this hold, the debounce is over and no fault stands against the live config.
-    let may_act = assessment.decision.is_held_by(Hold::OldTemplate) && !known.in_force.policy.settings.suspend;
-    if !(is_in_the_way && may_act && assessment.has_never_worked) {
+    let may_act = assessment.due.is_held_by(Hold::OldTemplate) && !known.in_force.policy.settings.suspend;
+    if !(is_in_the_way && may_act && has_never_worked(known)) {
         return None;
     }
     // With another template than the one that worked, the image may be at fault as well.
@@ -227,9 +218,6 @@ pub fn self_eviction(known: Known<'_>, assessment: &Assessment) -> Option<Time> 
 
 /// A pod created this soon after a rollout is taken to come from it.
 const ROLLOUT_LENGTH: Duration = Duration::from_mins(10);
-
-/// A rollout time further ahead than this was not written by a working clock, and would hold rollouts until then.
-pub const FAR_FUTURE: Duration = Duration::from_mins(1);
 
 /// Rollouts for one checksum, by any replica, that left this pod in place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

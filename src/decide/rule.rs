@@ -2,12 +2,13 @@
 //!
 //! > Do the relevant keys differ from those my containers got? If so, reload the containers that can be reloaded.
 //! > For the others, if I belong to the workload's current template, I patch it.
+//!
+//! Every hold is applied here. [`due`] looks at one pod, and [`admit`] at the queues of its workload.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 use super::{
+    hold::{Held, Hold},
     memory::Pending,
     preflight::Awaited,
     restart_loop,
@@ -34,6 +35,8 @@ pub struct Facts<'a> {
 pub struct RolloutFacts<'a> {
     pub standing: PodStanding,
     pub paused: bool,
+    /// The workload is a primary of Flagger.
+    pub is_flaggers: bool,
     /// The pod belongs to the stable template of an Argo Rollout whose canary was aborted.
     pub is_aborted: bool,
     /// This pod was itself started for the live checksum.
@@ -74,46 +77,23 @@ pub struct Decision {
     pub holds: Vec<Held>,
 }
 
-/// A hold, with the time at which it ends by itself, if it does.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Held {
-    pub hold: Hold,
-    pub until: Option<Time>,
+/// The queues that a change must pass once nothing else holds it. Each has the hold of one that it waits in.
+#[derive(Clone, Copy, Default)]
+pub struct Queues {
+    /// The other workloads of `reroll/group`.
+    pub group: Option<Held>,
+    /// The refresh of the dependents, and their running syncs.
+    pub dependents: Option<Held>,
+    /// The controller's cap on rollouts.
+    pub capacity: Option<Held>,
+    /// The pods that are evicted before this one.
+    pub evictions: Option<Held>,
+    /// The replicas that reload before this one.
+    pub reloads: Option<Held>,
 }
 
-/// Why a change waits. docs/rule.md says what ends each hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Hold {
-    Debounce,
-    MinInterval,
-    Window,
-    Suspended,
-    RestartLoop,
-    Undone,
-    Paused,
-    SourceMissing,
-    Unreachable,
-    ConfigInvalid,
-    AnnotationInvalid,
-    OldTemplate,
-    Immutable,
-    Unrollable,
-    Report,
-    Files,
-    Dependency,
-    Refreshing,
-    Syncing,
-    Turn,
-    Halted,
-    Group,
-    GroupHalted,
-    Aborted,
-    Capacity,
-    DisruptionBudget,
-}
-
-pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
+/// What is due for one pod, if it had to wait for no other pod or workload.
+pub fn due(facts: &Facts<'_>, now: Time) -> Decision {
     let mut decision = Decision::default();
     if let Some(held) = hold_on_everything(facts, now) {
         decision.holds.push(held);
@@ -130,6 +110,26 @@ pub fn decide(facts: &Facts<'_>, now: Time) -> Decision {
     let is_under_way = facts.rollout.is_being_replaced && decision.is_held_by(Hold::OldTemplate);
     if (!decision.roll && !is_under_way) || facts.rollout.is_failing {
         decision.add_reloads(facts.settings, facts.work);
+    }
+    decision
+}
+
+/// The part of what is `due` that may go now.
+pub fn admit(due: &Decision, queues: Queues, settings: &Settings, work: &Work) -> Decision {
+    let mut decision = due.clone();
+    let queue = queues.group.or(queues.dependents).or(queues.capacity).or(queues.evictions);
+    if let Some(held) = queue.filter(|_| due.roll) {
+        decision.roll = false;
+        decision.holds.insert(0, held);
+        // The wait for the dependents is short, so it is not worth a reload.
+        if queue != queues.dependents && due.reloads.is_empty() {
+            decision.holds.truncate(1);
+            decision.add_reloads(settings, work);
+        }
+    }
+    if let Some(held) = queues.reloads.filter(|_| !decision.reloads.is_empty()) {
+        decision.reloads.clear();
+        decision.holds.insert(0, held);
     }
     decision
 }
@@ -157,6 +157,7 @@ fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
     let rollout = &facts.rollout;
     let open_ended = [
         (rollout.standing == PodStanding::Unrollable, Hold::Unrollable),
+        (rollout.is_flaggers && rollout.standing == PodStanding::Current, Hold::Flagger),
         (rollout.paused, Hold::Paused),
         (rollout.is_aborted && rollout.standing == PodStanding::Old, Hold::Aborted),
         // The pod's replacements decide for themselves.
@@ -204,50 +205,6 @@ pub fn stagger(replicas: u32, rank: f64) -> Duration {
     Duration::from_millis(500).mul_f64((1.0 + rank * f64::from(replicas.saturating_sub(1))).log2())
 }
 
-impl Hold {
-    /// Each hold, with its name in metrics.
-    pub const NAMED: [(Self, &str); 26] = [
-        (Self::Debounce, "debounce"),
-        (Self::MinInterval, "min_interval"),
-        (Self::Window, "window"),
-        (Self::Suspended, "suspended"),
-        (Self::RestartLoop, "restart_loop"),
-        (Self::Undone, "undone"),
-        (Self::Paused, "paused"),
-        (Self::SourceMissing, "source_missing"),
-        (Self::Unreachable, "unreachable"),
-        (Self::ConfigInvalid, "config_invalid"),
-        (Self::AnnotationInvalid, "annotation_invalid"),
-        (Self::OldTemplate, "old_template"),
-        (Self::Immutable, "immutable"),
-        (Self::Unrollable, "unrollable"),
-        (Self::Report, "report"),
-        (Self::Files, "files"),
-        (Self::Dependency, "dependency"),
-        (Self::Refreshing, "refreshing"),
-        (Self::Syncing, "syncing"),
-        (Self::Turn, "turn"),
-        (Self::Halted, "halted"),
-        (Self::Group, "group"),
-        (Self::GroupHalted, "group_halted"),
-        (Self::Aborted, "aborted"),
-        (Self::Capacity, "capacity"),
-        (Self::DisruptionBudget, "disruption_budget"),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMED.iter().find(|(hold, _)| *hold == self).map_or("", |(_, name)| name)
-    }
-
-    fn until(self, time: Time) -> Held {
-        Held { hold: self, until: Some(time) }
-    }
-
-    fn open_ended(self) -> Held {
-        Held { hold: self, until: None }
-    }
-}
-
 impl Decision {
     fn add_reloads(&mut self, settings: &Settings, work: &Work) {
         for receiver in work.reloads.keys() {
@@ -258,22 +215,6 @@ impl Decision {
         }
         if work.report {
             self.holds.push(Hold::Report.open_ended());
-        }
-    }
-
-    /// If the rollout was to go now, it waits instead, and what can be reloaded goes ahead.
-    pub fn hold_the_rollout(&mut self, hold: Hold, settings: &Settings, work: &Work) {
-        if self.roll {
-            *self = Self { holds: vec![hold.open_ended()], ..Self::default() };
-            self.add_reloads(settings, work);
-        }
-    }
-
-    /// The reloads that were to go now wait instead.
-    pub fn hold_the_reloads(&mut self, hold: Hold) {
-        if !self.reloads.is_empty() {
-            self.reloads.clear();
-            self.holds.insert(0, hold.open_ended());
         }
     }
 

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{assessment::Stall, rule::Hold};
+use super::{assessment::Stall, hold::Hold};
 use crate::model::{clock::Time, source::Source};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,10 +15,12 @@ pub struct ConfigStatus {
     /// Of the sidecar or the controller.
     pub version: String,
     /// False until the pod, its settings and all its sources have been read.
-    pub is_judged: bool,
+    pub is_assessed: bool,
     pub stale_since: Option<Time>,
     /// The most important reason for which a change waits.
     pub hold: Option<Hold>,
+    /// When that hold ends by itself, if that is known.
+    pub held_until: Option<Time>,
     pub doubt: Option<Doubt>,
     pub stall: Option<Stall>,
     /// The rollout cannot be started, or has stopped, because of a fault.

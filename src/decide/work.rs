@@ -6,15 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    rollouts::{self, FAR_FUTURE},
     rule::PodStanding,
     staleness::{Difference, Staleness},
     status::Doubt,
 };
 use crate::{
-    model::{
-        clock::Time, digest::Digest, pod::Pod, snapshot::KeyNames, source::Source, stamp::LastChange, writers::Writers,
-    },
+    model::{clock::Time, digest::Digest, pod::Pod, snapshot::KeyNames, source::Source, writers::Writers},
     policy::{
         Policy,
         action::{Action, Reload},
@@ -173,10 +170,11 @@ pub enum Delivery {
 }
 
 impl Delivery {
-    pub fn of(action: &Action, kind: Option<WorkloadKind>) -> Self {
-        match action {
-            Action::Evict => Self::Eviction,
-            Action::Restart if kind == Some(WorkloadKind::Rollout) => Self::Restart,
+    pub fn of(action: &Action, workload: Option<&Workload>) -> Self {
+        match (action, workload) {
+            (Action::Evict, _) => Self::Eviction,
+            (Action::Restart, Some(workload)) if workload.kind == WorkloadKind::Rollout => Self::Restart,
+            (_, Some(workload)) if !workload.has_a_template_to_patch() => Self::Restart,
             _ => Self::Template,
         }
     }
@@ -200,8 +198,12 @@ impl DeliveryFacts<'_> {
                 current_if(workload.status.abort || workload.leaves_behind(&self.pod.metadata.name))
             }
             (Delivery::Restart, PodStanding::Current | PodStanding::Old, Some(workload)) => {
-                let ordered = workload.spec.restart_at.filter(|time| *time <= self.now + FAR_FUTURE);
-                current_if(ordered <= Some(self.pod.created()))
+                let is_older_than = |restart: Option<Time>| restart > Some(self.pod.created());
+                // A new template has called the restart off, and replaces the pod unless it is aborted.
+                let is_left_to_a_canary = is_older_than(workload.last_restart(self.now))
+                    && by_template == PodStanding::Old
+                    && !workload.status.abort;
+                current_if(!is_older_than(workload.restart_in_progress(self.now)) && !is_left_to_a_canary)
             }
             (Delivery::Template, PodStanding::Current | PodStanding::Old, Some(workload)) if workload.status.abort => {
                 current_if(self.may_start_another_canary(workload))
@@ -214,12 +216,11 @@ impl DeliveryFacts<'_> {
     /// that failed, nor a canary that someone else began.
     fn may_start_another_canary(&self, workload: &Workload) -> bool {
         let template = workload.template();
-        let stamped = LastChange::of(&template.metadata.annotations).map(|change| change.time);
         let has_the_same_images = template.spec.all_containers().all(|theirs| {
             self.pod.spec.all_containers().any(|ours| ours.name == theirs.name && ours.image == theirs.image)
         });
         let has_failed = template.metadata.annotations.get(CHECKSUM).is_some_and(|failed| failed == self.checksum);
-        stamped > rollouts::inherited(self.pod) && has_the_same_images && !has_failed
+        workload.change_after(&self.pod.metadata).is_some() && has_the_same_images && !has_failed
     }
 }
 

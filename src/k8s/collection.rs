@@ -1,9 +1,9 @@
 //! Lists and watches all objects of one resource, so that any number of them fits in memory.
 //!
-//! [`Pager`] reads a list a page at a time. [`CollectionWatch`] lists and then watches, for the controller. Objects
-//! pass through it one at a time, and none is kept.
+//! [`Pager`] reads a list a page at a time, and [`ListWatch`] is the one loop that lists and then watches. Objects pass
+//! through it one at a time, and none is kept. [`CollectionWatch`] runs it for the controller.
 
-use std::{convert::Infallible, ops::Range, time::Duration};
+use std::{ops::Range, time::Duration};
 
 use http::StatusCode;
 use kube::core::{
@@ -17,12 +17,13 @@ use tokio::sync::Semaphore;
 use super::{
     client::Api,
     error::{ApiError, decode},
-    response::{self, List, ObjectIdentity, Priority, Received, WatchEvent},
-    watch::{HEALTHY, by_name},
+    response::{self, List, ObjectIdentity, Priority, Received, ResponseBody, WatchStep},
+    watch::by_name,
 };
 use crate::model::backoff::Backoff;
 
 /// One list, from its first page to its last. A page that is too long for a reply is asked for again, smaller.
+#[derive(Clone)]
 pub struct Pager {
     api: Api,
     collection: Request,
@@ -112,6 +113,20 @@ impl Pager {
         Ok(ListPage { reply, items })
     }
 
+    /// Watches the objects that it lists.
+    async fn watch(&self, version: &str) -> Result<ResponseBody, ApiError> {
+        let ListParams { label_selector, field_selector, .. } = self.params.clone();
+        let request = |params| {
+            let params = WatchParams { label_selector, field_selector, ..params };
+            if self.only_metadata {
+                self.collection.watch_metadata(&params, version)
+            } else {
+                self.collection.watch(&params, version)
+            }
+        };
+        self.api.watch(request, self.priority).await
+    }
+
     /// Reads every page. `keep` drops the items that are not wanted as they arrive, to save memory.
     pub async fn collect<T: DeserializeOwned, K>(mut self, keep: impl Fn(T) -> Option<K>) -> Result<Vec<K>, ApiError> {
         let mut kept = Vec::new();
@@ -119,6 +134,110 @@ impl Pager {
             kept.extend(page.items()?.into_iter().filter_map(&keep));
         }
         Ok(kept)
+    }
+}
+
+/// Only a watch that has lasted this long resets the backoff. A list that succeeds does not.
+const HEALTHY: Duration = Duration::from_secs(10);
+
+/// Lists, then watches from the version of the list, and renews the watch whenever the server ends it.
+pub struct ListWatch {
+    /// At its first page. The watch has the same selectors.
+    list: Pager,
+    /// False if only changes are wanted. Its lists are then empty.
+    lists_objects: bool,
+    state: ListWatchState,
+    /// How far the objects that were handed over go.
+    pub version: String,
+    pub backoff: Backoff,
+}
+
+enum ListWatchState {
+    Unlisted,
+    Listing(Box<Pager>),
+    Listed,
+    Watching(Box<ResponseBody>),
+}
+
+impl ListWatch {
+    pub fn new(list: Pager) -> Self {
+        Self {
+            list,
+            lists_objects: true,
+            state: ListWatchState::Unlisted,
+            version: String::new(),
+            backoff: Backoff::default(),
+        }
+    }
+
+    pub fn is_listing(&self) -> bool {
+        matches!(self.state, ListWatchState::Unlisted | ListWatchState::Listing(_))
+    }
+
+    /// `Some` while it watches: whether the connection is closed if the server stops answering its pings.
+    pub fn has_pings(&self) -> Option<bool> {
+        if let ListWatchState::Watching(events) = &self.state { Some(events.has_pings) } else { None }
+    }
+
+    /// Call it, or [`Self::watch_again`], after an error.
+    pub fn list_again(&mut self) {
+        self.enter(ListWatchState::Unlisted);
+    }
+
+    /// Goes on from where it was, unless that was in a list.
+    fn watch_again(&mut self) {
+        self.enter(if self.is_listing() { ListWatchState::Unlisted } else { ListWatchState::Listed });
+    }
+
+    fn enter(&mut self, state: ListWatchState) {
+        if matches!(&self.state, ListWatchState::Watching(events) if events.age() >= HEALTHY) {
+            self.backoff = Backoff::default();
+        }
+        self.state = state;
+    }
+
+    /// Reads one page or one event, and gives `take` the JSON of each object in it. It can be cancelled.
+    ///
+    /// While nothing arrives, it calls `still_alive` now and then if pings show that the server is there.
+    pub async fn advance(
+        &mut self,
+        mut take: impl FnMut(&[u8]) -> Result<(), ApiError>,
+        still_alive: impl Fn(),
+    ) -> Result<WatchStep, ApiError> {
+        loop {
+            match &mut self.state {
+                ListWatchState::Unlisted => {
+                    let mut pages = self.list.clone();
+                    if !self.lists_objects {
+                        (pages.params, pages.only_metadata) = (ListParams::default().limit(1), true);
+                    }
+                    self.state = ListWatchState::Listing(Box::new(pages));
+                }
+                ListWatchState::Listing(pages) => {
+                    if let Some(page) = pages.next().await?.filter(|_| self.lists_objects) {
+                        page.objects().try_for_each(&mut take)?;
+                    }
+                    if self.lists_objects && !pages.is_done {
+                        return Ok(WatchStep::Page);
+                    }
+                    self.version = std::mem::take(&mut pages.version);
+                    self.state = ListWatchState::Listed;
+                    return Ok(WatchStep::ListEnded);
+                }
+                ListWatchState::Listed => {
+                    self.state = ListWatchState::Watching(Box::new(self.list.watch(&self.version).await?));
+                    return Ok(WatchStep::Alive);
+                }
+                ListWatchState::Watching(events) => {
+                    let Some((event, version)) = response::next_event(events, take, still_alive).await? else {
+                        (self.state, self.backoff) = (ListWatchState::Listed, Backoff::default());
+                        return Ok(WatchStep::Closed);
+                    };
+                    self.version = version;
+                    return Ok(event);
+                }
+            }
+        }
     }
 }
 
@@ -157,75 +276,46 @@ type EventHandler<'a> = &'a (dyn Fn(CollectionEvent<'_>) + Sync);
 impl CollectionWatch {
     /// Never returns.
     pub async fn follow(&self, tell: EventHandler<'_>) {
-        let (mut backoff, mut version) = (Backoff::default(), None);
+        let (label_selector, field_selector) = (self.labels.clone(), self.fields.map(str::to_owned));
+        let params = ListParams { label_selector, field_selector, ..ListParams::default().limit(PAGE_SIZE) };
+        let list = Pager::new(&self.api, self.api.resource(self.group, self.resource), params);
+        let mut watch = ListWatch { lists_objects: self.lists_objects, ..ListWatch::new(list) };
         loop {
-            let Err(error) = self.list_and_watch(&mut version, &mut backoff, tell).await;
+            let Err(error) = Self::advance(&mut watch, tell).await else {
+                // A backlog of one resource must not keep the others waiting.
+                tokio::task::yield_now().await;
+                continue;
+            };
             tell(CollectionEvent::Failed(&error));
             // A list of everything is costly, and a server that was only away or busy can go on where it was.
             let is_busy = error.is(StatusCode::TOO_MANY_REQUESTS) || error.is(StatusCode::SERVICE_UNAVAILABLE);
-            version.take_if(|_| !is_busy && !matches!(error, ApiError::Deadline | ApiError::Connection(_)));
+            if is_busy || matches!(error, ApiError::Deadline | ApiError::Connection(_)) {
+                watch.watch_again();
+            } else {
+                watch.list_again();
+            }
             let asked_for = error.is(StatusCode::NOT_FOUND).then_some(PAUSE_IF_ABSENT).or(error.retry_after());
-            tokio::time::sleep(backoff.next_wait().max(asked_for.unwrap_or_default())).await;
+            tokio::time::sleep(watch.backoff.next_wait().max(asked_for.unwrap_or_default())).await;
         }
     }
 
-    async fn list_and_watch(
-        &self,
-        version: &mut Option<String>,
-        backoff: &mut Backoff,
-        tell: EventHandler<'_>,
-    ) -> Result<Infallible, ApiError> {
-        let version = match version {
-            Some(version) => version,
-            None => version.insert(self.list(tell).await?),
+    async fn advance(watch: &mut ListWatch, tell: EventHandler<'_>) -> Result<(), ApiError> {
+        let is_listing = watch.is_listing();
+        let _place = if is_listing { LISTS.acquire().await.ok() } else { None };
+        if matches!(watch.state, ListWatchState::Unlisted) {
+            tell(CollectionEvent::Listing);
+        }
+        let pass_on = |json: &[u8]| {
+            tell(if is_listing { CollectionEvent::Listed(json) } else { CollectionEvent::Changed(json) });
+            Ok(())
         };
-        let requests = self.api.resource(self.group, self.resource);
-        loop {
-            let (label_selector, field_selector) = (self.labels.clone(), self.fields.map(str::to_owned));
-            let request = |params| requests.watch(&WatchParams { label_selector, field_selector, ..params }, version);
-            let mut events = self.api.watch(request, Priority::Urgent).await?;
-            tell(CollectionEvent::Alive);
-            let pass_on = |json: &[u8]| {
-                tell(CollectionEvent::Changed(json));
-                Ok(())
-            };
-            while let Some((event, latest)) =
-                response::next_event(&mut events, pass_on, || tell(CollectionEvent::Alive)).await?
-            {
-                *version = latest;
-                match event {
-                    WatchEvent::Deleted(identity) => tell(CollectionEvent::Deleted(identity)),
-                    WatchEvent::Bookmark => tell(CollectionEvent::Alive),
-                    WatchEvent::Changed(()) => {}
-                }
-                if events.age() >= HEALTHY {
-                    *backoff = Backoff::default();
-                }
-                // A backlog of one resource must not keep the others waiting.
-                tokio::task::yield_now().await;
-            }
-            *backoff = Backoff::default();
+        match watch.advance(pass_on, || tell(CollectionEvent::Alive)).await? {
+            WatchStep::ListEnded => tell(CollectionEvent::ListEnded),
+            WatchStep::Deleted(identity) => tell(CollectionEvent::Deleted(identity)),
+            WatchStep::Alive => tell(CollectionEvent::Alive),
+            WatchStep::Page | WatchStep::Changed | WatchStep::Closed => {}
         }
-    }
-
-    /// Returns the version to watch from.
-    async fn list(&self, tell: EventHandler<'_>) -> Result<String, ApiError> {
-        let _place = LISTS.acquire().await;
-        let list_with = |params| Pager::new(&self.api, self.api.resource(self.group, self.resource), params);
-        tell(CollectionEvent::Listing);
-        let mut pages;
-        if self.lists_objects {
-            let (label_selector, field_selector) = (self.labels.clone(), self.fields.map(str::to_owned));
-            pages = list_with(ListParams { label_selector, field_selector, ..ListParams::default().limit(PAGE_SIZE) });
-            while let Some(page) = pages.next().await? {
-                page.objects().for_each(|json| tell(CollectionEvent::Listed(json)));
-            }
-        } else {
-            pages = list_with(ListParams::default().limit(1)).only_metadata();
-            pages.next().await?;
-        }
-        tell(CollectionEvent::ListEnded);
-        Ok(pages.version)
+        Ok(())
     }
 }
 

@@ -13,7 +13,7 @@ use super::{
     client::Api,
     error::{ApiError, classify},
     patch,
-    response::List,
+    response::{List, Priority},
     watch::{ObjectWatch, Observer},
 };
 use crate::{
@@ -38,7 +38,8 @@ pub struct Lease {
     pub api: Api,
     pub name: String,
     pub annotation: &'static str,
-    /// The Lease is deleted with this object.
+    /// A Lease that is created is deleted with this object. It is never given to another, since some clusters, such as
+    /// OpenShift, allow that only with the right to delete it.
     pub owner: Owner,
 }
 
@@ -78,25 +79,26 @@ impl Lease {
             Some(version) => version.to_owned(),
             None => self.create().await?,
         };
-        let mut body = json!({
-            "metadata": self.metadata(),
+        let body = json!({
+            "metadata": {"resourceVersion": version, "annotations": {self.annotation: note}},
             "spec": {"holderIdentity": holder, "renewTime": format!("{:.6}", Time::now().0)},
         });
-        body["metadata"]["resourceVersion"] = version.into();
-        body["metadata"]["annotations"] = json!({self.annotation: note});
         self.send(&Patch::Merge(&body)).await
     }
 
     /// Returns the version of a Lease with no note yet. Unlike a POST, an apply lets a Role limit `create` to one name.
     async fn create(&self) -> Result<String, Failure> {
-        let body = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Lease", "metadata": self.metadata()});
-        let state = self.send(&Patch::Apply(&body)).await?;
-        if state.note.is_some() { Err(Failure::Outdated) } else { Ok(state.version) }
-    }
-
-    fn metadata(&self) -> Value {
         let Owner { api_version, kind, name, uid, .. } = &self.owner;
-        json!({"name": self.name, "ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}]})
+        let owners = json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}]);
+        let metadata = json!({"name": self.name, "ownerReferences": owners});
+        let body = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Lease", "metadata": metadata});
+        match self.send(&Patch::Apply(&body)).await {
+            Ok(LeaseState { note: None, version, .. }) => Ok(version),
+            Ok(_) => Err(Failure::Outdated),
+            // Another workload has just created it, so the apply would have changed its owner.
+            Err(Failure::Denied(_)) if self.read().await?.is_some() => Err(Failure::Outdated),
+            Err(failure) => Err(failure),
+        }
     }
 
     async fn send(&self, patch: &Patch<&Value>) -> Result<LeaseState, Failure> {
@@ -123,7 +125,8 @@ const HOLDER_POLL: Duration = Duration::from_secs(3);
 const PODS_TO_LOOK_AT: u32 = 10;
 
 pub async fn follow_turns(observer: Observer, name: String) {
-    let mut watch = ObjectWatch::new(&observer, WatchSubject::Lease(name.clone()), GROUP, RESOURCE, &name);
+    let mut watch =
+        ObjectWatch::new(&observer, WatchSubject::Lease(name.clone()), GROUP, RESOURCE, &name, Priority::Urgent);
     loop {
         let lease = watch.next().await.object.map(observed).unwrap_or_default();
         observer.reporter.report(Observation::Lease(name.clone(), lease)).await;

@@ -9,6 +9,7 @@ use super::{
     client::Api,
     collection::Pager,
     error::ApiError,
+    response::Priority,
     watch::{ObjectWatch, Observer},
 };
 use crate::{
@@ -18,14 +19,14 @@ use crate::{
     },
     model::{backoff::Backoff, pod::Pod},
     policy::profile::Dependency,
-    workload::{Workload, WorkloadKind, WorkloadName, origin::Origin},
+    workload::{Origin, Workload, WorkloadKind, WorkloadName},
 };
 
 /// An orphaned ReplicaSet is read at least this often, to see who adopts it.
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 pub async fn follow_pod(observer: Observer, name: String) {
-    let mut watch = ObjectWatch::new(&observer, WatchSubject::Pod, "", "pods", &name);
+    let mut watch = ObjectWatch::new(&observer, WatchSubject::Pod, "", "pods", &name, Priority::Urgent);
     let mut was_found = false;
     loop {
         let pod = watch.next::<Box<Pod>>().await.object;
@@ -68,12 +69,12 @@ pub async fn follow_workload(observer: Observer, name: WorkloadName) {
 }
 
 fn watch_workload<'a>(observer: &'a Observer, kind: WorkloadKind, name: &str) -> ObjectWatch<'a> {
-    ObjectWatch::new(observer, WatchSubject::Workload, kind.group(), kind.resource(), name)
+    ObjectWatch::new(observer, WatchSubject::Workload, kind.group(), kind.resource(), name, Priority::Urgent)
 }
 
 /// Reads the pod's ReplicaSet or ControllerRevision once, or again and again if `wanted` says so.
 pub async fn read_origin(observer: Observer, wanted: WantedOrigin) {
-    let Some(resource) = wanted.name.kind.revision_resource() else { return };
+    let resource = wanted.name.kind.resource();
     let access = Access { group: "apps", resource, name: None, verbs: "get" };
     let mut backoff = Backoff::default();
     loop {

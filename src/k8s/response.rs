@@ -156,20 +156,27 @@ impl ObjectIdentity {
     }
 }
 
-pub enum WatchEvent<T> {
-    Changed(T),
+/// What one read of a list or a watch came to.
+pub enum WatchStep {
+    /// More pages follow.
+    Page,
+    ListEnded,
+    Changed,
     Deleted(ObjectIdentity),
-    Bookmark,
+    /// The watch has opened, or has shown that it still is.
+    Alive,
+    /// The server has ended the watch, as it does every few minutes.
+    Closed,
 }
 
 /// The next event of a watch with its resource version, or `None` when the server ends the watch.
 ///
 /// While nothing arrives, it calls `still_alive` now and then if pings show that the server is there.
-pub async fn next_event<T>(
+pub async fn next_event(
     watch: &mut ResponseBody,
-    decode_object: impl FnOnce(&[u8]) -> Result<T, ApiError>,
+    take: impl FnOnce(&[u8]) -> Result<(), ApiError>,
     still_alive: impl Fn(),
-) -> Result<Option<(WatchEvent<T>, String)>, ApiError> {
+) -> Result<Option<(WatchStep, String)>, ApiError> {
     let line = loop {
         match timeout(LONGEST_SILENCE, watch.read_line()).await {
             Ok(line) => break line?,
@@ -178,7 +185,7 @@ pub async fn next_event<T>(
         }
     };
     match line {
-        Some(line) => decode_event(&line.bytes, decode_object).map(Some),
+        Some(line) => decode_event(&line.bytes, take).map(Some),
         // A watch that ends at once would otherwise be renewed as fast as it ends.
         None if watch.age() < Duration::from_secs(1) => Err(ApiError::Connection("the watch ended at once".into())),
         None => Ok(None),
@@ -199,16 +206,16 @@ struct Identified {
     metadata: ObjectIdentity,
 }
 
-fn decode_event<T>(
+fn decode_event(
     line: &[u8],
-    decode_object: impl FnOnce(&[u8]) -> Result<T, ApiError>,
-) -> Result<(WatchEvent<T>, String), ApiError> {
+    take: impl FnOnce(&[u8]) -> Result<(), ApiError>,
+) -> Result<(WatchStep, String), ApiError> {
     let envelope: RawWatchEvent<'_> = decode(line)?;
     let object = envelope.object.get().as_bytes();
     let event = match envelope.kind {
-        "ADDED" | "MODIFIED" => WatchEvent::Changed(decode_object(object)?),
-        "DELETED" => WatchEvent::Deleted(ObjectIdentity::of(object)?),
-        "BOOKMARK" => WatchEvent::Bookmark,
+        "ADDED" | "MODIFIED" => take(object).map(|()| WatchStep::Changed)?,
+        "DELETED" => WatchStep::Deleted(ObjectIdentity::of(object)?),
+        "BOOKMARK" => WatchStep::Alive,
         _ => return Err(ApiError::Status(decode(object)?)),
     };
     Ok((event, ObjectIdentity::of(object)?.resource_version))

@@ -6,13 +6,12 @@
 use std::sync::LazyLock;
 
 use kube::core::params::ListParams;
-use serde::Deserialize;
 
 use super::{
     budget::{BudgetShare, KeyBudget, KeyCount, KeyLimitExceeded},
-    collection::Pager,
+    collection::{ListWatch, Pager},
     error::{ApiError, decode},
-    response::{self, Priority, WatchEvent},
+    response::{ObjectIdentity, Priority, WatchStep},
     source_object::SourceObject,
     watch::{ObjectWatch, Observer, Update},
 };
@@ -22,7 +21,6 @@ use crate::{
         input::{Access, Observation, ObservedSource, Trouble, WantedObject, WatchSubject},
     },
     model::{
-        backoff::Backoff,
         clock::Time,
         snapshot::FindReferences,
         source::{Source, SourceKind},
@@ -97,9 +95,14 @@ impl<'a> SourceWatch<'a> {
         digesting: &'a Digesting,
         priority: Priority,
     ) -> Option<Self> {
-        let watch =
-            ObjectWatch::new(observer, WatchSubject::Source(source.clone()), "", source.kind.resource()?, &source.name);
-        let watch = watch.with_priority(priority);
+        let watch = ObjectWatch::new(
+            observer,
+            WatchSubject::Source(source.clone()),
+            "",
+            source.kind.resource()?,
+            &source.name,
+            priority,
+        );
         Some(Self {
             observer,
             source,
@@ -141,7 +144,7 @@ impl<'a> SourceWatch<'a> {
 
     /// Backs off, and then has the source read again.
     pub async fn fail(&mut self, error: &ApiError) {
-        self.watch.fail(error, None).await;
+        self.watch.fail(error).await;
     }
 
     /// A refused source is read again when it changes, and also when the others have made room for it.
@@ -182,68 +185,31 @@ fn too_large(size: KeyCount, limit: KeyLimitExceeded) -> Trouble {
 
 const NAMES_PER_PAGE: u32 = 200;
 
-#[derive(Deserialize)]
-struct Named {
-    metadata: NameOnly,
-}
-
-#[derive(Deserialize)]
-struct NameOnly {
-    name: String,
-}
-
-struct NameWatch {
-    observer: Observer,
-    kind: SourceKind,
-    access: Access,
-    patterns: Vec<Pattern>,
-}
-
 /// Reports each source of this kind whose name matches one of `patterns`.
 pub async fn follow_names(observer: Observer, kind: SourceKind, patterns: Vec<Pattern>) {
     let Some(resource) = kind.resource() else { return };
-    let access = Access { group: "", resource, name: None, verbs: "list, watch" };
-    let finder = NameWatch { observer, kind, access, patterns };
-    let mut backoff = Backoff::default();
+    let (subject, access) =
+        (WatchSubject::Names(kind), Access { group: "", resource, name: None, verbs: "list, watch" });
+    let Observer { api, reporter } = &observer;
+    let list = Pager::new(api, api.resource("", resource), ListParams::default().limit(NAMES_PER_PAGE));
+    let mut watch = ListWatch::new(list.only_metadata().with_priority(Priority::Normal));
     loop {
-        let Err(error) = finder.list_and_watch(&mut backoff).await;
-        finder.observer.back_off(&WatchSubject::Names(kind), &finder.access, &error, &mut backoff).await;
-    }
-}
-
-impl NameWatch {
-    async fn list_and_watch(&self, backoff: &mut Backoff) -> Result<std::convert::Infallible, ApiError> {
-        let Observer { api, reporter } = &self.observer;
-        let requests = api.resource("", self.access.resource);
-        let pages = Pager::new(api, requests.clone(), ListParams::default().limit(NAMES_PER_PAGE));
-        let mut pages = pages.only_metadata().with_priority(Priority::Normal);
-        while let Some(names) = pages.next().await?.map(|page| page.items()) {
-            for named in names? {
-                self.consider(named).await;
-            }
+        let mut found = Vec::new();
+        let note = |json: &[u8]| ObjectIdentity::of(json).map(|identity| found.push(Source::new(kind, identity.name)));
+        let step = watch.advance(note, || (reporter.on_contact)(&subject)).await;
+        for source in found.into_iter().filter(|source| patterns.iter().any(|pattern| pattern.matches(source))) {
+            reporter.report(Observation::Discovered(source)).await;
         }
-        let mut version = pages.version;
-        loop {
-            let mut events = api.watch(|params| requests.watch_metadata(&params, &version), Priority::Normal).await?;
-            reporter.report(Observation::Recovered(WatchSubject::Names(self.kind))).await;
-            let note_contact = || (reporter.on_contact)(&WatchSubject::Names(self.kind));
-            note_contact();
-            while let Some((event, latest)) =
-                response::next_event(&mut events, |json| decode(json), note_contact).await?
-            {
-                version = latest;
-                if let WatchEvent::Changed(named) = event {
-                    self.consider(named).await;
-                }
+        match step {
+            Ok(WatchStep::Alive) => {
+                (reporter.on_contact)(&subject);
+                reporter.report(Observation::Recovered(subject.clone())).await;
             }
-            *backoff = Backoff::default();
-        }
-    }
-
-    async fn consider(&self, named: Named) {
-        let source = Source::new(self.kind, named.metadata.name);
-        if self.patterns.iter().any(|pattern| pattern.matches(&source)) {
-            self.observer.reporter.report(Observation::Discovered(source)).await;
+            Ok(_) => {}
+            Err(error) => {
+                watch.list_again();
+                observer.back_off(&subject, &access, &error, &mut watch.backoff).await;
+            }
         }
     }
 }

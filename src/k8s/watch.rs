@@ -6,24 +6,21 @@
 use std::{sync::Arc, time::Duration};
 
 use http::StatusCode;
-use kube::core::params::{ListParams, WatchParams};
+use kube::core::params::ListParams;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::{
     client::Api,
+    collection::{ListWatch, Pager},
     connection::LONGEST_SILENCE,
     error::{ApiError, decode},
-    response::{self, List, Priority, ResponseBody, WatchEvent},
+    response::{Priority, WatchStep},
 };
 use crate::{
     decide::input::{Access, Observation, Trouble, WatchSubject},
     model::{backoff::Backoff, clock::Time},
 };
-
-/// Only a watch that has lasted this long resets the backoff. A list that succeeds does not.
-pub(super) const HEALTHY: Duration = Duration::from_secs(10);
 
 /// Spreads the TLS handshakes and lists of a pod with many sources, at its start and after an outage.
 static LISTS: Semaphore = Semaphore::const_new(4);
@@ -46,17 +43,9 @@ pub struct ObjectWatch<'a> {
     observer: &'a Observer,
     subject: WatchSubject,
     access: Access,
-    selector: String,
     priority: Priority,
-    state: ObjectWatchState,
-    backoff: Backoff,
+    watch: ListWatch,
     last_contact: Time,
-}
-
-enum ObjectWatchState {
-    Unlisted,
-    Listed { version: String },
-    Watching { events: Box<ResponseBody>, version: String },
 }
 
 impl<'a> ObjectWatch<'a> {
@@ -66,24 +55,23 @@ impl<'a> ObjectWatch<'a> {
         group: &'static str,
         resource: &'static str,
         name: &str,
+        priority: Priority,
     ) -> Self {
+        let api = match &subject {
+            WatchSubject::Source(source) => observer.api.beside(source),
+            _ => observer.api.clone(),
+        };
+        let list = Pager::new(&api, api.resource(group, resource), ListParams::default().fields(&by_name(name)));
         // Pods have generated names, which no Role can list.
         let granted_name = (subject != WatchSubject::Pod).then(|| name.to_owned());
         Self {
             observer,
             subject,
             access: Access { group, resource, name: granted_name, verbs: "get, list, watch" },
-            selector: by_name(name),
-            priority: Priority::Urgent,
-            state: ObjectWatchState::Unlisted,
-            backoff: Backoff::default(),
+            priority,
+            watch: ListWatch::new(list.with_priority(priority)),
             last_contact: Time::EPOCH,
         }
-    }
-
-    /// A new watch is urgent.
-    pub fn with_priority(self, priority: Priority) -> Self {
-        Self { priority, ..self }
     }
 
     /// Waits for the next state. Failures are reported and retried meanwhile.
@@ -94,88 +82,45 @@ impl<'a> ObjectWatch<'a> {
     /// Like [`Self::next`], with a function that makes the caller's value straight from the object's JSON.
     pub async fn next_with<T>(&mut self, mut decode_object: impl FnMut(&[u8]) -> Result<T, ApiError>) -> Update<T> {
         loop {
-            let error = match self.advance(&mut decode_object).await {
-                Ok(update) => {
-                    self.last_contact = Time::now();
-                    (self.observer.reporter.on_contact)(&self.subject);
-                    match update {
-                        Some(update) => return update,
-                        None => continue,
-                    }
+            let on_contact = || (self.observer.reporter.on_contact)(&self.subject);
+            let must_queue = self.watch.is_listing() && self.priority == Priority::Normal;
+            let place = if must_queue { LISTS.acquire().await.ok() } else { None };
+            let mut object = None;
+            let step = self.watch.advance(|json| decode_object(json).map(|it| object = Some(it)), on_contact).await;
+            drop(place);
+            let step = match step {
+                Ok(step) => step,
+                Err(error) => {
+                    self.fail(&error).await;
+                    continue;
                 }
-                Err(error) => error,
             };
-            self.fail(&error, None).await;
+            let last_contact = std::mem::replace(&mut self.last_contact, Time::now());
+            on_contact();
+            let blind_since = match step {
+                WatchStep::ListEnded => Some(last_contact),
+                WatchStep::Changed | WatchStep::Deleted(_) => None,
+                WatchStep::Page | WatchStep::Alive | WatchStep::Closed => continue,
+            };
+            return Update { object, version: self.watch.version.clone(), blind_since };
         }
     }
 
     /// Has the next update come from a list, even if the object has not changed.
     pub fn list_again(&mut self) {
-        self.state = ObjectWatchState::Unlisted;
+        self.watch.list_again();
     }
 
-    /// Backs off, and has the next update come from a list. `access` is the rule to name, if not the watch's own.
-    pub async fn fail(&mut self, error: &ApiError, access: Option<&Access>) {
-        if let ObjectWatchState::Watching { events, .. } = &self.state {
-            if events.age() >= HEALTHY {
-                self.backoff = Backoff::default();
-            }
-            // A connection that ends with an error was delivering until then. One that went silent was not.
-            // If pings go unanswered, the connection ends with an error that looks like any other.
-            if !matches!(error, ApiError::Deadline) {
-                let silence = if events.has_pings { LONGEST_SILENCE } else { Duration::ZERO };
-                self.last_contact = self.last_contact.max(Time::now() - silence);
-            }
+    /// Backs off, and has the next update come from a list.
+    pub async fn fail(&mut self, error: &ApiError) {
+        // A connection that ends with an error was delivering until then. One that went silent was not.
+        // If pings go unanswered, the connection ends with an error that looks like any other.
+        if let Some(has_pings) = self.watch.has_pings().filter(|_| !matches!(error, ApiError::Deadline)) {
+            let silence = if has_pings { LONGEST_SILENCE } else { Duration::ZERO };
+            self.last_contact = self.last_contact.max(Time::now() - silence);
         }
-        self.list_again();
-        self.observer.back_off(&self.subject, access.unwrap_or(&self.access), error, &mut self.backoff).await;
-    }
-
-    async fn advance<T>(
-        &mut self,
-        decode_object: impl FnOnce(&[u8]) -> Result<T, ApiError>,
-    ) -> Result<Option<Update<T>>, ApiError> {
-        let api = match &self.subject {
-            WatchSubject::Source(source) => self.observer.api.beside(source),
-            _ => self.observer.api.clone(),
-        };
-        let requests = api.resource(self.access.group, self.access.resource);
-        match &mut self.state {
-            ObjectWatchState::Unlisted => {
-                let _place = match self.priority {
-                    Priority::Normal => LISTS.acquire().await.ok(),
-                    Priority::Urgent => None,
-                };
-                let request = requests.list(&ListParams::default().fields(&self.selector));
-                let reply = api.open(request, self.priority).await?.read_to_end().await?;
-                let list: List<&RawValue> = decode(&reply.bytes)?;
-                let object = list.items.first().map(|json| decode_object(json.get().as_bytes())).transpose()?;
-                let version = list.metadata.resource_version;
-                self.state = ObjectWatchState::Listed { version: version.clone() };
-                Ok(Some(Update { object, version, blind_since: Some(self.last_contact) }))
-            }
-            ObjectWatchState::Listed { version } => {
-                let request = |params: WatchParams| requests.watch(&params.fields(&self.selector), version);
-                let events = Box::new(api.watch(request, self.priority).await?);
-                self.state = ObjectWatchState::Watching { events, version: std::mem::take(version) };
-                Ok(None)
-            }
-            ObjectWatchState::Watching { events, version } => {
-                let still_alive = || (self.observer.reporter.on_contact)(&self.subject);
-                let Some((event, latest)) = response::next_event(events, decode_object, still_alive).await? else {
-                    self.backoff = Backoff::default();
-                    self.state = ObjectWatchState::Listed { version: std::mem::take(version) };
-                    return Ok(None);
-                };
-                version.clone_from(&latest);
-                let object = match event {
-                    WatchEvent::Changed(object) => Some(object),
-                    WatchEvent::Deleted(_) => None,
-                    WatchEvent::Bookmark => return Ok(None),
-                };
-                Ok(Some(Update { object, version: latest, blind_since: None }))
-            }
-        }
+        self.watch.list_again();
+        self.observer.back_off(&self.subject, &self.access, error, &mut self.watch.backoff).await;
     }
 }
 

@@ -186,6 +186,13 @@ impl Container {
         Some(last_part.split_once(':')?.1)
     }
 
+    /// The value of an option of its program. The flag wins over the environment variable.
+    pub fn option(&self, flag: &str, variable: &str) -> Option<&str> {
+        let words = self.command.iter().chain(&self.args).flat_map(|word| word.splitn(2, '='));
+        let from_flag = words.skip_while(|word| *word != flag).nth(1);
+        from_flag.or(self.env.iter().find(|found| found.name == variable).map(|found| found.value.as_str()))
+    }
+
     pub fn declares_port(&self, port: u16) -> bool {
         self.ports.iter().any(|declared| declared.container_port == port)
     }
@@ -343,15 +350,42 @@ impl Pod {
         self.met_condition("Ready").is_some()
     }
 
+    /// False if the pod is terminating or has ended. Its sidecar then never acts.
+    pub fn is_active(&self) -> bool {
+        self.metadata.deletion_timestamp.is_none() && !self.has_ended()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&self.status.phase.as_str())
+    }
+
+    /// Whether some of its containers have yet to start for the first time.
+    pub fn is_starting(&self) -> bool {
+        self.status.phase == "Pending"
+    }
+
+    pub fn has_sidecar(&self) -> bool {
+        self.spec.sidecar().is_some()
+    }
+
+    /// When it last became Ready, or a container last started. A quick restart need not show in the condition.
+    pub fn well_since(&self) -> Option<Time> {
+        let starts = self.container_statuses().filter_map(|container| container.state.running.as_ref()?.started_at);
+        starts.chain(self.condition("Ready").and_then(|ready| ready.last_transition_time)).max()
+    }
+
     /// A pod that has never been Ready has had that condition unchanged since the kubelet took it on.
     pub fn has_been_ready(&self) -> bool {
-        let condition = self.status.conditions.iter().find(|condition| condition.kind == "Ready");
-        let times = condition.and_then(|ready| ready.last_transition_time).zip(self.status.start_time);
+        let times = self.condition("Ready").and_then(|ready| ready.last_transition_time).zip(self.status.start_time);
         self.is_ready() || times.is_some_and(|(changed, admitted)| changed > admitted + Duration::from_secs(1))
     }
 
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
     pub fn met_condition(&self, kind: &str) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.kind == kind && condition.status == "True")
+        self.condition(kind).filter(|condition| condition.status == "True")
     }
 
     pub fn container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
@@ -411,7 +445,7 @@ impl Pod {
     }
 
     /// The label that tells which template it was made from.
-    pub fn revision(&self) -> Option<&String> {
-        REVISION_LABELS.iter().find_map(|name| self.metadata.labels.get(*name))
+    pub fn revision(&self) -> Option<&str> {
+        REVISION_LABELS.iter().find_map(|name| self.metadata.labels.get(*name)).map(String::as_str)
     }
 }

@@ -20,6 +20,11 @@ const RESTART_LAG: Duration = Duration::from_secs(20);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
+    /// Only the commands read these two, so the controller does not cache them.
+    #[serde(skip_serializing)]
+    pub phase: String,
+    #[serde(rename = "podIP", skip_serializing)]
+    pub address: String,
     /// When the kubelet took the pod on, by the node's clock.
     pub start_time: Option<Time>,
     pub conditions: Vec<Condition>,

@@ -31,7 +31,6 @@ const MOST_POD_NAMES: usize = 2000;
 #[serde(rename_all = "lowercase")]
 pub enum Verb {
     Create,
-    Delete,
     Get,
     List,
     Patch,
@@ -42,7 +41,6 @@ impl Verb {
     pub fn name(self) -> &'static str {
         match self {
             Self::Create => "create",
-            Self::Delete => "delete",
             Self::Get => "get",
             Self::List => "list",
             Self::Patch => "patch",
@@ -93,7 +91,7 @@ pub fn needed(
         let may_roll = policy.may_roll() || reloads_an_unreadable_volume(policy, can_read_volume);
         let verbs = read_and_patch_if(may_roll);
         rights.push(Right::on_all(kind.group(), kind.resource(), &verbs).only(vec![name.to_owned()]));
-        if let Some(revisions) = kind.revision_resource() {
+        if let Some(revisions) = kind.origin_resource() {
             rights.push(Right::on_all("apps", revisions, &[Verb::Get]));
         }
     }
@@ -129,8 +127,7 @@ pub fn elsewhere(policy: &Policy) -> BTreeMap<&str, Vec<Right>> {
 fn on_turns(policy: &Policy, kind: WorkloadKind, workload: &str) -> Vec<Right> {
     let mut rights = Vec::from_iter(on_limited_reloads(policy, kind, workload));
     if let Some(group) = &policy.settings.turns.group {
-        // Each holder becomes the Lease's owner. Some clusters, such as OpenShift, ask for `delete` to allow that.
-        rights.push(on_lease(turns::group_lease(group), &[&TAKE_TURNS[..], &[Verb::Delete]].concat()));
+        rights.push(on_lease(turns::group_lease(group), &TAKE_TURNS));
     }
     rights
 }

@@ -77,7 +77,8 @@ async fn is_met(api: &Api, precondition: &Precondition) -> Result<bool, ApiError
             Ok(metadata(&api.beside(source), "", resource, &source.name).await?.resource_version == *version)
         }
         Precondition::Controller { pod, uid } => {
-            Ok(metadata(api, "", "pods", pod).await?.controller().is_some_and(|controller| controller.uid == *uid))
+            let pod = metadata(api, "", "pods", pod).await?;
+            Ok(pod.deletion_timestamp.is_none() && pod.controller().is_some_and(|controller| controller.uid == *uid))
         }
         Precondition::PodVersion { pod, version } => {
             Ok(metadata(api, "", "pods", pod).await?.resource_version == *version)

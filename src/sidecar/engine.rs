@@ -17,7 +17,7 @@ use super::{
 use crate::{
     argocd::profile::PROFILES,
     decide::{
-        PodReconciler,
+        SidecarReconciler,
         input::Observation,
         output::{Command, Failure, Order, Outcome},
         work::ReloadReceiver,
@@ -30,7 +30,7 @@ use crate::{
         notice::Notice,
         pod::{Container, ContainerStatus, Pod},
     },
-    policy::{action::Reload, containers::Reach},
+    policy::{action::Reload, containers::Reach, form::Form},
     runtime::{events::PendingEvent, observers::ObserverTasks, orders},
 };
 
@@ -51,7 +51,8 @@ impl SidecarLoop {
     pub async fn run(self) -> JoinError {
         let mut store = BaselineFile::new(&self.options.state_dir);
         let mut ready = ReadyMark::new(&self.options.state_dir);
-        let mut reconciler = PodReconciler::new(store.load(), &PROFILES, self.options.progress_deadline);
+        let mut reconciler =
+            SidecarReconciler::new(store.load(), &PROFILES, Form::Sidecar, self.options.progress_deadline);
         let (sender, mut observations) = mpsc::channel(16);
         let metrics = Arc::new(self.metrics.clone());
         let mut observers =
@@ -60,14 +61,16 @@ impl SidecarLoop {
         let mut commands = JoinSet::new();
         let mut told = BTreeSet::new();
         if let Some(settings) = &self.options.standalone {
-            reconciler
-                .observe(Observation::Pod(Some(Box::new(stand_in_pod(settings, reconciler.memory.born)))), Time::now());
+            reconciler.observe(
+                Observation::Pod(Some(Box::new(stand_in_pod(settings, reconciler.pod.memory.born)))),
+                Time::now(),
+            );
         }
         loop {
             let mut step = reconciler.step(Time::now());
             observers.follow(reconciler.wanted());
             // Before the command, so that a sidecar that dies right after a patch remembers it.
-            store.save(&reconciler.memory);
+            store.save(&reconciler.pod.memory);
             for order in step.orders.drain(..) {
                 let job = order.command.job();
                 tracing::debug!(?job, "acting");
@@ -77,10 +80,10 @@ impl SidecarLoop {
             if step.is_settled() {
                 ready.set();
             }
-            if reconciler.knows_its_owner() {
+            if reconciler.pod.owner_chain.knows_its_owner() {
                 step.notices.extend(self.faults.iter().cloned());
             }
-            told = self.tell(&step.notices, &told, reconciler.event_target());
+            told = self.tell(&step.notices, &told, reconciler.pod.owner_chain.event_target());
             step.failed_again.iter().for_each(|reason| self.metrics.count(*reason));
             self.metrics.publish(reconciler.status(&step));
             let nap = step.wake.map(|wake| wake.since(Time::now()).min(LONGEST_SLEEP));
@@ -128,7 +131,7 @@ impl SidecarLoop {
     }
 }
 
-fn observe(reconciler: &mut PodReconciler, observation: Observation) {
+fn observe(reconciler: &mut SidecarReconciler, observation: Observation) {
     // A container can restart so quickly that no status shows it stopped, and nothing watches for its preparation.
     if matches!(observation, Observation::Pod(_))
         && let Some(preparation) = observers::latest_preparation()

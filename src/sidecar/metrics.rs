@@ -12,8 +12,8 @@ use prometheus_client::{
 
 use crate::{
     decide::{
+        hold::Hold,
         input::WatchSubject,
-        rule::Hold,
         status::{ConfigStatus, ObjectStatus},
     },
     model::{clock::Time, notice::Reason},
@@ -103,8 +103,8 @@ impl SidecarMetrics {
     pub fn publish(&self, status: ConfigStatus) {
         self.stale.set(status.stale_since.is_some().into());
         self.stale_since.set(status.stale_since.map_or(0, Time::unix_seconds));
-        for (hold, name) in Hold::NAMED {
-            self.held.get_or_create(&[("reason", name.to_owned())]).set((status.hold == Some(hold)).into());
+        for &hold in Hold::ALL {
+            self.held.get_or_create(&[("reason", hold.name().to_owned())]).set((status.hold == Some(hold)).into());
         }
         if let Some(time) = status.last_reload {
             self.last_reload.get_or_create(&[]).set(time.unix_seconds());
@@ -114,7 +114,7 @@ impl SidecarMetrics {
             let label = [("lease", lease.to_owned())];
             match is_halted {
                 Some(is_halted) => drop(self.turn_failed.get_or_create(&label).set(is_halted.into())),
-                None if status.is_judged => drop(self.turn_failed.remove(&label)),
+                None if status.is_assessed => drop(self.turn_failed.remove(&label)),
                 None => {}
             }
         }

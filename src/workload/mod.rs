@@ -1,27 +1,60 @@
-//! Deployments, StatefulSets, DaemonSets and Argo Rollouts, as one type.
+//! The workloads that reroll can roll, as one type. No I/O.
+//!
+//! [`Workload`] has the fields of all kinds, and answers the same questions for each: what is its template, does it own
+//! this pod, and how far has its rollout got? Where the kinds differ, it asks the file of its kind.
 
+mod argo_rollout;
+mod built_in;
 mod kind;
-pub mod origin;
+mod template;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+pub use self::{
+    argo_rollout::rollout_of,
+    kind::{OriginName, RevisionKind, WorkloadKind, WorkloadName},
+    template::{Origin, Revision},
+};
 use crate::model::{
     clock::Time,
     digest::{Digest, Hasher},
     meta::{Meta, Owner, or_default},
     pod::{Condition, Template},
-    stamp::{CHECKSUM, LAST_CHANGE},
+    stamp::LastChange,
 };
 
-pub use self::kind::WorkloadKind;
+/// A time further ahead than this is no rollout that has begun. It is a plan, or was not written by a working clock.
+pub const FAR_FUTURE: Duration = Duration::from_mins(1);
+
+/// How far a workload's rollout has got.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// Its controller has not seen the latest spec, so the status is about an earlier one.
+    Unobserved,
+    /// All pods that the strategy replaces have the current template, and are available.
+    Complete,
+    /// A Rollout has given up its current template, and runs the stable one.
+    Aborted,
+    Paused,
+    /// Its own controller says that the progress deadline has passed.
+    Stalled,
+    /// A Rollout waits in a pause step or for an analysis. That is no fault, and has no deadline.
+    AtAGate,
+    Progressing,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[expect(clippy::struct_field_names, reason = "`workloadRef` is the name that a Rollout uses")]
 pub struct Workload {
+    /// The items of a list do not have it, so whoever reads a workload [sets](Self::of_kind) it.
+    #[serde(skip)]
+    pub kind: WorkloadKind,
     pub metadata: Meta,
     pub spec: WorkloadSpec,
     pub status: WorkloadStatus,
@@ -41,6 +74,7 @@ pub struct WorkloadSpec {
     #[serde(deserialize_with = "or_default")]
     pub template: Revision,
     pub ordinals: Ordinals,
+    pub pod_management_policy: String,
     /// A Rollout can take its template from another object.
     pub workload_ref: Option<WorkloadRef>,
     /// A Rollout restarts each pod that was created before this time.
@@ -89,6 +123,11 @@ pub struct WorkloadStatus {
     pub restarted_at: Option<Time>,
     #[serde(alias = "currentPodHash")]
     pub update_revision: String,
+    /// The revision that a Rollout has promoted.
+    #[serde(rename = "stableRS")]
+    pub stable_revision: String,
+    #[serde(flatten)]
+    pub gates: argo_rollout::Gates,
     pub collision_count: u32,
     /// Old and new pods together.
     #[serde(alias = "currentNumberScheduled")]
@@ -111,24 +150,56 @@ fn generation<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
 }
 
 impl Workload {
-    /// The name of the Deployment that its `workloadRef` names.
-    pub fn workload_ref_name(&self) -> Option<&str> {
-        self.spec.workload_ref.as_ref().filter(|it| it.kind == "Deployment").map(|it| &*it.name)
+    #[must_use]
+    pub fn of_kind(self, kind: WorkloadKind) -> Self {
+        Self { kind, ..self }
     }
 
-    /// Takes the Deployment's template, and those of its annotations that this workload lacks.
-    pub fn take_template_from(&mut self, mut deployment: Self) {
-        deployment.metadata.annotations.append(&mut self.metadata.annotations);
-        self.metadata.annotations = std::mem::take(&mut deployment.metadata.annotations);
-        self.spec.template = deployment.spec.template;
-        self.workload_ref = Some(Box::new(deployment.metadata));
+    /// As what an Event or a Lease refers to.
+    pub fn as_owner(&self) -> Owner {
+        self.kind.owner(&self.metadata)
     }
 
-    /// Whether the status is about the spec as it is now.
-    pub fn is_observed(&self) -> bool {
-        let referred_generation = self.workload_ref.as_ref().map_or(0, |deployment| deployment.generation);
-        self.status.observed_generation >= self.metadata.generation
-            && self.status.workload_observed_generation >= referred_generation
+    pub fn template(&self) -> &Template {
+        &self.spec.template.template
+    }
+
+    /// The rollout by reroll that the template comes from.
+    pub fn last_change(&self) -> Option<LastChange> {
+        LastChange::of(&self.template().metadata.annotations)
+    }
+
+    /// The same, if the pod is from before it.
+    pub fn change_after(&self, pod: &Meta) -> Option<LastChange> {
+        let inherited = LastChange::of(&pod.annotations).map(|change| change.time);
+        self.last_change().filter(|change| Some(change.time) > inherited)
+    }
+
+    /// It goes by names and labels, so the caller needs no permission to read ReplicaSets.
+    pub fn owns(&self, pod: &Meta) -> bool {
+        let Some(owner) = pod.controller() else { return false };
+        if self.kind.revision_kind() != RevisionKind::ReplicaSet {
+            return owner.uid == self.metadata.uid;
+        }
+        self.kind.names_the_replica_set(&self.metadata.name, pod) && pod.namespace == self.metadata.namespace
+    }
+
+    /// Whether the pod was made from the current template. `None` if that cannot be told now.
+    ///
+    /// `origin` is the digest of the template in the pod's [`Origin`], if that has been found.
+    pub fn has_made(&self, pod: &Meta, origin: Option<Digest>) -> Option<bool> {
+        self.kind.rules().has_made(self, pod, origin)
+    }
+
+    /// The revision label of its up-to-date pods, for the kinds whose status names it.
+    pub fn current_revision(&self) -> Option<&str> {
+        self.kind.origin_resource().is_none().then_some(&self.status.update_revision)
+    }
+
+    /// Flagger makes a primary from the user's workload, and updates it only after a canary.
+    pub fn flagger_canary(&self) -> Option<&Owner> {
+        let mut owners = self.metadata.owner_references.iter();
+        owners.find(|owner| owner.kind == "Canary" && owner.api_version.starts_with("flagger.app/"))
     }
 
     /// Changes with each rollout, also with one that leaves the template as it is.
@@ -141,24 +212,9 @@ impl Workload {
         self.spec.replicas.unwrap_or(self.status.desired_number_scheduled)
     }
 
-    pub fn template(&self) -> &Template {
-        &self.spec.template.template
-    }
-
     /// How many pods have an earlier template.
     pub fn old_pods(&self) -> u32 {
         self.status.replicas.max(self.status.desired_number_scheduled).saturating_sub(self.status.updated_replicas)
-    }
-
-    /// How many of a StatefulSet's pods a rollout leaves out.
-    pub fn partition(&self) -> u32 {
-        self.spec.strategy.rolling_update.as_ref().map_or(0, |rolling| rolling.partition)
-    }
-
-    /// Whether the pod is one of those. The partition counts pods from the first ordinal, which need not be 0.
-    pub fn is_below_the_partition(&self, pod: &str) -> bool {
-        let ordinal = pod.rsplit('-').next().and_then(|ordinal| ordinal.parse::<u32>().ok());
-        ordinal.and_then(|it| it.checked_sub(self.spec.ordinals.start)).is_some_and(|index| index < self.partition())
     }
 
     pub fn updates_on_delete(&self) -> bool {
@@ -170,18 +226,52 @@ impl Workload {
         self.updates_on_delete() || self.is_below_the_partition(pod)
     }
 
-    /// Whether its controller has seen the spec, and has replaced all the pods that the partition lets it.
-    pub fn is_updated(&self) -> bool {
-        self.is_observed() && self.status.restarted_at >= self.spec.restart_at && self.old_pods() <= self.partition()
+    /// False if its controller leaves the pods of an old template alone until someone acts.
+    pub fn updates_by_itself(&self) -> bool {
+        !self.spec.paused && !self.updates_on_delete() && !self.status.abort
+    }
+
+    /// Whether its controller replaces no pod while one is not Ready.
+    pub fn waits_for_ready_pods(&self) -> bool {
+        self.kind.rules().waits_for_ready_pods(self)
+    }
+
+    /// Whether the status is about the spec as it is now.
+    pub fn is_observed(&self) -> bool {
+        let referred_generation = self.workload_ref.as_ref().map_or(0, |deployment| deployment.generation);
+        self.status.observed_generation >= self.metadata.generation
+            && self.status.workload_observed_generation >= referred_generation
+    }
+
+    /// Whether its controller has seen the spec, and has replaced all the pods that it is going to.
+    pub fn is_updated(&self, now: Time) -> bool {
+        self.is_observed() && self.kind.rules().has_replaced_its_pods(self, now)
     }
 
     pub fn is_available(&self) -> bool {
         self.status.available_replicas >= self.replicas()
     }
 
-    /// Whether its rollout is complete.
-    pub fn is_rolled_out(&self) -> bool {
-        self.is_updated() && self.is_available()
+    pub fn progress(&self, now: Time) -> Progress {
+        if !self.is_observed() {
+            Progress::Unobserved
+        } else if self.is_updated(now) && self.is_available() {
+            Progress::Complete
+        } else if self.status.abort {
+            Progress::Aborted
+        } else if self.spec.paused {
+            Progress::Paused
+        } else if self.status.conditions.iter().any(Condition::is_past_the_deadline) {
+            Progress::Stalled
+        } else if self.status.gates.is_closed() {
+            Progress::AtAGate
+        } else {
+            Progress::Progressing
+        }
+    }
+
+    pub fn is_complete(&self, now: Time) -> bool {
+        self.progress(now) == Progress::Complete
     }
 
     /// When a rollout that last moved at `progressed` is overdue. A pod that sits out `minReadySeconds` is not late.
@@ -189,103 +279,24 @@ impl Workload {
         progressed + Duration::from_secs(self.spec.min_ready_seconds.into()) + deadline
     }
 
-    /// A kind with ReplicaSets has a deadline of its own, and says when that has passed. The others are stalled once
-    /// they are overdue.
-    pub fn has_stalled(&self, kind: WorkloadKind, is_overdue: impl FnOnce() -> bool) -> bool {
-        if kind.has_replica_sets() {
-            self.is_observed() && self.status.conditions.iter().any(Condition::is_past_the_deadline)
-        } else {
-            is_overdue()
+    /// A kind with ReplicaSets has a deadline of its own. The others are stalled once they are overdue.
+    pub fn has_stalled(&self, now: Time, is_overdue: impl FnOnce() -> bool) -> bool {
+        match self.kind.revision_kind() {
+            RevisionKind::ReplicaSet => self.progress(now) == Progress::Stalled,
+            RevisionKind::ControllerRevision => is_overdue(),
         }
     }
-}
 
-/// A pod template, with a digest of all of it, also of the fields that reroll does not read.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(try_from = "Value")]
-pub struct Revision {
-    pub template: Template,
-    pub digest: Digest,
-    /// The digest without the two annotations that reroll writes.
-    pub unstamped: Digest,
-    /// Whether it has an annotations map, counting those that [`Meta`] drops.
-    pub annotated: bool,
-}
-
-/// Only the fields that reroll reads, so the digests of what is read back differ.
-impl Serialize for Revision {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.template.serialize(serializer)
+    /// The command with which a person does that. `kubectl` names the namespace.
+    pub fn command(&self, kubectl: &str, verb: RolloutVerb) -> String {
+        self.kind.rules().command(self, kubectl, verb)
     }
 }
 
-impl TryFrom<Value> for Revision {
-    type Error = serde_json::Error;
-
-    fn try_from(mut value: Value) -> Result<Self, Self::Error> {
-        let (template, digest) = (Template::deserialize(&value)?, digest_of(&value));
-        let annotations = value.pointer_mut("/metadata/annotations").filter(|annotations| annotations.is_object());
-        let annotated = annotations.is_some();
-        if let Some(annotations) = annotations {
-            remove_the_stamp(annotations);
-        }
-        Ok(Self { template, digest, unstamped: digest_of(&value), annotated })
-    }
-}
-
-/// The API server keeps no empty map, so one that has become empty counts as absent.
-fn remove_the_stamp(annotations: &mut Value) {
-    let Some(map) = annotations.as_object_mut() else { return };
-    map.retain(|name, _| name != CHECKSUM && name != LAST_CHANGE);
-    if map.is_empty() {
-        *annotations = Value::Null;
-    }
-}
-
-fn digest_of(template: &Value) -> Digest {
-    let mut hasher = Hasher::default();
-    hash_template(template, &mut hasher);
-    hasher.finish()
-}
-
-/// Leaves out what a ReplicaSet or a ControllerRevision adds to its copy of the template.
-fn hash_template(value: &Value, hasher: &mut Hasher) {
-    match value {
-        Value::Object(map) => {
-            let counts =
-                |name: &str, value: &Value| !value.is_null() && name != "pod-template-hash" && name != "$patch";
-            let mut fields: Vec<_> = map.iter().filter(|(name, value)| counts(name, value)).collect();
-            fields.sort_by_key(|(name, _)| *name);
-            hasher.add("{");
-            for (name, value) in fields {
-                hasher.add(name);
-                hash_template(value, hasher);
-            }
-            hasher.add("}");
-        }
-        Value::Array(items) => {
-            hasher.add("[");
-            for item in items {
-                hash_template(item, hasher);
-            }
-            hasher.add("]");
-        }
-        scalar => {
-            hasher.add(scalar.to_string());
-        }
-    }
-}
-
-/// A workload in the pod's namespace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WorkloadName {
-    pub kind: WorkloadKind,
-    pub name: String,
-}
-
-impl WorkloadName {
-    /// `None` if reroll cannot roll that owner.
-    pub fn of(owner: &Owner) -> Option<Self> {
-        Some(Self { kind: WorkloadKind::of(&owner.api_version, &owner.kind)?, name: owner.name.clone() })
-    }
+/// What a message can advise a person to do to a workload.
+#[derive(Clone, Copy)]
+pub enum RolloutVerb {
+    Resume,
+    Restart,
+    UndoTo(u64),
 }

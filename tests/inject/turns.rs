@@ -21,7 +21,7 @@ fn each_lease_is_granted_by_its_name_and_only_for_turns() {
     assert_eq!(lease_rules(&RELOADED[..1]), [""; 0]);
     assert_eq!(
         lease_rules(&[("reroll/auto", "true"), ("reroll/group", "shop")]),
-        ["leases [reroll-group-shop]: create get list watch patch delete"]
+        ["leases [reroll-group-shop]: create get list watch patch"]
     );
 }
 

@@ -101,8 +101,8 @@ fn severity(
     policy: &Policy,
 ) -> Severity {
     match (right.resource.as_str(), verb, name) {
-        // These give Events, a faster update of mounted files, and a Lease that is deleted with its holder.
-        ("events", ..) | ("pods", Verb::Patch, _) | ("leases", Verb::Delete, _) => Severity::Note,
+        // These give Events, and a faster update of mounted files.
+        ("events", ..) | ("pods", Verb::Patch, _) => Severity::Note,
         ("configmaps", _, Some(name)) if is_an_extra(&Source::config_map(name), workload, policy) => Severity::Note,
         ("secrets", _, Some(name)) if is_an_extra(&Source::secret(name), workload, policy) => Severity::Note,
         // A sidecar that only reloads can go by its pod's annotations, as it does under a Role of an earlier release.

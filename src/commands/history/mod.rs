@@ -37,7 +37,7 @@ pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Ans
     let json = get_workload(&connection.api, &namespace, argument).await?;
     let workload = StoredWorkload::read(kind, &json).map_err(unreadable)?;
 
-    let resource = if kind.has_replica_sets() { "replicasets" } else { "controllerrevisions" };
+    let resource = kind.revision_kind().resource();
     let revisions = collection("/apis/apps/v1", Some(&namespace), resource);
     let params = ListParams::default().labels(&workload.selector);
     let listed =

@@ -16,7 +16,7 @@ use crate::{
         stamp::LastChange,
     },
     policy::annotations::WRITTEN,
-    workload::WorkloadKind,
+    workload::{RevisionKind, WorkloadKind},
 };
 
 pub struct StoredWorkload {
@@ -63,10 +63,8 @@ impl StoredRevision {
         if metadata.controller()?.uid != workload.metadata.uid {
             return None;
         }
-        let (number, earlier_numbers, template) = if workload.kind.has_replica_sets() {
-            let prefix =
-                if workload.kind == WorkloadKind::Rollout { "rollout.argoproj.io" } else { "deployment.kubernetes.io" };
-            let annotation = |name: &str| metadata.annotations.get(&format!("{prefix}/{name}"));
+        let (number, earlier_numbers, template) = if workload.kind.revision_kind() == RevisionKind::ReplicaSet {
+            let annotation = |name: &str| workload.kind.revision_annotation(&metadata, name);
             let earlier = annotation("revision-history").map_or("", String::as_str);
             let earlier = earlier.split(',').filter_map(|number| number.parse().ok()).collect();
             (annotation("revision")?.parse().ok()?, earlier, &json["spec"]["template"])
@@ -122,7 +120,7 @@ impl<'a> PastRollout<'a> {
 
 /// From the oldest to the newest. One stored revision stands for several rollouts if it was used again.
 pub fn past_rollouts<'a>(workload: &StoredWorkload, revisions: &'a [StoredRevision]) -> Vec<PastRollout<'a>> {
-    if workload.kind.has_replica_sets() {
+    if workload.kind.revision_kind() == RevisionKind::ReplicaSet {
         of_replica_sets(revisions)
     } else {
         of_controller_revisions(workload, revisions)

@@ -23,8 +23,8 @@ use crate::{
     argocd::refresh::scope::RefreshScope,
     decide::{
         assessment::{Assessment, OwedRefresh},
+        hold::{Held, Hold},
         preflight::{Awaited, GateFinding, Missing},
-        rule::{Held, Hold},
         work::RolloutCause,
     },
     manifest::{Document, Error},

@@ -12,7 +12,7 @@ use crate::{
     argocd::{lint::ArgoCdSource, profile::PROFILES},
     commands::{inject, workload::WorkloadManifest},
     decide::{
-        PodReconciler,
+        SidecarReconciler,
         assessment::Assessment,
         baseline::timeline::Sighting,
         input::{Observation, ObservedSource, Trouble, WatchSubject},
@@ -53,16 +53,16 @@ pub fn rehearse(
     now: Time,
 ) -> Result<Option<Rehearsal>, Error> {
     let (started, edited) = (CREATED + SECOND * 10, CREATED + EDITED_AFTER);
-    let mut reconciler = PodReconciler::new(Memory::new(String::new(), CREATED), &PROFILES, Duration::MAX);
-    reconciler.serve_as(new.form);
-    reconciler.take_turns_for_granted();
+    let mut reconciler =
+        SidecarReconciler::new(Memory::new(String::new(), CREATED), &PROFILES, new.form, Duration::MAX);
+    reconciler.workload.turns.are_granted = true;
     show_settings(&mut reconciler, old.workload, new.workload, started);
-    let was_suspended = reconciler.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
+    let was_suspended = reconciler.pod.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
     show_settings(&mut reconciler, new.workload, new.workload, started);
     for source in old.sources().chain(new.sources()) {
         reconciler.observe(Observation::Discovered(source.clone()), CREATED);
     }
-    let Some(in_force) = reconciler.in_force() else { return Ok(None) };
+    let Some(in_force) = reconciler.pod.in_force() else { return Ok(None) };
     let (mut policy, errors) = (in_force.policy.clone(), in_force.errors.clone());
     policy.follow(&references_of_either(old, new, &policy));
 
@@ -83,7 +83,8 @@ pub fn rehearse(
     show_sources(&mut reconciler, &after, &policy, new.workload, edited);
     reconciler.step(edited);
     reconciler.observe(Observation::Dependency(pods_left_running(old, new, &policy, started)), edited);
-    let assessment = reconciler.step(now.max(edited + policy.settings.debounce)).assessment;
+    let assessment =
+        reconciler.step(now.max(edited + policy.settings.debounce)).pods.pop().and_then(|pod| pod.assessment);
     Ok(assessment.map(|assessment| Rehearsal { policy, errors, was_suspended, assessment }))
 }
 
@@ -104,7 +105,7 @@ fn references_of_either(old: &Side<'_>, new: &Side<'_>, policy: &Policy) -> Refe
 
 /// Shows a pod with the spec of `running`, under the settings of `annotated`.
 fn show_settings(
-    reconciler: &mut PodReconciler,
+    reconciler: &mut SidecarReconciler,
     annotated: &WorkloadManifest<'_>,
     running: &WorkloadManifest<'_>,
     started: Time,
@@ -200,7 +201,7 @@ fn written_by_the_program<'a>(source: &Source, old: &Side<'_>, policy: &'a Polic
 }
 
 fn show_sources(
-    reconciler: &mut PodReconciler,
+    reconciler: &mut SidecarReconciler,
     sources: &BTreeMap<&Source, ObservedSource>,
     policy: &Policy,
     workload: &WorkloadManifest<'_>,

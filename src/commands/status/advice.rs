@@ -11,7 +11,7 @@ use super::objects::LiveWorkload;
 use crate::{
     model::{digest::Digest, meta::Meta, stamp::LastChange},
     policy::annotations::{CHECKSUM, LAST_CHANGE},
-    workload::{Revision, WorkloadKind},
+    workload::{Revision, RolloutVerb, Workload, WorkloadKind},
 };
 
 /// The state of a rollout whose new pods fail.
@@ -43,12 +43,12 @@ impl Recovery<'_> {
         }
         if self.workload.object.spec.paused {
             // Neither an undo nor a rollout for a fixed config can begin before that.
-            let (workload, kubectl) = (self.workload, self.workload.kubectl());
-            steps.insert(0, format!("The Deployment is paused. First: {kubectl} rollout resume {workload}"));
+            let (kind, resume) = (self.workload.object.kind.kind(), self.workload.command(RolloutVerb::Resume));
+            steps.insert(0, format!("The {kind} is paused. First: {resume}"));
         }
         if let Some(pod) = self.stuck_pod {
             let kubectl = self.workload.kubectl();
-            let has_worked = self.workload.last_change().and_then(|change| change.base);
+            let has_worked = self.workload.object.last_change().and_then(|change| change.base);
             let is_only_the_config =
                 has_worked.is_some_and(|base| base.template == self.workload.object.spec.template.unstamped);
             let step = if is_only_the_config && self.workload.replaces(pod) {
@@ -62,7 +62,7 @@ impl Recovery<'_> {
     }
 
     fn fix_the_config(&self) -> String {
-        match self.workload.last_change() {
+        match self.workload.object.last_change() {
             _ if !self.undone_keys.is_empty() => format!(
                 "The undo left the change to {} in place. If that caused this, fix or revert that config",
                 self.undone_keys.join(", ")
@@ -83,8 +83,7 @@ impl Recovery<'_> {
     }
 
     fn go_back_to(&self, revision: u64) -> Vec<String> {
-        let (workload, kubectl) = (self.workload, self.workload.kubectl());
-        let undo = format!("{kubectl} rollout undo {workload} --to-revision={revision}");
+        let (workload, undo) = (self.workload, self.workload.command(RolloutVerb::UndoTo(revision)));
         let mut steps = vec![format!("The pod template changed. If that caused this, fix it or go back: {undo}")];
         // A Deployment takes its annotations from the ReplicaSet that it goes back to.
         if workload.kind == Some(WorkloadKind::Deployment) {
@@ -122,11 +121,11 @@ pub enum TemplateChange {
 }
 
 impl PastTemplate {
-    /// `None` if the ReplicaSet or ControllerRevision does not belong to the workload with this UID.
-    pub fn read(json: &Value, workload_uid: &str) -> Option<Self> {
+    /// `None` if the ReplicaSet or ControllerRevision does not belong to the workload.
+    pub fn read(json: &Value, workload: &Workload) -> Option<Self> {
         let metadata = Meta::deserialize(&json["metadata"]).ok()?;
-        metadata.controller().filter(|owner| owner.uid == workload_uid)?;
-        let of_replica_set = || metadata.annotations.get("deployment.kubernetes.io/revision")?.parse().ok();
+        metadata.controller().filter(|owner| owner.uid == workload.metadata.uid)?;
+        let of_replica_set = || workload.kind.revision_annotation(&metadata, "revision")?.parse().ok();
         let number = json["revision"].as_u64().or_else(of_replica_set)?;
 
         let template = json.pointer("/spec/template").or(json.pointer("/data/spec/template"))?;

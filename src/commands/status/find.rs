@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     ReadFailure, ReadResult, SearchScope,
-    objects::{Controller, Controllers, LivePod, LiveWorkload},
+    objects::{Controller, Controllers, LiveWorkload, metrics_port},
 };
 use crate::{
     commands::{
@@ -22,6 +22,7 @@ use crate::{
     k8s::client::Api,
     model::{
         meta::{Meta, Owner},
+        pod::Pod,
         source::SourceKind,
     },
     policy::{annotations, watched::References},
@@ -39,7 +40,7 @@ pub struct Found {
 pub struct FoundWorkload {
     pub workload: LiveWorkload,
     /// Set if the workload was found from its pods.
-    pub pods: Option<Vec<LivePod>>,
+    pub pods: Option<Vec<Pod>>,
 }
 
 impl From<OwnedPods> for FoundWorkload {
@@ -151,7 +152,7 @@ async fn search(api: &Api, scope: &SearchScope, controllers: &LazyControllers<'_
             }
         };
     // Finished Jobs stay around, and have no config to keep up with.
-    owners.retain(|owned| owned.pods.iter().any(LivePod::is_active));
+    owners.retain(|owned| owned.pods.iter().any(Pod::is_active));
 
     let mut workloads: Vec<_> = rollable.into_iter().map(|workload| FoundWorkload { workload, pods: None }).collect();
     workloads.extend(owners.into_iter().map(FoundWorkload::from));
@@ -181,8 +182,8 @@ async fn list_workloads(
             Ok(more) => found.extend(more.into_iter().collect::<ReadResult<Vec<_>>>()?),
             // Most clusters have no Rollouts. Where they cannot be listed, they are still found from their pods.
             Err(error)
-                if kind == WorkloadKind::Rollout
-                    && (error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::FORBIDDEN)) => {}
+                if !kind.is_always_served() && (error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::FORBIDDEN)) => {
+            }
             Err(error) => {
                 let read_failure = ReadFailure::of(&error, &format!("list {} in {}", kind.resource(), scope.place()));
                 // The caller may be allowed to list the other kinds. Any other error would only repeat.
@@ -209,8 +210,8 @@ async fn list_workloads(
 async fn resolve_workload_ref(api: &Api, workload: &mut LiveWorkload) -> ReadResult<()> {
     let workload_ref =
         get_workload_ref(api, &workload.json).await.map_err(|error| ReadFailure::of(&error, "get deployments"))?;
-    let borrowed = workload_ref.map(|workload_ref| workload.take_template_from(&workload_ref)).transpose();
-    borrowed.map(drop).map_err(|_| ReadFailure::lasting("cannot read a deployment that the API server sent"))
+    let resolved = workload_ref.map(|workload_ref| workload.take_template_from(&workload_ref)).transpose();
+    resolved.map(drop).map_err(|_| ReadFailure::lasting("cannot read a deployment that the API server sent"))
 }
 
 fn read(kind: WorkloadKind, json: Value) -> ReadResult<LiveWorkload> {
@@ -240,7 +241,7 @@ struct OwnedPods {
     workload: LiveWorkload,
     /// The owner, and what else a user may call these pods by: a Job's CronJob, or an operator's ReplicaSet.
     known_as: Vec<Owner>,
-    pods: Vec<LivePod>,
+    pods: Vec<Pod>,
 }
 
 #[derive(Deserialize)]
@@ -260,15 +261,15 @@ async fn find_owners(
     controllers: &Controllers,
 ) -> ReadResult<Vec<OwnedPods>> {
     let keep = |json: Value| {
-        let is_served = |pod: &LivePod| {
+        let is_served = |pod: &Pod| {
             let has_settings = pod.metadata.annotations.keys().any(|name| annotations::is_setting(name));
             pod.has_sidecar()
                 || (has_settings
                     && controllers.serving(pod.metadata.namespace.as_deref().unwrap_or_default()).is_some())
         };
-        let pod = LivePod::deserialize(&json).ok().filter(is_served)?;
+        let pod = Pod::deserialize(&json).ok().filter(is_served)?;
         let is_rollable = pod.metadata.controller().and_then(WorkloadName::of).is_some();
-        (!is_rollable && !listed.iter().any(|workload| pod.belongs_to(workload))).then_some((pod, json))
+        (!is_rollable && !listed.iter().any(|workload| workload.owns(&pod))).then_some((pod, json))
     };
     let pods = list(api, &collection("/api/v1", namespace, "pods"), params, keep).await;
     let mut pods = pods.map_err(|error| ReadFailure::of(&error, &format!("list pods in {place}")))?;
@@ -291,7 +292,7 @@ async fn find_owners(
         };
         // A ReplicaSet is only its parent's tool. Each Job of a CronJob is a run of its own.
         let owner = parent.as_ref().filter(|_| controller.kind == "ReplicaSet").unwrap_or(&controller);
-        if WorkloadName::of(owner).is_some_and(|name| name.kind != WorkloadKind::Rollout) {
+        if WorkloadName::of(owner).is_some_and(|name| name.kind.is_always_served()) {
             continue;
         }
         let mut workload = LiveWorkload::standing_for(owner, &json)
@@ -306,7 +307,7 @@ async fn find_owners(
 }
 
 /// The controller of a pod's ReplicaSet or Job.
-async fn parent_of(api: &Api, pod: &LivePod, controller: &Owner) -> ReadResult<Option<Owner>> {
+async fn parent_of(api: &Api, pod: &Pod, controller: &Owner) -> ReadResult<Option<Owner>> {
     let (root, resource) = match (controller.api_version.as_str(), controller.kind.as_str()) {
         ("apps/v1", "ReplicaSet") => ("/apis/apps/v1", "replicasets"),
         ("batch/v1", "Job") => ("/apis/batch/v1", "jobs"),
@@ -350,7 +351,7 @@ impl Controllers {
 }
 
 /// Fails if a controller is installed and has no pod, or if the caller may not look where one would usually be.
-async fn search_controllers(api: &Api, chosen: Option<&Name>, own: Option<&Name>) -> ReadResult<Vec<LivePod>> {
+async fn search_controllers(api: &Api, chosen: Option<&Name>, own: Option<&Name>) -> ReadResult<Vec<Pod>> {
     match search_controllers_in(api, chosen).await {
         Err(read_failure) if chosen.is_none() && read_failure.is_lasting => {}
         found => return found,
@@ -364,11 +365,10 @@ async fn search_controllers(api: &Api, chosen: Option<&Name>, own: Option<&Name>
     if in_its_own.is_empty() { found } else { Ok(in_its_own.into_iter().chain(found.unwrap_or_default()).collect()) }
 }
 
-async fn search_controllers_in(api: &Api, namespace: Option<&Name>) -> ReadResult<Vec<LivePod>> {
+async fn search_controllers_in(api: &Api, namespace: Option<&Name>) -> ReadResult<Vec<Pod>> {
     let params = || ListParams::default().labels(CONTROLLER_LABELS);
     let listed =
-        list(api, &collection("/api/v1", namespace, "pods"), params(), |pod: LivePod| pod.is_active().then_some(pod))
-            .await;
+        list(api, &collection("/api/v1", namespace, "pods"), params(), |pod: Pod| pod.is_active().then_some(pod)).await;
     let place = namespace.map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"));
     let pods =
         listed.map_err(|error| ReadFailure::of(&error, &format!("list pods in {place}, to find a controller")))?;
@@ -384,10 +384,10 @@ async fn search_controllers_in(api: &Api, namespace: Option<&Name>) -> ReadResul
     }
 }
 
-async fn ask_controller(api: &Api, pod: &LivePod) -> ReadResult<Controller> {
+async fn ask_controller(api: &Api, pod: &Pod) -> ReadResult<Controller> {
     let name = |text: &str| text.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()));
     let (namespace, name) = (name(pod.metadata.namespace.as_deref().unwrap_or_default())?, name(&pod.metadata.name)?);
-    let pages = format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy", pod.controller_port());
+    let pages = format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy", metrics_port(&pod.spec.containers));
     let served = api.call(http::Request::get(format!("{pages}/scope")).body(Vec::new())).await.map_err(|error| {
         if error.is(http::StatusCode::FORBIDDEN) {
             ReadFailure::of(&error, &format!("get pods/proxy in namespace {namespace}, where the controller is"))

@@ -12,7 +12,7 @@ use super::{
     ReadFailure, ReadResult,
     advice::PastTemplate,
     find::FoundWorkload,
-    objects::{LivePod, LiveWorkload, WorkloadEvent},
+    objects::{LiveWorkload, WorkloadEvent, sidecar_port},
     rollout::LiveRollout,
 };
 use crate::{
@@ -25,7 +25,7 @@ use crate::{
         client::Api,
         error::{self, ApiError},
     },
-    model::clock::Time,
+    model::{clock::Time, pod::Pod},
     policy::{
         is_setting,
         rights::{self, Right, Verb},
@@ -115,10 +115,10 @@ async fn send_all(
     in_batches(REQUESTS_AT_ONCE, requests.into_iter().map(send).collect()).await
 }
 
-async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Vec<LivePod>> {
+async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Vec<Pod>> {
     let pods = collection("/api/v1", Some(namespace), "pods");
     let params = ListParams::default().labels(&workload.selector());
-    let listed = list(api, &pods, params, |pod: LivePod| pod.belongs_to(workload).then_some(pod)).await;
+    let listed = list(api, &pods, params, |pod: Pod| workload.owns(&pod).then_some(pod)).await;
     listed.map_err(|error| ReadFailure::of(&error, "list pods"))
 }
 
@@ -127,9 +127,9 @@ async fn ask_sidecars(
     api: &Api,
     namespace: &Name,
     workload: &LiveWorkload,
-    pods: &[LivePod],
+    pods: &[Pod],
 ) -> Vec<(String, ReadResult<ConfigStatus>)> {
-    let active: Vec<&LivePod> = pods.iter().filter(|pod| pod.is_active()).collect();
+    let active: Vec<&Pod> = pods.iter().filter(|pod| pod.is_active()).collect();
     let requests = active.iter().map(|pod| status_request(namespace, workload, pod)).collect();
     let mut answers = Vec::new();
     let explain = if workload.controller.is_some() { ReadFailure::of_a_controller } else { ReadFailure::of_a_sidecar };
@@ -143,11 +143,11 @@ async fn ask_sidecars(
     answers
 }
 
-fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &LivePod) -> ReadResult<http::Request<Vec<u8>>> {
+fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &Pod) -> ReadResult<http::Request<Vec<u8>>> {
     let name = pod.metadata.name.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()))?;
     let path = match workload.controller.clone().filter(|_| !pod.has_sidecar()) {
         Some(controller) => format!("{}/pods/{namespace}/{name}", controller?.pages),
-        None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status", pod.metrics_port()?),
+        None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status", sidecar_port(pod)?),
     };
     http::Request::get(path).body(Vec::new()).map_err(|error| ReadFailure::lasting(error.to_string()))
 }
@@ -157,7 +157,7 @@ async fn list_events(
     api: &Api,
     namespace: &Name,
     workload: &LiveWorkload,
-    pods: &[LivePod],
+    pods: &[Pod],
 ) -> ReadResult<Vec<WorkloadEvent>> {
     let fields = match workload.kind {
         Some(_) => format!("involvedObject.uid={}", workload.metadata().uid),
@@ -176,14 +176,10 @@ async fn list_events(
 }
 
 async fn list_templates(api: &Api, namespace: &Name, workload: &LiveWorkload) -> Result<Vec<PastTemplate>, ApiError> {
-    let resource = match workload.kind {
-        Some(WorkloadKind::Deployment | WorkloadKind::Rollout) => "replicasets",
-        Some(WorkloadKind::StatefulSet | WorkloadKind::DaemonSet) => "controllerrevisions",
-        None => return Ok(Vec::new()),
-    };
-    let revisions = collection("/apis/apps/v1", Some(namespace), resource);
+    let Some(kind) = workload.kind else { return Ok(Vec::new()) };
+    let revisions = collection("/apis/apps/v1", Some(namespace), kind.revision_kind().resource());
     let params = ListParams::default().labels(&workload.selector());
-    list(api, &revisions, params, |json: Value| PastTemplate::read(&json, &workload.metadata().uid)).await
+    list(api, &revisions, params, |json: Value| PastTemplate::read(&json, &workload.object)).await
 }
 
 async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Vec<Permission>> {
@@ -211,7 +207,7 @@ async fn find_missing_permissions(api: &Api, namespace: &Name, workload: &LiveWo
 pub struct WorkloadFacts {
     pub workload: LiveWorkload,
     /// All of the workload's pods, also those that are terminating or have ended.
-    pub pods: ReadResult<Vec<LivePod>>,
+    pub pods: ReadResult<Vec<Pod>>,
     /// For each active pod, its name and what its sidecar or the controller reports.
     pub sidecars: Vec<(String, ReadResult<ConfigStatus>)>,
     /// The Events about the workload, from reroll and from Kubernetes. The newest comes first.
@@ -233,7 +229,7 @@ impl WorkloadFacts {
         }
     }
 
-    pub fn pod(&self, name: &str) -> Option<&LivePod> {
+    pub fn pod(&self, name: &str) -> Option<&Pod> {
         self.pods.iter().flatten().find(|pod| pod.metadata.name == name)
     }
 

@@ -1,6 +1,4 @@
 //! Workloads, their pods and Events, and the controllers that serve them, as `status` reads them from the cluster.
-//!
-//! The fields that only `status` reads are apart from the model's, so that the sidecar does not hold them.
 
 use std::fmt;
 
@@ -17,11 +15,10 @@ use crate::{
     controller::endpoints::ServedScope,
     model::{
         clock::Time,
-        meta::{Meta, Owner, or_default},
+        meta::{Meta, Owner},
         notice::{HOLD_ANNOTATION, Reason},
-        pod::{Condition, ContainerStatus, REVISION_LABELS, ROLLOUT_LABEL, SIDECAR, TEMPLATE_LABEL},
+        pod::{Container, Pod, SIDECAR},
         source::Source,
-        stamp::LastChange,
     },
     policy::{
         self,
@@ -29,7 +26,7 @@ use crate::{
         watched::{References, Watched},
     },
     runtime::{METRICS_PORT, events::COMPONENT},
-    workload::{Workload, WorkloadKind},
+    workload::{RolloutVerb, Workload, WorkloadKind},
 };
 
 pub struct LiveWorkload {
@@ -74,7 +71,7 @@ impl LiveWorkload {
         Ok(Self {
             kind,
             kind_name,
-            object: Workload::deserialize(&json)?,
+            object: Workload::deserialize(&json)?.of_kind(kind.unwrap_or_default()),
             json,
             references: Ok(References::new()),
             controller: None,
@@ -123,8 +120,17 @@ impl LiveWorkload {
         format!("kubectl -n {}", self.namespace())
     }
 
-    pub fn last_change(&self) -> Option<LastChange> {
-        LastChange::of(&self.object.template().metadata.annotations)
+    pub fn command(&self, verb: RolloutVerb) -> String {
+        self.object.command(&self.kubectl(), verb)
+    }
+
+    pub fn owns(&self, pod: &Pod) -> bool {
+        let is_its_controller = |owner: &Owner| owner.uid == self.metadata().uid;
+        if self.kind.is_some() {
+            self.object.owns(&pod.metadata)
+        } else {
+            pod.metadata.controller().is_some_and(is_its_controller)
+        }
     }
 
     pub fn pod_spec(&self) -> &Value {
@@ -152,7 +158,7 @@ impl LiveWorkload {
 
     /// False if Kubernetes leaves the pods of an old template alone until someone acts.
     pub fn updates_by_itself(&self) -> bool {
-        self.kind.is_some() && !self.object.spec.paused && !self.object.updates_on_delete() && !self.object.status.abort
+        self.kind.is_some() && self.object.updates_by_itself()
     }
 
     /// Whether a rollout reaches this pod without help.
@@ -160,16 +166,13 @@ impl LiveWorkload {
         self.updates_by_itself() && !self.object.leaves_behind(pod)
     }
 
-    /// An ordered StatefulSet replaces no pod until all of its pods are Ready.
-    pub fn is_ordered(&self) -> bool {
-        self.kind == Some(WorkloadKind::StatefulSet) && self.json["spec"]["podManagementPolicy"] != "Parallel"
-    }
-
-    /// Whether Kubernetes has yet to replace some pods with those of the current template, and will.
-    pub fn is_replacing_pods(&self) -> bool {
-        let status = &self.object.status;
-        let are_some_old = status.replicas.saturating_sub(status.updated_replicas) > self.object.partition();
-        self.updates_by_itself() && (are_some_old || !self.object.is_observed())
+    /// Whether its controller has yet to replace some pods, and will.
+    pub fn is_replacing_pods(&self, now: Time) -> bool {
+        // A DaemonSet counts a node that has no pod yet as not updated.
+        let has_only_new_pods = self.object.is_observed()
+            && self.object.kind == WorkloadKind::DaemonSet
+            && self.object.status.replicas <= self.object.status.updated_replicas;
+        self.updates_by_itself() && !self.object.is_updated(now) && !has_only_new_pods
     }
 
     pub fn policy(&self) -> policy::Parsed {
@@ -212,148 +215,24 @@ impl fmt::Display for LiveWorkload {
     }
 }
 
-/// The longest name that Kubernetes allows for a ReplicaSet.
-const LONGEST_NAME: usize = 253;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct LivePod {
-    pub metadata: Meta,
-    spec: LivePodSpec,
-    pub status: LivePodStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LivePodSpec {
-    init_containers: Vec<LiveContainer>,
-    containers: Vec<LiveContainer>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct LiveContainer {
-    name: String,
-    command: Vec<String>,
-    args: Vec<String>,
-    env: Vec<Variable>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Variable {
-    name: String,
-    #[serde(deserialize_with = "or_default")]
-    value: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct LivePodStatus {
-    phase: String,
-    #[serde(rename = "podIP")]
-    address: String,
-    conditions: Vec<Condition>,
-    pub init_container_statuses: Vec<ContainerStatus>,
-    pub container_statuses: Vec<ContainerStatus>,
-}
-
-impl LivePod {
-    pub fn belongs_to(&self, workload: &LiveWorkload) -> bool {
-        let Some(owner) = self.metadata.controller() else { return false };
-        if !workload.kind.is_some_and(WorkloadKind::has_replica_sets) {
-            return owner.uid == workload.metadata().uid;
-        }
-        // A ReplicaSet's name is its Deployment's, cut to fit, and then the hash of its template.
-        // Going by the name means that the caller needs no permission to read ReplicaSets.
-        let label = if workload.kind == Some(WorkloadKind::Rollout) { ROLLOUT_LABEL } else { TEMPLATE_LABEL };
-        let Some(hash) = self.metadata.labels.get(label) else { return false };
-        let Some(stem) = owner.name.strip_suffix(&format!("-{hash}")) else { return false };
-        let name = &workload.metadata().name;
-        let has_its_name = stem == name || (owner.name.len() == LONGEST_NAME && name.starts_with(stem));
-        has_its_name && self.metadata.namespace == workload.metadata().namespace
+/// The port on which the pod's sidecar serves its metrics, or why it does not.
+pub fn sidecar_port(pod: &Pod) -> ReadResult<u16> {
+    let sidecar = pod.spec.sidecar().ok_or_else(|| ReadFailure::lasting("the pod has no sidecar"))?;
+    let status = pod.container_statuses().find(|status| status.name == SIDECAR);
+    if let Some(waiting) = status.and_then(|status| status.state.waiting.as_ref()) {
+        return Err(ReadFailure::passing(format!("the sidecar is not running: {}", waiting.reason)));
     }
-
-    /// The label that tells which template the pod was made from.
-    pub fn revision(&self) -> Option<&str> {
-        let labels = &self.metadata.labels;
-        REVISION_LABELS.iter().find_map(|name| labels.get(*name)).map(String::as_str)
-    }
-
-    /// False if the pod is terminating or has ended. Its sidecar then never acts.
-    pub fn is_active(&self) -> bool {
-        self.metadata.deletion_timestamp.is_none() && !self.has_ended()
-    }
-
-    pub fn has_ended(&self) -> bool {
-        ["Succeeded", "Failed"].contains(&self.status.phase.as_str())
-    }
-
-    /// Whether some of its containers have yet to start for the first time.
-    pub fn is_starting(&self) -> bool {
-        self.status.phase == "Pending"
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.condition("Ready").is_some_and(|ready| ready.status == "True")
-    }
-
-    /// When it last became Ready, or a container last started. A quick restart need not show in the condition.
-    pub fn well_since(&self) -> Option<Time> {
-        let containers = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
-        let starts = containers.filter_map(|container| container.state.running.as_ref()?.started_at);
-        starts.chain(self.condition("Ready").and_then(|ready| ready.last_transition_time)).max()
-    }
-
-    pub fn has_sidecar(&self) -> bool {
-        self.spec.sidecar().is_some()
-    }
-
-    pub fn condition(&self, kind: &str) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.kind == kind)
-    }
-
-    /// For a pod of the controller.
-    pub fn controller_port(&self) -> u16 {
-        let mut settings =
-            self.spec.containers.iter().filter_map(|it| it.option("--metrics-port", "REROLL_METRICS_PORT"));
-        settings.find_map(|text| text.parse().ok()).unwrap_or(METRICS_PORT)
-    }
-
-    /// The port on which the sidecar serves its metrics, or why it does not.
-    pub fn metrics_port(&self) -> ReadResult<u16> {
-        let sidecar = self.spec.sidecar().ok_or_else(|| ReadFailure::lasting("the pod has no sidecar"))?;
-        let mut statuses = self.status.init_container_statuses.iter().chain(&self.status.container_statuses);
-        if let Some(status) = statuses.find(|status| status.name == SIDECAR)
-            && let Some(waiting) = &status.state.waiting
-        {
-            return Err(ReadFailure::passing(format!("the sidecar is not running: {}", waiting.reason)));
-        }
-        let setting = sidecar.option("--metrics-port", "REROLL_METRICS_PORT");
-        match setting.and_then(|text| text.parse().ok()).unwrap_or(METRICS_PORT) {
-            0 => Err(ReadFailure::lasting(
-                "the sidecar's metrics are off; turn them on with reroll inject --metrics-port",
-            )),
-            _ if self.status.address.is_empty() => Err(ReadFailure::passing("the pod has not started")),
-            port => Ok(port),
-        }
+    match metrics_port([sidecar]) {
+        0 => Err(ReadFailure::lasting("the sidecar's metrics are off; turn them on with reroll inject --metrics-port")),
+        _ if pod.status.address.is_empty() => Err(ReadFailure::passing("the pod has not started")),
+        port => Ok(port),
     }
 }
 
-impl LivePodSpec {
-    pub fn sidecar(&self) -> Option<&LiveContainer> {
-        self.init_containers.iter().chain(&self.containers).find(|container| container.name == SIDECAR)
-    }
-}
-
-impl LiveContainer {
-    /// The value of an option of `reroll run`. The flag wins over the environment variable.
-    pub fn option(&self, flag: &str, variable: &str) -> Option<&str> {
-        let words = self.command.iter().chain(&self.args).flat_map(|word| word.splitn(2, '='));
-        let from_flag = words.skip_while(|word| *word != flag).nth(1);
-        let from_variable = self.env.iter().find(|found| found.name == variable).map(|found| found.value.as_str());
-        from_flag.or(from_variable)
-    }
+/// Of the one among the containers that runs reroll.
+pub fn metrics_port<'a>(containers: impl IntoIterator<Item = &'a Container>) -> u16 {
+    let mut settings = containers.into_iter().filter_map(|it| it.option("--metrics-port", "REROLL_METRICS_PORT"));
+    settings.find_map(|text| text.parse().ok()).unwrap_or(METRICS_PORT)
 }
 
 #[derive(Clone, Default, Deserialize)]

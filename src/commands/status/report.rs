@@ -13,12 +13,12 @@ use serde::Serialize;
 use super::{
     ReadResult,
     gather::{Permission, WorkloadFacts},
-    objects::{LivePod, LiveWorkload, WorkloadEvent},
+    objects::{LiveWorkload, WorkloadEvent},
     rollout::{FailureReason, RolloutFailure},
 };
 use crate::{
-    decide::{rule::Hold, status::ConfigStatus},
-    model::{clock::Time, notice::Reason, source::Source, stamp::LastChange},
+    decide::{hold::Hold, status::ConfigStatus},
+    model::{clock::Time, notice::Reason, pod::Pod, source::Source, stamp::LastChange},
     policy::{Policy, action::Action, containers::Reach, watched::Watched},
 };
 
@@ -42,6 +42,8 @@ pub struct Report {
     pub controller_version: Option<String>,
     /// If nothing serves it: the leaders of the controllers that do not have its namespace in their scope.
     pub other_controllers: Vec<String>,
+    /// Set if another tool delivers its config, so that reroll starts no rollout.
+    pub delivered_by: Option<String>,
     pub annotated: bool,
     pub suspended: bool,
     pub watches: Vec<WatchedSource>,
@@ -105,7 +107,7 @@ impl Report {
         let events: Vec<WorkloadEvent> =
             facts.events.iter().flatten().filter(|event| event.is_from_reroll()).cloned().collect();
         let mut failures = facts.rollout(now).failures();
-        failures.extend(halted_reload(facts, &events));
+        failures.extend(halted_reload(facts, &events, now));
         let groups = group_pods(facts, &events, &failures, now);
 
         let parsed = workload.policy();
@@ -139,12 +141,13 @@ impl Report {
                 .find(|(pod, _)| !has_a_sidecar(facts, pod))
                 .map(|(_, it)| it.version.clone()),
             other_controllers: workload.other_controllers.clone(),
+            delivered_by: workload.object.flagger_canary().map(|canary| format!("Flagger, through {}", canary.title())),
             suspended: parsed.policy.settings.suspend,
             refused_sources,
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
             depends_on: workload.watches_among(asked_for).iter().map(|(source, keys)| watch(source, keys)).collect(),
-            last_change: workload.last_change(),
+            last_change: workload.object.last_change(),
             last_reload: facts.answers().filter_map(|(_, status)| status.last_reload).max(),
             sidecars: facts.sidecars.iter().map(|(pod, status)| sidecar(facts, pod, status)).collect(),
             warnings: warnings(&events, &groups, &failures, now),
@@ -185,7 +188,8 @@ impl Report {
             ConfigState::Held => self.pods.first()?.hold.map(|hold| hold.name().to_owned()),
             _ => {
                 let detail = self.unchecked.get("pods").or_else(|| self.pods.first()?.detail.as_ref());
-                detail.cloned().or(self.suspended.then(|| "suspended".to_owned()))
+                let delivered_by = self.delivered_by.as_ref().map(|tool| format!("delivered by {tool}"));
+                detail.cloned().or(self.suspended.then(|| "suspended".to_owned())).or(delivered_by)
             }
         }
     }
@@ -203,7 +207,7 @@ fn unchecked(facts: &WorkloadFacts) -> BTreeMap<&'static str, String> {
 }
 
 fn has_a_sidecar(facts: &WorkloadFacts, pod: &str) -> bool {
-    facts.workload.controller.is_none() || facts.pod(pod).is_some_and(LivePod::has_sidecar)
+    facts.workload.controller.is_none() || facts.pod(pod).is_some_and(Pod::has_sidecar)
 }
 
 fn sidecar(facts: &WorkloadFacts, pod: &str, status: &ReadResult<ConfigStatus>) -> SidecarReport {
@@ -307,11 +311,11 @@ fn group_pods(
     failures: &[RolloutFailure],
     now: Time,
 ) -> Vec<PodGroup> {
-    merge_alike(facts.sidecars.iter().map(|(name, status)| judge_pod(name, status, facts, events, failures, now)))
+    merge_alike(facts.sidecars.iter().map(|(name, status)| state_of_pod(name, status, facts, events, failures, now)))
 }
 
 /// The state of one pod, as a group of one.
-fn judge_pod(
+fn state_of_pod(
     name: &String,
     status: &ReadResult<ConfigStatus>,
     facts: &WorkloadFacts,
@@ -320,7 +324,7 @@ fn judge_pod(
     now: Time,
 ) -> PodGroup {
     let is_failing = failures.iter().any(|failure| failure.pods.contains(name));
-    let is_starting = !is_failing && facts.pod(name).is_some_and(LivePod::is_starting);
+    let is_starting = !is_failing && facts.pod(name).is_some_and(Pod::is_starting);
     let pod = |state, detail| PodGroup { names: vec![name.clone()], state, since: None, hold: None, detail };
     match status {
         Ok(ConfigStatus { stale_since: since @ Some(_), hold, .. }) => {
@@ -371,13 +375,13 @@ fn blindness(status: &ConfigStatus, now: Time) -> Option<String> {
     } else if let Some(object) = silent.first() {
         Some(format!("the sidecar can no longer read {object}; see its log"))
     } else {
-        (!status.is_judged).then(|| "reroll has yet to read all that the pod uses".to_owned())
+        (!status.is_assessed).then(|| "reroll has yet to read all that the pod uses".to_owned())
     }
 }
 
 /// A pod that is not Ready may only be slow, so it is no failure before the progress deadline.
 fn describe_replacement(name: &str, facts: &WorkloadFacts) -> String {
-    if facts.workload.is_ordered() && facts.pod(name).is_some_and(|pod| !pod.is_ready()) {
+    if facts.workload.object.waits_for_ready_pods() && facts.pod(name).is_some_and(|pod| !pod.is_ready()) {
         let kubectl = facts.workload.kubectl();
         return format!("the rollout waits until it is Ready. If it will not be: {kubectl} delete pod {name}");
     }
@@ -409,70 +413,25 @@ const EVENT_LEAD: Duration = Duration::from_secs(5);
 ///
 /// `events` are reroll's, newest first.
 fn explain_hold(hold: Hold, stale_since: Option<Time>, events: &[WorkloadEvent]) -> String {
-    event_about(hold, stale_since, events)
-        .map_or_else(|| meaning_of_hold(hold).to_owned(), |event| event.message.clone())
+    event_about(hold, stale_since, events).map_or_else(|| hold.meaning().to_owned(), |event| event.message.clone())
 }
 
 /// The newest Event about this hold that is not older than the change.
 fn event_about(hold: Hold, stale_since: Option<Time>, events: &[WorkloadEvent]) -> Option<&WorkloadEvent> {
     let is_about_this_hold = |event: &&WorkloadEvent| match event.hold() {
         Some(named) => named == hold.name(),
-        None => cause_of_hold(hold).is_some_and(|reason| event.has_reason(reason)),
+        None => hold.cause().is_some_and(|reason| event.has_reason(reason)),
     };
     let is_about_this_change =
         |event: &&WorkloadEvent| event.last_timestamp >= stale_since.map(|since| since - EVENT_LEAD);
     events.iter().filter(is_about_this_change).find(is_about_this_hold)
 }
 
-/// These holds have no Event of their own, since the one about their cause says it all.
-fn cause_of_hold(hold: Hold) -> Option<Reason> {
-    match hold {
-        Hold::SourceMissing => Some(Reason::SourceMissing),
-        Hold::Unreachable => Some(Reason::AccessDenied),
-        Hold::ConfigInvalid => Some(Reason::ConfigInvalid),
-        Hold::AnnotationInvalid => Some(Reason::AnnotationInvalid),
-        _ => None,
-    }
-}
-
-fn meaning_of_hold(hold: Hold) -> &'static str {
-    match hold {
-        Hold::Debounce => "waiting until there are no more edits for reroll/debounce",
-        Hold::MinInterval => "waiting until reroll/min-interval has passed since the last rollout",
-        Hold::Window => "waiting for reroll/window to open",
-        Hold::Suspended => "held until reroll/suspend is removed",
-        Hold::RestartLoop => "waiting longer each time, because the config changes after every start",
-        Hold::Undone => "the rollout for this change was undone; reroll tries again later",
-        Hold::Paused => "the Deployment is paused; continue with kubectl rollout resume",
-        Hold::SourceMissing => "a source or key that the pod needs is missing",
-        Hold::Unreachable => "the sidecar cannot read everything that it needs; see its log",
-        Hold::ConfigInvalid => "the new config has errors; see them with reroll check",
-        Hold::AnnotationInvalid => "an annotation is invalid",
-        Hold::OldTemplate => "the pod has an older template, and is waiting to be replaced",
-        Hold::Immutable => "the kubelet still serves the old content of an immutable source",
-        Hold::Unrollable => "reroll cannot roll this pod's owner",
-        Hold::Report => "nothing is restarted, because the action is report",
-        Hold::Dependency => "waiting until Redis has restarted with the new password",
-        Hold::Refreshing => "the Applications that the change concerns are being refreshed",
-        Hold::Syncing => "waiting for running syncs to finish, for at most reroll/sync-timeout",
-        Hold::Turn => {
-            "waiting for its turn to reload or to be evicted, once the pods before it are Ready and have settled"
-        }
-        Hold::Halted => "another replica failed with this config, so this one keeps the old config",
-        Hold::Group => "waiting for its turn in reroll/group",
-        Hold::GroupHalted => "another workload in its reroll/group has failed",
-        Hold::Aborted => "the Rollout's canary was aborted, so the stable pods keep the old config",
-        Hold::Capacity => "waiting until fewer rollouts are in progress than the controller's --max-rollouts",
-        Hold::DisruptionBudget => "waiting until the PodDisruptionBudget allows its eviction",
-        Hold::Files => "waiting for the kubelet to update the mounted files; reroll/fast-sync makes that faster",
-    }
-}
-
 /// Recognises a reload under `reroll/max-parallel` that has stopped at a failed replica.
 ///
 /// `events` are reroll's, newest first.
-pub fn halted_reload(facts: &WorkloadFacts, events: &[WorkloadEvent]) -> Option<RolloutFailure> {
-    if !is_halted(facts) {
+fn halted_reload(facts: &WorkloadFacts, events: &[WorkloadEvent], now: Time) -> Option<RolloutFailure> {
+    if !is_halted(facts, now) {
         return None;
     }
     // Only the replica that failed knows why, and it tells that in an Event. The Event may have expired.
@@ -487,10 +446,10 @@ pub fn halted_reload(facts: &WorkloadFacts, events: &[WorkloadEvent]) -> Option<
     Some(RolloutFailure { reason: FailureReason::ReloadHalted, pods: Vec::new(), detail, advice, tried: None })
 }
 
-fn is_halted(facts: &WorkloadFacts) -> bool {
+fn is_halted(facts: &WorkloadFacts, now: Time) -> bool {
     let is_any_held_by = |hold: Hold| facts.answers().any(|(_, status)| status.hold == Some(hold));
     // A further edit or a rollout may be the fix.
-    if is_any_held_by(Hold::Debounce) || is_any_held_by(Hold::Turn) || facts.workload.is_replacing_pods() {
+    if is_any_held_by(Hold::Debounce) || is_any_held_by(Hold::Turn) || facts.workload.is_replacing_pods(now) {
         return false;
     }
     // If the last replica fails, none is left to be held. The Lease alone is no proof, since a failure stays on it

@@ -7,17 +7,17 @@ use serde_json::Value;
 
 use super::{
     advice::{PastTemplate, Recovery, template_change, undone_keys},
-    objects::{LivePod, LivePodSpec, LiveWorkload, WorkloadEvent},
+    objects::{LiveWorkload, WorkloadEvent},
 };
 use crate::{
     model::{
         clock::Time,
-        pod::{Condition, ContainerStatus, Run},
+        pod::{Condition, ContainerStatus, Pod, Run},
         stamp::LAST_CHANGE,
         wording::shortened,
     },
     policy::{action::Action, duration},
-    workload::WorkloadKind,
+    workload::{Progress, RevisionKind},
 };
 
 /// The default of a Deployment's `progressDeadlineSeconds`, and of the sidecar's `--progress-deadline`.
@@ -26,7 +26,7 @@ const DEFAULT_DEADLINE: Duration = Duration::from_mins(10);
 /// A workload with its pods and Events. Either list is empty if it could not be read.
 pub struct LiveRollout<'a> {
     pub workload: &'a LiveWorkload,
-    pub pods: &'a [LivePod],
+    pub pods: &'a [Pod],
     /// Newest first.
     pub events: &'a [WorkloadEvent],
     /// Only for the advice.
@@ -71,20 +71,20 @@ impl LiveRollout<'_> {
         })
     }
 
-    pub fn has_a_problem(&self, pod: &LivePod) -> bool {
+    pub fn has_a_problem(&self, pod: &Pod) -> bool {
         problem_of(pod, self.deadline(), self.now).is_some()
     }
 
     /// Pods with the same problem share one entry.
     fn pod_failures(&self) -> Vec<RolloutFailure> {
         let (current_revision, deadline) = (self.current_revision(), self.deadline());
-        let is_current = |pod: &LivePod| {
+        let is_current = |pod: &Pod| {
             self.workload.kind.is_none() || (current_revision.is_some() && pod.revision() == current_revision)
         };
         // The rollout may be the fix for an old pod, unless its new pods fail too.
         let has_a_fix = self.replaces_unhealthy_old_pods()
             && !self.active_pods().any(|pod| is_current(pod) && self.has_a_problem(pod));
-        let mut pods: Vec<&LivePod> = self.active_pods().filter(|pod| is_current(pod) || !has_a_fix).collect();
+        let mut pods: Vec<&Pod> = self.active_pods().filter(|pod| is_current(pod) || !has_a_fix).collect();
         pods.sort_by_key(|pod| !is_current(pod));
         let mut failures: Vec<RolloutFailure> = Vec::new();
         for pod in pods {
@@ -108,18 +108,15 @@ impl LiveRollout<'_> {
         failures
     }
 
-    fn active_pods(&self) -> impl Iterator<Item = &LivePod> {
+    fn active_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| pod.is_active())
     }
 
     /// The revision label of the pods that have the workload's current template.
     fn current_revision(&self) -> Option<&str> {
         let object = &self.workload.object;
-        if matches!(self.workload.kind, Some(WorkloadKind::StatefulSet | WorkloadKind::Rollout)) {
-            return Some(&object.status.update_revision);
-        }
-        if object.status.updated_replicas == 0 {
-            return None;
+        if object.current_revision().is_some() || object.status.updated_replicas == 0 {
+            return object.current_revision();
         }
         // The other kinds do not name it in their status, so take it from the newest pod.
         // A pod from before reroll's last rollout is certainly old, however late it was created.
@@ -130,7 +127,7 @@ impl LiveRollout<'_> {
 
     /// If so, a failing pod of an old template needs no help: the rollout under way may be its fix.
     fn replaces_unhealthy_old_pods(&self) -> bool {
-        self.workload.updates_by_itself() && !self.workload.is_ordered()
+        self.workload.updates_by_itself() && !self.workload.object.waits_for_ready_pods()
     }
 
     /// How long a rollout may make no progress. A kind with no field for it has the deadline of whoever serves it, and
@@ -142,7 +139,7 @@ impl LiveRollout<'_> {
         if let Some(deadline) = own.filter(|_| !evicts()).or(of_the_controller) {
             return deadline;
         }
-        let spec = LivePodSpec::deserialize(self.workload.pod_spec()).unwrap_or_default();
+        let spec = &self.workload.object.template().spec;
         let text = spec.sidecar().and_then(|sidecar| sidecar.option("--progress-deadline", "REROLL_PROGRESS_DEADLINE"));
         text.and_then(|text| duration::parse(text).ok()).unwrap_or(DEFAULT_DEADLINE)
     }
@@ -152,9 +149,9 @@ impl LiveRollout<'_> {
         if self.pods.iter().any(|pod| pod.metadata.deletion_timestamp.is_some()) {
             return None;
         }
-        let cause = match self.workload.kind? {
-            WorkloadKind::Deployment | WorkloadKind::Rollout => &self.condition("ReplicaFailure", "True")?.message,
-            WorkloadKind::StatefulSet | WorkloadKind::DaemonSet => &self.failed_create_event()?.message,
+        let cause = match self.workload.kind?.revision_kind() {
+            RevisionKind::ReplicaSet => &self.condition("ReplicaFailure", "True")?.message,
+            RevisionKind::ControllerRevision => &self.failed_create_event()?.message,
         };
         Some(RolloutFailure {
             reason: FailureReason::CannotCreate,
@@ -185,8 +182,16 @@ impl LiveRollout<'_> {
             let due = self.last_activity().map(|progressed| object.overdue_at(progressed, self.deadline()));
             self.has_pods_left_to_create() && due.is_some_and(|due| self.now >= due)
         };
-        let is_stalled =
-            self.is_reported_stalled || (!object.spec.paused && object.has_stalled(self.workload.kind?, is_overdue));
+        if object.progress(self.now) == Progress::Aborted {
+            return Some(RolloutFailure {
+                reason: FailureReason::Aborted,
+                pods: Vec::new(),
+                detail: "the canary was aborted, and the stable pods keep serving".to_owned(),
+                advice: self.recovery(None),
+                tried: self.last_rollout(),
+            });
+        }
+        let is_stalled = self.is_reported_stalled || object.has_stalled(self.now, is_overdue);
         let (updated, ready, wanted) =
             (object.status.updated_replicas, object.status.ready_replicas, object.replicas());
         is_stalled.then(|| RolloutFailure {
@@ -240,13 +245,13 @@ impl LiveRollout<'_> {
     fn recovery(&self, failing_pod: Option<&str>) -> Vec<String> {
         let current_revision = self.current_revision();
         let ready = self.active_pods().filter(|pod| pod.is_ready());
-        let working: Vec<&str> = ready.filter_map(LivePod::revision).collect();
+        let working: Vec<&str> = ready.filter_map(Pod::revision).collect();
         let stays =
             self.workload.kind.is_some() && !self.workload.object.spec.paused && !self.replaces_unhealthy_old_pods();
         let recovery = Recovery {
             workload: self.workload,
             template: template_change(self.templates, &working),
-            undone_keys: undone_keys(self.templates, self.workload.last_change().as_ref()),
+            undone_keys: undone_keys(self.templates, self.workload.object.last_change().as_ref()),
             has_old_pods: working.iter().any(|revision| Some(*revision) != current_revision),
             stuck_pod: failing_pod.filter(|_| stays),
         };
@@ -254,7 +259,7 @@ impl LiveRollout<'_> {
     }
 
     fn last_rollout(&self) -> Option<Time> {
-        self.workload.last_change().map(|change| change.time)
+        self.workload.object.last_change().map(|change| change.time)
     }
 }
 
@@ -282,6 +287,8 @@ pub enum FailureReason {
     CannotCreate,
     /// Pods remain to be updated, and nothing has happened within the progress deadline.
     Stalled,
+    /// An Argo Rollout has given up its new template.
+    Aborted,
     /// A replica failed in its turn to reload, so the others keep the old config.
     ReloadHalted,
 }
@@ -311,7 +318,7 @@ struct PodProblem<'a> {
 }
 
 /// `None` if the pod works, or is still within `deadline` of its creation and has shown no error.
-fn problem_of(pod: &LivePod, deadline: Duration, now: Time) -> Option<PodProblem<'_>> {
+fn problem_of(pod: &Pod, deadline: Duration, now: Time) -> Option<PodProblem<'_>> {
     let created = pod.metadata.creation_timestamp;
     let init_containers = pod.status.init_container_statuses.iter().filter(|container| !has_completed(container));
     for container in init_containers.chain(&pod.status.container_statuses) {
@@ -355,7 +362,7 @@ fn describe_crash(container: &ContainerStatus) -> String {
     }
 }
 
-fn why_never_ready(pod: &LivePod, deadline: Duration, now: Time) -> Option<String> {
+fn why_never_ready(pod: &Pod, deadline: Duration, now: Time) -> Option<String> {
     let due = pod.metadata.creation_timestamp? + deadline;
     let ready = pod.condition("Ready");
     // A pod that turned unready only after the deadline did come up. Its trouble, such as a lost node, is not the rollout's.

@@ -24,6 +24,7 @@ pub fn render_report(report: &Report) -> String {
         section("action", actions(report));
         let suspension = report.suspended.then(|| "changes are held until reroll/suspend is removed".to_owned());
         section("suspended", Vec::from_iter(suspension));
+        section("delivered by", Vec::from_iter(report.delivered_by.clone()));
         section("last change", vec![last_change(report)]);
         section("last reload", report.last_reload.iter().map(ToString::to_string).collect());
         section("pods", report.pods.iter().flat_map(pods).collect());

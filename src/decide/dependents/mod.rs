@@ -14,10 +14,11 @@ use self::ledger::{KeyDigests, KeySet, Ledger, Pass, RefreshGoal, RestartState};
 use super::{
     assessment::{Assessment, Known, OwedRefresh},
     baseline::{Baseline, PickUp, starts::ReadTime},
+    hold::{Held, Hold},
     memory::Pending,
     output::{Alarm, Failure},
     rollouts,
-    rule::{Decision, Held, Hold, PodStanding},
+    rule::{Decision, PodStanding},
     sources::KnownSources,
 };
 use crate::{
@@ -153,7 +154,7 @@ fn restart_state(known: Known<'_>, assessment: &Assessment) -> RestartState {
     if assessment.work.rollout.is_some() || !assessment.work.unconfirmed.is_empty() {
         return RestartState::Outstanding;
     }
-    let Some((_, workload)) = known.owner_chain.workload() else { return RestartState::Done };
+    let Some(workload) = known.owner_chain.workload() else { return RestartState::Done };
     if assessment.standing != PodStanding::Current || workload.status.updated_replicas < workload.replicas() {
         RestartState::Outstanding
     } else if workload.replicas() > 1 {
@@ -282,8 +283,8 @@ impl SyncWait {
         }
     }
 
-    /// Holds the rollout in `decision` if it should wait. `ready_since` is when nothing else held it any more.
-    pub fn apply(&mut self, decision: &mut Decision, wait: Wait, ready_since: &mut Option<Time>, now: Time) {
+    /// Why the rollout in `decision` should wait. `ready_since` is when nothing else held it any more.
+    pub fn step(&mut self, decision: &Decision, wait: Wait, ready_since: &mut Option<Time>, now: Time) -> Option<Held> {
         let held = if decision.roll {
             self.hold(wait, *ready_since.get_or_insert(now), now)
         } else {
@@ -294,10 +295,7 @@ impl SyncWait {
             None
         };
         self.activity.take_if(|_| !self.is_wanted);
-        if let Some(held) = held {
-            decision.roll = false;
-            decision.holds.insert(0, held);
-        }
+        held
     }
 
     fn hold(&mut self, wait: Wait, ready_since: Time, now: Time) -> Option<Held> {

@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     decide::{
+        hold::{Held, Hold},
         output::Failure,
-        rule::{Decision, Held, Hold},
+        rule::Decision,
     },
     model::{
         clock::Time,
@@ -147,14 +148,14 @@ proptest! {
             let now = Time::EPOCH + Duration::from_secs(second);
             let is_debouncing = is_edited && second > 0;
             let holds = Vec::from_iter(is_debouncing.then_some(Held { hold: Hold::Debounce, until: None }));
-            let mut decision = Decision { roll: !is_debouncing, holds, ..Decision::default() };
+            let decision = Decision { roll: !is_debouncing, holds, ..Decision::default() };
             sync_wait.hear(activity.clone());
-            sync_wait.apply(&mut decision, Wait { is_refreshing, sync_timeout }, &mut ready_since, now);
+            let held = sync_wait.step(&decision, Wait { is_refreshing, sync_timeout }, &mut ready_since, now);
 
             if now >= Time::EPOCH + sync_timeout {
-                prop_assert_eq!(decision.roll, !is_debouncing);
+                prop_assert_eq!(held, None);
             } else if matches!(activity, Activity::Syncing(_)) || (is_refreshing && now < Time::EPOCH + REFRESH_GRACE) {
-                prop_assert!(!decision.roll);
+                prop_assert!(held.is_some() || is_debouncing);
             }
         }
     }

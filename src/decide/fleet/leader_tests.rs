@@ -13,9 +13,9 @@ use crate::{
     argocd::profile::PROFILES,
     decide::{
         baseline::timeline::Sighting,
+        hold::Hold,
         input::ObservedSource,
         output::Command,
-        rule::Hold,
         status::{ConfigStatus, Doubt},
     },
     model::{clock::Time, digest::Digest, notice::Reason, snapshot::Snapshot, source::Source},
@@ -213,7 +213,7 @@ impl Cluster {
             return false;
         };
         let result = leader.reconcile(&id, self.now).unwrap_or_default();
-        self.statuses.extend(result.set_results.into_iter().map(|set_result| (id.uid.to_string(), set_result.status)));
+        self.statuses.extend(result.statuses.into_iter().map(|pod_set| (id.uid.to_string(), pod_set.status)));
         self.warnings.extend(result.notices.iter().map(|notice| notice.reason).filter(|reason| reason.is_warning()));
         for order in result.orders {
             self.perform(&id, &order.command);

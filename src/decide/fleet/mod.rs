@@ -1,10 +1,10 @@
-//! The controller's decisions: the sidecar's reconciler, for the pods of many workloads. No I/O.
+//! The controller's decisions, for many workloads. No I/O.
 //!
 //! [`Fleet`] is the entry. It takes what the controller observes, queues the workloads that it concerns, and reconciles
 //! them one at a time.
 //!
-//! A reconciler takes far more memory than a cached pod. So reconcilers exist only while something is going on, and
-//! pods that are alike share one.
+//! A reconciler takes far more memory than a cached pod. So it exists only while something is going on, and pods that
+//! are alike share one state.
 //!
 //! | Part | Question |
 //! |---|---|
@@ -12,11 +12,9 @@
 //! | `source_cache` | What do the sources hold, what did they hold, and who may know? |
 //! | `work_queue` | Which workload is next, and may it start a rollout? |
 //! | `workload` | What does one workload watch, and is it at rest? |
-//! | `pod_sets` | Which of its pods share a reconciler, and what do the reconcilers ask for together? |
-//! | `evictor` | Which stale pod goes next? |
+//! | `pod_sets` | Which of its pods are alike, and what must their state be told? |
 //! | `records` | What must outlive the reconcilers, and the controller itself? |
 
-mod evictor;
 #[cfg(test)]
 mod leader_tests;
 mod object_cache;
@@ -49,9 +47,9 @@ use super::{
         history::{Change, Exposure},
         timeline::TimelineGap,
     },
+    hold::Hold,
     input::{Observation, Wanted},
     output::{Alarm, Job, Order, Outcome},
-    rule::Hold,
     status::ConfigStatus,
 };
 use crate::{
@@ -64,7 +62,7 @@ use crate::{
         source::Source,
     },
     policy::{form::Form, profile::LazyProfiles},
-    workload::{Workload, WorkloadKind, origin::Origin},
+    workload::{Origin, RevisionKind, Workload, WorkloadKind, WorkloadName},
 };
 
 pub use self::object_cache::ObjectKind;
@@ -160,10 +158,10 @@ impl Fleet {
         });
     }
 
-    pub fn observe_origin(&mut self, kind: ObjectKind, origin: &Origin) {
+    pub fn observe_origin(&mut self, kind: RevisionKind, origin: &Origin) {
         let is_of_use = match origin.metadata.controller() {
-            _ if kind == ObjectKind::ReplicaSet => origin.spec.replicas > 0 || origin.status.replicas > 0,
-            owner => owner.is_some_and(|owner| owner.kind == WorkloadKind::DaemonSet.kind()),
+            _ if kind == RevisionKind::ReplicaSet => origin.spec.replicas > 0 || origin.status.replicas > 0,
+            owner => owner.and_then(WorkloadName::of).is_some_and(|owner| owner.kind.origin_resource().is_some()),
         };
         let cached = is_of_use.then(|| CachedOrigin::new(origin));
         self.change(namespace_of(&origin.metadata), |inventory| {
@@ -183,7 +181,7 @@ impl Fleet {
         self.change(namespace, |inventory| match kind {
             ObjectKind::Pod => inventory.set_pod(name, None),
             ObjectKind::Workload(_) => inventory.set_workload(uid, None),
-            ObjectKind::ReplicaSet | ObjectKind::ControllerRevision => inventory.set_origin(kind, name, None),
+            ObjectKind::Origin(kind) => inventory.set_origin(kind, name, None),
         });
     }
 
@@ -213,7 +211,7 @@ impl Fleet {
     fn prune(&mut self, source: &Source, now: Time) {
         let Some(entry) = self.source_cache.entries.get_mut(source) else { return };
         let active = entry.readers().filter_map(|reader| self.workloads.get(reader)?.active.as_ref());
-        let moments = active.flat_map(|active| &active.pod_sets).flat_map(|it| it.reconciler.memory.baseline.moments());
+        let moments = active.flat_map(|active| &active.pod_sets).flat_map(|it| it.state.memory.baseline.moments());
         let moments: Vec<_> =
             moments.map(|moment| Exposure { reads: [moment].into(), ..Exposure::default() }).collect();
         let pods =
@@ -245,10 +243,10 @@ impl Fleet {
         self.queue.add_all(entry.readers());
     }
 
-    /// Passes on what was observed by the extra watches of one pod set.
-    pub fn tell(&mut self, key: &WorkloadKey, pod_set: &str, observation: Observation, now: Time) {
+    /// Passes on what was observed by the extra watches of one workload.
+    pub fn tell(&mut self, key: &WorkloadKey, observation: Observation, now: Time) {
         if let Some(active) = self.workloads.get_mut(key).and_then(|state| state.active.as_mut()) {
-            active.tell(pod_set, observation, now);
+            active.observe(observation, now);
             self.queue.add(key.clone());
         }
     }
@@ -301,11 +299,10 @@ impl Fleet {
         };
         let state =
             self.workloads.entry(key.clone()).or_insert_with(|| WorkloadState::new(key, WorkloadRecord::default()));
-        let its_shards = |state: &WorkloadState| -> BTreeSet<Shard> {
-            let sources = state.sources().filter_map(|source| self.source_cache.entries.get(&resolve(source, key)));
-            sources.map(|source| source.shard).chain([state.shard]).collect()
+        let shards_of = |state: &WorkloadState| -> BTreeSet<Shard> {
+            state.sources().map(|source| Shard::of_a_source(&resolve(source, key))).chain([state.shard]).collect()
         };
-        view.is_unrecorded = its_shards(state).into_iter().any(|shard| self.shards.is_failing(shard));
+        view.is_unrecorded = self.shards.is_any_failing(|| shards_of(state));
         view.has_room = self.capacity.has_room_for(key);
         let lower_bounds = [
             Some(self.settings.installed + TimelineGap::ROUNDING),
@@ -320,9 +317,8 @@ impl Fleet {
 
         let (before, mut alarm) = (state.record.clone(), Alarm::new(now));
         let mut result = state.reconcile(&view, &mut self.source_cache, &mut alarm);
-        let is_waiting = result.set_results.iter().any(|set_result| set_result.status.hold == Some(Hold::Capacity));
-        self.capacity.note(key, state.is_rolling(&view, &mut alarm), is_waiting);
-        self.queue.add_all(self.capacity.admitted());
+        let is_waiting = result.statuses.iter().any(|pod_set| pod_set.status.hold == Some(Hold::Capacity));
+        let is_rolling = state.track_the_rollout(&view, &mut alarm);
         self.queue.set_alarm(key, alarm.wake);
 
         if state.record != before {
@@ -330,17 +326,22 @@ impl Fleet {
             self.shards.note_change(state.shard, is_counted);
         }
         if !result.orders.is_empty() {
-            let sources = state.sources().map(|source| Shard::of_a_source(&resolve(source, key)));
-            result.store_first = sources.chain([state.shard]).filter(|shard| self.shards.is_urgent(*shard)).collect();
+            result.store_first = shards_of(state).into_iter().filter(|shard| self.shards.is_urgent(*shard)).collect();
         }
+        self.note_place(key, is_rolling, is_waiting);
         Some(result)
     }
 
-    /// Its reconcilers are gone, so it starts again from its record.
+    /// Notes whether the workload has a place under the cap or waits for one, and queues those that may go now.
+    fn note_place(&mut self, key: &WorkloadKey, is_rolling: bool, is_waiting: bool) {
+        self.capacity.note(key, is_rolling, is_waiting);
+        self.queue.add_all(self.capacity.admitted());
+    }
+
+    /// Its reconciler is gone, so it starts again from its record.
     pub fn retry_after_a_panic(&mut self, key: &WorkloadKey, now: Time) {
         self.queue.set_alarm(key, Some(now + PAUSE_AFTER_A_PANIC));
-        self.capacity.note(key, false, false);
-        self.queue.add_all(self.capacity.admitted());
+        self.note_place(key, false, false);
     }
 
     /// Drops all that is known of a workload's past.
@@ -349,8 +350,7 @@ impl Fleet {
         let Some(state) = self.workloads.remove(key) else { return };
         state.unsubscribe(key, &mut self.source_cache, now);
         self.shards.note_change(state.shard, false);
-        self.capacity.note(key, false, false);
-        self.queue.add_all(self.capacity.admitted());
+        self.note_place(key, false, false);
     }
 
     /// Call it about twice a minute.
@@ -449,21 +449,21 @@ pub struct ReconcileResult {
     pub notices: Vec<Notice>,
     /// Commands that failed as they had before.
     pub failed_again: Vec<Reason>,
-    /// What each named reconciler wants observed, beyond the objects that the controller watches anyway.
-    pub extra_watches: Vec<(Arc<str>, Wanted)>,
+    /// What must be observed for it, beyond the objects that the controller watches anyway.
+    pub extra_watches: Wanted,
     /// A source has yet to be read, so nothing was reconciled.
     pub is_waiting: bool,
-    pub set_results: Vec<PodSetResult>,
+    pub statuses: Vec<PodSetStatus>,
+    pub summary: Summary,
 }
 
-/// What one reconciler found, and the pods that it stands for.
-pub struct PodSetResult {
+/// How some like pods stand.
+pub struct PodSetStatus {
     pub pods: Vec<Arc<str>>,
-    pub step: Step,
     pub status: ConfigStatus,
 }
 
-/// The worst that the results for one workload say.
+/// What the metrics say of one workload.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub stale_since: Option<Time>,
@@ -473,14 +473,14 @@ pub struct Summary {
     pub is_group_halted: bool,
 }
 
-impl ReconcileResult {
-    pub fn summary(&self) -> Summary {
-        let statuses = || self.set_results.iter().map(|set_result| &set_result.status);
-        Summary {
-            stale_since: statuses().filter_map(|status| status.stale_since).min(),
-            hold: statuses().filter_map(|status| status.hold).min_by_key(|hold| *hold == Hold::OldTemplate),
-            has_failed: statuses().any(|status| status.rollout_failed),
-            is_group_halted: statuses().any(|status| status.group_halted == Some(true)),
+impl Summary {
+    fn of(step: &Step) -> Self {
+        let mut group_turns = step.assessments().filter_map(|assessment| assessment.group_turns.as_ref());
+        Self {
+            stale_since: step.stale_since(),
+            hold: step.hold(),
+            has_failed: step.rollout_has_failed(),
+            is_group_halted: group_turns.any(|view| view.failed.is_some()),
         }
     }
 }

@@ -18,8 +18,9 @@ use crate::{
             history::{Birth, Exposure, ServedSince},
             starts::{Arrival, ReadTime, Starts},
         },
+        evictor::Replica,
         in_force::WrittenSettings,
-        input::{ObservedOrigin, OriginName},
+        input::ObservedOrigin,
         rollouts,
     },
     model::{
@@ -29,15 +30,13 @@ use crate::{
         pod::{Condition, ContainerStatus, Pod, REVISION_LABELS},
     },
     policy::{self, annotations, duration, uses::TOKEN_VOLUME},
-    workload::{Workload, WorkloadKind, origin::Origin},
+    workload::{Origin, OriginName, RevisionKind, Workload, WorkloadKind},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ObjectKind {
     Pod,
-    ReplicaSet,
-    /// Only those of DaemonSets are of use.
-    ControllerRevision,
+    Origin(RevisionKind),
     Workload(WorkloadKind),
 }
 
@@ -47,7 +46,7 @@ type SharedStr = Arc<str>;
 pub struct Inventory {
     /// By name.
     pods: BTreeMap<SharedStr, Box<CachedPod>>,
-    origins: BTreeMap<(ObjectKind, SharedStr), Box<CachedOrigin>>,
+    origins: BTreeMap<(RevisionKind, SharedStr), Box<CachedOrigin>>,
     /// By UID.
     workloads: BTreeMap<SharedStr, Arc<CachedWorkload>>,
     /// The names of the pods that each UID controls. A pod with no controller stands under its own UID.
@@ -100,7 +99,7 @@ impl Inventory {
         concerned
     }
 
-    pub fn set_origin(&mut self, kind: ObjectKind, name: &str, origin: Option<CachedOrigin>) -> Vec<SharedStr> {
+    pub fn set_origin(&mut self, kind: RevisionKind, name: &str, origin: Option<CachedOrigin>) -> Vec<SharedStr> {
         let pair = |origin: &CachedOrigin| {
             let top = origin.controller.as_ref().map_or(Arc::clone(&origin.uid), |owner| owner.uid.as_str().into());
             (top, Arc::clone(&origin.uid))
@@ -111,7 +110,7 @@ impl Inventory {
         if let Some(old) = &old {
             self.replica_sets_under.remove(old);
         }
-        self.replica_sets_under.extend(new.clone().filter(|(top, own)| kind == ObjectKind::ReplicaSet && top != own));
+        self.replica_sets_under.extend(new.clone().filter(|(top, own)| kind == RevisionKind::ReplicaSet && top != own));
         old.into_iter().chain(new).map(|(top, _)| top).collect()
     }
 
@@ -146,7 +145,7 @@ impl Inventory {
                 let of_the_kind = self.workloads.iter().filter(|(_, workload)| workload.kind == kind);
                 of_the_kind.map(|(uid, workload)| ((*workload.name).into(), Arc::clone(uid))).collect()
             }
-            ObjectKind::ReplicaSet | ObjectKind::ControllerRevision => {
+            ObjectKind::Origin(kind) => {
                 let of_the_kind = self.origins.iter().filter(|((its, _), _)| *its == kind);
                 of_the_kind.map(|((_, name), origin)| (Arc::clone(name), Arc::clone(&origin.uid))).collect()
             }
@@ -173,7 +172,7 @@ impl Inventory {
     }
 
     pub fn replica_set(&self, owner: &Owner) -> Option<&CachedOrigin> {
-        let found = self.origins.get(&(ObjectKind::ReplicaSet, owner.name.as_str().into()))?;
+        let found = self.origins.get(&(RevisionKind::ReplicaSet, owner.name.as_str().into()))?;
         (*found.uid == owner.uid).then_some(found)
     }
 
@@ -195,8 +194,7 @@ impl Inventory {
     }
 
     pub fn origin(&self, name: &OriginName) -> ObservedOrigin {
-        let kind = if name.kind.has_replica_sets() { ObjectKind::ReplicaSet } else { ObjectKind::ControllerRevision };
-        let found = self.origins.get(&(kind, name.name.as_str().into()));
+        let found = self.origins.get(&(name.kind, name.name.as_str().into()));
         let (template, unstamped) = found.and_then(|origin| origin.template).unzip();
         let controller = found.and_then(|origin| origin.controller.clone());
         ObservedOrigin { name: name.clone(), controller, template, unstamped, read_for: None }
@@ -334,6 +332,17 @@ impl CachedPod {
         }
     }
 
+    pub fn replica(&self) -> Replica<'_> {
+        let Self { name, uid, ready_since, is_terminating, health, .. } = self;
+        Replica {
+            name,
+            uid,
+            ready_since: *ready_since,
+            has_crashed: health.has_crashed,
+            is_terminating: *is_terminating,
+        }
+    }
+
     /// The status that first showed its latest start.
     pub fn shown(&self) -> Option<Arrival> {
         self.exposure.reads.first()?.shown
@@ -396,7 +405,7 @@ impl PodHealth {
 impl Shape {
     /// `label` is the one by which a profile is chosen.
     fn of(pod: Pod, label: &str, earlier: Option<&Self>, now: Time) -> Self {
-        let revision = pod.revision().cloned().unwrap_or_default();
+        let revision = pod.revision().unwrap_or_default().to_owned();
         let Pod { metadata, mut spec, .. } = pod;
         let owner = metadata.controller().cloned();
         let Meta { mut labels, mut annotations, .. } = metadata;
@@ -508,7 +517,7 @@ impl CachedWorkload {
         let mut workload: Workload = unpack(&self.workload);
         let revision = &mut workload.spec.template;
         (revision.digest, revision.unstamped, revision.annotated) = self.template;
-        workload
+        workload.of_kind(self.kind)
     }
 }
 

@@ -1,13 +1,9 @@
-//! The reconcilers of one workload: which pods share one, and how their orders become one set of requests.
-//!
-//! The reconciler of a [`PodSet`] is told from the controller's caches what a sidecar in one of its pods would have
-//! seen.
+//! The pods of one workload, in sets of like pods that share one [`PodState`]. The controller's caches feed each.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    FleetSettings, PodSetResult, WorkloadKey,
-    evictor::{Candidate, EvictionFacts, Evictor},
+    FleetSettings, PodSetStatus, WorkloadKey,
     object_cache::{CachedPod, Inventory, PodHealth, ResolvedWorkload, Shape},
     records::{RevisionRecord, WorkloadRecord},
     source_cache::{Lookup, SourceCache, resolve},
@@ -15,37 +11,37 @@ use super::{
 };
 use crate::{
     decide::{
-        PodReconciler, Step,
+        Step,
         baseline::{
             Inherited,
             history::{Exposure, ServedSince},
             starts::Starts,
         },
-        input::{Observation, OriginName, Trouble, Wanted, WatchSubject},
-        memory::Memory,
-        output::{Alarm, Failure, Job, Order, Outcome, Precondition},
-        status::ConfigStatus,
+        evictor::Evictor,
+        input::{Observation, Trouble, Wanted, WatchSubject},
+        memory::{Memory, WorkloadMemory},
+        output::{Job, Outcome},
+        pod_state::PodState,
+        reconciler::{Overview, WorkloadReconciler},
     },
     model::{clock::Time, source::Source},
-    policy::action::Action,
+    workload::OriginName,
 };
 
 /// The part of a workload's state that exists only while something is going on.
-#[derive(Default)]
 pub struct ActiveState {
+    pub reconciler: WorkloadReconciler,
     pub pod_sets: Vec<PodSet>,
-    pub evictor: Evictor,
-    /// Whether its reconcilers have taken a step. Until then they know nothing that could not be told to others.
+    /// Until it has been reconciled, it knows nothing that could not be found out again.
     pub has_stepped: bool,
-    /// How many pod sets it has had.
-    sets_created: u64,
-    /// The pods whose reconcilers have ordered each job. It is carried out once, for the first.
-    in_flight: BTreeMap<Job, Vec<Box<str>>>,
 }
 
 impl ActiveState {
-    pub fn new(record: &WorkloadRecord, now: Time) -> Self {
-        Self { evictor: Evictor::new(record.evictions.as_deref().cloned(), now), ..Self::default() }
+    pub fn new(record: &WorkloadRecord, settings: &FleetSettings, now: Time) -> Self {
+        let mut reconciler =
+            WorkloadReconciler::new(WorkloadMemory::default(), &settings.salt, settings.progress_deadline);
+        reconciler.evictor = Evictor::new(record.evictions.as_deref().cloned(), now);
+        Self { reconciler, pod_sets: Vec::new(), has_stepped: false }
     }
 
     /// Sorts the pods into sets of like pods, and drops the sets that are no longer needed.
@@ -79,141 +75,74 @@ impl ActiveState {
             alike.values().filter(|pods| unserved.contains_key(&*pods[0].uid)).collect();
         rest.sort_by_key(|pods| (pods[0].created, &pods[0].name));
         for pods in rest {
-            self.sets_created += 1;
             let revision = &pods[0].shape.revision;
             let sibling = self.pod_sets.iter().find(|other| self.has_stepped && other.revision == *revision);
-            let mut pod_set = PodSet::new(
-                pods[0],
-                self.sets_created,
-                sibling,
-                record.by_revision.get(revision).cloned(),
-                view.settings,
-            );
+            let mut pod_set = PodSet::new(pods[0], sibling, record.by_revision.get(revision).cloned(), view.settings);
             pod_set.set_members(pods);
             pod_set.tell_of_the_pod(view.key, view.inventory, now);
             self.pod_sets.push(pod_set);
         }
-        let has_ordered = |pod_set: &PodSet| self.in_flight.values().flatten().any(|uid| *uid == pod_set.uid);
-        self.pod_sets.retain(|pod_set| !pod_set.members.is_empty() || pod_set.has_news || has_ordered(pod_set));
+        self.pod_sets.retain(|pod_set| !pod_set.members.is_empty());
     }
 
-    /// Has each reconciler take a step. Returns their results, and the orders to carry out.
-    pub fn step(&mut self, view: &WorkloadView<'_>, alarm: &mut Alarm) -> (Vec<PodSetResult>, Vec<Order>) {
+    pub fn reconcile(&mut self, view: &WorkloadView<'_>, now: Time) -> Step {
         self.has_stepped = true;
-        let (mut set_results, mut orders) = (Vec::new(), Vec::new());
-        for pod_set in &mut self.pod_sets {
-            pod_set.reconciler.overview.is_at_capacity = !view.has_room;
-            pod_set.reconciler.overview.is_evicting = self.evictor.is_busy;
-            let mut step = pod_set.reconciler.step(alarm.now);
-            pod_set.has_news = false;
-            if pod_set.members.is_empty() {
-                step.notices.retain(|notice| notice.reason.is_an_outcome());
-                (step.assessment, step.stale_since, step.eviction) = (None, None, None);
-                step.orders.clear();
-            }
-            for order in step.orders.drain(..) {
-                let askers = self.in_flight.entry(order.command.job()).or_default();
-                askers.push(pod_set.uid.clone());
-                if askers.len() == 1 {
-                    orders.push(with_fewer_reads(order, pod_set.members.len()));
-                }
-            }
-            if let Some(wake) = step.wake {
-                alarm.wake_by(wake);
-            }
-            set_results.push(PodSetResult { pods: pod_set.members.clone(), step, status: ConfigStatus::default() });
-        }
-        orders.extend(self.evict(view, &mut set_results, alarm));
-        for (set_result, pod_set) in set_results.iter_mut().zip(&self.pod_sets) {
-            set_result.status = pod_set.status(&set_result.step, alarm.now);
-        }
-        (set_results, orders)
-    }
-
-    fn evict(&mut self, view: &WorkloadView<'_>, set_results: &mut [PodSetResult], alarm: &mut Alarm) -> Vec<Order> {
-        let evicting = self.pod_sets.iter().find_map(|pod_set| {
-            let settings = &pod_set.reconciler.in_force()?.policy.settings;
-            (settings.action == Action::Evict).then(|| (settings, pod_set.reconciler.names()))
-        });
-        let Some((settings, names)) = evicting else {
-            // While the only pod is being replaced, no reconciler knows the settings.
-            if self.pod_sets.iter().any(|pod_set| pod_set.reconciler.in_force().is_some()) {
-                self.evictor = Evictor::default();
-            }
-            return Vec::new();
+        let sets = self.pod_sets.iter().enumerate();
+        let places: BTreeMap<&str, usize> =
+            sets.flat_map(|(place, pod_set)| pod_set.members.iter().map(move |pod| (&**pod, place))).collect();
+        let overview = Overview {
+            is_at_capacity: !view.has_room,
+            replicas: view.pods.iter().map(|pod| (pod.replica(), places.get(&*pod.name).copied())).collect(),
+            wanted_replicas: view.replicas(),
         };
-        let steps: BTreeMap<&str, _> = set_results
-            .iter()
-            .flat_map(|set_result| set_result.pods.iter().map(|pod| (&**pod, &set_result.step)))
-            .collect();
-        let mut pods = Vec::new();
-        for pod in &view.pods {
-            let step = steps.get(&*pod.name);
-            let assessment = step.and_then(|step| step.assessment.as_ref());
-            let is_stale = assessment.is_some_and(|assessment| assessment.work.rollout.is_some());
-            pods.push(Candidate { pod, is_stale, is_due: step.is_some_and(|step| step.eviction.is_some()) });
-        }
-        let permit = set_results.iter().find_map(|set_result| set_result.step.eviction.clone());
-        let (replicas, deadline) = (view.replicas(), view.settings.progress_deadline);
-        let was_busy = self.evictor.is_busy;
-        let mut plan = self
-            .evictor
-            .step(&EvictionFacts { pods, permit: permit.as_ref(), replicas, settings, deadline, names }, alarm);
-        if was_busy != self.evictor.is_busy {
-            alarm.wake_by(alarm.now);
-        }
-
-        for step in set_results.iter_mut().map(|set_result| &mut set_result.step) {
-            step.notices.append(&mut plan.notices);
-            if let (Some(assessment), Some(hold)) = (&mut step.assessment, plan.hold) {
-                assessment.decision.hold_the_rollout(hold, settings, &assessment.work);
-            }
-        }
-        let preconditions = permit.map(|permit| permit.preconditions).unwrap_or_default();
-        plan.commands
-            .into_iter()
-            .map(|command| Order { command, preconditions: preconditions.clone(), spares: Vec::new() })
-            .collect()
+        self.reconciler.reconcile(&mut states(&mut self.pod_sets), &overview, now)
     }
 
     pub fn finish(&mut self, job: &Job, outcome: Outcome, now: Time) {
-        if let Job::Evict(pod) = job
-            && !self.in_flight.contains_key(job)
-        {
-            return self.evictor.finish(pod, outcome, now);
+        self.reconciler.finish(&mut states(&mut self.pod_sets), job, outcome, now);
+    }
+
+    pub fn observe(&mut self, observation: Observation, now: Time) {
+        self.reconciler.observe(&mut states(&mut self.pod_sets), observation, now);
+    }
+
+    /// What it wants observed that the controller does not watch anyway.
+    pub fn extra_watches(&self) -> Wanted {
+        let mut for_the_pods = Wanted::default();
+        for Wanted { patterns, dependency, .. } in self.pod_sets.iter().map(|pod_set| pod_set.state.wanted()) {
+            for_the_pods.patterns.extend(patterns);
+            for_the_pods.dependency = for_the_pods.dependency.or(dependency);
         }
-        let for_the_others = outcome.clone().and(Err(Failure::Outdated));
-        let outcomes = std::iter::once(outcome).chain(std::iter::repeat(for_the_others));
-        for (uid, outcome) in self.in_flight.remove(job).into_iter().flatten().zip(outcomes) {
-            if let Some(pod_set) = self.pod_sets.iter_mut().find(|pod_set| pod_set.uid == uid) {
-                pod_set.reconciler.finish(job, outcome, now);
-                pod_set.has_news = true;
+        self.reconciler.wanted(for_the_pods)
+    }
+
+    /// The status of each set. It lacks the version of the pod, which differs between the members.
+    pub fn statuses(&self, step: &Step, now: Time) -> Vec<PodSetStatus> {
+        let mut statuses = Vec::new();
+        for (place, pod_set) in self.pod_sets.iter().enumerate() {
+            let mut status = self.reconciler.status(&pod_set.state, step, place);
+            for source in pod_set.editions.keys() {
+                status.objects.entry(source.to_string()).or_default();
             }
+            // The controller reconciles only while its watches are open.
+            for object in status.objects.values_mut() {
+                object.heard = object.version.map(|_| now);
+            }
+            statuses.push(PodSetStatus { pods: pod_set.members.clone(), status });
         }
+        statuses
     }
 
-    pub fn tell(&mut self, name: &str, observation: Observation, now: Time) {
-        if let Some(pod_set) = self.pod_sets.iter_mut().find(|pod_set| *pod_set.name == *name) {
-            pod_set.reconciler.observe(observation, now);
-        }
-    }
-
-    pub fn has_orders_in_flight(&self) -> bool {
-        !self.in_flight.is_empty()
-    }
-
-    /// Whether a patch is on its way, or has landed and does not show yet.
-    pub fn is_patching(&self) -> bool {
-        self.in_flight.contains_key(&Job::Roll)
-            || self.pod_sets.iter().any(|pod_set| pod_set.reconciler.awaits_its_patch())
-    }
-
-    /// Puts in `record` what its reconcilers and its evictor must not forget.
+    /// Puts in `record` what must not be forgotten.
     pub fn keep(&self, record: &mut WorkloadRecord) {
         let each = self.pod_sets.iter().rev().map(|pod_set| (pod_set.revision.clone(), pod_set.revision_record()));
         record.by_revision = each.filter(|(_, it)| *it != RevisionRecord::default()).collect();
-        record.evictions = self.evictor.round.clone().map(Box::new);
+        record.evictions = self.reconciler.evictor.round.clone().map(Box::new);
     }
+}
+
+fn states(pod_sets: &mut [PodSet]) -> Vec<&mut PodState> {
+    pod_sets.iter_mut().map(|pod_set| &mut pod_set.state).collect()
 }
 
 /// Pods that agree in all of this get the same result.
@@ -248,25 +177,14 @@ fn pod_set_key<'a>(
     }
 }
 
-/// A reconciler has its pod read again before a patch, in case the workload has just let go of it. If other pods are as
-/// stale, the patch is needed either way.
-fn with_fewer_reads(mut order: Order, like_pods: usize) -> Order {
-    order.preconditions.retain(|it| like_pods < 2 || !matches!(it, Precondition::Controller { .. }));
-    order
-}
-
-/// Pods that are alike, and the one reconciler that they share.
+/// Pods that are alike, and the one state that they share.
 pub struct PodSet {
     pod: Arc<str>,
-    /// No other pod set of the workload has had this name. What is observed for it comes back under it.
-    pub name: Arc<str>,
-    pub uid: Box<str>,
-    pub revision: Box<str>,
-    pub reconciler: PodReconciler,
-    /// The names of the pods that it stands for, its own included. Empty if it stays only to finish a command.
-    pub members: Vec<Arc<str>>,
-    /// It has been told the outcome of a command, and has yet to report it.
-    pub has_news: bool,
+    uid: Box<str>,
+    revision: Box<str>,
+    pub state: PodState,
+    /// The names of the pods that it stands for, its own included.
+    members: Vec<Arc<str>>,
     /// When the last of its members was created.
     newest: Time,
     exposure: Exposure,
@@ -282,7 +200,6 @@ impl PodSet {
     /// `revision_record`.
     pub fn new(
         pod: &CachedPod,
-        number: u64,
         sibling: Option<&Self>,
         revision_record: Option<RevisionRecord>,
         settings: &FleetSettings,
@@ -291,19 +208,13 @@ impl PodSet {
         // The history is better evidence than the checksum on the pod.
         memory.baseline.inherited = Some(Inherited { compared: Time::EPOCH, matches: None });
         sibling.map(Self::revision_record).or(revision_record).unwrap_or_default().put_in(&mut memory);
-        if let Some(Memory { pending, ledger, ready_since, .. }) = sibling.map(|sibling| &sibling.reconciler.memory) {
-            (memory.pending, memory.ledger, memory.ready_since) = (pending.clone(), ledger.clone(), *ready_since);
-        }
-        let mut reconciler = PodReconciler::new(memory, settings.profiles, settings.progress_deadline);
-        reconciler.serve_as(settings.form);
+        memory.pending = sibling.and_then(|sibling| sibling.state.memory.pending.clone());
         Self {
             pod: Arc::clone(&pod.name),
-            name: format!("{}/{number}", pod.name).into(),
             uid: pod.uid.clone(),
             revision: pod.shape.revision.clone(),
-            reconciler,
+            state: PodState::new(memory, settings.profiles, settings.form),
             members: Vec::new(),
-            has_news: false,
             newest: pod.created,
             exposure: pod.exposure.clone(),
             origin: None,
@@ -315,11 +226,12 @@ impl PodSet {
 
     fn set_members(&mut self, pods: &[&CachedPod]) {
         self.members = pods.iter().map(|pod| Arc::clone(&pod.name)).collect();
+        self.state.stands_for_several = pods.len() > 1;
         self.newest = pods.iter().map(|pod| pod.created).fold(self.newest, Time::max);
     }
 
     fn revision_record(&self) -> RevisionRecord {
-        RevisionRecord::of(&self.reconciler, self.newest)
+        RevisionRecord::of(&self.state, self.newest)
     }
 
     pub fn tell_of_the_pod(&mut self, key: &WorkloadKey, inventory: &Inventory, now: Time) {
@@ -327,30 +239,30 @@ impl PodSet {
         if cached.version != self.pod_version {
             let pod = cached.pod(&key.namespace);
             (self.pod_version, self.exposure) = (cached.version.clone(), cached.exposure.clone());
-            self.reconciler.memory.baseline.starts = Starts::from_afar(&pod, cached.shown());
-            self.reconciler.overview.was_ready = cached.health.was_ready;
-            self.reconciler.observe(Observation::Pod(Some(Box::new(pod))), now);
-            self.origin = self.reconciler.wanted().origin.map(|wanted| wanted.name).or(self.origin.take());
+            self.state.memory.baseline.starts = Starts::from_afar(&pod, cached.shown());
+            self.state.was_ready |= cached.health.was_ready;
+            self.state.observe(Observation::Pod(Some(Box::new(pod))), now);
+            self.origin = self.state.wanted().origin.map(|wanted| wanted.name).or(self.origin.take());
         }
         if let Some(name) = &self.origin {
-            self.reconciler.observe(Observation::Origin(inventory.origin(name)), now);
+            self.state.observe(Observation::Origin(inventory.origin(name)), now);
         }
     }
 
-    /// `earlier` is the workload as it was last reconciled. From that a new reconciler learns the last good settings.
+    /// `earlier` is the workload as it was last reconciled. From that a new set learns the last good settings.
     pub fn tell_of_the_workload(
         &mut self,
         earlier: Option<&ResolvedWorkload>,
         resolved: Option<&ResolvedWorkload>,
         now: Time,
     ) {
-        let Some(name) = self.reconciler.wanted().workload else { return };
+        let Some(name) = self.state.wanted().workload else { return };
         if resolved.is_none() {
-            return self.reconciler.observe(Observation::Workload(name, None), now);
+            return self.state.observe(Observation::Workload(name, None), now);
         }
         for state in earlier.filter(|_| self.resolved.is_none()).into_iter().chain(resolved) {
             if self.resolved.as_ref() != Some(state) {
-                self.reconciler.observe(Observation::Workload(name.clone(), Some(Box::new(state.workload()))), now);
+                self.state.observe(Observation::Workload(name.clone(), Some(Box::new(state.workload()))), now);
                 self.resolved = Some(state.clone());
             }
         }
@@ -366,7 +278,7 @@ impl PodSet {
         served_since: impl Fn(&Source) -> ServedSince,
         now: Time,
     ) -> bool {
-        let wanted = self.reconciler.wanted().objects;
+        let wanted = self.state.wanted().objects;
         self.editions.retain(|source, _| wanted.contains_key(source));
         let mut has_news = false;
         for (source, object) in wanted {
@@ -374,7 +286,7 @@ impl PodSet {
                 Lookup::Unread => {}
                 Lookup::Refused(why) => {
                     has_news |= self.editions.insert(source.clone(), None) != Some(None);
-                    self.reconciler
+                    self.state
                         .observe(Observation::Trouble(WatchSubject::Source(source), Trouble::Unreadable(why)), now);
                 }
                 Lookup::Live(_, entry) if self.editions.get(&source) == Some(&Some(entry.edition)) => {}
@@ -382,10 +294,10 @@ impl PodSet {
                     has_news = true;
                     self.editions.insert(source.clone(), Some(entry.edition));
                     let past = entry.history.since(&self.exposure, served_since(&source));
-                    self.reconciler.observe(Observation::SharedSource(source.clone(), live.clone(), past), now);
+                    self.state.observe(Observation::SharedSource(source.clone(), live.clone(), past), now);
                     if let Some(cause) = &entry.check_failure {
                         let (version, findings) = (live.sighting.version.clone(), Err(cause.to_string()));
-                        self.reconciler.observe(Observation::Checked { source, version, findings }, now);
+                        self.state.observe(Observation::Checked { source, version, findings }, now);
                     }
                 }
             }
@@ -396,24 +308,5 @@ impl PodSet {
     /// Has every source told again, since the settings may now ask for another view of it.
     pub fn forget_the_sources(&mut self) {
         self.editions.clear();
-    }
-
-    /// What it wants observed that the controller does not watch anyway.
-    pub fn extra_watches(&self) -> Wanted {
-        let Wanted { patterns, dependency, refresh, activity, leases, holder, .. } = self.reconciler.wanted();
-        Wanted { patterns, dependency, refresh, activity, leases, holder, ..Wanted::default() }
-    }
-
-    /// It lacks the version of the pod, which differs between its members.
-    pub fn status(&self, step: &Step, now: Time) -> ConfigStatus {
-        let mut status = self.reconciler.status(step);
-        for source in self.editions.keys() {
-            status.objects.entry(source.to_string()).or_default();
-        }
-        // The controller reconciles only while its watches are open.
-        for object in status.objects.values_mut() {
-            object.heard = object.version.map(|_| now);
-        }
-        status
     }
 }

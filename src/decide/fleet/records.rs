@@ -1,4 +1,4 @@
-//! What must outlive a workload's reconcilers and the controller itself, and which of it has been stored.
+//! What must outlive a workload's reconciler and the controller itself, and which of it has been stored.
 //!
 //! The records are stored in 256 shards. A field that is added to their format needs a default, so that the records of
 //! earlier releases still open.
@@ -11,16 +11,17 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{WorkloadKey, evictor::EvictionRound, object_cache::PodEvidence, work_queue::CountedRollout};
+use super::{WorkloadKey, object_cache::PodEvidence, work_queue::CountedRollout};
 use crate::{
     decide::{
-        PodReconciler,
         baseline::{
             PickUp, Unlisted,
             history::{ServedSince, SourceHistory},
         },
+        evictor::EvictionRound,
         in_force::WrittenSettings,
         memory::Memory,
+        pod_state::PodState,
         preflight::InheritedErrors,
         rollouts::Tried,
     },
@@ -30,7 +31,7 @@ use crate::{
 /// How far the controller's watches are taken to be behind the cluster at most.
 pub const WATCH_LAG: Duration = Duration::from_secs(15);
 
-/// The part of a reconciler's memory that neither the history of the sources nor the cluster shows. It is mostly empty.
+/// The part of a pod's memory that neither the history of the sources nor the cluster shows. It is mostly empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RevisionRecord {
@@ -46,10 +47,10 @@ pub struct RevisionRecord {
 }
 
 impl RevisionRecord {
-    /// `newest` is when the last of the pods that the reconciler stands for was created.
-    pub(super) fn of(reconciler: &PodReconciler, newest: Time) -> Self {
-        let Memory { tried, good_settings, outdated_by, baseline, inherited_errors, .. } = &reconciler.memory;
-        let has_errors = reconciler.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
+    /// `newest` is when the last of the pods that `pod` stands for was created.
+    pub(super) fn of(pod: &PodState, newest: Time) -> Self {
+        let Memory { tried, good_settings, outdated_by, baseline, inherited_errors, .. } = &pod.memory;
+        let has_errors = pod.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
         Self {
             tried: tried.clone(),
             good_settings: good_settings.as_ref().filter(|_| has_errors).cloned(),
@@ -258,8 +259,11 @@ impl Shards {
         self.unsaved.get(&shard).is_some_and(|unsaved| unsaved.is_urgent)
     }
 
-    pub(super) fn is_failing(&self, shard: Shard) -> bool {
-        self.unsaved.get(&shard).is_some_and(|unsaved| unsaved.is_failing)
+    /// Whether a write has failed for one of the shards. They are worked out only if any write has.
+    pub(super) fn is_any_failing(&self, shards: impl FnOnce() -> BTreeSet<Shard>) -> bool {
+        let mut failing = self.unsaved.iter().filter(|(_, unsaved)| unsaved.is_failing).peekable();
+        let shards = failing.peek().map(|_| shards()).unwrap_or_default();
+        failing.any(|(shard, _)| shards.contains(shard))
     }
 
     /// `change` is the latest that the stored content has.

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::{
     WorkloadKey,
-    evictor::{Candidate, EvictionFacts, Evictor},
     object_cache::CachedPod,
     records::Record,
     work_queue::{Capacity, WorkQueue},
 };
 use crate::{
     decide::{
+        evictor::{Candidate, EvictionFacts, Evictor},
         notices::Names,
         output::{Alarm, Command, EvictionPermit},
         restart_loop::Edit,
@@ -70,14 +70,18 @@ impl Herd {
         self.now = self.now + Duration::from_secs(4);
         let edit = Edit { checksum: "new".into(), ..Edit::default() };
         let permit = EvictionPermit { edit, changes: String::new(), preconditions: Vec::new() };
-        let pods = self.pods.iter().map(|it| Candidate { pod: &it.record, is_stale: it.is_stale, is_due: it.is_stale });
+        let pods = self.pods.iter().map(|it| Candidate {
+            pod: it.record.replica(),
+            is_stale: it.is_stale,
+            is_due: it.is_stale,
+        });
         let facts = EvictionFacts {
             pods: pods.collect(),
             permit: self.pods.iter().any(|pod| pod.is_stale).then_some(&permit),
             replicas: None,
             settings: &self.settings,
             deadline: Duration::from_mins(10),
-            names: Names { workload: String::new(), role: None, pod: String::new(), kubectl: String::new() },
+            names: Names::default(),
         };
         for command in self.evictor.step(&facts, &mut Alarm::new(self.now)).commands {
             let Command::Evict { pod, .. } = command else { panic!("{command:?}") };

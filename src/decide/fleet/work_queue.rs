@@ -93,11 +93,12 @@ impl CountedRollout {
     /// Call it once the patch is no longer on its way.
     pub fn is_in_progress(&mut self, view: &WorkloadView<'_>, alarm: &mut Alarm) -> bool {
         let Some(workload) = &view.workload else { return false };
-        if workload.rollout_mark() == self.before || workload.is_rolled_out() {
+        if workload.rollout_mark() == self.before || workload.is_complete(alarm.now) {
             return false;
         }
         // The restart of an Argo Rollout shows in no count of its status.
-        let to_restart = view.pods.iter().filter(|pod| workload.spec.restart_at > Some(pod.created)).count();
+        let restart = workload.restart_in_progress(alarm.now);
+        let to_restart = view.pods.iter().filter(|pod| restart > Some(pod.created)).count();
         let left = workload.old_pods().max(to_restart.try_into().unwrap_or(u32::MAX));
         let best = (workload.status.updated_replicas.max(self.best.0), left.min(self.best.1));
         if workload.is_observed() && best != self.best {

@@ -1,11 +1,11 @@
 //! One served workload: the state that the controller keeps of it, and what the cluster holds of it now.
 //!
-//! At rest that state is a few names. While something is going on, it has reconcilers too.
+//! At rest that state is a few names. While something is going on, it has a reconciler too.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem::take};
 
 use super::{
-    FleetSettings, PodSetResult, ReconcileResult, WorkloadKey,
+    FleetSettings, ReconcileResult, Summary, WorkloadKey,
     object_cache::{Annotated, CachedPod, Inventory, ResolvedWorkload, SettingsTimes},
     pod_sets::{ActiveState, PodSet},
     records::{Shard, WorkloadRecord},
@@ -14,6 +14,8 @@ use super::{
 };
 use crate::{
     decide::{
+        Step,
+        assessment::Assessment,
         baseline::history::ServedSince,
         input::{Observation, Wanted, WantedObject},
         notices,
@@ -62,12 +64,14 @@ impl WorkloadState {
         self.reconciled.is_some() || !self.told.is_empty()
     }
 
-    /// Whether it takes a place under the cap on rollouts.
-    pub fn is_rolling(&mut self, view: &WorkloadView<'_>, alarm: &mut Alarm) -> bool {
-        let evicting =
-            self.active.as_ref().and_then(|active| active.evictor.moving_until(view.settings.progress_deadline));
+    /// Forgets a rollout that is over, and returns whether the workload takes a place under the cap on rollouts.
+    pub fn track_the_rollout(&mut self, view: &WorkloadView<'_>, alarm: &mut Alarm) -> bool {
+        let evicting = self
+            .active
+            .as_ref()
+            .and_then(|active| active.reconciler.evictor.moving_until(view.settings.progress_deadline));
         let is_evicting = evicting.is_some_and(|until| !alarm.is_due(until));
-        if !self.active.as_ref().is_some_and(|active| active.is_patching()) {
+        if !self.active.as_ref().is_some_and(|active| active.reconciler.is_patching(view.workload.as_ref())) {
             self.rollout.take_if(|rollout| !rollout.is_in_progress(view, alarm));
         }
         self.record.rollout = self.rollout.clone().filter(|_| view.settings.max_rollouts.is_some());
@@ -80,14 +84,17 @@ impl WorkloadState {
         source_cache: &mut SourceCache,
         alarm: &mut Alarm,
     ) -> ReconcileResult {
-        let mut active = self.active.take().unwrap_or_else(|| Box::new(ActiveState::new(&self.record, alarm.now)));
+        let mut active =
+            self.active.take().unwrap_or_else(|| Box::new(ActiveState::new(&self.record, view.settings, alarm.now)));
         let mut result = ReconcileResult { owner: view.owner.clone(), ..ReconcileResult::default() };
-        result.is_waiting = !self.update_reconcilers(&mut active, view, source_cache, alarm.now);
+        result.is_waiting = !self.update_pod_sets(&mut active, view, source_cache, alarm.now);
         if !result.is_waiting {
-            (result.set_results, result.orders) = active.step(view, alarm);
-            result.notices = self.news(&active, view, &result.set_results);
-            result.failed_again =
-                result.set_results.iter().flat_map(|set_result| set_result.step.failed_again.clone()).collect();
+            let mut step = active.reconcile(view, alarm.now);
+            alarm.wake = step.wake;
+            result.statuses = active.statuses(&step, alarm.now);
+            result.summary = Summary::of(&step);
+            result.notices = self.news(&active, view, &step);
+            (result.orders, result.failed_again) = (take(&mut step.orders), take(&mut step.failed_again));
             self.reconciled.clone_from(&view.resolved);
             if !active.pod_sets.is_empty() {
                 active.keep(&mut self.record);
@@ -97,14 +104,13 @@ impl WorkloadState {
             if result.orders.iter().any(|order| matches!(order.command, Command::Roll(_))) {
                 self.rollout = view.workload.as_ref().map(|it| Box::new(CountedRollout::new(it, alarm.now)));
             }
-            if alarm.wake.is_none() && is_at_rest(&active, &result.set_results) {
+            if alarm.wake.is_none() && is_at_rest(&active, view, &step) {
                 return result;
             }
-        } else if !active.has_stepped && !active.evictor.is_busy {
+        } else if !active.has_stepped && !active.reconciler.evictor.is_busy {
             return result;
         }
-        let extra_watches = active.pod_sets.iter().map(|pod_set| (pod_set.name.clone(), pod_set.extra_watches()));
-        result.extra_watches = extra_watches.filter(|(_, extra_watches)| *extra_watches != Wanted::default()).collect();
+        result.extra_watches = active.extra_watches();
         self.active = Some(active);
         result
     }
@@ -119,11 +125,11 @@ impl WorkloadState {
         self.record.pods = alive.filter_map(|pod| Some((pod.uid.clone(), pod.evidence()?))).collect();
     }
 
-    /// Brings the reconcilers up to date. Returns whether every source has been read.
+    /// Brings the pod sets up to date. Returns whether every source has been read.
     ///
-    /// Which pods are alike depends on the sources, and which sources are watched depends on the reconcilers. So this
+    /// Which pods are alike depends on the sources, and which sources are watched depends on the pods. So this
     /// repeats.
-    fn update_reconcilers(
+    fn update_pod_sets(
         &mut self,
         active: &mut ActiveState,
         view: &WorkloadView<'_>,
@@ -142,7 +148,7 @@ impl WorkloadState {
                 let served_since = |source: &Source| self.record.served_since(source).unwrap_or(view.served_since);
                 while pod_set.tell_of_the_sources(view.key, source_cache, served_since, now) {}
             }
-            wanted = active.pod_sets.iter().flat_map(|pod_set| pod_set.reconciler.wanted().objects).collect();
+            wanted = active.pod_sets.iter().flat_map(|pod_set| pod_set.state.wanted().objects).collect();
             // A workload whose pods are all being replaced goes on watching what it did.
             if active.pod_sets.is_empty() || !self.subscribe(view, &wanted, source_cache, now) {
                 break;
@@ -152,11 +158,11 @@ impl WorkloadState {
         !wanted.iter().any(|(source, object)| matches!(source_cache.look_up(view.key, source, object), Lookup::Unread))
     }
 
-    /// A new reconciler would otherwise find the sources of Reloader's name patterns only after a list.
+    /// A new pod set would otherwise find the sources of Reloader's name patterns only after a list.
     fn remind_of_matching_names(&self, pod_set: &mut PodSet, now: Time) {
-        if pod_set.reconciler.memory.baseline.sources.is_empty() {
+        if pod_set.state.memory.baseline.sources.is_empty() {
             for (source, _) in &self.record.served {
-                pod_set.reconciler.observe(Observation::Discovered(source.clone()), now);
+                pod_set.state.observe(Observation::Discovered(source.clone()), now);
             }
         }
     }
@@ -193,12 +199,11 @@ impl WorkloadState {
     }
 
     /// The notices that the last look did not have.
-    fn news(&mut self, active: &ActiveState, view: &WorkloadView<'_>, set_results: &[PodSetResult]) -> Vec<Notice> {
-        let mut policies = active.pod_sets.iter().filter_map(|pod_set| Some(&pod_set.reconciler.in_force()?.policy));
+    fn news(&mut self, active: &ActiveState, view: &WorkloadView<'_>, step: &Step) -> Vec<Notice> {
+        let mut policies = active.pod_sets.iter().filter_map(|pod_set| Some(&pod_set.state.in_force()?.policy));
         let is_idle = view.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
-        let is_stale = set_results.iter().any(|set_result| set_result.status.stale_since.is_some());
-        let unrecorded = (view.is_unrecorded && is_stale).then(notices::unrecorded);
-        let all = set_results.iter().flat_map(|set_result| &set_result.step.notices).chain(&unrecorded);
+        let unrecorded = (view.is_unrecorded && step.stale_since().is_some()).then(notices::unrecorded);
+        let all = step.notices.iter().chain(&unrecorded);
         let (mut told, mut news) = (Vec::new(), Vec::new());
         for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {
             if !told.contains(&notice.id) {
@@ -211,26 +216,20 @@ impl WorkloadState {
     }
 }
 
-/// Whether new reconcilers would know all that these do.
-fn is_at_rest(active: &ActiveState, set_results: &[PodSetResult]) -> bool {
-    let is_idle = |pod_set: &PodSet| {
-        let extra_watches = Wanted { leases: [].into(), ..pod_set.extra_watches() };
-        extra_watches == Wanted::default()
-            && pod_set.reconciler.has_read_its_leases()
-            && pod_set.reconciler.memory.ledger.is_none()
-    };
-    let is_settled = |PodSetResult { step, pods, .. }: &PodSetResult| {
-        let Some(assessment) = &step.assessment else { return pods.is_empty() };
+/// Whether a new reconciler would know all that this one does.
+fn is_at_rest(active: &ActiveState, view: &WorkloadView<'_>, step: &Step) -> bool {
+    let reconciler = &active.reconciler;
+    let watches_nothing_else = Wanted { leases: [].into(), ..active.extra_watches() } == Wanted::default();
+    let is_idle = watches_nothing_else && reconciler.turns.has_read_all() && reconciler.memory.ledger.is_none();
+    let is_acting = reconciler.has_orders_in_flight()
+        || reconciler.is_patching(view.workload.as_ref())
+        || reconciler.evictor.is_busy;
+    let is_quiet = |assessment: &Assessment| {
         let has_findings = assessment.gate.as_ref().is_some_and(|gate| !gate.findings.is_empty());
         let has_a_turn = assessment.group_turns.as_ref().is_some_and(|view| view.own.is_some());
-        step.stale_since.is_none()
-            && assessment.stall.is_none()
-            && assessment.revert.is_none()
-            && !has_findings
-            && !has_a_turn
+        assessment.stall.is_none() && assessment.revert.is_none() && !has_findings && !has_a_turn
     };
-    let is_acting = active.has_orders_in_flight() || active.is_patching() || active.evictor.is_busy;
-    !is_acting && active.pod_sets.iter().all(is_idle) && set_results.iter().all(is_settled)
+    is_idle && !is_acting && step.is_settled() && step.stale_since().is_none() && step.assessments().all(is_quiet)
 }
 
 /// What the cluster holds of one workload now.
@@ -265,7 +264,7 @@ impl<'a> WorkloadView<'a> {
             return None;
         }
         let (workload, pods) = (resolved.workload(), inventory.pods_of(&key.uid));
-        let owner = resolved.own.kind.owner(&workload.metadata);
+        let owner = workload.as_owner();
         Some(Self {
             key,
             settings,

@@ -4,25 +4,24 @@
 
 use std::collections::BTreeSet;
 
-use super::{Names, config, describe_changes, describe_work, holds::LOOP_ADVICE};
+use super::{Names, config, describe_changes, describe_work};
 use crate::{
     decide::{
         assessment::{Assessment, OwedRefresh},
         dependents::{Activity, FinishedPass, RefreshNews, ledger::KeySet},
+        hold::Hold,
         orders::{Sent, Setback},
         output::{Command, Failure},
         rollouts::Attempt,
-        rule::Hold,
         work::{Authors, Changes, ReloadReceiver},
     },
     model::{
-        clock::Time,
         notice::{Notice, Reason},
         source::Source,
     },
     policy::{
         action::Reload,
-        annotations::{FAST_SYNC, MIN_INTERVAL, REFRESH, SUSPEND, SYNC_TIMEOUT},
+        annotations::{FAST_SYNC, REFRESH, SUSPEND, SYNC_TIMEOUT},
     },
 };
 
@@ -81,15 +80,6 @@ pub fn evictions_begun(changes: &str, occurrence: &str) -> Notice {
     Notice::new(Reason::RolloutTriggered, occurrence, &format!("{changes}. Evicting the stale pods in turn."))
 }
 
-pub fn evictions_too_soon(hold: Hold, changes: &str, until: Time) -> Notice {
-    let (reason, why) = if hold == Hold::RestartLoop {
-        (Reason::RestartLoop, format!("since it follows other evictions closely. {LOOP_ADVICE}"))
-    } else {
-        (Reason::ChangeDeferred, format!("by {MIN_INTERVAL}."))
-    };
-    held_eviction(hold, reason, &until.to_string(), &format!("{changes}. Held until {until}, {why}"))
-}
-
 pub fn evictions_halted(
     changes: &str,
     cause: &str,
@@ -103,10 +93,10 @@ pub fn evictions_halted(
     held_eviction(Hold::Halted, Reason::RolloutFailed, occurrence, &message)
 }
 
-pub fn failed_pod_evicted(sent: &Sent, Names { workload, pod, .. }: &Names) -> Notice {
+pub fn failed_pod_evicted(sent: &Sent, pod: &str) -> Notice {
     let message = format!(
-        "{}. reroll evicted pod/{pod}, since it failed on the earlier config and {workload} replaces no pod that is \
-         not Ready.",
+        "{}. reroll evicted pod/{pod}, since it failed on the earlier config and its StatefulSet replaces no pod that \
+         is not Ready.",
         sent.changes
     );
     Notice::new(Reason::PodEvicted, format!("{pod} {}", sent.occurrence), &message)

@@ -6,11 +6,11 @@ use super::{Names, change_of_a_rollout, config, describe_work};
 use crate::{
     decide::{
         assessment::{Assessment, Stall},
+        hold::{Held, Hold},
         input::Access,
         memory::Pending,
         output::{Alarm, Failure},
         preflight::Awaited,
-        rule::{Held, Hold},
         turns::TurnView,
     },
     model::{
@@ -29,7 +29,7 @@ use crate::{
 /// Well past the time in which the kubelet refreshes a volume.
 const FILES_OVERDUE: Duration = Duration::from_mins(3);
 
-pub const LOOP_ADVICE: &str = "If the application writes this itself, name it in reroll/ignore. If the value flips, \
+const LOOP_ADVICE: &str = "If the application writes this itself, name it in reroll/ignore. If the value flips, \
     stop one of its writers. A new value from kubectl or a deploy tool does not wait.";
 
 /// A change that waits.
@@ -68,7 +68,7 @@ impl HeldChange<'_> {
     }
 
     fn advice(&self, Held { hold, until }: Held, alarm: &mut Alarm) -> Option<(Reason, String)> {
-        let Names { workload, kubectl, .. } = self.names;
+        let Names { workload, restart, resume, .. } = self.names;
         let until = until.map(|until| until.to_string()).unwrap_or_default();
         Some(match hold {
             Hold::MinInterval => (Reason::ChangeDeferred, format!("Held until {until}, by {MIN_INTERVAL}.")),
@@ -76,29 +76,32 @@ impl HeldChange<'_> {
             Hold::Suspended => (Reason::ChangeDeferred, format!("Held until {SUSPEND} is removed.")),
             Hold::Report => (Reason::ChangeDetected, "Nothing is restarted, since the action is report.".to_owned()),
             Hold::RestartLoop => {
-                let advice = format!(
-                    "This would be rollout {} in quick succession, so it waits until {until}. \
-                     {LOOP_ADVICE}",
-                    self.assessment.streak.count
-                );
+                let advice =
+                    format!("It follows other rollouts in quick succession, so it waits until {until}. {LOOP_ADVICE}");
                 (Reason::RestartLoop, advice)
             }
             Hold::Undone => {
                 let advice = format!(
                     "The rollout for it was undone, so the pods still run the old config. reroll tries again at {until}. \
-                     Revert the config. Or, if it is not at fault, roll now with: {kubectl} rollout restart {workload}"
+                     If an operator owns the pod template, set {ACTION}: evict, which the controller carries out. If \
+                     the config is at fault, revert it. Otherwise, roll now with: {restart}"
                 );
                 (Reason::RolloutBlocked, advice)
             }
-            Hold::Paused => {
-                (Reason::RolloutBlocked, format!("{workload} is paused. To go on: {kubectl} rollout resume {workload}"))
-            }
+            Hold::Paused => (Reason::RolloutBlocked, format!("{workload} is paused. To go on: {resume}")),
             Hold::Aborted => {
                 let advice = format!(
                     "The canary of {workload} was aborted, so the stable pods keep the old config. If reroll began \
                      that canary, a further edit begins another. If not, retry or undo it, and the change follows."
                 );
                 (Reason::RolloutBlocked, advice)
+            }
+            Hold::Flagger => {
+                let advice = format!(
+                    "{workload} is a primary of Flagger, so reroll does not roll it. Flagger delivers the change \
+                     through a canary, unless its config tracking is off for that source."
+                );
+                (Reason::ChangeDetected, advice)
             }
             Hold::Capacity => {
                 let advice = "Held until another rollout ends, by the controller's --max-rollouts.";
@@ -150,8 +153,8 @@ fn dependency_advice(
     since: Time,
     alarm: &mut Alarm,
 ) -> Option<(Reason, String)> {
-    let Names { workload, kubectl, .. } = names;
-    let by_hand = format!("If {title} has it already, restart by hand: {kubectl} rollout restart {workload}");
+    let Names { kubectl, restart, .. } = names;
+    let by_hand = format!("If {title} has it already, restart by hand: {restart}");
     let Awaited::Behind { workloads, restart_themselves } = awaited else {
         let advice = format!("Held, since the pods of {title} cannot be listed to see if they have the new password.");
         return alarm.is_due(since + LIST_OVERDUE).then(|| (Reason::RolloutBlocked, format!("{advice} {by_hand}")));
@@ -244,7 +247,7 @@ fn unwritable(view: &TurnView, reason: Reason, names: &Names) -> Option<Notice> 
 }
 
 /// For a rollout that does not go on. `checksum` is of the live config.
-pub fn stalled(stall: Stall, kind: WorkloadKind, workload: &Workload, checksum: &str, names: &Names) -> Notice {
+pub fn stalled(stall: Stall, workload: &Workload, checksum: &str, names: &Names) -> Notice {
     let Names { workload: name, kubectl, pod, .. } = names;
     let template = workload.spec.template.digest;
     let annotations = &workload.template().metadata.annotations;
@@ -284,7 +287,7 @@ pub fn stalled(stall: Stall, kind: WorkloadKind, workload: &Workload, checksum: 
             let message = format!(
                 "pod/{pod} keeps crashing{since}. {} See why with: {kubectl} logs {pod} \
                  --all-containers",
-                way_out(kind, workload)
+                way_out(workload)
             );
             Notice::new(Reason::RolloutFailed, template, &message)
         }
@@ -295,7 +298,7 @@ pub fn stalled(stall: Stall, kind: WorkloadKind, workload: &Workload, checksum: 
                  ones, {ready} are Ready. reroll's last rollout was for the {change}. {} See why with: {kubectl} \
                  get pods",
                 workload.replicas(),
-                way_out(kind, workload)
+                way_out(workload)
             );
             Notice::new(Reason::RolloutFailed, template, &message)
         }
@@ -303,9 +306,11 @@ pub fn stalled(stall: Stall, kind: WorkloadKind, workload: &Workload, checksum: 
 }
 
 /// An undo is never the advice: it leaves the config as it is, so every pod that it starts fails the same way.
-fn way_out(kind: WorkloadKind, workload: &Workload) -> &'static str {
-    if kind == WorkloadKind::StatefulSet {
+fn way_out(workload: &Workload) -> &'static str {
+    if workload.waits_for_ready_pods() {
         "Fix or revert the config. reroll then replaces the pod that failed on it."
+    } else if workload.kind == WorkloadKind::Rollout {
+        "Fix or revert the config. reroll then rolls the pods again."
     } else if workload.old_pods() > 0 {
         "Fix or revert the config. After a revert, the pods that still have the old config stay, and the failed ones go."
     } else {

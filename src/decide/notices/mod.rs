@@ -30,13 +30,13 @@ use super::{
 use crate::{
     model::{notice::Notice, source::Source, stamp::LastChange, wording},
     policy::{annotations::CONTAINERS, form::Form, uses::Frozen},
-    workload::{Workload, WorkloadKind},
+    workload::{RolloutVerb, Workload},
 };
 
 pub use self::{
     actions::{
-        about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted, evictions_too_soon,
-        failed_pod_evicted, refresh_news, reloaded, reverted, rolled,
+        about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted, failed_pod_evicted,
+        refresh_news, reloaded, reverted, rolled,
     },
     config::{settings_undone, trouble, unchecked, unrecorded},
     holds::without_turns,
@@ -47,7 +47,7 @@ pub struct NoticeFacts<'a> {
     pub names: &'a Names,
     pub in_force: &'a InForce,
     pub assessment: &'a Assessment,
-    pub workload: Option<(WorkloadKind, &'a Workload)>,
+    pub workload: Option<&'a Workload>,
     /// Sources that were immutable at some time.
     pub immutable: &'a BTreeSet<Source>,
     pub is_terminating: bool,
@@ -68,12 +68,12 @@ pub fn about(facts: &NoticeFacts<'_>, alarm: &mut Alarm) -> Vec<Notice> {
         let (debounce, dependency) = (policy.settings.debounce, policy.dependency.as_ref());
         let change = HeldChange { assessment, pending, debounce, immutable, dependency, names };
         notices.extend(assessment.decision.holds.iter().filter_map(|held| change.explain(*held, alarm)));
-        if assessment.decision.roll {
+        if assessment.due.roll {
             notices.extend(assessment.cached.first().map(|source| change.kubelet_cache(source)));
         }
     }
-    if let (Some(stall), Some((kind, workload))) = (assessment.stall, facts.workload) {
-        notices.push(holds::stalled(stall, kind, workload, &assessment.checksum, names));
+    if let (Some(stall), Some(workload)) = (assessment.stall, facts.workload) {
+        notices.push(holds::stalled(stall, workload, &assessment.checksum, names));
     }
     notices.extend(holds::about_the_turns(assessment, names));
     notices
@@ -92,6 +92,7 @@ pub fn about_the_settings(in_force: &InForce, owner_chain: &OwnerChain) -> Vec<N
 }
 
 /// How notices name the pod and its workload, in messages and in commands that can be pasted.
+#[derive(Default)]
 pub struct Names {
     /// Such as `deployment/app`.
     pub workload: String,
@@ -100,6 +101,9 @@ pub struct Names {
     pub pod: String,
     /// `kubectl` with the namespace.
     pub kubectl: String,
+    /// The commands that do so to a workload of its kind.
+    pub restart: String,
+    pub resume: String,
 }
 
 impl Names {
@@ -110,11 +114,16 @@ impl Names {
         };
         let named_after = owner_chain.wanted_workload().map_or(owner_name, |followed| &followed.name);
         let pod = owner_chain.pod.as_ref().map(|pod| &pod.metadata);
+        let kubectl = format!("kubectl -n {}", pod.and_then(|pod| pod.namespace.as_deref()).unwrap_or("default"));
+        let pod = pod.map(|pod| pod.name.clone()).unwrap_or_default();
+        let command = |verb| owner_chain.workload().map(|workload| workload.command(&kubectl, verb));
         Self {
+            restart: command(RolloutVerb::Restart).unwrap_or_else(|| format!("{kubectl} delete pod {pod}")),
+            resume: command(RolloutVerb::Resume).unwrap_or_default(),
             workload,
             role: (owner_chain.form == Form::Sidecar).then(|| format!("{named_after}-reroll")),
-            pod: pod.map(|pod| pod.name.clone()).unwrap_or_default(),
-            kubectl: format!("kubectl -n {}", pod.and_then(|pod| pod.namespace.as_deref()).unwrap_or("default")),
+            pod,
+            kubectl,
         }
     }
 }

@@ -12,10 +12,10 @@ use super::{
 use crate::{
     decide::{
         Step,
+        hold::Hold,
         input::{Observation, Trouble, WatchSubject},
         memory::Memory,
         output::{Command, Outcome},
-        rule::Hold,
     },
     model::{clock::Time, pod as api},
     policy::containers::Reach,

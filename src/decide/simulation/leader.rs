@@ -29,7 +29,7 @@ use crate::{
     },
     model::{clock::Time, pod::Condition},
     policy::{audience::Audience, containers::Reach, form::Form},
-    workload::{Revision, WorkloadKind, origin::Origin},
+    workload::{Origin, Revision, WorkloadKind},
 };
 
 const NAMESPACE: &str = "shop";
@@ -320,8 +320,7 @@ impl Term {
                     .extend(write.state.exists.then(|| objects::owner(kind.kind(), &write.state.identity)));
                 (origin.spec.replicas, origin.spec.template) =
                     (1, Some(Revision { digest, unstamped, ..Revision::default() }));
-                let its_kind =
-                    if kind.has_replica_sets() { ObjectKind::ReplicaSet } else { ObjectKind::ControllerRevision };
+                let its_kind = kind.revision_kind();
                 self.fleet.observe_origin(its_kind, &origin);
             }
         }

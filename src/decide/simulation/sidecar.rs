@@ -13,16 +13,16 @@ use super::{
 use crate::{
     argocd::profile::PROFILES,
     decide::{
-        PodReconciler,
+        SidecarReconciler,
         memory::Memory,
         output::{Command, Order},
     },
     model::clock::Time,
-    policy::containers::Reach,
+    policy::{containers::Reach, form::Form},
 };
 
 pub struct Sidecar {
-    reconciler: PodReconciler,
+    reconciler: SidecarReconciler,
     observers: Observers,
     /// Given in the last tick, and carried out in this one. The cluster can change in between.
     orders: Vec<Order>,
@@ -40,7 +40,7 @@ impl Sidecar {
             None => Memory::new(pod.name.clone(), pod.clock.shows(now)),
         };
         Self {
-            reconciler: PodReconciler::new(memory, &PROFILES, Duration::from_mins(10)),
+            reconciler: SidecarReconciler::new(memory, &PROFILES, Form::Sidecar, Duration::from_mins(10)),
             observers: Observers::default(),
             orders: Vec::new(),
             started: now,
@@ -50,7 +50,7 @@ impl Sidecar {
     }
 
     pub fn baseline_file(&self) -> String {
-        serde_json::to_string(&self.reconciler.memory).unwrap()
+        serde_json::to_string(&self.reconciler.pod.memory).unwrap()
     }
 
     /// Whether it will do nothing before `wake`.
@@ -87,7 +87,7 @@ impl Sidecar {
         self.observers.poll(&mut look);
         let has_observed = !look.observations.is_empty();
         for observation in look.observations {
-            fault.alter_memory(&mut self.reconciler.memory, &observation);
+            fault.alter_memory(&mut self.reconciler.pod.memory, &observation);
             for observation in fault.alter_observation(observation, self.started, pod, server) {
                 self.reconciler.observe(observation, pod.clock.shows(server.now));
             }
@@ -106,7 +106,7 @@ impl Sidecar {
             world.told.hook_ends = world.told.hook_ends.min(server.now);
         }
 
-        let was_stale = std::mem::replace(&mut self.reports_stale, step.stale_since.is_some());
+        let was_stale = std::mem::replace(&mut self.reports_stale, step.stale_since().is_some());
         if was_stale != self.reports_stale {
             server.note(format_args!("{}: reports {}", pod.name, if was_stale { "fresh" } else { "stale" }));
         }

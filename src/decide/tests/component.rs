@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
-use crate::{argocd::references::for_following, decide::input::WantedObject};
+use crate::{argocd::references::for_following, decide::input::WantedObject, policy::form::Form};
 
 pub const ARGOCD_CM: &str = "configmap/argocd-cm";
 pub const ARGOCD_SECRET: &str = "secret/argocd-secret";
 
 pub struct Component {
-    pub reconciler: PodReconciler,
+    pub reconciler: SidecarReconciler,
     /// Seconds after the pod's creation. Its container starts at second 3.
     pub now: u64,
     /// The sources that its Role does not cover.
@@ -29,7 +29,8 @@ impl Component {
 
     pub fn start_annotated(annotations: &[(&'static str, &'static str)], keys: &[(&str, &str, &str)]) -> Self {
         let annotations = [annotations, &[("reroll/min-interval", "0s")]].concat();
-        let reconciler = PodReconciler::new(Memory::new("salt".into(), at(1)), &PROFILES, Duration::MAX);
+        let reconciler =
+            SidecarReconciler::new(Memory::new("salt".into(), at(1)), &PROFILES, Form::Sidecar, Duration::MAX);
         let (denied, sources, observed) = Default::default();
         let mut component = Self { reconciler, now: 1, denied, step: Step::default(), annotations, sources, observed };
         for source in [ARGOCD_CM, ARGOCD_SECRET] {
@@ -46,9 +47,10 @@ impl Component {
 
     /// Restarts the sidecar. `change` gets its baseline file in between.
     pub fn restart_the_sidecar(&mut self, change: impl FnOnce(&mut serde_json::Value)) {
-        let mut stored = serde_json::to_value(&self.reconciler.memory).unwrap();
+        let mut stored = serde_json::to_value(&self.reconciler.pod.memory).unwrap();
         change(&mut stored);
-        self.reconciler = PodReconciler::new(serde_json::from_value(stored).unwrap(), &PROFILES, Duration::MAX);
+        self.reconciler =
+            SidecarReconciler::new(serde_json::from_value(stored).unwrap(), &PROFILES, Form::Sidecar, Duration::MAX);
         self.observed.clear();
         self.show_the_pod();
         self.wait();
@@ -142,7 +144,7 @@ impl Component {
 
     /// Each as `source:key`, or as the source alone if the pod is unsure.
     pub fn stale_keys(&self) -> Vec<String> {
-        crate::decide::notices::changed_keys(&self.step.assessment.as_ref().unwrap().work.changes)
+        crate::decide::notices::changed_keys(&self.step.assessments().next().unwrap().work.changes)
     }
 
     pub fn is_current(&self) -> bool {
@@ -150,7 +152,7 @@ impl Component {
     }
 
     pub fn rolls(&self) -> bool {
-        self.step.assessment.as_ref().unwrap().decision.roll
+        self.step.assessments().next().unwrap().decision.roll
     }
 
     pub fn watches(&self, source: &str) -> bool {

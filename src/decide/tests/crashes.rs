@@ -43,7 +43,7 @@ fn the_fix_for_a_long_back_off_gets_a_rollout_unless_that_would_replace_ready_po
         workload.status = WorkloadStatus { replicas, updated_replicas, ready_replicas, ..WorkloadStatus::default() };
         sidecar.reconciler.observe(Observation::Workload(name, Some(workload)), at(5));
         crash(&mut sidecar, crashes, 50);
-        sidecar.edit("2", 60).assessment.unwrap().decision.roll
+        sidecar.edit("2", 60).assessments().next().unwrap().decision.roll
     };
     let (alone, beside_old_pods, beside_healthy_siblings) = ((1, 1, 0), (4, 1, 3), (3, 3, 2));
     assert_eq!([alone, beside_old_pods, beside_healthy_siblings].map(|pods| rolls(3, pods)), [true, true, false]);

@@ -14,12 +14,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    PodReconciler, Step,
+    SidecarReconciler, Step,
     baseline::timeline::Sighting,
-    input::{Access, Observation, ObservedOrigin, ObservedSource, OriginName, Trouble, WatchSubject},
+    hold::Hold,
+    input::{Access, Observation, ObservedOrigin, ObservedSource, Trouble, WatchSubject},
     memory::Memory,
     output::{Command, Failure, Job, Patch, Precondition},
-    rule::{self, Hold},
+    rule,
     work::ReloadReceiver,
 };
 use crate::{
@@ -34,8 +35,8 @@ use crate::{
         snapshot::Snapshot,
         source::Source,
     },
-    policy::containers::Reach,
-    workload::{Workload, WorkloadKind, WorkloadName},
+    policy::{containers::Reach, form::Form},
+    workload::{OriginName, RevisionKind, Workload, WorkloadKind, WorkloadName},
 };
 
 fn controller(kind: &str) -> Owner {
@@ -65,7 +66,7 @@ impl Fixture {
 
     /// The pod's ReplicaSet, with the digest of its template.
     pub fn origin(template: Digest) -> Observation {
-        let name = OriginName { kind: WorkloadKind::Deployment, name: "app".into() };
+        let name = OriginName { kind: RevisionKind::ReplicaSet, name: "app".into() };
         let (controller, template) = (Some(controller("Deployment")), Some(template));
         Observation::Origin(ObservedOrigin {
             name,
@@ -129,7 +130,7 @@ fn at(seconds: u64) -> Time {
 }
 
 struct Sidecar {
-    reconciler: PodReconciler,
+    reconciler: SidecarReconciler,
     fixture: Fixture,
 }
 
@@ -142,7 +143,7 @@ const HTTP: [(&str, &str); 3] =
 impl Sidecar {
     /// Its application starts at second 3.
     fn new(fixture: Fixture, memory: Memory) -> Self {
-        let mut reconciler = PodReconciler::new(memory, &PROFILES, Duration::from_mins(10));
+        let mut reconciler = SidecarReconciler::new(memory, &PROFILES, Form::Sidecar, Duration::from_mins(10));
         for observation in [
             fixture.pod(at(0), Some(at(3)), false),
             Fixture::origin(Digest::default()),

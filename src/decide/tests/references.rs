@@ -51,7 +51,8 @@ fn a_reference_in_a_secret_is_followed_and_a_password_like_one_goes_nowhere() {
     ];
     let mut controller = Component::start("argocd-applicationset-controller", &keys);
     assert_eq!(controller.set("secret/hooks", "github", Some("2")).stale_keys(), ["secret/hooks:github"]);
-    let kept = format!("{:?} {:?} {:?}", controller.step, controller.reconciler.memory, controller.reconciler.wanted());
+    let kept =
+        format!("{:?} {:?} {:?}", controller.step, controller.reconciler.pod.memory, controller.reconciler.wanted());
     assert!(!kept.contains("canary"), "{kept}");
 }
 

@@ -41,8 +41,8 @@ fn an_unsure_pod_is_stale_by_the_length_of_its_gap_the_edit_and_its_checksum() {
 #[test]
 fn an_edit_of_another_key_while_the_sidecar_is_down_restarts_nothing() {
     let before = Sidecar::with(&[]);
-    let mut after = Sidecar::new(before.fixture, before.reconciler.memory);
-    assert_eq!(after.see("1", 50, 60, Some(Time::EPOCH)).stale_since, None);
+    let mut after = Sidecar::new(before.fixture, before.reconciler.pod.memory);
+    assert_eq!(after.see("1", 50, 60, Some(Time::EPOCH)).stale_since(), None);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn a_held_change_says_until_when_in_the_same_words_after_a_restart() {
     let mut before = Sidecar::with(&[("reroll/window", "01:00-02:00")]);
     let held = before.edit("2", 10);
     assert!(said(&held, Reason::ChangeDeferred).contains("until 1970-01-01T01:00:00Z"));
-    let mut after = Sidecar::new(before.fixture, before.reconciler.memory);
+    let mut after = Sidecar::new(before.fixture, before.reconciler.pod.memory);
     assert_eq!(after.see("2", 10, 50, Some(Time::EPOCH)).notices, held.notices);
     patch(after.reconciler.step(held.wake.unwrap()));
 }
@@ -156,7 +156,7 @@ fn a_revert_after_a_refused_reload_is_reloaded_too() {
     sidecar.reconciler.finish(&Job::Reload(ReloadReceiver::Default), Err(Failure::Refused("500".into())), at(11));
     assert!(matches!(command(&sidecar.edit("1", 20)), Some(Command::Reload(..))));
     sidecar.reconciler.finish(&Job::Reload(ReloadReceiver::Default), Ok(Reach::Unknown), at(21));
-    assert_eq!(sidecar.reconciler.step(at(21)).stale_since, None);
+    assert_eq!(sidecar.reconciler.step(at(21)).stale_since(), None);
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn a_projected_file_that_an_unwatched_source_hides_is_no_change() {
         Sighting { keys: Some(Snapshot::of(&[("a", "the Secret's")])), edited: Some(at(0)), ..Sighting::default() };
     sidecar.reconciler.observe(Observation::Volume("config".into(), files), at(1));
     let step = sidecar.see("1", 0, 1, None);
-    assert!(step.is_settled() && step.stale_since.is_none(), "{step:?}");
+    assert!(step.is_settled() && step.stale_since().is_none(), "{step:?}");
 }
 
 #[test]
@@ -223,12 +223,12 @@ fn a_change_stays_known_while_its_source_is_denied_even_after_a_restart() {
             .reconciler
             .observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Denied(access)), at(now));
         let step = sidecar.reconciler.step(at(now));
-        assert_eq!((step.stale_since, step.hold()), (Some(at(10)), Some(Hold::Unreachable)));
+        assert_eq!((step.stale_since(), step.hold()), (Some(at(10)), Some(Hold::Unreachable)));
     };
     let mut before = Sidecar::with(&[("reroll/suspend", "true")]);
     before.edit("2", 10);
     deny(&mut before, 20);
-    let mut after = Sidecar::new(Fixture::new(&QUICK), before.reconciler.memory);
+    let mut after = Sidecar::new(Fixture::new(&QUICK), before.reconciler.pod.memory);
     deny(&mut after, 30);
     patch(after.see("2", 10, 40, Some(Time::EPOCH)));
 }
@@ -264,7 +264,7 @@ fn a_first_reading_after_the_hook_has_ended_does_not_vouch_for_a_slow_start() {
                 .observe(Observation::Trouble(WatchSubject::Source(source()), Trouble::Unreachable), at(1));
             assert!(sidecar.reconciler.step(at(1)).is_settled());
         }
-        sidecar.see("2", 2, 3, Some(Time::EPOCH)).stale_since.is_some()
+        sidecar.see("2", 2, 3, Some(Time::EPOCH)).stale_since().is_some()
     };
     assert!(is_stale(true));
     assert!(!is_stale(false));

@@ -14,11 +14,12 @@ use super::{
 use crate::{
     decide::{
         assessment::{Assessment, Stall},
+        hold::Hold,
         output::{Alarm, Failure, Job, Precondition},
-        rule::{Hold, PodStanding},
+        rule::PodStanding,
     },
     model::clock::Time,
-    workload::{Workload, WorkloadKind},
+    workload::{Progress, Workload},
 };
 
 /// A sidecar does not know how large its group is. It waits as if it had at least this many rivals.
@@ -62,21 +63,20 @@ impl GroupTurns {
     ) -> (TurnView, Option<Proposal>) {
         let mut view = TurnView { hold: Some(Hold::Group), ..self.queue.view() };
         let inquiry = self.inquiry.take();
-        let (Some(record), Some((kind, workload))) = (self.queue.record().cloned(), from.known.owner_chain.workload())
-        else {
+        let (Some(record), Some(workload)) = (self.queue.record().cloned(), from.known.owner_chain.workload()) else {
             return (view, None);
         };
         view.own = record.turn_of(&workload.metadata.uid).cloned();
         self.trial.take_if(|trial| view.own.as_ref().is_none_or(|own| own.number != trial.number));
         if let Some(own) = &view.own {
             let trial = self.trial.get_or_insert_with(|| RolloutTrial::new(own, alarm.now));
-            view.hold.take_if(|_| RolloutTrial::may_roll(own, workload));
+            view.hold.take_if(|_| RolloutTrial::may_roll(own, workload, alarm.now));
             view.failed = Some(own.clone()).filter(|own| own.failure().is_some());
             let proposal = trial.step(own, record, &self.queue, from, assessment, alarm);
             return (view, proposal);
         }
 
-        let wants_the_turn = assessment.decision.roll;
+        let wants_the_turn = assessment.due.roll;
         view.ahead = record.turns.first().cloned();
         if let Some(silent) = view.ahead.take_if(|turn| self.queue.is_silent(turn, alarm))
             && wants_the_turn
@@ -88,7 +88,7 @@ impl GroupTurns {
             view.hold = Some(Hold::GroupHalted);
         }
         let takes_the_turn = wants_the_turn && view.ahead.is_none();
-        (view, takes_the_turn.then(|| take(record, kind, workload, assessment)))
+        (view, takes_the_turn.then(|| take(record, workload, assessment)))
     }
 
     /// What is to be made of a silent holder's turn. `None` once its pods are Ready or gone.
@@ -112,11 +112,11 @@ impl GroupTurns {
     }
 }
 
-fn take(mut record: TurnRecord, kind: WorkloadKind, workload: &Workload, assessment: &Assessment) -> Proposal {
+fn take(mut record: TurnRecord, workload: &Workload, assessment: &Assessment) -> Proposal {
     let labels = workload.template().metadata.labels.iter().map(|(name, value)| format!("{name}={value}"));
     let turn = Turn {
         uid: workload.metadata.uid.clone(),
-        holder: format!("{kind}/{}", workload.metadata.name),
+        holder: workload.as_owner().title(),
         checksum: assessment.checksum.clone(),
         template: Some(workload.rollout_mark()),
         // The API server has checked these labels, so none holds a sign that means something in a selector.
@@ -147,8 +147,8 @@ impl RolloutTrial {
     }
 
     /// A further edit may be the cure for a rollout that is stuck. After one that is complete, it queues again.
-    fn may_roll(turn: &Turn, workload: &Workload) -> bool {
-        turn.state != TurnState::Trying || !has_rolled(turn, workload) || !workload.is_rolled_out()
+    fn may_roll(turn: &Turn, workload: &Workload, now: Time) -> bool {
+        turn.state != TurnState::Trying || !has_rolled(turn, workload) || !workload.is_complete(now)
     }
 
     fn step(
@@ -193,29 +193,30 @@ impl RolloutTrial {
         alarm: &mut Alarm,
     ) -> HolderHealth {
         let broken = |cause: &str| HolderHealth::Broken(cause.to_owned());
-        if assessment.decision.is_held_by(Hold::Undone) {
+        if assessment.due.is_held_by(Hold::Undone) {
             return broken("its rollout was undone");
         }
         let patch_failure = from.acting.setback(&Job::Roll).map(|setback| &setback.failure);
         if matches!(patch_failure, Some(Failure::Refused(_) | Failure::Denied(_))) {
             return broken("the patch that starts its rollout was refused");
         }
-        if from.is_evicting || (assessment.decision.roll && Self::may_roll(turn, workload)) {
+        if from.is_evicting || (assessment.due.roll && Self::may_roll(turn, workload, alarm.now)) {
             return HolderHealth::Busy;
         }
         if has_rolled(turn, workload) {
-            if workload.is_rolled_out() {
+            if workload.is_complete(alarm.now) {
                 self.completed = Some(workload.metadata.generation);
                 return HolderHealth::Well(from.settle());
             }
             if let Some(cause) = self.sign_of_failure(workload, from, assessment) {
                 return broken(cause);
             }
-        } else if turn.state == TurnState::Trying || workload.is_rolled_out() {
+        } else if turn.state == TurnState::Trying || workload.is_complete(alarm.now) {
             return HolderHealth::Well(from.settle().max(TIME_TO_PATCH));
         }
         let still_since = from.progress.still_since().max(Some(self.began)).unwrap_or(self.began);
-        if alarm.is_due(workload.overdue_at(still_since, from.progress.deadline)) {
+        let has_a_deadline = workload.progress(alarm.now) != Progress::AtAGate;
+        if has_a_deadline && alarm.is_due(workload.overdue_at(still_since, from.progress.deadline)) {
             return broken("not all of its pods have become Ready");
         }
         HolderHealth::Busy

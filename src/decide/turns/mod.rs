@@ -3,7 +3,7 @@
 //! Both go the same way. A holder writes its turn on a Lease, acts, stays Ready for `reroll/settle`, and removes its turn.
 //! If it fails, it marks the turn, and the others wait until it is well again.
 //!
-//! [`TurnTaker`] is the entry. It follows the Leases that the settings call for, and holds what must wait for a turn.
+//! [`TurnTaker`] is the entry. It follows the Leases that the settings call for, and says what must wait for a turn.
 //!
 //! | Part | Question |
 //! |---|---|
@@ -26,11 +26,11 @@ use self::{
 };
 use super::{
     assessment::{Assessment, Known},
+    hold::Hold,
     input::{Access, Trouble, WatchSubject},
     orders::Acting,
     output::{Alarm, Failure, Order, Outcome},
     rollouts::RolloutProgress,
-    rule::Hold,
     sources::WatchHealth,
 };
 use crate::{
@@ -148,37 +148,39 @@ impl TurnTaker {
         }
     }
 
-    /// Takes out of the decision what must wait, and returns the writes that are due.
-    ///
-    /// The group comes first, since a rollout that waits lets the reloads go ahead.
-    pub fn step(&mut self, from: TurnContext<'_>, assessment: &mut Assessment, alarm: &mut Alarm) -> Vec<Order> {
-        let mut orders = Vec::new();
-        if let Some(group) = &mut self.group {
-            let (view, proposal) = group.step(from, assessment, alarm);
-            if let Some(hold) = view.hold {
-                assessment.decision.hold_the_rollout(hold, &from.known.in_force.policy.settings, &assessment.work);
-            }
-            orders.extend(group.queue.propose(proposal, lease_owner(from), from.acting, alarm));
-            assessment.group_turns = Some(view);
-        }
+    /// Says whether the rollout must wait for the group, and returns the write that is due.
+    pub fn step_group(
+        &mut self,
+        from: TurnContext<'_>,
+        assessment: &Assessment,
+        alarm: &mut Alarm,
+    ) -> Option<TurnStep> {
+        let group = self.group.as_mut()?;
+        let (view, proposal) = group.step(from, assessment, alarm);
+        Some((view, group.queue.propose(proposal, lease_owner(from), from.acting, alarm)))
+    }
+
+    /// The same for the reloads. It comes second, since a rollout that waits lets the reloads go ahead.
+    pub fn step_reloads(
+        &mut self,
+        from: TurnContext<'_>,
+        assessment: &Assessment,
+        alarm: &mut Alarm,
+    ) -> Option<TurnStep> {
         self.denial.take_if(|denial| *denial.config.get_or_insert(assessment.fingerprint) != assessment.fingerprint);
-        if let Some(reloads) = self.reloads.as_mut().filter(|_| self.denial.is_none()) {
-            let (view, proposal) = reloads.step(from, assessment, alarm);
-            if let Some(hold) = view.hold {
-                assessment.decision.hold_the_reloads(hold);
-            }
-            orders.extend(reloads.queue.propose(proposal, lease_owner(from), from.acting, alarm));
-            assessment.reload_turns = Some(view);
-        }
-        orders
+        let reloads = self.reloads.as_mut().filter(|_| self.denial.is_none())?;
+        let (view, proposal) = reloads.step(from, assessment, alarm);
+        Some((view, reloads.queue.propose(proposal, lease_owner(from), from.acting, alarm)))
     }
 }
+
+pub type TurnStep = (TurnView, Option<Order>);
 
 /// The workload, or the pod if it has lost its workload.
 fn lease_owner(from: TurnContext<'_>) -> Owner {
     let pod = &from.known.pod.metadata;
     match from.known.owner_chain.workload() {
-        Some((kind, workload)) => kind.owner(&workload.metadata),
+        Some(workload) => workload.as_owner(),
         None => Owner::pod(&pod.name, &pod.uid),
     }
 }
@@ -195,7 +197,7 @@ pub struct TurnContext<'a> {
 
 impl<'a> TurnContext<'a> {
     pub fn workload(self) -> Option<&'a Workload> {
-        self.known.owner_chain.workload().map(|(_, workload)| workload)
+        self.known.owner_chain.workload()
     }
 
     pub fn reload_order(self) -> Option<ReloadOrder> {
@@ -213,7 +215,7 @@ impl<'a> TurnContext<'a> {
 }
 
 /// What one step found on one Lease. Orders, notices and metrics are made from this.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct TurnView {
     pub lease: String,
     /// The turn of this pod, or in a group of its workload.

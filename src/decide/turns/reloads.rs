@@ -11,10 +11,10 @@ use super::{
 use crate::{
     decide::{
         assessment::Assessment,
+        hold::Hold,
         notices,
         orders::Setback,
         output::{Alarm, Precondition},
-        rule::Hold,
     },
     model::{clock::Time, digest::Digest, pod::Pod, source::Source, wording},
     policy::turns::ReloadOrder,

@@ -234,7 +234,7 @@ impl Namespace {
     /// The pod's status. It is an error until reroll has judged the live version of each object that it can read.
     pub fn status_once_judged(&self, workload: &str, pod: &Pod) -> Result<Value, String> {
         let status = pod.config_status()?;
-        ensure(status["isJudged"] == true, format!("{} has not been judged", pod.name()))?;
+        ensure(status["isAssessed"] == true, format!("{} has not been judged", pod.name()))?;
         for (object, judged) in judged_in(&status) {
             let object = match object.as_str() {
                 "pod" => format!("pod/{}", pod.name()),

@@ -19,8 +19,9 @@ fn templates(images: &[&str]) -> Vec<PastTemplate> {
         let metadata =
             json!({"name": format!("app-{}", index + 1), "ownerReferences": [{"uid": "u", "controller": true}]});
         let revision = json!({"metadata": metadata, "revision": index + 1, "data": {"spec": {"template": template}}});
-        assert!(PastTemplate::read(&revision, "another").is_none());
-        PastTemplate::read(&revision, "u").unwrap()
+        let workload = |uid: &str| serde_json::from_value(json!({"metadata": {"uid": uid}})).unwrap();
+        assert!(PastTemplate::read(&revision, &workload("another")).is_none());
+        PastTemplate::read(&revision, &workload("u")).unwrap()
     };
     images.iter().enumerate().map(read).collect()
 }

@@ -56,7 +56,7 @@ pub fn live(workload: &Value) -> LiveWorkload {
 }
 
 fn reasons(workload: &Value, pods: &[Value], events: &[WorkloadEvent]) -> Vec<FailureReason> {
-    let pods: Vec<LivePod> = pods.iter().cloned().map(pod).collect();
+    let pods: Vec<Pod> = pods.iter().cloned().map(pod).collect();
     let failures = LiveRollout {
         workload: &live(workload),
         pods: &pods,
@@ -151,7 +151,7 @@ fn a_pod_from_before_the_last_rollout_is_old_even_if_it_is_the_newest() {
 }
 
 #[test]
-fn a_deployment_is_judged_by_its_conditions_once_its_controller_has_caught_up() {
+fn a_deployment_is_assessed_by_its_conditions_once_its_controller_has_caught_up() {
     let refused = json!({"type": "ReplicaFailure", "status": "True"});
     let stopped = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
     for (condition, expected) in [(refused, CannotCreate), (stopped, Stalled)] {

@@ -8,21 +8,21 @@ use serde_json::{Value, json};
 use super::{
     ReadFailure,
     gather::{self, WorkloadFacts},
-    objects::{LivePod, LiveWorkload, WorkloadEvent},
+    objects::{LiveWorkload, WorkloadEvent, sidecar_port},
     report::{ConfigState, Report},
     text,
 };
 use crate::{
     decide::{
-        rule::Hold,
+        hold::Hold,
         status::{ConfigStatus, Doubt, ObjectStatus},
     },
-    model::{clock::Time, source::Source},
+    model::{clock::Time, pod::Pod, source::Source},
     workload::WorkloadKind,
 };
 
 pub fn current() -> ConfigStatus {
-    ConfigStatus { version: "1.0.0".into(), is_judged: true, ..ConfigStatus::default() }
+    ConfigStatus { version: "1.0.0".into(), is_assessed: true, ..ConfigStatus::default() }
 }
 
 /// `None` if nothing holds the change.
@@ -49,7 +49,7 @@ fn watching() -> LiveWorkload {
     deployment(&json!({"reroll/watch": "config: a, b.*; secret/creds"}), &["app", "reroll"])
 }
 
-fn pod(value: Value) -> LivePod {
+fn pod(value: Value) -> Pod {
     serde_json::from_value(value).unwrap()
 }
 
@@ -254,25 +254,25 @@ fn only_recent_warnings_are_shown_and_without_control_characters() {
 #[test]
 fn a_deployment_does_not_claim_the_pods_of_one_with_a_longer_name() {
     let owned_by = |name: &str| {
-        let owners = json!([{"name": name, "controller": true}]);
+        let owners = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "controller": true}]);
         pod(json!({"metadata": {"namespace": "ns", "labels": {"pod-template-hash": "5d"}, "ownerReferences": owners}}))
     };
-    assert!(owned_by("app-5d").belongs_to(&watching()));
-    assert!(!owned_by("app-canary-5d").belongs_to(&watching()));
+    assert!(watching().owns(&owned_by("app-5d")));
+    assert!(!watching().owns(&owned_by("app-canary-5d")));
 }
 
 #[test]
 fn a_sidecar_that_cannot_start_is_not_asked_and_its_reason_is_given() {
     let waiting = json!([{"name": "reroll", "state": {"waiting": {"reason": "ErrImagePull"}}}]);
     let stuck = json!({"spec": {"initContainers": [{"name": "reroll"}]}, "status": {"podIP": "192.0.2.1", "initContainerStatuses": waiting}});
-    assert_eq!(pod(stuck).metrics_port(), Err(ReadFailure::passing("the sidecar is not running: ErrImagePull")));
+    assert_eq!(sidecar_port(&pod(stuck)), Err(ReadFailure::passing("the sidecar is not running: ErrImagePull")));
 }
 
 #[test]
 fn the_metrics_port_is_the_one_that_the_sidecar_was_given() {
     let port = |args: &[&str], variable: &str| {
         let sidecar = json!({"name": "reroll", "args": args, "env": [{"name": variable, "value": "2"}]});
-        pod(json!({"spec": {"containers": [sidecar]}, "status": {"podIP": "192.0.2.1"}})).metrics_port()
+        sidecar_port(&pod(json!({"spec": {"containers": [sidecar]}, "status": {"podIP": "192.0.2.1"}})))
     };
     assert_eq!(port(&[], "OTHER"), Ok(9736));
     assert_eq!(port(&[], "REROLL_METRICS_PORT"), Ok(2));

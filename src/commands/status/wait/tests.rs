@@ -17,7 +17,7 @@ use crate::{
         tests::{current, stale},
     },
     decide::{
-        rule::Hold,
+        hold::Hold,
         status::{ConfigStatus, Doubt, ObjectStatus},
     },
     model::{clock::Time, source::Source},
@@ -159,10 +159,11 @@ fn a_source_that_matches_a_pattern_must_have_been_found_by_the_sidecar() {
 #[test]
 fn a_hold_blocks_only_if_it_needs_a_person() {
     let needs_a_person = "aborted annotation_invalid config_invalid group_halted immutable paused report source_missing \
-        suspended undone unrollable";
+        suspended undone unrollable flagger";
     let ends_by_itself = "debounce min_interval window restart_loop unreachable files dependency refreshing syncing turn \
         group capacity disruption_budget";
-    for (hold, name) in Hold::NAMED.into_iter().filter(|(hold, _)| ![Hold::Halted, Hold::OldTemplate].contains(hold)) {
+    for &hold in Hold::ALL.iter().filter(|hold| ![Hold::Halted, Hold::OldTemplate].contains(hold)) {
+        let name = hold.name();
         assert_eq!(json!(hold), name);
         if needs_a_person.split(' ').any(|word| word == name) {
             Cluster::saying(&stale(hold)).is_blocked(name);

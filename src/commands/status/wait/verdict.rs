@@ -14,29 +14,18 @@ use crate::{
     commands::status::{
         ReadFailure, ReadResult,
         gather::WorkloadFacts,
-        objects::LivePod,
         report::{ConfigState, PodGroup, Report},
         rollout::{FailureReason, RolloutFailure},
     },
-    decide::{rule::Hold, status::ConfigStatus},
-    model::{clock::Time, notice::Reason, source::Source},
+    decide::{
+        hold::{EndedBy, Hold},
+        status::ConfigStatus,
+    },
+    model::{clock::Time, notice::Reason, pod::Pod, source::Source},
     policy::{MAX_SOURCES, Policy},
+    workload::{Progress, RolloutVerb},
 };
 
-/// The holds that only a person can end. [`Hold::Halted`] counts as a failure instead.
-const NEED_A_PERSON: [Hold; 11] = [
-    Hold::Aborted,
-    Hold::AnnotationInvalid,
-    Hold::ConfigInvalid,
-    Hold::GroupHalted,
-    Hold::Immutable,
-    Hold::Paused,
-    Hold::Report,
-    Hold::SourceMissing,
-    Hold::Suspended,
-    Hold::Undone,
-    Hold::Unrollable,
-];
 /// The Warnings that tell why a reload or a patch has failed.
 const FAILED_ACTIONS: [Reason; 3] = [Reason::ReloadFailed, Reason::RolloutFailed, Reason::AccessDenied];
 /// How long the kubelet may take to bring an edit to a pod that could not start, or was not Ready, before it.
@@ -96,7 +85,7 @@ impl WorkloadPoll<'_> {
         let lag = || self.sidecar_that_lags(sources).map(WaitVerdict::Waiting);
         lag()
             .or_else(|| self.halted_reload().or_else(|| self.refusal()).map(WaitVerdict::Blocked))
-            .or_else(|| self.late_rollout(&policy).map(WaitVerdict::Blocked))
+            .or_else(|| self.late_rollout().map(WaitVerdict::Blocked))
             .or_else(|| self.work_in_hand(&policy).map(WaitVerdict::Waiting))
             .or_else(|| self.failure(sources))
             .or_else(|| self.rollout_under_way().map(WaitVerdict::Waiting))
@@ -138,14 +127,16 @@ impl WorkloadPoll<'_> {
     }
 
     /// A rollout that the settings do not allow before the timeout.
-    fn late_rollout(&self, policy: &Policy) -> Option<String> {
-        self.held_by(|hold| matches!(hold, Hold::Window | Hold::MinInterval))?;
-        let settings = &policy.settings;
-        let after_the_last = self.report.last_change.as_ref().map(|change| change.time + settings.min_interval);
-        let earliest = after_the_last.unwrap_or(self.now).max(self.now);
-        let start = settings.window.as_ref().map_or(earliest, |window| window.next_open(earliest));
-        let setting = if start > earliest { "reroll/window opens" } else { "reroll/min-interval ends" };
-        (start > self.deadline.max(self.now)).then(|| format!("{setting} at {start}, which is after the timeout"))
+    fn late_rollout(&self) -> Option<String> {
+        self.facts.answers().find_map(|(_, status)| {
+            let setting = match status.hold? {
+                Hold::Window => "reroll/window opens",
+                Hold::MinInterval => "reroll/min-interval ends",
+                _ => return None,
+            };
+            let start = status.held_until.filter(|start| *start > self.deadline.max(self.now))?;
+            Some(format!("{setting} at {start}, which is after the timeout"))
+        })
     }
 
     fn halted_reload(&self) -> Option<String> {
@@ -154,7 +145,7 @@ impl WorkloadPoll<'_> {
     }
 
     fn refusal(&self) -> Option<String> {
-        let pod = self.refused.iter().find(|_| !self.facts.workload.is_replacing_pods())?;
+        let pod = self.refused.iter().find(|_| !self.facts.workload.is_replacing_pods(self.now))?;
         let mut events = self.facts.events.iter().flatten().filter(|event| event.is_from_reroll());
         let told = events.find(|event| FAILED_ACTIONS.iter().any(|reason| event.has_reason(*reason)));
         let why = told.map_or("see the log of its sidecar", |event| &event.message);
@@ -163,11 +154,8 @@ impl WorkloadPoll<'_> {
 
     /// What reroll is about to do, or has only just done. It may be the cure for whatever else is wrong.
     fn work_in_hand(&self, policy: &Policy) -> Option<String> {
-        let ends_by_itself = |hold| match hold {
-            Hold::OldTemplate | Hold::Halted => false,
-            Hold::GroupHalted => self.is_group_busy,
-            _ => !NEED_A_PERSON.contains(&hold),
-        };
+        let ends_by_itself =
+            |hold: Hold| hold.ended_by() == EndedBy::Time || (hold == Hold::GroupHalted && self.is_group_busy);
         if let Some(group) = self.held_by(ends_by_itself) {
             return Some(describe(group));
         }
@@ -222,21 +210,26 @@ impl WorkloadPoll<'_> {
 
     /// What the pods of an old template report no longer matters, since they are about to go.
     fn rollout_under_way(&self) -> Option<String> {
-        self.facts.workload.is_replacing_pods().then(|| self.rollout_counts())
+        self.facts.workload.is_replacing_pods(self.now).then(|| self.rollout_counts())
     }
 
     fn rollout_counts(&self) -> String {
         let object = &self.facts.workload.object;
         let (updated, ready, wanted) =
             (object.status.updated_replicas, object.status.ready_replicas, object.replicas());
-        format!("the rollout is under way: {updated} of {wanted} pods are updated, {ready} Ready")
+        let state = match object.progress(self.now) {
+            Progress::AtAGate if object.status.gates.is_paused() => "waits to be promoted, or for a pause step to end",
+            Progress::AtAGate => "waits for an analysis",
+            _ => "is under way",
+        };
+        format!("the rollout {state}: {updated} of {wanted} pods are updated, {ready} Ready")
     }
 
     fn hold(&self) -> Option<String> {
         let is_left_behind = |group: &&PodGroup| {
             group.hold == Some(Hold::OldTemplate) && group.names.iter().any(|pod| !self.facts.workload.replaces(pod))
         };
-        let group = self.held_by(|hold| NEED_A_PERSON.contains(&hold));
+        let group = self.held_by(|hold| hold.ended_by() == EndedBy::APerson);
         group.or_else(|| self.report.pods.iter().find(is_left_behind)).map(describe)
     }
 
@@ -250,7 +243,7 @@ impl WorkloadPoll<'_> {
     fn silent_sidecar(&self) -> Option<WaitVerdict> {
         let gaps = self.facts.sidecars.iter().filter_map(|(pod, status)| Some((pod, status.as_ref().err()?)));
         let (pod, read_failure) = gaps.max_by_key(|(_, read_failure)| read_failure.is_lasting)?;
-        if self.facts.pod(pod).is_some_and(LivePod::is_starting) {
+        if self.facts.pod(pod).is_some_and(Pod::is_starting) {
             return Some(WaitVerdict::Waiting(format!("{pod} is starting")));
         }
         Some(WaitVerdict::for_read_failure(&ReadFailure {
@@ -261,20 +254,19 @@ impl WorkloadPoll<'_> {
 
     fn unfinished_rollout(&self) -> Option<WaitVerdict> {
         let (workload, pods) = (&self.facts.workload, self.facts.pods.as_deref().unwrap_or_default());
-        let (object, is_observed) = (&workload.object, workload.object.is_observed());
-        if object.spec.paused && is_observed && object.status.updated_replicas < object.replicas() {
-            return Some(WaitVerdict::Blocked(
-                "the Deployment is paused; continue with kubectl rollout resume".to_owned(),
-            ));
+        let object = &workload.object;
+        if object.progress(self.now) == Progress::Paused && !object.is_updated(self.now) {
+            let (kind, resume) = (object.kind.kind(), workload.command(RolloutVerb::Resume));
+            return Some(WaitVerdict::Blocked(format!("the {kind} is paused; continue with {resume}")));
         }
         if let Some(pod) = pods.iter().find(|pod| pod.is_active() && !pod.is_ready()) {
             return Some(WaitVerdict::Waiting(format!("{} is not Ready", pod.metadata.name)));
         }
         let has_all_pods = u32::try_from(self.facts.sidecars.len()) == Ok(object.replicas());
-        if workload.kind.is_some() && !(is_observed && has_all_pods && object.is_available()) {
+        if workload.kind.is_some() && !(object.is_observed() && has_all_pods && object.is_available()) {
             return Some(WaitVerdict::Waiting(self.rollout_counts()));
         }
-        let still_runs = |pod: &&LivePod| {
+        let still_runs = |pod: &&Pod| {
             !pod.has_ended() && pod.metadata.deletion_timestamp.is_some_and(|killed| self.now < killed + KILL_MARGIN)
         };
         pods.iter().find(still_runs).map(|pod| WaitVerdict::Waiting(format!("{} is terminating", pod.metadata.name)))

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     argocd::profile::PROFILES,
     decide::{
-        PodReconciler,
+        SidecarReconciler,
         baseline::timeline::Sighting,
         input::{Observation, ObservedSource, Trouble, Wanted, WatchSubject},
         memory::Memory,
@@ -24,7 +24,7 @@ use crate::{
         turns::record::ObservedLease,
     },
     model::{clock::Time, pod::Condition, snapshot::Snapshot},
-    policy::containers::Reach,
+    policy::{containers::Reach, form::Form},
 };
 
 /// A mistake that the referee must notice.
@@ -46,7 +46,7 @@ pub enum Mishap {
 }
 
 pub struct Agent {
-    reconciler: PodReconciler,
+    reconciler: SidecarReconciler,
     clock: NodeClock,
     wanted: Wanted,
     /// The version of each object that the reconciler has been shown.
@@ -75,7 +75,7 @@ impl Agent {
 
     fn resume(memory: Memory, clock: NodeClock, rng: Rng) -> Self {
         Self {
-            reconciler: PodReconciler::new(memory, &PROFILES, Duration::from_mins(2)),
+            reconciler: SidecarReconciler::new(memory, &PROFILES, Form::Sidecar, Duration::from_mins(2)),
             clock,
             wanted: Wanted::default(),
             shown: BTreeMap::new(),
@@ -90,7 +90,7 @@ impl Agent {
     pub fn tick(&mut self, stage: &mut Stage<'_>) -> Result<(), String> {
         let now = stage.world.now;
         if let Some((Mishap::Killed, _)) = self.mishap.take_if(|(_, until)| now >= *until) {
-            *self = Self::resume(self.reconciler.memory.clone(), self.clock, self.rng.fork());
+            *self = Self::resume(self.reconciler.pod.memory.clone(), self.clock, self.rng.fork());
         }
         let is_cut_off = match self.mishap {
             Some((Mishap::Frozen | Mishap::Killed, _)) => return Ok(()),

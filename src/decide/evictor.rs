@@ -7,14 +7,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::object_cache::CachedPod;
+use super::{
+    hold::{Held, Hold},
+    notices::{self, Names},
+    output::{Alarm, Command, EvictionPermit, Failure, Outcome},
+    restart_loop::{self, PreviousRollout, Streak},
+};
 use crate::{
-    decide::{
-        notices::{self, Names},
-        output::{Alarm, Command, EvictionPermit, Failure, Outcome},
-        restart_loop::{self, PreviousRollout, Streak},
-        rule::Hold,
-    },
     model::{backoff, clock::Time, notice::Notice},
     policy::settings::Settings,
 };
@@ -37,8 +36,25 @@ pub struct EvictionRound {
     is_over: bool,
 }
 
+/// One of the workload's pods, as far as evictions go.
+#[derive(Clone, Copy)]
+pub struct Replica<'a> {
+    pub name: &'a str,
+    pub uid: &'a str,
+    /// `None` if it is not Ready.
+    pub ready_since: Option<Time>,
+    pub has_crashed: bool,
+    pub is_terminating: bool,
+}
+
+impl Replica<'_> {
+    fn is_ready(&self) -> bool {
+        self.ready_since.is_some()
+    }
+}
+
 pub struct Candidate<'a> {
-    pub pod: &'a CachedPod,
+    pub pod: Replica<'a>,
     pub is_stale: bool,
     /// No hold keeps it from being evicted.
     pub is_due: bool,
@@ -59,7 +75,7 @@ pub struct EvictionFacts<'a> {
 pub struct EvictionPlan {
     pub commands: Vec<Command>,
     /// Why the other pods that are due wait.
-    pub hold: Option<Hold>,
+    pub hold: Option<Held>,
     pub notices: Vec<Notice>,
 }
 
@@ -69,7 +85,7 @@ pub struct Evictor {
     /// Pods are being evicted, or their replacements are awaited.
     pub is_busy: bool,
     /// The UID of each pod that is being evicted, by name, until the watch shows it going.
-    leaving: BTreeMap<String, Box<str>>,
+    leaving: BTreeMap<String, String>,
     /// How many pods were available, and since when.
     progress: Option<(usize, Time)>,
     has_evicted: bool,
@@ -108,7 +124,7 @@ impl Evictor {
 
     pub fn step(&mut self, facts: &EvictionFacts<'_>, alarm: &mut Alarm) -> EvictionPlan {
         let EvictionFacts { pods, permit, names, .. } = facts;
-        self.leaving.retain(|_, uid| pods.iter().any(|it| it.pod.uid == *uid && !it.pod.is_terminating));
+        self.leaving.retain(|_, uid| pods.iter().any(|it| it.pod.uid == uid && !it.pod.is_terminating));
         let available = pods.iter().filter(|it| self.is_available(it, facts.settings, alarm)).count();
         let still_since = self.note_progress(available, alarm.now);
         self.is_busy = false;
@@ -125,20 +141,21 @@ impl Evictor {
         self.is_busy = !round.is_over && (permit.is_some() || down > 0);
         let occurrence = round.began.0.to_string();
 
-        let mut plan = EvictionPlan { hold: Some(Hold::Turn), ..EvictionPlan::default() };
+        let mut plan = EvictionPlan { hold: Some(Hold::Turn.open_ended()), ..EvictionPlan::default() };
         let at_once = facts.settings.turns.max_parallel.map_or(1, |it| it.of(u32::try_from(size).unwrap_or(u32::MAX)));
         let mut room = at_once.saturating_sub(down);
         if let Some(cause) = failure(pods, is_overdue) {
             plan.notices.push(notices::evictions_halted(&round.changes, &cause, &occurrence, names));
-            (plan.hold, room) = (Some(Hold::Halted), 0);
+            (plan.hold, room) = (Some(Hold::Halted.open_ended()), 0);
         }
         plan.notices.extend(self.has_evicted.then(|| notices::evictions_begun(&round.changes, &occurrence)));
         let Some(permit) = permit else { return plan };
         if let Some(FailedEviction { pod, failure, next_try, .. }) = &self.setback {
-            let is_unready = pods.iter().any(|it| *it.pod.name == **pod && !it.pod.health.is_ready);
+            let is_unready = pods.iter().any(|it| it.pod.name == pod && !it.pod.is_ready());
             let unready = is_unready.then_some(pod.as_str());
             plan.notices.extend(notices::eviction_failed(&permit.changes, failure, unready, &occurrence, names));
-            plan.hold = plan.hold.filter(|_| failure.asked_wait().is_zero()).or(Some(Hold::DisruptionBudget));
+            plan.hold =
+                plan.hold.filter(|_| failure.asked_wait().is_zero()).or(Some(Hold::DisruptionBudget.open_ended()));
             if !alarm.is_due(*next_try) {
                 return plan;
             }
@@ -154,7 +171,7 @@ impl Evictor {
         settings: &Settings,
         alarm: &mut Alarm,
     ) -> bool {
-        let stays = !pod.is_terminating && !self.leaving.contains_key(&*pod.name);
+        let stays = !pod.is_terminating && !self.leaving.contains_key(pod.name);
         stays && pod.ready_since.is_some_and(|since| *is_stale || alarm.is_due(since + settings.turns.settle))
     }
 
@@ -183,15 +200,11 @@ impl Evictor {
         let until = last.began + interval.max(backoff);
         if self.round.is_some() && !alarm.is_due(until) {
             let hold = if backoff > interval { Hold::RestartLoop } else { Hold::MinInterval };
-            return Some(EvictionPlan {
-                hold: Some(hold),
-                notices: vec![notices::evictions_too_soon(hold, &permit.changes, until)],
-                ..EvictionPlan::default()
-            });
+            return Some(EvictionPlan { hold: Some(hold.until(until)), ..EvictionPlan::default() });
         }
         // A pod that is on its way out may or may not have its replacement among the others.
         if last.is_over && facts.replicas.is_none() && facts.pods.iter().any(|it| it.pod.is_terminating) {
-            return Some(EvictionPlan { hold: Some(Hold::Turn), ..EvictionPlan::default() });
+            return Some(EvictionPlan { hold: Some(Hold::Turn.open_ended()), ..EvictionPlan::default() });
         }
         let awaits_a_pod = !last.is_over && alarm.now < still_since + facts.deadline;
         let size = if awaits_a_pod { last.size } else { facts.pods.len() };
@@ -203,19 +216,19 @@ impl Evictor {
 
     /// A pod that is not Ready has no traffic to lose, and the change may be its cure. So it needs no `room`.
     fn choose(&mut self, pods: &[Candidate<'_>], room: usize) -> Vec<Command> {
-        let due = pods.iter().filter(|it| it.is_due && !self.leaving.contains_key(&*it.pod.name)).map(|it| it.pod);
-        let (ready, mut chosen): (Vec<_>, Vec<_>) = due.partition(|pod| pod.health.is_ready);
+        let due = pods.iter().filter(|it| it.is_due && !self.leaving.contains_key(it.pod.name)).map(|it| it.pod);
+        let (ready, mut chosen): (Vec<_>, Vec<_>) = due.partition(Replica::is_ready);
         // From the last name down, as a StatefulSet does it.
         chosen.extend(ready.into_iter().rev().take(room));
-        self.leaving.extend(chosen.iter().map(|pod| (pod.name.to_string(), pod.uid.clone())));
-        chosen.iter().map(|pod| Command::Evict { pod: pod.name.to_string(), uid: pod.uid.to_string() }).collect()
+        self.leaving.extend(chosen.iter().map(|pod| (pod.name.to_owned(), pod.uid.to_owned())));
+        chosen.iter().map(|pod| Command::Evict { pod: pod.name.to_owned(), uid: pod.uid.to_owned() }).collect()
     }
 }
 
 /// Why no further Ready pod may go.
 fn failure(pods: &[Candidate<'_>], is_overdue: bool) -> Option<String> {
-    let mut failing = pods.iter().filter(|it| !it.is_stale && !it.pod.is_terminating && !it.pod.health.is_ready);
-    match failing.find(|it| is_overdue || it.pod.health.has_crashed) {
+    let mut failing = pods.iter().filter(|it| !it.is_stale && !it.pod.is_terminating && !it.pod.is_ready());
+    match failing.find(|it| is_overdue || it.pod.has_crashed) {
         Some(it) => Some(format!("pod/{} has the new config, and is not Ready", it.pod.name)),
         None => is_overdue.then(|| "a pod has not been replaced".to_owned()),
     }
