@@ -220,6 +220,9 @@ impl EnvVar {
 pub struct EnvValue {
     pub config_map_key_ref: Option<Reference>,
     pub secret_key_ref: Option<Reference>,
+    /// A key of a file in one of the pod's volumes. It names no source, so only `optional` matters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file_key_ref: Option<Reference>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

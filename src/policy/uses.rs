@@ -231,6 +231,11 @@ impl Definitions {
             }
         }
         for variable in &container.env {
+            // The kubelet skips an optional key that its file lacks, and reroll cannot see the file.
+            let file_key = variable.value_from.as_ref().and_then(|from| from.file_key_ref.as_ref());
+            if file_key.is_some_and(|key| key.optional) {
+                continue;
+            }
             let name = variable.name.clone();
             definitions.push(match variable.reference() {
                 Some((source, Reference { key, optional, .. })) => {

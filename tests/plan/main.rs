@@ -330,6 +330,19 @@ fn a_key_that_a_later_variable_overrides_restarts_nothing() {
 }
 
 #[test]
+fn a_key_under_a_file_key_ref_stays_watched_only_if_that_is_optional() {
+    let verdict = |optional: Value| {
+        let mut install = auto();
+        let file_key = json!({"volumeName": "env", "path": "app.env", "key": "P", "optional": optional});
+        let container = &mut install.workload["spec"]["template"]["spec"]["containers"][0];
+        container["envFrom"] = json!([{"secretRef": {"name": "creds"}}]);
+        container["env"] = json!([{"name": "password", "valueFrom": {"fileKeyRef": file_key}}]);
+        install.verdict(Install::new_password)
+    };
+    assert_eq!([json!(true), json!(false), Value::Null].map(verdict), ["restarts", NOTHING, NOTHING]);
+}
+
+#[test]
 fn new_and_removed_workloads_are_listed() {
     let plan = auto().plan(|new| new.workload["metadata"]["name"] = "next".into());
     assert_eq!(
