@@ -79,6 +79,6 @@ pub fn run(args: &CheckArgs) -> ExitCode {
 }
 
 fn give_up(cause: impl std::fmt::Display) -> ExitCode {
-    eprintln!("reroll: {}", printable(&cause.to_string()));
+    eprintln!("error: {}", printable(&cause.to_string()));
     ExitCode::from(COULD_NOT_READ)
 }

@@ -95,8 +95,9 @@ pub fn is_setting(name: &str) -> bool {
 /// The candidate that `text` most likely misspells.
 pub fn likely<'a>(text: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let text: String = text.chars().take(64).collect::<String>().to_lowercase();
-    let distances = candidates.iter().map(|candidate| (strsim::damerau_levenshtein(&text, candidate), *candidate));
-    distances
+    candidates
+        .iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&text, &candidate.to_lowercase()), *candidate))
         .min()
         .filter(|(distance, candidate)| *distance <= (candidate.len() / 4).max(2))
         .map(|(_, candidate)| candidate)

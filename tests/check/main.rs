@@ -211,7 +211,7 @@ fn input_with_nothing_to_check_does_not_pass_in_silence() {
 fn unreadable_input_exits_with_two_and_prints_no_findings() {
     let run = check(&format!("{}---\na: [!!str, b]\n", argocd_cm("  resource.respectRBAC: x\n")));
     assert_eq!((run.code, run.stdout.as_str()), (Some(2), ""));
-    assert!(run.stderr.starts_with("reroll: <stdin>:9: ") && run.stderr.lines().count() == 1, "{}", run.stderr);
+    assert!(run.stderr.starts_with("error: <stdin>:9: ") && run.stderr.lines().count() == 1, "{}", run.stderr);
     assert_eq!(reroll(&["check", "no-such-file.yaml"], "").code, Some(2));
 }
 

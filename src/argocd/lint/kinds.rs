@@ -6,10 +6,10 @@
 use std::{collections::BTreeSet, sync::LazyLock};
 
 use super::{
-    report::{KeyReport, likely, quote},
+    report::{KeyReport, quote},
     shape,
 };
-use crate::{model::finding::Severity, yaml::Node};
+use crate::{model::finding::Severity, policy::annotations::likely, yaml::Node};
 
 /// The kinds of each group, as of Kubernetes 1.36. The core group has no name.
 #[rustfmt::skip]
@@ -100,7 +100,7 @@ impl GroupKind<'_> {
         let group = self.group.to_lowercase();
         let fits = |other: &GroupKind<'_>| !may_be_custom || (!other.group.is_empty() && group.contains(other.group));
         in_group().chain(known().filter(fits)).find(|other| spells(self.kind, other.kind)).or_else(|| {
-            let kind = likely(self.kind, in_group().map(|other| other.kind))?;
+            let kind = likely(self.kind, &in_group().map(|other| other.kind).collect::<Vec<_>>())?;
             in_group().find(|other| other.kind == kind)
         })
     }
@@ -250,11 +250,13 @@ pub fn check_known_type(item: &Node, group: &str, report: &mut KeyReport) {
 }
 
 fn suggest_type(name: &str) -> String {
-    let last = |name: &'_ str| name.rsplit('/').next().unwrap_or_default().to_owned();
+    fn last(name: &str) -> &str {
+        name.rsplit('/').next().unwrap_or_default()
+    }
     let wanted = last(name);
-    let similar: Vec<String> =
+    let similar: Vec<&str> =
         KNOWN_TYPES.iter().map(|known| last(known)).filter(|known| known.len().abs_diff(wanted.len()) <= 2).collect();
-    let found = likely(&wanted, similar.iter().map(String::as_str));
+    let found = likely(wanted, &similar);
     match found.and_then(|found| KNOWN_TYPES.iter().find(|known| last(known) == found)) {
         Some(known) => format!("write {known:?}"),
         None => "use a type of core/v1, core/Quantity or meta/v1/Duration".to_owned(),

@@ -40,7 +40,7 @@ use crate::{
 };
 
 pub use self::{
-    report::{Findings, choose, likely, unchecked},
+    report::{Findings, choose, unchecked},
     secret::reads_secret_key,
 };
 

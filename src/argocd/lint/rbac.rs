@@ -1,10 +1,13 @@
 //! The rules for argocd-rbac-cm. A running server keeps going after a bad edit, but one that starts exits.
 
 use super::{
-    report::{Consequence, KeyReport, SERVER, affected, choose, likely, quote},
+    report::{Consequence, KeyReport, SERVER, affected, choose, quote},
     shape::{self, TEXTS},
 };
-use crate::model::finding::{Premise, Severity, Version};
+use crate::{
+    model::finding::{Premise, Severity, Version},
+    policy::annotations::likely,
+};
 
 const STOPS_SERVER: Consequence = Consequence { severity: Severity::Error, effect: "argocd-server fails at start-up" };
 
@@ -74,7 +77,7 @@ fn permission(resource: &str, effect: &str, number: usize, report: &mut KeyRepor
     }
     // Any other name may be a pattern, or a resource of a newer Argo CD.
     let is_plain = resource.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
-    if let Some(meant) = likely(resource, RESOURCES).filter(|meant| is_plain && *meant != resource) {
+    if let Some(meant) = likely(resource, &RESOURCES).filter(|meant| is_plain && *meant != resource) {
         report.warn(
             Some(number),
             format!("unknown resource {}", quote(resource)),

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use crate::{
     model::finding::{Affected, Finding, Premise, Severity},
+    policy::annotations::likely,
     yaml::Node,
 };
 
@@ -117,16 +118,9 @@ pub fn quote(text: &str) -> String {
     }
 }
 
-/// The one of `choices` that `text` most likely misspells.
-pub fn likely<'a>(text: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let text = text.chars().take(64).collect::<String>().to_lowercase();
-    let distances = choices.into_iter().map(|choice| (strsim::osa_distance(&text, &choice.to_lowercase()), choice));
-    distances.min().filter(|(distance, choice)| *distance <= (choice.len() / 4).max(2)).map(|(_, choice)| choice)
-}
-
 /// The fix for a word that is none of `choices`.
 pub fn choose(text: &str, choices: &[&str]) -> String {
-    match likely(text, choices.iter().copied()) {
+    match likely(text, choices) {
         Some(choice) => format!("write {choice:?}"),
         None => format!("use one of {}", choices.join(", ")),
     }

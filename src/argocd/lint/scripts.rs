@@ -9,8 +9,8 @@ use jaq_core::load::{
 use mlua::{Lua, LuaOptions, StdLib};
 use regex::Regex;
 
-use super::report::{KeyReport, likely, quote};
-use crate::{model::wording::shortened, yaml::MAX_DEPTH};
+use super::report::{KeyReport, quote};
+use crate::{model::wording::shortened, policy::annotations::likely, yaml::MAX_DEPTH};
 
 /// Lua as gopher-lua takes it: 5.1 with `goto`.
 pub fn check_lua(script: &str, effect: &str, report: &mut KeyReport) {
@@ -124,7 +124,8 @@ pub fn check_jq(expression: &str, effect: &str, report: &mut KeyReport) {
         }
         Ok(tokens) => {
             let Some(name) = unknown_function(&tokens, false) else { return };
-            let fix = match likely(name, JQ_WORDS.split(' ')).filter(|_| expression.contains(&format!("{name}("))) {
+            let words: Vec<&str> = JQ_WORDS.split(' ').collect();
+            let fix = match likely(name, &words).filter(|_| expression.contains(&format!("{name}("))) {
                 Some(function) => format!("write {function:?}"),
                 None => "start a field with a dot, and quote one with a dash or a slash, as in .a.\"b-c\"".to_owned(),
             };

@@ -22,7 +22,7 @@ use crate::{
         finding::{Affected, Finding, Premise, Setting, Severity, Version},
         source::{Source, SourceKind},
     },
-    policy::launch::Launch,
+    policy::{annotations::likely, launch::Launch},
 };
 
 /// Which of Argo CD's sources the object is.
@@ -371,14 +371,14 @@ fn missing_key(name: &str, key: &str, copies: &[&Secret<'_>]) -> Option<Unresolv
     if is_argo_cds_own || copies.iter().any(|secret| secret.keys.contains(key)) {
         return None;
     }
-    let keys = || copies.iter().flat_map(|secret| secret.keys.iter().copied()).take(MAX_PER_RULE);
+    let keys: Vec<&str> = copies.iter().flat_map(|secret| secret.keys.iter().copied()).take(MAX_PER_RULE).collect();
     let cause = format!("a reference names a key that the Secret {name} lacks");
     // The stock installs ship argocd-secret empty, and people fill it outside Git.
-    if keys().next().is_none() {
+    if keys.is_empty() {
         let fix = "make sure that something adds the key in the cluster".to_owned();
         return Some(UnresolvedReference { severity: Severity::Note, cause, fix });
     }
-    Some(match lint::likely(key, keys()) {
+    Some(match likely(key, &keys) {
         Some(meant) => {
             UnresolvedReference::warning(cause, format!("refer to the key {meant:?}, or add the key to the Secret"))
         }
