@@ -147,6 +147,18 @@ fn a_changed_template_restarts_anyway_and_an_empty_field_is_no_change() {
     assert_eq!(annotate(json!({})), NOTHING);
 }
 
+const RESTARTS_ANYWAY: &str = "deployment/app restarts anyway, since its pod template changed\n\n\
+                               Workloads: 1 restarted anyway, 0 unaffected.\n";
+
+#[test]
+fn a_generated_name_restarts_anyway_with_no_guess_at_the_old_content() {
+    let plan = auto().plan(|new| {
+        new.files["metadata"]["name"] = "files-5k7c9".into();
+        new.workload["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"] = "files-5k7c9".into();
+    });
+    assert_eq!(plan, RESTARTS_ANYWAY);
+}
+
 #[test]
 fn suspend_and_pause_hold_a_restart() {
     assert_eq!(auto_with("reroll/suspend", "true").verdict(Install::new_password), "is held (suspended)");

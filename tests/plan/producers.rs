@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Install, NOTHING, auto, auto_with, install, programs, run, to_yaml};
+use crate::{Install, NOTHING, RESTARTS_ANYWAY, auto, auto_with, install, programs, run, to_yaml};
 
 fn sealed(mut install: Install) -> Install {
     let spec = json!({"encryptedData": {"password": "canary", "unused": "AgB1"}});
@@ -119,4 +119,18 @@ fn losing_a_needed_key_or_the_owner_of_the_secret_holds() {
 fn a_secret_that_a_producer_takes_over_is_not_gone() {
     assert_eq!(auto().verdict(repoint), "may restart");
     assert_eq!(sealed(auto()).verdict(repoint), "may restart");
+}
+
+#[test]
+fn a_workload_that_restarts_anyway_is_told_only_what_is_certain() {
+    let with_a_new_image = |encrypted: Value| {
+        sealed(auto()).plan(|new| {
+            new.creds["spec"]["encryptedData"] = encrypted;
+            new.workload["spec"]["template"]["spec"]["containers"][0]["image"] = "app:2".into();
+        })
+    };
+    assert_eq!(with_a_new_image(json!({"password": "AgB2", "unused": "AgB1"})), RESTARTS_ANYWAY);
+    let plan = with_a_new_image(json!({"unused": "AgB1"}));
+    assert!(plan.contains("secret/creds lacks the key password") && plan.contains("cannot hold this restart"), "{plan}");
+    assert!(!plan.contains("may "), "{plan}");
 }

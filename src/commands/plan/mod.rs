@@ -82,8 +82,15 @@ fn plan_workload(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut Workload
     }
     let Some(supposed) = rehearse(old, new, &changes, now)? else { return Ok(()) };
     describe(old, new, &supposed, &mut possible);
-    entry.notes.extend(changes.iter().filter_map(|change| change.note(&supposed.assessment)));
-    add_possible(possible, entry);
+    if entry.outcome == PlannedEffect::TemplateChanged {
+        // The pods restart whatever the new values are. It only matters if the Secret is sure to lose what they need.
+        if supposed.assessment.missing.iter().any(|missing| missing.holds) {
+            entry.add_new_notes(possible.notes);
+        }
+    } else {
+        entry.notes.extend(changes.iter().filter_map(|change| change.note(&supposed.assessment)));
+        add_possible(possible, entry);
+    }
     Ok(())
 }
 
@@ -150,11 +157,13 @@ fn notes_on_settings(Rehearsal { policy, errors, was_suspended, .. }: &Rehearsal
 }
 
 fn notes_on_sources(old: &Side<'_>, new: &Side<'_>, Rehearsal { policy, assessment, .. }: &Rehearsal) -> Vec<String> {
+    // New pods start with the new content, whatever the old one was.
+    let keeps_its_pods = !has_a_new_template(old.workload, new.workload);
     let mut notes = Vec::new();
     for source in policy.sources.keys() {
         let mut uses = policy.uses_of(source);
         match old.content(source) {
-            None if new.content(source).is_some() && uses.any(|by| !by.optional) => {
+            None if keeps_its_pods && new.content(source).is_some() && uses.any(|by| !by.optional) => {
                 notes.push(format!(
                     "{source} is new here, so its old content is unknown; a restart follows if that differs"
                 ));
@@ -247,9 +256,7 @@ fn add_possible(possible: WorkloadPlan, entry: &mut WorkloadPlan) {
     };
     entry.note_if(entry.outcome == PlannedEffect::Reload, "if the values stay the same, it reloads in place");
     (entry.outcome, entry.held) = (outcome, possible.held);
-    for note in possible.notes {
-        entry.note_if(!entry.notes.contains(&note), &note);
-    }
+    entry.add_new_notes(possible.notes);
 }
 
 fn hold(entry: &mut WorkloadPlan, Held { hold, until }: Held) {

@@ -58,6 +58,12 @@ impl WorkloadPlan {
         self.outcome == outcome || (outcome == PlannedEffect::Held && holds_a_refresh)
     }
 
+    pub(super) fn add_new_notes(&mut self, notes: Vec<String>) {
+        for note in notes {
+            self.note_if(!self.notes.contains(&note), &note);
+        }
+    }
+
     pub(super) fn note_if(&mut self, applies: bool, note: &str) {
         if applies {
             self.notes.push(note.to_owned());
