@@ -135,7 +135,7 @@ fn a_reference_that_the_input_shows_to_fail_is_reported_without_its_text() {
     let cluster = LABEL.replace('}', ", argocd.argoproj.io/secret-type: cluster}");
     for (text, metadata, data, expected) in [
         ("$sso:hunter2", format!("name: sso, namespace: web, {LABEL}"), "hunter2: a", "warning *namespace \"web\""),
-        ("$sso:hunter2", format!("name: sso, {cluster}"), "hunter2: a", "warning *declares a cluster"),
+        ("$sso:hunter2", format!("name: sso, {cluster}"), "hunter2: a, server: b", "warning *declares a cluster"),
         ("$sso:hunter2", format!("name: sso, {LABEL}"), "key: hunter2", "warning *the Secret sso lacks"),
         ("$sso.hunter2", "name: argocd-secret".to_owned(), "key: hunter2", "warning *the Secret argocd-secret lacks"),
         ("$sso.hunter2", "name: argocd-secret".to_owned(), "", "note *the Secret argocd-secret lacks"),
@@ -203,6 +203,7 @@ fn upstream_documented_settings_give_no_false_finding() {
     let example = |name: &str| std::fs::read_to_string(manual.join(name)).unwrap();
     assert_findings(&example("argocd-cm.yaml"), &[]);
     assert_findings(&example("argocd-rbac-cm.yaml"), &[]);
+    assert_findings(&example("../../notifications_catalog/install.yaml"), &[]);
     // The manual's "180" has no unit, and the controller reads this key with `ParseDurationFromEnv`.
     let ignored = "warning controller.repo.error.grace.period.seconds: *not a duration";
     assert_findings(&example("argocd-cmd-params-cm.yaml"), &[ignored]);

@@ -115,10 +115,13 @@ pub fn run(args: InjectArgs) -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    let list = ResourceList::find(&documents);
+    let (list, is_removal) = (ResourceList::find(&documents), args.remove);
     match inject_into(&documents, list.as_ref(), args) {
         Ok(injected) => {
             report("warning", &injected.warnings);
+            if !is_removal {
+                report("note", &inject::notes(&documents));
+            }
             print_manifests(&injected.text)
         }
         Err(errors) => {

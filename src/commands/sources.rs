@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use crate::{
     argocd::references,
     manifest::{Error, ManifestObject, decode_base64},
@@ -24,6 +26,11 @@ pub fn source_of(object: &ManifestObject<'_>) -> Option<Source> {
 /// The field that holds base64, and the one that holds plain text. As in the API server, plain text wins.
 pub fn fields(kind: SourceKind) -> [&'static str; 2] {
     if kind == SourceKind::Secret { ["data", "stringData"] } else { ["binaryData", "data"] }
+}
+
+/// The keys of a ConfigMap's or a Secret's manifest that Argo CD reads, with their values as they are written.
+pub fn entries(manifest: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    ["data", "stringData"].into_iter().filter_map(|field| manifest[field].as_object()).flatten()
 }
 
 /// Fails at the first value that the API server would refuse.
@@ -61,7 +68,7 @@ pub fn references_in(objects: &[ManifestObject<'_>], namespace: Option<&str>, po
 }
 
 /// The references that the policy follows in one ConfigMap or Secret. A malformed value holds none.
-pub fn references_of(object: &serde_json::Value, source: &Source, policy: &Policy) -> Vec<KeyReference> {
+pub fn references_of(object: &Value, source: &Source, policy: &Policy) -> Vec<KeyReference> {
     let (keys, mut found) = (policy.referring_keys(source), Vec::new());
     for field in ["data", "stringData"] {
         for (key, value) in object[field].as_object().into_iter().flatten().filter(|(key, _)| keys.matches(key)) {

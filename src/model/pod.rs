@@ -217,6 +217,7 @@ impl EnvVar {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[allow(clippy::struct_field_names, reason = "these are the names in Kubernetes")]
 pub struct EnvValue {
     pub config_map_key_ref: Option<Reference>,
     pub secret_key_ref: Option<Reference>,

@@ -1,13 +1,16 @@
 //! `reroll check`, from its input to its output and exit code.
 #![cfg(test)]
 
+mod clusters;
 #[path = "../common/mod.rs"]
 mod common;
 mod github;
 mod injected;
 mod many_files;
+mod notifications;
 mod permissions;
 mod signals;
+mod unrendered;
 mod watched_keys;
 
 use common::{Run, reroll};
@@ -52,6 +55,20 @@ fn findings(input: &str) -> Vec<String> {
     let output: Value = serde_json::from_str(&reroll(&["check", "--format", "json", "-"], input).stdout).unwrap();
     let brief = |found: &Value| format!("{} {} {}", found["line"], found["severity"], found["key"]).replace('"', "");
     output["findings"].as_array().unwrap().iter().map(brief).collect()
+}
+
+/// Asserts that the input has one finding for each of `expected`, which is how its `severity key: cause` starts.
+#[track_caller]
+fn assert_causes(input: &str, expected: &[&str]) {
+    let run = reroll(&["check", "--format", "json", "-"], input);
+    assert!(!(run.stdout.clone() + &run.stderr).contains("canary"), "a value is printed: {run:?}");
+    let output: Value = serde_json::from_str(&run.stdout).unwrap();
+    let brief =
+        |found: &Value| ["severity", "key", "cause"].map(|field| found[field].as_str().unwrap_or("-").to_owned());
+    let found = output["findings"].as_array().unwrap().iter().map(brief);
+    let found: Vec<String> = found.map(|[severity, key, cause]| format!("{severity} {key}: {cause}")).collect();
+    let matches = found.len() == expected.len() && found.iter().zip(expected).all(|(it, start)| it.starts_with(start));
+    assert!(matches, "{input}\nfound {found:#?}\nexpected {expected:#?}");
 }
 
 #[test]

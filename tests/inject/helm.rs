@@ -57,3 +57,14 @@ fn the_plugin_names_cluster_wide_objects_after_the_releases_namespace() {
         assert_eq!(rendered.object("ClusterRole")["metadata"]["name"], "shop.app-reroll", "{flags:?}");
     }
 }
+
+#[test]
+fn annotations_in_the_values_of_a_release_get_a_note_and_no_sidecar() {
+    let release = include_str!("../data/helmrelease-values.yaml");
+    let injected = crate::inject_text(release, &[]);
+    let note = "note: <stdin>:10: helmrelease/web: its Helm values have annotations that were not looked at: \
+                reloader.stakater.com/auto; render the chart first";
+    assert!(injected.warnings.starts_with(note), "{}", injected.warnings);
+    assert_eq!(injected.text, release);
+    assert_eq!(crate::inject_text(release, &["--remove"]).warnings, "");
+}

@@ -152,11 +152,15 @@ const RESTARTS_ANYWAY: &str = "deployment/app restarts anyway, since its pod tem
 
 #[test]
 fn a_generated_name_restarts_anyway_with_no_guess_at_the_old_content() {
-    let plan = auto().plan(|new| {
-        new.files["metadata"]["name"] = "files-5k7c9".into();
-        new.workload["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"] = "files-5k7c9".into();
-    });
-    assert_eq!(plan, RESTARTS_ANYWAY);
+    for optional in [false, true] {
+        let mut old = auto();
+        old.workload["spec"]["template"]["spec"]["volumes"][0]["configMap"]["optional"] = optional.into();
+        let plan = old.plan(|new| {
+            new.files["metadata"]["name"] = "files-5k7c9".into();
+            new.workload["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"] = "files-5k7c9".into();
+        });
+        assert_eq!(plan, RESTARTS_ANYWAY, "optional: {optional}");
+    }
 }
 
 #[test]

@@ -131,6 +131,9 @@ fn a_workload_that_restarts_anyway_is_told_only_what_is_certain() {
     };
     assert_eq!(with_a_new_image(json!({"password": "AgB2", "unused": "AgB1"})), RESTARTS_ANYWAY);
     let plan = with_a_new_image(json!({"unused": "AgB1"}));
-    assert!(plan.contains("secret/creds lacks the key password") && plan.contains("cannot hold this restart"), "{plan}");
+    assert!(
+        plan.contains("secret/creds lacks the key password") && plan.contains("cannot hold this restart"),
+        "{plan}"
+    );
     assert!(!plan.contains("may "), "{plan}");
 }

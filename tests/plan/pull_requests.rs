@@ -96,3 +96,24 @@ fn a_long_plan_fits_a_comment_and_shows_what_is_held_first() {
     assert!(comment.len() < 65_536 && items[0] == "- `deployment/app` **is held (suspended)**", "{}", items[0]);
     assert!(comment.contains(&format!("\n{} more did not fit", 301 - items.len())));
 }
+
+#[test]
+fn a_new_mistake_in_a_cluster_secret_or_a_notification_is_shown_in_every_format() {
+    let clusters = include_str!("../data/argo-cd-6423.yaml").replace("'insecure'", "'canary'");
+    let both = format!("{clusters}---\n{}", include_str!("../data/argo-cd-17773.yaml"));
+    let plan = |old: &str, format: &str| {
+        let (code, stdout, stderr) = result(old, &both, &["-o", format]);
+        assert!(code == 0 && !(stderr + &stdout).contains("canary"), "{stdout}");
+        stdout
+    };
+    let keys = |old: &str| {
+        let plan: Value = serde_json::from_str(&plan(old, "json")).unwrap();
+        plan["findings"].as_array().into_iter().flatten().map(|found| found["key"].clone()).collect::<Value>()
+    };
+    assert_eq!(keys(""), json!(["config", "config", "service.slack", "subscriptions", "trigger.on-done"]));
+    assert_eq!(keys(&clusters), json!(["service.slack", "subscriptions", "trigger.on-done"]));
+    assert_eq!(keys(&both), json!([]));
+    assert!(plan("", "text").starts_with("<stdin>:16: warning: secret/cluster-one: config: it is not valid JSON\n"));
+    let item = "\n- **warning** `secret/cluster-one: config: it is not valid JSON`\n  - `effect: ";
+    assert!(plan("", "markdown").contains(item));
+}

@@ -2,10 +2,12 @@
 //!
 //! An error holds restarts, so it is given only where Argo CD itself fails. Whatever is in doubt is a warning.
 
+pub mod cluster;
 mod cm_keys;
 mod customizations;
 pub mod go;
 mod kinds;
+pub mod notifications;
 pub mod params;
 pub mod placement;
 mod rbac;

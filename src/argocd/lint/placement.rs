@@ -3,6 +3,7 @@
 use super::{
     ArgoCdSource,
     cm_keys::{self, RETIRED, SETTINGS},
+    notifications::{self, CONFIG_MAP as NOTIFICATIONS},
     params,
     report::{CONTROLLER, KeyReport, SERVER, affected},
 };
@@ -27,7 +28,6 @@ const fn home(source: &'static str, chart_value: &'static str) -> Home {
 
 const IN_CM: Home = home("argocd-cm", "configs.cm");
 const IN_PARAMS: Home = home("argocd-cmd-params-cm", "configs.params");
-const NOTIFICATIONS: &str = "argocd-notifications-cm";
 
 /// The keys of the sources that have no table of their own. A `*` stands for any text.
 const OTHER_KEYS: [(Home, &str); 7] = [
@@ -46,14 +46,14 @@ const OTHER_KEYS: [(Home, &str); 7] = [
     (home(NOTIFICATIONS, "notifications.subscriptions"), "subscriptions"),
 ];
 
-/// The kinds and names of the sources in a stock install that have no rules but these.
+/// The kinds and names of the sources in a stock install that the gate does not check.
 pub const OTHER_SOURCES: [(&str, &str); 6] = [
     ("ConfigMap", "argocd-cmp-cm"),
     ("ConfigMap", "argocd-gpg-keys-cm"),
     ("ConfigMap", NOTIFICATIONS),
     ("ConfigMap", "argocd-ssh-known-hosts-cm"),
     ("ConfigMap", "argocd-tls-certs-cm"),
-    ("Secret", "argocd-notifications-secret"),
+    ("Secret", notifications::SECRET),
 ];
 
 /// Every key that Argo CD reads. A narrow pattern comes before a wide one that covers it.

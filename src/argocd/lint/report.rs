@@ -18,6 +18,11 @@ pub struct Consequence {
 pub const STOPS_CONTROLLER: Consequence =
     Consequence { severity: Severity::Error, effect: "an application controller that restarts now fails at start-up" };
 
+/// For a value that Argo CD does without.
+pub const fn warning(effect: &'static str) -> Consequence {
+    Consequence { severity: Severity::Warning, effect }
+}
+
 /// The findings of one key so far.
 pub struct KeyReport {
     key: String,

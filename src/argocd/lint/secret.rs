@@ -110,12 +110,12 @@ fn is_time(text: &str) -> bool {
 const TLS_CERTIFICATE: &str = "tls.crt";
 const TLS_KEY: &str = "tls.key";
 
-const BASE64: GeneralPurpose =
+pub const BASE64: GeneralPurpose =
     GeneralPurpose::new(&alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
 
 /// Why Go's `tls.X509KeyPair` refuses the pair, after the key of the Secret that is at fault.
 /// A kind of key that rustls does not know passes.
-fn key_pair_refusal(certificate: &str, key: &str) -> Option<(&'static str, &'static str)> {
+pub fn key_pair_refusal(certificate: &str, key: &str) -> Option<(&'static str, &'static str)> {
     let Some(certificate) = first_block(certificate, |label| label == "CERTIFICATE") else {
         return Some((TLS_CERTIFICATE, "it holds no certificate in PEM format"));
     };
@@ -135,7 +135,7 @@ fn key_pair_refusal(certificate: &str, key: &str) -> Option<(&'static str, &'sta
 }
 
 /// The bytes of the first PEM block with a wanted label. Like Go, it passes over a block that it cannot read.
-fn first_block(text: &str, is_wanted: fn(&str) -> bool) -> Option<Vec<u8>> {
+pub fn first_block(text: &str, is_wanted: fn(&str) -> bool) -> Option<Vec<u8>> {
     let mut open: Option<(&str, String)> = None;
     for line in text.lines().map(str::trim_end) {
         let label_after = |start: &str| line.strip_prefix(start)?.strip_suffix("-----");

@@ -33,6 +33,13 @@ pub fn decode(text: &str, shape: &GoType, failure: Consequence, report: &mut Key
     (fits && document.rest.is_ok()).then_some(document.root)
 }
 
+/// Whether a tree that was read from JSON fits the shape. Each place that does not is reported as `failure`.
+pub fn fits_as_json(root: &Node, shape: &GoType, failure: Consequence, report: &mut KeyReport) -> bool {
+    let mut decoder = Decoder { failure, report, fits: true, is_json: true };
+    decoder.visit(root, shape, WHOLE_VALUE);
+    decoder.fits
+}
+
 /// Reads `text` as a list of `shape`, and applies `rule` to each item if Argo CD can read the list.
 ///
 /// It holds one item at a time, since the tree of a long list takes eight times the memory of its text.
@@ -90,6 +97,11 @@ pub fn field<'a>(record: &'a Node, name: &str) -> Option<&'a Node> {
     spellings.max_by_key(|entry| &entry.key).map(|entry| &entry.value).filter(|value| value.kind != Kind::Null)
 }
 
+/// The string in the field `name`. It is empty if there is none, as in Go.
+pub fn text<'a>(record: &'a Node, name: &str) -> &'a str {
+    field(record, name).and_then(Node::as_str).unwrap_or_default()
+}
+
 pub fn items<'a>(record: &'a Node, name: &str) -> &'a [Node] {
     field(record, name).map_or(&[], Node::items)
 }
@@ -108,12 +120,14 @@ struct Decoder<'a> {
     failure: Consequence,
     report: &'a mut KeyReport,
     fits: bool,
+    /// Decides the wording of a fix.
+    is_json: bool,
 }
 
 impl Decoder<'_> {
     /// Reports each place where `node` does not fit `shape`. Returns whether it fits.
     fn check(node: &Node, shape: &GoType, place: &str, failure: Consequence, report: &mut KeyReport) -> bool {
-        let mut decoder = Decoder { failure, report, fits: true };
+        let mut decoder = Decoder { failure, report, fits: true, is_json: false };
         decoder.visit(node, shape, place);
         decoder.fits
     }
@@ -144,7 +158,8 @@ impl Decoder<'_> {
             (GoType::Any, _) => self.visit_any(node),
             (_, found) => {
                 let cause = format!("{place} must be {}, but is {}", shape.name(), found.name());
-                self.refuse(node, &cause, &shape.fix(found));
+                let fix = if self.is_json { format!("write it as {}", shape.name()) } else { shape.fix(found) };
+                self.refuse(node, &cause, &fix);
             }
         }
     }
@@ -161,7 +176,7 @@ impl Decoder<'_> {
             return self.visit_any(&entry.value);
         };
         if entry.replaces.is_some() {
-            let fix = "join the two, or start a new list item with a dash";
+            let fix = if self.is_json { "join the two" } else { "join the two, or start a new list item with a dash" };
             self.report.warn(Some(entry.line), format!("{name} is given twice"), "Argo CD uses only the last", fix);
         }
         self.visit(&entry.value, shape, name);

@@ -5,13 +5,10 @@ use super::{
     cm_keys::{self, Type},
     go::{duration_seconds, parse_bool, url_refusal},
     placement,
-    report::{Consequence, KeyReport, choose, quote},
+    report::{KeyReport, choose, quote, warning},
     shape::{self, GoType, TEXTS},
 };
-use crate::{
-    model::finding::Severity,
-    yaml::{Kind, Node},
-};
+use crate::yaml::{Kind, Node};
 
 /// What is wrong with the value, and the fix.
 type InvalidValue = (String, String);
@@ -176,10 +173,6 @@ const AZURE: GoType = GoType::Confidential(&[
 const OIDC_DURATIONS: [&[&str]; 3] =
     [&["userInfoCacheExpiration"], &["refreshTokenThreshold"], &["azure", "userGroupOverageClaimCacheExpiration"]];
 
-fn warning(effect: &'static str) -> Consequence {
-    Consequence { severity: Severity::Warning, effect }
-}
-
 /// The address of Argo CD itself. It is not quoted, as a URL can hold a password.
 fn url(text: &str, line: Option<usize>, effect: &str, report: &mut KeyReport) {
     let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
@@ -205,7 +198,7 @@ fn global_projects(value: &str, effect: &'static str, report: &mut KeyReport) {
     shape::check_items(value, &GLOBAL_PROJECT, warning(effect), report, &|project, report| {
         let Some(selector) = shape::field(project, "labelSelector") else { return };
         for requirement in shape::items(selector, "matchExpressions") {
-            let operator = shape::field(requirement, "operator").and_then(Node::as_str).unwrap_or_default();
+            let operator = shape::text(requirement, "operator");
             if !OPERATORS.contains(&operator) {
                 let cause = format!("unknown operator {}", quote(operator));
                 let effect = "Argo CD skips this global project, and all that follow it";

@@ -12,11 +12,11 @@ use super::{
 };
 use crate::{
     argocd::{
-        lint::{self, ArgoCdSource, LintInput, placement},
+        lint::{self, ArgoCdSource, LintInput, cluster, notifications, placement},
         profile::PROFILES,
         references::{self, SecretReference},
     },
-    commands::workload::WorkloadManifest,
+    commands::{sources, workload::WorkloadManifest},
     manifest::{ManifestObject, decode_base64, may_be_one_namespace},
     model::{
         finding::{Affected, Finding, Premise, Setting, Severity, Version},
@@ -37,14 +37,14 @@ pub fn config_of(object: &ManifestObject<'_>) -> Option<ArgoCdSource> {
 }
 
 /// Places the lint's findings in the file, and adds what the API server would refuse.
-pub fn diagnose_manifest(config: ArgoCdSource, object: &ManifestObject<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
-    let mut found = Vec::new();
-    for field in std::iter::once("data").chain(config.is_secret().then_some("stringData")) {
+pub fn diagnose_manifest(object: &ManifestObject<'_>, findings: Vec<Finding>) -> Vec<Diagnostic> {
+    let (is_secret, mut found) = (object.kind == "Secret", Vec::new());
+    for field in std::iter::once("data").chain(is_secret.then_some("stringData")) {
         found.extend(keys::refused_values(object, &[field], |_| true));
         found.extend(keys::refused_keys(object, &[field]));
         found.extend(keys::repeated_keys(object, &[field]));
     }
-    if config.is_secret() {
+    if is_secret {
         found.extend(not_base64(object));
     }
     found.extend(findings.into_iter().map(|finding| place(object, finding)));
@@ -78,8 +78,8 @@ fn place(object: &ManifestObject<'_>, finding: Finding) -> Diagnostic {
 /// The misplaced keys in a ConfigMap or Secret of the install that has no other rules. `None` for any other object.
 pub fn misplaced_keys(object: &ManifestObject<'_>) -> Option<Vec<Diagnostic>> {
     let name = object.name().filter(|name| placement::OTHER_SOURCES.contains(&(object.kind, name)))?;
-    let entries = ["data", "stringData"].into_iter().filter_map(|field| object.value[field].as_object()).flatten();
-    let findings = entries.take(placement::MAX_KEYS).flat_map(|(key, _)| placement::check_among_free_keys(name, key));
+    let entries = sources::entries(object.value).take(placement::MAX_KEYS);
+    let findings = entries.flat_map(|(key, _)| placement::check_among_free_keys(name, key));
     Some(findings.take(MAX_PER_RULE).map(|finding| place(object, finding)).collect())
 }
 
@@ -176,11 +176,8 @@ pub struct Manifests<'a> {
 impl<'a> Manifests<'a> {
     pub fn add(&mut self, object: &ManifestObject<'a>) {
         if let Some(config) = config_of(object) {
-            let keys = ["data", "stringData"].into_iter().filter_map(|field| object.value[field].as_object()).flatten();
-            self.keys.extend(
-                keys.filter(|(_, value)| **value != "")
-                    .map(|(key, _)| (object.namespace(), config.source(), key.as_str())),
-            );
+            let with_values = sources::entries(object.value).filter(|(_, value)| **value != "");
+            self.keys.extend(with_values.map(|(key, _)| (object.namespace(), config.source(), key.as_str())));
         } else if let Ok(Some(workload)) = WorkloadManifest::read_leniently(object)
             && let Some(component) = workload.labels.get(&PROFILES.component_label)
         {
@@ -233,8 +230,6 @@ impl Evidence for Neighbours<'_> {
 
 /// Argo CD looks into a Secret other than argocd-secret only if that has this label and value.
 const REQUIRED_LABEL: (&str, &str) = (lint::PART_OF, "argocd");
-/// Argo CD keeps the Secrets of clusters apart from all others.
-const CLUSTER_LABEL: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
 
 /// What all manifests of one Secret say together. There are several if the input has a base and its patches.
 #[derive(Default)]
@@ -269,6 +264,13 @@ impl UnresolvedReference {
     fn warning(cause: String, fix: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, cause, fix: fix.into() }
     }
+
+    /// For a reference on this line of the key's value.
+    fn at(self, key: &str, line: usize) -> Finding {
+        let Self { severity, cause, fix } = self;
+        let effect = "Argo CD uses the text of the reference in place of the Secret's value".to_owned();
+        Finding { severity, key: key.to_owned(), line: Some(line), cause, effect, fix, affects: Vec::new() }
+    }
 }
 
 impl<'a> Secrets<'a> {
@@ -298,9 +300,8 @@ impl<'a> Secrets<'a> {
             let namespace = metadata["namespace"].as_str().filter(|namespace| !namespace.is_empty());
             let secret = self.known.entry(name).or_default().entry(namespace).or_default();
             secret.is_labelled |= metadata["labels"][REQUIRED_LABEL.0] == REQUIRED_LABEL.1;
-            secret.is_a_cluster |= metadata["labels"][CLUSTER_LABEL.0] == CLUSTER_LABEL.1;
-            let fields = ["data", "stringData"].into_iter().filter_map(|field| manifest[field].as_object());
-            secret.keys.extend(fields.flat_map(|entries| entries.keys().map(String::as_str)));
+            secret.is_a_cluster |= metadata["labels"][cluster::TYPE_LABEL] == cluster::TYPE;
+            secret.keys.extend(sources::entries(manifest).map(|(key, _)| key.as_str()));
         } else if kind.ends_with("Secret") {
             // Such as a SealedSecret or an ExternalSecret.
             self.managed.insert(manifest["spec"]["target"]["name"].as_str().unwrap_or(name));
@@ -308,37 +309,47 @@ impl<'a> Secrets<'a> {
     }
 
     /// The findings about the references in a source, which is in `namespace` if its manifest says so.
-    pub fn check(&self, input: &LintInput, namespace: Option<&str>) -> Vec<Finding> {
+    pub fn check(&self, input: &LintInput, namespace: Option<&'a str>) -> Vec<Finding> {
         let kind = match input.config {
             ArgoCdSource::Settings => SourceKind::ConfigMap,
             ArgoCdSource::Secret => SourceKind::Secret,
             _ => return Vec::new(),
         };
-        let mut found = Vec::new();
-        for (key, value) in &input.data {
+        let found = input.data.iter().flat_map(|(key, value)| {
             let references = references::in_setting(kind, key, value).into_iter();
-            for reference in references.filter(|reference| !may_be_meant_otherwise(kind, key, reference)) {
-                let Some(UnresolvedReference { severity, cause, fix }) = self.problem(&reference, namespace) else {
-                    continue;
-                };
-                let effect = "Argo CD uses the text of the reference in place of the Secret's value".to_owned();
-                let line = Some(reference.line);
-                found.push(Finding { severity, key: key.clone(), line, cause, effect, fix, affects: Vec::new() });
-                if found.len() == MAX_PER_RULE {
-                    return found;
-                }
-            }
-        }
-        found
+            references
+                .filter(move |reference| !may_be_meant_otherwise(kind, key, reference))
+                .filter_map(move |reference| Some(self.problem(&reference, namespace)?.at(key, reference.line)))
+        });
+        found.take(MAX_PER_RULE).collect()
     }
 
-    fn problem(&self, reference: &SecretReference, namespace: Option<&str>) -> Option<UnresolvedReference> {
-        let name = reference.secret.as_deref().unwrap_or(ArgoCdSource::Secret.name());
-        let copies = self.known.get(name).filter(|_| !self.managed.contains(name))?;
-        let in_reach: Vec<&Secret<'_>> = match namespace {
+    /// The same for one key of argocd-notifications-cm, whose references all go to one Secret.
+    pub fn check_notifications(&self, key: &str, value: &str, namespace: Option<&'a str>) -> Vec<Finding> {
+        let copies = self.in_reach(notifications::SECRET, namespace);
+        if copies.is_empty() || self.managed.contains(notifications::SECRET) {
+            return Vec::new();
+        }
+        let fix = "add the key to the Secret; the name in a reference ends at a dot or a colon";
+        let references = notifications::references(key, value).into_iter().take(MAX_PER_RULE);
+        references
+            .filter_map(|(name, line)| Some(missing_key(notifications::SECRET, &name, &copies, fix)?.at(key, line)))
+            .collect()
+    }
+
+    /// The Secrets of this name that may end up in `namespace`.
+    fn in_reach(&self, name: &str, namespace: Option<&'a str>) -> Vec<&Secret<'a>> {
+        let Some(copies) = self.known.get(name) else { return Vec::new() };
+        match namespace {
             Some(_) => [namespace, None].iter().filter_map(|namespace| copies.get(namespace)).collect(),
             None => copies.values().take(MAX_PER_RULE).collect(),
-        };
+        }
+    }
+
+    fn problem(&self, reference: &SecretReference, namespace: Option<&'a str>) -> Option<UnresolvedReference> {
+        let name = reference.secret.as_deref().unwrap_or(ArgoCdSource::Secret.name());
+        let copies = self.known.get(name).filter(|_| !self.managed.contains(name))?;
+        let in_reach = self.in_reach(name, namespace);
         if in_reach.is_empty() {
             // A Secret beside another argocd-cm belongs to that install.
             let other = copies.keys().take(MAX_PER_RULE).find(|other| !self.installs.contains(*other))?.as_ref()?;
@@ -354,7 +365,8 @@ impl<'a> Secrets<'a> {
             let cause = format!("a reference names the Secret {name}, which declares a cluster");
             return Some(UnresolvedReference::warning(cause, "put the value in a Secret of its own"));
         }
-        missing_key(name, &reference.key, &in_reach)
+        let fix = "add the key to the Secret, or write $SECRET:KEY for a key of another Secret";
+        missing_key(name, &reference.key, &in_reach, fix)
     }
 }
 
@@ -365,7 +377,8 @@ fn may_be_meant_otherwise(kind: SourceKind, key: &str, reference: &SecretReferen
     reference.secret.is_none() && (is_variable_of_dex || may_be_a_password)
 }
 
-fn missing_key(name: &str, key: &str, copies: &[&Secret<'_>]) -> Option<UnresolvedReference> {
+/// `fix` is for a key that is no misspelling of another.
+fn missing_key(name: &str, key: &str, copies: &[&Secret<'_>], fix: &str) -> Option<UnresolvedReference> {
     // The server or the chart may add these.
     let is_argo_cds_own = placement::home_of(key).is_some_and(|home| home.source == name);
     if is_argo_cds_own || copies.iter().any(|secret| secret.keys.contains(key)) {
@@ -378,13 +391,9 @@ fn missing_key(name: &str, key: &str, copies: &[&Secret<'_>]) -> Option<Unresolv
         let fix = "make sure that something adds the key in the cluster".to_owned();
         return Some(UnresolvedReference { severity: Severity::Note, cause, fix });
     }
-    Some(match likely(key, &keys) {
-        Some(meant) => {
-            UnresolvedReference::warning(cause, format!("refer to the key {meant:?}, or add the key to the Secret"))
-        }
-        None => UnresolvedReference::warning(
-            cause,
-            "add the key to the Secret, or write $SECRET:KEY for a key of another Secret",
-        ),
-    })
+    let fix = match likely(key, &keys) {
+        Some(meant) => format!("refer to the key {meant:?}, or add the key to the Secret"),
+        None => fix.to_owned(),
+    };
+    Some(UnresolvedReference::warning(cause, fix))
 }

@@ -182,7 +182,9 @@ impl<'a> ValidatedKeys<'a> {
         let mut diagnostics = Vec::new();
         for mut finding in check.findings {
             let value = values.get(finding.key.as_str()).map(|value| String::from_utf8_lossy(value));
-            excuse_placeholder(&mut finding, &value.unwrap_or_default(), object);
+            if finding.severity == Severity::Error {
+                excuse_placeholder(&mut finding, &value.unwrap_or_default(), object);
+            }
             let is_plain = object.value[plain].get(&finding.key).is_some();
             // No line of the file stands for a line inside base64.
             if let Some(line) = finding.line.take_if(|_| !is_plain) {
@@ -260,16 +262,16 @@ fn entries<'a>(object: &ManifestObject<'a>, path: &[&str]) -> &'a [Entry] {
 
 /// Turns each error into a note if a tool fills in the value on its way from Git to the cluster.
 pub fn excuse_placeholders(findings: &mut [Finding], input: &LintInput, object: &ManifestObject<'_>) {
-    for finding in findings {
+    for finding in findings.iter_mut().filter(|finding| finding.severity == Severity::Error) {
         if let Some(value) = input.data.get(&finding.key) {
             excuse_placeholder(finding, value, object);
         }
     }
 }
 
-/// The same for one finding, and the value that it is about.
-fn excuse_placeholder(finding: &mut Finding, value: &str, object: &ManifestObject<'_>) {
-    if let Some(tool) = tool_for(value, object).filter(|_| finding.severity == Severity::Error) {
+/// The same for one finding of any severity, and the value that it is about.
+pub fn excuse_placeholder(finding: &mut Finding, value: &str, object: &ManifestObject<'_>) {
+    if let Some(tool) = tool_for(value, object) {
         finding.severity = Severity::Note;
         finding.effect = format!("{}, unless {tool} replaces the value first", finding.effect);
     }

@@ -4,10 +4,12 @@
 
 mod argocd;
 mod chart;
+pub mod clusters_and_notifications;
 mod helm_values;
 mod keys;
 mod permissions;
 pub mod report;
+pub mod unrendered;
 mod workload;
 
 use std::path::PathBuf;
@@ -15,9 +17,11 @@ use std::path::PathBuf;
 use self::{
     argocd::{Manifests, Secrets, diagnose_manifest},
     chart::ChartValues,
+    clusters_and_notifications::ClustersAndNotifications,
     helm_values::{embedded_values, unread_values},
     keys::{ValidatedKeys, excuse_placeholders},
     report::{CheckResult, Diagnostic},
+    unrendered::{Patches, allow_for_the_base, annotations_in_values},
     workload::ObjectsByPath,
 };
 use crate::{
@@ -33,12 +37,15 @@ use crate::{
 /// The forms in which an object can hold one of Argo CD's sources.
 enum SourceForm<'a> {
     Manifest(ArgoCdSource),
+    /// A patch for kustomize, which shows only some of the source.
+    Patch(ArgoCdSource),
     Chart(ChartValues<'a>),
 }
 
 impl<'a> SourceForm<'a> {
-    fn find(object: &ManifestObject<'a>) -> Vec<Self> {
+    fn find(object: &ManifestObject<'a>, patches: &Patches) -> Vec<Self> {
         match argocd::config_of(object) {
+            Some(config) if patches.contains(object) => vec![Self::Patch(config)],
             Some(config) => vec![Self::Manifest(config)],
             None => ChartValues::find(object).into_iter().map(Self::Chart).collect(),
         }
@@ -46,19 +53,20 @@ impl<'a> SourceForm<'a> {
 
     fn config(&self) -> ArgoCdSource {
         match self {
-            Self::Manifest(config) => *config,
+            Self::Manifest(config) | Self::Patch(config) => *config,
             Self::Chart(values) => values.config,
         }
     }
 
     /// The source's own, if the input shows it. A release may well be in another namespace than what it installs.
     fn namespace(&self, object: &ManifestObject<'a>) -> Option<&'a str> {
-        object.namespace().filter(|_| matches!(self, Self::Manifest(_)))
+        object.namespace().filter(|_| !matches!(self, Self::Chart(_)))
     }
 
     fn lint_input(&self, object: &ManifestObject<'_>) -> LintInput {
         match self {
             Self::Manifest(config) => LintInput::from_manifest(*config, object),
+            Self::Patch(config) => unrendered::lint_input_of_patch(*config, object),
             Self::Chart(values) => values.lint_input(),
         }
     }
@@ -69,12 +77,13 @@ impl<'a> SourceForm<'a> {
         findings: Vec<Finding>,
         manifests: &Manifests<'_>,
     ) -> Vec<Diagnostic> {
+        let weigh = |findings: Vec<Finding>| {
+            let evidence = manifests.around(object);
+            findings.into_iter().filter_map(|finding| argocd::weigh(finding, &evidence)).collect()
+        };
         match self {
-            Self::Manifest(config) => {
-                let evidence = manifests.around(object);
-                let weighed = findings.into_iter().filter_map(|finding| argocd::weigh(finding, &evidence));
-                diagnose_manifest(*config, object, weighed.collect())
-            }
+            Self::Manifest(_) => diagnose_manifest(object, weigh(findings)),
+            Self::Patch(_) => diagnose_manifest(object, weigh(findings).into_iter().map(allow_for_the_base).collect()),
             Self::Chart(values) => values.diagnose(object, findings),
         }
     }
@@ -90,7 +99,8 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
     let objects = || manifest::objects(documents).chain(manifest::objects(&embedded));
     let (mut lint_inputs, mut manifests) = (Vec::new(), Manifests::default());
     let (mut secrets, mut validated) = (Secrets::default(), ValidatedKeys::default());
-    let mut places = ObjectsByPath::default();
+    let (mut places, patches) = (ObjectsByPath::default(), Patches::find(documents));
+    let clusters_and_notifications = ClustersAndNotifications::find(documents, &patches, input.may_be_unrelated);
     for object in objects() {
         // Other tools have a `kind` too, such as Drone's `kind: secret`.
         let is_for_kubernetes = !object.api_version().is_empty() || object.name().is_some();
@@ -98,7 +108,7 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
             object.check_kind()?;
         }
         places.add(&object);
-        lint_inputs.extend(SourceForm::find(&object).iter().map(|form| form.lint_input(&object)));
+        lint_inputs.extend(SourceForm::find(&object, &patches).iter().map(|form| form.lint_input(&object)));
         manifests.add(&object);
         secrets.add(&object);
         validated.add(&object);
@@ -109,7 +119,7 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
     let mut outcome = CheckResult { skipped: input.skipped.clone(), ..CheckResult::default() };
     for object in objects() {
         let mut found = Vec::new();
-        let forms = SourceForm::find(&object);
+        let forms = SourceForm::find(&object, &patches);
         for form in &forms {
             match form.config() {
                 ArgoCdSource::Settings => outcome.configs += 1,
@@ -120,10 +130,14 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
             of_source.extend(secrets.check(&input, form.namespace(&object)));
             found.extend(form.diagnose(&object, of_source, &manifests));
         }
-        if let Some(diagnostics) = unread_values(&object).or_else(|| argocd::misplaced_keys(&object)) {
-            outcome.other_sources += usize::from(forms.is_empty());
-            found.extend(diagnostics);
-        }
+        let others = [
+            unread_values(&object),
+            argocd::misplaced_keys(&object),
+            clusters_and_notifications.check(&object, &secrets),
+        ];
+        outcome.other_sources += usize::from(forms.is_empty() && others.iter().any(Option::is_some));
+        found.extend(others.into_iter().flatten().flatten());
+        found.extend(clusters_and_notifications.check_subscriptions(&object));
         if let Some(diagnostics) = validated.check(&object) {
             outcome.validated_sources += 1;
             found.extend(diagnostics);
@@ -132,8 +146,15 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
             outcome.workloads += 1;
             found.extend(diagnostics);
         }
-        found.extend(argocd::misnamed(&object));
+        found.extend(annotations_in_values(&object));
         found.extend(missing_separator(&object));
+        if patches.contains(&object) {
+            // kustomize takes this key as an order. It does not reach the API server.
+            found.retain(|diagnostic| diagnostic.key.as_deref() != Some("$patch"));
+        } else {
+            // A patch with a `target` can have any name.
+            found.extend(argocd::misnamed(&object));
+        }
         found.sort_by_key(|diagnostic| diagnostic.line);
         outcome.diagnostics.extend(found);
     }

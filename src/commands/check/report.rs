@@ -93,7 +93,7 @@ impl fmt::Display for CheckResult {
 pub const MAX_PER_RULE: usize = 100;
 
 /// One mistake: where it is, what it causes, and how to fix it.
-#[derive(Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Diagnostic {
     pub file: String,
     pub line: usize,

@@ -36,6 +36,8 @@ use self::{
 use crate::{
     argocd::profile::PROFILES,
     commands::{
+        check::{report::Diagnostic, unrendered::annotations_in_values},
+        cluster::printable,
         sources::references_in,
         workload::{WorkloadManifest, takes_template_from, workload_ref},
     },
@@ -78,6 +80,16 @@ pub fn inject(documents: &[Document], options: &InjectOptions) -> Result<Injecte
         Some(InjectFormat::Yaml | InjectFormat::Json) | None => output::write(documents, edits, options.format),
     };
     Ok(Injected { text, warnings })
+}
+
+/// The annotations that get no sidecar, since Helm has yet to make workloads of the values that hold them.
+pub fn notes(documents: &[Document]) -> Vec<String> {
+    let note = |object: ManifestObject<'_>| {
+        let Diagnostic { file, line, cause, .. } = annotations_in_values(&object)?;
+        let fix = "render the chart first and inject into its output, or let the controller serve its workloads";
+        Some(printable(&format!("{file}:{line}: {}: {cause}; {fix}", object.title())))
+    };
+    manifest::objects(documents).filter_map(note).collect()
 }
 
 /// One edit for each of the documents' `objects`, and the warnings.

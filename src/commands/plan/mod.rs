@@ -18,7 +18,7 @@ use self::{
     rehearsal::{Rehearsal, rehearse},
     report::{EmptySide, PlannedRefresh, WorkloadPlan},
 };
-use super::workload::WorkloadManifest;
+use super::{check::clusters_and_notifications::new_findings, workload::WorkloadManifest};
 use crate::{
     argocd::refresh::scope::RefreshScope,
     decide::{
@@ -42,9 +42,9 @@ pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result
         (_, []) => Some(EmptySide::New),
         _ => None,
     };
-    let namespace = install::only_namespace(old, new);
+    let (namespace, findings) = (install::only_namespace(old, new), new_findings(old, new));
     let (old, new) = (Install::read(old, namespace, form)?, Install::read(new, namespace, form)?);
-    let mut plan = ChangePlan { empty, ..ChangePlan::default() };
+    let mut plan = ChangePlan { empty, findings, ..ChangePlan::default() };
     for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
         let mut entry = WorkloadPlan {
             namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
@@ -108,6 +108,10 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
 
     let spec = new.workload.running_spec();
     let is_new_template = has_a_new_template(old.workload, new.workload);
+    if is_new_template {
+        // A source that is new here may be an old one under another name, so its keys need not have changed.
+        entry.keys.retain(|source, _| old.content(source).is_some());
+    }
     if spec["replicas"] == 0 {
         entry.note_if(!entry.keys.is_empty(), "it is scaled to zero");
     } else if is_new_template && spec["paused"] == true {

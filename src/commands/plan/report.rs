@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    commands::cluster::printable,
+    commands::{check::report::Diagnostic, cluster::printable},
     decide::{dependents::ledger::KeySet, work::Changes},
     model::{source::Source, wording},
 };
@@ -17,6 +17,9 @@ pub struct ChangePlan {
     pub unaffected: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub empty: Option<EmptySide>,
+    /// The mistakes that the change brings into Argo CD's cluster Secrets and notifications. They hold no restart.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Diagnostic>,
 }
 
 /// The input that holds no manifests. The application is new or removed, or else a render has failed.
@@ -169,6 +172,7 @@ impl fmt::Display for WorkloadPlan {
 impl fmt::Display for ChangePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.workloads.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
+        self.findings.iter().try_for_each(|finding| writeln!(f, "{finding}"))?;
         writeln!(f, "{}", self.summary())
     }
 }
@@ -178,22 +182,23 @@ const MAX_BYTES: usize = 60_000;
 const MAX_LINE_BYTES: usize = 600;
 const MAX_LINES_PER_WORKLOAD: usize = 20;
 
-/// The summary, and then as many workloads as fit in a comment. Those that are held go first.
+/// The summary, and then as many items as fit in a comment: the workloads that are held, the findings, and the rest.
 pub fn to_markdown(plan: &ChangePlan) -> String {
     let warning = plan.empty.map(|side| format!("> **Warning:** {side}.\n\n")).unwrap_or_default();
     let mut comment = format!("### reroll plan\n\n{warning}{}\n", plan.summary());
-    if !plan.workloads.is_empty() {
+    let (held, others): (Vec<_>, Vec<_>) = plan.workloads.iter().partition(|entry| entry.has(PlannedEffect::Held));
+    let mut items: Vec<String> = held.into_iter().map(list_item).collect();
+    items.extend(plan.findings.iter().map(finding_item));
+    items.extend(others.into_iter().map(list_item));
+    if !items.is_empty() {
         comment.push('\n');
     }
-    let mut entries: Vec<&WorkloadPlan> = plan.workloads.iter().collect();
-    entries.sort_by_key(|entry| !entry.has(PlannedEffect::Held));
-    for (shown, entry) in entries.iter().enumerate() {
-        let item = list_item(entry);
+    for (shown, item) in items.iter().enumerate() {
         if comment.len() + item.len() > MAX_BYTES {
-            let rest = entries.len() - shown;
+            let rest = items.len() - shown;
             return format!("{comment}\n{rest} more did not fit in a comment. To see them all, use `-o text`.\n");
         }
-        comment.push_str(&item);
+        comment.push_str(item);
     }
     comment
 }
@@ -207,6 +212,11 @@ fn list_item(entry: &WorkloadPlan) -> String {
         lines.push(format!("  - and {} more\n", details.len() - MAX_LINES_PER_WORKLOAD));
     }
     lines.concat()
+}
+
+fn finding_item(finding: &Diagnostic) -> String {
+    let lines: Vec<String> = finding.message().lines().map(|line| code(line.trim_start())).collect();
+    format!("- **{}** {}\n", finding.severity, lines.join("\n  - "))
 }
 
 /// Text from the manifests, as a code span. Only there does GitHub make no link, mention or HTML of it.
