@@ -147,6 +147,22 @@ fn a_changed_template_restarts_anyway_and_an_empty_field_is_no_change() {
     assert_eq!(annotate(json!({})), NOTHING);
 }
 
+const RESTARTS_ANYWAY: &str = "deployment/app restarts anyway, since its pod template changed\n\n\
+                               Workloads: 1 restarted anyway, 0 unaffected.\n";
+
+#[test]
+fn a_generated_name_restarts_anyway_with_no_guess_at_the_old_content() {
+    for optional in [false, true] {
+        let mut old = auto();
+        old.workload["spec"]["template"]["spec"]["volumes"][0]["configMap"]["optional"] = optional.into();
+        let plan = old.plan(|new| {
+            new.files["metadata"]["name"] = "files-5k7c9".into();
+            new.workload["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"] = "files-5k7c9".into();
+        });
+        assert_eq!(plan, RESTARTS_ANYWAY, "optional: {optional}");
+    }
+}
+
 #[test]
 fn suspend_and_pause_hold_a_restart() {
     assert_eq!(auto_with("reroll/suspend", "true").verdict(Install::new_password), "is held (suspended)");
@@ -327,6 +343,19 @@ fn a_key_that_a_later_variable_overrides_restarts_nothing() {
     let variables = install.workload.pointer_mut("/spec/template/spec/containers/0/env").unwrap();
     variables.as_array_mut().unwrap().push(json!({"name": "P", "value": "fixed"}));
     assert_eq!(install.verdict(Install::new_password), NOTHING);
+}
+
+#[test]
+fn a_key_under_a_file_key_ref_stays_watched_only_if_that_is_optional() {
+    let verdict = |optional: Value| {
+        let mut install = auto();
+        let file_key = json!({"volumeName": "env", "path": "app.env", "key": "P", "optional": optional});
+        let container = &mut install.workload["spec"]["template"]["spec"]["containers"][0];
+        container["envFrom"] = json!([{"secretRef": {"name": "creds"}}]);
+        container["env"] = json!([{"name": "password", "valueFrom": {"fileKeyRef": file_key}}]);
+        install.verdict(Install::new_password)
+    };
+    assert_eq!([json!(true), json!(false), Value::Null].map(verdict), ["restarts", NOTHING, NOTHING]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use self::{
     rehearsal::{Rehearsal, rehearse},
     report::{EmptySide, PlannedRefresh, WorkloadPlan},
 };
-use super::workload::WorkloadManifest;
+use super::{check::clusters_and_notifications::new_findings, workload::WorkloadManifest};
 use crate::{
     argocd::refresh::scope::RefreshScope,
     decide::{
@@ -42,9 +42,9 @@ pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result
         (_, []) => Some(EmptySide::New),
         _ => None,
     };
-    let namespace = install::only_namespace(old, new);
+    let (namespace, findings) = (install::only_namespace(old, new), new_findings(old, new));
     let (old, new) = (Install::read(old, namespace, form)?, Install::read(new, namespace, form)?);
-    let mut plan = ChangePlan { empty, ..ChangePlan::default() };
+    let mut plan = ChangePlan { empty, findings, ..ChangePlan::default() };
     for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
         let mut entry = WorkloadPlan {
             namespace: Some(id.namespace.clone()).filter(|namespace| !namespace.is_empty()),
@@ -82,8 +82,15 @@ fn plan_workload(old: &Side<'_>, new: &Side<'_>, now: Time, entry: &mut Workload
     }
     let Some(supposed) = rehearse(old, new, &changes, now)? else { return Ok(()) };
     describe(old, new, &supposed, &mut possible);
-    entry.notes.extend(changes.iter().filter_map(|change| change.note(&supposed.assessment)));
-    add_possible(possible, entry);
+    if entry.outcome == PlannedEffect::TemplateChanged {
+        // The pods restart whatever the new values are. It only matters if the Secret is sure to lose what they need.
+        if supposed.assessment.missing.iter().any(|missing| missing.holds) {
+            entry.add_new_notes(possible.notes);
+        }
+    } else {
+        entry.notes.extend(changes.iter().filter_map(|change| change.note(&supposed.assessment)));
+        add_possible(possible, entry);
+    }
     Ok(())
 }
 
@@ -101,6 +108,10 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
 
     let spec = new.workload.running_spec();
     let is_new_template = has_a_new_template(old.workload, new.workload);
+    if is_new_template {
+        // A source that is new here may be an old one under another name, so its keys need not have changed.
+        entry.keys.retain(|source, _| old.content(source).is_some());
+    }
     if spec["replicas"] == 0 {
         entry.note_if(!entry.keys.is_empty(), "it is scaled to zero");
     } else if is_new_template && spec["paused"] == true {
@@ -150,11 +161,13 @@ fn notes_on_settings(Rehearsal { policy, errors, was_suspended, .. }: &Rehearsal
 }
 
 fn notes_on_sources(old: &Side<'_>, new: &Side<'_>, Rehearsal { policy, assessment, .. }: &Rehearsal) -> Vec<String> {
+    // New pods start with the new content, whatever the old one was.
+    let keeps_its_pods = !has_a_new_template(old.workload, new.workload);
     let mut notes = Vec::new();
     for source in policy.sources.keys() {
         let mut uses = policy.uses_of(source);
         match old.content(source) {
-            None if new.content(source).is_some() && uses.any(|by| !by.optional) => {
+            None if keeps_its_pods && new.content(source).is_some() && uses.any(|by| !by.optional) => {
                 notes.push(format!(
                     "{source} is new here, so its old content is unknown; a restart follows if that differs"
                 ));
@@ -247,9 +260,7 @@ fn add_possible(possible: WorkloadPlan, entry: &mut WorkloadPlan) {
     };
     entry.note_if(entry.outcome == PlannedEffect::Reload, "if the values stay the same, it reloads in place");
     (entry.outcome, entry.held) = (outcome, possible.held);
-    for note in possible.notes {
-        entry.note_if(!entry.notes.contains(&note), &note);
-    }
+    entry.add_new_notes(possible.notes);
 }
 
 fn hold(entry: &mut WorkloadPlan, Held { hold, until }: Held) {
