@@ -2,12 +2,18 @@
 
 use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 
+use kube::core::Selector;
+
 use super::shared::LogFlags;
 use crate::{
     commands::inject::selection::LabelSelector,
-    controller::{self, ControllerOptions, NamespaceScope, notifications::WebhookClient},
+    controller::{
+        self, ControllerOptions,
+        notifications::WebhookClient,
+        scope::{NamespaceScope, Scope},
+    },
     model::source::is_namespace_name,
-    policy::duration,
+    policy::{duration, form::ScopeRules},
     runtime::{self, METRICS_PORT},
 };
 
@@ -22,12 +28,22 @@ pub struct ControllerArgs {
     #[arg(long, value_delimiter = ',', value_parser = parse_name, value_name = "NAMES")]
     namespaces: Vec<String>,
     /// Serve only the namespaces with these labels, such as team=shop
-    #[arg(long, conflicts_with = "namespaces", value_name = "LABELS")]
-    namespace_selector: Option<LabelSelector>,
-    /// Also serve the workloads that have no annotation, as if they had reroll/auto
+    #[arg(long, conflicts_with = "namespaces", value_parser = parse_selector, value_name = "LABELS")]
+    namespace_selector: Vec<LabelSelector>,
+    /// Serve nothing in these namespaces
+    #[arg(long, value_delimiter = ',', value_parser = parse_name, value_name = "NAMES")]
+    namespaces_to_ignore: Vec<String>,
+    /// Deliver only the edits of the ConfigMaps and Secrets with these labels
+    #[arg(long, value_parser = parse_selector, value_name = "LABELS")]
+    resource_label_selector: Vec<LabelSelector>,
+    /// Watch no source of this kind
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_name = "KIND")]
+    resources_to_ignore: Vec<SourceResource>,
+    /// Also serve the workloads that have no annotation, as if they had reroll/auto. In kube-system and in its own
+    /// namespace, only if --namespaces names them
     #[arg(long)]
     auto_reload_all: bool,
-    /// Read no Secret but its own
+    /// Read no Secret but its own. The same as --resources-to-ignore=secrets
     #[arg(long)]
     no_secrets: bool,
     /// How many rollouts may be in progress at once. 0 is no limit
@@ -55,6 +71,28 @@ pub struct ControllerArgs {
     log: LogFlags,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum SourceResource {
+    #[value(name = "configMaps")]
+    ConfigMaps,
+    Secrets,
+}
+
+/// Takes kubectl's syntax, and also Reloader's: `KEY:VALUE`, and `KEY=*` or `KEY:*` for any value.
+fn parse_selector(text: &str) -> Result<LabelSelector, String> {
+    let text = text.replace(':', "=");
+    let requirements = text.split(',').map(|part| match part.trim_end().strip_suffix("=*") {
+        Some(key) if !key.contains('=') => key,
+        _ => part,
+    });
+    requirements.collect::<Vec<_>>().join(",").parse()
+}
+
+/// A flag that is repeated asks for all of its selectors at once.
+fn all_of(selectors: &[LabelSelector]) -> Selector {
+    selectors.iter().flat_map(|labels| labels.selector.clone()).collect()
+}
+
 fn parse_name(text: &str) -> Result<String, &'static str> {
     let name = text.trim();
     if is_namespace_name(name) { Ok(name.to_owned()) } else { Err("use at most 63 of a-z, 0-9 and '-'") }
@@ -70,12 +108,27 @@ impl ControllerArgs {
             .map_err(|error| format!("cannot use the webhook: {error}"))
     }
 
-    fn into_options(self) -> ControllerOptions {
-        let scope = match self.namespace_selector {
-            Some(selector) => NamespaceScope::Selector(selector.text),
-            None if self.namespaces.is_empty() => NamespaceScope::Cluster,
-            None => NamespaceScope::Namespaces(self.namespaces.into_iter().collect()),
+    fn scope(&self) -> Scope {
+        let namespaces = if !self.namespace_selector.is_empty() {
+            let texts: Vec<&str> = self.namespace_selector.iter().map(|labels| labels.text.as_str()).collect();
+            NamespaceScope::Selector(texts.join(","), all_of(&self.namespace_selector))
+        } else if self.namespaces.is_empty() {
+            NamespaceScope::Cluster
+        } else {
+            NamespaceScope::Namespaces(self.namespaces.iter().cloned().collect())
         };
+        let rules = ScopeRules {
+            ignored_namespaces: self.namespaces_to_ignore.iter().cloned().collect(),
+            watches_all: self.auto_reload_all,
+            reads_config_maps: !self.resources_to_ignore.contains(&SourceResource::ConfigMaps),
+            reads_secrets: !self.no_secrets && !self.resources_to_ignore.contains(&SourceResource::Secrets),
+            ..ScopeRules::default()
+        };
+        Scope { namespaces, source_selector: all_of(&self.resource_label_selector), rules }
+    }
+
+    fn into_options(self) -> ControllerOptions {
+        let scope = self.scope();
         let is_in_a_pod = runtime::is_in_a_pod();
         // Outside a pod, two processes on one host are two replicas.
         let pod =
@@ -85,8 +138,6 @@ impl ControllerArgs {
             pod,
             namespace: self.namespace,
             scope,
-            watches_all: self.auto_reload_all,
-            reads_secrets: !self.no_secrets,
             max_rollouts: Some(self.max_rollouts).filter(|limit| *limit > 0),
             progress_deadline: self.progress_deadline,
             metrics_port: self.metrics_port.unwrap_or(if is_in_a_pod { METRICS_PORT } else { 0 }),
@@ -108,4 +159,115 @@ pub fn run(args: ControllerArgs) -> ExitCode {
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::{controller::endpoints::ServedScope, model::digest::Digest, policy::form::Form};
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        args: ControllerArgs,
+    }
+
+    /// For a controller in the namespace `home`.
+    fn scope(flags: &[&str]) -> Scope {
+        let mut scope = Command::try_parse_from([&["controller"], flags].concat()).unwrap().args.scope();
+        scope.spare_the_system_namespaces("home");
+        scope
+    }
+
+    #[test]
+    fn reloaders_selectors_become_those_of_kubernetes() {
+        for (written, meant) in [
+            ("reloader:enabled", "reloader=enabled"),
+            ("reloader=*", "reloader"),
+            ("a:*,b:c, d in (e,f)", "a,b=c, d in (e,f)"),
+            ("a == b, !c", "a == b, !c"),
+        ] {
+            assert_eq!(parse_selector(written).unwrap().text, meant);
+        }
+        for wrong in ["", "a:b:c", "a!=*", "a==*", "a=b*", "=*"] {
+            assert!(parse_selector(wrong).is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn the_flags_of_earlier_releases_keep_their_digest() {
+        let cases: [(&[&str], &str); 4] = [
+            (&[], "Cluster false true"),
+            (&["--namespaces=b,a", "--auto-reload-all"], r#"Namespaces({"a", "b"}) true true"#),
+            (&["--namespace-selector=a == b", "--no-secrets"], r#"Selector("a == b") false false"#),
+            (&["--resources-to-ignore=secrets"], "Cluster false false"),
+        ];
+        for (flags, text) in cases {
+            assert_eq!(scope(flags).digest(), Digest::of(text), "{flags:?}");
+        }
+        for flag in ["--namespaces-to-ignore=a", "--resource-label-selector=a", "--resources-to-ignore=configmaps"] {
+            assert_ne!(scope(&[flag]).digest(), scope(&[]).digest(), "{flag}");
+        }
+    }
+
+    #[test]
+    fn auto_reload_all_spares_the_system_namespaces_unless_they_are_named() {
+        let watched = |flag: &str| {
+            let rules = scope(&["--auto-reload-all", flag]).rules;
+            ["shop", "kube-system", "home"].map(|namespace| rules.form_in(namespace).watches_all())
+        };
+        assert_eq!(watched("--max-rollouts=0"), [true, false, false]);
+        assert_eq!(watched("--namespace-selector=team!=a"), [true, false, false]);
+        assert_eq!(watched("--namespaces=shop,home"), [true, false, true]);
+        assert_eq!(
+            watched("--namespace-selector=kubernetes.io/metadata.name in (shop,kube-system)"),
+            [true, true, false]
+        );
+    }
+
+    #[test]
+    fn status_reads_the_scope_of_this_release_and_of_earlier_ones() {
+        let rules =
+            scope(&["--auto-reload-all", "--namespaces-to-ignore=a,b", "--resources-to-ignore=configMaps"]).rules;
+        let page = serde_json::json!(ServedScope { rules: rules.clone(), ..ServedScope::default() }).to_string();
+        let served: ServedScope = serde_json::from_str(&page).unwrap();
+        assert_eq!(served.rules, rules);
+        assert_eq!(["a", "shop", "home"].map(|namespace| served.serves(namespace)), [false, true, true]);
+
+        let earlier: ServedScope = serde_json::from_str(r#"{"watchesAll": true, "readsSecrets": false}"#).unwrap();
+        let form = Form::Controller { watches_all: true, reads_config_maps: true, reads_secrets: false };
+        assert_eq!(earlier.rules.form_in("kube-system"), form);
+    }
+
+    #[test]
+    fn the_log_says_what_is_in_scope() {
+        assert_eq!(scope(&[]).to_string(), "annotated workloads in all namespaces, for their ConfigMaps and Secrets");
+        let flags = ["--auto-reload-all", "--namespaces-to-ignore=a", "--no-secrets", "--resource-label-selector=b:c"];
+        assert_eq!(
+            scope(&flags).to_string(),
+            "all workloads in all namespaces except a, for their ConfigMaps with the labels b=c. \
+             In home and kube-system, only annotated workloads"
+        );
+    }
+
+    #[test]
+    fn a_scope_that_can_hold_nothing_is_found() {
+        let empty: [&[&str]; 7] = [
+            &["--namespace-selector=scope=a,scope=b"],
+            &["--namespace-selector=a", "--namespace-selector=!a"],
+            &["--resource-label-selector=a in (b,c),a notin (b),a!=c"],
+            &["--resource-label-selector=a=b,!a"],
+            &["--namespaces=a", "--namespaces-to-ignore=a,b"],
+            &["--resources-to-ignore=configMaps,secrets"],
+            &["--resources-to-ignore=configMaps", "--no-secrets"],
+        ];
+        for flags in empty {
+            assert!(scope(flags).why_empty().is_some(), "{flags:?}");
+        }
+        for selector in ["a=b,c=d", "a,a!=b,a!=", "!a,a!=b", "a in (b,c),a!=b"] {
+            assert_eq!(scope(&["--namespace-selector", selector]).why_empty(), None, "{selector}");
+        }
+    }
 }

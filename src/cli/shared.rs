@@ -74,7 +74,11 @@ pub struct FormFlags {
 impl FormFlags {
     /// For the workloads that have no sidecar. Without a controller, they are taken to get one later.
     pub fn form(&self) -> Form {
-        let controller = Form::Controller { watches_all: self.auto_reload_all, reads_secrets: !self.no_secrets };
+        let controller = Form::Controller {
+            watches_all: self.auto_reload_all,
+            reads_config_maps: true,
+            reads_secrets: !self.no_secrets,
+        };
         if self.controller { controller } else { Form::Sidecar }
     }
 }

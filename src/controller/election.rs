@@ -37,10 +37,9 @@ pub struct Election {
 
 impl Election {
     pub fn new(api: Api, options: &ControllerOptions, owner: Owner, replica: ReplicaStatus) -> Self {
-        let ControllerOptions { name, pod, scope, watches_all, reads_secrets, .. } = options;
-        let scope = Digest::of(format!("{scope:?} {watches_all} {reads_secrets}"));
+        let ControllerOptions { name, pod, scope, .. } = options;
         let lease = Lease { api, name: format!("{name}-leader"), annotation: ANNOTATION, owner };
-        Self { lease, pod: pod.clone(), replica, held: None, checkpoint: Checkpoint::default(), scope }
+        Self { lease, pod: pod.clone(), replica, held: None, checkpoint: Checkpoint::default(), scope: scope.digest() }
     }
 
     /// Returns once this replica leads, with the previous leader's checkpoint.

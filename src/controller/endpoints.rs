@@ -28,6 +28,7 @@ use crate::{
         status::{ConfigStatus, ObjectStatus},
     },
     model::clock::Time,
+    policy::form::ScopeRules,
     runtime::server::{HttpPage, Router},
 };
 
@@ -41,9 +42,15 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3);
 pub struct ServedScope {
     /// `None` for all.
     pub namespaces: Option<BTreeSet<String>>,
-    pub watches_all: bool,
-    pub reads_secrets: bool,
+    #[serde(flatten)]
+    pub rules: ScopeRules,
     pub progress_deadline: Option<Duration>,
+}
+
+impl ServedScope {
+    pub fn serves(&self, namespace: &str) -> bool {
+        self.rules.serves(self.namespaces.as_ref(), namespace)
+    }
 }
 
 /// Whether this replica reaches its Lease, and what it knows as the leader. The pages are made from it.

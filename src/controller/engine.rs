@@ -66,14 +66,14 @@ impl LeaderLoop {
         let settings = FleetSettings {
             salt: store.salt().to_owned(),
             profiles: &PROFILES,
-            form: options.form(),
+            scope: options.scope.rules.clone(),
             progress_deadline: options.progress_deadline,
             max_rollouts: options.max_rollouts,
             installed: context.installed.get().copied().unwrap_or(store.installed()),
         };
-        let targets = WatchTarget::all(options);
-        let shared =
-            SharedState::new(Fleet::new(settings, options.scope.at_first(), checkpoint), ScopeWatches::new(&targets));
+        let targets = WatchTarget::all(&options.scope);
+        let fleet = Fleet::new(settings, options.scope.namespaces_at_first(), checkpoint);
+        let shared = SharedState::new(fleet, ScopeWatches::new(&targets), options.scope.source_selector.clone());
         store.load(&shared).await;
 
         let mut tasks = JoinSet::new();
@@ -83,8 +83,7 @@ impl LeaderLoop {
         }
         let served = ServedScope {
             namespaces: None,
-            watches_all: options.watches_all,
-            reads_secrets: options.reads_secrets,
+            rules: options.scope.rules.clone(),
             progress_deadline: Some(options.progress_deadline),
         };
         context.replica.set_leader(Some((shared.clone(), served)));

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `election`, `store` | Who leads, and what the next leader must know |
 //! | `engine`, `state` | The leader's loop, and what its tasks share |
-//! | `watches` | Observing |
+//! | `scope`, `watches` | What it serves, and observing that |
 //! | `notifications`, `metrics`, `endpoints` | Reporting |
 
 mod election;
@@ -12,12 +12,12 @@ pub mod endpoints;
 mod engine;
 mod metrics;
 pub mod notifications;
+pub mod scope;
 mod state;
 mod store;
 mod watches;
 
 use std::{
-    collections::BTreeSet,
     io,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -31,13 +31,13 @@ use self::{
     engine::LeaderLoop,
     metrics::ControllerMetrics,
     notifications::{Webhook, WebhookClient},
+    scope::Scope,
     state::WatchTarget,
     store::RecordStore,
 };
 use crate::{
     k8s::client::Api,
     model::clock::Time,
-    policy::form::Form,
     runtime::{connect, server},
 };
 
@@ -47,7 +47,7 @@ const MAX_CONNECTIONS: usize = 256;
 const SPARE_WATCHES: usize = 1024;
 
 /// Returns on SIGTERM or SIGINT.
-pub async fn run(options: ControllerOptions, receiver: Option<WebhookClient>) -> io::Result<()> {
+pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>) -> io::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     let (metrics, replica) = (ControllerMetrics::default(), ReplicaStatus::default());
@@ -61,9 +61,12 @@ pub async fn run(options: ControllerOptions, receiver: Option<WebhookClient>) ->
 
     let (mut election, mut engine) = (None, None);
     let working = async {
-        let (namespace, watches) = (options.namespace.as_deref(), WatchTarget::all(&options).len() + SPARE_WATCHES);
+        let (namespace, watches) =
+            (options.namespace.as_deref(), WatchTarget::all(&options.scope).len() + SPARE_WATCHES);
         let (home, acting, watching) =
             (connect(namespace, 1).await, connect(None, 1).await, connect(None, watches).await);
+        options.scope.spare_the_system_namespaces(&home.namespace);
+        options.scope.log();
         let webhook = Webhook::start(receiver, metrics.clone());
         let context =
             Arc::new(Context { options, watching, acting, metrics, webhook, replica, installed: OnceLock::new() });
@@ -115,15 +118,6 @@ async fn one_term(
     *engine = None;
 }
 
-#[derive(Debug)]
-pub enum NamespaceScope {
-    Cluster,
-    /// Each is watched by itself, so Roles are enough.
-    Namespaces(BTreeSet<String>),
-    /// The namespaces that have these labels.
-    Selector(String),
-}
-
 /// What the controller is started with.
 pub struct ControllerOptions {
     /// Begins the name of each object that it keeps in its own namespace.
@@ -131,29 +125,10 @@ pub struct ControllerOptions {
     /// Tells it from the other replicas.
     pub pod: String,
     pub namespace: Option<String>,
-    pub scope: NamespaceScope,
-    pub watches_all: bool,
-    pub reads_secrets: bool,
+    pub scope: Scope,
     pub max_rollouts: Option<usize>,
     pub progress_deadline: Duration,
     pub metrics_port: u16,
-}
-
-impl ControllerOptions {
-    pub fn form(&self) -> Form {
-        Form::Controller { watches_all: self.watches_all, reads_secrets: self.reads_secrets }
-    }
-}
-
-impl NamespaceScope {
-    /// The namespaces that are served from the start. `None` for all.
-    pub fn at_first(&self) -> Option<BTreeSet<String>> {
-        match self {
-            Self::Cluster => None,
-            Self::Namespaces(names) => Some(names.clone()),
-            Self::Selector(_) => Some(BTreeSet::new()),
-        }
-    }
 }
 
 /// What lasts from one term as the leader to the next.

@@ -8,9 +8,10 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+use kube::core::Selector;
 use tokio::sync::{Notify, oneshot};
 
-use super::{ControllerOptions, NamespaceScope};
+use super::scope::{NamespaceScope, Scope};
 use crate::{
     argocd::lint,
     decide::fleet::{Fleet, ObjectKind, WorkloadKey},
@@ -26,6 +27,8 @@ use crate::{
 pub struct LeaderState {
     pub fleet: Fleet,
     pub watches: ScopeWatches,
+    /// The labels that a source needs for its edits to count.
+    pub source_selector: Selector,
     /// The latest version of each source that the gate has yet to check.
     pub unchecked: BTreeMap<Source, PendingCheck>,
     pub status_requests: Vec<StatusRequest>,
@@ -53,8 +56,9 @@ pub struct SharedState {
 }
 
 impl SharedState {
-    pub fn new(fleet: Fleet, watches: ScopeWatches) -> Self {
-        let state = LeaderState { fleet, watches, unchecked: BTreeMap::new(), status_requests: Vec::new() };
+    pub fn new(fleet: Fleet, watches: ScopeWatches, source_selector: Selector) -> Self {
+        let state =
+            LeaderState { fleet, watches, source_selector, unchecked: BTreeMap::new(), status_requests: Vec::new() };
         Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
     }
 
@@ -124,15 +128,15 @@ impl Resource {
 }
 
 impl WatchTarget {
-    pub fn all(options: &ControllerOptions) -> Vec<Self> {
+    pub fn all(scope: &Scope) -> Vec<Self> {
         let objects = [ObjectKind::ReplicaSet, ObjectKind::ControllerRevision, ObjectKind::Pod];
         let objects = WorkloadKind::ALL.map(ObjectKind::Workload).into_iter().chain(objects);
-        let sources = std::iter::once(SourceKind::ConfigMap).chain(options.reads_secrets.then_some(SourceKind::Secret));
+        let sources = [SourceKind::ConfigMap, SourceKind::Secret].into_iter().filter(|kind| scope.reads(*kind));
         let mut resources: Vec<Resource> = objects.map(Resource::Object).chain(sources.map(Resource::Source)).collect();
-        resources.extend(matches!(options.scope, NamespaceScope::Selector(_)).then_some(Resource::Namespaces));
-        let namespaces = match &options.scope {
-            NamespaceScope::Namespaces(names) => names.iter().cloned().collect(),
-            NamespaceScope::Cluster | NamespaceScope::Selector(_) => vec![String::new()],
+        resources.extend(matches!(scope.namespaces, NamespaceScope::Selector(..)).then_some(Resource::Namespaces));
+        let namespaces = match &scope.namespaces {
+            NamespaceScope::Namespaces(names) => names.difference(&scope.rules.ignored_namespaces).cloned().collect(),
+            NamespaceScope::Cluster | NamespaceScope::Selector(..) => vec![String::new()],
         };
         let in_namespace =
             |namespace: String| resources.iter().map(move |&resource| Self { namespace: namespace.clone(), resource });

@@ -6,9 +6,11 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use http::StatusCode;
+use kube::core::{Selector, SelectorExt};
 
 use super::{
-    Context, NamespaceScope,
+    Context,
+    scope::NamespaceScope,
     state::{LeaderState, PendingCheck, Resource, SharedState, WatchStatus, WatchTarget},
 };
 use crate::{
@@ -33,6 +35,7 @@ use crate::{
         source::{Source, SourceKind},
     },
     runtime::gate,
+    workload::WorkloadKind,
 };
 
 /// A pod that has ended holds no config.
@@ -41,8 +44,8 @@ const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// Never returns.
 pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState) {
     let (group, resource) = target.resource.group_and_name();
-    let labels = match (&context.options.scope, target.resource) {
-        (NamespaceScope::Selector(labels), Resource::Namespaces) => Some(labels.clone()),
+    let labels = match (&context.options.scope.namespaces, target.resource) {
+        (NamespaceScope::Selector(labels, _), Resource::Namespaces) => Some(labels.clone()),
         _ => None,
     };
     let fields = (target.resource == Resource::Object(ObjectKind::Pod)).then_some(NOT_ENDED);
@@ -60,7 +63,13 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
     context.metrics.note_contact(&name, Some(Time::EPOCH));
     let tell = |event: CollectionEvent<'_>| {
         match &event {
-            CollectionEvent::Failed(error) if is_absent(&target, error) => context.metrics.note_contact(&name, None),
+            CollectionEvent::Failed(error) if is_absent(&target, error) => {
+                context.metrics.note_contact(&name, None);
+                let is_news = shared.peek(|state| state.watches.statuses.get(&target) != Some(&WatchStatus::Refused));
+                if is_news && error.is(StatusCode::FORBIDDEN) {
+                    tracing::info!("not serving Argo Rollouts, since the controller's role does not allow {name}");
+                }
+            }
             CollectionEvent::Failed(error) => {
                 tracing::warn!("cannot watch {name}: {}", error.explained(resource != "secrets"));
             }
@@ -74,9 +83,12 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
     watch.follow(&tell).await;
 }
 
-/// Most clusters have no Argo Rollouts, and that is no fault.
+/// Most clusters have no Argo Rollouts, and a role may leave them out. Neither is a fault.
+///
+/// The API server checks the role first, so without the rule it answers 403 whether or not it has the resource.
 fn is_absent(target: &WatchTarget, error: &ApiError) -> bool {
-    target.resource.is_optional() && error.is(StatusCode::NOT_FOUND)
+    target.resource == Resource::Object(ObjectKind::Workload(WorkloadKind::Rollout))
+        && (error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::FORBIDDEN))
 }
 
 fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut LeaderState) -> Result<(), ApiError> {
@@ -135,6 +147,9 @@ fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, LeaderState 
             for namespace in fleet.selected().cloned().into_iter().flatten().filter(|namespace| is_gone(namespace)) {
                 fleet.select(&namespace, false, Time::now());
             }
+            if !fleet.selected().into_iter().flatten().any(|namespace| fleet.serves(namespace)) {
+                tracing::warn!("nothing is in scope until a namespace matches --namespace-selector");
+            }
         }
     }
 }
@@ -158,8 +173,11 @@ pub async fn read_source(source: Source, context: &Context, shared: &SharedState
     let answer = match shared
         .peek(|state| if state.fleet.serves(namespace) { state.watches.follow(&source) } else { Some(false) })
     {
-        Some(false) if source.kind == SourceKind::Secret && !context.options.reads_secrets => {
+        Some(false) if source.kind == SourceKind::Secret && !context.options.scope.reads(source.kind) => {
             return refuse("the controller runs with --no-secrets. Name it in reroll/ignore, or use the sidecar");
+        }
+        Some(false) if !context.options.scope.reads(source.kind) => {
+            return refuse("the controller runs with --resources-to-ignore=configMaps. Use the sidecar");
         }
         Some(false) => return refuse(&forbidden),
         Some(true) => {
@@ -199,9 +217,12 @@ fn try_to_take_version(
     state: &mut LeaderState,
 ) -> Result<bool, ApiError> {
     let object: Option<SourceObject<'_>> = json.map(decode).transpose()?;
+    let is_out_of_scope = object.as_ref().map_or(Ok(false), |object| lacks_labels(object, &state.source_selector))?;
     let digest = |wanted: &WantedObject| {
         let digesting = Digesting { wanted: wanted.clone(), find_references: references::for_following };
-        digesting.digest(object.as_ref()?, source.kind).ok()
+        let mut live = digesting.digest(object.as_ref()?, source.kind).ok()?;
+        live.marks.is_out_of_scope = is_out_of_scope;
+        Some(live)
     };
     let content = match &object {
         Some(object) => {
@@ -220,6 +241,11 @@ fn try_to_take_version(
         state.unchecked.insert(source.clone(), check);
     }
     Ok(is_news)
+}
+
+/// The API server could apply the selector, but it would report a source that loses its label as deleted.
+fn lacks_labels(object: &SourceObject<'_>, selector: &Selector) -> Result<bool, ApiError> {
+    Ok(!selector.selects_all() && !selector.matches(&object.labels(|_| true)?))
 }
 
 pub async fn check_source(source: Source, PendingCheck { version, input, .. }: PendingCheck, shared: &SharedState) {

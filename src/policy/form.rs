@@ -1,11 +1,16 @@
 //! The two ways to run reroll. Each reports the settings that only the other can carry out.
 
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
 use super::{
     action::Action,
     annotations::{ACTION, AUTO, CONTAINERS, FAST_SYNC, Problem, WATCH},
     containers::Reach,
+    peers::ReloaderNames,
     profile::LazyProfiles,
-    reader::{Parsed, PolicyInput, read_with_default},
+    reader::{Parsed, PolicyInput, is_setting, read_with_default},
     resolved::Policy,
 };
 use crate::model::source::{Source, SourceKind};
@@ -17,6 +22,7 @@ pub enum Form {
     Controller {
         /// Workloads with no annotation are served too.
         watches_all: bool,
+        reads_config_maps: bool,
         reads_secrets: bool,
     },
 }
@@ -32,13 +38,63 @@ impl Form {
         let Parsed { policy, warnings, .. } = &mut parsed;
         match self {
             Self::Sidecar => warnings.extend(roll_in_place_of_evicting(policy)),
-            Self::Controller { reads_secrets, .. } => {
+            Self::Controller { reads_config_maps, reads_secrets, .. } => {
                 warnings.extend(report_in_place_of_reloading(policy));
                 warnings.extend(leave_out_paths(policy));
-                warnings.extend((!reads_secrets).then(|| leave_out_secrets(policy)).flatten());
+                let mut left_out = Vec::new();
+                left_out.extend((!reads_config_maps).then(|| leave_out_config_maps(policy, subject)).flatten());
+                left_out.extend((!reads_secrets).then(|| leave_out_secrets(policy)).flatten());
+                // Under `watches_all`, most workloads have asked for nothing.
+                if subject.workload.keys().chain(subject.template.keys()).any(|name| is_setting(name)) {
+                    warnings.extend(left_out);
+                }
             }
         }
         parsed
+    }
+}
+
+/// What the controller's flags say of each namespace: whether it is served, and in which [`Form`].
+///
+/// The controller publishes it for `reroll status`. A field that an earlier controller does not publish has
+/// the default under which that controller ran.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScopeRules {
+    /// Nothing in these is served or read, whatever else selects them.
+    pub ignored_namespaces: BTreeSet<String>,
+    /// Workloads with no annotation are served too.
+    pub watches_all: bool,
+    /// `watches_all` does not apply in these.
+    pub annotated_only: BTreeSet<String>,
+    pub reads_config_maps: bool,
+    pub reads_secrets: bool,
+}
+
+impl Default for ScopeRules {
+    fn default() -> Self {
+        Self {
+            ignored_namespaces: BTreeSet::new(),
+            watches_all: false,
+            annotated_only: BTreeSet::new(),
+            reads_config_maps: true,
+            reads_secrets: true,
+        }
+    }
+}
+
+impl ScopeRules {
+    /// `selected` are the namespaces that a list or a selector has chosen. `None` is all.
+    pub fn serves(&self, selected: Option<&BTreeSet<String>>, namespace: &str) -> bool {
+        selected.is_none_or(|selected| selected.contains(namespace)) && !self.ignored_namespaces.contains(namespace)
+    }
+
+    pub fn form_in(&self, namespace: &str) -> Form {
+        Form::Controller {
+            watches_all: self.watches_all && !self.annotated_only.contains(namespace),
+            reads_config_maps: self.reads_config_maps,
+            reads_secrets: self.reads_secrets,
+        }
     }
 }
 
@@ -76,6 +132,23 @@ fn leave_out_paths(policy: &mut Policy) -> Vec<Problem> {
         Problem::new(WATCH, format!("{path} is not watched, since a path needs the sidecar; add it with reroll inject"))
     };
     policy.sources.extract_if(.., |source, _| source.is_path()).map(|(path, _)| warn(path)).collect()
+}
+
+/// One that the gate must check stays, since no restart is safe without it.
+fn leave_out_config_maps(policy: &mut Policy, subject: &PolicyInput<'_>) -> Option<Problem> {
+    let watched_something = !policy.watches_nothing();
+    let is_gated = |source: &Source| policy.gate.as_ref().is_some_and(|gate| gate.get(source).is_some());
+    let left_out = policy.sources.extract_if(.., |source, _| source.kind == SourceKind::ConfigMap && !is_gated(source));
+    let named = left_out.filter(|(_, watched)| watched.rules.iter().any(|rule| rule.named)).count();
+    let patterns = policy.patterns.extract_if(.., |pattern| pattern.kind == SourceKind::ConfigMap).count();
+    if named + patterns > 0 {
+        let reload = ReloaderNames::of("configmap").reload;
+        let is_reloaders = subject.workload.contains_key(&reload) || subject.template.contains_key(&reload);
+        let cause = "its ConfigMaps are not watched, since the controller runs with --resources-to-ignore=configMaps";
+        return Some(Problem::new(if is_reloaders { &reload } else { WATCH }, cause));
+    }
+    let cause = "the pod uses only ConfigMaps, and the controller runs with --resources-to-ignore=configMaps";
+    (watched_something && policy.watches_nothing()).then(|| Problem::new(AUTO, cause))
 }
 
 /// A Secret that someone has named stays, so that its workload is told that it cannot be read.

@@ -11,6 +11,7 @@ pub mod form;
 pub mod gate;
 pub mod keys;
 pub mod launch;
+mod no_effect;
 pub mod peers;
 pub mod profile;
 mod reader;

@@ -13,10 +13,16 @@ use crate::model::{
 
 const RELOADER: &str = "reloader.stakater.com/";
 const WAVE: &str = "wave.pusher.com/";
-const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
-const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
-const WAVE_ENABLED: &str = "wave.pusher.com/update-on-config-change";
-const KINDS: [(SourceKind, &str); 2] = [(SourceKind::ConfigMap, "configmap"), (SourceKind::Secret, "secret")];
+pub(super) const AUTO: &str = "reloader.stakater.com/auto";
+pub(super) const SEARCH: &str = "reloader.stakater.com/search";
+pub(super) const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
+pub(super) const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
+pub(super) const WAVE_ENABLED: &str = "wave.pusher.com/update-on-config-change";
+/// In the order of [`KINDS`].
+pub(super) const WAVE_EXTRAS: [&str; 2] = ["wave.pusher.com/extra-configmaps", "wave.pusher.com/extra-secrets"];
+/// Each kind of source, with the word for it in Reloader's annotations.
+pub(super) const KINDS: [(SourceKind, &str); 2] =
+    [(SourceKind::ConfigMap, "configmap"), (SourceKind::Secret, "secret")];
 const MAX_PATTERNS: usize = 32;
 
 /// What a source's own annotations must say for a rule to apply.
@@ -27,11 +33,14 @@ pub enum MarkCondition {
     IfMatched,
 }
 
-/// Reloader's annotations on a source.
+/// What a source's own metadata says of whether it counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
     ignored: bool,
     matched: bool,
+    /// Its labels do not match the controller's `--resource-label-selector`, so no rule applies to it.
+    #[serde(skip)]
+    pub is_out_of_scope: bool,
 }
 
 impl Marks {
@@ -42,11 +51,12 @@ impl Marks {
 
     pub fn of(annotations: &Annotations) -> Self {
         let is_set = |name: &str| annotations.get(&format!("{RELOADER}{name}")).is_some_and(|value| value == "true");
-        Self { ignored: is_set("ignore"), matched: is_set("match") }
+        Self { ignored: is_set("ignore"), matched: is_set("match"), is_out_of_scope: false }
     }
 
     pub fn meet(self, condition: MarkCondition) -> bool {
         match condition {
+            _ if self.is_out_of_scope => false,
             MarkCondition::Always => true,
             MarkCondition::UnlessIgnored => !self.ignored,
             MarkCondition::IfMatched => self.matched && !self.ignored,
@@ -77,6 +87,8 @@ impl PartialEq for Pattern {
 pub struct Peers {
     /// Reloader: kinds of which every source that the pod uses counts, with all its keys.
     pub follow: Vec<(SourceKind, MarkCondition)>,
+    /// The kinds for which no annotation says yes or no to that. `--auto-reload-all` decides for these.
+    pub undecided: Vec<SourceKind>,
     /// Reloader: sources that count whether the pod uses them or not.
     pub named: Vec<Source>,
     pub patterns: Vec<Pattern>,
@@ -86,7 +98,7 @@ pub struct Peers {
     pub restarts: bool,
     pub wave_auto: bool,
     pub wave_extra: Vec<Source>,
-    /// What reroll cannot honour.
+    /// The values that reroll cannot use.
     pub warnings: Vec<Problem>,
 }
 
@@ -101,55 +113,100 @@ pub fn is_a_switch(name: &str) -> bool {
     name == WAVE_ENABLED || (name.contains(RELOADER) && (name.ends_with("/auto") || name.ends_with("/search")))
 }
 
+pub(super) fn is_read_only_on_the_workload(name: &str) -> bool {
+    [PAUSE_PERIOD, ROLLOUT_STRATEGY, WAVE_ENABLED].contains(&name) || WAVE_EXTRAS.contains(&name)
+}
+
+/// In one of Go's spellings.
+pub(super) fn is_true(value: &str) -> bool {
+    matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE")
+}
+
+pub(super) fn is_false(value: &str) -> bool {
+    matches!(value, "0" | "f" | "F" | "false" | "False" | "FALSE")
+}
+
 pub fn read(subject: &PolicyInput<'_>) -> Peers {
     let mut peers = Peers::default();
     for (kind, word) in KINDS {
-        peers.read_reloader(subject, kind, word);
+        peers.read_reloader(subject, kind, &ReloaderNames::of(word));
     }
     if let Some(period) = subject.workload.get(PAUSE_PERIOD) {
         peers.pause_period = duration::parse(period).map_err(|cause| peers.warn(PAUSE_PERIOD, cause)).ok();
     }
     peers.restarts = subject.workload.get(ROLLOUT_STRATEGY).is_some_and(|strategy| strategy == "restart");
-    if subject.workload.get(WAVE_ENABLED).is_some_and(|value| value == "true") {
-        peers.wave_auto = true;
-        for (kind, word) in KINDS {
-            peers.read_wave_extras(subject, kind, &format!("{WAVE}extra-{word}s"));
+    if let Some(switch) = subject.workload.get(WAVE_ENABLED) {
+        peers.undecided.clear();
+        peers.wave_auto = switch == "true";
+    }
+    if peers.wave_auto {
+        for ((kind, _), annotation) in KINDS.into_iter().zip(WAVE_EXTRAS) {
+            peers.read_wave_extras(subject, kind, annotation);
         }
     }
-    peers.report_the_rest(subject);
     peers
 }
 
-/// The annotations that Reloader reads for one kind of source: reload, typed auto, auto, search.
-fn reloader_names(word: &str) -> [String; 4] {
-    [
-        format!("{word}.{RELOADER}reload"),
-        format!("{word}.{RELOADER}auto"),
-        format!("{RELOADER}auto"),
-        format!("{RELOADER}search"),
-    ]
+/// Reloader's annotations for one kind of source.
+pub(super) struct ReloaderNames {
+    pub reload: String,
+    pub typed_auto: String,
+    pub exclude: String,
+}
+
+impl ReloaderNames {
+    pub fn of(word: &str) -> Self {
+        Self {
+            reload: format!("{word}.{RELOADER}reload"),
+            typed_auto: format!("{word}.{RELOADER}auto"),
+            exclude: format!("{word}s.exclude.{RELOADER}reload"),
+        }
+    }
+
+    /// Those that choose what to follow. Any of them on the workload hides all of them on the pod template.
+    pub fn choices(&self) -> [&str; 4] {
+        [&self.reload, &self.typed_auto, AUTO, SEARCH]
+    }
+
+    pub fn first_in(&self, annotations: &Annotations) -> Option<String> {
+        self.choices().into_iter().find(|name| annotations.contains_key(*name)).map(str::to_owned)
+    }
+}
+
+pub(super) fn items(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn list<'a>(annotations: &'a Annotations, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    annotations.get(name).into_iter().flat_map(|value| value.split(',')).map(str::trim).filter(|item| !item.is_empty())
+    items(annotations.get(name).map_or("", String::as_str))
 }
 
 impl Peers {
+    /// Whether one of Reloader's `auto` annotations is on for this kind.
+    pub(super) fn follows_all(&self, kind: SourceKind) -> bool {
+        self.follow.contains(&(kind, MarkCondition::UnlessIgnored))
+    }
+
+    /// Whether any annotation asks for a source to be watched.
+    pub(super) fn asks_for_sources(&self) -> bool {
+        self.wave_auto || !self.follow.is_empty() || !self.named.is_empty() || !self.patterns.is_empty()
+    }
+
     fn warn(&mut self, name: &str, cause: impl std::fmt::Display) {
         self.warnings.push(Problem::new(name, cause));
     }
 
-    fn read_reloader(&mut self, subject: &PolicyInput<'_>, kind: SourceKind, word: &str) {
-        let names = reloader_names(word);
-        let on_workload = names.iter().any(|name| subject.workload.contains_key(name));
-        let annotations = if on_workload { subject.workload } else { subject.template };
-        let [reload, typed_auto, auto, search] = &names;
+    fn read_reloader(&mut self, subject: &PolicyInput<'_>, kind: SourceKind, names: &ReloaderNames) {
+        let ReloaderNames { reload, typed_auto, exclude } = names;
+        let annotations = if names.first_in(subject.workload).is_some() { subject.workload } else { subject.template };
         let value = |name: &str| annotations.get(name).map_or("", String::as_str);
-        let is_true = |name: &str| matches!(value(name), "1" | "t" | "T" | "true" | "True" | "TRUE");
-        if is_true(auto) || is_true(typed_auto) {
+        if is_true(value(AUTO)) || is_true(value(typed_auto)) {
             self.follow.push((kind, MarkCondition::UnlessIgnored));
-        } else if value(search) == "true" {
+        } else if value(SEARCH) == "true" {
             self.follow.push((kind, MarkCondition::IfMatched));
+        }
+        if value(AUTO).is_empty() && value(typed_auto).is_empty() {
+            self.undecided.push(kind);
         }
         for item in list(annotations, reload) {
             if is_object_name(item) {
@@ -174,8 +231,8 @@ impl Peers {
                 }
             }
         }
-        let excluded = list(subject.workload, &format!("{word}s.exclude.{RELOADER}reload"));
-        self.excluded.extend(excluded.map(|name| Source::new(kind, name)));
+        let holder = if subject.workload.contains_key(exclude) { subject.workload } else { subject.template };
+        self.excluded.extend(list(holder, exclude).map(|name| Source::new(kind, name)));
     }
 
     fn read_wave_extras(&mut self, subject: &PolicyInput<'_>, kind: SourceKind, annotation: &str) {
@@ -187,20 +244,6 @@ impl Peers {
             } else {
                 self.warn(annotation, format!("{item:?} is not watched: it cannot name a ConfigMap or Secret"));
             }
-        }
-    }
-
-    fn report_the_rest(&mut self, subject: &PolicyInput<'_>) {
-        let mut known = [PAUSE_PERIOD, ROLLOUT_STRATEGY, WAVE_ENABLED].map(str::to_owned).to_vec();
-        for (_, word) in KINDS {
-            known.extend(reloader_names(word));
-            known.extend([format!("{word}s.exclude.{RELOADER}reload"), format!("{WAVE}extra-{word}s")]);
-        }
-        let names: BTreeSet<&String> = subject.workload.keys().chain(subject.template.keys()).collect();
-        for name in names.into_iter().filter(|name| is_setting(name) && !known.contains(name)) {
-            let hint =
-                if name.starts_with("secretproviderclass") { "; name the mounted folder in reroll/watch" } else { "" };
-            self.warn(name, format!("reroll has no such setting, so it has no effect{hint}"));
         }
     }
 }

@@ -8,6 +8,7 @@ use super::{
     containers::Reach,
     gate,
     keys::{self, Entries, Keys, MAX_SOURCES},
+    no_effect::Selection,
     peers::{self, MarkCondition, Peers},
     profile::{InstalledProfile, LazyProfiles},
     resolved::Policy,
@@ -15,7 +16,11 @@ use super::{
     uses,
     watched::Rule,
 };
-use crate::model::{meta::Annotations, pod::PodSpec, source::Source};
+use crate::model::{
+    meta::Annotations,
+    pod::PodSpec,
+    source::{Source, SourceKind},
+};
 
 /// A policy, and what was wrong with the annotations that it was read from.
 #[derive(Clone, Debug)]
@@ -36,7 +41,7 @@ pub fn read(subject: &PolicyInput<'_>, profiles: &LazyProfiles) -> Parsed {
     read_with_default(subject, profiles, false)
 }
 
-/// With `watches_all`, a workload that says nothing else is watched for the keys that its pod spec takes.
+/// With `watches_all`, the keys that the pod spec takes are watched in each kind of source that no annotation decides on.
 pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfiles, watches_all: bool) -> Parsed {
     let mut reader = Reader::new(subject.workload, subject.template);
     let peers = peers::read(subject);
@@ -64,14 +69,27 @@ pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfil
         let consumed = policy.uses_of(&source).next().is_some();
         policy.add(source.clone(), Rule::named(keys), !consumed && !source.is_path());
     }
-    add_peers(&mut policy, &peers, auto.is_none() && profile.is_none());
-    let mut names = subject.workload.keys().chain(subject.template.keys());
+    let overrides_peers = auto.is_some() || profile.is_some();
+    add_peers(&mut policy, &peers, !overrides_peers);
     let has_chosen = [annotations::WATCH, annotations::AUTO, annotations::PROFILE].iter().any(|name| reader.has(name));
-    if watches_all && !has_chosen && !names.any(|name| peers::is_a_switch(name)) {
-        add_by_default(&mut policy, &peers);
-    }
+    let by_default = if watches_all && !has_chosen { peers.undecided.as_slice() } else { &[] };
+    add_by_default(&mut policy, by_default, &peers);
 
-    let mut warnings = peers.warnings;
+    let asks_for_sources = auto == Some(true)
+        || reader.has(annotations::WATCH)
+        || profile.is_some()
+        || peers.asks_for_sources()
+        || !by_default.is_empty();
+    let selection = Selection {
+        subject,
+        peers: &peers,
+        overrides_peers,
+        by_default,
+        used: policy.uses.iter().map(|found| found.source.kind).collect(),
+        may_watch: asks_for_sources || !reader.errors.is_empty(),
+    };
+    let mut warnings = peers.warnings.clone();
+    warnings.extend(selection.annotations_without_effect());
     warnings.extend(add_validated(&mut policy, &mut reader, subject.namespace));
     warnings.extend(idle_turn_setting(&policy, &reader));
     policy.add_gated_sources();
@@ -129,8 +147,8 @@ fn consumed(policy: &Policy, wanted: impl Fn(&Source) -> bool) -> Entries {
 }
 
 /// Like `reroll/auto`, and it honours the ways in which Reloader's users leave a source out.
-fn add_by_default(policy: &mut Policy, peers: &Peers) {
-    for (source, keys) in consumed(policy, |source| !peers.excluded.contains(source)) {
+fn add_by_default(policy: &mut Policy, kinds: &[SourceKind], peers: &Peers) {
+    for (source, keys) in consumed(policy, |source| kinds.contains(&source.kind) && !peers.excluded.contains(source)) {
         policy.add(source, Rule::found(keys).on(MarkCondition::UnlessIgnored), false);
     }
 }

@@ -20,6 +20,8 @@ pub struct Settings {
     pub containers: BTreeMap<String, Action>,
     pub debounce: Duration,
     pub min_interval: Duration,
+    /// Edits are gathered for this long from the first, and then roll once. It is Reloader's `pause-period`.
+    pub pause_period: Duration,
     pub window: Option<Window>,
     pub suspend: bool,
     pub fast_sync: bool,
@@ -37,6 +39,7 @@ impl Default for Settings {
             containers: BTreeMap::new(),
             debounce: Duration::from_secs(5),
             min_interval: Duration::from_secs(30),
+            pause_period: Duration::ZERO,
             window: None,
             suspend: false,
             fast_sync: false,
@@ -55,10 +58,8 @@ impl Settings {
             action: read_action(reader).or(peers.restarts.then_some(Action::Restart)).unwrap_or(default.action),
             containers: reader.get(names::CONTAINERS, |text| containers::parse(text, spec)).unwrap_or_default(),
             debounce: reader.get(names::DEBOUNCE, duration::parse).unwrap_or(default.debounce),
-            min_interval: reader
-                .get(names::MIN_INTERVAL, duration::parse)
-                .or(peers.pause_period)
-                .unwrap_or(default.min_interval),
+            min_interval: reader.get(names::MIN_INTERVAL, duration::parse).unwrap_or(default.min_interval),
+            pause_period: peers.pause_period.unwrap_or(default.pause_period),
             window: reader.get(names::WINDOW, str::parse),
             suspend: reader.get(names::SUSPEND, boolean).unwrap_or(default.suspend),
             fast_sync: reader.get(names::FAST_SYNC, boolean).unwrap_or(default.fast_sync),

@@ -3,7 +3,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{peers::Marks, *};
+use super::{form::Form, peers::Marks, *};
 use crate::{
     argocd::profile::PROFILES,
     model::{meta::Annotations, pod::PodSpec, source::Source},
@@ -21,6 +21,7 @@ fn spec() -> Value {
         ],
         "containers": [{
             "name": "app",
+            "image": "app",
             "env": [
                 {"valueFrom": {"configMapKeyRef": {"name": "env", "key": "a"}}},
                 {"valueFrom": {"configMapKeyRef": {"name": "env", "key": "b", "optional": true}}},
@@ -39,7 +40,11 @@ fn spec() -> Value {
 }
 
 fn parse_with(workload: &[(&str, &str)], template: &[(&str, &str)], spec: Value) -> Parsed {
-    read(
+    parse_as(Form::Sidecar, workload, template, spec)
+}
+
+fn parse_as(form: Form, workload: &[(&str, &str)], template: &[(&str, &str)], spec: Value) -> Parsed {
+    form.read(
         &PolicyInput {
             namespace: Some("here"),
             labels: &annotations(&[("app.kubernetes.io/component", "application-controller")]),
@@ -219,10 +224,8 @@ fn reloaders_patterns_match_whole_names() {
 #[test]
 fn our_own_annotations_win_over_the_peers() {
     let reloader = [("reloader.stakater.com/auto", "true"), ("deployment.reloader.stakater.com/pause-period", "5m")];
-    assert_eq!(parse(&reloader).policy.settings.min_interval, Duration::from_mins(5));
-    let parsed = parse(&[reloader[0], reloader[1], ("reroll/watch", "env: a"), ("reroll/min-interval", "1s")]);
+    let parsed = parse(&[reloader[0], reloader[1], ("reroll/watch", "env: a")]);
     assert_eq!(watched(&parsed)[0], "configmap/env: a");
-    assert_eq!(parsed.policy.settings.min_interval, Duration::from_secs(1));
     assert!(parse(&[reloader[0], ("reroll/auto", "false")]).policy.watches_nothing());
 }
 
@@ -238,6 +241,137 @@ fn waves_sources_in_other_namespaces_are_watched_there() {
     );
     assert!(watched(&parsed).contains(&"there/secret/c: *".to_owned()), "{:?}", watched(&parsed));
     assert!(parsed.warnings.is_empty());
+}
+
+const AUTO: &str = "reloader.stakater.com/auto";
+const SECRET_AUTO: &str = "secret.reloader.stakater.com/auto";
+const SEARCH: &str = "reloader.stakater.com/search";
+const RELOAD: &str = "configmap.reloader.stakater.com/reload";
+const EXCLUDE: &str = "configmaps.exclude.reloader.stakater.com/reload";
+const PAUSE: &str = "deployment.reloader.stakater.com/pause-period";
+const STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
+const WAVE: &str = "wave.pusher.com/update-on-config-change";
+const AUTO_RELOAD_ALL: Form = Form::Controller { watches_all: true, reads_config_maps: true, reads_secrets: true };
+
+type Pairs<'a> = &'a [(&'a str, &'a str)];
+
+#[test]
+fn the_pause_period_is_a_setting_of_its_own() {
+    let Policy { settings, .. } = parse(&[(AUTO, "true"), (PAUSE, "5m")]).policy;
+    assert_eq!((settings.pause_period, settings.min_interval), (Duration::from_mins(5), Duration::from_secs(30)));
+    assert_eq!(parse(&[(AUTO, "true")]).policy.settings.pause_period, Duration::ZERO);
+}
+
+#[test]
+fn auto_reload_all_is_decided_for_each_kind_of_source() {
+    let cases: [(Pairs<'_>, Pairs<'_>, [bool; 2]); 11] = [
+        (&[], &[], [true, true]),
+        (&[(SECRET_AUTO, "true")], &[], [true, true]),
+        (&[(SECRET_AUTO, "false")], &[], [true, false]),
+        (&[], &[(SECRET_AUTO, "false")], [true, false]),
+        (&[(SEARCH, "true")], &[], [true, true]),
+        (&[(AUTO, "")], &[], [true, true]),
+        (&[(AUTO, "false")], &[], [false, false]),
+        (&[(RELOAD, "other")], &[(AUTO, "false")], [true, false]),
+        (&[(EXCLUDE, "env")], &[], [false, true]),
+        (&[(WAVE, "false")], &[], [false, false]),
+        (&[("reroll/auto", "false")], &[], [false, false]),
+    ];
+    for (workload, template, expected) in cases {
+        let sources = parse_as(AUTO_RELOAD_ALL, workload, template, spec()).policy.sources;
+        let counts = |source| sources.get(&source).is_some_and(|watched| watched.is_relevant("a", Marks::default()));
+        assert_eq!(
+            [Source::config_map("env"), Source::secret("init")].map(counts),
+            expected,
+            "{workload:?} {template:?}"
+        );
+    }
+}
+
+#[test]
+fn an_exclusion_on_the_template_counts_unless_the_workload_has_its_own() {
+    let names = |workload| watched(&parse_with(workload, &[(EXCLUDE, "env, files")], spec()));
+    assert_eq!(names(&[(AUTO, "true")]), ["configmap/one: *", "secret/init: *", "secret/tls: *"]);
+    assert_eq!(names(&[(AUTO, "true"), (EXCLUDE, "one")])[..2], ["configmap/env: *", "configmap/files: *"]);
+}
+
+#[test]
+fn ignored_config_maps_are_left_out_with_a_warning_for_those_that_are_named() {
+    let form = Form::Controller { watches_all: false, reads_config_maps: false, reads_secrets: true };
+    let parsed = parse_as(form, &[(AUTO, "true")], &[], spec());
+    assert_eq!(watched(&parsed), ["secret/init: *", "secret/tls: *"]);
+    assert_eq!(parsed.warnings, []);
+    for (name, value) in [(RELOAD, "env"), (RELOAD, "e.*"), ("reroll/watch", "env")] {
+        let Parsed { policy, warnings, .. } = parse_as(form, &[(name, value)], &[], spec());
+        assert!(policy.watches_nothing());
+        assert!(matches!(&warnings[..], [only] if only.annotation == name), "{warnings:?}");
+    }
+}
+
+#[test]
+fn no_key_of_a_source_that_is_out_of_scope_counts() {
+    let mut marks = Marks::default();
+    marks.is_out_of_scope = true;
+    for setting in [(AUTO, "true"), ("reroll/watch", "env")] {
+        assert!(!parse(&[setting]).policy.sources[&Source::config_map("env")].is_relevant("a", marks));
+    }
+}
+
+#[test]
+fn an_annotation_that_can_have_no_effect_gets_one_warning() {
+    let on = (AUTO, "true");
+    let extras = "wave.pusher.com/extra-secrets";
+    let cases: [(Pairs<'_>, Pairs<'_>, &str, &str); 23] = [
+        (&[(PAUSE, "5m")], &[], PAUSE, "nothing to watch"),
+        (&[(STRATEGY, "restart"), (AUTO, "false")], &[], STRATEGY, "nothing to watch"),
+        (&[("reroll/debounce", "1s")], &[], "reroll/debounce", "nothing to watch"),
+        (&[(EXCLUDE, "env")], &[], EXCLUDE, "select none of that kind"),
+        (&[(EXCLUDE, "env"), (SECRET_AUTO, "true")], &[], EXCLUDE, "select none of that kind"),
+        (&[(EXCLUDE, "env"), ("reroll/auto", "true")], &[], EXCLUDE, "reroll/ignore"),
+        (&[(EXCLUDE, "env-.*"), on], &[], EXCLUDE, "takes no pattern"),
+        (&[(extras, "a")], &[], extras, WAVE),
+        (&[(SEARCH, "true")], &[on], AUTO, "search on the workload hides it"),
+        (&[on], &[(AUTO, "false")], AUTO, "hidden by the workload's"),
+        (&[("reroll/watch", "a")], &[("reroll/watch", "b")], "reroll/watch", "hidden by the workload's"),
+        (&[(AUTO, "yes")], &[], AUTO, r#""yes" is not "true" or "false""#),
+        (&[(SEARCH, "True")], &[], SEARCH, r#"is not "true""#),
+        (&[(WAVE, "1")], &[], WAVE, r#"is not "true""#),
+        (&[on, (STRATEGY, "Restart")], &[], STRATEGY, r#"is not "restart""#),
+        (&[(RELOAD, " ,")], &[], RELOAD, "a list of names"),
+        (&[("reloader.stakater.com/match", "true")], &[], "reloader.stakater.com/match", "the ConfigMap or Secret"),
+        (&[on], &[(PAUSE, "5m")], PAUSE, "move it to the workload"),
+        (&[], &[(WAVE, "true")], WAVE, "move it to the workload"),
+        (&[on, (SECRET_AUTO, "false")], &[], SECRET_AUTO, "does not turn off"),
+        (&[on, (SEARCH, "true")], &[], SEARCH, "auto already follows"),
+        (&[on, ("reroll/auto", "false")], &[], AUTO, "decides in its place"),
+        (&[("reloader.stakater.com/atuo", "true")], &[], "reloader.stakater.com/atuo", "no such setting"),
+    ];
+    for (workload, template, name, cause) in cases {
+        let warnings = parse_with(workload, template, spec()).warnings;
+        let is_right = matches!(&warnings[..], [only] if only.annotation == name && only.cause.contains(cause));
+        assert!(is_right, "{workload:?} {template:?}: {warnings:?}");
+    }
+    let uses_nothing = json!({"containers": [{"name": "app", "image": "app"}]});
+    assert!(parse_with(&[on], &[], uses_nothing).warnings[0].cause.contains("uses no source"));
+}
+
+#[test]
+fn an_annotation_that_has_an_effect_or_opts_out_gets_no_warning() {
+    let on = (AUTO, "true");
+    let cases: [(Pairs<'_>, Pairs<'_>); 6] = [
+        (&[(AUTO, "false")], &[]),
+        (&[on, (PAUSE, "5m")], &[on, (PAUSE, "5m")]),
+        (&[(PAUSE, "5m"), (EXCLUDE, "env")], &[on]),
+        (&[(SECRET_AUTO, "false")], &[on]),
+        (&[(AUTO, "false"), (SECRET_AUTO, "true")], &[]),
+        (&[("reroll/debounce", "1s")], &[("reroll/watch", "env")]),
+    ];
+    for (workload, template) in cases {
+        assert_eq!(parse_with(workload, template, spec()).warnings, [], "{workload:?} {template:?}");
+    }
+    let tuning = [(PAUSE, "5m"), (EXCLUDE, "env")];
+    assert_eq!(parse_as(AUTO_RELOAD_ALL, &tuning, &[], spec()).warnings, []);
+    assert_eq!(parse_with(&tuning, &[], json!({})).warnings, [], "a patch leaves the rest to its base");
 }
 
 fn near_valid_text() -> impl Strategy<Value = String> {

@@ -58,6 +58,7 @@ fn a_list_of_namespaces_needs_nothing_cluster_wide() {
 #[ignore = "needs helm: run scripts/test"]
 fn each_permission_that_is_off_leaves_the_role() {
     let rules = [
+        ("configMaps", "configmaps"),
         ("secrets", "secrets"),
         ("evictions", "pods/eviction"),
         ("leases", "leases"),
@@ -71,6 +72,22 @@ fn each_permission_that_is_off_leaves_the_role() {
         };
         assert_eq!([grants(true), grants(false)], [true, false], "{name}");
     }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn an_ignored_namespace_gets_no_role() {
+    let objects = from_yaml(&stdout(&mut template(&["scope.namespaces={a,b}", "scope.ignoreNamespaces={b,c}"]), ""));
+    let roles = objects.iter().filter(|object| object["kind"] == "Role");
+    assert_eq!(roles.map(|role| &role["metadata"]["namespace"]).collect::<Vec<_>>(), ["reroll", "a"]);
+    assert!(json!(objects).to_string().contains("--namespaces-to-ignore=b,c"));
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn values_that_are_reused_from_an_earlier_release_change_nothing() {
+    let absent = ["permissions.configMaps=null", "scope.ignoreNamespaces=null", "scope.resourceSelector=null"];
+    assert_eq!(stdout(&mut template(&absent), ""), stdout(&mut template(&[]), ""));
 }
 
 #[test]

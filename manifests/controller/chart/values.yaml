@@ -7,14 +7,18 @@ imagePullSecrets: []
 # One replica leads, and the others wait.
 replicas: 2
 
-# With neither of these, it serves the whole cluster.
+# With none of these, it serves the whole cluster.
 scope:
   # Only these namespaces. The chart then creates nothing that is cluster-wide.
   namespaces: []
   # Only the namespaces with these labels, such as team=shop.
   namespaceSelector: ""
+  # Nothing in these namespaces. They get no Role if `namespaces` has them too.
+  ignoreNamespaces: []
+  # Only the ConfigMaps and Secrets with these labels.
+  resourceSelector: ""
 
-# Also serve the workloads that have no annotation.
+# Also serve the workloads that have no annotation, except in kube-system and in the release's namespace.
 autoReloadAll: false
 # How many rollouts may be in progress at once. 0 is no limit.
 maxRollouts: 0
@@ -22,6 +26,7 @@ progressDeadline: 10m
 
 # Turn off what you do not use, and the role loses its rules.
 permissions:
+  configMaps: true
   secrets: true
   # For reroll/action: evict, and to replace a StatefulSet's Pod that failed on a bad config.
   evictions: true

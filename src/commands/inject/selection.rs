@@ -208,7 +208,7 @@ fn no_match(flag: &str, objects: &[ManifestObject<'_>]) -> Error {
 pub struct LabelSelector {
     /// As the user wrote it.
     pub text: String,
-    selector: Selector,
+    pub selector: Selector,
 }
 
 impl LabelSelector {

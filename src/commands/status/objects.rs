@@ -102,7 +102,7 @@ impl LiveWorkload {
     }
 
     fn form(&self) -> Form {
-        self.controller().map_or(Form::Sidecar, Controller::form)
+        self.controller().map_or(Form::Sidecar, |controller| controller.served.rules.form_in(self.namespace()))
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -403,12 +403,6 @@ pub struct Controller {
     pub served: ServedScope,
 }
 
-impl Controller {
-    pub fn form(&self) -> Form {
-        Form::Controller { watches_all: self.served.watches_all, reads_secrets: self.served.reads_secrets }
-    }
-}
-
 #[derive(Default)]
 pub struct Controllers {
     pub leaders: Vec<Controller>,
@@ -419,7 +413,7 @@ pub struct Controllers {
 impl Controllers {
     /// `None` if no controller serves the namespace.
     pub fn serving(&self, namespace: &str) -> Option<ReadResult<Controller>> {
-        let serves = |leader: &&Controller| leader.served.namespaces.as_ref().is_none_or(|all| all.contains(namespace));
+        let serves = |leader: &&Controller| leader.served.serves(namespace);
         self.leaders.iter().find(serves).cloned().map(Ok).or(self.read_failure.clone().map(Err))
     }
 }

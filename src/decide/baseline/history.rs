@@ -75,6 +75,9 @@ pub struct SourceHistory {
     /// It was begun in format 1, which has a gap before the first look only if reroll served the workloads then.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_migrated: bool,
+    /// The source was out of the controller's scope at the first look, so no edit until then was reroll's to deliver.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    began_out_of_scope: bool,
 }
 
 impl Birth {
@@ -109,6 +112,13 @@ impl Exposure {
 }
 
 impl SourceHistory {
+    /// A history with no past, for a source that is out of the controller's scope.
+    pub fn out_of_scope(sighting: Sighting, now: Time) -> Self {
+        let mut history = Self { began_out_of_scope: true, ..Self::default() };
+        history.record(sighting, now);
+        history
+    }
+
     /// Format 1 took a pod that was scheduled in the second of an edit to have come later. An upgrade must not restart it.
     pub fn migrate(&mut self) {
         self.is_migrated = true;
@@ -188,7 +198,8 @@ impl SourceHistory {
         }
         // An edit has only its second, and the watch of the workload can lag. So the versions decide where both are close.
         let is_in_order = served.version.is_some_and(|settings| self.first_version > Some(settings));
-        let is_unserved = edited + if is_in_order { MAX_SKEW } else { Duration::ZERO } < served.time;
+        let is_unserved =
+            self.began_out_of_scope || edited + if is_in_order { MAX_SKEW } else { Duration::ZERO } < served.time;
         if gap.created {
             return Some(TimelineGap { is_unserved, ..gap });
         }

@@ -19,7 +19,7 @@ use crate::{
         status::{ConfigStatus, Doubt},
     },
     model::{clock::Time, digest::Digest, notice::Reason, snapshot::Snapshot, source::Source},
-    policy::{audience::Audience, containers::Reach, form::Form},
+    policy::{audience::Audience, containers::Reach, form::ScopeRules},
     workload::WorkloadKind,
 };
 
@@ -169,7 +169,7 @@ impl Cluster {
         let settings = FleetSettings {
             salt: "salt".into(),
             profiles: &PROFILES,
-            form: Form::Controller { watches_all: false, reads_secrets: true },
+            scope: ScopeRules::default(),
             progress_deadline: Duration::from_mins(1),
             max_rollouts: self.max_rollouts,
             installed: *self.installed.get_or_insert(self.now.whole_second()),

@@ -63,7 +63,7 @@ use crate::{
         pod::Pod,
         source::Source,
     },
-    policy::{form::Form, profile::LazyProfiles},
+    policy::{form::ScopeRules, profile::LazyProfiles},
     workload::{Workload, WorkloadKind, origin::Origin},
 };
 
@@ -114,7 +114,7 @@ impl Fleet {
     }
 
     pub fn serves(&self, namespace: &str) -> bool {
-        self.selected.as_ref().is_none_or(|selected| selected.contains(namespace))
+        self.settings.scope.serves(self.selected.as_ref(), namespace)
     }
 
     pub fn select(&mut self, namespace: &str, is_selected: bool, now: Time) {
@@ -422,7 +422,7 @@ pub struct FleetSettings {
     /// Keys every digest that is stored.
     pub salt: String,
     pub profiles: &'static LazyProfiles,
-    pub form: Form,
+    pub scope: ScopeRules,
     pub progress_deadline: Duration,
     /// `None` for no limit.
     pub max_rollouts: Option<usize>,

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    FleetSettings, PodSetResult, WorkloadKey,
+    PodSetResult, WorkloadKey,
     evictor::{Candidate, EvictionFacts, Evictor},
     object_cache::{CachedPod, Inventory, PodHealth, ResolvedWorkload, Shape},
     records::{RevisionRecord, WorkloadRecord},
@@ -82,13 +82,8 @@ impl ActiveState {
             self.sets_created += 1;
             let revision = &pods[0].shape.revision;
             let sibling = self.pod_sets.iter().find(|other| self.has_stepped && other.revision == *revision);
-            let mut pod_set = PodSet::new(
-                pods[0],
-                self.sets_created,
-                sibling,
-                record.by_revision.get(revision).cloned(),
-                view.settings,
-            );
+            let mut pod_set =
+                PodSet::new(pods[0], self.sets_created, sibling, record.by_revision.get(revision).cloned(), view);
             pod_set.set_members(pods);
             pod_set.tell_of_the_pod(view.key, view.inventory, now);
             self.pod_sets.push(pod_set);
@@ -285,7 +280,7 @@ impl PodSet {
         number: u64,
         sibling: Option<&Self>,
         revision_record: Option<RevisionRecord>,
-        settings: &FleetSettings,
+        WorkloadView { key, settings, .. }: &WorkloadView<'_>,
     ) -> Self {
         let mut memory = Memory::new(settings.salt.clone(), pod.created);
         // The history is better evidence than the checksum on the pod.
@@ -295,7 +290,7 @@ impl PodSet {
             (memory.pending, memory.ledger, memory.ready_since) = (pending.clone(), ledger.clone(), *ready_since);
         }
         let mut reconciler = PodReconciler::new(memory, settings.profiles, settings.progress_deadline);
-        reconciler.serve_as(settings.form);
+        reconciler.serve_as(settings.scope.form_in(&key.namespace));
         Self {
             pod: Arc::clone(&pod.name),
             name: format!("{}/{number}", pod.name).into(),

@@ -280,7 +280,14 @@ impl CachedSource {
         let blind_since = (!is_watched || !self.is_followed).then_some(Time::EPOCH);
         let sighting = Sighting { keys: keys.map(|keys| keys.keyed(salt)), blind_since, ..first.clone() };
         self.is_followed = true;
-        self.history.record(sighting, now)
+        let is_out_of_scope = self.views.iter().flat_map(|view| &view.live).any(|live| live.marks.is_out_of_scope);
+        let unserved = is_out_of_scope.then(|| sighting.clone());
+        let change = self.history.record(sighting, now);
+        // If the history kept this edit, the label that brings the source into the scope would restart the pods.
+        if let Some(sighting) = unserved.filter(|_| change != Change::Nothing) {
+            self.history = SourceHistory::out_of_scope(sighting, now);
+        }
+        change
     }
 }
 
@@ -294,4 +301,56 @@ fn absent(before: Option<ObservedSource>, as_of: u64) -> ObservedSource {
 /// The two have the same bytes, and may have had different keys read as YAML.
 fn with_both_meanings(a: &Snapshot, b: &Snapshot) -> Snapshot {
     a.iter().zip(b.iter()).map(|(ours, theirs)| if ours.1.meaning.is_some() { ours } else { theirs }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        decide::baseline::{
+            history::{Birth, Exposure, ServedSince},
+            starts::Span,
+        },
+        policy::keys::Keys,
+    };
+
+    /// Gives a source one version a minute, each with a value and whether it is in scope. Returns, for a pod that started
+    /// on the first, whether it is stale, and whether it is unknown.
+    fn after(versions: &[(&str, bool)]) -> (bool, bool) {
+        let (yaml, validated, referring) = (Keys::default(), Keys::default(), Keys::default());
+        let wanted = WantedObject { yaml, validated, referring, label: None, lint: None };
+        let views = vec![View { wanted, readers: BTreeSet::new(), live: None }];
+        let (mut source, start) = (CachedSource { views, ..CachedSource::default() }, Time::EPOCH + GRACE);
+        for (version, (value, is_in_scope)) in (1..).zip(versions) {
+            let now = start + Duration::from_mins(version);
+            let keys = Some(Snapshot::of(&[("a", value)]));
+            let sighting = Sighting { keys, version: version.to_string(), edited: Some(now), ..Sighting::default() };
+            let mut live = ObservedSource { sighting, ..ObservedSource::default() };
+            live.marks.is_out_of_scope = !is_in_scope;
+            source.views[0].live = Some(live);
+            source.record(true, "salt", now);
+        }
+        let stored: SourceHistory = serde_json::from_value(serde_json::json!(source.history)).unwrap();
+        let birth = Birth { second: start + Duration::from_secs(90), ..Birth::default() };
+        let timeline = stored.since(&Exposure { birth, ..Exposure::default() }, ServedSince::default());
+        let started = Span::instant(birth.second);
+        assert!(timeline.gaps_in(started).all(|gap| gap.is_unserved), "any other gap would restart the pod");
+        let is_stale = timeline.fitting(started.into(), |_| true) != [timeline.latest()];
+        (is_stale, timeline.gaps_in(started).next().is_some())
+    }
+
+    #[test]
+    fn a_label_that_comes_or_goes_is_no_change() {
+        assert_eq!(after(&[("1", false), ("1", true), ("1", false), ("1", true)]), (false, false));
+    }
+
+    #[test]
+    fn an_edit_out_of_scope_leaves_the_pod_unknown_once_the_label_is_there() {
+        assert_eq!(after(&[("1", true), ("1", false), ("2", false), ("2", true)]), (false, true));
+    }
+
+    #[test]
+    fn an_edit_that_comes_with_the_label_is_a_change() {
+        assert_eq!(after(&[("1", false), ("2", true)]), (true, false));
+    }
 }

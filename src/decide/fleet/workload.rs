@@ -260,7 +260,7 @@ impl<'a> WorkloadView<'a> {
             return Self::of_other_owner(key, inventory, settings);
         };
         let annotated = resolved.parts().map(|part| part.annotated).max()?;
-        let is_asked_for = annotated != Annotated::No || settings.form.watches_all();
+        let is_asked_for = annotated != Annotated::No || settings.scope.form_in(&key.namespace).watches_all();
         if !is_asked_for || resolved.parts().any(|part| part.has_sidecar) {
             return None;
         }

@@ -28,7 +28,7 @@ use crate::{
         output::{Command, Failure, Order, Outcome, Precondition},
     },
     model::{clock::Time, pod::Condition},
-    policy::{audience::Audience, containers::Reach, form::Form},
+    policy::{audience::Audience, containers::Reach, form::ScopeRules},
     workload::{Revision, WorkloadKind, origin::Origin},
 };
 
@@ -170,7 +170,7 @@ impl Leader {
         let settings = FleetSettings {
             salt: "salt".into(),
             profiles: &PROFILES,
-            form: Form::Controller { watches_all: false, reads_secrets: true },
+            scope: ScopeRules::default(),
             progress_deadline: Duration::from_mins(10),
             max_rollouts: None,
             installed: self.installed,

@@ -1,7 +1,7 @@
 //! Which namespaces, workloads and sources the controller serves.
 
 use super::{Own, expect_unserved, start};
-use crate::harness::{Spec, Value, config_map, json, secret};
+use crate::harness::{App, Spec, Value, config_map, json, secret};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -33,6 +33,49 @@ fn roles_alone_serve_a_list_of_namespaces_with_no_secrets_and_no_annotations() {
     app.annotate("reroll/auto", "false");
     app.set("a", "3");
     app.expect_no_rollout_beyond(1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn reloaders_flags_narrow_the_scope_and_a_wider_one_restarts_nothing() {
+    let controller = Own::new();
+    let uses_a_secret = json!({"envFrom": [{"secretRef": {"name": "creds"}}]});
+    let spec =
+        || controller.spec().unannotated().source(secret("creds", &json!({"p": "1"}))).container(uses_a_secret.clone());
+    let (app, ignored) = (start(spec()), start(spec()));
+    let edit = |app: &App, value: &str| app.patch("secret/creds", &json!({"stringData": {"p": value}}));
+    let label = |value: Value| app.patch("secret/creds", &json!({"metadata": {"labels": {"reload": value}}}));
+    let namespaces = format!("test/controller:{}", controller.home.name);
+    controller.install(json!({
+        "scope": {"namespaceSelector": namespaces, "ignoreNamespaces": [ignored.name], "resourceSelector": "reload=*"},
+        "autoReloadAll": true,
+        "permissions": {"configMaps": false},
+    }));
+    app.settle();
+    let log = controller.log().unwrap();
+    assert!(log.contains(&format!("except {}, for their Secrets with the labels reload", ignored.name)), "{log}");
+    expect_unserved(&controller, &ignored, &ignored.pod());
+
+    edit(&app, "2");
+    label("yes".into());
+    app.expect_rollouts(0);
+    assert!(app.pod().config_status().unwrap()["doubt"]["editedUnserved"].is_object());
+    app.set("a", "2");
+    edit(&app, "3");
+    app.expect_rollouts(1);
+    assert_eq!(app.last_change()["keys"], json!(["secret/creds:p"]));
+
+    label(Value::Null);
+    edit(&app, "4");
+    edit(&ignored, "2");
+    app.set("a", "3");
+    app.expect_rollouts(1);
+    controller.install(json!({"autoReloadAll": true}));
+    app.expect_rollouts(1);
+    ignored.expect_rollouts(0);
+
+    app.annotate("wave.pusher.com/extra-secrets", "creds");
+    app.expect_event("AnnotationInvalid", &["extra-secrets", "no effect"]);
 }
 
 in_shapes!(a_namespace_is_served_for_as_long_as_it_matches_the_selector: deployment_env_controller);

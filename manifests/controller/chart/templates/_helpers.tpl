@@ -22,12 +22,17 @@ subjects:
   namespace: {{ .Release.Namespace | quote }}
 {{- end }}
 
+{{/* After helm upgrade --reuse-values the value may be absent, which must not count as false. */}}
+{{- define "reroll.ignoresConfigMaps" -}}
+{{ if eq (toString .Values.permissions.configMaps) "false" }}true{{ end }}
+{{- end }}
+
 {{/* What it may do in each namespace that it serves. */}}
 {{- define "reroll.rules" -}}
 {{- $may := .Values.permissions -}}
 rules:
 - apiGroups: [""]
-  resources: [pods, configmaps{{ if $may.secrets }}, secrets{{ end }}]
+  resources: [pods{{ if not (include "reroll.ignoresConfigMaps" .) }}, configmaps{{ end }}{{ if $may.secrets }}, secrets{{ end }}]
   verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [events{{ if $may.evictions }}, pods/eviction{{ end }}]

@@ -38,6 +38,15 @@ spec:
         {{- with .Values.scope.namespaceSelector }}
         - {{ print "--namespace-selector=" . | quote }}
         {{- end }}
+        {{- with .Values.scope.ignoreNamespaces }}
+        - --namespaces-to-ignore={{ join "," . }}
+        {{- end }}
+        {{- with .Values.scope.resourceSelector }}
+        - {{ print "--resource-label-selector=" . | quote }}
+        {{- end }}
+        {{- if include "reroll.ignoresConfigMaps" . }}
+        - --resources-to-ignore=configMaps
+        {{- end }}
         {{- if .Values.autoReloadAll }}
         - --auto-reload-all
         {{- end }}

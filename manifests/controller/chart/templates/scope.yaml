@@ -3,6 +3,7 @@
 {{- end }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .Values.scope.namespaces) }}
 {{- range $namespace := .Values.scope.namespaces | default (list "") }}
+{{- if not (has $namespace ($.Values.scope.ignoreNamespaces | default list)) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -29,4 +30,5 @@ roleRef:
   kind: {{ $kind }}
   name: {{ include "reroll.uniqueName" $ }}
 {{ include "reroll.subjects" $ }}
+{{- end }}
 {{- end }}
