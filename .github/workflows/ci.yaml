@@ -16,8 +16,8 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
       - run: rustup default 1.95 && rustup component add clippy rustfmt
       # The test cluster needs root. A checkout has no ../shared beside it, and CI=true would require that.
       - run: sudo -E env "PATH=$PATH" "HOME=$HOME" CI=false REROLL_MATRIX="$MATRIX" .ci/run

@@ -12,7 +12,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 5
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: scripts/release check "$GITHUB_REF_NAME"
 
   check:
@@ -29,13 +29,13 @@ jobs:
     env:
       ARCH: ${{ matrix.arch }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup default 1.95
       - run: sudo -E env "PATH=$PATH" "HOME=$HOME" scripts/image --arch "$ARCH"
       - run: sudo chown -R "$USER" target
       # The image's binary is static, so it is also the command.
       - run: scripts/release pack linux "$ARCH" "target/image/$ARCH/reroll"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: linux-${{ matrix.arch }}
           path: |
@@ -56,7 +56,7 @@ jobs:
       ARCH: ${{ matrix.arch }}
       TARGET: ${{ matrix.target }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup default 1.95 && rustup target add "$TARGET"
       - run: cargo build --release --locked --target "$TARGET"
       - name: Check that the command works
@@ -65,7 +65,7 @@ jobs:
           "target/$TARGET/release/reroll" inject --image reroll:dev manifests/example/app.yaml >injected.yaml
           "target/$TARGET/release/reroll" check injected.yaml
       - run: scripts/release pack darwin "$ARCH" "target/$TARGET/release/reroll"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: darwin-${{ matrix.arch }}
           path: target/dist
@@ -83,11 +83,11 @@ jobs:
       # GitHub's container registry, where a repository's token may push under the repository's own name.
       REGISTRY: ghcr.io
     steps:
-      - uses: actions/checkout@v4
-      - uses: mamba-org/setup-micromamba@v2
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: mamba-org/setup-micromamba@v3
+      - uses: actions/download-artifact@v8
         with: {pattern: linux-*, merge-multiple: true, path: target}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with: {pattern: darwin-*, merge-multiple: true, path: target/dist}
       - run: scripts/release list
       - run: buildah login --username "$GITHUB_ACTOR" --password-stdin "$REGISTRY" <<<"$GH_TOKEN"
