@@ -60,6 +60,8 @@ spec:
           # The workload's owner asked for the hold, or a large refresh takes its time.
           unless on (namespace, workload, pod)
             max_over_time(reroll_held{reason=~"window|suspended|paused|report|refreshing"}[15m]) == 1
+          # The workload waits under the controller's cap. A rollout that is stuck gives up its place, and has its own alert.
+          unless on (namespace, workload) max_over_time(reroll_held{reason="capacity"}[15m]) == 1
           # Another alert reports it.
           unless on (namespace, workload, pod)
             max_over_time(reroll_held{reason=~"config_invalid|halted|group_halted|restart_loop"}[15m]) == 1
@@ -73,12 +75,17 @@ spec:
           # The Pod waits for its group, and a workload is still rolling. If that one is stuck, it has its own alert.
           unless on (namespace, workload, pod) (
             max_over_time(reroll_held{reason="group"}[15m]) == 1
-            and on (namespace) max_over_time(reroll_held{reason="old_template"}[15m]) == 1
+            and on (namespace) max_over_time(reroll_held{reason=~"old_template|capacity"}[15m]) == 1
           )
           # The Pod waits to be replaced, and other stale replicas are still going away.
           unless on (namespace, workload, pod) (
             reroll_held{reason="old_template"} == 1
             and on (namespace, workload) (max_over_time(reroll_stale[15m]) == 1 unless reroll_stale == 1)
+          )
+          # The same for the controller, which counts the stale Pods. The leader may have changed meanwhile.
+          unless on (namespace, workload) (
+            max by (namespace, workload) (reroll_controller_stale_pods)
+            < max by (namespace, workload) (max_over_time(reroll_controller_stale_pods[15m]))
           )
         )
       for: 1m
@@ -104,3 +111,14 @@ spec:
       annotations:
         summary: The config of {{ or $labels.workload "a workload" }} in {{ $labels.namespace }} changes at every start
         description: Its RestartLoop Event names the key. Add that key to reroll/ignore.
+    # A controller whose Pods are all gone has no series. So this looks for one that was there in the last day.
+    - alert: RerollNoLeader
+      expr: |
+        count by (namespace, job) (max_over_time(reroll_controller_leader[1d]))
+        unless on (namespace, job) reroll_controller_leader == 1
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: The controller in {{ $labels.namespace }} has no leader
+        description: It delivers no change. Check that its Pods run, and look for its Lease in their logs.

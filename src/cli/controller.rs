@@ -9,8 +9,9 @@ use crate::{
     commands::inject::selection::LabelSelector,
     controller::{
         self, ControllerOptions,
-        notifications::WebhookClient,
+        message::MessageFormat,
         scope::{NamespaceScope, Scope},
+        webhook::WebhookClient,
     },
     model::source::is_namespace_name,
     policy::{duration, form::ScopeRules},
@@ -52,9 +53,12 @@ pub struct ControllerArgs {
     /// Report a rollout or an eviction as failed if it makes no progress for this long
     #[arg(long, default_value = "10m", value_parser = duration::parse, value_name = "DURATION")]
     progress_deadline: Duration,
-    /// Post rollouts and failures to this URL, as JSON with a text field
+    /// Post rollouts and failures to this URL
     #[arg(long, env = "REROLL_WEBHOOK_URL", hide_env_values = true, value_name = "URL")]
     webhook_url: Option<String>,
+    /// Format of those messages
+    #[arg(long, default_value = "text", ignore_case = true, value_name = "FORMAT")]
+    webhook_format: MessageFormat,
     /// Trust the certificates in this file for the webhook, in place of the public authorities
     #[arg(long, value_name = "FILE")]
     webhook_ca_file: Option<PathBuf>,
@@ -103,7 +107,7 @@ impl ControllerArgs {
         let Some(url) = self.webhook_url.as_ref().filter(|url| !url.is_empty()) else { return Ok(None) };
         let read = |file: &PathBuf| fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()));
         let authority = self.webhook_ca_file.as_ref().map(read).transpose()?;
-        WebhookClient::new(url, authority.as_deref())
+        WebhookClient::new(url, self.webhook_format, authority.as_deref())
             .map(Some)
             .map_err(|error| format!("cannot use the webhook: {error}"))
     }

@@ -16,6 +16,7 @@ use tokio::{
 use super::{
     Context,
     endpoints::{self, ServedScope},
+    metrics::WorkloadSeries,
     notifications::EventQueues,
     state::{LeaderState, ScopeWatches, SharedState, WatchTarget},
     store::RecordStore,
@@ -25,7 +26,7 @@ use crate::{
     argocd::profile::PROFILES,
     decide::{
         fleet::{
-            Fleet, FleetSettings, ReconcileResult, Summary, WorkloadKey,
+            Fleet, FleetSettings, ReconcileResult, WorkloadKey,
             records::{Checkpoint, Shard},
         },
         input::Wanted,
@@ -51,7 +52,7 @@ pub struct LeaderLoop {
     extra_watches: ExtraWatches,
     events: EventQueues,
     /// The title of each workload in which something is amiss, and what the metrics say of it.
-    summaries: BTreeMap<WorkloadKey, (String, Summary)>,
+    summaries: BTreeMap<WorkloadKey, (String, WorkloadSeries)>,
     tasks: JoinSet<()>,
     reads: JoinSet<()>,
     /// Each has one task at most.
@@ -186,12 +187,13 @@ impl LeaderLoop {
         for reason in result.notices.iter().map(|notice| notice.reason).chain(result.failed_again.iter().copied()) {
             self.context.metrics.count(reason);
         }
-        let (title, before) = self.summaries.remove(key).unwrap_or_else(|| (result.owner.title(), Summary::default()));
-        let summary = result.summary();
+        let (title, before) =
+            self.summaries.remove(key).unwrap_or_else(|| (result.owner.title(), WorkloadSeries::default()));
+        let summary = WorkloadSeries::of(result);
         if summary != before {
             self.context.metrics.replace(&key.namespace, &title, &before, &summary);
         }
-        if summary != Summary::default() {
+        if summary != WorkloadSeries::default() {
             self.summaries.insert(key.clone(), (title, summary));
         }
     }

@@ -8,12 +8,27 @@ use prometheus_client::{
 };
 
 use crate::{
-    decide::fleet::{Fleet, Summary},
+    decide::fleet::{Fleet, ReconcileResult, Summary},
     model::{clock::Time, notice::Reason},
     runtime::server::{Label, new_registry},
 };
 
 type Labels = Vec<(&'static str, String)>;
+
+/// What the series of one workload say. With the default it has none.
+#[derive(Default, PartialEq)]
+pub struct WorkloadSeries {
+    summary: Summary,
+    /// There is no series for each pod, so this is how an alert can see that a rollout makes progress.
+    stale_pods: usize,
+}
+
+impl WorkloadSeries {
+    pub fn of(result: &ReconcileResult) -> Self {
+        let stale = result.set_results.iter().filter(|set_result| set_result.status.stale_since.is_some());
+        Self { summary: result.summary(), stale_pods: stale.map(|set_result| set_result.pods.len()).sum() }
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct ControllerMetrics {
@@ -27,6 +42,7 @@ pub struct ControllerMetrics {
     contact: Family<Label, Gauge>,
     stale: Family<Labels, Gauge>,
     stale_since: Family<Labels, Gauge>,
+    stale_pods: Family<Labels, Gauge>,
     held: Family<Labels, Gauge>,
     rollout_failed: Family<Labels, Gauge>,
     turn_failed: Family<Labels, Gauge>,
@@ -46,7 +62,7 @@ impl ControllerMetrics {
         }
         registry.register(
             "controller_webhook_failures",
-            "Messages that were not delivered",
+            "Events that did not reach the webhook",
             self.lost_messages.clone(),
         );
         for (name, help, family) in self.by_workload() {
@@ -55,10 +71,11 @@ impl ControllerMetrics {
         Arc::new(registry)
     }
 
-    fn by_workload(&self) -> [(&'static str, &'static str, &Family<Labels, Gauge>); 5] {
+    fn by_workload(&self) -> [(&'static str, &'static str, &Family<Labels, Gauge>); 6] {
         [
             ("stale", "Whether a pod of the workload runs on outdated config", &self.stale),
             ("stale_since_seconds", "Unix time at which it became stale", &self.stale_since),
+            ("controller_stale_pods", "Pods of the workload that run on outdated config", &self.stale_pods),
             ("held", "Why a change is held", &self.held),
             ("rollout_failed", "Whether the rollout has failed", &self.rollout_failed),
             ("turn_failed", "Whether a failed turn halts the others", &self.turn_failed),
@@ -95,11 +112,11 @@ impl ControllerMetrics {
         }
     }
 
-    pub fn count_a_lost_message(&self) {
-        self.lost_messages.inc();
+    pub fn count_lost_messages(&self, events: usize) {
+        self.lost_messages.inc_by(events as u64);
     }
 
-    pub fn replace(&self, namespace: &str, workload: &str, before: &Summary, now: &Summary) {
+    pub fn replace(&self, namespace: &str, workload: &str, before: &WorkloadSeries, now: &WorkloadSeries) {
         // Whoever creates a pod can write any text as its owner's name, and the library escapes nothing.
         let workload = workload.replace(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c), "_");
         let own = [("namespace", namespace.to_owned()), ("workload", workload)];
@@ -111,11 +128,16 @@ impl ControllerMetrics {
         }
     }
 
-    fn series(&self, own: &[(&'static str, String)], summary: &Summary) -> Vec<(&Family<Labels, Gauge>, Labels, i64)> {
+    fn series(
+        &self,
+        own: &[(&'static str, String)],
+        WorkloadSeries { summary, stale_pods }: &WorkloadSeries,
+    ) -> Vec<(&Family<Labels, Gauge>, Labels, i64)> {
         let with = |name, value: &str| [own, &[(name, value.to_owned())]].concat();
         let mut series = Vec::new();
         if let Some(since) = summary.stale_since {
             series.extend([(&self.stale, own.to_vec(), 1), (&self.stale_since, own.to_vec(), since.unix_seconds())]);
+            series.push((&self.stale_pods, own.to_vec(), (*stale_pods).try_into().unwrap_or(i64::MAX)));
         }
         series.extend(summary.hold.map(|hold| (&self.held, with("reason", hold.name()), 1)));
         series.extend(summary.has_failed.then(|| (&self.rollout_failed, own.to_vec(), 1)));

@@ -6,16 +6,19 @@
 //! | `engine`, `state` | The leader's loop, and what its tasks share |
 //! | `scope`, `watches` | What it serves, and observing that |
 //! | `notifications`, `metrics`, `endpoints` | Reporting |
+//! | `webhook`, `message` | When a chat is told, and in which format |
 
 mod election;
 pub mod endpoints;
 mod engine;
+pub mod message;
 mod metrics;
-pub mod notifications;
+mod notifications;
 pub mod scope;
 mod state;
 mod store;
 mod watches;
+pub mod webhook;
 
 use std::{
     io,
@@ -30,10 +33,10 @@ use self::{
     endpoints::ReplicaStatus,
     engine::LeaderLoop,
     metrics::ControllerMetrics,
-    notifications::{Webhook, WebhookClient},
     scope::Scope,
     state::WatchTarget,
     store::RecordStore,
+    webhook::{Webhook, WebhookClient},
 };
 use crate::{
     k8s::client::Api,

@@ -1,12 +1,16 @@
 //! The alerts and the dashboard of manifests/monitoring, in a real Prometheus that scrapes real sidecars.
+//! For the controller, promtool runs the alerts on the series of its real metrics page.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::process::Command;
 
 use jiff::Timestamp;
 use regex::Regex;
 
-use crate::harness::{App, Folder, Pod, Spec, Value, config_map, ensure, items, json, programs, text, until};
+use crate::harness::{
+    App, Controller, Folder, Namespace, Pod, Spec, Value, config_map, ensure, items, json, programs, text, until,
+};
 
 const ALERTS: &str = include_str!("../../manifests/monitoring/alerts.yaml");
 const DASHBOARD: &str = include_str!("../../manifests/monitoring/dashboard.json");
@@ -272,13 +276,81 @@ fn each_incident_gives_one_alert_and_every_query_of_the_dashboard_has_data() {
     assert_eq!(items(&prometheus.get(&format!("label/{label}/values?match[]={metric}")).unwrap()).len(), apps.len());
 
     let rules = programs::from_yaml(ALERTS)[0]["spec"]["groups"][0]["rules"].take();
-    for rule in items(&rules) {
+    for rule in items(&rules).iter().filter(|rule| rule["alert"] != "RerollNoLeader") {
         // These two need more time than a test has.
         let is_slow = ["RerollStaleTooLong", "RerollWatchSilent"].contains(&text(&rule["alert"]));
         prometheus.query(text(&rule["expr"]), if is_slow { 20 * 60 } else { 0 }).unwrap();
     }
     let queries = items(&rules).iter().map(|rule| text(&rule["expr"])).chain(everywhere.values().map(String::as_str));
-    for selector in queries.flat_map(selectors) {
+    for selector in queries.flat_map(selectors).filter(|selector| !selector.contains("reroll_controller_")) {
         prometheus.query(&selector, 0).unwrap();
     }
+}
+
+/// Input for promtool, whose clock starts at zero. Each page of the controller's metrics lasts for its number of minutes.
+fn as_input_series(pages: &[(&str, u32)]) -> Vec<Value> {
+    let (mut all, mut minute) = (BTreeMap::<&str, Vec<String>>::new(), 0);
+    for (page, minutes) in pages {
+        let samples: BTreeMap<_, _> =
+            page.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.rsplit_once(' ')).collect();
+        for series in samples.keys() {
+            all.entry(series).or_insert_with(|| vec!["_".to_owned(); minute as usize]);
+        }
+        for (series, values) in &mut all {
+            values.extend((minute..minute + minutes).map(|minute| match samples.get(series) {
+                None => "stale".to_owned(),
+                Some(_) if series.starts_with("reroll_stale_since_seconds") => "1".to_owned(),
+                Some(time) if series.contains("last_contact") && *time != "0" => (minute * 60).to_string(),
+                Some(value) => (*value).to_owned(),
+            }));
+        }
+        minute += minutes;
+    }
+    all.iter().map(|(series, values)| json!({"series": series, "values": values.join(" ")})).collect()
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn the_controller_pages_for_a_rollout_that_stands_still_and_for_no_leader_and_for_nothing_else() {
+    let home = Namespace::new();
+    let controller = Controller::at(&home.name);
+    controller.install(json!({"admissionPolicy": false, "maxRollouts": 1, "permissions": {"argoRollouts": false}}));
+    let rolling = install(Spec::new().served_by(&controller).replicas(2), "rolling");
+    let waiting = install(Spec::new().served_by(&controller), "waiting");
+    let (old_pods, waiting_pods) = (rolling.settle(), waiting.settle());
+    // The new pod is not available for this long, so the old ones stay.
+    rolling.patch_spec(&json!({"minReadySeconds": 300}));
+    rolling.set("a", "2");
+    old_pods[0].expect_hold("old_template");
+    waiting.set("a", "2");
+    waiting_pods[0].expect_hold("capacity");
+
+    let page_with_stale_pods = |count: u32| {
+        until("the stale pods are counted", || {
+            let page = controller.page("/metrics")?;
+            let labels = format!(r#"namespace="{}",workload="deployment/rolling""#, rolling.name);
+            ensure(page.contains(&format!("reroll_controller_stale_pods{{{labels}}} {count}\n")), &page).map(|()| page)
+        })
+    };
+    let before = page_with_stale_pods(2);
+    rolling.scale(1);
+    let after = page_with_stale_pods(1);
+
+    let paged = |minute: u32, alerts: &[&str]| {
+        let samples: Vec<Value> = alerts.iter().map(|labels| json!({"labels": labels, "value": 1})).collect();
+        let query = r#"count by (alertname, workload) (max_over_time(ALERTS{alertstate="firing"}[2h]))"#;
+        json!({"expr": query, "eval_time": format!("{minute}m"), "exp_samples": samples})
+    };
+    let stuck = r#"{alertname="RerollStaleTooLong", workload="deployment/rolling"}"#;
+    let test = json!({
+        "interval": "1m",
+        "input_series": as_input_series(&[(&before, 10), (&after, 20), ("", 10)]),
+        "promql_expr_test": [paged(23, &[]), paged(29, &[stuck]), paged(39, &[stuck, r#"{alertname="RerollNoLeader"}"#])],
+    });
+    let folder = Folder::new();
+    folder.write("rules", &programs::from_yaml(ALERTS)[0]["spec"].to_string());
+    folder.write("test", &json!({"rule_files": ["rules"], "tests": [test]}).to_string());
+    let report =
+        programs::stdout(Command::new("promtool").args(["test", "rules", "test"]).current_dir(folder.path()), "");
+    assert!(report.contains("SUCCESS"), "{report}");
 }

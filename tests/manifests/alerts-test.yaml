@@ -198,3 +198,44 @@ tests:
         summary: The config of a workload in n changes at every start
         description: Its RestartLoop Event names the key. Add that key to reroll/ignore.
   - {eval_time: 20m, alertname: RerollRestartLoop, exp_alerts: []}
+
+# The controller's series about a workload exist only while something is amiss, and `pod` is the leader.
+- name: under the controller, a long rollout and those that wait for its place page only if no more Pods are replaced
+  interval: 1m
+  input_series:
+  - {series: 'reroll_stale{namespace="n", workload="rolling", pod="first"}', values: 1x18 stale}
+  - {series: 'reroll_stale_since_seconds{namespace="n", workload="rolling", pod="first"}', values: 1x18 stale}
+  - {series: 'reroll_controller_stale_pods{namespace="n", workload="rolling", pod="first"}', values: 3x9 2x8 stale}
+  - {series: 'reroll_stale{namespace="n", workload="rolling", pod="second"}', values: _x19 1x21}
+  - {series: 'reroll_stale_since_seconds{namespace="n", workload="rolling", pod="second"}', values: _x19 1x21}
+  - {series: 'reroll_controller_stale_pods{namespace="n", workload="rolling", pod="second"}', values: _x19 1x21}
+  - {series: 'reroll_stale{namespace="m", workload="waits", pod="first"}', values: 1x40}
+  - {series: 'reroll_stale_since_seconds{namespace="m", workload="waits", pod="first"}', values: 1x40}
+  - {series: 'reroll_held{namespace="m", workload="waits", pod="first", reason="capacity"}', values: 1x40}
+  - {series: 'reroll_stale{namespace="m", workload="next", pod="first"}', values: 1x40}
+  - {series: 'reroll_stale_since_seconds{namespace="m", workload="next", pod="first"}', values: 1x40}
+  - {series: 'reroll_held{namespace="m", workload="next", pod="first", reason="group"}', values: 1x40}
+  promql_expr_test:
+  - {expr: *paged, eval_time: 32m, exp_samples: []}
+  - {expr: *paged, eval_time: 40m, exp_samples: [{labels: '{alertname="RerollStaleTooLong", workload="rolling"}', value: 1}]}
+
+- name: a controller pages if no replica leads or none is left, and not for a change of leader
+  interval: 1m
+  input_series:
+  - {series: 'reroll_controller_leader{namespace="well", job="j", pod="a"}', values: 1x9 stale}
+  - {series: 'reroll_controller_leader{namespace="well", job="j", pod="b"}', values: 0x11 1x110}
+  - {series: 'reroll_controller_leader{namespace="idle", job="j", pod="a"}', values: 0x120}
+  - {series: 'reroll_controller_leader{namespace="idle", job="j", pod="b"}', values: 0x120}
+  - {series: 'reroll_controller_leader{namespace="gone", job="j", pod="a"}', values: 1x9 stale}
+  promql_expr_test:
+  - expr: count by (namespace) (max_over_time(ALERTS{alertstate="firing"}[2h]))
+    eval_time: 2h
+    exp_samples: [{labels: '{namespace="idle"}', value: 1}, {labels: '{namespace="gone"}', value: 1}]
+  alert_rule_test:
+  - eval_time: 14m
+    alertname: RerollNoLeader
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: idle, job: j}
+      exp_annotations:
+        summary: The controller in idle has no leader
+        description: It delivers no change. Check that its Pods run, and look for its Lease in their logs.

@@ -86,15 +86,21 @@ fn an_ignored_namespace_gets_no_role() {
 #[test]
 #[ignore = "needs helm: run scripts/test"]
 fn values_that_are_reused_from_an_earlier_release_change_nothing() {
-    let absent = ["permissions.configMaps=null", "scope.ignoreNamespaces=null", "scope.resourceSelector=null"];
+    let absent = [
+        "permissions.configMaps=null",
+        "scope.ignoreNamespaces=null",
+        "scope.resourceSelector=null",
+        "webhook.format=null",
+    ];
     assert_eq!(stdout(&mut template(&absent), ""), stdout(&mut template(&[]), ""));
 }
 
 #[test]
 #[ignore = "needs helm: run scripts/test"]
 fn wrong_values_are_refused_by_name() {
-    let cases: [(&[&str], &str); 4] = [
+    let cases: [(&[&str], &str); 5] = [
         (&["maxRollout=1"], "maxRollout"),
+        (&["webhook.format=slack"], "format"),
         (&["maxRollouts=-1"], "maxRollouts"),
         (&["scope.namespaces={A b}"], "namespaces"),
         (&["scope.namespaces={a}", "scope.namespaceSelector=team"], "not both"),

@@ -18,7 +18,7 @@ fn the_alerts_are_valid_and_fire_when_they_should() {
     fs::write(folder.path().join("rules.yaml"), to_yaml(&[rules])).unwrap();
     fs::write(folder.path().join("test.yaml"), read("tests/manifests/alerts-test.yaml")).unwrap();
     let promtool = |arguments| stdout(Command::new("promtool").args(arguments).current_dir(&folder), "");
-    assert!(promtool(["check", "rules", "rules.yaml"]).contains("7 rules found"));
+    assert!(promtool(["check", "rules", "rules.yaml"]).contains("8 rules found"));
     assert!(promtool(["test", "rules", "test.yaml"]).contains("SUCCESS"));
 }
 

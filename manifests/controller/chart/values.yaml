@@ -41,6 +41,8 @@ admissionPolicy: true
 webhook:
   # A Secret in the release's namespace. Its key `url` holds the URL.
   secretName: ""
+  # text for Slack and Google Chat, teams for a Workflow of Microsoft Teams, or json for a program.
+  format: text
   # A ConfigMap whose key `ca.crt` is trusted in place of the public authorities.
   caConfigMapName: ""
 

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
 
 use super::Own;
 use crate::harness::{Value, api, ensure, json, secret, text, until};
@@ -29,16 +30,39 @@ fn answer(listener: &TcpListener, status: &str) -> String {
     text(&body["text"]).to_owned()
 }
 
-#[test]
-#[ignore = "needs a cluster: run scripts/test"]
-fn rollouts_and_failures_reach_the_webhook_and_a_dead_one_delays_nothing() {
+fn install(format: &str) -> (TcpListener, Own) {
     let listener = TcpListener::bind((api::NODE_IP, 0)).unwrap();
     listener.set_nonblocking(true).unwrap();
     let controller = Own::new();
     controller
         .home
         .apply(&secret("chat", &json!({"url": format!("http://{}{TOKEN}", listener.local_addr().unwrap())})));
-    controller.install(json!({"webhook": {"secretName": "chat"}}));
+    controller.install(json!({"webhook": {"secretName": "chat", "format": format}}));
+    (listener, controller)
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn teams_gets_a_card_with_no_secret_value_and_its_retry_after_is_followed() {
+    let (listener, controller) = install("teams");
+    let spec = controller.spec().source(secret("creds", &json!({"password": "1"})));
+    let app = spec.annotate("reroll/watch", "secret/creds").deploy();
+    app.patch("secret/creds", &json!({"stringData": {"password": "canary"}}));
+
+    let (mut stream, message) = receive(&listener);
+    let refused = Instant::now();
+    write!(stream, "HTTP/1.1 429 Too Many Requests\r\nretry-after: 4\r\ncontent-length: 0\r\n\r\n").unwrap();
+    assert_eq!(receive(&listener).1, message);
+    assert!(refused.elapsed() >= Duration::from_secs(4));
+    let line = text(&message["attachments"][0]["content"]["body"][0]["inlines"][0]["text"]);
+    assert!(line.starts_with("RolloutTriggered") && line.contains("secret/creds:password"), "{message}");
+    assert!(!message.to_string().contains("canary"), "{message}");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn rollouts_and_failures_reach_the_webhook_and_a_dead_one_delays_nothing() {
+    let (listener, controller) = install("text");
     let app = controller.spec().crashing_after(0).deploy();
 
     app.set("a", "2");

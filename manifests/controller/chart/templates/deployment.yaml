@@ -53,6 +53,9 @@ spec:
         {{- if not .Values.permissions.secrets }}
         - --no-secrets
         {{- end }}
+        {{- if ne (.Values.webhook.format | default "text") "text" }}
+        - --webhook-format={{ .Values.webhook.format }}
+        {{- end }}
         {{- if .Values.webhook.caConfigMapName }}
         - --webhook-ca-file=/webhook/ca.crt
         {{- end }}
