@@ -16,6 +16,7 @@ use tokio::{
 use super::{
     Context,
     endpoints::{self, ServedScope},
+    metrics::WorkloadSeries,
     notifications::EventQueues,
     state::{LeaderState, ScopeWatches, SharedState, WatchTarget},
     store::RecordStore,
@@ -25,7 +26,7 @@ use crate::{
     argocd::profile::PROFILES,
     decide::{
         fleet::{
-            Fleet, FleetSettings, ReconcileResult, Summary, WorkloadKey,
+            Fleet, FleetSettings, ReconcileResult, WorkloadKey,
             records::{Checkpoint, Shard},
         },
         input::Wanted,
@@ -51,7 +52,7 @@ pub struct LeaderLoop {
     extra_watches: ExtraWatches,
     events: EventQueues,
     /// The title of each workload in which something is amiss, and what the metrics say of it.
-    summaries: BTreeMap<WorkloadKey, (String, Summary)>,
+    summaries: BTreeMap<WorkloadKey, (String, WorkloadSeries)>,
     tasks: JoinSet<()>,
     reads: JoinSet<()>,
     /// Each has one task at most.
@@ -66,14 +67,14 @@ impl LeaderLoop {
         let settings = FleetSettings {
             salt: store.salt().to_owned(),
             profiles: &PROFILES,
-            form: options.form(),
+            scope: options.scope.rules.clone(),
             progress_deadline: options.progress_deadline,
             max_rollouts: options.max_rollouts,
             installed: context.installed.get().copied().unwrap_or(store.installed()),
         };
-        let targets = WatchTarget::all(options);
-        let shared =
-            SharedState::new(Fleet::new(settings, options.scope.at_first(), checkpoint), ScopeWatches::new(&targets));
+        let targets = WatchTarget::all(&options.scope);
+        let fleet = Fleet::new(settings, options.scope.namespaces_at_first(), checkpoint);
+        let shared = SharedState::new(fleet, ScopeWatches::new(&targets), options.scope.source_selector.clone());
         store.load(&shared).await;
 
         let mut tasks = JoinSet::new();
@@ -83,8 +84,7 @@ impl LeaderLoop {
         }
         let served = ServedScope {
             namespaces: None,
-            watches_all: options.watches_all,
-            reads_secrets: options.reads_secrets,
+            rules: options.scope.rules.clone(),
             progress_deadline: Some(options.progress_deadline),
         };
         context.replica.set_leader(Some((shared.clone(), served)));
@@ -186,12 +186,13 @@ impl LeaderLoop {
         for reason in result.notices.iter().map(|notice| notice.reason).chain(result.failed_again.iter().copied()) {
             self.context.metrics.count(reason);
         }
-        let (title, before) = self.summaries.remove(key).unwrap_or_else(|| (result.owner.title(), Summary::default()));
-        let summary = result.summary.clone();
+        let (title, before) =
+            self.summaries.remove(key).unwrap_or_else(|| (result.owner.title(), WorkloadSeries::default()));
+        let summary = WorkloadSeries::of(result);
         if summary != before {
             self.context.metrics.replace(&key.namespace, &title, &before, &summary);
         }
-        if summary != Summary::default() {
+        if summary != WorkloadSeries::default() {
             self.summaries.insert(key.clone(), (title, summary));
         }
     }

@@ -77,7 +77,7 @@ impl ActiveState {
         for pods in rest {
             let revision = &pods[0].shape.revision;
             let sibling = self.pod_sets.iter().find(|other| self.has_stepped && other.revision == *revision);
-            let mut pod_set = PodSet::new(pods[0], sibling, record.by_revision.get(revision).cloned(), view.settings);
+            let mut pod_set = PodSet::new(pods[0], sibling, record.by_revision.get(revision).cloned(), view);
             pod_set.set_members(pods);
             pod_set.tell_of_the_pod(view.key, view.inventory, now);
             self.pod_sets.push(pod_set);
@@ -202,7 +202,7 @@ impl PodSet {
         pod: &CachedPod,
         sibling: Option<&Self>,
         revision_record: Option<RevisionRecord>,
-        settings: &FleetSettings,
+        WorkloadView { key, settings, .. }: &WorkloadView<'_>,
     ) -> Self {
         let mut memory = Memory::new(settings.salt.clone(), pod.created);
         // The history is better evidence than the checksum on the pod.
@@ -213,7 +213,7 @@ impl PodSet {
             pod: Arc::clone(&pod.name),
             uid: pod.uid.clone(),
             revision: pod.shape.revision.clone(),
-            state: PodState::new(memory, settings.profiles, settings.form),
+            state: PodState::new(memory, settings.profiles, settings.scope.form_in(&key.namespace)),
             members: Vec::new(),
             newest: pod.created,
             exposure: pod.exposure.clone(),

@@ -38,11 +38,23 @@ spec:
         {{- with .Values.scope.namespaceSelector }}
         - {{ print "--namespace-selector=" . | quote }}
         {{- end }}
+        {{- with .Values.scope.ignoreNamespaces }}
+        - --namespaces-to-ignore={{ join "," . }}
+        {{- end }}
+        {{- with .Values.scope.resourceSelector }}
+        - {{ print "--resource-label-selector=" . | quote }}
+        {{- end }}
+        {{- if include "reroll.ignoresConfigMaps" . }}
+        - --resources-to-ignore=configMaps
+        {{- end }}
         {{- if .Values.autoReloadAll }}
         - --auto-reload-all
         {{- end }}
         {{- if not .Values.permissions.secrets }}
         - --no-secrets
+        {{- end }}
+        {{- if ne (.Values.webhook.format | default "text") "text" }}
+        - --webhook-format={{ .Values.webhook.format }}
         {{- end }}
         {{- if .Values.webhook.caConfigMapName }}
         - --webhook-ca-file=/webhook/ca.crt
