@@ -2,6 +2,8 @@
 name: argocd
 title: Argo CD
 componentLabel: app.kubernetes.io/component
+# argocd-operator calls the ApplicationSet controller and the notifications controller just that.
+sharedComponent: [controller, app.kubernetes.io/name]
 namedByAll: argocd-cmd-params-cm
 neverRenamed: [argocd-server-tls]
 image: argocd

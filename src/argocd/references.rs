@@ -60,7 +60,7 @@ fn is_resolved(kind: SourceKind, key: &str) -> bool {
     match kind {
         SourceKind::ConfigMap => ["oidc.config", "dex.config"].contains(&key) || key.starts_with("extension.config"),
         SourceKind::Secret => WEBHOOK_KEYS.contains(&key),
-        SourceKind::Path => false,
+        SourceKind::Path | SourceKind::SecretProviderClass => false,
     }
 }
 

@@ -24,6 +24,7 @@ To install it, use the chart in manifests/controller/chart, or manifests/control
 
 #[derive(clap::Args)]
 #[command(after_help = ABOUT_THE_CLUSTER)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct ControllerArgs {
     /// Serve only these namespaces, for which Roles are enough [default: the whole cluster]
     #[arg(long, value_delimiter = ',', value_parser = parse_name, value_name = "NAMES")]
@@ -47,6 +48,12 @@ pub struct ControllerArgs {
     /// Read no Secret but its own. The same as --resources-to-ignore=secrets
     #[arg(long)]
     no_secrets: bool,
+    /// Start a Job when the config of a CronJob that asks for it changes
+    #[arg(long)]
+    create_jobs: bool,
+    /// Follow the rotations of the Secrets Store CSI driver
+    #[arg(long)]
+    enable_csi_integration: bool,
     /// How many rollouts may be in progress at once. 0 is no limit
     #[arg(long, default_value = "0", value_name = "COUNT")]
     max_rollouts: usize,
@@ -126,6 +133,8 @@ impl ControllerArgs {
             watches_all: self.auto_reload_all,
             reads_config_maps: !self.resources_to_ignore.contains(&SourceResource::ConfigMaps),
             reads_secrets: !self.no_secrets && !self.resources_to_ignore.contains(&SourceResource::Secrets),
+            follows_stores: self.enable_csi_integration,
+            creates_jobs: self.create_jobs,
             ..ScopeRules::default()
         };
         Scope { namespaces, source_selector: all_of(&self.resource_label_selector), rules }
@@ -241,7 +250,13 @@ mod tests {
         assert_eq!(["a", "shop", "home"].map(|namespace| served.serves(namespace)), [false, true, true]);
 
         let earlier: ServedScope = serde_json::from_str(r#"{"watchesAll": true, "readsSecrets": false}"#).unwrap();
-        let form = Form::Controller { watches_all: true, reads_config_maps: true, reads_secrets: false };
+        let form = Form::Controller {
+            watches_all: true,
+            reads_config_maps: true,
+            reads_secrets: false,
+            follows_stores: false,
+            creates_jobs: false,
+        };
         assert_eq!(earlier.rules.form_in("kube-system"), form);
     }
 

@@ -78,6 +78,8 @@ impl FormFlags {
             watches_all: self.auto_reload_all,
             reads_config_maps: true,
             reads_secrets: !self.no_secrets,
+            follows_stores: true,
+            creates_jobs: true,
         };
         if self.controller { controller } else { Form::Sidecar }
     }

@@ -25,8 +25,8 @@ pub struct WorkloadSeries {
 
 impl WorkloadSeries {
     pub fn of(result: &ReconcileResult) -> Self {
-        let stale = result.set_results.iter().filter(|set_result| set_result.status.stale_since.is_some());
-        Self { summary: result.summary(), stale_pods: stale.map(|set_result| set_result.pods.len()).sum() }
+        let stale = result.statuses.iter().filter(|pod_set| pod_set.status.stale_since.is_some());
+        Self { summary: result.summary.clone(), stale_pods: stale.map(|pod_set| pod_set.pods.len()).sum() }
     }
 }
 

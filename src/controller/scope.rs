@@ -62,7 +62,7 @@ impl Scope {
         match kind {
             SourceKind::ConfigMap => self.rules.reads_config_maps,
             SourceKind::Secret => self.rules.reads_secrets,
-            SourceKind::Path => false,
+            SourceKind::Path | SourceKind::SecretProviderClass => false,
         }
     }
 
@@ -80,6 +80,8 @@ impl Scope {
         parts.extend(ignored_namespaces.iter().map(|namespace| format!("ignore={namespace}")));
         parts.extend((!reads_config_maps).then(|| "ignore-configmaps".to_owned()));
         parts.extend(self.source_selector.clone().into_iter().map(|requirement| format!("sources={requirement}")));
+        parts.extend(self.rules.follows_stores.then(|| "stores".to_owned()));
+        parts.extend(self.rules.creates_jobs.then(|| "jobs".to_owned()));
         Digest::of(parts.join(" "))
     }
 

@@ -35,7 +35,6 @@ use crate::{
         source::{Source, SourceKind},
     },
     runtime::gate,
-    workload::WorkloadKind,
 };
 
 /// A pod that has ended holds no config.
@@ -67,7 +66,7 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
                 context.metrics.note_contact(&name, None);
                 let is_news = shared.peek(|state| state.watches.statuses.get(&target) != Some(&WatchStatus::Refused));
                 if is_news && error.is(StatusCode::FORBIDDEN) {
-                    tracing::info!("not serving Argo Rollouts, since the controller's role does not allow {name}");
+                    tracing::info!("not serving {name}, since the controller's role does not allow them");
                 }
             }
             CollectionEvent::Failed(error) => {
@@ -83,11 +82,11 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
     watch.follow(&tell).await;
 }
 
-/// Most clusters have no Argo Rollouts, and a role may leave them out. Neither is a fault.
+/// Most clusters have no Argo Rollouts, and a role may leave those or CronJobs out. Neither is a fault.
 ///
 /// The API server checks the role first, so without the rule it answers 403 whether or not it has the resource.
 fn is_absent(target: &WatchTarget, error: &ApiError) -> bool {
-    target.resource == Resource::Object(ObjectKind::Workload(WorkloadKind::Rollout))
+    matches!(target.resource, Resource::Object(ObjectKind::Workload(kind)) if !kind.is_always_served())
         && (error.is(StatusCode::NOT_FOUND) || error.is(StatusCode::FORBIDDEN))
 }
 
@@ -130,6 +129,7 @@ fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut Leader
         Resource::Object(ObjectKind::Pod) => state.fleet.observe_pod(decode(json)?, is_watched, Time::now()),
         Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?, Time::now()),
         Resource::Object(ObjectKind::Origin(kind)) => state.fleet.observe_origin(kind, &decode(json)?),
+        Resource::Object(ObjectKind::StoreStatus) => state.fleet.observe_store_status(decode(json)?),
         Resource::Source(kind) => take_source_change(kind, &ObjectIdentity::of(json)?, Some(json), state),
         Resource::Namespaces => state.fleet.select(&ObjectIdentity::of(json)?.name, true, Time::now()),
     }
@@ -158,6 +158,11 @@ const RETRY: Duration = Duration::from_secs(2);
 
 /// Takes what a watch delivered. `json` is `None` for a deletion.
 fn take_source_change(kind: SourceKind, identity: &ObjectIdentity, json: Option<&[u8]>, state: &mut LeaderState) {
+    if kind == SourceKind::Secret && identity.name.starts_with("sh.helm.release.v1.") {
+        let labels = json.and_then(|json| decode::<SourceObject<'_>>(json).ok()?.labels(|name| name == "status").ok());
+        let status = labels.as_ref().and_then(|labels| labels.get("status")).map_or("", String::as_str);
+        state.fleet.observe_helm_release(&identity.namespace, &identity.name, status, Time::now());
+    }
     let source = Source::new(kind, &identity.name).in_namespace(&identity.namespace);
     if state.fleet.source_cache.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
         take_version(&source, &identity.resource_version, json, true, state);

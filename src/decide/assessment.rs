@@ -18,7 +18,7 @@ use super::{
     restart_loop::{Edit, PreviousRollout, Streak},
     rollouts,
     rule::{self, Decision, Facts, PodStanding, RolloutFacts},
-    sources::{self, KnownSources, LiveDigests},
+    sources::{self, KnownSources, LiveDigests, Rotation},
     staleness::{self, Difference, PodView, SourceView, Staleness},
     status::Doubt,
     turns::TurnView,
@@ -32,7 +32,7 @@ use crate::{
         source::Source,
         stamp::{CHECKSUM_PREFIX, LastChange},
     },
-    policy::{annotations::CHECKSUM, containers::Actions, uses::Use, watched::References},
+    policy::{action::Action, annotations::CHECKSUM, containers::Actions, uses::Use, watched::References},
     workload::Workload,
 };
 
@@ -122,7 +122,9 @@ impl<'a> Known<'a> {
                 is_failing: acting.is_failing(&Job::Roll),
             };
             let fault = self.fault(&assessment);
-            let facts = Facts { settings: &policy.settings, work: &assessment.work, pending, fault, rollout };
+            let release_began = assessment.work.changes.keys().filter_map(|it| self.sources.release_began(it)).max();
+            let work = &assessment.work;
+            let facts = Facts { settings: &policy.settings, work, pending, fault, release_began, rollout };
             assessment.due = rule::due(&facts, self.now);
         }
         assessment
@@ -235,6 +237,16 @@ impl<'a> Known<'a> {
             } else if !staleness.differences.is_empty() {
                 work.unconfirmed.insert(source.clone());
             }
+        }
+        for Rotation { class, unserved, .. } in
+            self.sources.rotations.iter().filter(|it| policy.stores.contains(&it.class))
+        {
+            let stale = policy
+                .main_containers
+                .iter()
+                .filter(|it| unserved.is_none() && *self.actions.of(it) != Action::Nothing);
+            let differences = stale.map(|container| Difference { container, key: None, frozen: None }).collect();
+            work.add(class, &Staleness { differences, unserved_edit: *unserved, ..Staleness::default() }, self.actions);
         }
         work.doubt = work.doubt.or_else(|| self.doubt_about_the_cache());
         work

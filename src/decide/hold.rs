@@ -74,6 +74,7 @@ holds! {
     Capacity, "capacity", Time,
         "waiting until fewer rollouts are in progress than the controller's --max-rollouts";
     DisruptionBudget, "disruption_budget", Time, "waiting until the PodDisruptionBudget allows its eviction";
+    Release, "release", Time, "waiting for the release whose hook made the change, for at most reroll/release-timeout";
     Flagger, "flagger", APerson, "Flagger delivers this workload's config, through a canary";
 }
 

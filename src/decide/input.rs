@@ -103,6 +103,8 @@ pub struct ObservedSource {
     pub uid: String,
     pub marks: Marks,
     pub immutable: bool,
+    /// Helm or Argo CD makes it before the rest of a release.
+    pub is_a_hook: bool,
     pub writers: Writers,
     /// Those in the keys that [`WantedObject::referring`] picks.
     pub references: Vec<KeyReference>,

@@ -123,7 +123,11 @@ impl Dispatch<'_> {
             Some(workload_ref) if restart_at.is_none() => (WorkloadKind::Deployment, &**workload_ref),
             _ => (workload.kind, &workload.metadata),
         };
+        // A leader that takes over comes to the same name, so a change cannot get two Jobs.
+        let run = Hasher::default().add(&self.known.pod.metadata.uid).add(&pending.checksum).finish();
+        let job = (kind == WorkloadKind::CronJob).then(|| format!("{}-{:.10}", target.name, run.to_string()));
         Some(Patch {
+            job,
             kind,
             name: target.name.clone(),
             uid: target.uid.clone(),
@@ -179,7 +183,8 @@ impl Dispatch<'_> {
         }
         // Nothing on the workload shows that it has let go of the pod, so the patch cannot test for that.
         // If other pods are as stale, a new template is needed either way. But a restart may have just ended them all.
-        let rests_on_this_pod = !self.stands_for_several || self.known.delivery() == Delivery::Restart;
+        let is_real = owner_chain.workload().is_none_or(|workload| workload.kind != WorkloadKind::CronJob);
+        let rests_on_this_pod = is_real && (!self.stands_for_several || self.known.delivery() == Delivery::Restart);
         let pod = &self.known.pod.metadata;
         if let Some(controller) = pod.controller().filter(|_| is_a_patch && rests_on_this_pod) {
             preconditions.push(Precondition::Controller { pod: pod.name.clone(), uid: controller.uid.clone() });
@@ -302,7 +307,9 @@ impl Acting {
     pub fn finish(&mut self, job: &Job, outcome: &Outcome, now: Time) -> Option<Sent> {
         let sent = self.in_flight.remove(job)?;
         match (&sent.command, outcome) {
-            (Command::Roll(patch), Ok(_)) => self.patched = Some((patch.uid.clone(), patch.generation)),
+            (Command::Roll(patch), Ok(_)) if patch.job.is_none() => {
+                self.patched = Some((patch.uid.clone(), patch.generation));
+            }
             (Command::Revert(reversal), Ok(_)) => self.patched = Some((reversal.uid.clone(), reversal.generation)),
             _ => {}
         }
@@ -378,7 +385,11 @@ impl Effort {
             Failure::Outdated => false,
             // A program that has only just started is given its time, however long the change has waited for it.
             Failure::Unanswered(_, Some(_)) if matches!(sent.command, Command::Reload(..)) => false,
-            Failure::Unanswered(_, Some(_)) if matches!(sent.command, Command::Evict { .. }) => true,
+            Failure::Unanswered(_, Some(_))
+                if matches!(sent.command, Command::Evict { .. } | Command::Roll(Patch { job: Some(_), .. })) =>
+            {
+                true
+            }
             Failure::Unanswered(..) | Failure::Unconfirmed(_) => now >= self.wanted_since + PATIENCE,
             Failure::Denied(_) | Failure::Refused(_) => true,
         };

@@ -14,8 +14,10 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
+        meta::Annotations,
         notice::{Notice, Reason},
         source::Source,
+        stamp::{CHECKSUM, LAST_CHANGE},
     },
     policy::{action::Reload, containers::Reach},
     workload::{WorkloadKind, WorkloadName},
@@ -153,6 +155,14 @@ pub struct Patch {
     pub last_change: String,
     /// Set to restart a Rollout's pods with this `restartAt`, and leave its template as it is.
     pub restart_at: Option<Time>,
+    /// Set to leave a CronJob as it is, and put the annotations on a new Job of this name.
+    pub job: Option<String>,
+}
+
+impl Patch {
+    pub fn annotations(&self) -> Annotations {
+        [(CHECKSUM.to_owned(), self.checksum.clone()), (LAST_CHANGE.to_owned(), self.last_change.clone())].into()
+    }
 }
 
 /// Says that a pod is due to be evicted. Only the controller, which sees the other pods too, knows when.

@@ -204,7 +204,10 @@ impl OwnerChain {
 
     /// How the pod relates to its workload.
     pub fn standing(&self) -> PodStanding {
-        if self.followed().is_none() {
+        let may_act = |name: &WorkloadName| {
+            name.kind != WorkloadKind::CronJob || matches!(self.form, Form::Controller { creates_jobs: true, .. })
+        };
+        if !self.followed().is_some_and(may_act) {
             return PodStanding::Unrollable;
         }
         let (Some(pod), Some(workload)) = (&self.pod, self.workload()) else { return PodStanding::Unknown };

@@ -4,7 +4,10 @@
 //! - Missing sources: a source or key that the pod needs is not there, so a new pod would not start.
 //! - The dependency: the server that shares a password with the pod still runs with the old one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -210,7 +213,12 @@ pub struct Missing {
     pub is_referred_to: bool,
     /// The same in every replica, and different when the same thing goes missing again.
     pub occurrence: String,
+    /// When people should hear of it.
+    pub tell_at: Time,
 }
+
+/// Helm, Argo CD and `kubectl replace --force` delete a source and create it again within this time.
+const RECREATION: Duration = Duration::from_secs(10);
 
 /// Finds what is missing, and remembers since which version of its source.
 #[derive(Default)]
@@ -224,7 +232,11 @@ impl MissingTracker {
         for (source, watched) in &policy.sources {
             let Some(live) = sources.get(source) else { continue };
             let keys = live.sighting.keys.as_ref();
+            let deleted =
+                baseline.sources.get(source).filter(|it| keys.is_none() && it.ever_existed() && !source.is_path());
+            let tell_at = deleted.map_or(Time::EPOCH, |it| it.last_change() + RECREATION);
             let missing = |key, holds, occurrence| Missing {
+                tell_at,
                 source: source.clone(),
                 key,
                 holds,

@@ -23,7 +23,7 @@ use super::{
     work::ReloadReceiver,
 };
 use crate::{
-    model::{clock::Time, notice::Notice},
+    model::{clock::Time, meta::Annotations, notice::Notice},
     policy::{
         action::{Action, Reload},
         annotations::LAST_CHANGE,
@@ -76,6 +76,8 @@ pub struct WorkloadReconciler {
     pub memory: WorkloadMemory,
     pub turns: TurnTaker,
     pub evictor: Evictor,
+    /// The annotations of a Job that has just been created, until the controller has recorded them.
+    pub started_job: Option<Annotations>,
     acting: Acting,
     progress: RolloutProgress,
     refresher: Refresher,
@@ -91,6 +93,7 @@ impl WorkloadReconciler {
             memory,
             turns: TurnTaker::default(),
             evictor: Evictor::default(),
+            started_job: None,
             acting: Acting::new(salt),
             progress: RolloutProgress::new(progress_deadline),
             refresher: Refresher::default(),
@@ -157,6 +160,7 @@ impl WorkloadReconciler {
 
         match (&sent.command, outcome, pods) {
             (Command::Roll(patch), Ok(_), pods) => {
+                self.started_job = patch.job.as_ref().map(|_| patch.annotations());
                 for pod in pods {
                     pod.note_rollout(sent.at, patch.checksum.clone());
                 }
@@ -346,7 +350,7 @@ impl WorkloadReconciler {
         for (pod, jobs) in pods.iter().zip(&wanted) {
             for order in jobs.iter().filter_map(|job| pod.dispatch().order(job, &mut self.acting, alarm)) {
                 if let Command::Roll(patch) = &order.command {
-                    let message = notices::rollout_message(&pod.assessment.work);
+                    let message = notices::rollout_message(&pod.assessment.work, patch.job.is_some());
                     self.memory.attempt = Some(Attempt { last_change: patch.last_change.clone(), message });
                 }
                 orders.push(order);

@@ -32,6 +32,20 @@ pub struct KnownSources {
     pub watch_health: WatchHealth,
     /// The pods of the policy's dependency, from when they are listed until they no longer matter.
     pub dependency_pods: Option<Vec<DependencyPod>>,
+    /// When the last Helm release in the namespace succeeded, if none is under way. Only the controller sees that.
+    pub released: Option<Time>,
+    /// The secret stores that have rotated the pod's files since its start. Only the controller sees those, too.
+    pub rotations: Vec<Rotation>,
+}
+
+/// A CSI driver has written new versions of a `SecretProviderClass` into one pod's volume.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rotation {
+    pub class: Source,
+    /// Of the versions.
+    pub digest: Digest,
+    /// Set to its time if that was before reroll followed the workload's secret stores.
+    pub unserved: Option<Time>,
 }
 
 /// The relevant keys of one policy, as they are live.
@@ -116,6 +130,13 @@ impl KnownSources {
         self.live.contains_key(source) && !self.watch_health.is_out_of_touch(&WatchSubject::Source(source.clone()), now)
     }
 
+    /// When a release made the source as its hook, unless it has been edited since, or the release is known to be over.
+    pub fn release_began(&self, source: &Source) -> Option<Time> {
+        let sighting = &self.live.get(source).filter(|live| live.is_a_hook)?.sighting;
+        let is_as_created = |created: &Time| sighting.edited <= Some(*created + Duration::from_secs(1));
+        sighting.created.filter(is_as_created).filter(|created| self.released < Some(*created))
+    }
+
     pub fn is_long_gone(&self, source: &Source, now: Time) -> bool {
         self.absent_since.get(source).is_some_and(|since| now >= *since + LONG_GONE)
     }
@@ -133,6 +154,9 @@ impl KnownSources {
                 fingerprint.add([u8::from(is_set)]);
             }
             shares.push((source, live.uid.as_str(), digest));
+        }
+        for rotation in &self.rotations {
+            fingerprint.add(rotation.digest);
         }
         // The checksums that are on workloads already have this share, and must stay the same.
         if let Some(main) = policy.main_source.as_ref().filter(|main| !policy.watches_keys_of(main)) {

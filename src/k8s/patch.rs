@@ -1,13 +1,14 @@
-//! The writes that restart or touch a pod: patches to a workload and to the sidecar's own pod, and evictions.
+//! The writes that restart or touch a pod: patches to a workload and to the sidecar's own pod, evictions, and Jobs.
 
 use std::time::Duration;
 
 use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
-use kube::core::params::{Patch as Body, PatchParams, PostParams};
+use kube::core::params::{GetParams, ListParams, Patch as Body, PatchParams, PostParams};
 use serde_json::{Value, json};
 
 use super::{
     client::Api,
+    collection::Pager,
     error::{ApiError, classify},
 };
 use crate::{
@@ -15,8 +16,9 @@ use crate::{
         input::Access,
         output::{Failure, Patch, Reversal},
     },
+    model::pod::Condition,
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
-    workload::WorkloadKind,
+    workload::{Workload, WorkloadKind},
 };
 
 const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
@@ -132,4 +134,55 @@ pub async fn evict(api: &Api, pod: &str, uid: &str) -> Result<(), Failure> {
         Failure::Unanswered(cause, _) => Failure::Unanswered(cause, is_the_budget.then_some(EVICTION_RETRY)),
         other => other,
     })
+}
+
+/// How often to look whether a CronJob's running Job has ended.
+const JOB_RETRY: Duration = Duration::from_secs(5);
+const JOBS_PER_PAGE: u32 = 20;
+
+/// Makes a Job of a CronJob's template, as `kubectl create job --from` does. One of that `name` counts as made.
+///
+/// Unless the `concurrencyPolicy` allows both, it waits for a running Job. So does `Replace`, which would destroy work.
+pub async fn start_job(api: &Api, run: &Patch, name: &str) -> Result<(), Failure> {
+    let failed =
+        |resource, verbs| move |error| classify(&error, Access { group: "batch", resource, name: None, verbs });
+    let request = api.resource("batch", "cronjobs").get(&run.name, &GetParams::default());
+    let cron_job: Value = api.call(request).await.map_err(failed("cronjobs", "get"))?;
+    if cron_job["metadata"]["uid"] != *run.uid || cron_job["metadata"]["generation"] != run.generation {
+        return Err(Failure::Outdated);
+    }
+    if let Some(policy @ ("Forbid" | "Replace")) = cron_job["spec"]["concurrencyPolicy"].as_str() {
+        let jobs = Pager::new(api, api.resource("batch", "jobs"), ListParams::default().limit(JOBS_PER_PAGE));
+        let running = jobs.collect(|job: Workload| is_running_for(&job, &run.uid).then_some(job.metadata.name)).await;
+        if let Some(other) = running.map_err(failed("jobs", "list"))?.iter().find(|other| *other != name) {
+            let cause = format!("job/{other} is still running, and the concurrencyPolicy is {policy}");
+            return Err(Failure::Unanswered(cause, Some(JOB_RETRY)));
+        }
+    }
+
+    let template = &cron_job["spec"]["jobTemplate"];
+    let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
+    annotations.insert("cronjob.kubernetes.io/instantiate".to_owned(), "manual".into());
+    annotations.extend(run.annotations().into_iter().map(|(name, value)| (name, value.into())));
+    let owner =
+        json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": run.name, "uid": run.uid, "controller": true});
+    let job = json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {
+            "name": name, "labels": template["metadata"]["labels"], "annotations": annotations, "ownerReferences": [owner],
+        },
+        "spec": template["spec"],
+    });
+    let params = PostParams { field_manager: params().field_manager, ..PostParams::default() };
+    match api.bytes(api.resource("batch", "jobs").create(&params, job.to_string().into_bytes())).await {
+        Err(error) if !error.is(StatusCode::CONFLICT) => Err(failed("jobs", "create")(error)),
+        _ => Ok(()),
+    }
+}
+
+fn is_running_for(job: &Workload, cron_job_uid: &str) -> bool {
+    let has_ended = |it: &Condition| ["Complete", "Failed"].contains(&it.kind.as_str()) && it.status == "True";
+    job.metadata.controller().is_some_and(|owner| owner.uid == cron_job_uid)
+        && !job.status.conditions.iter().any(has_ended)
 }

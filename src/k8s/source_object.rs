@@ -80,6 +80,7 @@ impl SourceObject<'_> {
             uid: meta.uid.clone(),
             marks: self.marks()?,
             immutable: self.immutable,
+            is_a_hook: self.is_a_hook()?,
             writers,
             syntax,
             ..ObservedSource::default()
@@ -150,6 +151,14 @@ impl SourceObject<'_> {
             })?;
         }
         Ok(entries.into_iter().collect())
+    }
+
+    /// Argo CD runs Helm's hooks for an install as `PreSync` hooks too.
+    fn is_a_hook(&self) -> Result<bool, ApiError> {
+        let hooks =
+            select(self.metadata.annotations, |name| ["helm.sh/hook", "argocd.argoproj.io/hook"].contains(&name))?;
+        let mut phases = hooks.values().flat_map(|phases| phases.split(',')).map(str::trim);
+        Ok(phases.any(|phase| ["pre-install", "pre-upgrade", "pre-rollback", "PreSync"].contains(&phase)))
     }
 
     fn marks(&self) -> Result<Marks, ApiError> {
@@ -300,6 +309,20 @@ mod tests {
         assert_eq!(digest(SourceKind::ConfigMap, config_map).unwrap().sighting.keys, expected);
         let secret = r#"{"data": {"empty": "", "b": "aGk=", "a": "PMOpCg=="}, "binaryData": null}"#;
         assert_eq!(digest(SourceKind::Secret, secret).unwrap().sighting.keys, expected);
+    }
+
+    #[test]
+    fn only_a_hook_that_runs_before_the_release_is_waited_for() {
+        for (name, phases, expected) in [
+            ("helm.sh/hook", "post-install, pre-upgrade", true),
+            ("argocd.argoproj.io/hook", "PreSync", true),
+            ("helm.sh/hook", "post-upgrade", false),
+            ("argocd.argoproj.io/hook", "PostSync", false),
+            ("helm.sh/hook-delete-policy", "pre-upgrade", false),
+        ] {
+            let json = serde_json::json!({"metadata": {"annotations": {name: phases}}}).to_string();
+            assert_eq!(digest(SourceKind::Secret, &json).unwrap().is_a_hook, expected, "{json}");
+        }
     }
 
     #[test]

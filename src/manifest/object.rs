@@ -86,7 +86,7 @@ impl<'a> ManifestObject<'a> {
 
     /// `None` unless it is a workload that reroll can roll.
     pub fn workload_kind(&self) -> Option<WorkloadKind> {
-        WorkloadKind::of(self.api_version, self.kind)
+        WorkloadKind::of(self.api_version, self.kind).filter(|kind| *kind != WorkloadKind::CronJob)
     }
 
     /// Whether it may end up in `namespace`.

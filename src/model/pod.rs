@@ -4,9 +4,13 @@ use std::{cmp::Reverse, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
-use super::meta::{Meta, or_default, or_default_if_wrong};
+use super::{
+    clock::Time,
+    meta::{Meta, or_default, or_default_if_wrong},
+    source::{Source, SourceKind},
+};
+
 pub use super::pod_status::{Condition, ContainerStatus, PodStatus, Run};
-use crate::model::{clock::Time, source::Source};
 
 /// The name of reroll's own container.
 pub const SIDECAR: &str = "reroll";
@@ -324,9 +328,29 @@ pub struct Volume {
     pub config_map: Option<Reference>,
     pub secret: Option<Reference>,
     pub projected: Option<Projected>,
+    #[serde(deserialize_with = "or_default_if_wrong")]
+    pub csi: Option<Csi>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Csi {
+    volume_attributes: CsiAttributes,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CsiAttributes {
+    secret_provider_class: Option<String>,
 }
 
 impl Volume {
+    /// The secret store that fills it, if one does.
+    pub fn provider_class(&self) -> Option<Source> {
+        let name = self.csi.as_ref()?.volume_attributes.secret_provider_class.as_ref()?;
+        Some(Source::new(SourceKind::SecretProviderClass, name))
+    }
+
     /// The parts of a projection, or else the volume itself.
     pub fn parts(&self) -> &[Self] {
         self.projected.as_ref().map_or(std::slice::from_ref(self), |projected| &projected.sources)

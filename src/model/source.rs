@@ -9,6 +9,8 @@ pub enum SourceKind {
     ConfigMap,
     Secret,
     Path,
+    /// Of the Secrets Store CSI driver. It has no keys that reroll could read, and no setting can name it.
+    SecretProviderClass,
 }
 
 impl SourceKind {
@@ -26,7 +28,7 @@ impl SourceKind {
         match self {
             Self::ConfigMap => Some("configmaps"),
             Self::Secret => Some("secrets"),
-            Self::Path => None,
+            Self::Path | Self::SecretProviderClass => None,
         }
     }
 }
@@ -121,12 +123,15 @@ impl FromStr for Source {
     }
 }
 
+const PROVIDER_CLASS: &str = "secretproviderclass/";
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = match self.kind {
             SourceKind::ConfigMap => "configmap/",
             SourceKind::Secret => "secret/",
             SourceKind::Path => "",
+            SourceKind::SecretProviderClass => PROVIDER_CLASS,
         };
         if let Some(namespace) = &self.namespace {
             write!(f, "{namespace}/")?;
@@ -145,6 +150,7 @@ impl TryFrom<String> for Source {
     type Error = ParseError;
 
     fn try_from(text: String) -> Result<Self, ParseError> {
-        text.parse()
+        text.strip_prefix(PROVIDER_CLASS)
+            .map_or_else(|| text.parse(), |name| Ok(Self::new(SourceKind::SecretProviderClass, name)))
     }
 }

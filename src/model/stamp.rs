@@ -73,7 +73,7 @@ pub fn checksum<'a>(shares: impl IntoIterator<Item = (&'a Source, &'a str, Diges
             SourceKind::ConfigMap => hasher.add(digest),
             SourceKind::Secret => hasher.add(digest.keyed(uid)),
             // Replicas share no secret to key a path's digest with, so it stays out.
-            SourceKind::Path => &mut hasher,
+            SourceKind::Path | SourceKind::SecretProviderClass => &mut hasher,
         };
     }
     format!("{CHECKSUM_PREFIX}{}", hasher.finish())

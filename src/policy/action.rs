@@ -18,6 +18,8 @@ pub enum Action {
     Restart,
     /// Evict the stale pods, in turn. Only the controller does this.
     Evict,
+    /// For a CronJob: start one Job. Only the controller does this.
+    Run,
     Report,
     Reload(Reload),
     /// The container follows its config by itself. Only `reroll/containers` can set this, as `none`.
@@ -27,7 +29,7 @@ pub enum Action {
 impl Action {
     /// Whether it delivers changes by replacing the pods.
     pub fn rolls(&self) -> bool {
-        matches!(self, Self::Rollout | Self::Refresh | Self::Restart | Self::Evict)
+        matches!(self, Self::Rollout | Self::Refresh | Self::Restart | Self::Evict | Self::Run)
     }
 
     pub fn reload(&self) -> Option<&Reload> {
@@ -73,6 +75,7 @@ impl fmt::Display for Action {
             Self::Refresh => "refresh",
             Self::Restart => "restart",
             Self::Evict => "evict",
+            Self::Run => "run",
             Self::Report => "report",
             Self::Nothing => "none",
             Self::Reload(Reload::Signal { .. }) => "signal",

@@ -23,6 +23,7 @@ pub const FAST_SYNC: &str = "reroll/fast-sync";
 pub const CONTAINERS: &str = "reroll/containers";
 pub const REFRESH: &str = "reroll/refresh";
 pub const SYNC_TIMEOUT: &str = "reroll/sync-timeout";
+pub const RELEASE_TIMEOUT: &str = "reroll/release-timeout";
 pub const MAX_PARALLEL: &str = "reroll/max-parallel";
 pub const SETTLE: &str = "reroll/settle";
 pub const GROUP: &str = "reroll/group";
@@ -34,7 +35,7 @@ pub const LAST_CHANGE: &str = stamp::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 
-pub const SETTINGS: [&str; 21] = [
+pub const SETTINGS: [&str; 22] = [
     WATCH,
     AUTO,
     IGNORE,
@@ -52,6 +53,7 @@ pub const SETTINGS: [&str; 21] = [
     CONTAINERS,
     REFRESH,
     SYNC_TIMEOUT,
+    RELEASE_TIMEOUT,
     MAX_PARALLEL,
     SETTLE,
     GROUP,

@@ -24,6 +24,8 @@ pub enum Form {
         watches_all: bool,
         reads_config_maps: bool,
         reads_secrets: bool,
+        follows_stores: bool,
+        creates_jobs: bool,
     },
 }
 
@@ -36,6 +38,9 @@ impl Form {
     pub fn read(self, subject: &PolicyInput<'_>, profiles: &LazyProfiles) -> Parsed {
         let mut parsed = read_with_default(subject, profiles, self.watches_all());
         let Parsed { policy, warnings, .. } = &mut parsed;
+        if !matches!(self, Self::Controller { follows_stores: true, .. }) {
+            warnings.extend(leave_out_stores(policy, subject));
+        }
         match self {
             Self::Sidecar => warnings.extend(roll_in_place_of_evicting(policy)),
             Self::Controller { reads_config_maps, reads_secrets, .. } => {
@@ -60,6 +65,7 @@ impl Form {
 /// the default under which that controller ran.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct ScopeRules {
     /// Nothing in these is served or read, whatever else selects them.
     pub ignored_namespaces: BTreeSet<String>,
@@ -69,6 +75,10 @@ pub struct ScopeRules {
     pub annotated_only: BTreeSet<String>,
     pub reads_config_maps: bool,
     pub reads_secrets: bool,
+    /// It watches the rotations of CSI secret stores.
+    pub follows_stores: bool,
+    /// It starts Jobs for the CronJobs that ask for them.
+    pub creates_jobs: bool,
 }
 
 impl Default for ScopeRules {
@@ -79,6 +89,8 @@ impl Default for ScopeRules {
             annotated_only: BTreeSet::new(),
             reads_config_maps: true,
             reads_secrets: true,
+            follows_stores: false,
+            creates_jobs: false,
         }
     }
 }
@@ -94,8 +106,22 @@ impl ScopeRules {
             watches_all: self.watches_all && !self.annotated_only.contains(namespace),
             reads_config_maps: self.reads_config_maps,
             reads_secrets: self.reads_secrets,
+            follows_stores: self.follows_stores,
+            creates_jobs: self.creates_jobs,
         }
     }
+}
+
+/// Only an annotation that is for secret stores alone gets a warning, unless the pod has nothing else to watch.
+fn leave_out_stores(policy: &mut Policy, subject: &PolicyInput<'_>) -> Option<Problem> {
+    let store = std::mem::take(&mut policy.stores).pop_first()?;
+    let mut names = subject.workload.keys().chain(subject.template.keys()).filter(|name| is_setting(name));
+    let name = names.find(|name| name.starts_with("secretproviderclass") || policy.watches_nothing())?;
+    let cause = format!(
+        "the rotations of {store} are not followed. Set permissions.csi in the controller's chart, or use the sidecar \
+         and name the mounted folder in {WATCH}"
+    );
+    Some(Problem::new(name, cause))
 }
 
 fn roll_in_place_of_evicting(policy: &mut Policy) -> Option<Problem> {

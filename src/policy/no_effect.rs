@@ -91,6 +91,7 @@ impl Selection<'_> {
     fn why_no_exclusion(&self, kind: SourceKind, value: &str) -> Option<String> {
         let peers = self.peers;
         let is_selected = self.by_default.contains(&kind)
+            || (kind == SourceKind::SecretProviderClass && self.overrides_peers)
             || (!self.overrides_peers && peers.follow.iter().any(|(followed, _)| *followed == kind))
             || peers.named.iter().any(|source| source.kind == kind)
             || peers.patterns.iter().any(|pattern| pattern.kind == kind);
@@ -136,7 +137,10 @@ fn problem(name: &str, cause: &str) -> Problem {
 /// The kinds of source for which Reloader reads this annotation to choose what to follow.
 fn kinds_chosen_by(name: &str) -> impl Iterator<Item = (SourceKind, ReloaderNames)> {
     let all = KINDS.into_iter().map(|(kind, word)| (kind, ReloaderNames::of(word)));
-    all.filter(move |(_, names)| names.choices().contains(&name))
+    // A secret store has no annotation to search by.
+    all.filter(move |(kind, names)| {
+        names.choices().contains(&name) && (name != peers::SEARCH || *kind != SourceKind::SecretProviderClass)
+    })
 }
 
 fn unknown_name(name: &str) -> Option<String> {
@@ -145,8 +149,6 @@ fn unknown_name(name: &str) -> Option<String> {
         None
     } else if Marks::reads(name) {
         Some("it is not read on a workload; move it to the ConfigMap or Secret".into())
-    } else if name.starts_with("secretproviderclass") {
-        Some(format!("reroll has no such setting; name the mounted folder in {WATCH}"))
     } else {
         Some("reroll has no such setting".into())
     }

@@ -5,7 +5,11 @@ use std::{collections::BTreeSet, time::Duration};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{annotations::Problem, duration, reader::PolicyInput};
+use super::{
+    annotations::{ACTION, Problem},
+    duration,
+    reader::PolicyInput,
+};
 use crate::model::{
     meta::Annotations,
     source::{Source, SourceKind, is_namespace_name, is_object_name},
@@ -18,11 +22,14 @@ pub(super) const SEARCH: &str = "reloader.stakater.com/search";
 pub(super) const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
 pub(super) const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 pub(super) const WAVE_ENABLED: &str = "wave.pusher.com/update-on-config-change";
-/// In the order of [`KINDS`].
+/// In the order of [`KINDS`]. Wave has no secret stores.
 pub(super) const WAVE_EXTRAS: [&str; 2] = ["wave.pusher.com/extra-configmaps", "wave.pusher.com/extra-secrets"];
 /// Each kind of source, with the word for it in Reloader's annotations.
-pub(super) const KINDS: [(SourceKind, &str); 2] =
-    [(SourceKind::ConfigMap, "configmap"), (SourceKind::Secret, "secret")];
+pub(super) const KINDS: [(SourceKind, &str); 3] = [
+    (SourceKind::ConfigMap, "configmap"),
+    (SourceKind::Secret, "secret"),
+    (SourceKind::SecretProviderClass, "secretproviderclass"),
+];
 const MAX_PATTERNS: usize = 32;
 
 /// What a source's own annotations must say for a rule to apply.
@@ -83,7 +90,7 @@ impl PartialEq for Pattern {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Peers {
     /// Reloader: kinds of which every source that the pod uses counts, with all its keys.
     pub follow: Vec<(SourceKind, MarkCondition)>,
@@ -159,7 +166,7 @@ impl ReloaderNames {
         Self {
             reload: format!("{word}.{RELOADER}reload"),
             typed_auto: format!("{word}.{RELOADER}auto"),
-            exclude: format!("{word}s.exclude.{RELOADER}reload"),
+            exclude: format!("{word}{}.exclude.{RELOADER}reload", if word.ends_with('s') { "es" } else { "s" }),
         }
     }
 
@@ -181,7 +188,25 @@ fn list<'a>(annotations: &'a Annotations, name: &str) -> impl Iterator<Item = &'
     items(annotations.get(name).map_or("", String::as_str))
 }
 
+/// A CronJob gets Jobs only if it asks for them, in reroll's words or by any of Reloader's annotations.
+pub fn asks_for_jobs(workload: &Annotations, template: &Annotations) -> bool {
+    match workload.get(ACTION).or(template.get(ACTION)) {
+        Some(action) => action.trim().eq_ignore_ascii_case("run"),
+        None => workload.keys().chain(template.keys()).any(|name| name.contains(RELOADER) && is_setting(name)),
+    }
+}
+
 impl Peers {
+    /// Takes out what is about secret stores. Returns those of the `mounted` ones that it chooses, or `takes_all` does.
+    pub(super) fn take_stores(&mut self, mounted: BTreeSet<Source>, takes_all: bool) -> BTreeSet<Source> {
+        let kind = SourceKind::SecretProviderClass;
+        let named: Vec<_> = self.named.extract_if(.., |source| source.kind == kind).collect();
+        let patterns: Vec<_> = self.patterns.extract_if(.., |pattern| pattern.kind == kind).collect();
+        let is_chosen =
+            |store: &Source| takes_all || named.contains(store) || patterns.iter().any(|it| it.matches(store));
+        mounted.into_iter().filter(|store| is_chosen(store) && !self.excluded.contains(store)).collect()
+    }
+
     /// Whether one of Reloader's `auto` annotations is on for this kind.
     pub(super) fn follows_all(&self, kind: SourceKind) -> bool {
         self.follow.contains(&(kind, MarkCondition::UnlessIgnored))
@@ -202,7 +227,7 @@ impl Peers {
         let value = |name: &str| annotations.get(name).map_or("", String::as_str);
         if is_true(value(AUTO)) || is_true(value(typed_auto)) {
             self.follow.push((kind, MarkCondition::UnlessIgnored));
-        } else if value(SEARCH) == "true" {
+        } else if value(SEARCH) == "true" && kind != SourceKind::SecretProviderClass {
             self.follow.push((kind, MarkCondition::IfMatched));
         }
         if value(AUTO).is_empty() && value(typed_auto).is_empty() {

@@ -28,6 +28,8 @@ pub struct Profiles {
     /// The program's name in messages.
     pub title: String,
     pub component_label: String,
+    /// An install may give several components this value of that label. The second label then ends in the component.
+    shared_component: (String, String),
     /// A ConfigMap that every component's pod spec names. Its name there shows how kustomize has renamed the others.
     pub named_by_all: String,
     /// Names of sources that no stock install ships, so that kustomize does not rename them.
@@ -132,7 +134,12 @@ impl Profiles {
             return found.ok_or_else(|| not_one_of(name, &self.names()));
         }
         let component = labels.get(&self.component_label);
-        self.components.iter().find(|profile| Some(&profile.component) == component).ok_or_else(|| {
+        let (shared, name_label) = &self.shared_component;
+        let own_name = labels.get(name_label).filter(|_| component == Some(shared));
+        let is_meant = |profile: &&Profile| {
+            Some(&profile.component) == component || own_name.is_some_and(|name| name.ends_with(&profile.component))
+        };
+        self.components.iter().find(is_meant).ok_or_else(|| {
             let (label, title, names) = (&self.component_label, &self.title, self.names()[1..].join(", "));
             format!("the label {label} names no {title} component; set it, or use one of {names}")
         })

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::model::{
     meta::Annotations,
-    pod::PodSpec,
+    pod::{PodSpec, Volume},
     source::{Source, SourceKind},
 };
 
@@ -70,9 +70,15 @@ pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfil
         policy.add(source.clone(), Rule::named(keys), !consumed && !source.is_path());
     }
     let overrides_peers = auto.is_some() || profile.is_some();
-    add_peers(&mut policy, &peers, !overrides_peers);
     let has_chosen = [annotations::WATCH, annotations::AUTO, annotations::PROFILE].iter().any(|name| reader.has(name));
     let by_default = if watches_all && !has_chosen { peers.undecided.as_slice() } else { &[] };
+    let stores: BTreeSet<Source> = subject.spec.volumes.iter().filter_map(Volume::provider_class).collect();
+    let used = policy.uses.iter().map(|found| &found.source).chain(&stores).map(|source| source.kind).collect();
+    let kind = SourceKind::SecretProviderClass;
+    let takes_all_stores = auto.unwrap_or(profile.is_some() || peers.follows_all(kind) || by_default.contains(&kind));
+    let mut of_the_api = peers.clone();
+    policy.stores = of_the_api.take_stores(stores, takes_all_stores);
+    add_peers(&mut policy, &of_the_api, !overrides_peers);
     add_by_default(&mut policy, by_default, &peers);
 
     let asks_for_sources = auto == Some(true)
@@ -85,7 +91,7 @@ pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfil
         peers: &peers,
         overrides_peers,
         by_default,
-        used: policy.uses.iter().map(|found| found.source.kind).collect(),
+        used,
         may_watch: asks_for_sources || !reader.errors.is_empty(),
     };
     let mut warnings = peers.warnings.clone();

@@ -23,6 +23,8 @@ pub struct Policy {
     pub sources: BTreeMap<Source, Watched>,
     /// Sources whose names match join `sources` through [`Policy::adopt`].
     pub patterns: Vec<Pattern>,
+    /// The secret stores whose rotations count.
+    pub stores: BTreeSet<Source>,
     /// All that the pod spec consumes, watched or not.
     pub uses: Vec<Use>,
     /// The containers that can see each watched path.
@@ -75,7 +77,7 @@ impl Policy {
     }
 
     pub fn watches_nothing(&self) -> bool {
-        self.sources.is_empty() && self.patterns.is_empty()
+        self.sources.is_empty() && self.patterns.is_empty() && self.stores.is_empty()
     }
 
     /// The action for each container, as far as the pod spec shows it.
@@ -96,7 +98,7 @@ impl Policy {
         let actions = self.actions();
         let is_set_to_roll = actions.default.rolls() || actions.own.values().any(Action::rolls);
         let needs_restart = |found: &Use| match actions.of(&found.container) {
-            Action::Rollout | Action::Refresh | Action::Restart | Action::Evict => true,
+            Action::Rollout | Action::Refresh | Action::Restart | Action::Evict | Action::Run => true,
             Action::Reload(_) => found.frozen().is_some(),
             Action::Report | Action::Nothing => false,
         };

@@ -29,6 +29,8 @@ pub struct Settings {
     pub refresh: bool,
     /// The longest time for which a rollout waits for the dependents' running syncs.
     pub sync_timeout: Duration,
+    /// The longest time for which a change waits for the release whose hook made it.
+    pub release_timeout: Duration,
     pub turns: TurnSettings,
 }
 
@@ -45,6 +47,8 @@ impl Default for Settings {
             fast_sync: false,
             refresh: true,
             sync_timeout: Duration::from_mins(2),
+            // As long as Helm waits for a hook.
+            release_timeout: Duration::from_mins(5),
             turns: TurnSettings::default(),
         }
     }
@@ -65,6 +69,7 @@ impl Settings {
             fast_sync: reader.get(names::FAST_SYNC, boolean).unwrap_or(default.fast_sync),
             refresh: reader.get(names::REFRESH, boolean).unwrap_or(default.refresh),
             sync_timeout: reader.get(names::SYNC_TIMEOUT, duration::parse).unwrap_or(default.sync_timeout),
+            release_timeout: reader.get(names::RELEASE_TIMEOUT, duration::parse).unwrap_or(default.release_timeout),
             turns: TurnSettings::read(reader, spec),
         };
         settings.check_the_refresh(reader);
@@ -81,12 +86,18 @@ impl Settings {
         // Evictions are paced under any owner.
         let max_parallel = self.turns.max_parallel.filter(|_| self.action != Action::Evict);
         let turns = TurnSettings { max_parallel, ..self.turns.clone() }.need_a_workload().filter(|_| kind.is_none());
-        self.misplaced_restart(kind).or(turns)
+        self.misplaced_action(kind).or(turns)
     }
 
-    pub fn misplaced_restart(&self, kind: Option<WorkloadKind>) -> Option<Problem> {
-        let is_misplaced = self.action == Action::Restart && kind != Some(WorkloadKind::Rollout);
-        is_misplaced.then(|| Problem::new(names::ACTION, "restart is for an Argo Rollout, and counts as rollout here"))
+    /// For an action that is meant for one kind only.
+    pub fn misplaced_action(&self, kind: Option<WorkloadKind>) -> Option<Problem> {
+        let (its_kind, title) = match self.action {
+            Action::Restart => (WorkloadKind::Rollout, "an Argo Rollout"),
+            Action::Run => (WorkloadKind::CronJob, "a CronJob"),
+            _ => return None,
+        };
+        let cause = format!("{} is for {title}, and counts as rollout here", self.action);
+        (kind != Some(its_kind)).then(|| Problem::new(names::ACTION, cause))
     }
 
     fn check_the_refresh(&self, reader: &mut Reader) {
@@ -110,7 +121,7 @@ impl Settings {
 }
 
 fn read_action(reader: &mut Reader) -> Option<Action> {
-    const ACTIONS: [&str; 7] = ["rollout", "signal", "http", "refresh", "report", "restart", "evict"];
+    const ACTIONS: [&str; 8] = ["rollout", "signal", "http", "refresh", "report", "restart", "evict", "run"];
     let signal = reader.get(names::SIGNAL, str::parse).unwrap_or_default();
     let process = reader.get(names::PROCESS, parse_process);
     let url = reader.get(names::URL, str::parse);
@@ -135,6 +146,7 @@ fn read_action(reader: &mut Reader) -> Option<Action> {
         "refresh" => return Some(Action::Refresh),
         "report" => return Some(Action::Report),
         "restart" => return Some(Action::Restart),
+        "run" => return Some(Action::Run),
         "evict" => return Some(Action::Evict),
         _ => return Some(Action::Rollout),
     };

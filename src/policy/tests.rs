@@ -251,7 +251,13 @@ const EXCLUDE: &str = "configmaps.exclude.reloader.stakater.com/reload";
 const PAUSE: &str = "deployment.reloader.stakater.com/pause-period";
 const STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 const WAVE: &str = "wave.pusher.com/update-on-config-change";
-const AUTO_RELOAD_ALL: Form = Form::Controller { watches_all: true, reads_config_maps: true, reads_secrets: true };
+const AUTO_RELOAD_ALL: Form = Form::Controller {
+    watches_all: true,
+    reads_config_maps: true,
+    reads_secrets: true,
+    follows_stores: false,
+    creates_jobs: false,
+};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -297,7 +303,13 @@ fn an_exclusion_on_the_template_counts_unless_the_workload_has_its_own() {
 
 #[test]
 fn ignored_config_maps_are_left_out_with_a_warning_for_those_that_are_named() {
-    let form = Form::Controller { watches_all: false, reads_config_maps: false, reads_secrets: true };
+    let form = Form::Controller {
+        watches_all: false,
+        reads_config_maps: false,
+        reads_secrets: true,
+        follows_stores: false,
+        creates_jobs: false,
+    };
     let parsed = parse_as(form, &[(AUTO, "true")], &[], spec());
     assert_eq!(watched(&parsed), ["secret/init: *", "secret/tls: *"]);
     assert_eq!(parsed.warnings, []);

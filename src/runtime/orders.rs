@@ -28,6 +28,7 @@ pub async fn perform(api: &Api, order: Order) -> Outcome {
 /// Sends a command whose preconditions have been confirmed.
 pub async fn send(api: &Api, command: Command) -> Result<(), Failure> {
     match command {
+        Command::Roll(ref run) if let Some(name) = &run.job => patch::start_job(api, run, name).await,
         Command::Roll(rollout) => patch::workload(api, &rollout).await,
         Command::Revert(reversal) => patch::revert(api, &reversal).await,
         Command::Evict { pod, uid } => patch::evict(api, &pod, &uid).await,
@@ -91,7 +92,9 @@ async fn is_met(api: &Api, precondition: &Precondition) -> Result<bool, ApiError
 }
 
 async fn get_workload(api: &Api, kind: WorkloadKind, name: &str) -> Result<Workload, ApiError> {
-    api.call(api.resource(kind.group(), kind.resource()).get(name, &GetParams::default())).await
+    let workload: Workload =
+        api.call(api.resource(kind.group(), kind.resource()).get(name, &GetParams::default())).await?;
+    Ok(workload.of_kind(kind))
 }
 
 async fn metadata(api: &Api, group: &str, resource: &str, name: &str) -> Result<Meta, ApiError> {

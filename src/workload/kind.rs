@@ -8,6 +8,7 @@ use super::{
     RolloutVerb, Workload,
     argo_rollout::ArgoRollout,
     built_in::{DaemonSet, Deployment, StatefulSet},
+    cron_job::CronJob,
 };
 use crate::model::{
     clock::Time,
@@ -26,6 +27,8 @@ pub enum WorkloadKind {
     DaemonSet,
     /// Of Argo Rollouts. A cluster need not have this kind.
     Rollout,
+    /// It has no pods of its own. A change gets a Job.
+    CronJob,
 }
 
 /// The objects in which a workload keeps its templates.
@@ -63,6 +66,9 @@ pub(super) struct KindFacts {
 pub(super) trait KindRules {
     fn facts(&self) -> &'static KindFacts;
 
+    /// Moves what the kind keeps in fields of its own to where the other kinds have it.
+    fn normalize(&self, _workload: &mut Workload) {}
+
     /// The name of the object that keeps the pod's template, if the pod is this kind's and that object must be read.
     fn origin_of(&self, _pod: &Meta, _controller: &Owner) -> Option<String> {
         None
@@ -90,7 +96,7 @@ pub(super) trait KindRules {
 
 impl WorkloadKind {
     pub const BUILT_IN: [Self; 3] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet];
-    pub const ALL: [Self; 4] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Rollout];
+    pub const ALL: [Self; 5] = [Self::Deployment, Self::StatefulSet, Self::DaemonSet, Self::Rollout, Self::CronJob];
 
     pub(super) fn rules(self) -> &'static dyn KindRules {
         match self {
@@ -98,6 +104,7 @@ impl WorkloadKind {
             Self::StatefulSet => &StatefulSet,
             Self::DaemonSet => &DaemonSet,
             Self::Rollout => &ArgoRollout,
+            Self::CronJob => &CronJob,
         }
     }
 

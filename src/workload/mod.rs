@@ -5,6 +5,7 @@
 
 mod argo_rollout;
 mod built_in;
+mod cron_job;
 mod kind;
 mod template;
 #[cfg(test)]
@@ -79,6 +80,9 @@ pub struct WorkloadSpec {
     pub workload_ref: Option<WorkloadRef>,
     /// A Rollout restarts each pod that was created before this time.
     pub restart_at: Option<Time>,
+    /// Of a CronJob, until it is [taken](Workload::of_kind) as the `template`.
+    #[serde(skip_serializing)]
+    pub job_template: Option<Box<cron_job::JobTemplate>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -128,6 +132,7 @@ pub struct WorkloadStatus {
     pub stable_revision: String,
     #[serde(flatten)]
     pub gates: argo_rollout::Gates,
+    pub last_schedule_time: Option<Time>,
     pub collision_count: u32,
     /// Old and new pods together.
     #[serde(alias = "currentNumberScheduled")]
@@ -151,8 +156,10 @@ fn generation<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
 
 impl Workload {
     #[must_use]
-    pub fn of_kind(self, kind: WorkloadKind) -> Self {
-        Self { kind, ..self }
+    pub fn of_kind(mut self, kind: WorkloadKind) -> Self {
+        self.kind = kind;
+        kind.rules().normalize(&mut self);
+        self
     }
 
     /// As what an Event or a Lease refers to.

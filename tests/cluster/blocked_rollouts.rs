@@ -128,3 +128,17 @@ fn a_patch_that_admission_refuses_is_reported_and_retried() {
     app.delete(&format!("validatingwebhookconfiguration/{}", app.name));
     app.expect_rollouts(1);
 }
+
+in_shapes!(a_parallel_statefulset_replaces_its_unready_pod_by_itself: statefulset_env, statefulset_env_controller);
+fn a_parallel_statefulset_replaces_its_unready_pod_by_itself(spec: Spec) {
+    let app = spec.breakable().workload(json!({"podManagementPolicy": "Parallel"})).deploy();
+    app.set("a", "broken");
+    app.wait_for_rollouts(1);
+    until("a pod has the bad config", || {
+        let pod = app.pod();
+        ensure(pod.readings()? == ["broken"] && pod.start_is_past(), "none has")
+    });
+    app.set("a", "2");
+    app.expect_running("2");
+    assert_eq!((app.evictions().len(), app.events("RolloutBlocked").len()), (0, 0));
+}

@@ -69,6 +69,7 @@ mod memory;
 mod migration;
 mod missing_sources;
 mod monitoring;
+mod neighbours;
 mod observability;
 mod operations;
 mod other_namespaces;

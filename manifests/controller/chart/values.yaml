@@ -34,6 +34,10 @@ permissions:
   leases: true
   argoRollouts: true
   argoApplications: true
+  # To start a Job for a CronJob. The right to create Jobs is a way to every service account in scope.
+  jobs: false
+  # To follow the rotations of the Secrets Store CSI driver.
+  csi: false
 
 # Limits the controller's patches to reroll's own fields. It needs Kubernetes 1.30, and a scope other than `namespaces`.
 admissionPolicy: true

@@ -23,7 +23,9 @@ use crate::{
         action::{Action, Reload},
         annotations::{self, ACTION, CONTAINERS, PROFILE, Problem, WATCH},
         form::Form,
+        peers::asks_for_jobs,
     },
+    workload::WorkloadKind,
 };
 
 const NEVER_READ: &str = "reroll never reads the annotation";
@@ -59,6 +61,22 @@ pub fn check<'a>(
             return Some(found);
         }
     };
+    let own = object.strings(ANNOTATIONS);
+    if object.kind == "CronJob"
+        && workload.spec.sidecar().is_none()
+        && asks_for_jobs(&own, &workload.template_annotations)
+    {
+        let workload = WorkloadManifest { kind: Some(WorkloadKind::CronJob), annotations: own, ..workload };
+        found.extend(problems(&workload, &form.read(&workload.subject(), &PROFILES)));
+        found.extend((form == Form::Sidecar).then(|| {
+            Diagnostic::at_annotation(&workload, first_setting, Severity::Warning).saying(
+                "only the controller starts a Job for a CronJob",
+                "a change waits for the next scheduled run",
+                "pass --controller if the controller serves it, and set permissions.jobs in its chart",
+            )
+        }));
+        return Some(found);
+    }
     if let Some(misplaced) = misplaced_setting(&workload) {
         return Some(vec![misplaced]);
     }

@@ -325,7 +325,7 @@ fn warn_of_policy(target: &InjectTarget<'_>, warnings: &mut Warnings) {
     if policy.watches_nothing() {
         warnings.add(target.about_object("the sidecar has nothing to watch; name a source in reroll/watch"));
     }
-    let restart = policy.settings.misplaced_restart(target.workload.running_kind());
+    let restart = policy.settings.misplaced_action(target.workload.running_kind());
     for problem in policy.reach_warning().into_iter().chain(restart) {
         warnings.add(target.workload.locate(&problem));
     }

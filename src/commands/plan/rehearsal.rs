@@ -83,8 +83,11 @@ pub fn rehearse(
     show_sources(&mut reconciler, &after, &policy, new.workload, edited);
     reconciler.step(edited);
     reconciler.observe(Observation::Dependency(pods_left_running(old, new, &policy, started)), edited);
-    let assessment =
-        reconciler.step(now.max(edited + policy.settings.debounce)).pods.pop().and_then(|pod| pod.assessment);
+    let assessment = reconciler
+        .step(now.max(edited + policy.settings.debounce.max(policy.settings.pause_period)))
+        .pods
+        .pop()
+        .and_then(|pod| pod.assessment);
     Ok(assessment.map(|assessment| Rehearsal { policy, errors, was_suspended, assessment }))
 }
 

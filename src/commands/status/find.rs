@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{
-    ReadFailure, ReadResult, SearchScope,
+    OwnerArgument, ReadFailure, ReadResult, SearchScope,
     objects::{Controller, Controllers, LiveWorkload, metrics_port},
 };
 use crate::{
@@ -100,7 +100,7 @@ async fn get_named(
     scope: &SearchScope,
     controllers: &LazyControllers<'_>,
 ) -> ReadResult<Vec<FoundWorkload>> {
-    let mut named = Vec::new();
+    let (mut named, mut by_their_pods) = (Vec::new(), scope.owners.clone());
     for WorkloadArgument { kind, name } in &scope.workloads {
         let json = api
             .call(workloads(*kind, scope.namespace.as_ref()).get(&name.to_string(), &GetParams::default()))
@@ -110,19 +110,24 @@ async fn get_named(
                 ReadFailure { is_lasting: read_failure.is_lasting || error.is(StatusCode::NOT_FOUND), ..read_failure }
             })?;
         let mut workload = read(*kind, json)?;
+        // Its settings are then for the pods of each Job.
+        if *kind == WorkloadKind::CronJob && !workload.uses_reroll() {
+            by_their_pods.push(OwnerArgument { kind: kind.to_string(), name: name.to_string() });
+            continue;
+        }
         resolve_workload_ref(api, &mut workload).await?;
         if !workload.has_sidecar() {
             workload.find_its_controller(controllers.get().await);
         }
         named.push(FoundWorkload { workload, pods: None });
     }
-    if scope.owners.is_empty() {
+    if by_their_pods.is_empty() {
         return Ok(named);
     }
     let mut owners =
         find_owners(api, scope.namespace.as_ref(), ListParams::default(), &scope.place(), &[], controllers.get().await)
             .await?;
-    for argument in &scope.owners {
+    for argument in &by_their_pods {
         if !owners.iter().flat_map(|owned| &owned.known_as).any(|owner| argument.names(owner)) {
             return Err(ReadFailure::lasting(format!(
                 "{argument} is not the owner of any pod that reroll serves in {}. To list the owners, leave out the name",
@@ -130,7 +135,7 @@ async fn get_named(
             )));
         }
     }
-    owners.retain(|owned| owned.known_as.iter().any(|owner| scope.owners.iter().any(|it| it.names(owner))));
+    owners.retain(|owned| owned.known_as.iter().any(|owner| by_their_pods.iter().any(|it| it.names(owner))));
     named.extend(owners.into_iter().map(FoundWorkload::from));
     Ok(named)
 }

@@ -250,7 +250,7 @@ pub struct Permission {
 }
 
 pub fn needed_permissions(workload: &LiveWorkload) -> ReadResult<BTreeSet<Permission>> {
-    if !workload.is_annotated() || workload.controller.is_some() {
+    if !workload.is_annotated() || workload.controller.is_some() || workload.kind == Some(WorkloadKind::CronJob) {
         return Ok(BTreeSet::new());
     }
     let parsed = workload.policy();

@@ -23,6 +23,7 @@ use crate::{
     policy::{
         self,
         form::Form,
+        peers::asks_for_jobs,
         watched::{References, Watched},
     },
     runtime::{METRICS_PORT, events::COMPONENT},
@@ -151,6 +152,10 @@ impl LiveWorkload {
     }
 
     pub fn uses_reroll(&self) -> bool {
+        if self.kind == Some(WorkloadKind::CronJob) {
+            return !self.has_sidecar()
+                && asks_for_jobs(&self.metadata().annotations, &self.object.template().metadata.annotations);
+        }
         self.is_annotated()
             || self.has_sidecar()
             || (self.form().watches_all() && !self.policy().policy.watches_nothing())
@@ -173,6 +178,11 @@ impl LiveWorkload {
             && self.object.kind == WorkloadKind::DaemonSet
             && self.object.status.replicas <= self.object.status.updated_replicas;
         self.updates_by_itself() && !self.object.is_updated(now) && !has_only_new_pods
+    }
+
+    /// Whether it is a CronJob whose controller may not give it the Jobs that it asks for.
+    pub fn lacks_its_jobs(&self) -> bool {
+        self.kind == Some(WorkloadKind::CronJob) && !matches!(self.form(), Form::Controller { creates_jobs: true, .. })
     }
 
     pub fn policy(&self) -> policy::Parsed {

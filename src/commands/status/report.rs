@@ -115,7 +115,11 @@ impl Report {
         let objects = facts.answers().flat_map(|(_, status)| &status.objects);
         let refused_sources: BTreeSet<String> =
             objects.filter(|(_, object)| object.is_refused).map(|(name, _)| name.clone()).collect();
-        let is_set_up = parsed.errors.is_empty() && missing_permissions.is_empty() && refused_sources.is_empty();
+        let mut invalid_annotations: Vec<String> = parsed.errors.iter().map(ToString::to_string).collect();
+        let without_jobs = "a change starts no Job. That needs the controller, with permissions.jobs set in its chart";
+        let is_known = !unchecked.contains_key("controller");
+        invalid_annotations.extend((is_known && workload.lacks_its_jobs()).then(|| without_jobs.to_owned()));
+        let is_set_up = invalid_annotations.is_empty() && missing_permissions.is_empty() && refused_sources.is_empty();
         let state = if !workload.uses_reroll() {
             ConfigState::Unwatched
         } else if !is_served || !is_set_up {
@@ -153,7 +157,7 @@ impl Report {
             warnings: warnings(&events, &groups, &failures, now),
             pods: groups,
             failures,
-            invalid_annotations: parsed.errors.iter().map(ToString::to_string).collect(),
+            invalid_annotations,
             unsupported_annotations: parsed.warnings.iter().map(ToString::to_string).collect(),
             service_account: workload.service_account().to_owned(),
             missing_permissions,
@@ -229,7 +233,8 @@ fn watches(policy: &Policy) -> Vec<WatchedSource> {
         source: format!("{} matching {}", pattern.kind.resource().unwrap_or_default(), pattern.regex),
         keys: "*".into(),
     });
-    named.chain(matched).collect()
+    let stores = policy.stores.iter().map(|store| WatchedSource { source: store.to_string(), keys: "*".into() });
+    named.chain(matched).chain(stores).collect()
 }
 
 /// The containers that get a watched source, or that an action is aimed at, in the order of the pod spec.

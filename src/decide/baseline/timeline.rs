@@ -65,6 +65,11 @@ impl Timeline {
         self.states().flat_map(Snapshot::keys)
     }
 
+    /// The earliest time from which it may have been as it is now.
+    pub fn last_change(&self) -> Time {
+        self.readings.last().map_or(Time::EPOCH, |reading| reading.from)
+    }
+
     /// The earliest time from which `keys` may have had their latest values. With no keys, any key counts.
     pub fn last_change_of(&self, keys: &KeyNames) -> Time {
         let entry = |reading: &TimelineReading, key| reading.keys.as_ref().and_then(|state| state.get(key));

@@ -201,7 +201,7 @@ impl Cluster {
         }
     }
 
-    /// Reads one source, or reconcilers one workload. Returns whether there was any.
+    /// Reads one source, or reconciles one workload. Returns whether there was any.
     fn work(&mut self) -> bool {
         let Some(leader) = &mut self.leader else { return false };
         if leader.source_cache.next_unread().is_some() {
@@ -576,4 +576,116 @@ fn a_workload_is_reconciled_again_after_a_panic() {
     leader.retry_after_a_panic(&id, cluster.now);
     cluster.run(30);
     cluster.expect_rollouts(&["app"]);
+}
+
+/// One random history of workloads that share a source, under a cap. Some are rolled, and some are evicted.
+struct SharedHistory {
+    cluster: Cluster,
+    rng: fastrand::Rng,
+    live: u32,
+    /// The value that each pod got, and whether its start was too close to an edit to be put in order with it.
+    pods: BTreeMap<String, (u32, bool)>,
+    /// When each pod that has been rolled or evicted is replaced.
+    replacements: BTreeMap<String, Time>,
+    last_edit: Time,
+    /// Records were lost or could not be written, so the cap and the history may have been forgotten.
+    has_lost_records: bool,
+    orders: (usize, usize),
+}
+
+impl SharedHistory {
+    const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
+    /// More than the controller allows for clocks that differ, and for the kubelet's cache.
+    const CLOSE: Duration = Duration::from_secs(15);
+
+    fn new(seed: u64) -> Self {
+        let (mut rng, mut cluster) = (fastrand::Rng::with_seed(seed), Cluster::new());
+        cluster.max_rollouts = Some(rng.usize(1..4));
+        cluster.lead();
+        for name in Self::NAMES {
+            cluster.deploy(name, true);
+            cluster.annotate(name, "reroll/action", rng.bool().then_some("evict"));
+            cluster.annotate(name, "reroll/settle", Some("2s"));
+        }
+        cluster.run(60);
+        let pods = Self::NAMES.map(|name| (name.to_owned(), (1, false))).into();
+        let (replacements, last_edit) = (BTreeMap::new(), Time::EPOCH);
+        Self { cluster, rng, live: 1, pods, replacements, last_edit, has_lost_records: false, orders: (0, 0) }
+    }
+
+    fn disturb(&mut self) -> Result<(), String> {
+        let cluster = &mut self.cluster;
+        match self.rng.u8(..10) {
+            0..3 => {
+                (self.live, self.last_edit) = (self.live + 1, cluster.now);
+                cluster.edit("a", &self.live.to_string());
+            }
+            3 => cluster.edit("other", &self.rng.u32(..).to_string()),
+            4 => self.replace(self.rng.clone().choice(Self::NAMES).unwrap()),
+            5..9 if cluster.leader.is_none() => cluster.lead(),
+            5..9 => cluster.crash(),
+            _ => {
+                self.has_lost_records = true;
+                cluster.can_store = self.rng.bool();
+                cluster.stored.retain(|_, _| self.rng.bool());
+            }
+        }
+        let seconds = self.rng.choice([1, 3, 20, 60, 240]).unwrap();
+        self.run(seconds)
+    }
+
+    fn replace(&mut self, name: &str) {
+        self.replacements.remove(name);
+        self.pods.insert(name.to_owned(), (self.live, self.cluster.now < self.last_edit + Self::CLOSE));
+        self.cluster.replace_the_pod(name);
+        self.cluster.change(name, |workload| workload["status"]["updatedReplicas"] = 1.into());
+    }
+
+    fn run(&mut self, seconds: u32) -> Result<(), String> {
+        for _ in 0..seconds {
+            self.cluster.run(1);
+            let (now, cluster) = (self.cluster.now, &mut self.cluster);
+            self.orders = (self.orders.0 + cluster.rolled.len(), self.orders.1 + cluster.evicted.len());
+            for name in cluster.rolled.drain(..).chain(cluster.evicted.drain(..)) {
+                let (got, is_in_doubt) = self.pods[&name];
+                if got == self.live && !is_in_doubt && !self.has_lost_records {
+                    return Err(format!("{name} was restarted for nothing"));
+                }
+                self.replacements.entry(name).or_insert(now + Duration::from_secs(self.rng.u64(1..20)));
+            }
+            if Some(self.replacements.len()) > cluster.max_rollouts && !self.has_lost_records {
+                return Err(format!("the cap was passed: {:?}", self.replacements));
+            }
+            for (name, _) in self.replacements.clone().iter().filter(|(_, due)| **due <= now) {
+                self.replace(name);
+            }
+        }
+        Ok(())
+    }
+
+    fn play(&mut self) -> Result<(), String> {
+        (0..12).try_for_each(|_| self.disturb())?;
+        self.cluster.can_store = true;
+        if self.cluster.leader.is_none() {
+            self.cluster.lead();
+        }
+        self.run(1200)?;
+        match self.pods.iter().find(|(_, (got, _))| *got != self.live) {
+            Some((name, _)) => Err(format!("{name} missed the last edit: {:?}", self.cluster.statuses[name])),
+            None => Ok(()),
+        }
+    }
+}
+
+#[test]
+fn workloads_that_share_a_source_all_get_it_within_the_cap_whatever_happens_to_the_leader() {
+    const HISTORIES: u64 = 100;
+    let (mut rollouts, mut evictions, mut violations) = (0, 0, Vec::new());
+    for seed in 0..HISTORIES {
+        let mut history = SharedHistory::new(seed);
+        violations.extend(history.play().err().map(|violation| format!("seed {seed}: {violation}")));
+        (rollouts, evictions) = (rollouts + history.orders.0, evictions + history.orders.1);
+    }
+    assert!(violations.is_empty(), "{}", violations.join("\n"));
+    assert!(rollouts > 300 && evictions > 300, "{rollouts} rollouts and {evictions} evictions prove too little");
 }

@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `object_cache` | Which pods and workloads are there, and who owns whom? |
 //! | `source_cache` | What do the sources hold, what did they hold, and who may know? |
+//! | `neighbours` | Is a Helm release under way, and whose secret store has been rotated? |
 //! | `work_queue` | Which workload is next, and may it start a rollout? |
 //! | `workload` | What does one workload watch, and is it at rest? |
 //! | `pod_sets` | Which of its pods are alike, and what must their state be told? |
@@ -17,6 +18,7 @@
 
 #[cfg(test)]
 mod leader_tests;
+mod neighbours;
 mod object_cache;
 mod pod_sets;
 pub mod records;
@@ -35,6 +37,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use self::{
+    neighbours::StoreStatus,
     object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence},
     records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
     source_cache::{Arrived, CachedSource, SourceCache, resolve},
@@ -177,9 +180,29 @@ impl Fleet {
         });
     }
 
+    pub fn observe_store_status(&mut self, status: StoreStatus) {
+        self.change(&status.metadata.namespace.clone(), |inventory| {
+            let pod = inventory.rotations.observe(status).and_then(|pod| inventory.pod(&pod));
+            Vec::from_iter(pod.and_then(|pod| inventory.top_uid(pod)))
+        });
+    }
+
+    /// `status` is that label of the release's Secret, and empty if it was deleted.
+    pub fn observe_helm_release(&mut self, namespace: &str, secret: &str, status: &str, now: Time) {
+        let Some(inventory) = self.inventories.get_mut(namespace) else { return };
+        inventory.helm_releases.observe(secret, status, now);
+        let active =
+            self.workloads.iter().filter(|(key, state)| *key.namespace == *namespace && state.active.is_some());
+        self.queue.add_all(active.map(|(key, _)| key));
+    }
+
     pub fn forget(&mut self, kind: ObjectKind, namespace: &str, name: &str, uid: &str) {
         self.change(namespace, |inventory| match kind {
             ObjectKind::Pod => inventory.set_pod(name, None),
+            ObjectKind::StoreStatus => {
+                inventory.rotations.forget(name);
+                Vec::new()
+            }
             ObjectKind::Workload(_) => inventory.set_workload(uid, None),
             ObjectKind::Origin(kind) => inventory.set_origin(kind, name, None),
         });
@@ -252,10 +275,15 @@ impl Fleet {
     }
 
     pub fn finish(&mut self, key: &WorkloadKey, job: &Job, outcome: Outcome, now: Time) {
-        if let Some(active) = self.workloads.get_mut(key).and_then(|state| state.active.as_mut()) {
-            active.finish(job, outcome, now);
-            self.queue.add(key.clone());
+        let Some(WorkloadState { active: Some(active), record, shard, .. }) = self.workloads.get_mut(key) else {
+            return;
+        };
+        active.finish(job, outcome, now);
+        if let Some(stamp) = active.reconciler.started_job.take() {
+            record.last_job = Some(Box::new(stamp));
+            self.shards.note_change(*shard, true);
         }
+        self.queue.add(key.clone());
     }
 
     /// Puts the pod's workload on the work queue, and returns it.
@@ -292,6 +320,10 @@ impl Fleet {
 
     /// `None` if the workload is not served.
     pub fn reconcile(&mut self, key: &WorkloadKey, now: Time) -> Option<ReconcileResult> {
+        if let Some(inventory) = self.inventories.get_mut(&key.namespace) {
+            let stamp = self.workloads.get(key).and_then(|state| state.record.last_job.as_deref());
+            inventory.note_the_last_run(&key.uid, stamp, now);
+        }
         let inventory = self.inventories.get(&key.namespace).filter(|_| self.serves(&key.namespace));
         let Some(mut view) = inventory.and_then(|inventory| WorkloadView::of(key, inventory, &self.settings)) else {
             self.close(key, now);

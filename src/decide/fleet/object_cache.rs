@@ -7,11 +7,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+use super::neighbours::{HelmReleases, Rotations};
 use crate::{
     decide::{
         baseline::{
@@ -38,6 +40,8 @@ pub enum ObjectKind {
     Pod,
     Origin(RevisionKind),
     Workload(WorkloadKind),
+    /// A `SecretProviderClassPodStatus`.
+    StoreStatus,
 }
 
 type SharedStr = Arc<str>;
@@ -55,6 +59,8 @@ pub struct Inventory {
     replica_sets_under: BTreeSet<(SharedStr, SharedStr)>,
     /// The UID of each Rollout with a `workloadRef`, after the name of the Deployment that it refers to.
     referrers: BTreeSet<(SharedStr, SharedStr)>,
+    pub rotations: Rotations,
+    pub helm_releases: HelmReleases,
 }
 
 fn paired_with<'a>(pairs: &'a BTreeSet<(SharedStr, SharedStr)>, first: &'a str) -> impl Iterator<Item = &'a SharedStr> {
@@ -70,7 +76,7 @@ fn parent_uid(pod: &CachedPod) -> &str {
 
 impl Inventory {
     pub fn is_empty(&self) -> bool {
-        self.pods.is_empty() && self.origins.is_empty() && self.workloads.is_empty()
+        self.pods.is_empty() && self.origins.is_empty() && self.workloads.is_empty() && self.rotations.is_empty()
     }
 
     pub fn pod(&self, name: &str) -> Option<&CachedPod> {
@@ -129,6 +135,10 @@ impl Inventory {
         }
         self.referrers.extend(new.as_ref().and_then(pair));
 
+        if let Some(cron_job) = old.as_ref().filter(|old| old.kind == WorkloadKind::CronJob && new.is_none()) {
+            self.set_pod(&cron_job.workload().as_owner().title(), None);
+        }
+
         let mut concerned = vec![Arc::clone(&uid)];
         if let Some(deployment) = new.as_ref().or(old.as_ref()).filter(|it| it.kind == WorkloadKind::Deployment) {
             concerned.extend(paired_with(&self.referrers, &deployment.name).cloned());
@@ -137,9 +147,23 @@ impl Inventory {
         concerned
     }
 
+    /// If that is a CronJob with settings, caches the pod that stands for its [last run](Workload::last_run).
+    pub fn note_the_last_run(&mut self, uid: &str, stamp: Option<&Annotations>, now: Time) {
+        let cron_job =
+            self.workload(uid).filter(|it| it.kind == WorkloadKind::CronJob && it.annotated != Annotated::No);
+        let Some(pod) = cron_job.map(|cron_job| cron_job.workload().last_run(stamp)) else { return };
+        // No clock but the API server's and the controller's is involved, so what is written later came too late.
+        let shown = Arrival { time: pod.created() + Duration::from_secs(1), version: 0 };
+        let (name, reads) = (pod.metadata.name.clone(), reads(&pod, Some(shown)));
+        let mut cached = CachedPod::new(pod, None, false, "", now);
+        cached.exposure.reads = reads;
+        self.set_pod(&name, Some(cached));
+    }
+
     /// The name and the UID of each object of this kind.
     pub fn objects(&self, kind: ObjectKind) -> Vec<(SharedStr, SharedStr)> {
         match kind {
+            ObjectKind::StoreStatus => self.rotations.objects(),
             ObjectKind::Pod => self.pods.values().map(|pod| (Arc::clone(&pod.name), (*pod.uid).into())).collect(),
             ObjectKind::Workload(kind) => {
                 let of_the_kind = self.workloads.iter().filter(|(_, workload)| workload.kind == kind);
@@ -491,7 +515,8 @@ pub struct CachedWorkload {
 }
 
 impl CachedWorkload {
-    pub fn new(kind: WorkloadKind, mut workload: Workload, earlier: Option<&Self>, now: Time) -> Self {
+    pub fn new(kind: WorkloadKind, workload: Workload, earlier: Option<&Self>, now: Time) -> Self {
+        let mut workload = workload.of_kind(kind);
         let settings = WrittenSettings::of(&workload).digest();
         let seen = ServedSince { time: now, version: workload.metadata.resource_version.parse().ok() };
         let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.settings == settings, seen));

@@ -23,6 +23,7 @@ use crate::{
         output::{Job, Outcome},
         pod_state::PodState,
         reconciler::{Overview, WorkloadReconciler},
+        sources::Rotation,
     },
     model::{clock::Time, source::Source},
     workload::OriginName,
@@ -59,7 +60,7 @@ impl ActiveState {
         let mut oldest_first: Vec<&CachedPod> = view.pods.iter().copied().filter(|pod| !pod.is_terminating).collect();
         oldest_first.sort_by_key(|pod| pod.created);
         for pod in oldest_first {
-            alike.entry(pod_set_key(pod, view, sources, source_cache)).or_default().push(pod);
+            alike.entry(pod_set_key(pod, view, sources, source_cache, record)).or_default().push(pod);
         }
         let mut unserved: BTreeMap<&str, &[&CachedPod]> =
             alike.values().flat_map(|pods| pods.iter().map(|pod| (&*pod.uid, pods.as_slice()))).collect();
@@ -153,6 +154,7 @@ struct PodSetKey<'a> {
     health: PodHealth,
     is_left_behind: bool,
     is_being_restarted: bool,
+    rotations: Vec<Rotation>,
     /// The state of each source that it got, or else its own name, which makes it unlike any other.
     got: Result<Vec<usize>, &'a str>,
 }
@@ -162,6 +164,7 @@ fn pod_set_key<'a>(
     view: &WorkloadView<'_>,
     sources: &[&Source],
     source_cache: &SourceCache,
+    record: &WorkloadRecord,
 ) -> PodSetKey<'a> {
     let got = |source: &&Source| match source_cache.entries.get(&resolve(source, view.key)) {
         Some(entry) if entry.is_followed && !pod.exposure.reads.is_empty() => entry.history.sole_state(&pod.exposure),
@@ -173,6 +176,7 @@ fn pod_set_key<'a>(
         health: pod.health,
         is_left_behind: workload.is_some_and(|workload| workload.leaves_behind(&pod.name)),
         is_being_restarted: workload.is_some_and(|workload| workload.spec.restart_at > Some(pod.created)),
+        rotations: view.inventory.rotations.of(pod, record.stores_since),
         got: sources.iter().map(got).collect::<Option<_>>().ok_or(&*pod.name),
     }
 }
@@ -247,6 +251,12 @@ impl PodSet {
         if let Some(name) = &self.origin {
             self.state.observe(Observation::Origin(inventory.origin(name)), now);
         }
+    }
+
+    pub fn tell_of_the_neighbours(&mut self, inventory: &Inventory, stores_since: Option<Time>) {
+        let (pod, sources) = (inventory.pod(&self.pod), &mut self.state.sources);
+        sources.rotations = pod.map(|pod| inventory.rotations.of(pod, stores_since)).unwrap_or_default();
+        sources.released = inventory.helm_releases.released();
     }
 
     /// `earlier` is the workload as it was last reconciled. From that a new set learns the last good settings.

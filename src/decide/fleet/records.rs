@@ -25,7 +25,7 @@ use crate::{
         preflight::InheritedErrors,
         rollouts::Tried,
     },
-    model::{clock::Time, digest::Digest, source::Source},
+    model::{clock::Time, digest::Digest, meta::Annotations, source::Source},
 };
 
 /// How far the controller's watches are taken to be behind the cluster at most.
@@ -91,6 +91,12 @@ pub struct WorkloadRecord {
     /// Only under a cap on rollouts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) rollout: Option<Box<CountedRollout>>,
+    /// Set while it has secret stores: the time from which a rotation must reach its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) stores_since: Option<Time>,
+    /// For a CronJob: reroll's annotations, as its last Job got them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) last_job: Option<Box<Annotations>>,
 }
 
 impl WorkloadRecord {

@@ -28,8 +28,8 @@ use crate::{
         notice::{Notice, Reason},
         source::Source,
     },
-    policy::Policy,
-    workload::{Workload, WorkloadName},
+    policy::{Policy, peers::asks_for_jobs},
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 /// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
@@ -89,6 +89,7 @@ impl WorkloadState {
         let mut result = ReconcileResult { owner: view.owner.clone(), ..ReconcileResult::default() };
         result.is_waiting = !self.update_pod_sets(&mut active, view, source_cache, alarm.now);
         if !result.is_waiting {
+            self.follow_the_neighbours(&mut active, view);
             let mut step = active.reconcile(view, alarm.now);
             alarm.wake = step.wake;
             result.statuses = active.statuses(&step, alarm.now);
@@ -113,6 +114,18 @@ impl WorkloadState {
         result.extra_watches = active.extra_watches();
         self.active = Some(active);
         result
+    }
+
+    fn follow_the_neighbours(&mut self, active: &mut ActiveState, view: &WorkloadView<'_>) {
+        let policies: Vec<_> = active.pod_sets.iter().filter_map(|pod_set| pod_set.state.in_force()).collect();
+        if policies.iter().any(|in_force| !in_force.policy.stores.is_empty()) {
+            self.record.stores_since.get_or_insert(view.served_since.time);
+        } else if !policies.is_empty() {
+            self.record.stores_since = None;
+        }
+        for pod_set in &mut active.pod_sets {
+            pod_set.tell_of_the_neighbours(view.inventory, self.record.stores_since);
+        }
     }
 
     /// Records what the watch has shown of each pod whose times leave open which state of a source it got.
@@ -203,7 +216,9 @@ impl WorkloadState {
         let mut policies = active.pod_sets.iter().filter_map(|pod_set| Some(&pod_set.state.in_force()?.policy));
         let is_idle = view.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
         let unrecorded = (view.is_unrecorded && step.stale_since().is_some()).then(notices::unrecorded);
-        let all = step.notices.iter().chain(&unrecorded);
+        let is_a_cron_job = view.workload.as_ref().is_some_and(|it| it.kind == WorkloadKind::CronJob);
+        let without_jobs = (is_a_cron_job && !view.settings.scope.creates_jobs).then(notices::without_jobs);
+        let all = step.notices.iter().chain(&unrecorded).chain(&without_jobs);
         let (mut told, mut news) = (Vec::new(), Vec::new());
         for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {
             if !told.contains(&notice.id) {
@@ -264,6 +279,10 @@ impl<'a> WorkloadView<'a> {
             return None;
         }
         let (workload, pods) = (resolved.workload(), inventory.pods_of(&key.uid));
+        let template = &workload.template().metadata.annotations;
+        if workload.kind == WorkloadKind::CronJob && !asks_for_jobs(&workload.metadata.annotations, template) {
+            return None;
+        }
         let owner = workload.as_owner();
         Some(Self {
             key,

@@ -11,7 +11,7 @@ use crate::{
         dependents::{Activity, FinishedPass, RefreshNews, ledger::KeySet},
         hold::Hold,
         orders::{Sent, Setback},
-        output::{Command, Failure},
+        output::{Command, Failure, Patch},
         rollouts::Attempt,
         work::{Authors, Changes, ReloadReceiver},
     },
@@ -52,6 +52,11 @@ pub fn reloaded(sent: &Sent, receiver: &ReloadReceiver, reload: &Reload, in_turn
 /// `None` for a failure that is part of the normal course.
 pub fn command_failed(Setback { sent, failure }: &Setback, names: &Names) -> Option<Notice> {
     let (reason, what) = match &sent.command {
+        Command::Roll(Patch { job: Some(_), .. }) if let Failure::Unanswered(cause, Some(_)) = failure => {
+            let message = format!("{}. The Job waits: {cause}.", sent.changes);
+            return Some(Notice::new(Reason::ChangeDeferred, format!("job {}", sent.occurrence), &message));
+        }
+        Command::Roll(Patch { job: Some(_), .. }) => (Reason::RolloutFailed, "the creation of a Job".to_owned()),
         Command::Roll(_) | Command::Revert(_) => (Reason::RolloutFailed, "the patch".to_owned()),
         Command::Reload(receiver, reload) => (Reason::ReloadFailed, receiver.describe(reload)),
         Command::Sync(_) => (Reason::ReloadFailed, format!("the pod patch for {FAST_SYNC}")),

@@ -64,6 +64,7 @@ fn source_summaries(policy: &Policy, room_for_keys: usize) -> Vec<String> {
         }
     }
     sources.extend(policy.patterns.iter().map(|pattern| Source::new(pattern.kind, pattern.regex.as_str()).to_string()));
+    sources.extend(policy.stores.iter().map(Source::to_string));
     sources
 }
 
@@ -94,7 +95,7 @@ fn setting(problem: &Problem, meanwhile: &str, in_force: &InForce) -> Notice {
     Notice::new(Reason::AnnotationInvalid, occurrence, &format!("{problem}{full_stop}{meanwhile}"))
 }
 
-pub fn missing(Missing { source, key, holds, is_referred_to, occurrence }: &Missing) -> Notice {
+pub fn missing(Missing { source, key, holds, is_referred_to, occurrence, .. }: &Missing) -> Notice {
     let what = match key {
         None if *is_referred_to => format!("{source}, which a setting refers to, is gone or has lost its label"),
         None => format!("{source} does not exist"),
@@ -110,6 +111,12 @@ pub fn missing(Missing { source, key, holds, is_referred_to, occurrence }: &Miss
         "Check the name. Its creation will count as a change"
     };
     Notice::new(Reason::SourceMissing, format!("{what} {occurrence}"), &format!("{what}. {advice}."))
+}
+
+pub fn without_jobs() -> Notice {
+    let message = "A change of this CronJob's config starts no Job, since the controller may not create Jobs. Set \
+        permissions.jobs in its chart. The next scheduled run gets the change either way.";
+    Notice::once(Reason::AccessDenied, message)
 }
 
 pub fn denied(access: &Access, names: &Names) -> Notice {

@@ -20,7 +20,7 @@ use crate::{
         stamp::{CHECKSUM, LastChange},
     },
     policy::{
-        annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, SUSPEND, WINDOW},
+        annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, RELEASE_TIMEOUT, SUSPEND, WINDOW},
         profile::Dependency,
     },
     workload::{Workload, WorkloadKind},
@@ -41,12 +41,14 @@ pub struct HeldChange<'a> {
     pub immutable: &'a BTreeSet<Source>,
     pub dependency: Option<&'a Dependency>,
     pub names: &'a Names,
+    pub is_a_cron_job: bool,
 }
 
 impl HeldChange<'_> {
     /// `None` if the hold passes by itself, or its cause has a notice of its own.
     pub fn explain(&self, held: Held, alarm: &mut Alarm) -> Option<Notice> {
         let notice = match held.hold {
+            Hold::Unrollable if self.is_a_cron_job => self.without_a_job(),
             Hold::Unrollable => self.unrollable(),
             Hold::Immutable => {
                 let source = self.assessment.work.undelivered.as_ref()?;
@@ -96,6 +98,13 @@ impl HeldChange<'_> {
                 );
                 (Reason::RolloutBlocked, advice)
             }
+            Hold::Release => {
+                let advice = format!(
+                    "That source is a hook of a release, which should restart the pods itself. Held until it has, and \
+                     at most until {until}, by {RELEASE_TIMEOUT}."
+                );
+                (Reason::ChangeDeferred, advice)
+            }
             Hold::Flagger => {
                 let advice = format!(
                     "{workload} is a primary of Flagger, so reroll does not roll it. Flagger delivers the change \
@@ -118,6 +127,12 @@ impl HeldChange<'_> {
             }
             _ => return None,
         })
+    }
+
+    fn without_a_job(&self) -> Notice {
+        let (changes, by_hand) = (describe_work(&self.assessment.work), &self.names.restart);
+        let message = format!("{changes}. The controller may not create Jobs. To start one now: {by_hand}");
+        Notice::new(Reason::ChangeDetected, self.pending.occurrence, &message)
     }
 
     fn unrollable(&self) -> Notice {

@@ -28,9 +28,14 @@ use super::{
     work::{Authors, Changes, RolloutCause, Work},
 };
 use crate::{
-    model::{notice::Notice, source::Source, stamp::LastChange, wording},
+    model::{
+        notice::Notice,
+        source::{Source, SourceKind},
+        stamp::LastChange,
+        wording,
+    },
     policy::{annotations::CONTAINERS, form::Form, uses::Frozen},
-    workload::{RolloutVerb, Workload},
+    workload::{RolloutVerb, Workload, WorkloadKind},
 };
 
 pub use self::{
@@ -38,7 +43,7 @@ pub use self::{
         about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted, failed_pod_evicted,
         refresh_news, reloaded, reverted, rolled,
     },
-    config::{settings_undone, trouble, unchecked, unrecorded},
+    config::{settings_undone, trouble, unchecked, unrecorded, without_jobs},
     holds::without_turns,
 };
 
@@ -61,12 +66,13 @@ pub fn about(facts: &NoticeFacts<'_>, alarm: &mut Alarm) -> Vec<Notice> {
     let speaks_for_the_workload = !matches!(assessment.standing, PodStanding::Old | PodStanding::Detached);
     if speaks_for_the_workload && !facts.is_terminating {
         notices.push(watching(policy));
-        notices.extend(assessment.missing.iter().map(config::missing));
+        notices.extend(assessment.missing.iter().filter(|it| alarm.is_due(it.tell_at)).map(config::missing));
         notices.extend(assessment.gate.iter().flat_map(config::gate));
     }
     if let Some(pending) = &assessment.pending {
         let (debounce, dependency) = (policy.settings.debounce, policy.dependency.as_ref());
-        let change = HeldChange { assessment, pending, debounce, immutable, dependency, names };
+        let is_a_cron_job = facts.workload.is_some_and(|workload| workload.kind == WorkloadKind::CronJob);
+        let change = HeldChange { assessment, pending, debounce, immutable, dependency, names, is_a_cron_job };
         notices.extend(assessment.decision.holds.iter().filter_map(|held| change.explain(*held, alarm)));
         if assessment.due.roll {
             notices.extend(assessment.cached.first().map(|source| change.kubelet_cache(source)));
@@ -166,7 +172,9 @@ pub fn describe_work(work: &Work) -> String {
 pub fn describe_changes(changes: &Changes, authors: &Authors) -> String {
     let room_for_keys = ROOM_FOR_CHANGES / changes.len().max(1) / 2;
     let each = changes.iter().map(|(source, keys)| {
-        if keys.is_empty() {
+        if source.kind == SourceKind::SecretProviderClass {
+            format!("{source} was rotated")
+        } else if keys.is_empty() {
             format!("{source} may have changed since the pod started")
         } else {
             let by = written_by(authors.get(source).map(|writers| writers.of(keys.iter())).unwrap_or_default());
@@ -177,7 +185,10 @@ pub fn describe_changes(changes: &Changes, authors: &Authors) -> String {
 }
 
 /// The message of `RolloutTriggered`.
-pub fn rollout_message(work: &Work) -> String {
+pub fn rollout_message(work: &Work, starts_a_job: bool) -> String {
+    if starts_a_job {
+        return format!("{}. Starting a Job.", describe_work(work));
+    }
     let why = match &work.rollout {
         None | Some(RolloutCause::Chosen) => String::new(),
         Some(RolloutCause::Frozen(Frozen::Unseen)) => {

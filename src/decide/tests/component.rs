@@ -77,6 +77,7 @@ impl Component {
         };
         let password = json!({"name": "P", "valueFrom": {"secretKeyRef": {"name": "argocd-redis", "key": "auth"}}});
         pod.spec.containers = serde_json::from_value(json!([{"name": "app", "env": [password]}])).unwrap();
+        workload.metadata.name.clone_from(&name.name);
         workload.spec.template.template.spec = pod.spec.clone();
         let workload = Observation::Workload(name, Some(workload));
         for observation in [Observation::Pod(Some(pod)), Fixture::origin(Digest::default()), workload] {

@@ -17,7 +17,7 @@ fn client() -> Component {
 /// A pod of the StatefulSet `redis`, whose init container and container take `key` and started at these times.
 fn redis(key: &str, created: u64, [init, main]: [u64; 2]) -> Option<DependencyPod> {
     let env = json!([{"name": "P", "valueFrom": {"secretKeyRef": {"name": "argocd-redis", "key": key}}}]);
-    let owner = json!({"kind": "StatefulSet", "name": "redis", "controller": true});
+    let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "redis", "controller": true});
     let pod = json!({
         "metadata": {"creationTimestamp": at(created), "ownerReferences": [owner]},
         "spec": {"initContainers": [{"name": "init", "env": env}], "containers": [{"name": "redis", "env": env}]},

@@ -1,11 +1,13 @@
 //! What only the controller does. `in_both_forms!` runs the other tests against it.
 
 mod capacity;
+mod cron_jobs;
 mod downtime;
 mod evictions;
 mod install;
 mod records;
 mod scope;
+mod secret_stores;
 mod status;
 mod webhook;
 

@@ -29,7 +29,7 @@ pub struct Spec {
     /// With one, there is no sidecar.
     controller: Option<Controller>,
     alone: bool,
-    has_a_lender: bool,
+    has_a_workload_ref: bool,
     annotations: Value,
     workload: Value,
     pod: Value,
@@ -60,7 +60,7 @@ impl Spec {
             form: Form::Best,
             controller: Controller::of_this_test(),
             alone: false,
-            has_a_lender: false,
+            has_a_workload_ref: false,
             annotations: json!({"reroll/watch": "config: a, b, c", "reroll/debounce": "1s", "reroll/min-interval": "0s"}),
             workload: json!({}),
             pod: json!({
@@ -220,8 +220,8 @@ impl Spec {
     }
 
     /// For a Rollout: its template and its annotations are on the Deployment `lender`, which has no pods.
-    pub fn with_a_lent_template(self) -> Self {
-        Self { has_a_lender: true, ..self }
+    pub fn with_a_workload_ref(self) -> Self {
+        Self { has_a_workload_ref: true, ..self }
     }
 
     pub fn served_by(self, controller: &Controller) -> Self {
@@ -299,7 +299,7 @@ impl Spec {
     fn manifests(&self, namespace: &str) -> (Vec<Value>, Value) {
         let plain = self.is_plain();
         let mut rbac = vec![self.render(namespace)];
-        if self.has_a_lender {
+        if self.has_a_workload_ref {
             let lender = take_the_template(&mut rbac[0]);
             rbac.push(lender);
         }
@@ -307,7 +307,7 @@ impl Spec {
             rbac = programs::inject(&rbac, &[&self.inject_flags[..], self.policy_flag().as_slice()].concat());
         }
         let mut workload = rbac.remove(rbac.iter().position(|object| object["kind"] == self.kind).unwrap());
-        if self.has_sidecar() && !self.has_a_lender {
+        if self.has_sidecar() && !self.has_a_workload_ref {
             let pod = workload.pointer_mut(if self.kind == "Pod" { "/spec" } else { "/spec/template/spec" }).unwrap();
             if plain {
                 rewrite_as_plain_sidecar(pod);

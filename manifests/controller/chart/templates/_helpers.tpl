@@ -43,6 +43,19 @@ rules:
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]
   verbs: [get, list, watch, patch]
+- apiGroups: [batch]
+  resources: [cronjobs]
+  verbs: [get, list, watch]
+{{- if $may.jobs }}
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, create]
+{{- end }}
+{{- if $may.csi }}
+- apiGroups: [secrets-store.csi.x-k8s.io]
+  resources: [secretproviderclasspodstatuses]
+  verbs: [list, watch]
+{{- end }}
 {{- if $may.argoRollouts }}
 - apiGroups: [argoproj.io]
   resources: [rollouts]

@@ -50,6 +50,12 @@ spec:
         {{- if .Values.autoReloadAll }}
         - --auto-reload-all
         {{- end }}
+        {{- if .Values.permissions.jobs }}
+        - --create-jobs
+        {{- end }}
+        {{- if .Values.permissions.csi }}
+        - --enable-csi-integration
+        {{- end }}
         {{- if not .Values.permissions.secrets }}
         - --no-secrets
         {{- end }}

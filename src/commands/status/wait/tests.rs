@@ -161,7 +161,7 @@ fn a_hold_blocks_only_if_it_needs_a_person() {
     let needs_a_person = "aborted annotation_invalid config_invalid group_halted immutable paused report source_missing \
         suspended undone unrollable flagger";
     let ends_by_itself = "debounce min_interval window restart_loop unreachable files dependency refreshing syncing turn \
-        group capacity disruption_budget";
+        group capacity disruption_budget release";
     for &hold in Hold::ALL.iter().filter(|hold| ![Hold::Halted, Hold::OldTemplate].contains(hold)) {
         let name = hold.name();
         assert_eq!(json!(hold), name);
@@ -225,22 +225,11 @@ fn a_halted_group_does_not_block_while_another_member_may_be_getting_its_fix() {
 
 #[test]
 fn a_window_or_an_interval_blocks_only_if_it_ends_after_the_timeout() {
-    // 10,000 s is 02:46:40.
-    let window = |text: &str| {
-        Cluster::saying(&stale(Hold::Window))
-            .with(|it| it.workload["metadata"]["annotations"]["reroll/window"] = text.into())
-    };
-    window("02:50-03:00").waits("window");
-    window("02:55-03:00").is_blocked("reroll/window opens at 1970-01-01T02:55:00Z");
-    let interval = |text: &str| {
-        let mut cluster = Cluster::saying(&stale(Hold::MinInterval));
-        cluster.workload["metadata"]["annotations"]["reroll/min-interval"] = text.into();
-        let change = json!({"time": at(NOW - 60)}).to_string();
-        cluster.workload["spec"]["template"]["metadata"]["annotations"]["reroll/last-change"] = change.into();
-        cluster
-    };
-    interval("5m").waits("min_interval");
-    interval("7m").is_blocked("reroll/min-interval ends");
+    let held = |hold, second| Cluster::saying(&ConfigStatus { held_until: Some(at(second)), ..stale(hold) });
+    held(Hold::Window, NOW + 200).waits("window");
+    held(Hold::Window, NOW + 500).is_blocked("reroll/window opens at 1970-01-01T02:55:00Z");
+    held(Hold::MinInterval, NOW + 240).waits("min_interval");
+    held(Hold::MinInterval, NOW + 360).is_blocked("reroll/min-interval ends");
 }
 
 #[test]

@@ -1,0 +1,148 @@
+//! What only the controller sees of other tools: Helm's releases, and the rotations of the Secrets Store CSI driver.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+
+use super::object_cache::CachedPod;
+use crate::{
+    decide::sources::Rotation,
+    model::{
+        clock::Time,
+        digest::{Digest, Hasher},
+        meta::Owner,
+        source::{Source, SourceKind},
+    },
+};
+
+/// The Helm releases of one namespace, as the labels of their Secrets show them. A hook does not say whose it is.
+#[derive(Default)]
+pub struct HelmReleases {
+    /// The names of the Secrets of those that are under way.
+    pending: BTreeSet<String>,
+    last_success: Option<Time>,
+}
+
+impl HelmReleases {
+    /// `status` is empty if the Secret was deleted.
+    pub fn observe(&mut self, secret: &str, status: &str, now: Time) {
+        if status.starts_with("pending-") {
+            self.pending.insert(secret.to_owned());
+        } else if self.pending.remove(secret) && status == "deployed" {
+            self.last_success = Some(now);
+        }
+    }
+
+    /// When the last one succeeded, unless another is under way.
+    pub fn released(&self) -> Option<Time> {
+        self.last_success.filter(|_| self.pending.is_empty())
+    }
+}
+
+/// A `SecretProviderClassPodStatus`. The driver creates it when it mounts a pod's volume, and writes it at each rotation.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct StoreStatus {
+    pub metadata: StoreStatusMeta,
+    status: MountedStore,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StoreStatusMeta {
+    pub name: String,
+    pub namespace: String,
+    uid: String,
+    generation: i64,
+    owner_references: Vec<Owner>,
+    managed_fields: Vec<Write>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Write {
+    time: Option<Time>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct MountedStore {
+    pod_name: String,
+    secret_provider_class_name: String,
+    objects: Vec<MountedObject>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct MountedObject {
+    id: String,
+    version: String,
+}
+
+/// The statuses of one namespace that have been written since their creation.
+#[derive(Default)]
+pub struct Rotations {
+    /// By the name of the pod, and then of the status.
+    by_pod: BTreeMap<String, BTreeMap<Arc<str>, Rotated>>,
+}
+
+struct Rotated {
+    uid: Arc<str>,
+    /// Of the pod, unless the status is owned by something else.
+    pod_uid: Option<String>,
+    class: Source,
+    versions: Digest,
+    time: Time,
+}
+
+impl Rotations {
+    pub fn is_empty(&self) -> bool {
+        self.by_pod.is_empty()
+    }
+
+    /// Returns the name of the pod, if that is a rotation.
+    ///
+    /// The resource has no status subresource, so its generation counts the changes of its status.
+    pub fn observe(&mut self, StoreStatus { metadata, status }: StoreStatus) -> Option<String> {
+        let time =
+            metadata.managed_fields.iter().filter_map(|write| write.time).max().filter(|_| metadata.generation > 1)?;
+        let mut versions = Hasher::default();
+        for MountedObject { id, version } in &status.objects {
+            versions.add(id).add(version);
+        }
+        let rotated = Rotated {
+            uid: metadata.uid.into(),
+            pod_uid: metadata.owner_references.into_iter().find(|owner| owner.kind == "Pod").map(|owner| owner.uid),
+            class: Source::new(SourceKind::SecretProviderClass, status.secret_provider_class_name),
+            versions: versions.finish(),
+            time,
+        };
+        self.by_pod.entry(status.pod_name.clone()).or_default().insert(metadata.name.into(), rotated);
+        Some(status.pod_name)
+    }
+
+    pub fn forget(&mut self, name: &str) {
+        self.by_pod.retain(|_, statuses| statuses.remove(name).is_none() || !statuses.is_empty());
+    }
+
+    /// The name and the UID of each status.
+    pub fn objects(&self) -> Vec<(Arc<str>, Arc<str>)> {
+        self.by_pod.values().flatten().map(|(name, rotated)| (Arc::clone(name), Arc::clone(&rotated.uid))).collect()
+    }
+
+    /// Those that came after a container of the pod had started. `served_since` is when reroll began to follow them.
+    ///
+    /// A pod of a StatefulSet can take over its predecessor's status, but that happens before it starts.
+    pub fn of(&self, cached: &CachedPod, served_since: Option<Time>) -> Vec<Rotation> {
+        let Some(statuses) = self.by_pod.get(&*cached.name) else { return Vec::new() };
+        let pod = cached.pod("");
+        let started = pod.starts().filter(|(name, _)| !pod.spec.runs_once(name)).map(|(_, started)| started).min();
+        let its_own = statuses.values().filter(|it| it.pod_uid.as_ref().is_none_or(|uid| **uid == *cached.uid));
+        let later = its_own.filter(|it| started.is_some_and(|started| it.time > started));
+        let unserved = |time: Time| served_since.is_some_and(|since| time < since.whole_second()).then_some(time);
+        later.map(|it| Rotation { class: it.class.clone(), digest: it.versions, unserved: unserved(it.time) }).collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! The CronJob. It has no pods to replace, so a change gets one Job.
+//!
+//! To the reconciler, its last run is its one pod: a Job that began after an edit has had that edit.
+
+use serde::Deserialize;
+
+use super::{
+    Revision, RolloutVerb, Workload,
+    kind::{KindFacts, KindRules, RevisionKind},
+};
+use crate::model::{
+    clock::Time,
+    digest::Digest,
+    meta::{Annotations, Meta, Owner},
+    pod::{Condition, ContainerStatus, Pod, PodStatus},
+    stamp::LastChange,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct JobTemplate {
+    spec: JobSpec,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct JobSpec {
+    template: Revision,
+}
+
+pub(super) struct CronJob;
+
+impl KindRules for CronJob {
+    fn facts(&self) -> &'static KindFacts {
+        &KindFacts {
+            api_version: "batch/v1",
+            kind: "CronJob",
+            resource: "cronjobs",
+            short_name: "cj",
+            revision_kind: RevisionKind::ControllerRevision,
+            revision_label: "",
+            annotation_prefix: "",
+            names_its_revision: true,
+        }
+    }
+
+    /// It has no rollouts, so its status never lags.
+    fn normalize(&self, workload: &mut Workload) {
+        if let Some(job) = workload.spec.job_template.take() {
+            workload.spec.template = job.spec.template;
+        }
+        workload.status.observed_generation = workload.metadata.generation;
+    }
+
+    fn has_made(&self, _workload: &Workload, _pod: &Meta, _origin: Option<Digest>) -> Option<bool> {
+        Some(true)
+    }
+
+    fn command(&self, workload: &Workload, kubectl: &str, _verb: RolloutVerb) -> String {
+        format!("{kubectl} create job NAME --from={}", workload.as_owner().title())
+    }
+}
+
+impl Workload {
+    /// A pod that stands for a CronJob's last run, or else for its creation. `stamp` is what reroll's last Job was for.
+    ///
+    /// It has the CronJob's title as its name, which no real pod can have.
+    pub fn last_run(&self, stamp: Option<&Annotations>) -> Pod {
+        let annotations = stamp.cloned().unwrap_or_default();
+        let by_reroll = LastChange::of(&annotations).map(|change| change.time);
+        let began = by_reroll.max(self.status.last_schedule_time).max(self.metadata.creation_timestamp);
+        let began = began.unwrap_or(Time::EPOCH);
+        let metadata = Meta {
+            name: self.as_owner().title(),
+            uid: format!("{} {}", self.metadata.uid, began.0),
+            resource_version: self.metadata.resource_version.clone(),
+            creation_timestamp: Some(began),
+            owner_references: vec![Owner { controller: true, ..self.as_owner() }],
+            annotations,
+            ..Meta::default()
+        };
+        let spec = self.template().spec.clone();
+        let container_statuses = spec.all_containers().map(|it| ContainerStatus::running(&it.name, began)).collect();
+        let status = PodStatus { conditions: vec![Condition::ready()], container_statuses, ..PodStatus::default() };
+        Pod { metadata, spec, status }
+    }
+}
