@@ -55,7 +55,7 @@ fn teams_gets_a_card_with_no_secret_value_and_its_retry_after_is_followed() {
     assert_eq!(receive(&listener).1, message);
     assert!(refused.elapsed() >= Duration::from_secs(4));
     let line = text(&message["attachments"][0]["content"]["body"][0]["inlines"][0]["text"]);
-    assert!(line.starts_with("RolloutTriggered") && line.contains("secret/creds:password"), "{message}");
+    assert!(line.starts_with("RolloutTriggered") && line.contains("secret/creds changed: password"), "{message}");
     assert!(!message.to_string().contains("canary"), "{message}");
 }
 
