@@ -33,13 +33,22 @@ pub struct Election {
     /// The previous leader's, until this one has loaded the records.
     checkpoint: Checkpoint,
     scope: Digest,
+    started: Time,
 }
 
 impl Election {
     pub fn new(api: Api, options: &ControllerOptions, owner: Owner, replica: ReplicaStatus) -> Self {
         let ControllerOptions { name, pod, scope, .. } = options;
         let lease = Lease { api, name: format!("{name}-leader"), annotation: ANNOTATION, owner };
-        Self { lease, pod: pod.clone(), replica, held: None, checkpoint: Checkpoint::default(), scope: scope.digest() }
+        Self {
+            lease,
+            pod: pod.clone(),
+            replica,
+            held: None,
+            checkpoint: Checkpoint::default(),
+            started: Time::now(),
+            scope: scope.digest(),
+        }
     }
 
     /// Returns once this replica leads, with the previous leader's checkpoint.
@@ -66,7 +75,7 @@ impl Election {
             return Ok(false);
         }
         let note = state.as_ref().and_then(|state| state.note.as_ref());
-        self.checkpoint = note.map(|note| Checkpoint::inherit(note, self.scope, Time::now())).unwrap_or_default();
+        self.checkpoint = note.map(|note| Checkpoint::inherit(note, self.scope, self.started)).unwrap_or_default();
         self.write(state.as_ref().map(|state| state.version.as_str())).await?;
         Ok(true)
     }

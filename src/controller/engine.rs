@@ -163,7 +163,7 @@ impl LeaderLoop {
             self.tasks.spawn(self.actions.task(key, order, &result.store_first));
         }
         let wanted = std::mem::take(&mut result.extra_watches);
-        self.extra_watches.follow(key, wanted, &self.context.watching, &self.shared, &mut self.tasks);
+        self.extra_watches.follow(key, wanted, &self.context.extra_watching, &self.shared, &mut self.tasks);
         if result.is_waiting {
             return;
         }

@@ -47,7 +47,7 @@ use crate::{
 /// `status` asks about many pods at once.
 const MAX_CONNECTIONS: usize = 256;
 /// Beyond those of the scope: for the Leases of groups, and for Reloader's name patterns.
-const SPARE_WATCHES: usize = 1024;
+const EXTRA_WATCHES: usize = 1024;
 
 /// Returns on SIGTERM or SIGINT.
 pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>) -> io::Result<()> {
@@ -64,15 +64,22 @@ pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>
 
     let (mut election, mut engine) = (None, None);
     let working = async {
-        let (namespace, watches) =
-            (options.namespace.as_deref(), WatchTarget::all(&options.scope).len() + SPARE_WATCHES);
-        let (home, acting, watching) =
-            (connect(namespace, 1).await, connect(None, 1).await, connect(None, watches).await);
+        let (home, acting) = (connect(options.namespace.as_deref(), 1).await, connect(None, 1).await);
+        let watching = connect(None, WatchTarget::all(&options.scope).len()).await;
+        let extra_watching = connect(None, EXTRA_WATCHES).await;
         options.scope.spare_the_system_namespaces(&home.namespace);
         options.scope.log();
         let webhook = Webhook::start(receiver, metrics.clone());
-        let context =
-            Arc::new(Context { options, watching, acting, metrics, webhook, replica, installed: OnceLock::new() });
+        let context = Arc::new(Context {
+            options,
+            watching,
+            extra_watching,
+            acting,
+            metrics,
+            webhook,
+            replica,
+            installed: OnceLock::new(),
+        });
         loop {
             one_term(&context, &home, &mut election, &mut engine).await;
         }
@@ -139,6 +146,8 @@ struct Context {
     options: ControllerOptions,
     /// Each has connections of its own, so that hanging writes to workloads delay neither watches nor the Lease.
     watching: Api,
+    /// However many watches the workloads ask for, they leave room for those of the scope.
+    extra_watching: Api,
     acting: Api,
     metrics: ControllerMetrics,
     webhook: Webhook,

@@ -122,9 +122,7 @@ impl<'a> Known<'a> {
                 is_failing: acting.is_failing(&Job::Roll),
             };
             let fault = self.fault(&assessment);
-            let release_began = assessment.work.changes.keys().filter_map(|it| self.sources.release_began(it)).max();
-            let work = &assessment.work;
-            let facts = Facts { settings: &policy.settings, work, pending, fault, release_began, rollout };
+            let facts = Facts { settings: &policy.settings, work: &assessment.work, pending, fault, rollout };
             assessment.due = rule::due(&facts, self.now);
         }
         assessment
@@ -297,7 +295,10 @@ impl<'a> Known<'a> {
         }
         let (checksum, occurrence) = (live.checksum.clone(), occurrence.add(&live.checksum).finish());
         let edit = Pending { checksum, occurrence, ..Pending::at(self.now, fingerprint) };
-        memory.pending = Some(edit.following(before, self.in_force.policy.settings.debounce));
+        let settings = &self.in_force.policy.settings;
+        let hooks = work.changes.keys().filter_map(|source| self.sources.release_began(source));
+        let pending = memory.pending.insert(edit.following(before, settings.debounce));
+        pending.note_release(hooks.max().map(|created| created.min(pending.edited)), settings.release_timeout);
         is_new
     }
 

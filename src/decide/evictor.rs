@@ -128,11 +128,12 @@ impl Evictor {
         let available = pods.iter().filter(|it| self.is_available(it, facts.settings, alarm)).count();
         let still_since = self.note_progress(available, alarm.now);
         self.is_busy = false;
-        if let Some(wait) = permit.and_then(|permit| self.begin(permit, facts, still_since, alarm)) {
-            return wait;
-        }
+        // While the next round waits, the last one still awaits its replacements.
+        let wait = permit.and_then(|permit| self.begin(permit, facts, still_since, alarm));
+        let permit = permit.filter(|_| wait.is_none());
         let still_since = self.note_progress(available, alarm.now);
-        let Some(round) = self.round.as_mut().filter(|round| !round.is_over) else { return EvictionPlan::default() };
+        let mut plan = EvictionPlan { hold: wait, ..EvictionPlan::default() };
+        let Some(round) = self.round.as_mut().filter(|round| !round.is_over) else { return plan };
 
         let size = facts.replicas.map_or(round.size, |replicas| replicas as usize);
         let down = size.saturating_sub(available);
@@ -141,12 +142,12 @@ impl Evictor {
         self.is_busy = !round.is_over && (permit.is_some() || down > 0);
         let occurrence = round.began.0.to_string();
 
-        let mut plan = EvictionPlan { hold: Some(Hold::Turn.open_ended()), ..EvictionPlan::default() };
+        plan.hold = wait.or((!round.is_over).then(|| Hold::Turn.open_ended()));
         let at_once = facts.settings.turns.max_parallel.map_or(1, |it| it.of(u32::try_from(size).unwrap_or(u32::MAX)));
         let mut room = at_once.saturating_sub(down);
         if let Some(cause) = failure(pods, is_overdue) {
             plan.notices.push(notices::evictions_halted(&round.changes, &cause, &occurrence, names));
-            (plan.hold, room) = (Some(Hold::Halted.open_ended()), 0);
+            (plan.hold, room) = (wait.or(Some(Hold::Halted.open_ended())), 0);
         }
         plan.notices.extend(self.has_evicted.then(|| notices::evictions_begun(&round.changes, &occurrence)));
         let Some(permit) = permit else { return plan };
@@ -180,14 +181,14 @@ impl Evictor {
         self.progress.get_or_insert((available, now)).1
     }
 
-    /// Begins a round for a new change. Returns a plan if that must wait.
+    /// Begins a round for a new change. Returns the hold if that must wait.
     fn begin(
         &mut self,
         permit: &EvictionPermit,
         facts: &EvictionFacts<'_>,
         still_since: Time,
         alarm: &mut Alarm,
-    ) -> Option<EvictionPlan> {
+    ) -> Option<Held> {
         let last = self.round.clone().unwrap_or(EvictionRound { is_over: true, ..EvictionRound::default() });
         if !last.is_over && last.checksum == permit.edit.checksum {
             return None;
@@ -200,11 +201,11 @@ impl Evictor {
         let until = last.began + interval.max(backoff);
         if self.round.is_some() && !alarm.is_due(until) {
             let hold = if backoff > interval { Hold::RestartLoop } else { Hold::MinInterval };
-            return Some(EvictionPlan { hold: Some(hold.until(until)), ..EvictionPlan::default() });
+            return Some(hold.until(until));
         }
         // A pod that is on its way out may or may not have its replacement among the others.
         if last.is_over && facts.replicas.is_none() && facts.pods.iter().any(|it| it.pod.is_terminating) {
-            return Some(EvictionPlan { hold: Some(Hold::Turn.open_ended()), ..EvictionPlan::default() });
+            return Some(Hold::Turn.open_ended());
         }
         let awaits_a_pod = !last.is_over && alarm.now < still_since + facts.deadline;
         let size = if awaits_a_pod { last.size } else { facts.pods.len() };

@@ -108,12 +108,23 @@ pub struct Pending {
     pub checksum: String,
     /// The same in every replica, and different when the same edit is made again.
     pub occurrence: Digest,
+    /// Set while a changed source is a hook of a release that is not known to be over: when the wait for it began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release_began: Option<Time>,
 }
 
 impl Pending {
     /// One edit, of which only the time and the fingerprint are known.
     pub fn at(now: Time, fingerprint: Digest) -> Self {
-        Self { since: now, burst: now, edited: now, fingerprint, checksum: String::new(), occurrence: fingerprint }
+        Self {
+            since: now,
+            burst: now,
+            edited: now,
+            fingerprint,
+            checksum: String::new(),
+            occurrence: fingerprint,
+            release_began: None,
+        }
     }
 
     /// What is pending after this step, given what was pending `before` it.
@@ -123,7 +134,15 @@ impl Pending {
             return Self { checksum: self.checksum, ..before };
         }
         let continues_the_burst = self.edited < before.edited + debounce;
-        Self { since: before.since, burst: if continues_the_burst { before.burst } else { self.burst }, ..self }
+        let burst = if continues_the_burst { before.burst } else { self.burst };
+        Self { since: before.since, burst, release_began: before.release_began, ..self }
+    }
+
+    /// `latest` is when the newest hook was made. A release that is tried again and again makes its hooks anew each
+    /// time, so a new wait begins only once the change has had as long to get through.
+    pub fn note_release(&mut self, latest: Option<Time>, timeout: Duration) {
+        let earlier = self.release_began.filter(|began| latest < Some(*began + timeout + timeout));
+        self.release_began = latest.map(|latest| earlier.unwrap_or(latest));
     }
 
     /// When the debounce ends, if no more edits come.

@@ -10,7 +10,7 @@ use super::{
     in_force::WrittenSettings,
     memory::Pending,
     notices,
-    output::{Alarm, Command, EvictionPermit, Failure, Job, Order, Outcome, Patch, Precondition},
+    output::{Alarm, Command, EvictionPermit, Failure, Job, NewJob, Order, Outcome, Patch, Precondition},
     rollouts, rule,
     work::{Delivery, ReloadReceiver},
 };
@@ -125,7 +125,8 @@ impl Dispatch<'_> {
         };
         // A leader that takes over comes to the same name, so a change cannot get two Jobs.
         let run = Hasher::default().add(&self.known.pod.metadata.uid).add(&pending.checksum).finish();
-        let job = (kind == WorkloadKind::CronJob).then(|| format!("{}-{:.10}", target.name, run.to_string()));
+        let name = || format!("{}-{:.10}", target.name, run.to_string());
+        let job = (kind == WorkloadKind::CronJob).then(|| NewJob { name: name(), edited: pending.edited });
         Some(Patch {
             job,
             kind,

@@ -155,8 +155,15 @@ pub struct Patch {
     pub last_change: String,
     /// Set to restart a Rollout's pods with this `restartAt`, and leave its template as it is.
     pub restart_at: Option<Time>,
-    /// Set to leave a CronJob as it is, and put the annotations on a new Job of this name.
-    pub job: Option<String>,
+    /// Set to leave a CronJob as it is, and put the annotations on a new Job.
+    pub job: Option<NewJob>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NewJob {
+    pub name: String,
+    /// Any Job that was created later has the change already.
+    pub edited: Time,
 }
 
 impl Patch {

@@ -260,7 +260,11 @@ impl WorkloadReconciler {
     ) {
         let mut queues =
             Queues { capacity: overview.is_at_capacity.then(|| Hold::Capacity.open_ended()), ..Queues::default() };
-        let Some(lead) = pods.iter_mut().max_by_key(|pod| pod.rank()) else { return };
+        let Some(lead) = pods.iter_mut().max_by_key(|pod| pod.rank()) else {
+            // Nobody waits, so nothing needs to be polled.
+            self.sync_wait = SyncWait::default();
+            return self.turns.end_the_inquiry();
+        };
         let (acting, progress) = (&self.acting, &self.progress);
         let from = TurnContext { known: lead.known, acting, progress, is_evicting: self.evictor.is_busy };
         let hold_of = |view: Option<&TurnView>| view.and_then(|view| view.hold).map(Hold::open_ended);

@@ -27,8 +27,6 @@ pub struct Facts<'a> {
     pub pending: &'a Pending,
     /// A fault under which no restart or reload could go well.
     pub fault: Option<Hold>,
-    /// Set if a changed source is a hook of a release that is not known to be over.
-    pub release_began: Option<Time>,
     pub rollout: RolloutFacts<'a>,
 }
 
@@ -148,8 +146,7 @@ fn hold_on_everything(facts: &Facts<'_>, now: Time) -> Option<Held> {
     if let Some(fault) = facts.fault.or(nothing_is_confirmed.then_some(Hold::Unreachable)) {
         return Some(fault.open_ended());
     }
-    // A release that is tried again and again makes its hooks anew each time, and must not put the end off.
-    let until = facts.release_began?.min(facts.pending.since) + facts.settings.release_timeout;
+    let until = facts.pending.release_began? + facts.settings.release_timeout;
     // Once the release has changed the template, it replaces the pod. Until then the old code must not get the change.
     let is_left_to_the_template = facts.rollout.standing == PodStanding::Old && facts.work.reloads.is_empty();
     (now < until && !is_left_to_the_template).then(|| Hold::Release.until(until))

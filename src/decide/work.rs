@@ -199,7 +199,7 @@ impl DeliveryFacts<'_> {
             }
             (Delivery::Restart, PodStanding::Current | PodStanding::Old, Some(workload)) => {
                 let is_older_than = |restart: Option<Time>| restart > Some(self.pod.created());
-                // A new template has called the restart off, and replaces the pod unless it is aborted.
+                // A pod that a restart has left behind asks for another, unless a new template is replacing it.
                 let is_left_to_a_canary = is_older_than(workload.last_restart(self.now))
                     && by_template == PodStanding::Old
                     && !workload.status.abort;

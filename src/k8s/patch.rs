@@ -14,9 +14,9 @@ use super::{
 use crate::{
     decide::{
         input::Access,
-        output::{Failure, Patch, Reversal},
+        output::{Failure, NewJob, Patch, Reversal},
     },
-    model::pod::Condition,
+    model::{clock::MAX_SKEW, pod::Condition},
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
     workload::{Workload, WorkloadKind},
 };
@@ -140,10 +140,11 @@ pub async fn evict(api: &Api, pod: &str, uid: &str) -> Result<(), Failure> {
 const JOB_RETRY: Duration = Duration::from_secs(5);
 const JOBS_PER_PAGE: u32 = 20;
 
-/// Makes a Job of a CronJob's template, as `kubectl create job --from` does. One of that `name` counts as made.
+/// Makes a Job of a CronJob's template, as `kubectl create job --from` does. One of that name counts as made, and so
+/// does a scheduled run that began late.
 ///
 /// Unless the `concurrencyPolicy` allows both, it waits for a running Job. So does `Replace`, which would destroy work.
-pub async fn start_job(api: &Api, run: &Patch, name: &str) -> Result<(), Failure> {
+pub async fn start_job(api: &Api, run: &Patch, NewJob { name, edited }: &NewJob) -> Result<(), Failure> {
     let failed =
         |resource, verbs| move |error| classify(&error, Access { group: "batch", resource, name: None, verbs });
     let request = api.resource("batch", "cronjobs").get(&run.name, &GetParams::default());
@@ -151,13 +152,17 @@ pub async fn start_job(api: &Api, run: &Patch, name: &str) -> Result<(), Failure
     if cron_job["metadata"]["uid"] != *run.uid || cron_job["metadata"]["generation"] != run.generation {
         return Err(Failure::Outdated);
     }
-    if let Some(policy @ ("Forbid" | "Replace")) = cron_job["spec"]["concurrencyPolicy"].as_str() {
-        let jobs = Pager::new(api, api.resource("batch", "jobs"), ListParams::default().limit(JOBS_PER_PAGE));
-        let running = jobs.collect(|job: Workload| is_running_for(&job, &run.uid).then_some(job.metadata.name)).await;
-        if let Some(other) = running.map_err(failed("jobs", "list"))?.iter().find(|other| *other != name) {
-            let cause = format!("job/{other} is still running, and the concurrencyPolicy is {policy}");
-            return Err(Failure::Unanswered(cause, Some(JOB_RETRY)));
-        }
+    let jobs = Pager::new(api, api.resource("batch", "jobs"), ListParams::default().limit(JOBS_PER_PAGE));
+    let its_own = |job: Workload| job.metadata.controller().is_some_and(|owner| owner.uid == run.uid).then_some(job);
+    let jobs = jobs.collect(its_own).await.map_err(failed("jobs", "list"))?;
+    if jobs.iter().any(|job| job.metadata.name == *name || job.metadata.creation_timestamp > Some(*edited + MAX_SKEW)) {
+        return Ok(());
+    }
+    if let Some(policy @ ("Forbid" | "Replace")) = cron_job["spec"]["concurrencyPolicy"].as_str()
+        && let Some(running) = jobs.iter().find(|job| !job.status.conditions.iter().any(ends_a_job))
+    {
+        let cause = format!("job/{} is still running, and the concurrencyPolicy is {policy}", running.metadata.name);
+        return Err(Failure::Unanswered(cause, Some(JOB_RETRY)));
     }
 
     let template = &cron_job["spec"]["jobTemplate"];
@@ -181,8 +186,6 @@ pub async fn start_job(api: &Api, run: &Patch, name: &str) -> Result<(), Failure
     }
 }
 
-fn is_running_for(job: &Workload, cron_job_uid: &str) -> bool {
-    let has_ended = |it: &Condition| ["Complete", "Failed"].contains(&it.kind.as_str()) && it.status == "True";
-    job.metadata.controller().is_some_and(|owner| owner.uid == cron_job_uid)
-        && !job.status.conditions.iter().any(has_ended)
+fn ends_a_job(condition: &Condition) -> bool {
+    ["Complete", "Failed"].contains(&condition.kind.as_str()) && condition.status == "True"
 }

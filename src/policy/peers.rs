@@ -188,11 +188,16 @@ fn list<'a>(annotations: &'a Annotations, name: &str) -> impl Iterator<Item = &'
     items(annotations.get(name).map_or("", String::as_str))
 }
 
-/// A CronJob gets Jobs only if it asks for them, in reroll's words or by any of Reloader's annotations.
+/// A CronJob gets Jobs only if it asks for them: in reroll's words, or by choosing a source in Reloader's.
 pub fn asks_for_jobs(workload: &Annotations, template: &Annotations) -> bool {
+    let chooses_a_source = |(name, value): (&String, &String)| match name.split_once(RELOADER) {
+        Some((_, "auto" | "search")) => is_true(value),
+        Some((kind, "reload")) => !kind.ends_with("exclude.") && items(value).next().is_some(),
+        _ => false,
+    };
     match workload.get(ACTION).or(template.get(ACTION)) {
         Some(action) => action.trim().eq_ignore_ascii_case("run"),
-        None => workload.keys().chain(template.keys()).any(|name| name.contains(RELOADER) && is_setting(name)),
+        None => workload.iter().chain(template).any(chooses_a_source),
     }
 }
 

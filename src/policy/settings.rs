@@ -85,7 +85,9 @@ impl Settings {
     pub fn unfit_for(&self, kind: Option<WorkloadKind>) -> Option<Problem> {
         // Evictions are paced under any owner.
         let max_parallel = self.turns.max_parallel.filter(|_| self.action != Action::Evict);
-        let turns = TurnSettings { max_parallel, ..self.turns.clone() }.need_a_workload().filter(|_| kind.is_none());
+        let turns = TurnSettings { max_parallel, ..self.turns.clone() }
+            .need_a_workload()
+            .filter(|_| kind.is_none_or(|kind| kind == WorkloadKind::CronJob));
         self.misplaced_action(kind).or(turns)
     }
 

@@ -449,3 +449,55 @@ proptest! {
         prop_assert_eq!(parsed, Ok(Duration::from_secs(hours * 3600 + minutes * 60 + seconds)));
     }
 }
+
+#[test]
+fn secret_stores_are_chosen_as_reloader_chooses_them() {
+    let volume = |class: &str| json!({"name": class, "csi": {"volumeAttributes": {"secretProviderClass": class}}});
+    let spec = json!({"containers": [{"name": "app", "image": "app"}], "volumes": [volume("db"), volume("tls")]});
+    let spec = serde_json::from_value(spec).unwrap();
+    let read = |pairs: Pairs<'_>, follows_stores: bool| {
+        let (workload, none) = (annotations(pairs), Annotations::new());
+        let input = PolicyInput { namespace: None, labels: &none, workload: &workload, template: &none, spec: &spec };
+        let form = Form::Controller {
+            watches_all: false,
+            reads_config_maps: true,
+            reads_secrets: true,
+            follows_stores,
+            creates_jobs: false,
+        };
+        let parsed = form.read(&input, &PROFILES);
+        (parsed.policy.stores.into_iter().map(|store| store.name).collect::<Vec<_>>().join(" "), parsed.warnings.len())
+    };
+    let (auto, reload) =
+        ("secretproviderclass.reloader.stakater.com/auto", "secretproviderclass.reloader.stakater.com/reload");
+    let exclude = ("secretproviderclasses.exclude.reloader.stakater.com/reload", "db");
+    let cases: [(Pairs<'_>, &str); 6] = [
+        (&[("reroll/auto", "true")], "db tls"),
+        (&[(AUTO, "true")], "db tls"),
+        (&[(auto, "true"), exclude], "tls"),
+        (&[("reroll/auto", "true"), exclude], "tls"),
+        (&[(reload, "db")], "db"),
+        (&[(reload, "t.*")], "tls"),
+    ];
+    for (annotations, expected) in cases {
+        assert_eq!(read(annotations, true), (expected.to_owned(), 0), "{annotations:?}");
+        assert_eq!(read(annotations, false), (String::new(), 1), "{annotations:?}");
+    }
+}
+
+#[test]
+fn only_a_cron_job_that_chooses_a_source_in_reloaders_words_or_says_run_gets_jobs() {
+    let cases: [(Pairs<'_>, bool); 8] = [
+        (&[(AUTO, "true")], true),
+        (&[(RELOAD, "app")], true),
+        (&[("reroll/auto", "true"), ("reroll/action", "run")], true),
+        (&[(AUTO, "false")], false),
+        (&[(EXCLUDE, "app"), ("reloader.stakater.com/ignore", "true")], false),
+        (&[("reroll/auto", "true")], false),
+        (&[(WAVE, "true")], false),
+        (&[(AUTO, "true"), ("reroll/action", "report")], false),
+    ];
+    for (pairs, expected) in cases {
+        assert_eq!(peers::asks_for_jobs(&annotations(pairs), &Annotations::new()), expected, "{pairs:?}");
+    }
+}

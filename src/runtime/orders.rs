@@ -28,7 +28,7 @@ pub async fn perform(api: &Api, order: Order) -> Outcome {
 /// Sends a command whose preconditions have been confirmed.
 pub async fn send(api: &Api, command: Command) -> Result<(), Failure> {
     match command {
-        Command::Roll(ref run) if let Some(name) = &run.job => patch::start_job(api, run, name).await,
+        Command::Roll(ref run) if let Some(job) = &run.job => patch::start_job(api, run, job).await,
         Command::Roll(rollout) => patch::workload(api, &rollout).await,
         Command::Revert(reversal) => patch::revert(api, &reversal).await,
         Command::Evict { pod, uid } => patch::evict(api, &pod, &uid).await,

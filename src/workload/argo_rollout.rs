@@ -152,7 +152,7 @@ impl Workload {
         self.spec.restart_at.filter(|time| *time <= now + FAR_FUTURE)
     }
 
-    /// The same, until Argo is done with it. A change of the template ends it too, with pods left.
+    /// The same, until Argo says that it is done with it.
     pub fn restart_in_progress(&self, now: Time) -> Option<Time> {
         self.last_restart(now).filter(|time| self.status.restarted_at < Some(*time))
     }

@@ -62,13 +62,14 @@ impl KindRules for CronJob {
 }
 
 impl Workload {
-    /// A pod that stands for a CronJob's last run, or else for its creation. `stamp` is what reroll's last Job was for.
+    /// A pod that stands for a CronJob's last run, or for its creation. `stamp` is what reroll's last Job was for. An
+    /// edit from before `since` gets no Job.
     ///
     /// It has the CronJob's title as its name, which no real pod can have.
-    pub fn last_run(&self, stamp: Option<&Annotations>) -> Pod {
+    pub fn last_run(&self, stamp: Option<&Annotations>, since: Option<Time>) -> Pod {
         let annotations = stamp.cloned().unwrap_or_default();
         let by_reroll = LastChange::of(&annotations).map(|change| change.time);
-        let began = by_reroll.max(self.status.last_schedule_time).max(self.metadata.creation_timestamp);
+        let began = by_reroll.max(since).max(self.status.last_schedule_time).max(self.metadata.creation_timestamp);
         let began = began.unwrap_or(Time::EPOCH);
         let metadata = Meta {
             name: self.as_owner().title(),

@@ -254,3 +254,15 @@ fn with_the_controller_a_missing_sidecar_is_fine_and_a_setting_that_needs_one_is
         assert!(run.code == Some(1) && run.stdout.contains("needs the sidecar"), "{run:?}");
     }
 }
+
+#[test]
+fn a_cron_job_that_asks_for_jobs_needs_the_controller() {
+    let cron_job = "apiVersion: batch/v1
+kind: CronJob
+metadata: {name: sync, annotations: {reloader.stakater.com/auto: 'true'}}
+spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: job, image: job, envFrom: [{secretRef: {name: s}}]}]}}}}}
+";
+    assert!(check(cron_job).stdout.contains("only the controller starts a Job"));
+    let with_the_controller = reroll(&["check", "--strict", "--controller", "-"], cron_job);
+    assert_eq!(with_the_controller.code, Some(0), "{}", with_the_controller.stdout);
+}

@@ -109,8 +109,8 @@ fn a_restart_leaves_the_template_alone_and_skips_the_canary(spec: Spec, driver: 
     assert_eq!(app.live()["spec"]["template"], template);
 }
 
-under_each_driver!(a_workload_ref_is_rolled_through_the_deployment_that_lends_its_template);
-fn a_workload_ref_is_rolled_through_the_deployment_that_lends_its_template(spec: Spec, driver: Driver) {
+under_each_driver!(a_workload_ref_is_rolled_through_the_deployment_that_has_its_template);
+fn a_workload_ref_is_rolled_through_the_deployment_that_has_its_template(spec: Spec, driver: Driver) {
     let spec = spec.workload(json!({"strategy": {"canary": {}}})).with_a_workload_ref();
     let (_running, app) = deploy(spec, driver);
     app.set("a", "2");
@@ -135,7 +135,8 @@ fn the_advice_for_a_paused_or_undone_rollout_is_a_command_that_works(spec: Spec,
     follow_the_advice(&app.expect_event("RolloutBlocked", &["is paused"]));
     expect_a_canary(&app, "2");
 
-    app.patch_spec(&json!({"template": {"metadata": {"annotations": null}}}));
+    let undo = json!({"reroll/checksum": null, "reroll/last-change": null});
+    app.patch_spec(&json!({"template": {"metadata": {"annotations": undo}}}));
     follow_the_advice(&app.expect_event("RolloutBlocked", &["was undone"]));
     let annotations = app.live()["spec"]["template"]["metadata"]["annotations"].take();
     assert!(
@@ -163,8 +164,8 @@ fn a_rollout_with_all_its_pods_updated_is_not_done_before_its_last_step(spec: Sp
     assert!(reroll(&app, &["status", "--wait", "--timeout=150s"]).contains(": current"));
 }
 
-under_each_driver!(a_restart_that_an_aborted_deploy_has_called_off_is_reported: real);
-fn a_restart_that_an_aborted_deploy_has_called_off_is_reported(spec: Spec, driver: Driver) {
+under_each_driver!(a_restart_outlasts_a_deploy_that_is_aborted: real);
+fn a_restart_outlasts_a_deploy_that_is_aborted(spec: Spec, driver: Driver) {
     let (_running, app) = deploy(with_a_canary(spec).annotate("reroll/action", "restart"), driver);
     // The budget keeps Argo from carrying the restart out.
     app.apply(&budget(&json!({"minAvailable": 5})));
@@ -173,7 +174,12 @@ fn a_restart_that_an_aborted_deploy_has_called_off_is_reported(spec: Spec, drive
     app.patch_spec(&json!({"template": {"metadata": {"annotations": {"deploy": "2"}}}}));
     expect_a_canary(&app, "2");
     order(&app, "abort");
-    app.expect_event("RolloutBlocked", &["was undone", "tries again"]);
+    app.delete("poddisruptionbudget/app");
+    until("the stable pods have the change", || {
+        let values: Vec<String> = app.pods().iter().flat_map(|pod| pod.readings().unwrap_or_default()).collect();
+        ensure(values == ["2", "2"] && app.live()["status"]["abort"] == true, format!("{values:?}"))
+    });
+    assert_eq!(app.rollouts(), 1);
 }
 
 #[test]

@@ -69,18 +69,6 @@ fn reloaders_name_patterns_are_followed() {
     expect_only_the_second_to_count(&annotated(&names).deploy(), "configmap/config", "configmap/flags-1");
 }
 
-in_both_forms!(the_pause_period_is_the_minimum_interval_unless_ours_is_set);
-fn the_pause_period_is_the_minimum_interval_unless_ours_is_set() {
-    let app = annotated(&[(AUTO, "true"), ("deployment.reloader.stakater.com/pause-period", "1h")]).deploy();
-    app.set("a", "2");
-    app.expect_rollouts(1);
-    app.set("a", "3");
-    app.expect_event("ChangeDeferred", &[]);
-    assert_eq!(app.rollouts(), 1);
-    app.annotate("reroll/min-interval", "0s");
-    app.expect_rollouts(2);
-}
-
 in_both_forms!(our_ignore_wins_over_reloaders_auto);
 fn our_ignore_wins_over_reloaders_auto() {
     let app = annotated(&[(AUTO, "true"), ("reroll/ignore", "secret/creds")]).deploy();

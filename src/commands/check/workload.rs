@@ -51,7 +51,7 @@ pub fn check<'a>(
     if !template_path.is_empty() {
         found.extend(keys::refused_values(object, &[template_path, ANNOTATIONS].concat(), policy::is_setting));
     }
-    let workload = match WorkloadManifest::read_leniently(object) {
+    let mut workload = match WorkloadManifest::read_leniently(object) {
         Ok(Some(workload)) => workload,
         // Reloader also has annotations for ConfigMaps and Secrets, so only reroll's own are a mistake here.
         Ok(None) => return own_setting.map(|name| vec![without_a_template(object, name)]),
@@ -81,6 +81,10 @@ pub fn check<'a>(
         return Some(vec![misplaced]);
     }
 
+    // The policy takes a pod spec without images to be unfinished, and so misses nothing in it.
+    if is_a_sweep && is_a_patch(object) {
+        workload.spec.containers.iter_mut().for_each(|container| container.image.clear());
+    }
     let has_sidecar = workload.spec.sidecar().is_some();
     let mut parsed = if has_sidecar { Form::Sidecar } else { form }.read(&workload.subject(), &PROFILES);
     // Its pod spec is in another object, so this is as unfinished as a patch.

@@ -185,6 +185,24 @@ impl LiveWorkload {
         self.kind == Some(WorkloadKind::CronJob) && !matches!(self.form(), Form::Controller { creates_jobs: true, .. })
     }
 
+    /// Reloader pauses a Deployment for its `pause-period`, and Wave makes a template unschedulable while a source is
+    /// missing. Whichever is removed at that moment never takes it back.
+    pub fn left_behind(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        if self.object.spec.paused
+            && self.metadata().annotations.contains_key("deployment.reloader.stakater.com/paused-at")
+        {
+            found.push(format!("Reloader has paused it. If Reloader is gone: {}", self.command(RolloutVerb::Resume)));
+        }
+        if self.pod_spec()["schedulerName"] == "wave.pusher.com/invalid" {
+            found.push(
+                "Wave has set its schedulerName, so no new pod can start. If Wave is gone, remove that field"
+                    .to_owned(),
+            );
+        }
+        found
+    }
+
     pub fn policy(&self) -> policy::Parsed {
         let (own, template) = (self.metadata(), self.object.template());
         let subject = policy::PolicyInput {

@@ -58,6 +58,8 @@ pub struct Report {
     pub failures: Vec<RolloutFailure>,
     pub invalid_annotations: Vec<String>,
     pub unsupported_annotations: Vec<String>,
+    /// What another reloader has left that keeps the workload from rolling.
+    pub left_behind: Vec<String>,
     /// The watched sources that reroll cannot read, for a reason that does not pass by itself.
     pub refused_sources: BTreeSet<String>,
     pub service_account: String,
@@ -159,6 +161,7 @@ impl Report {
             failures,
             invalid_annotations,
             unsupported_annotations: parsed.warnings.iter().map(ToString::to_string).collect(),
+            left_behind: workload.left_behind(),
             service_account: workload.service_account().to_owned(),
             missing_permissions,
             unchecked,
@@ -193,7 +196,11 @@ impl Report {
             _ => {
                 let detail = self.unchecked.get("pods").or_else(|| self.pods.first()?.detail.as_ref());
                 let delivered_by = self.delivered_by.as_ref().map(|tool| format!("delivered by {tool}"));
-                detail.cloned().or(self.suspended.then(|| "suspended".to_owned())).or(delivered_by)
+                detail
+                    .or(self.left_behind.first())
+                    .cloned()
+                    .or(self.suspended.then(|| "suspended".to_owned()))
+                    .or(delivered_by)
             }
         }
     }

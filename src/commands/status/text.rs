@@ -35,6 +35,7 @@ pub fn render_report(report: &Report) -> String {
             report.refused_sources.iter().map(|it| format!("reroll cannot read {it}, so it misses its changes"));
         section("unreadable", refused.collect());
         section("unsupported", report.unsupported_annotations.clone());
+        section("left behind", report.left_behind.clone());
         section("permissions", permissions(report));
         let events = report.warnings.iter().map(|event| format!("{} {}: {}", event.time, event.reason, event.message));
         section("events", events.collect());

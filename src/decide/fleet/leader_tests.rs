@@ -196,7 +196,7 @@ impl Cluster {
     fn run(&mut self, seconds: u32) {
         for _ in 0..seconds * 4 {
             self.now = self.now + TICK;
-            while self.work() {}
+            assert!((0..200).any(|_| !self.work()), "the leader never comes to rest");
             self.store();
         }
     }

@@ -321,8 +321,9 @@ impl Fleet {
     /// `None` if the workload is not served.
     pub fn reconcile(&mut self, key: &WorkloadKey, now: Time) -> Option<ReconcileResult> {
         if let Some(inventory) = self.inventories.get_mut(&key.namespace) {
-            let stamp = self.workloads.get(key).and_then(|state| state.record.last_job.as_deref());
-            inventory.note_the_last_run(&key.uid, stamp, now);
+            let record = self.workloads.get(key).map(|state| &state.record);
+            let (stamp, since) = record.map(|it| (it.last_job.as_deref(), it.jobs_since)).unwrap_or_default();
+            inventory.note_the_last_run(&key.uid, stamp, since, now);
         }
         let inventory = self.inventories.get(&key.namespace).filter(|_| self.serves(&key.namespace));
         let Some(mut view) = inventory.and_then(|inventory| WorkloadView::of(key, inventory, &self.settings)) else {
@@ -346,6 +347,14 @@ impl Fleet {
         let times = view.settings_times;
         let by_its_settings = if state.has_been_reconciled() { times.last_change } else { times.annotated };
         view.served_since = lower_bounds.into_iter().flatten().map(Into::into).fold(by_its_settings, Ord::max);
+
+        let gets_jobs = self.settings.scope.creates_jobs && view.is_a_cron_job();
+        if gets_jobs != state.record.jobs_since.is_some() {
+            state.record.jobs_since = gets_jobs.then_some(view.served_since.time);
+            self.shards.note_change(state.shard, false);
+            // That has moved its last run.
+            return self.reconcile(key, now);
+        }
 
         let (before, mut alarm) = (state.record.clone(), Alarm::new(now));
         let mut result = state.reconcile(&view, &mut self.source_cache, &mut alarm);

@@ -1,9 +1,6 @@
 //! What only the controller sees of other tools: Helm's releases, and the rotations of the Secrets Store CSI driver.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
@@ -21,18 +18,24 @@ use crate::{
 /// The Helm releases of one namespace, as the labels of their Secrets show them. A hook does not say whose it is.
 #[derive(Default)]
 pub struct HelmReleases {
-    /// The names of the Secrets of those that are under way.
-    pending: BTreeSet<String>,
+    /// For each release that is under way: the Secret of that revision, and since when.
+    pending: BTreeMap<String, (String, Time)>,
     last_success: Option<Time>,
 }
 
+/// A Helm that is killed leaves its revision pending for good.
+const LONGEST_RELEASE: Duration = Duration::from_mins(30);
+
 impl HelmReleases {
-    /// `status` is empty if the Secret was deleted.
+    /// `status` is empty if the Secret was deleted. Its name is the release's, and then `.v` and the revision.
     pub fn observe(&mut self, secret: &str, status: &str, now: Time) {
+        let release = secret.rsplit_once(".v").map_or(secret, |(release, _)| release);
+        self.pending.retain(|_, (_, since)| now < *since + LONGEST_RELEASE);
         if status.starts_with("pending-") {
-            self.pending.insert(secret.to_owned());
-        } else if self.pending.remove(secret) && status == "deployed" {
-            self.last_success = Some(now);
+            self.pending.insert(release.to_owned(), (secret.to_owned(), now));
+        } else if self.pending.get(release).is_some_and(|(pending, _)| pending == secret) {
+            self.pending.remove(release);
+            self.last_success = Some(now).filter(|_| status == "deployed");
         }
     }
 
@@ -144,5 +147,29 @@ impl Rotations {
         let later = its_own.filter(|it| started.is_some_and(|started| it.time > started));
         let unserved = |time: Time| served_since.is_some_and(|since| time < since.whole_second()).then_some(time);
         later.map(|it| Rotation { class: it.class.clone(), digest: it.versions, unserved: unserved(it.time) }).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hook_is_released_once_no_release_is_under_way_and_the_last_has_succeeded() {
+        let is_released = |events: &[(&str, &str)]| {
+            let mut releases = HelmReleases::default();
+            for (minute, (secret, status)) in (0..).zip(events) {
+                releases.observe(secret, status, Time::EPOCH + Duration::from_mins(minute * 10));
+            }
+            releases.released().is_some()
+        };
+        let (begun, done) = (("a.v2", "pending-upgrade"), ("a.v2", "deployed"));
+        assert!(is_released(&[begun, ("a.v1", "superseded"), done]));
+        assert!(!is_released(&[begun, ("a.v1", "")]));
+        assert!(!is_released(&[begun, ("a.v2", "failed")]));
+        assert!(!is_released(&[("b.v7", "pending-upgrade"), begun, done]));
+        // These were killed.
+        assert!(is_released(&[("a.v1", "pending-upgrade"), begun, done]));
+        assert!(is_released(&[("b.v7", "pending-upgrade"), begun, ("a.v1", "superseded"), done]));
     }
 }

@@ -31,7 +31,13 @@ use crate::{
         meta::{Annotations, Meta, Owner},
         pod::{Condition, ContainerStatus, Pod, REVISION_LABELS},
     },
-    policy::{self, annotations, duration, uses::TOKEN_VOLUME},
+    policy::{
+        self,
+        annotations::{self, ACTION},
+        duration,
+        peers::asks_for_jobs,
+        uses::TOKEN_VOLUME,
+    },
     workload::{Origin, OriginName, RevisionKind, Workload, WorkloadKind},
 };
 
@@ -148,10 +154,10 @@ impl Inventory {
     }
 
     /// If that is a CronJob with settings, caches the pod that stands for its [last run](Workload::last_run).
-    pub fn note_the_last_run(&mut self, uid: &str, stamp: Option<&Annotations>, now: Time) {
+    pub fn note_the_last_run(&mut self, uid: &str, stamp: Option<&Annotations>, since: Option<Time>, now: Time) {
         let cron_job =
             self.workload(uid).filter(|it| it.kind == WorkloadKind::CronJob && it.annotated != Annotated::No);
-        let Some(pod) = cron_job.map(|cron_job| cron_job.workload().last_run(stamp)) else { return };
+        let Some(pod) = cron_job.map(|cron_job| cron_job.workload().last_run(stamp, since)) else { return };
         // No clock but the API server's and the controller's is involved, so what is written later came too late.
         let shown = Arrival { time: pod.created() + Duration::from_secs(1), version: 0 };
         let (name, reads) = (pod.metadata.name.clone(), reads(&pod, Some(shown)));
@@ -441,7 +447,9 @@ impl Shape {
         for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
             container.volume_mounts.retain(|mount| !mount.name.starts_with(TOKEN_VOLUME));
         }
-        let annotated = Annotated::of(&annotations);
+        // Such settings are their CronJob's, and each of its Jobs' pods inherits them.
+        let is_a_run = annotations.contains_key(ACTION) && asks_for_jobs(&annotations, &annotations);
+        let annotated = if is_a_run { Annotated::No } else { Annotated::of(&annotations) };
         let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
         let pod = pack(&pod);
         let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.pod == pod, now.into()));

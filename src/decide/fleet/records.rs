@@ -97,6 +97,9 @@ pub struct WorkloadRecord {
     /// For a CronJob: reroll's annotations, as its last Job got them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) last_job: Option<Box<Annotations>>,
+    /// For a CronJob that may get Jobs: the time from which an edit gets one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) jobs_since: Option<Time>,
 }
 
 impl WorkloadRecord {
@@ -177,10 +180,11 @@ impl Checkpoint {
     /// Reads the note of the previous leader, for one with that `scope`. Format 1 has no shards and no scope.
     ///
     /// Under another scope, a workload with no record may never have been served, however long ago that leader stopped.
-    pub fn inherit(note: &str, scope: Digest, now: Time) -> Self {
+    /// It is served from when this replica `started`, although that may then have had to wait for the Lease.
+    pub fn inherit(note: &str, scope: Digest, started: Time) -> Self {
         let mut checkpoint: Self = serde_json::from_str(note).unwrap_or_default();
         if checkpoint.scope != Some(scope) {
-            checkpoint.until = now + WATCH_LAG;
+            checkpoint.until = started + WATCH_LAG;
         }
         checkpoint
     }

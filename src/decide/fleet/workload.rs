@@ -216,8 +216,7 @@ impl WorkloadState {
         let mut policies = active.pod_sets.iter().filter_map(|pod_set| Some(&pod_set.state.in_force()?.policy));
         let is_idle = view.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
         let unrecorded = (view.is_unrecorded && step.stale_since().is_some()).then(notices::unrecorded);
-        let is_a_cron_job = view.workload.as_ref().is_some_and(|it| it.kind == WorkloadKind::CronJob);
-        let without_jobs = (is_a_cron_job && !view.settings.scope.creates_jobs).then(notices::without_jobs);
+        let without_jobs = (view.is_a_cron_job() && !view.settings.scope.creates_jobs).then(notices::without_jobs);
         let all = step.notices.iter().chain(&unrecorded).chain(&without_jobs);
         let (mut told, mut news) = (Vec::new(), Vec::new());
         for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {
@@ -319,6 +318,10 @@ impl<'a> WorkloadView<'a> {
             has_room: true,
             is_unrecorded: false,
         })
+    }
+
+    pub fn is_a_cron_job(&self) -> bool {
+        self.workload.as_ref().is_some_and(|workload| workload.kind == WorkloadKind::CronJob)
     }
 
     /// How many pods the owner wants, if it says.

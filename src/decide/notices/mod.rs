@@ -187,7 +187,7 @@ pub fn describe_changes(changes: &Changes, authors: &Authors) -> String {
 /// The message of `RolloutTriggered`.
 pub fn rollout_message(work: &Work, starts_a_job: bool) -> String {
     if starts_a_job {
-        return format!("{}. Starting a Job.", describe_work(work));
+        return format!("{}. The change gets one Job.", describe_work(work));
     }
     let why = match &work.rollout {
         None | Some(RolloutCause::Chosen) => String::new(),

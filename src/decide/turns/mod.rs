@@ -39,7 +39,7 @@ use crate::{
         Policy,
         turns::{self, ReloadOrder},
     },
-    workload::{Workload, WorkloadName},
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 #[derive(Default)]
@@ -62,9 +62,9 @@ struct Denial {
 }
 
 impl TurnTaker {
-    /// Without a workload there are no turns.
+    /// Without a workload that has pods of its own, there are no turns.
     pub fn follow(&mut self, policy: &Policy, workload: Option<&WorkloadName>) {
-        let workload = workload.filter(|_| !self.are_granted);
+        let workload = workload.filter(|it| !self.are_granted && it.kind != WorkloadKind::CronJob);
         self.order = policy.reload_order();
         self.denial.take_if(|_| self.order != Some(ReloadOrder::OneFirst));
         let reloads = self.order.and(workload).map(|it| turns::reload_lease(it.kind, &it.name));
@@ -99,6 +99,12 @@ impl TurnTaker {
     /// The selector of the pods to look at, while the group waits for a holder that is silent.
     pub fn silent_holder(&self) -> Option<String> {
         Some(self.group.as_ref()?.inquiry.as_ref()?.selector.clone())
+    }
+
+    pub fn end_the_inquiry(&mut self) {
+        if let Some(group) = &mut self.group {
+            group.inquiry = None;
+        }
     }
 
     pub fn paces_reloads(&self) -> bool {

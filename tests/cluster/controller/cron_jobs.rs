@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::Own;
-use crate::harness::{Namespace, Value, config_map, ensure, items, json, programs, text, until};
+use crate::harness::{Namespace, Value, config_map, ensure, items, json, next_second, programs, text, until};
 
 /// Its Job prints the key `a`, and ends at once unless that is "slow".
 fn cron_job(name: &str, annotations: &Value) -> Value {
@@ -56,12 +56,19 @@ fn a_cron_job_gets_one_job_for_a_change_once_the_controller_may_create_it() {
     let said = String::from_utf8(status().stdout).unwrap();
     assert!(said.contains("cronjob/sync") && said.contains("permissions.jobs") && !said.contains("other"), "{said}");
 
+    // An edit from before the permission gets no Job once that is there.
+    next_second();
+    set("early");
+    namespace.expect_event("ChangeDetected", &["create job NAME --from=cronjob/sync"]);
     controller.install(json!({"permissions": {"jobs": true}}));
     assert!(status().status.success());
     set("slow");
     let slow = expect_jobs(&namespace, 1).remove(0);
     assert_eq!(slow["metadata"]["ownerReferences"][0]["name"], "sync");
-    namespace.expect_event("RolloutTriggered", &["configmap/config changed: a", "Starting a Job"]);
+    until("it has that edit", || {
+        ensure(namespace.pods().first().ok_or("no pod")?.readings_of("job")? == ["slow"], "it has not")
+    });
+    namespace.expect_event("RolloutTriggered", &["configmap/config changed: a", "gets one Job"]);
 
     // A new leader neither repeats that Job, nor starts the next beside it.
     controller.while_down(|| drop(set("2")));

@@ -279,3 +279,16 @@ fn the_metrics_port_is_the_one_that_the_sidecar_was_given() {
     assert_eq!(port(&["run", "--metrics-port=3"], "REROLL_METRICS_PORT"), Ok(3));
     assert!(port(&["--metrics-port", "0"], "OTHER").unwrap_err().cause.contains("metrics are off"));
 }
+
+#[test]
+fn what_reloader_or_wave_has_left_behind_is_named() {
+    let left_behind = |annotations: Value, spec: Value| {
+        let object = json!({"metadata": {"name": "app", "namespace": "ns", "annotations": annotations}, "spec": spec});
+        LiveWorkload::read(WorkloadKind::Deployment, object).unwrap().left_behind().concat()
+    };
+    let paused_at = json!({"deployment.reloader.stakater.com/paused-at": "2026-01-01T00:00:00Z"});
+    assert!(left_behind(paused_at.clone(), json!({"paused": true})).ends_with("rollout resume deployment/app"));
+    assert_eq!(left_behind(paused_at, json!({})) + &left_behind(json!({}), json!({"paused": true})), "");
+    let unschedulable = json!({"template": {"spec": {"schedulerName": "wave.pusher.com/invalid"}}});
+    assert!(left_behind(json!({}), unschedulable).contains("schedulerName"));
+}
