@@ -76,9 +76,15 @@ fn grant(app: &App, verb: &str, resource: &str) {
     app.kubectl(&["create", "rolebinding", "more", "--role=more", &format!("--serviceaccount={}:app", app.name)], &[]);
 }
 
+/// Without this right, `OwnerReferencesPermissionEnforcement` refuses a new owner before the policy is asked.
+fn let_it_set_owners(app: &App) {
+    grant(app, "delete", "pods,deployments,statefulsets,daemonsets");
+}
+
 in_shapes!(only_our_two_annotations_can_be_patched: deployment, statefulset, daemonset);
 fn only_our_two_annotations_can_be_patched(spec: Spec) {
     let app = guarded(spec);
+    let_it_set_owners(&app);
     let (holder, path) = (Holder::with_token(&app.token()), app.path(&app.reference()));
     let image = json!({"spec": {"containers": [{"name": "app", "image": "other"}]}});
     let changes_to_the_spec = [
@@ -108,6 +114,7 @@ fn fast_sync_can_touch_one_annotation_on_its_own_pod_alone() {
     let template = json!({"template": {"metadata": {"annotations": {"kept": "1"}}}});
     let app =
         guarded(Spec::shaped("deployment_volume").annotate("reroll/fast-sync", "true").replicas(2).workload(template));
+    let_it_set_owners(&app);
     let [own, other] = until("there are two pods", || <[_; 2]>::try_from(app.pods()).map_err(|_| String::new()));
     let bound = json!({"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": own.name()}}});
     let holder = Holder::with_token(text(&api::post(&app.path("serviceaccount/app/token"), &bound)["status"]["token"]));

@@ -130,12 +130,13 @@ fn follow_the_advice(event: &Value) {
 under_each_driver!(the_advice_for_a_paused_or_undone_rollout_is_a_command_that_works);
 fn the_advice_for_a_paused_or_undone_rollout_is_a_command_that_works(spec: Spec, driver: Driver) {
     let (_running, app) = deploy(with_a_canary(spec), driver);
+    let had_annotations = app.live()["spec"]["template"]["metadata"]["annotations"].is_object();
     app.patch_spec(&json!({"paused": true}));
     app.set("a", "2");
     follow_the_advice(&app.expect_event("RolloutBlocked", &["is paused"]));
     expect_a_canary(&app, "2");
 
-    let undo = json!({"reroll/checksum": null, "reroll/last-change": null});
+    let undo = had_annotations.then(|| json!({"reroll/checksum": null, "reroll/last-change": null}));
     app.patch_spec(&json!({"template": {"metadata": {"annotations": undo}}}));
     follow_the_advice(&app.expect_event("RolloutBlocked", &["was undone"]));
     let annotations = app.live()["spec"]["template"]["metadata"]["annotations"].take();

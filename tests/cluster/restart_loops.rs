@@ -33,7 +33,7 @@ fn a_value_that_flips_waits_until_the_time_that_was_announced() {
     // The ninth waits 160 s, which is the first wait to outlast the two minutes after a start.
     let app = after_a_streak_of(8);
     app.set("a", "2");
-    let event = app.expect_event("RestartLoop", &["rollout 9"]);
+    let event = app.expect_event("RestartLoop", &["in quick succession"]);
     let (_, time) = text(&event["message"]).split_once("until ").unwrap();
     let announced: Timestamp = time.split_once(". ").unwrap().0.parse().unwrap();
     let (mut values, mut flipped) = (["1", "2"].into_iter().cycle(), Instant::now());
@@ -46,7 +46,7 @@ fn a_value_that_flips_waits_until_the_time_that_was_announced() {
     });
     assert!(app.rollout_times()[0] >= announced, "{:?} is before {announced}", app.rollout_times());
     assert_eq!(app.last_change()["streak"], 9);
-    app.expect_one_event("RestartLoop", &["rollout 9"]);
+    app.expect_one_event("RestartLoop", &["in quick succession"]);
 }
 
 in_both_forms!(config_rewritten_at_every_start_backs_off_and_is_never_dropped);

@@ -18,9 +18,16 @@ use crate::{
 /// The Helm releases of one namespace, as the labels of their Secrets show them. A hook does not say whose it is.
 #[derive(Default)]
 pub struct HelmReleases {
-    /// For each release that is under way: the Secret of that revision, and since when.
-    pending: BTreeMap<String, (String, Time)>,
+    /// By the name of the release.
+    pending: BTreeMap<String, PendingRevision>,
     last_success: Option<Time>,
+}
+
+struct PendingRevision {
+    secret: String,
+    since: Time,
+    /// It brings the old code back, and leaves the hooks of the failed upgrade in place. So its end is no success.
+    is_a_rollback: bool,
 }
 
 /// A Helm that is killed leaves its revision pending for good.
@@ -30,12 +37,14 @@ impl HelmReleases {
     /// `status` is empty if the Secret was deleted. Its name is the release's, and then `.v` and the revision.
     pub fn observe(&mut self, secret: &str, status: &str, now: Time) {
         let release = secret.rsplit_once(".v").map_or(secret, |(release, _)| release);
-        self.pending.retain(|_, (_, since)| now < *since + LONGEST_RELEASE);
+        self.pending.retain(|_, revision| now < revision.since + LONGEST_RELEASE);
         if status.starts_with("pending-") {
-            self.pending.insert(release.to_owned(), (secret.to_owned(), now));
-        } else if self.pending.get(release).is_some_and(|(pending, _)| pending == secret) {
+            let is_a_rollback = status == "pending-rollback";
+            self.pending
+                .insert(release.to_owned(), PendingRevision { secret: secret.to_owned(), since: now, is_a_rollback });
+        } else if let Some(revision) = self.pending.get(release).filter(|revision| revision.secret == secret) {
+            self.last_success = (status == "deployed" && !revision.is_a_rollback).then_some(now);
             self.pending.remove(release);
-            self.last_success = Some(now).filter(|_| status == "deployed");
         }
     }
 
@@ -168,6 +177,7 @@ mod tests {
         assert!(!is_released(&[begun, ("a.v1", "")]));
         assert!(!is_released(&[begun, ("a.v2", "failed")]));
         assert!(!is_released(&[("b.v7", "pending-upgrade"), begun, done]));
+        assert!(!is_released(&[begun, ("a.v2", "failed"), ("a.v3", "pending-rollback"), ("a.v3", "deployed")]));
         // These were killed.
         assert!(is_released(&[("a.v1", "pending-upgrade"), begun, done]));
         assert!(is_released(&[("b.v7", "pending-upgrade"), begun, ("a.v1", "superseded"), done]));

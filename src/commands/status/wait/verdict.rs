@@ -89,7 +89,7 @@ impl WorkloadPoll<'_> {
             .or_else(|| self.work_in_hand(&policy).map(WaitVerdict::Waiting))
             .or_else(|| self.failure(sources))
             .or_else(|| self.rollout_under_way().map(WaitVerdict::Waiting))
-            .or_else(|| self.hold().or_else(|| self.missing_source(&policy, sources)).map(WaitVerdict::Blocked))
+            .or_else(|| self.missing_source(&policy, sources).or_else(|| self.hold()).map(WaitVerdict::Blocked))
             .or_else(|| self.silent_sidecar())
             .or_else(|| self.unfinished_rollout())
             .or_else(|| self.stale_pod().or_else(|| self.unwatched_source(&policy)).map(WaitVerdict::Waiting))
