@@ -2,7 +2,7 @@
 //! `scripts/bench argocd` measures how long each case takes.
 
 use crate::harness::{
-    json,
+    Controller, json,
     real_argocd::{ARGOCD_CM, CONTROLLER, HEALTH, Install, RealArgoCd, SERVER, health_check, widget},
 };
 
@@ -144,4 +144,28 @@ fn upstream_new_options_for_kustomize_are_rendered_with_no_restart() {
         live["status"]["conditions"].to_string().contains("--no-such-option")
     });
     argo_cd.expect_restarts(CONTROLLER, 0);
+}
+
+#[test]
+#[ignore = "needs a cluster and Argo CD: run scripts/test upstream_"]
+fn upstream_the_controller_carries_an_edit_and_a_removal_into_effect_with_no_sidecar() {
+    Controller::use_the_shared_one();
+    let install = Install::full().without_reroll().annotate(CONTROLLER, "reroll/profile", "argocd");
+    let argo_cd = start_with_check(install, "Degraded");
+    Controller::of_this_test().unwrap().serve(&argo_cd);
+    argo_cd.expect_event("Watching", &["argocd-cm"]);
+    let edited = argo_cd.widget_application("edited");
+    edited.wait_until_left_alone();
+
+    argo_cd.set(ARGOCD_CM, HEALTH, Some(&health_check("Progressing")));
+    edited.expect_health("Progressing");
+    argo_cd.expect_restarts(CONTROLLER, 1);
+    edited.expect_health_in_tree("Progressing");
+
+    let waiting = argo_cd.waiting_application("waiting");
+    waiting.wait_until_left_alone();
+    argo_cd.set(ARGOCD_CM, HEALTH, None);
+    waiting.expect_synced();
+    argo_cd.expect_restarts(CONTROLLER, 2);
+    edited.expect_health("Healthy");
 }
