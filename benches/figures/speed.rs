@@ -26,7 +26,8 @@ fn bare_writes(count: usize) -> Samples {
     let client = api::client(config);
     let mut samples = Samples::default();
     for round in 0..=count {
-        let patch = json!({"spec": {"template": {"metadata": {"annotations": {"round": round.to_string()}}}}});
+        let patch =
+            json!({"spec": {"template": {"metadata": {"annotations": {"reroll/checksum": round.to_string()}}}}});
         let request =
             http::Request::patch(app.path("deployment/app")).header("content-type", "application/merge-patch+json");
         let request = request.body(patch.to_string().into_bytes()).unwrap();
