@@ -191,9 +191,9 @@ impl Fleet {
     pub fn observe_helm_release(&mut self, namespace: &str, secret: &str, status: &str, now: Time) {
         let Some(inventory) = self.inventories.get_mut(namespace) else { return };
         inventory.helm_releases.observe(secret, status, now);
-        let active =
-            self.workloads.iter().filter(|(key, state)| *key.namespace == *namespace && state.active.is_some());
-        self.queue.add_all(active.map(|(key, _)| key));
+        let first = WorkloadKey { namespace: namespace.into(), uid: Arc::default() };
+        let in_the_namespace = self.workloads.range(first..).take_while(|(key, _)| *key.namespace == *namespace);
+        self.queue.add_all(in_the_namespace.filter(|(_, state)| state.active.is_some()).map(|(key, _)| key));
     }
 
     pub fn forget(&mut self, kind: ObjectKind, namespace: &str, name: &str, uid: &str) {
