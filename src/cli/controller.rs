@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 
 use kube::core::Selector;
 
-use super::shared::LogFlags;
+use super::shared::{LogFlags, SourceResource};
 use crate::{
     commands::inject::selection::LabelSelector,
     controller::{
@@ -80,13 +80,6 @@ pub struct ControllerArgs {
     metrics_port: Option<u16>,
     #[command(flatten)]
     log: LogFlags,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum SourceResource {
-    #[value(name = "configMaps")]
-    ConfigMaps,
-    Secrets,
 }
 
 /// Takes kubectl's syntax, and also Reloader's: `KEY:VALUE`, and `KEY=*` or `KEY:*` for any value.

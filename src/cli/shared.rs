@@ -10,7 +10,7 @@ use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::Subsc
 
 use crate::{
     commands::cluster::{Answer, ClusterChoice, Name},
-    policy::form::Form,
+    policy::form::{Form, ScopeRules},
 };
 
 #[derive(clap::Args)]
@@ -69,19 +69,28 @@ pub struct FormFlags {
     /// The controller runs with this flag
     #[arg(long, requires = "controller")]
     no_secrets: bool,
+    /// The controller runs with this flag
+    #[arg(long, requires = "controller", value_delimiter = ',', ignore_case = true, value_name = "KIND")]
+    resources_to_ignore: Vec<SourceResource>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum SourceResource {
+    #[value(name = "configMaps")]
+    ConfigMaps,
+    Secrets,
 }
 
 impl FormFlags {
     /// For the workloads that have no sidecar. Without a controller, they are taken to get one later.
     pub fn form(&self) -> Form {
-        let controller = Form::Controller {
+        let rules = ScopeRules {
             watches_all: self.auto_reload_all,
-            reads_config_maps: true,
-            reads_secrets: !self.no_secrets,
-            follows_stores: true,
-            creates_jobs: true,
+            reads_config_maps: !self.resources_to_ignore.contains(&SourceResource::ConfigMaps),
+            reads_secrets: !self.no_secrets && !self.resources_to_ignore.contains(&SourceResource::Secrets),
+            ..ScopeRules::permissive()
         };
-        if self.controller { controller } else { Form::Sidecar }
+        if self.controller { rules.form_in("") } else { Form::Sidecar }
     }
 }
 

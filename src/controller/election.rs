@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
+use kube::core::params::GetParams;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{ControllerOptions, endpoints::ReplicaStatus};
@@ -70,14 +72,32 @@ impl Election {
         self.replica.note_contact();
         last.take_if(|(before, _)| *before != state);
         let (state, since) = last.get_or_insert((state, Instant::now()));
-        let holder = state.as_ref().and_then(|state| state.holder.as_ref());
-        if holder.is_some_and(|holder| *holder != self.pod) && since.elapsed() < SILENCE {
+        let holder = state.as_ref().and_then(|state| state.holder.as_ref()).filter(|holder| **holder != self.pod);
+        if let Some(holder) = holder
+            && since.elapsed() < SILENCE
+            && !self.is_gone(holder).await
+        {
             return Ok(false);
         }
         let note = state.as_ref().and_then(|state| state.note.as_ref());
         self.checkpoint = note.map(|note| Checkpoint::inherit(note, self.scope, self.started)).unwrap_or_default();
         self.write(state.as_ref().map(|state| state.version.as_str())).await?;
         Ok(true)
+    }
+
+    /// Whether the holder was a pod of this controller, and has been deleted. `helm uninstall` takes a leader's rights
+    /// before it can resign.
+    async fn is_gone(&self, holder: &str) -> bool {
+        let api = &self.lease.api;
+        let get = |pod| api.bytes(api.resource("", "pods").get_metadata(pod, &GetParams::default()));
+        // Outside a pod, and on the host's network, a replica is not named after a pod.
+        let is_gone = holder.starts_with(self.lease.name.trim_end_matches("leader"))
+            && get(holder).await.is_err_and(|error| error.is(StatusCode::NOT_FOUND))
+            && get(&self.pod).await.is_ok();
+        if is_gone {
+            tracing::info!("taking over from pod/{holder}, which is gone");
+        }
+        is_gone
     }
 
     fn note(&mut self) -> String {

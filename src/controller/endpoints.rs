@@ -5,6 +5,7 @@
 //! | `/readyz` | Whether it can take part in the election |
 //! | `/scope` | What it serves, as JSON. Only the leader answers |
 //! | `/pods/NAMESPACE/NAME` | The pod's status, as a sidecar's `/status` has it. Only the leader answers |
+//! | `/pods/NAMESPACE/cronjob/NAME` | The same for a CronJob's last run |
 
 use std::{
     collections::BTreeSet,
@@ -100,7 +101,7 @@ async fn page(path: String, replica: ReplicaStatus, registry: Arc<Registry>) -> 
             let served = ServedScope { namespaces: shared.peek(|state| state.fleet.selected().cloned()), ..served };
             HttpPage::json(&served)
         }
-        (["", "pods", namespace, pod], Some((shared, _))) => ask(&shared, namespace, pod).await,
+        (["", "pods", namespace, pod @ ..], Some((shared, _))) => ask(&shared, namespace, &pod.join("/")).await,
         _ => HttpPage::usual(&path, &registry),
     }
 }

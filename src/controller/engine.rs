@@ -164,6 +164,10 @@ impl LeaderLoop {
         }
         let wanted = std::mem::take(&mut result.extra_watches);
         self.extra_watches.follow(key, wanted, &self.context.extra_watching, &self.shared, &mut self.tasks);
+        if result.lists_helm_releases {
+            let api = self.context.acting.within(&key.namespace);
+            self.tasks.spawn(watches::list_helm_releases(api, self.shared.clone()));
+        }
         if result.is_waiting {
             return;
         }

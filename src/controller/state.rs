@@ -117,13 +117,14 @@ impl Resource {
             Self::Object(ObjectKind::Workload(kind)) => (kind.group(), kind.resource()),
             Self::Source(kind) => ("", kind.resource().unwrap_or_default()),
             Self::Object(ObjectKind::StoreStatus) => ("secrets-store.csi.x-k8s.io", "secretproviderclasspodstatuses"),
+            Self::Object(ObjectKind::Job) => ("batch", "jobs"),
             Self::Namespaces => ("", "namespaces"),
         }
     }
 
     /// Whether a namespace can be served without it.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Source(_) | Self::Object(ObjectKind::StoreStatus))
+        matches!(self, Self::Source(_) | Self::Object(ObjectKind::StoreStatus | ObjectKind::Job))
             || matches!(self, Self::Object(ObjectKind::Workload(kind)) if !kind.is_always_served())
     }
 }
@@ -135,6 +136,7 @@ impl WatchTarget {
         let sources = [SourceKind::ConfigMap, SourceKind::Secret].into_iter().filter(|kind| scope.reads(*kind));
         let mut resources: Vec<Resource> = objects.map(Resource::Object).chain(sources.map(Resource::Source)).collect();
         resources.extend(scope.rules.follows_stores.then_some(Resource::Object(ObjectKind::StoreStatus)));
+        resources.extend(scope.rules.creates_jobs.then_some(Resource::Object(ObjectKind::Job)));
         resources.extend(matches!(scope.namespaces, NamespaceScope::Selector(..)).then_some(Resource::Namespaces));
         let namespaces = match &scope.namespaces {
             NamespaceScope::Namespaces(names) => names.difference(&scope.rules.ignored_namespaces).cloned().collect(),

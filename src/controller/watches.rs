@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use http::StatusCode;
-use kube::core::{Selector, SelectorExt};
+use kube::core::{Selector, SelectorExt, params::ListParams};
 
 use super::{
     Context,
@@ -17,13 +17,14 @@ use crate::{
     argocd::{lint, references},
     decide::{
         fleet::{
-            ObjectKind,
+            HELM_SECRET, ObjectKind, ReleaseSecret,
             source_cache::{Arrived, SourceContent},
         },
         input::WantedObject,
     },
     k8s::{
-        collection::{self, CollectionEvent, CollectionWatch},
+        client::Api,
+        collection::{self, CollectionEvent, CollectionWatch, Pager},
         error::{ApiError, decode},
         response::ObjectIdentity,
         source::Digesting,
@@ -35,6 +36,7 @@ use crate::{
         source::{Source, SourceKind},
     },
     runtime::gate,
+    workload::JOB_LABEL,
 };
 
 /// A pod that has ended holds no config.
@@ -45,6 +47,7 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
     let (group, resource) = target.resource.group_and_name();
     let labels = match (&context.options.scope.namespaces, target.resource) {
         (NamespaceScope::Selector(labels, _), Resource::Namespaces) => Some(labels.clone()),
+        (_, Resource::Object(ObjectKind::Job)) => Some(JOB_LABEL.to_owned()),
         _ => None,
     };
     let fields = (target.resource == Resource::Object(ObjectKind::Pod)).then_some(NOT_ENDED);
@@ -130,6 +133,7 @@ fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut Leader
         Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?, Time::now()),
         Resource::Object(ObjectKind::Origin(kind)) => state.fleet.observe_origin(kind, &decode(json)?),
         Resource::Object(ObjectKind::StoreStatus) => state.fleet.observe_store_status(decode(json)?),
+        Resource::Object(ObjectKind::Job) => state.fleet.observe_job(decode(json)?),
         Resource::Source(kind) => take_source_change(kind, &ObjectIdentity::of(json)?, Some(json), state),
         Resource::Namespaces => state.fleet.select(&ObjectIdentity::of(json)?.name, true, Time::now()),
     }
@@ -155,10 +159,11 @@ fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, LeaderState 
 }
 
 const RETRY: Duration = Duration::from_secs(2);
+const RELEASES_PER_PAGE: u32 = 200;
 
 /// Takes what a watch delivered. `json` is `None` for a deletion.
 fn take_source_change(kind: SourceKind, identity: &ObjectIdentity, json: Option<&[u8]>, state: &mut LeaderState) {
-    if kind == SourceKind::Secret && identity.name.starts_with("sh.helm.release.v1.") {
+    if kind == SourceKind::Secret && identity.name.starts_with(HELM_SECRET) {
         let labels = json.and_then(|json| decode::<SourceObject<'_>>(json).ok()?.labels(|name| name == "status").ok());
         let status = labels.as_ref().and_then(|labels| labels.get("status")).map_or("", String::as_str);
         state.fleet.observe_helm_release(&identity.namespace, &identity.name, status, Time::now());
@@ -167,6 +172,17 @@ fn take_source_change(kind: SourceKind, identity: &ObjectIdentity, json: Option<
     if state.fleet.source_cache.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
         take_version(&source, &identity.resource_version, json, true, state);
     }
+}
+
+/// If that fails, the change waits until `reroll/release-timeout`, as it does where Secrets cannot be read.
+pub async fn list_helm_releases(api: Api, shared: SharedState) {
+    let params = ListParams::default().labels("owner=helm").limit(RELEASES_PER_PAGE);
+    let list = Pager::new(&api, api.resource("", "secrets"), params).only_metadata();
+    let secrets = list.collect(|it: ReleaseSecret| Some(it)).await.unwrap_or_else(|error| {
+        tracing::warn!("cannot list the Helm releases in {}: {}", api.namespace, error.explained(false));
+        Vec::new()
+    });
+    shared.with(|state| state.fleet.catch_up_on_helm(&api.namespace, &secrets, Time::now()));
 }
 
 /// Asks for a source that is new to the controller, or of which it has lost track.

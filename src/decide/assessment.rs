@@ -296,7 +296,7 @@ impl<'a> Known<'a> {
         let (checksum, occurrence) = (live.checksum.clone(), occurrence.add(&live.checksum).finish());
         let edit = Pending { checksum, occurrence, ..Pending::at(self.now, fingerprint) };
         let settings = &self.in_force.policy.settings;
-        let hooks = work.changes.keys().filter_map(|source| self.sources.release_began(source));
+        let hooks = work.changes.keys().filter_map(|source| self.sources.release_began(source, self.pod));
         let pending = memory.pending.insert(edit.following(before, settings.debounce));
         pending.note_release(hooks.max().map(|created| created.min(pending.edited)), settings.release_timeout);
         is_new

@@ -75,6 +75,7 @@ holds! {
         "waiting until fewer rollouts are in progress than the controller's --max-rollouts";
     DisruptionBudget, "disruption_budget", Time, "waiting until the PodDisruptionBudget allows its eviction";
     Release, "release", Time, "waiting for the release whose hook made the change, for at most reroll/release-timeout";
+    RunningJob, "running_job", Time, "waiting until the CronJob's running Job has ended, as its concurrencyPolicy asks";
     Flagger, "flagger", APerson, "Flagger delivers this workload's config, through a canary";
 }
 

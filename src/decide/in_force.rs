@@ -72,7 +72,9 @@ impl PolicyKeeper {
         let has_no_workload = owner_chain.followed().is_none() && owner_chain.knows_its_owner();
         let mut in_force = if let Some(workload) = owner_chain.workload() {
             let spec = as_templated(&pod.spec, &workload.template().spec);
-            self.resolve(WrittenSettings::of(workload), &workload.metadata, &spec, last_good)
+            let mut in_force = self.resolve(WrittenSettings::of(workload), &workload.metadata, &spec, last_good);
+            in_force.policy.settings.adapt_to(workload.kind);
+            in_force
         } else if has_no_workload {
             let written = WrittenSettings::new(&pod.metadata.annotations, &pod.metadata.annotations);
             self.resolve(written, &pod.metadata, &pod.spec, last_good)

@@ -346,6 +346,13 @@ impl Acting {
         self.efforts.get(job)?.setback.as_ref()
     }
 
+    /// Whether a CronJob's `concurrencyPolicy` has kept the last try from starting a Job.
+    pub fn waits_for_a_running_job(&self) -> bool {
+        self.setback(&Job::Roll).is_some_and(|Setback { sent, failure }| {
+            matches!(sent.command, Command::Roll(Patch { job: Some(_), .. })) && !failure.asked_wait().is_zero()
+        })
+    }
+
     /// The tries for the jobs that have a setback.
     pub fn failed_tries(&self) -> u32 {
         let failing = self.efforts.values().filter(|effort| effort.setback.is_some());

@@ -211,7 +211,12 @@ impl WorkloadReconciler {
         step.notices.extend(self.notices(pods, &assessed, &mut alarm));
 
         step.pods.resize_with(pods.len(), PodOutcome::default);
-        for Assessed { place, assessment, .. } in assessed {
+        for Assessed { place, mut assessment, .. } in assessed {
+            // Only a try shows whether that Job has ended, so the tries go on.
+            assessment
+                .decision
+                .holds
+                .extend(self.acting.waits_for_a_running_job().then(|| Hold::RunningJob.open_ended()));
             assessment.decision.holds.iter().filter_map(|held| held.until).for_each(|until| alarm.wake_by(until));
             step.pods[place].assessment = Some(assessment);
         }

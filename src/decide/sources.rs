@@ -130,11 +130,13 @@ impl KnownSources {
         self.live.contains_key(source) && !self.watch_health.is_out_of_touch(&WatchSubject::Source(source.clone()), now)
     }
 
-    /// When a release made the source as its hook, unless it has been edited since, or the release is known to be over.
-    pub fn release_began(&self, source: &Source) -> Option<Time> {
+    /// When a release made the source as its hook, unless the release is known to be over. A pod that came later has
+    /// the release's code, so an edit of the hook need not wait for its sake.
+    pub fn release_began(&self, source: &Source, pod: &Pod) -> Option<Time> {
         let sighting = &self.live.get(source).filter(|live| live.is_a_hook)?.sighting;
-        let is_as_created = |created: &Time| sighting.edited <= Some(*created + Duration::from_secs(1));
-        sighting.created.filter(is_as_created).filter(|created| self.released < Some(*created))
+        let is_as_created = |created: Time| sighting.edited <= Some(created + Duration::from_secs(1));
+        let began = sighting.created.filter(|created| pod.created() < *created || is_as_created(*created));
+        began.filter(|began| self.released < Some(*began))
     }
 
     pub fn is_long_gone(&self, source: &Source, now: Time) -> bool {

@@ -16,9 +16,9 @@ use crate::{
         input::Access,
         output::{Failure, NewJob, Patch, Reversal},
     },
-    model::{clock::MAX_SKEW, pod::Condition},
+    model::clock::MAX_SKEW,
     policy::annotations::{CHECKSUM, LAST_CHANGE, SYNC},
-    workload::{Workload, WorkloadKind},
+    workload::{JOB_LABEL, Job, WorkloadKind},
 };
 
 const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
@@ -153,13 +153,13 @@ pub async fn start_job(api: &Api, run: &Patch, NewJob { name, edited }: &NewJob)
         return Err(Failure::Outdated);
     }
     let jobs = Pager::new(api, api.resource("batch", "jobs"), ListParams::default().limit(JOBS_PER_PAGE));
-    let its_own = |job: Workload| job.metadata.controller().is_some_and(|owner| owner.uid == run.uid).then_some(job);
+    let its_own = |job: Job| job.metadata.controller().is_some_and(|owner| owner.uid == run.uid).then_some(job);
     let jobs = jobs.collect(its_own).await.map_err(failed("jobs", "list"))?;
     if jobs.iter().any(|job| job.metadata.name == *name || job.metadata.creation_timestamp > Some(*edited + MAX_SKEW)) {
         return Ok(());
     }
     if let Some(policy @ ("Forbid" | "Replace")) = cron_job["spec"]["concurrencyPolicy"].as_str()
-        && let Some(running) = jobs.iter().find(|job| !job.status.conditions.iter().any(ends_a_job))
+        && let Some(running) = jobs.iter().find(|job| !job.has_ended())
     {
         let cause = format!("job/{} is still running, and the concurrencyPolicy is {policy}", running.metadata.name);
         return Err(Failure::Unanswered(cause, Some(JOB_RETRY)));
@@ -169,13 +169,15 @@ pub async fn start_job(api: &Api, run: &Patch, NewJob { name, edited }: &NewJob)
     let mut annotations = template["metadata"]["annotations"].as_object().cloned().unwrap_or_default();
     annotations.insert("cronjob.kubernetes.io/instantiate".to_owned(), "manual".into());
     annotations.extend(run.annotations().into_iter().map(|(name, value)| (name, value.into())));
+    let mut labels = template["metadata"]["labels"].as_object().cloned().unwrap_or_default();
+    labels.insert(JOB_LABEL.to_owned(), "true".into());
     let owner =
         json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": run.name, "uid": run.uid, "controller": true});
     let job = json!({
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {
-            "name": name, "labels": template["metadata"]["labels"], "annotations": annotations, "ownerReferences": [owner],
+            "name": name, "labels": labels, "annotations": annotations, "ownerReferences": [owner],
         },
         "spec": template["spec"],
     });
@@ -184,8 +186,4 @@ pub async fn start_job(api: &Api, run: &Patch, NewJob { name, edited }: &NewJob)
         Err(error) if !error.is(StatusCode::CONFLICT) => Err(failed("jobs", "create")(error)),
         _ => Ok(()),
     }
-}
-
-fn ends_a_job(condition: &Condition) -> bool {
-    ["Complete", "Failed"].contains(&condition.kind.as_str()) && condition.status == "True"
 }

@@ -153,8 +153,11 @@ impl SourceObject<'_> {
         Ok(entries.into_iter().collect())
     }
 
-    /// Argo CD runs Helm's hooks for an install as `PreSync` hooks too.
+    /// Argo CD runs Helm's hooks for an install as `PreSync` hooks too. No release follows one that kubectl has made.
     fn is_a_hook(&self) -> Result<bool, ApiError> {
+        if self.metadata.managed_fields.are_all_kubectls() {
+            return Ok(false);
+        }
         let hooks =
             select(self.metadata.annotations, |name| ["helm.sh/hook", "argocd.argoproj.io/hook"].contains(&name))?;
         let mut phases = hooks.values().flat_map(|phases| phases.split(',')).map(str::trim);
@@ -214,6 +217,10 @@ impl<'a> Manager<'a> {
 impl ManagedFields<'_> {
     fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    fn are_all_kubectls(&self) -> bool {
+        !self.is_empty() && self.0.iter().all(|manager| manager.name.starts_with("kubectl"))
     }
 
     /// The last write by a manager that owns any key.
@@ -321,6 +328,13 @@ mod tests {
             ("helm.sh/hook-delete-policy", "pre-upgrade", false),
         ] {
             let json = serde_json::json!({"metadata": {"annotations": {name: phases}}}).to_string();
+            assert_eq!(digest(SourceKind::Secret, &json).unwrap().is_a_hook, expected, "{json}");
+        }
+        for (managers, expected) in [(["helm", "kubectl-patch"], true), (["kubectl-replace", "kubectl-patch"], false)] {
+            let managers = managers.map(|name| serde_json::json!({"manager": name}));
+            let metadata =
+                serde_json::json!({"annotations": {"helm.sh/hook": "pre-upgrade"}, "managedFields": managers});
+            let json = serde_json::json!({"metadata": metadata}).to_string();
             assert_eq!(digest(SourceKind::Secret, &json).unwrap().is_a_hook, expected, "{json}");
         }
     }

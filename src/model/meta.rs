@@ -29,6 +29,19 @@ pub struct Meta {
     pub owner_references: Vec<Owner>,
 }
 
+/// Any object, of which nothing else is read.
+#[derive(Deserialize)]
+pub struct MetadataOnly {
+    pub metadata: Meta,
+}
+
+/// One manager's latest write to an object. [`Meta`] leaves these out, since few readers need them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ManagedFieldsEntry {
+    pub time: Option<Time>,
+}
+
 impl Meta {
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller)

@@ -96,6 +96,11 @@ impl Default for ScopeRules {
 }
 
 impl ScopeRules {
+    /// For a controller whose flags are not known.
+    pub fn permissive() -> Self {
+        Self { follows_stores: true, creates_jobs: true, ..Self::default() }
+    }
+
     /// `selected` are the namespaces that a list or a selector has chosen. `None` is all.
     pub fn serves(&self, selected: Option<&BTreeSet<String>>, namespace: &str) -> bool {
         selected.is_none_or(|selected| selected.contains(namespace)) && !self.ignored_namespaces.contains(namespace)

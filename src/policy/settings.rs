@@ -76,6 +76,13 @@ impl Settings {
         settings
     }
 
+    /// A CronJob has no pods to roll. Reloader's annotations ask it for a Job.
+    pub fn adapt_to(&mut self, kind: WorkloadKind) {
+        if kind == WorkloadKind::CronJob && self.action == Action::Rollout {
+            self.action = Action::Run;
+        }
+    }
+
     /// Whether some container's action is a reload in place.
     pub fn reloads(&self) -> bool {
         std::iter::once(&self.action).chain(self.containers.values()).any(|action| action.reload().is_some())

@@ -3,7 +3,6 @@
 //! What a decision rests on is read once more, right before it is carried out.
 
 use kube::core::params::GetParams;
-use serde::Deserialize;
 
 use crate::{
     decide::{
@@ -11,7 +10,7 @@ use crate::{
         output::{Command, Failure, Order, Outcome, Precondition},
     },
     k8s::{client::Api, error::ApiError, lease, patch},
-    model::meta::Meta,
+    model::meta::{Meta, MetadataOnly},
     policy::containers::Reach,
     workload::{Workload, WorkloadKind},
 };
@@ -37,11 +36,6 @@ pub async fn send(api: &Api, command: Command) -> Result<(), Failure> {
             Err(Failure::Refused("only a sidecar can act inside a pod".into()))
         }
     }
-}
-
-#[derive(Deserialize)]
-struct MetadataOnly {
-    metadata: Meta,
 }
 
 /// Fails unless the API server itself says that `precondition` is met.

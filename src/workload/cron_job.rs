@@ -28,6 +28,43 @@ struct JobSpec {
     template: Revision,
 }
 
+/// On each Job that reroll starts, so that the controller watches only those.
+pub const JOB_LABEL: &str = "reroll/job";
+
+/// One of a CronJob's Jobs.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    pub metadata: Meta,
+    status: JobStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct JobStatus {
+    conditions: Vec<Condition>,
+}
+
+impl Job {
+    fn met_condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind && condition.status == "True")
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.met_condition("Complete").or(self.met_condition("Failed")).is_some()
+    }
+
+    /// Such as `job/sync-1 has failed (DeadlineExceeded)`.
+    pub fn failure(&self) -> Option<String> {
+        Some(format!("job/{} has failed ({})", self.metadata.name, self.met_condition("Failed")?.reason))
+    }
+
+    /// The change for which reroll started it.
+    pub fn change(&self) -> Option<LastChange> {
+        LastChange::of(&self.metadata.annotations)
+    }
+}
+
 pub(super) struct CronJob;
 
 impl KindRules for CronJob {

@@ -18,6 +18,7 @@ use serde_json::Value;
 
 pub use self::{
     argo_rollout::rollout_of,
+    cron_job::{JOB_LABEL, Job},
     kind::{OriginName, RevisionKind, WorkloadKind, WorkloadName},
     template::{Origin, Revision},
 };

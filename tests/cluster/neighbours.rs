@@ -113,6 +113,7 @@ fn a_pause_period_gathers_edits_into_one_rollout() {
         let since: Timestamp = pod.config_status()?["staleSince"].as_str().ok_or("it is not stale")?.parse().unwrap();
         ensure(Timestamp::now().duration_since(since).as_secs() >= 3, "it would not")
     });
+    app.expect_event("ChangeDeferred", &["Held until", "pause-period"]);
     app.set("b", "2");
     app.expect_rollouts(1);
     assert!(app.rollout_times()[0].duration_since(first_edit).as_secs() >= 12);

@@ -55,3 +55,14 @@ fn shared_a_deployment_that_lends_its_template_restarts_the_rollouts_pods() {
     let planned = String::from_utf8(run(&old, &old.replace("mode: one", "mode: two"), &[]).stdout).unwrap();
     assert!(planned.starts_with("deployment/cart restarts") && planned.contains("rollout/cart"), "{planned}");
 }
+
+#[test]
+fn a_cron_job_that_asks_for_it_gets_one_job() {
+    let mut cron_job = auto_with("reroll/action", "run");
+    let template = cron_job.workload["spec"]["template"].take();
+    (cron_job.workload["apiVersion"], cron_job.workload["kind"]) = ("batch/v1".into(), "CronJob".into());
+    cron_job.workload["spec"] = json!({"jobTemplate": {"spec": {"template": template}}});
+    let planned = plan(&cron_job, &[], Install::new_password);
+    assert!(planned.starts_with("cronjob/app restarts\n") && planned.contains("by one Job"), "{planned}");
+    assert_eq!(plan(&cron_job, &["--resources-to-ignore=secrets"], Install::new_password).trim(), NOTHING);
+}

@@ -12,7 +12,7 @@ use crate::{
     argocd::{lint, worker},
     commands::{
         sources::{self, references_of, source_of},
-        workload::{WorkloadManifest, workload_ref},
+        workload::{ANNOTATIONS, WorkloadManifest, workload_ref},
     },
     manifest::{self, Document, Error, ManifestObject},
     model::{
@@ -27,8 +27,9 @@ use crate::{
         form::Form,
         gate::SyntaxCheck,
         keys::Keys,
-        peers::Marks,
+        peers::{Marks, asks_for_jobs},
     },
+    workload::WorkloadKind,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,6 +90,16 @@ fn check_is_in_one_file(object: &ManifestObject<'_>, first_file: &str) -> Result
     Err(object.error(&["metadata", "name"], cause))
 }
 
+/// Gives a CronJob its kind and its own settings, if the controller starts Jobs for it.
+fn with_its_jobs(mut workload: WorkloadManifest<'_>, form: Form) -> WorkloadManifest<'_> {
+    let own = workload.object.strings(ANNOTATIONS);
+    let is_the_controllers = form != Form::Sidecar && workload.spec.sidecar().is_none();
+    if is_the_controllers && workload.object.kind == "CronJob" && asks_for_jobs(&own, &workload.template_annotations) {
+        (workload.kind, workload.annotations) = (Some(WorkloadKind::CronJob), own);
+    }
+    workload
+}
+
 /// For an owner that reroll cannot roll.
 fn is_served(workload: &WorkloadManifest<'_>, form: Form) -> bool {
     let has_settings = workload.annotations.keys().any(|name| annotations::is_setting(name));
@@ -116,7 +127,7 @@ impl<'a> Install<'a> {
             } else if let Some(producer) = Producer::of(&object) {
                 let of_secret = install.producers.entry(namespace).or_default().entry(producer.secret.clone());
                 of_secret.or_default().insert(object.title(), producer);
-            } else if let Some(mut workload) = WorkloadManifest::read(&object)?
+            } else if let Some(mut workload) = WorkloadManifest::read(&object)?.map(|it| with_its_jobs(it, form))
                 && (workload.kind.is_some() || (is_served(&workload, form) && !object.is_made_by_a_controller()))
             {
                 workload.find_its_rollout(&rollouts);
@@ -215,7 +226,7 @@ impl<'a> SourceManifest<'a> {
 
 /// Whether the pod templates differ in a way that restarts the pods.
 pub fn has_a_new_template(old: &WorkloadManifest<'_>, new: &WorkloadManifest<'_>) -> bool {
-    new.kind.is_some() && essence(old.template()) != essence(new.template())
+    new.kind.is_some_and(|kind| kind != WorkloadKind::CronJob) && essence(old.template()) != essence(new.template())
 }
 
 /// A template without what is empty, which the API server drops, and without reroll's own marks, which an apply keeps.

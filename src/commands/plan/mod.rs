@@ -144,6 +144,7 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
 fn note_on_the_way(policy: &Policy, workload: &WorkloadManifest<'_>) -> Option<String> {
     let is_a_rollout = workload.running_kind() == Some(WorkloadKind::Rollout);
     let note = match policy.settings.action {
+        _ if workload.kind == Some(WorkloadKind::CronJob) => "by one Job",
         Action::Evict => "by evictions, in turn",
         Action::Restart if is_a_rollout => "by restartAt, with no canary",
         _ if is_a_rollout => "through the Rollout's strategy",

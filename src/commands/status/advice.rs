@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use super::objects::LiveWorkload;
 use crate::{
     model::{digest::Digest, meta::Meta, stamp::LastChange},
-    policy::annotations::{CHECKSUM, LAST_CHANGE},
+    policy::{
+        action::Action,
+        annotations::{CHECKSUM, LAST_CHANGE},
+    },
     workload::{Revision, RolloutVerb, Workload, WorkloadKind},
 };
 
@@ -51,7 +54,8 @@ impl Recovery<'_> {
             let has_worked = self.workload.object.last_change().and_then(|change| change.base);
             let is_only_the_config =
                 has_worked.is_some_and(|base| base.template == self.workload.object.spec.template.unstamped);
-            let step = if is_only_the_config && self.workload.replaces(pod) {
+            let evicts = self.workload.policy().policy.settings.action == Action::Evict;
+            let step = if evicts || (is_only_the_config && self.workload.replaces(pod)) {
                 "reroll then replaces the pod. If an Event says that it cannot, delete the pod"
             } else {
                 "Then delete the stuck pod, which Kubernetes will not replace"

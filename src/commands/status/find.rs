@@ -21,7 +21,7 @@ use crate::{
     },
     k8s::client::Api,
     model::{
-        meta::{Meta, Owner},
+        meta::{MetadataOnly, Owner},
         pod::Pod,
         source::SourceKind,
     },
@@ -249,11 +249,6 @@ struct OwnedPods {
     pods: Vec<Pod>,
 }
 
-#[derive(Deserialize)]
-struct WithMetadata {
-    metadata: Meta,
-}
-
 /// Finds the owners that reroll cannot roll, such as Jobs and operators, from the pods that it serves.
 ///
 /// `listed` are the workloads that are known already. Their pods cost no further request.
@@ -324,7 +319,7 @@ async fn parent_of(api: &Api, pod: &Pod, controller: &Owner) -> ReadResult<Optio
         return Ok(None);
     };
     let request = collection(root, Some(&namespace), resource).get_metadata(&name.to_string(), &GetParams::default());
-    match api.call::<WithMetadata, _>(request).await {
+    match api.call::<MetadataOnly, _>(request).await {
         Ok(object) => Ok(object.metadata.controller().cloned()),
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
         Err(error) => Err(ReadFailure::of(&error, &format!("get {resource}"))),

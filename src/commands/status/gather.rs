@@ -31,7 +31,7 @@ use crate::{
         rights::{self, Right, Verb},
     },
     runtime::events::COMPONENT,
-    workload::WorkloadKind,
+    workload::{Job, WorkloadKind},
 };
 
 const WORKLOADS_AT_ONCE: usize = 4;
@@ -94,7 +94,9 @@ async fn gather_facts(
         ask_sidecars(&api, &namespace, &workload, listed),
         list_events(&api, &namespace, &workload, listed)
     );
-    let mut facts = WorkloadFacts { workload, pods, sidecars, events, missing_permissions, templates: Vec::new() };
+    let last_job = find_the_last_job(&api, &namespace, &workload).await;
+    let mut facts =
+        WorkloadFacts { workload, pods, sidecars, events, missing_permissions, last_job, templates: Vec::new() };
     if !facts.rollout(Time::now()).failures().is_empty() {
         // They only sharpen the advice, which says when it has had to do without them.
         facts.templates = list_templates(&api, &namespace, &facts.workload).await.unwrap_or_default();
@@ -116,10 +118,25 @@ async fn send_all(
 }
 
 async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Vec<Pod>> {
+    if workload.gets_jobs() {
+        return Ok(vec![workload.object.last_run(None, None)]);
+    }
     let pods = collection("/api/v1", Some(namespace), "pods");
     let params = ListParams::default().labels(&workload.selector());
     let listed = list(api, &pods, params, |pod: Pod| workload.owns(&pod).then_some(pod)).await;
     listed.map_err(|error| ReadFailure::of(&error, "list pods"))
+}
+
+/// The newest Job that reroll has started for a CronJob, unless a later run has taken its place.
+async fn find_the_last_job(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Option<Job>> {
+    if !workload.gets_jobs() {
+        return Ok(None);
+    }
+    let its_own = |job: Job| (job.metadata.controller()?.uid == workload.metadata().uid).then_some(job);
+    let jobs = list(api, &collection("/apis/batch/v1", Some(namespace), "jobs"), ListParams::default(), its_own).await;
+    let jobs = jobs.map_err(|error| ReadFailure::of(&error, "list jobs"))?;
+    let began = |job: &Job| job.change().map(|change| change.time).max(job.metadata.creation_timestamp);
+    Ok(jobs.into_iter().max_by_key(began).filter(|job| job.change().is_some()))
 }
 
 /// Reads each active pod's status, from its sidecar or from the controller, through the API server's proxy.
@@ -144,9 +161,10 @@ async fn ask_sidecars(
 }
 
 fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &Pod) -> ReadResult<http::Request<Vec<u8>>> {
-    let name = pod.metadata.name.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()))?;
+    let (kind, name) = if workload.gets_jobs() { ("cronjob/", workload.metadata()) } else { ("", &pod.metadata) };
+    let name = name.name.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()))?;
     let path = match workload.controller.clone().filter(|_| !pod.has_sidecar()) {
-        Some(controller) => format!("{}/pods/{namespace}/{name}", controller?.pages),
+        Some(controller) => format!("{}/pods/{namespace}/{kind}{name}", controller?.pages),
         None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status", sidecar_port(pod)?),
     };
     http::Request::get(path).body(Vec::new()).map_err(|error| ReadFailure::lasting(error.to_string()))
@@ -213,6 +231,8 @@ pub struct WorkloadFacts {
     /// The Events about the workload, from reroll and from Kubernetes. The newest comes first.
     pub events: ReadResult<Vec<WorkloadEvent>>,
     pub missing_permissions: ReadResult<Vec<Permission>>,
+    /// Of a CronJob, if reroll started it.
+    pub last_job: ReadResult<Option<Job>>,
     /// The workload's revisions. They are read only if it is failing, and if the caller may.
     pub templates: Vec<PastTemplate>,
 }
@@ -227,6 +247,10 @@ impl WorkloadFacts {
             is_reported_stalled: self.answers().any(|(_, status)| status.stall == Some(Stall::NoProgress)),
             now,
         }
+    }
+
+    pub fn last_job(&self) -> Option<&Job> {
+        self.last_job.as_ref().ok()?.as_ref()
     }
 
     pub fn pod(&self, name: &str) -> Option<&Pod> {

@@ -22,7 +22,7 @@ use crate::{
     },
     policy::{
         self,
-        form::Form,
+        form::{Form, ScopeRules},
         peers::asks_for_jobs,
         watched::{References, Watched},
     },
@@ -100,7 +100,12 @@ impl LiveWorkload {
     }
 
     fn form(&self) -> Form {
-        self.controller().map_or(Form::Sidecar, |controller| controller.served.rules.form_in(self.namespace()))
+        match &self.controller {
+            Some(Ok(controller)) => controller.served.rules.form_in(self.namespace()),
+            // Nothing that its flags may rule out is reported as if they did.
+            Some(Err(_)) => ScopeRules::permissive().form_in(self.namespace()),
+            None => Form::Sidecar,
+        }
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -180,6 +185,11 @@ impl LiveWorkload {
         self.updates_by_itself() && !self.object.is_updated(now) && !has_only_new_pods
     }
 
+    /// Whether it is a CronJob for which a controller starts Jobs. Its last run then stands for its pods.
+    pub fn gets_jobs(&self) -> bool {
+        self.kind == Some(WorkloadKind::CronJob) && !self.lacks_its_jobs()
+    }
+
     /// Whether it is a CronJob whose controller may not give it the Jobs that it asks for.
     pub fn lacks_its_jobs(&self) -> bool {
         self.kind == Some(WorkloadKind::CronJob) && !matches!(self.form(), Form::Controller { creates_jobs: true, .. })
@@ -213,6 +223,7 @@ impl LiveWorkload {
             spec: &template.spec,
         };
         let mut parsed = self.form().read(&subject, &PROFILES);
+        parsed.policy.settings.adapt_to(self.object.kind);
         if let Ok(references) = &self.references {
             parsed.policy.follow(references);
         }

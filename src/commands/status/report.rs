@@ -20,13 +20,17 @@ use crate::{
     decide::{hold::Hold, status::ConfigStatus},
     model::{clock::Time, notice::Reason, pod::Pod, source::Source, stamp::LastChange},
     policy::{Policy, action::Action, containers::Reach, watched::Watched},
+    workload::{Job, RolloutVerb},
 };
 
 const MAX_WARNING_AGE: Duration = Duration::from_hours(1);
 const MAX_WARNINGS: usize = 5;
+pub const WITHOUT_JOBS: &str =
+    "a change starts no Job. That needs the controller, with permissions.jobs set in its chart";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a field of the JSON")]
 pub struct Report {
     pub namespace: String,
     pub workload: String,
@@ -50,6 +54,10 @@ pub struct Report {
     /// Those of the sources on the command line that it watches.
     pub depends_on: Vec<WatchedSource>,
     pub last_change: Option<LastChange>,
+    /// The Job that a CronJob got for that change.
+    pub last_job: Option<String>,
+    /// It is a CronJob, and no controller may start the Jobs that it asks for.
+    pub lacks_jobs: bool,
     /// The latest reload in place in any of its pods.
     pub last_reload: Option<Time>,
     /// One for each active pod.
@@ -110,6 +118,7 @@ impl Report {
             facts.events.iter().flatten().filter(|event| event.is_from_reroll()).cloned().collect();
         let mut failures = facts.rollout(now).failures();
         failures.extend(halted_reload(facts, &events, now));
+        failures.extend(facts.last_job().and_then(|job| failed_job(job, workload)));
         let groups = group_pods(facts, &events, &failures, now);
 
         let parsed = workload.policy();
@@ -117,11 +126,10 @@ impl Report {
         let objects = facts.answers().flat_map(|(_, status)| &status.objects);
         let refused_sources: BTreeSet<String> =
             objects.filter(|(_, object)| object.is_refused).map(|(name, _)| name.clone()).collect();
-        let mut invalid_annotations: Vec<String> = parsed.errors.iter().map(ToString::to_string).collect();
-        let without_jobs = "a change starts no Job. That needs the controller, with permissions.jobs set in its chart";
-        let is_known = !unchecked.contains_key("controller");
-        invalid_annotations.extend((is_known && workload.lacks_its_jobs()).then(|| without_jobs.to_owned()));
-        let is_set_up = invalid_annotations.is_empty() && missing_permissions.is_empty() && refused_sources.is_empty();
+        let invalid_annotations: Vec<String> = parsed.errors.iter().map(ToString::to_string).collect();
+        let lacks_jobs = workload.lacks_its_jobs();
+        let is_allowed = missing_permissions.is_empty() && refused_sources.is_empty() && !lacks_jobs;
+        let is_set_up = invalid_annotations.is_empty() && is_allowed;
         let state = if !workload.uses_reroll() {
             ConfigState::Unwatched
         } else if !is_served || !is_set_up {
@@ -153,7 +161,9 @@ impl Report {
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
             depends_on: workload.watches_among(asked_for).iter().map(|(source, keys)| watch(source, keys)).collect(),
-            last_change: workload.object.last_change(),
+            last_change: facts.last_job().and_then(Job::change).or(workload.object.last_change()),
+            last_job: facts.last_job().map(|job| job.metadata.name.clone()),
+            lacks_jobs,
             last_reload: facts.answers().filter_map(|(_, status)| status.last_reload).max(),
             sidecars: facts.sidecars.iter().map(|(pod, status)| sidecar(facts, pod, status)).collect(),
             warnings: warnings(&events, &groups, &failures, now),
@@ -181,6 +191,7 @@ impl Report {
     /// The main reason for its state, in a few words.
     pub fn note(&self) -> Option<String> {
         match self.state {
+            ConfigState::Broken if self.lacks_jobs => Some(WITHOUT_JOBS.to_owned()),
             ConfigState::Broken if !self.other_controllers.is_empty() => {
                 Some("it has no sidecar, and its namespace is outside the controller's scope".to_owned())
             }
@@ -210,6 +221,7 @@ fn unchecked(facts: &WorkloadFacts) -> BTreeMap<&'static str, String> {
     let parts = [
         ("pods", facts.pods.as_ref().err()),
         ("events", facts.events.as_ref().err()),
+        ("jobs", facts.last_job.as_ref().err()),
         ("permissions", facts.missing_permissions.as_ref().err()),
         ("controller", facts.workload.controller.as_ref().and_then(|controller| controller.as_ref().err())),
         ("references", facts.workload.references.as_ref().err()),
@@ -361,6 +373,12 @@ fn state_of_pod(
         Ok(_) if facts.pod(name).is_some_and(|pod| facts.rollout(now).has_a_problem(pod)) => {
             pod(ConfigState::Rolling, Some(describe_replacement(name, facts)))
         }
+        Ok(_) if let Some(job) = facts.last_job().filter(|job| job.failure().is_some()) => {
+            pod(ConfigState::Failing, job.failure())
+        }
+        Ok(_) if let Some(job) = facts.last_job().filter(|job| !job.has_ended()) => {
+            pod(ConfigState::Rolling, Some(format!("job/{} is running", job.metadata.name)))
+        }
         Ok(ConfigStatus { doubt: Some(doubt), .. }) => pod(ConfigState::Unknown, Some(doubt.to_string())),
         Ok(_) => pod(ConfigState::Current, None),
     }
@@ -437,6 +455,15 @@ fn event_about(hold: Hold, stale_since: Option<Time>, events: &[WorkloadEvent]) 
     let is_about_this_change =
         |event: &&WorkloadEvent| event.last_timestamp >= stale_since.map(|since| since - EVENT_LEAD);
     events.iter().filter(is_about_this_change).find(is_about_this_hold)
+}
+
+fn failed_job(job: &Job, workload: &LiveWorkload) -> Option<RolloutFailure> {
+    let advice = vec![
+        format!("See why: {} describe job/{}", workload.kubectl(), job.metadata.name),
+        format!("The next edit gets another Job. To start one now: {}", workload.command(RolloutVerb::Restart)),
+    ];
+    let (detail, tried) = (job.failure()?, job.metadata.creation_timestamp);
+    Some(RolloutFailure { reason: FailureReason::JobFailed, pods: Vec::new(), detail, advice, tried })
 }
 
 /// Recognises a reload under `reroll/max-parallel` that has stopped at a failed replica.

@@ -17,7 +17,7 @@ use crate::{
         wording::shortened,
     },
     policy::{action::Action, duration},
-    workload::{Progress, RevisionKind},
+    workload::{Progress, RevisionKind, WorkloadKind},
 };
 
 /// The default of a Deployment's `progressDeadlineSeconds`, and of the sidecar's `--progress-deadline`.
@@ -42,6 +42,9 @@ impl LiveRollout<'_> {
         let object = &self.workload.object;
         if self.workload.kind.is_none() {
             return self.pod_failures();
+        }
+        if self.workload.kind == Some(WorkloadKind::CronJob) {
+            return Vec::new();
         }
         // Until its controller has seen a change, the workload's status describes the previous rollout.
         if object.status.observed_generation < object.metadata.generation {
@@ -291,6 +294,8 @@ pub enum FailureReason {
     Aborted,
     /// A replica failed in its turn to reload, so the others keep the old config.
     ReloadHalted,
+    /// The Job that a CronJob got for its last change.
+    JobFailed,
 }
 
 /// One thing that is wrong with a rollout.

@@ -1,7 +1,7 @@
 //! Renders reports for people: one in full, or many as a table with one line for each.
 
 use super::{
-    report::{ConfigState, PodGroup, Report},
+    report::{ConfigState, PodGroup, Report, WITHOUT_JOBS},
     rollout::RolloutFailure,
 };
 use crate::{
@@ -119,7 +119,8 @@ fn last_change(report: &Report) -> String {
     let Some(change) = &report.last_change else { return "no rollout by reroll is on record".into() };
     let writers =
         if change.managers.is_empty() { String::new() } else { format!(", written by {}", change.managers.join(", ")) };
-    format!("{}, for {}{writers}", change.time, change.keys.join(", "))
+    let job = report.last_job.as_ref().map(|job| format!(", by job/{job}")).unwrap_or_default();
+    format!("{}, for {}{writers}{job}", change.time, change.keys.join(", "))
 }
 
 fn first_few(names: &[String]) -> String {
@@ -163,6 +164,9 @@ fn invalid(report: &Report) -> Vec<String> {
 }
 
 fn permissions(report: &Report) -> Vec<String> {
+    if report.lacks_jobs {
+        return vec![WITHOUT_JOBS.to_owned()];
+    }
     // The command that adds a missing sidecar also adds its Role.
     if !report.sidecar || report.unchecked.contains_key("permissions") {
         return Vec::new();

@@ -223,7 +223,7 @@ impl Cluster {
 
     fn perform(&mut self, id: &WorkloadKey, command: &Command) {
         self.leader.as_mut().unwrap().finish(id, &command.job(), Ok(Reach::Unknown), self.now);
-        let Command::Roll(patch) = command else { return self.evicted.push(id.uid.to_string()) };
+        let Command::Roll(patch) = command else { return self.evict(&id.uid) };
         self.rolled.push(patch.name.clone());
         self.change(&id.uid, |workload| {
             let generation = patch.generation + 1;
@@ -234,6 +234,15 @@ impl Cluster {
             workload["status"]["updateRevision"] = generation.to_string().into();
             workload["status"]["updatedReplicas"] = 0.into();
         });
+    }
+
+    fn evict(&mut self, name: &str) {
+        self.evicted.push(name.to_owned());
+        let version = self.next_version();
+        let pod = &mut self.apps.get_mut(name).unwrap().1;
+        pod["metadata"]["deletionTimestamp"] = json!(self.now.whole_second());
+        pod["metadata"]["resourceVersion"] = version.into();
+        self.leader.as_mut().unwrap().observe_pod(serde_json::from_value(pod.clone()).unwrap(), true, self.now);
     }
 
     fn store(&mut self) {
@@ -688,4 +697,15 @@ fn workloads_that_share_a_source_all_get_it_within_the_cap_whatever_happens_to_t
     }
     assert!(violations.is_empty(), "{}", violations.join("\n"));
     assert!(rollouts > 300 && evictions > 300, "{rollouts} rollouts and {evictions} evictions prove too little");
+}
+
+#[test]
+fn a_new_leader_does_not_start_a_pause_period_again() {
+    let mut cluster = Cluster::serving(&["app"]);
+    cluster.annotate("app", "deployment.reloader.stakater.com/pause-period", Some("100s"));
+    cluster.edit("a", "2");
+    cluster.run(60);
+    cluster.restart();
+    assert!(cluster.rolled.is_empty());
+    cluster.expect_rollouts(&["app"]);
 }

@@ -37,7 +37,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use self::{
-    neighbours::StoreStatus,
+    neighbours::{HelmReleases, StoreStatus},
     object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence},
     records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
     source_cache::{Arrived, CachedSource, SourceCache, resolve},
@@ -68,7 +68,10 @@ use crate::{
     workload::{Origin, RevisionKind, Workload, WorkloadKind, WorkloadName},
 };
 
-pub use self::object_cache::ObjectKind;
+pub use self::{
+    neighbours::{HELM_SECRET, ReleaseSecret},
+    object_cache::ObjectKind,
+};
 
 /// After its first look at every workload, a new leader has found all the readers of each source within this time.
 const CATCHING_UP: Duration = Duration::from_mins(1);
@@ -180,6 +183,11 @@ impl Fleet {
         });
     }
 
+    pub fn observe_job(&mut self, job: crate::workload::Job) {
+        let (namespace, name) = (namespace_of(&job.metadata).to_owned(), job.metadata.name.clone());
+        self.change(&namespace, |inventory| inventory.set_failed_job(&name, job.failure().map(|_| job)));
+    }
+
     pub fn observe_store_status(&mut self, status: StoreStatus) {
         self.change(&status.metadata.namespace.clone(), |inventory| {
             let pod = inventory.rotations.observe(status).and_then(|pod| inventory.pod(&pod));
@@ -189,8 +197,17 @@ impl Fleet {
 
     /// `status` is that label of the release's Secret, and empty if it was deleted.
     pub fn observe_helm_release(&mut self, namespace: &str, secret: &str, status: &str, now: Time) {
+        self.change_helm_releases(namespace, |releases| releases.observe(secret, status, now));
+    }
+
+    /// Takes the list that [`ReconcileResult::lists_helm_releases`] asked for.
+    pub fn catch_up_on_helm(&mut self, namespace: &str, secrets: &[ReleaseSecret], now: Time) {
+        self.change_helm_releases(namespace, |releases| releases.catch_up(secrets, now));
+    }
+
+    fn change_helm_releases(&mut self, namespace: &str, apply: impl FnOnce(&mut HelmReleases)) {
         let Some(inventory) = self.inventories.get_mut(namespace) else { return };
-        inventory.helm_releases.observe(secret, status, now);
+        apply(&mut inventory.helm_releases);
         let first = WorkloadKey { namespace: namespace.into(), uid: Arc::default() };
         let in_the_namespace = self.workloads.range(first..).take_while(|(key, _)| *key.namespace == *namespace);
         self.queue.add_all(in_the_namespace.filter(|(_, state)| state.active.is_some()).map(|(key, _)| key));
@@ -199,6 +216,7 @@ impl Fleet {
     pub fn forget(&mut self, kind: ObjectKind, namespace: &str, name: &str, uid: &str) {
         self.change(namespace, |inventory| match kind {
             ObjectKind::Pod => inventory.set_pod(name, None),
+            ObjectKind::Job => inventory.set_failed_job(name, None),
             ObjectKind::StoreStatus => {
                 inventory.rotations.forget(name);
                 Vec::new()
@@ -370,6 +388,10 @@ impl Fleet {
             result.store_first = shards_of(state).into_iter().filter(|shard| self.shards.is_urgent(*shard)).collect();
         }
         self.note_place(key, is_rolling, is_waiting);
+        if result.summary.hold == Some(Hold::Release) && self.settings.scope.reads_secrets {
+            let inventory = self.inventories.get_mut(&key.namespace);
+            result.lists_helm_releases = inventory.is_some_and(|inventory| inventory.helm_releases.begin_to_list());
+        }
         Some(result)
     }
 
@@ -492,6 +514,8 @@ pub struct ReconcileResult {
     pub failed_again: Vec<Reason>,
     /// What must be observed for it, beyond the objects that the controller watches anyway.
     pub extra_watches: Wanted,
+    /// A change waits for a release, which may have begun or ended before this leader's watch.
+    pub lists_helm_releases: bool,
     /// A source has yet to be read, so nothing was reconciled.
     pub is_waiting: bool,
     pub statuses: Vec<PodSetStatus>,

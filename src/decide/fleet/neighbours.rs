@@ -10,7 +10,7 @@ use crate::{
     model::{
         clock::Time,
         digest::{Digest, Hasher},
-        meta::Owner,
+        meta::{ManagedFieldsEntry, Owner},
         source::{Source, SourceKind},
     },
 };
@@ -21,6 +21,32 @@ pub struct HelmReleases {
     /// By the name of the release.
     pending: BTreeMap<String, PendingRevision>,
     last_success: Option<Time>,
+    listing: Listing,
+}
+
+/// The watch shows only changes. What came before it is listed once a change waits for a release.
+#[derive(Default, PartialEq)]
+enum Listing {
+    #[default]
+    Due,
+    UnderWay,
+    Done,
+}
+
+/// The Secret in which Helm keeps one revision of a release.
+pub const HELM_SECRET: &str = "sh.helm.release.v1.";
+
+#[derive(Deserialize)]
+pub struct ReleaseSecret {
+    metadata: ReleaseMeta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ReleaseMeta {
+    name: String,
+    labels: BTreeMap<String, String>,
+    managed_fields: Vec<ManagedFieldsEntry>,
 }
 
 struct PendingRevision {
@@ -36,7 +62,10 @@ const LONGEST_RELEASE: Duration = Duration::from_mins(30);
 impl HelmReleases {
     /// `status` is empty if the Secret was deleted. Its name is the release's, and then `.v` and the revision.
     pub fn observe(&mut self, secret: &str, status: &str, now: Time) {
-        let release = secret.rsplit_once(".v").map_or(secret, |(release, _)| release);
+        let (release, _) = release_and_revision(secret);
+        if self.listing == Listing::UnderWay {
+            self.listing = Listing::Due;
+        }
         self.pending.retain(|_, revision| now < revision.since + LONGEST_RELEASE);
         if status.starts_with("pending-") {
             let is_a_rollback = status == "pending-rollback";
@@ -48,10 +77,51 @@ impl HelmReleases {
         }
     }
 
+    /// Returns whether the caller should list the Secrets, and pass them to [`Self::catch_up`].
+    pub fn begin_to_list(&mut self) -> bool {
+        let is_due = self.listing == Listing::Due;
+        if is_due {
+            self.listing = Listing::UnderWay;
+        }
+        is_due
+    }
+
+    /// Starts again from a list, unless the watch has shown something newer meanwhile.
+    pub fn catch_up(&mut self, secrets: &[ReleaseSecret], now: Time) {
+        if self.listing != Listing::UnderWay {
+            return;
+        }
+        let status = |secret: &ReleaseSecret| secret.metadata.labels.get("status").cloned().unwrap_or_default();
+        // Helm 4 carries the label `modifiedAt` over from the revision before.
+        let written = |secret: &ReleaseSecret| {
+            secret.metadata.managed_fields.iter().filter_map(|write| write.time).max().unwrap_or_default().min(now)
+        };
+        let revisions: BTreeMap<_, _> =
+            secrets.iter().map(|it| (release_and_revision(&it.metadata.name), it)).collect();
+        let latest: BTreeMap<_, _> =
+            revisions.iter().map(|((release, number), it)| (*release, (*number, *it))).collect();
+        let mut latest = Vec::from_iter(latest);
+        latest.sort_by_key(|(_, (_, secret))| written(secret));
+        *self = Self { listing: Listing::Done, ..Self::default() };
+        for (release, (number, secret)) in latest {
+            // The labels do not tell a rollback from a second try.
+            let before = revisions.get(&(release, number.saturating_sub(1)));
+            let may_be_a_rollback = before.is_some_and(|before| status(before) == "failed");
+            let begun = if may_be_a_rollback { "pending-rollback" } else { "pending-upgrade" };
+            self.observe(&secret.metadata.name, begun, written(secret));
+            self.observe(&secret.metadata.name, &status(secret), written(secret));
+        }
+        self.pending.retain(|_, revision| now < revision.since + LONGEST_RELEASE);
+    }
+
     /// When the last one succeeded, unless another is under way.
     pub fn released(&self) -> Option<Time> {
         self.last_success.filter(|_| self.pending.is_empty())
     }
+}
+
+fn release_and_revision(secret: &str) -> (&str, u64) {
+    secret.rsplit_once(".v").map_or((secret, 0), |(release, number)| (release, number.parse().unwrap_or_default()))
 }
 
 /// A `SecretProviderClassPodStatus`. The driver creates it when it mounts a pod's volume, and writes it at each rotation.
@@ -70,13 +140,7 @@ pub struct StoreStatusMeta {
     uid: String,
     generation: i64,
     owner_references: Vec<Owner>,
-    managed_fields: Vec<Write>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Write {
-    time: Option<Time>,
+    managed_fields: Vec<ManagedFieldsEntry>,
 }
 
 #[derive(Default, Deserialize)]
@@ -181,5 +245,31 @@ mod tests {
         // These were killed.
         assert!(is_released(&[("a.v1", "pending-upgrade"), begun, done]));
         assert!(is_released(&[("b.v7", "pending-upgrade"), begun, ("a.v1", "superseded"), done]));
+    }
+
+    #[test]
+    fn a_new_leader_learns_from_a_list_how_the_last_release_stands() {
+        let now = Time::EPOCH + Duration::from_mins(1);
+        let listed = |statuses: &[&str]| {
+            let secret = |(number, status): (u64, &&str)| ReleaseSecret {
+                metadata: ReleaseMeta {
+                    name: format!("a.v{number}"),
+                    labels: [("status".into(), (*status).into()), ("modifiedAt".into(), "1".into())].into(),
+                    managed_fields: vec![ManagedFieldsEntry { time: Some(Time::EPOCH + Duration::from_secs(number)) }],
+                },
+            };
+            let mut releases = HelmReleases::default();
+            assert!(releases.begin_to_list());
+            releases.catch_up(&(9..).zip(statuses).map(secret).collect::<Vec<_>>(), now);
+            assert!(!releases.begin_to_list());
+            releases
+        };
+        assert_eq!(listed(&["superseded", "deployed"]).released(), Some(Time::EPOCH + Duration::from_secs(10)));
+        assert_eq!(listed(&["deployed", "failed"]).released(), None);
+        assert_eq!(listed(&["superseded", "failed", "deployed"]).released(), None);
+        let mut under_way = listed(&["deployed", "pending-upgrade"]);
+        assert_eq!(under_way.released(), None);
+        under_way.observe("a.v10", "deployed", now);
+        assert_eq!(under_way.released(), Some(now));
     }
 }

@@ -38,7 +38,7 @@ use crate::{
         peers::asks_for_jobs,
         uses::TOKEN_VOLUME,
     },
-    workload::{Origin, OriginName, RevisionKind, Workload, WorkloadKind},
+    workload::{Job, Origin, OriginName, RevisionKind, Workload, WorkloadKind},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +48,8 @@ pub enum ObjectKind {
     Workload(WorkloadKind),
     /// A `SecretProviderClassPodStatus`.
     StoreStatus,
+    /// One that reroll has started.
+    Job,
 }
 
 type SharedStr = Arc<str>;
@@ -65,6 +67,8 @@ pub struct Inventory {
     replica_sets_under: BTreeSet<(SharedStr, SharedStr)>,
     /// The UID of each Rollout with a `workloadRef`, after the name of the Deployment that it refers to.
     referrers: BTreeSet<(SharedStr, SharedStr)>,
+    /// By name.
+    pub failed_jobs: BTreeMap<SharedStr, Job>,
     pub rotations: Rotations,
     pub helm_releases: HelmReleases,
 }
@@ -82,7 +86,11 @@ fn parent_uid(pod: &CachedPod) -> &str {
 
 impl Inventory {
     pub fn is_empty(&self) -> bool {
-        self.pods.is_empty() && self.origins.is_empty() && self.workloads.is_empty() && self.rotations.is_empty()
+        self.pods.is_empty()
+            && self.origins.is_empty()
+            && self.workloads.is_empty()
+            && self.rotations.is_empty()
+            && self.failed_jobs.is_empty()
     }
 
     pub fn pod(&self, name: &str) -> Option<&CachedPod> {
@@ -153,6 +161,15 @@ impl Inventory {
         concerned
     }
 
+    /// `None` removes it.
+    pub fn set_failed_job(&mut self, name: &str, job: Option<Job>) -> Vec<SharedStr> {
+        let old = self.failed_jobs.remove(name);
+        let owners = old.iter().chain(&job).filter_map(|job| Some(job.metadata.controller()?.uid.as_str().into()));
+        let concerned = owners.collect();
+        self.failed_jobs.extend(job.map(|job| (name.into(), job)));
+        concerned
+    }
+
     /// If that is a CronJob with settings, caches the pod that stands for its [last run](Workload::last_run).
     pub fn note_the_last_run(&mut self, uid: &str, stamp: Option<&Annotations>, since: Option<Time>, now: Time) {
         let cron_job =
@@ -170,6 +187,11 @@ impl Inventory {
     pub fn objects(&self, kind: ObjectKind) -> Vec<(SharedStr, SharedStr)> {
         match kind {
             ObjectKind::StoreStatus => self.rotations.objects(),
+            ObjectKind::Job => self
+                .failed_jobs
+                .iter()
+                .map(|(name, job)| (Arc::clone(name), job.metadata.uid.as_str().into()))
+                .collect(),
             ObjectKind::Pod => self.pods.values().map(|pod| (Arc::clone(&pod.name), (*pod.uid).into())).collect(),
             ObjectKind::Workload(kind) => {
                 let of_the_kind = self.workloads.iter().filter(|(_, workload)| workload.kind == kind);

@@ -212,7 +212,6 @@ impl PodSet {
         // The history is better evidence than the checksum on the pod.
         memory.baseline.inherited = Some(Inherited { compared: Time::EPOCH, matches: None });
         sibling.map(Self::revision_record).or(revision_record).unwrap_or_default().put_in(&mut memory);
-        memory.pending = sibling.and_then(|sibling| sibling.state.memory.pending.clone());
         Self {
             pod: Arc::clone(&pod.name),
             uid: pod.uid.clone(),

@@ -20,7 +20,7 @@ use crate::{
         },
         evictor::EvictionRound,
         in_force::WrittenSettings,
-        memory::Memory,
+        memory::{Memory, Pending},
         pod_state::PodState,
         preflight::InheritedErrors,
         rollouts::Tried,
@@ -36,6 +36,9 @@ pub const WATCH_LAG: Duration = Duration::from_secs(15);
 #[serde(default)]
 pub struct RevisionRecord {
     tried: Option<Tried>,
+    /// So that a new leader starts no wait again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pending: Option<Box<Pending>>,
     /// Only while the settings have errors.
     good_settings: Option<WrittenSettings>,
     /// The checksum of a rollout that could be taken back, and since when the pods no longer need it.
@@ -49,10 +52,11 @@ pub struct RevisionRecord {
 impl RevisionRecord {
     /// `newest` is when the last of the pods that `pod` stands for was created.
     pub(super) fn of(pod: &PodState, newest: Time) -> Self {
-        let Memory { tried, good_settings, outdated_by, baseline, inherited_errors, .. } = &pod.memory;
+        let Memory { tried, pending, good_settings, outdated_by, baseline, inherited_errors, .. } = &pod.memory;
         let has_errors = pod.in_force().is_some_and(|in_force| !in_force.errors.is_empty());
         Self {
             tried: tried.clone(),
+            pending: pending.clone().map(Box::new),
             good_settings: good_settings.as_ref().filter(|_| has_errors).cloned(),
             outdated_by: outdated_by.clone().map(|checksum| (checksum, baseline.caught_up)),
             unlisted: baseline.unlisted.clone(),
@@ -66,6 +70,7 @@ impl RevisionRecord {
         if let Some((errors, _)) = self.inherited_errors.filter(|(_, newest)| memory.born <= *newest) {
             memory.inherited_errors = errors;
         }
+        memory.pending = self.pending.map(|pending| *pending);
         memory.last_rollout = self.tried.as_ref().map(|tried| tried.at);
         (memory.tried, memory.good_settings) = (self.tried, self.good_settings);
         (memory.baseline.unlisted, memory.baseline.pick_up) = (self.unlisted, self.pick_up);

@@ -27,9 +27,10 @@ use crate::{
         meta::Owner,
         notice::{Notice, Reason},
         source::Source,
+        stamp::LastChange,
     },
     policy::{Policy, peers::asks_for_jobs},
-    workload::{Workload, WorkloadKind, WorkloadName},
+    workload::{Job, Workload, WorkloadKind, WorkloadName},
 };
 
 /// A source can refer to Secrets, and those can bring in other pods' differences. Nothing goes deeper.
@@ -217,7 +218,10 @@ impl WorkloadState {
         let is_idle = view.annotated != Annotated::ForReroll && policies.all(Policy::watches_nothing);
         let unrecorded = (view.is_unrecorded && step.stale_since().is_some()).then(notices::unrecorded);
         let without_jobs = (view.is_a_cron_job() && !view.settings.scope.creates_jobs).then(notices::without_jobs);
-        let all = step.notices.iter().chain(&unrecorded).chain(&without_jobs);
+        let last_job = self.record.last_job.as_deref().and_then(LastChange::of);
+        let is_the_last = |job: &&Job| last_job.is_some() && job.change() == last_job;
+        let failed_job = view.inventory.failed_jobs.values().find(is_the_last).and_then(notices::job_failed);
+        let all = step.notices.iter().chain(&unrecorded).chain(&without_jobs).chain(&failed_job);
         let (mut told, mut news) = (Vec::new(), Vec::new());
         for notice in all.filter(|notice| !is_idle || notice.reason != Reason::Watching) {
             if !told.contains(&notice.id) {

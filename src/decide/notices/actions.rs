@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Names, config, describe_changes, describe_work};
+use super::{Names, change_of_a_rollout, config, describe_changes, describe_work};
 use crate::{
     decide::{
         assessment::{Assessment, OwedRefresh},
@@ -23,10 +23,22 @@ use crate::{
         action::Reload,
         annotations::{FAST_SYNC, REFRESH, SUSPEND, SYNC_TIMEOUT},
     },
+    workload::Job,
 };
 
 pub fn rolled(attempt: &Attempt) -> Notice {
     Notice::new(Reason::RolloutTriggered, &attempt.last_change, &attempt.message)
+}
+
+pub fn job_failed(job: &Job) -> Option<Notice> {
+    let (namespace, name) = (job.metadata.namespace.as_ref()?, &job.metadata.name);
+    let message = format!(
+        "{}. It was started for the {}. The next edit gets another Job. See why with: kubectl -n {namespace} describe \
+         job/{name}",
+        job.failure()?,
+        change_of_a_rollout(job.change().as_ref())
+    );
+    Some(Notice::new(Reason::RolloutFailed, &job.metadata.uid, &message))
 }
 
 pub fn reverted(sent: &Sent) -> Notice {
@@ -54,7 +66,8 @@ pub fn command_failed(Setback { sent, failure }: &Setback, names: &Names) -> Opt
     let (reason, what) = match &sent.command {
         Command::Roll(Patch { job: Some(_), .. }) if let Failure::Unanswered(cause, Some(_)) = failure => {
             let message = format!("{}. The Job waits: {cause}.", sent.changes);
-            return Some(Notice::new(Reason::ChangeDeferred, format!("job {}", sent.occurrence), &message));
+            let notice = Notice::new(Reason::ChangeDeferred, format!("job {}", sent.occurrence), &message);
+            return Some(Notice { hold: Some(Hold::RunningJob.name()), ..notice });
         }
         Command::Roll(Patch { job: Some(_), .. }) => (Reason::RolloutFailed, "the creation of a Job".to_owned()),
         Command::Roll(_) | Command::Revert(_) => (Reason::RolloutFailed, "the patch".to_owned()),

@@ -37,6 +37,7 @@ pub struct HeldChange<'a> {
     pub assessment: &'a Assessment,
     pub pending: &'a Pending,
     pub debounce: Duration,
+    pub pause_period: Duration,
     /// Sources that were immutable at some time.
     pub immutable: &'a BTreeSet<Source>,
     pub dependency: Option<&'a Dependency>,
@@ -73,6 +74,11 @@ impl HeldChange<'_> {
         let Names { workload, restart, resume, .. } = self.names;
         let until = until.map(|until| until.to_string()).unwrap_or_default();
         Some(match hold {
+            Hold::Debounce if self.pause_period > self.debounce => {
+                let end = self.pending.since + self.pause_period;
+                (!alarm.is_due(end))
+                    .then(|| (Reason::ChangeDeferred, format!("Held until {end}, by its pause-period.")))?
+            }
             Hold::MinInterval => (Reason::ChangeDeferred, format!("Held until {until}, by {MIN_INTERVAL}.")),
             Hold::Window => (Reason::ChangeDeferred, format!("Held until {until}, when {WINDOW} opens.")),
             Hold::Suspended => (Reason::ChangeDeferred, format!("Held until {SUSPEND} is removed.")),

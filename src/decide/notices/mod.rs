@@ -34,14 +34,14 @@ use crate::{
         stamp::LastChange,
         wording,
     },
-    policy::{annotations::CONTAINERS, form::Form, uses::Frozen},
+    policy::{annotations::CONTAINERS, form::Form, settings::Settings, uses::Frozen},
     workload::{RolloutVerb, Workload, WorkloadKind},
 };
 
 pub use self::{
     actions::{
         about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted, failed_pod_evicted,
-        refresh_news, reloaded, reverted, rolled,
+        job_failed, refresh_news, reloaded, reverted, rolled,
     },
     config::{settings_undone, trouble, unchecked, unrecorded, without_jobs},
     holds::without_turns,
@@ -70,9 +70,11 @@ pub fn about(facts: &NoticeFacts<'_>, alarm: &mut Alarm) -> Vec<Notice> {
         notices.extend(assessment.gate.iter().flat_map(config::gate));
     }
     if let Some(pending) = &assessment.pending {
-        let (debounce, dependency) = (policy.settings.debounce, policy.dependency.as_ref());
+        let (Settings { debounce, pause_period, .. }, dependency) =
+            (policy.settings.clone(), policy.dependency.as_ref());
         let is_a_cron_job = facts.workload.is_some_and(|workload| workload.kind == WorkloadKind::CronJob);
-        let change = HeldChange { assessment, pending, debounce, immutable, dependency, names, is_a_cron_job };
+        let change =
+            HeldChange { assessment, pending, debounce, pause_period, immutable, dependency, names, is_a_cron_job };
         notices.extend(assessment.decision.holds.iter().filter_map(|held| change.explain(*held, alarm)));
         if assessment.due.roll {
             notices.extend(assessment.cached.first().map(|source| change.kubelet_cache(source)));

@@ -5,12 +5,12 @@ use std::process::Command;
 use super::Own;
 use crate::harness::{Namespace, Value, config_map, ensure, items, json, next_second, programs, text, until};
 
-/// Its Job prints the key `a`, and ends at once unless that is "slow".
+/// Its Job prints the key `a`, and ends at once unless that is "slow". It fails on "bad".
 fn cron_job(name: &str, annotations: &Value) -> Value {
     let container = json!({
         "name": "job",
         "image": "busybox:test",
-        "command": ["sh", "-c", "echo a=$a; [ $a != slow ] || sleep 3600"],
+        "command": ["sh", "-c", "echo a=$a; [ $a != slow ] || sleep 3600; [ $a != bad ]"],
         "envFrom": [{"configMapRef": {"name": "config"}}],
     });
     let pod = json!({
@@ -22,7 +22,7 @@ fn cron_job(name: &str, annotations: &Value) -> Value {
         "metadata": {"name": name, "annotations": annotations},
         "spec": {
             "schedule": "0 0 1 6 *", "suspend": true, "concurrencyPolicy": "Forbid",
-            "jobTemplate": {"spec": {"template": {"spec": pod}}},
+            "jobTemplate": {"spec": {"backoffLimit": 0, "template": {"spec": pod}}},
         },
     })
 }
@@ -41,11 +41,14 @@ fn a_cron_job_gets_one_job_for_a_change_once_the_controller_may_create_it() {
     let (controller, namespace) = (Own::installed(json!({})), Namespace::new());
     controller.serve(&namespace);
     let set = |value: &str| namespace.apply(&config_map("config", &json!({"a": value})));
-    let status = || {
-        Command::new(programs::REROLL)
-            .args(["status", "-n", &namespace.name, "--controller-namespace", &controller.controller.home])
-            .output()
-            .unwrap()
+    let status_with = |flags: &[&str]| {
+        let place = ["status", "-n", &namespace.name, "--controller-namespace", &controller.controller.home];
+        Command::new(programs::REROLL).args(place).args(flags).output().unwrap()
+    };
+    let status = || status_with(&[]);
+    let wait = |timeout: &str| {
+        let output = status_with(&["cronjob/sync", "--wait", "--timeout", timeout]);
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     };
     set("1");
     let quick = json!({"reloader.stakater.com/auto": "true", "reroll/debounce": "1s", "reroll/min-interval": "0s"});
@@ -74,6 +77,8 @@ fn a_cron_job_gets_one_job_for_a_change_once_the_controller_may_create_it() {
     controller.while_down(|| drop(set("2")));
     namespace.expect_event("ChangeDeferred", &["is still running", "Forbid"]);
     expect_jobs(&namespace, 1);
+    let (code, said) = wait("1s");
+    assert!(code != Some(0) && said.contains("held (running_job)") && !said.contains("rollout\n"), "{said}");
     namespace.delete(&format!("job/{}", text(&slow["metadata"]["name"])));
     until("the next Job has the change", || {
         let readings: Vec<_> =
@@ -82,4 +87,11 @@ fn a_cron_job_gets_one_job_for_a_change_once_the_controller_may_create_it() {
     });
     expect_jobs(&namespace, 1);
     assert_eq!(namespace.events("RolloutTriggered").len(), 2);
+    let (code, said) = wait("60s");
+    assert_eq!(code, Some(0), "{said}");
+
+    set("bad");
+    let (code, said) = wait("60s");
+    assert!(code == Some(1) && said.contains("has failed (BackoffLimitExceeded)"), "{said}");
+    namespace.expect_event("RolloutFailed", &["has failed", "configmap/config:a"]);
 }

@@ -3,7 +3,7 @@
 use rustix::process::{Signal, kill_process};
 
 use super::{Own, deploy_together, start, uids};
-use crate::harness::{App, Spec, ensure, json, next_second, secret, text, until};
+use crate::harness::{App, Namespace, Spec, ensure, json, next_second, secret, text, tools::Helm, until};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -118,4 +118,46 @@ fn a_held_change_outlives_the_deletion_of_the_key_and_the_records() {
     app.annotate("reroll/suspend", None);
     app.expect_rollouts(1);
     app.expect_running("2");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_new_leader_knows_whether_a_helm_release_has_succeeded_or_was_rolled_back() {
+    let (controller, namespace) = (Own::installed(json!({})), Namespace::new());
+    controller.serve(&namespace);
+    let release = |values: &str, flags: &[&str]| {
+        let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/hooked-chart");
+        let arguments = ["upgrade", "--install", "r", chart, "--set", values, "--namespace", &namespace.name];
+        Helm::without_the_plugin().command(&arguments).args(flags).output().unwrap().status.success()
+    };
+    let hold = || {
+        let pods: Vec<_> = namespace.pods().into_iter().filter(|pod| pod.name().starts_with("app-")).collect();
+        let [pod] = pods.as_slice() else { return Err(format!("there are {} pods", pods.len())) };
+        ensure(pod.is_ready() && pod.start_is_past(), "it is starting")?;
+        Ok(namespace.status_once_judged("deployment/app", pod)?["hold"].take())
+    };
+    assert!(release("code=1,conf=1,wait=0", &[]));
+    until("it is served", hold);
+    controller.while_down(|| assert!(release("code=1,conf=2,wait=0", &[])));
+    namespace.wait_for_rollouts(1);
+    until("it is current", || ensure(hold()?.is_null(), "it is held"));
+
+    let failing = ["--rollback-on-failure", "--timeout=5s"];
+    controller.while_down(|| assert!(!release("code=2,conf=3,wait=600", &failing)));
+    until("the old code is kept from the failed release's value", || ensure(hold()? == "release", "it is not"));
+    namespace.expect_event("ChangeDeferred", &["hook of a release"]);
+    assert_eq!((hold(), namespace.rollouts()), (Ok(json!("release")), 1));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_new_install_does_not_wait_for_the_lease_of_a_pod_that_is_gone() {
+    let controller = Own::installed(json!({}));
+    controller.helm(&["uninstall", "reroll"], "");
+    until("its pod is gone", || ensure(controller.pods().is_empty(), "it is not"));
+    // The old leader may have resigned in time.
+    controller.home.patch("lease/reroll-leader", &json!({"spec": {"holderIdentity": "reroll-gone"}}));
+    controller.install(json!({}));
+    let log = controller.log().unwrap();
+    assert!(log.contains("pod/reroll-gone"), "{log}");
 }

@@ -49,7 +49,7 @@ rules:
 {{- if $may.jobs }}
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, create]
+  verbs: [list, watch, create]
 {{- end }}
 {{- if $may.csi }}
 - apiGroups: [secrets-store.csi.x-k8s.io]

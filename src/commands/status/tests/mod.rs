@@ -64,6 +64,7 @@ fn facts(statuses: &[Result<ConfigStatus, &str>]) -> WorkloadFacts {
         sidecars: statuses.iter().enumerate().map(asked).collect(),
         events: Ok(Vec::new()),
         missing_permissions: Ok(Vec::new()),
+        last_job: Ok(None),
         templates: Vec::new(),
     }
 }

@@ -31,6 +31,7 @@ use crate::{
     k8s::{client::Api, collection::Pager},
     model::{
         clock::Time,
+        meta::ManagedFieldsEntry,
         source::{Source, SourceKind},
     },
 };
@@ -241,11 +242,6 @@ struct PartialMetadata {
     resource_version: String,
     creation_timestamp: Option<Time>,
     managed_fields: Vec<ManagedFieldsEntry>,
-}
-
-#[derive(Deserialize)]
-struct ManagedFieldsEntry {
-    time: Option<Time>,
 }
 
 impl From<PartialMetadata> for LiveSource {

@@ -102,6 +102,7 @@ impl Cluster {
             sidecars: self.pages.iter().enumerate().map(ask).collect(),
             events: Ok(Vec::new()),
             missing_permissions: Ok(Vec::new()),
+            last_job: Ok(None),
             templates: Vec::new(),
         }
     }
@@ -161,7 +162,7 @@ fn a_hold_blocks_only_if_it_needs_a_person() {
     let needs_a_person = "aborted annotation_invalid config_invalid group_halted immutable paused report source_missing \
         suspended undone unrollable flagger";
     let ends_by_itself = "debounce min_interval window restart_loop unreachable files dependency refreshing syncing turn \
-        group capacity disruption_budget release";
+        group capacity disruption_budget release running_job";
     for &hold in Hold::ALL.iter().filter(|hold| ![Hold::Halted, Hold::OldTemplate].contains(hold)) {
         let name = hold.name();
         assert_eq!(json!(hold), name);

@@ -191,7 +191,7 @@ impl WorkloadPoll<'_> {
                 failure.reason != FailureReason::Crashing && edited.is_some_and(|time| self.now >= time + KUBELET_LAG);
             // An edit is dated in whole seconds, so a try in the same second may have come before it.
             let is_later = failure.tried.map(Time::unix_seconds) > edited.map(Time::unix_seconds);
-            edited.is_none() || is_later || had_its_chance
+            failure.reason == FailureReason::JobFailed || edited.is_none() || is_later || had_its_chance
         };
         let say = |failure: &RolloutFailure| match failure.pods.first() {
             Some(pod) => format!("{pod}: {}", failure.detail),
@@ -255,6 +255,9 @@ impl WorkloadPoll<'_> {
     fn unfinished_rollout(&self) -> Option<WaitVerdict> {
         let (workload, pods) = (&self.facts.workload, self.facts.pods.as_deref().unwrap_or_default());
         let object = &workload.object;
+        if workload.gets_jobs() {
+            return self.unfinished_job();
+        }
         if object.progress(self.now) == Progress::Paused && !object.is_updated(self.now) {
             let (kind, resume) = (object.kind.kind(), workload.command(RolloutVerb::Resume));
             return Some(WaitVerdict::Blocked(format!("the {kind} is paused; continue with {resume}")));
@@ -270,6 +273,16 @@ impl WorkloadPoll<'_> {
             !pod.has_ended() && pod.metadata.deletion_timestamp.is_some_and(|killed| self.now < killed + KILL_MARGIN)
         };
         pods.iter().find(still_runs).map(|pod| WaitVerdict::Waiting(format!("{} is terminating", pod.metadata.name)))
+    }
+
+    fn unfinished_job(&self) -> Option<WaitVerdict> {
+        match &self.facts.last_job {
+            Ok(Some(job)) if !job.has_ended() => {
+                Some(WaitVerdict::Waiting(format!("job/{} is running", job.metadata.name)))
+            }
+            Ok(_) => None,
+            Err(read_failure) => Some(WaitVerdict::for_read_failure(read_failure)),
+        }
     }
 
     fn stale_pod(&self) -> Option<String> {
