@@ -8,6 +8,8 @@ SECTIONS {
     *(.text.*6reroll8commands* .text.*6reroll8manifest* .text.*clap_complete* .text.*encoding_rs*)
     /* The controller */
     *(.text.*6reroll10controller* .text.*6decide5fleet* .text.*15CollectionWatch* .text.*10collection8read_one*)
+    /* Its admission webhook */
+    *(.text.*6decide9admission* .text.*5rcgen* .text.*5yasna* .text.*6rustls6server* .text.*12tokio_rustls6server* .text.*7similar*)
     /* Reading a kubeconfig */
     *(.text.*serde_saphyr* .text.*granit_parser* .text.*annotate_snippets* .text.*jsonpath_rust* .text.*4pest*)
     /* Argo CD's lint and refresh */

@@ -14,7 +14,7 @@ use crate::{
         webhook::WebhookClient,
     },
     model::source::is_namespace_name,
-    policy::{duration, form::ScopeRules},
+    policy::{duration, form::ScopeRules, pinning::Pinning},
     runtime::{self, METRICS_PORT},
 };
 
@@ -54,6 +54,13 @@ pub struct ControllerArgs {
     /// Follow the rotations of the Secrets Store CSI driver
     #[arg(long)]
     enable_csi_integration: bool,
+    /// Keep each revision on the config that it was made with, and take back a rollout that fails. It needs the webhook
+    /// and the rights that the chart's value pin adds
+    #[arg(long)]
+    pin: bool,
+    /// Also pin the Secrets that a workload names in reroll/pin
+    #[arg(long, requires = "pin")]
+    pin_secrets: bool,
     /// How many rollouts may be in progress at once. 0 is no limit
     #[arg(long, default_value = "0", value_name = "COUNT")]
     max_rollouts: usize,
@@ -128,6 +135,7 @@ impl ControllerArgs {
             reads_secrets: !self.no_secrets && !self.resources_to_ignore.contains(&SourceResource::Secrets),
             follows_stores: self.enable_csi_integration,
             creates_jobs: self.create_jobs,
+            pinning: Pinning::of_flags(self.pin, self.pin_secrets),
             ..ScopeRules::default()
         };
         Scope { namespaces, source_selector: all_of(&self.resource_label_selector), rules }
@@ -249,6 +257,7 @@ mod tests {
             reads_secrets: false,
             follows_stores: false,
             creates_jobs: false,
+            pinning: Pinning::Off,
         };
         assert_eq!(earlier.rules.form_in("kube-system"), form);
     }

@@ -23,13 +23,16 @@ pub struct HistoryArgs {
     workload: WorkloadArgument,
     #[command(flatten)]
     cluster: ClusterArgs,
+    /// Also show how the values of pinned ConfigMaps differ between the revisions
+    #[arg(long)]
+    diff: bool,
     /// The output format
     #[arg(short, long, visible_alias = "format", default_value = "text", value_name = "FORMAT", value_parser = ["text", "json"])]
     output: String,
 }
 
 pub fn run(args: &HistoryArgs) -> ExitCode {
-    let printed = block_on(history(&args.cluster.choice(), &args.workload)).and_then(|history| {
+    let printed = block_on(history(&args.cluster.choice(), &args.workload, args.diff)).and_then(|history| {
         print(
             "report",
             &if args.output == "json" { format!("{:#}\n", serde_json::json!(history)) } else { render(&history) },

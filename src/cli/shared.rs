@@ -10,7 +10,10 @@ use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::Subsc
 
 use crate::{
     commands::cluster::{Answer, ClusterChoice, Name},
-    policy::form::{Form, ScopeRules},
+    policy::{
+        form::{Form, ScopeRules},
+        pinning::Pinning,
+    },
 };
 
 #[derive(clap::Args)]
@@ -59,6 +62,7 @@ pub struct FolderFlags {
 }
 
 #[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct FormFlags {
     /// reroll controller serves the workloads that have no sidecar
     #[arg(long)]
@@ -72,6 +76,12 @@ pub struct FormFlags {
     /// The controller runs with this flag
     #[arg(long, requires = "controller", value_delimiter = ',', ignore_case = true, value_name = "KIND")]
     resources_to_ignore: Vec<SourceResource>,
+    /// The controller runs with this flag
+    #[arg(long, requires = "controller")]
+    pin: bool,
+    /// The controller runs with this flag
+    #[arg(long, requires = "pin")]
+    pin_secrets: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -88,6 +98,7 @@ impl FormFlags {
             watches_all: self.auto_reload_all,
             reads_config_maps: !self.resources_to_ignore.contains(&SourceResource::ConfigMaps),
             reads_secrets: !self.no_secrets && !self.resources_to_ignore.contains(&SourceResource::Secrets),
+            pinning: Pinning::of_flags(self.pin, self.pin_secrets),
             ..ScopeRules::permissive()
         };
         if self.controller { rules.form_in("") } else { Form::Sidecar }

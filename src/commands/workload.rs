@@ -1,14 +1,17 @@
 //! An object that is a pod or holds a pod template, as the policy needs it.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
     manifest::{Error, ManifestObject},
-    model::{meta::Annotations, pod::PodSpec},
+    model::{meta::Annotations, pod::PodSpec, source::Source},
     policy::{
         self, Policy, PolicyInput,
         annotations::Problem,
+        pinning::{NotPinned, PinnedWorkload},
         rights::{self, Right},
     },
     workload::WorkloadKind,
@@ -138,6 +141,12 @@ impl<'a> WorkloadManifest<'a> {
     /// The kind of the workload whose pods it describes.
     pub fn running_kind(&self) -> Option<WorkloadKind> {
         self.rollout.as_ref().map(|_| WorkloadKind::Rollout).or(self.kind)
+    }
+
+    /// Each watched source, with the cause if it is not pinned. Empty unless the controller pins.
+    pub fn pins<'p>(&self, policy: &'p Policy) -> BTreeMap<&'p Source, Result<(), NotPinned>> {
+        let has_a_controller = self.object.is_made_by_a_controller();
+        policy.pins(PinnedWorkload { kind: self.running_kind(), has_a_template_to_patch: true, has_a_controller })
     }
 
     /// The `spec` of that workload.

@@ -15,6 +15,7 @@ use tokio::{
 
 use super::{
     Context,
+    copies::Copies,
     endpoints::{self, ServedScope},
     metrics::WorkloadSeries,
     notifications::EventQueues,
@@ -26,14 +27,14 @@ use crate::{
     argocd::profile::PROFILES,
     decide::{
         fleet::{
-            Fleet, FleetSettings, ReconcileResult, WorkloadKey,
+            CopyWrite, Fleet, FleetSettings, ReconcileResult, WorkloadKey,
             records::{Checkpoint, Shard},
         },
         input::Wanted,
         output::Order,
     },
     k8s::client::Api,
-    model::{backoff::Backoff, clock::Time, notice::Reason},
+    model::{backoff::Backoff, clock::Time, meta::Owner, notice::Reason, source::Source},
     runtime::{observers::ObserverTasks, orders},
 };
 
@@ -162,6 +163,9 @@ impl LeaderLoop {
         for order in std::mem::take(&mut result.orders) {
             self.tasks.spawn(self.actions.task(key, order, &result.store_first));
         }
+        for write in std::mem::take(&mut result.copy_writes) {
+            self.tasks.spawn(self.actions.copy_task(key, write));
+        }
         let wanted = std::mem::take(&mut result.extra_watches);
         self.extra_watches.follow(key, wanted, &self.context.extra_watching, &self.shared, &mut self.tasks);
         if result.lists_helm_releases {
@@ -209,6 +213,11 @@ impl LeaderLoop {
             let (context, shared) = (Arc::clone(&self.context), self.shared.clone());
             self.reads.spawn(async move { watches::read_source(source, &context, &shared).await });
         }
+        for (copy, last) in std::mem::take(&mut state.deleted_copies) {
+            let namespace = copy.namespace.clone().unwrap_or_default();
+            let pods = state.fleet.pods_pinned_to(&namespace, &copy.clone().seen_from(Some(&namespace)));
+            self.tasks.spawn(self.actions.restoration(&namespace, copy, last, pods));
+        }
         let longest_waiting =
             state.unchecked.iter().min_by_key(|(_, check)| check.since).map(|(source, _)| source.clone());
         if let Some((source, check)) =
@@ -250,6 +259,8 @@ impl Drop for LeaderLoop {
 }
 
 const ORDERS_AT_ONCE: usize = 4;
+/// Each write of a copy has its values in memory.
+static COPIES: Semaphore = Semaphore::const_new(8);
 /// A store that does not answer must not hold a change back.
 const LONGEST_SAVE: Duration = Duration::from_secs(5);
 
@@ -267,11 +278,42 @@ impl OrderQueues {
         Self { api, store, shared, lanes: BTreeMap::new() }
     }
 
-    fn task(&mut self, key: &WorkloadKey, order: Order, store_first: &[Shard]) -> impl Future<Output = ()> + use<> {
+    fn lane(&mut self, namespace: &Arc<str>) -> Arc<Semaphore> {
         self.lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
-        let lane = Arc::clone(
-            self.lanes.entry(Arc::clone(&key.namespace)).or_insert_with(|| Arc::new(Semaphore::new(ORDERS_AT_ONCE))),
-        );
+        Arc::clone(self.lanes.entry(Arc::clone(namespace)).or_insert_with(|| Arc::new(Semaphore::new(ORDERS_AT_ONCE))))
+    }
+
+    fn copy_task(&mut self, key: &WorkloadKey, write: CopyWrite) -> impl Future<Output = ()> + use<> {
+        let (lane, key) = (self.lane(&key.namespace), key.clone());
+        let (api, store, shared) = (self.api.within(&key.namespace), Arc::clone(&self.store), self.shared.clone());
+        async move {
+            let (_place, _room) = (lane.acquire().await, COPIES.acquire().await);
+            let copy = write.copy.clone();
+            let outcome = Box::pin(Copies { api: &api, key: store.salt() }.write(write)).await;
+            tracing::debug!(workload = ?key, %copy, ?outcome, "wrote a copy");
+            shared.with(|state| state.fleet.finish_a_copy(&key, &copy, outcome, Time::now()));
+        }
+    }
+
+    /// The fleet hears of the deletion only if this fails.
+    fn restoration(
+        &self,
+        namespace: &str,
+        copy: Source,
+        last: Box<[u8]>,
+        pods: Vec<Owner>,
+    ) -> impl Future<Output = ()> + use<> {
+        let (api, store, shared) = (self.api.within(namespace), Arc::clone(&self.store), self.shared.clone());
+        async move {
+            if let Err(error) = Box::pin(Copies { api: &api, key: store.salt() }.restore(&copy, last, pods)).await {
+                tracing::warn!("cannot restore {copy}, which was deleted: {error}");
+                shared.with(|state| state.fleet.source_cache.read_again(copy));
+            }
+        }
+    }
+
+    fn task(&mut self, key: &WorkloadKey, order: Order, store_first: &[Shard]) -> impl Future<Output = ()> + use<> {
+        let lane = self.lane(&key.namespace);
         let (api, store, shared) = (self.api.within(&key.namespace), Arc::clone(&self.store), self.shared.clone());
         let (key, store_first) = (key.clone(), store_first.to_vec());
         async move {

@@ -5,9 +5,13 @@
 //! | `election`, `store` | Who leads, and what the next leader must know |
 //! | `engine`, `state` | The leader's loop, and what its tasks share |
 //! | `scope`, `watches` | What it serves, and observing that |
+//! | `admission`, `certificate`, `copies` | Pinning: the webhook that every replica serves, and the copies |
 //! | `notifications`, `metrics`, `endpoints` | Reporting |
 //! | `webhook`, `message` | When a chat is told, and in which format |
 
+mod admission;
+mod certificate;
+mod copies;
 mod election;
 pub mod endpoints;
 mod engine;
@@ -41,6 +45,7 @@ use self::{
 use crate::{
     k8s::client::Api,
     model::clock::Time,
+    policy::pinning::Pinning,
     runtime::{connect, server},
 };
 
@@ -48,6 +53,8 @@ use crate::{
 const MAX_CONNECTIONS: usize = 256;
 /// Beyond those of the scope: for the Leases of groups, and for Reloader's name patterns.
 const EXTRA_WATCHES: usize = 1024;
+/// The API server goes on calling a replica's webhook until it has heard that the pod is terminating.
+const LAST_ADMISSIONS: Duration = Duration::from_secs(3);
 
 /// Returns on SIGTERM or SIGINT.
 pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>) -> io::Result<()> {
@@ -62,7 +69,7 @@ pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>
         ));
     }
 
-    let (mut election, mut engine) = (None, None);
+    let (mut election, mut engine, pins) = (None, None, options.scope.rules.pinning != Pinning::Off);
     let working = async {
         let (home, acting) = (connect(options.namespace.as_deref(), 1).await, connect(None, 1).await);
         let watching = connect(None, WatchTarget::all(&options.scope).len()).await;
@@ -80,6 +87,9 @@ pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>
             replica,
             installed: OnceLock::new(),
         });
+        if pins {
+            tokio::spawn(admission::serve(Arc::clone(&context), home.clone(), connect(None, 1).await));
+        }
         loop {
             one_term(&context, &home, &mut election, &mut engine).await;
         }
@@ -95,6 +105,9 @@ pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>
     };
     if let Some(election) = election {
         election.resign(checkpoint).await;
+    }
+    if pins {
+        tokio::time::sleep(LAST_ADMISSIONS).await;
     }
     Ok(())
 }

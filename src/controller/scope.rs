@@ -47,6 +47,7 @@ impl Scope {
     pub fn spare_the_system_namespaces(&mut self, home: &str) {
         let unnamed = ["kube-system", home].into_iter().filter(|namespace| !self.namespaces.names(namespace));
         self.rules.annotated_only = unnamed.map(str::to_owned).collect();
+        self.rules.never_pinned = ["kube-system", home].map(str::to_owned).into();
     }
 
     /// The namespaces that are selected from the start. `None` for all.

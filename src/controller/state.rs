@@ -32,6 +32,8 @@ pub struct LeaderState {
     /// The latest version of each source that the gate has yet to check.
     pub unchecked: BTreeMap<Source, PendingCheck>,
     pub status_requests: Vec<StatusRequest>,
+    /// The last JSON of each copy that was deleted under its pods, until its restoration begins.
+    pub deleted_copies: Vec<(Source, Box<[u8]>)>,
 }
 
 /// A version that the gate must check. Until then it is shut.
@@ -57,8 +59,8 @@ pub struct SharedState {
 
 impl SharedState {
     pub fn new(fleet: Fleet, watches: ScopeWatches, source_selector: Selector) -> Self {
-        let state =
-            LeaderState { fleet, watches, source_selector, unchecked: BTreeMap::new(), status_requests: Vec::new() };
+        let (unchecked, status_requests, deleted_copies) = Default::default();
+        let state = LeaderState { fleet, watches, source_selector, unchecked, status_requests, deleted_copies };
         Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
     }
 

@@ -36,7 +36,7 @@ use crate::{
         source::{Source, SourceKind},
     },
     runtime::gate,
-    workload::JOB_LABEL,
+    workload::{JOB_LABEL, TemplateWriters, Workload},
 };
 
 /// A pod that has ended holds no config.
@@ -107,9 +107,15 @@ fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut Le
             forget_the_rest(target, &listed, state);
         }
         CollectionEvent::Changed(json) => observe(target.resource, json, true, state)?,
-        CollectionEvent::Deleted(identity) => match target.resource {
+        CollectionEvent::Deleted(identity, last) => match target.resource {
             Resource::Object(kind) => state.fleet.forget(kind, &identity.namespace, &identity.name, &identity.uid),
-            Resource::Source(kind) => take_source_change(kind, &identity, None, state),
+            Resource::Source(kind) => {
+                let source = Source::new(kind, &identity.name);
+                match last.filter(|_| !state.fleet.pods_pinned_to(&identity.namespace, &source).is_empty()) {
+                    Some(last) => state.deleted_copies.push((source.in_namespace(&identity.namespace), last)),
+                    None => take_source_change(kind, &identity, None, state),
+                }
+            }
             Resource::Namespaces => state.fleet.select(&identity.name, false, Time::now()),
         },
         CollectionEvent::Alive => drop(state.watches.statuses.insert(target.clone(), WatchStatus::Live)),
@@ -130,7 +136,10 @@ fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut Le
 fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut LeaderState) -> Result<(), ApiError> {
     match resource {
         Resource::Object(ObjectKind::Pod) => state.fleet.observe_pod(decode(json)?, is_watched, Time::now()),
-        Resource::Object(ObjectKind::Workload(kind)) => state.fleet.observe_workload(kind, decode(json)?, Time::now()),
+        Resource::Object(ObjectKind::Workload(kind)) => {
+            let is_undone = state.fleet.pins() && decode::<TemplateWriters>(json)?.end_with_an_undo();
+            state.fleet.observe_workload(kind, Workload { is_undone, ..decode(json)? }, Time::now());
+        }
         Resource::Object(ObjectKind::Origin(kind)) => state.fleet.observe_origin(kind, &decode(json)?),
         Resource::Object(ObjectKind::StoreStatus) => state.fleet.observe_store_status(decode(json)?),
         Resource::Object(ObjectKind::Job) => state.fleet.observe_job(decode(json)?),
@@ -265,7 +274,7 @@ fn try_to_take_version(
 }
 
 /// The API server could apply the selector, but it would report a source that loses its label as deleted.
-fn lacks_labels(object: &SourceObject<'_>, selector: &Selector) -> Result<bool, ApiError> {
+pub fn lacks_labels(object: &SourceObject<'_>, selector: &Selector) -> Result<bool, ApiError> {
     Ok(!selector.selects_all() && !selector.matches(&object.labels(|_| true)?))
 }
 

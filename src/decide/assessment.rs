@@ -78,10 +78,12 @@ impl<'a> Known<'a> {
         }
 
         let streak = memory.pending.as_ref().and_then(|pending| self.streak(pending, &work)).unwrap_or_default();
-        let inherited_errors = &memory.inherited_errors;
         let tried = memory.tried.as_ref().filter(|tried| tried.checksum == live.checksum);
         let tried = tried.filter(|_| self.delivery() != Delivery::Eviction);
-        let is_cached = |source: &&Source| memory.immutable.contains(source) && policy.uses_of(source).next().is_some();
+        let is_cached = |source: &&Source| {
+            let is_direct = policy.uses_of(source).next().is_some() && !memory.baseline.pinned.contains_key(source);
+            is_direct && memory.immutable.contains(source)
+        };
         let mut assessment = Assessment {
             cached: work.changes.keys().filter(is_cached).cloned().collect(),
             standing: self.standing(acting, &live.checksum),
@@ -91,10 +93,7 @@ impl<'a> Known<'a> {
             work,
             pending: memory.pending.clone(),
             missing,
-            gate: policy
-                .gate
-                .as_ref()
-                .map(|gate| GateResult::of(gate, self.sources, inherited_errors, self.pod, self.now)),
+            gate: policy.gate.as_ref().map(|gate| GateResult::of(gate, self.sources, memory, self.pod, self.now)),
             due: Decision::default(),
             decision: Decision::default(),
             refresh: None,
@@ -113,6 +112,7 @@ impl<'a> Known<'a> {
                 paused: self.owner_chain.workload().is_some_and(|workload| workload.spec.paused),
                 is_flaggers: self.owner_chain.workload().and_then(Workload::flagger_canary).is_some(),
                 is_aborted: self.is_aborted(),
+                taken_back: self.sources.pins.hold_on(&assessment.work),
                 inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
                 awaited: assessment.awaited.as_ref(),
                 last: memory.last_rollout,
@@ -229,7 +229,9 @@ impl<'a> Known<'a> {
             if let Some(keys) = picked_up(policy, self.sources, source) {
                 staleness.spare_keys_read_live(keys);
             }
-            self.leave_to_the_kubelet(&mut staleness);
+            if !baseline.pinned.contains_key(source) {
+                self.leave_to_the_kubelet(&mut staleness);
+            }
             if self.sources.is_up_to_date(source, self.now) {
                 work.add(source, &staleness, self.actions);
             } else if !staleness.differences.is_empty() {

@@ -76,6 +76,8 @@ holds! {
     DisruptionBudget, "disruption_budget", Time, "waiting until the PodDisruptionBudget allows its eviction";
     Release, "release", Time, "waiting for the release whose hook made the change, for at most reroll/release-timeout";
     RunningJob, "running_job", Time, "waiting until the CronJob's running Job has ended, as its concurrencyPolicy asks";
+    RolledBack, "rolled_back", APerson, "the pods failed on this config, so reroll took its rollout back";
+    TakenBack, "taken_back", APerson, "an undo took the config back with the pod template";
     Flagger, "flagger", APerson, "Flagger delivers this workload's config, through a canary";
 }
 
@@ -96,6 +98,11 @@ impl Hold {
             Self::AnnotationInvalid => Some(Reason::AnnotationInvalid),
             _ => None,
         }
+    }
+
+    /// Whether the rollout for the change has been made, and is gone again.
+    pub fn follows_an_undo(self) -> bool {
+        matches!(self, Self::Undone | Self::RolledBack | Self::TakenBack)
     }
 
     pub fn until(self, time: Time) -> Held {

@@ -17,12 +17,14 @@ use crate::{
         digest::Digest,
         finding::Finding,
         meta::Owner,
+        pin::CopyNote,
         pod::Pod,
         snapshot::KeyReference,
         source::{Source, SourceKind},
         writers::Writers,
     },
     policy::{
+        Policy,
         gate::{GatedSource, SyntaxCheck},
         keys::Keys,
         peers::{Marks, Pattern},
@@ -111,6 +113,8 @@ pub struct ObservedSource {
     /// What the lint found, once it has checked this state.
     pub findings: Option<Vec<Finding>>,
     pub syntax: SyntaxCheck,
+    /// Set if it says that it is a copy.
+    pub note: Option<Box<CopyNote>>,
 }
 
 impl ObservedSource {
@@ -196,7 +200,7 @@ pub struct WantedOrigin {
 }
 
 /// A ConfigMap or Secret.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct WantedObject {
     /// The keys to compare as YAML.
     pub yaml: Keys,
@@ -208,6 +212,19 @@ pub struct WantedObject {
     pub label: Option<(String, String)>,
     /// Set if the lint must check it: its name in a stock install.
     pub lint: Option<Source>,
+}
+
+impl WantedObject {
+    pub fn of(source: &Source, policy: &Policy) -> Self {
+        let Some(Watched { yaml, validated, .. }) = policy.sources.get(source) else { return Self::default() };
+        Self {
+            yaml: yaml.clone(),
+            validated: validated.clone(),
+            referring: policy.referring_keys(source),
+            label: policy.required_label(source).cloned(),
+            lint: policy.gate.as_ref().and_then(|gate| gate.get(source)).and_then(|gated| gated.stock.clone()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -18,6 +18,7 @@
 //! | Part | Question |
 //! |---|---|
 //! | `rollouts` | Is the last rollout getting anywhere? Must it be taken back, or its failed pod replaced? |
+//! | `rollback` | Has it failed on pinned config, with a revision to go back to? |
 //! | `turns` | Must it wait for another replica, or for another workload? |
 //! | `dependents` | What must be refreshed, and would a restart now cut into a sync? |
 //! | `evictor` | Which stale pod goes next? |
@@ -25,7 +26,9 @@
 //! | `status`, `notices` | How does each pod stand, and what should people be told? |
 //!
 //! [`fleet`] keeps the controller's caches, and has a reconciler for each workload in which something is going on.
+//! [`admission`] decides which copies a new pod gets.
 
+pub mod admission;
 pub mod assessment;
 pub mod baseline;
 pub mod dependents;
@@ -43,6 +46,7 @@ mod pod_state;
 pub mod preflight;
 mod reconciler;
 mod restart_loop;
+mod rollback;
 mod rollouts;
 pub mod rule;
 #[cfg(test)]

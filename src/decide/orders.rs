@@ -119,10 +119,8 @@ impl Dispatch<'_> {
         // A Rollout restarts only the pods that were created in an earlier second.
         let after_the_pod = self.known.now.whole_second().max(self.known.pod.created()) + Duration::from_secs(1);
         let restart_at = (self.known.delivery() == Delivery::Restart).then_some(after_the_pod);
-        let (kind, target) = match &workload.workload_ref {
-            Some(workload_ref) if restart_at.is_none() => (WorkloadKind::Deployment, &**workload_ref),
-            _ => (workload.kind, &workload.metadata),
-        };
+        let (kind, target) =
+            if restart_at.is_some() { (workload.kind, &workload.metadata) } else { workload.template_holder() };
         // A leader that takes over comes to the same name, so a change cannot get two Jobs.
         let run = Hasher::default().add(&self.known.pod.metadata.uid).add(&pending.checksum).finish();
         let name = || format!("{}-{:.10}", target.name, run.to_string());
@@ -142,8 +140,8 @@ impl Dispatch<'_> {
 
     /// What must be remembered of a command until it ends.
     pub fn sent(&self, command: Command) -> Sent {
-        if let (Command::Revert(_), Some(workload)) = (&command, self.known.owner_chain.workload()) {
-            let changes = notices::revert_message(workload.last_change().as_ref());
+        if let (Command::Revert(reversal), Some(workload)) = (&command, self.known.owner_chain.workload()) {
+            let changes = notices::revert_message(workload.last_change().as_ref(), reversal.failure.as_deref());
             let occurrence = workload.spec.template.digest;
             return Sent { command, at: self.known.now, occurrence, changes, containers: Vec::new() };
         }
@@ -156,7 +154,10 @@ impl Dispatch<'_> {
             let running = self.known.pod.spec.long_running_containers();
             containers = running.map(|container| container.name.clone()).filter(belongs).collect();
         }
-        let changes = notices::describe_changes(changes, &work.authors);
+        let changes = match &command {
+            Command::Evict { .. } if changes.is_empty() => "The rollout was taken back".to_owned(),
+            _ => notices::describe_changes(changes, &work.authors),
+        };
         let occurrence = self.assessment.pending.as_ref().map(|pending| pending.occurrence).unwrap_or_default();
         Sent { command, at: self.known.now, occurrence, changes, containers }
     }

@@ -14,13 +14,13 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
-        meta::Annotations,
+        meta::{Annotations, Meta},
         notice::{Notice, Reason},
         source::Source,
         stamp::{CHECKSUM, LAST_CHANGE},
     },
     policy::{action::Reload, containers::Reach},
-    workload::{WorkloadKind, WorkloadName},
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 /// What one reconcile of a workload gives.
@@ -189,6 +189,25 @@ pub struct Reversal {
     pub generation: i64,
     /// Those that differ, each with its earlier value. `None` removes it.
     pub annotations: Vec<(&'static str, Option<String>)>,
+    /// Set for a rollback, which is for this failure and not for an edit.
+    pub failure: Option<String>,
+}
+
+impl Reversal {
+    /// To the template that has these annotations. `None` if it is that one already.
+    pub fn to(earlier: &Annotations, workload: &Workload) -> Option<Self> {
+        let present = &workload.template().metadata.annotations;
+        let differing = [CHECKSUM, LAST_CHANGE].into_iter().filter(|name| earlier.get(*name) != present.get(*name));
+        let annotations: Vec<_> = differing.map(|name| (name, earlier.get(name).cloned())).collect();
+        let (kind, Meta { name, uid, generation, .. }) = workload.template_holder();
+        (!annotations.is_empty()).then(|| Self {
+            workload: WorkloadName { kind, name: name.clone() },
+            uid: uid.clone(),
+            generation: *generation,
+            annotations,
+            failure: None,
+        })
+    }
 }
 
 /// On success: the containers that a signal reached, or in which a process was found.

@@ -15,6 +15,7 @@ use super::{
     baseline::{Baseline, timeline::Timeline},
     hold::Hold,
     input::ObservedSource,
+    memory::Memory,
     sources::KnownSources,
 };
 use crate::{
@@ -59,7 +60,8 @@ pub struct GateFinding {
 }
 
 impl GateResult {
-    pub(super) fn of(gate: &Gate, sources: &KnownSources, inherited: &InheritedErrors, pod: &Pod, now: Time) -> Self {
+    pub(super) fn of(gate: &Gate, sources: &KnownSources, memory: &Memory, pod: &Pod, now: Time) -> Self {
+        let (inherited, baseline) = (&memory.inherited_errors, &memory.baseline);
         let view = GateView { gate, sources };
         let mut result = Self::default();
         for gated in &gate.sources {
@@ -79,8 +81,9 @@ impl GateResult {
             for finding in findings.filter(|finding| finding.severity != Severity::Note) {
                 // A pod that a scale-up started on a key that does not parse must not roll the healthy ones onto it.
                 let is_harmless = pod.is_ready() || !live.syntax.findings.contains(finding);
-                let is_inherited =
-                    is_harmless && inherited.of(gated).is_some_and(|errors| errors.contains(&finding.identity()));
+                let is_inherited = is_harmless
+                    && !baseline.is_pinned_against(source, &finding.key)
+                    && inherited.of(gated).is_some_and(|errors| errors.contains(&finding.identity()));
                 let must_be_new = gate.premises(finding).is_some_and(|premises| premises.contains(&Premise::New));
                 if view.concerns(source, finding) == Some(true) && !(is_inherited && must_be_new) {
                     result.findings.push(GateFinding {
@@ -296,7 +299,9 @@ impl DependencyPod {
             let (_, started) = pod.starts().find(|(container, _)| *container == by.container)?;
             Some((by, started))
         };
-        let uses = uses::find(&pod.spec).into_iter().filter(|by| by.source == *source);
+        let mut spec = pod.spec.clone();
+        spec.unpin(&pod.metadata.annotations);
+        let uses = uses::find(&spec).into_iter().filter(|by| by.source == *source);
         let readers: Vec<_> = uses.filter_map(with_its_start).collect();
         (is_running && !readers.is_empty() && pod.metadata.deletion_timestamp.is_none()).then(|| Self {
             workload: workload_of(&pod.metadata),

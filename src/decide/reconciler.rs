@@ -16,6 +16,7 @@ use super::{
     orders::{Acting, Dispatch, Sent},
     output::{Alarm, Command, Failure, Job, Order, Outcome, PodOutcome, Step},
     pod_state::PodState,
+    rollback,
     rollouts::{Attempt, RolloutProgress},
     rule::{self, PodStanding, Queues},
     status::ConfigStatus,
@@ -68,7 +69,7 @@ impl Assessed<'_> {
         let Assessment { due, stall, standing, pending, .. } = &self.assessment;
         let is_current = *standing == PodStanding::Current;
         let is_failing = stall.is_some() || (is_current && self.known.pod.is_crashing());
-        [due.roll, due.is_held_by(Hold::Undone), is_failing, is_current, pending.is_some()]
+        [due.roll, due.was_undone(), is_failing, is_current, pending.is_some()]
     }
 }
 
@@ -166,7 +167,7 @@ impl WorkloadReconciler {
                 }
                 self.news.notices.extend(self.memory.attempt.take().as_ref().map(notices::rolled));
             }
-            (Command::Revert(_), Ok(_), _) => self.news.notices.push(notices::reverted(&sent)),
+            (Command::Revert(reversal), Ok(_), _) => self.news.notices.push(notices::reverted(&sent, reversal)),
             (Command::Evict { pod, .. }, Ok(_), _) => self.news.notices.push(notices::failed_pod_evicted(&sent, pod)),
             // Only a sidecar acts inside a pod, and it has just the one.
             (Command::Reload(receiver, reload), outcome, [pod]) => {
@@ -205,6 +206,10 @@ impl WorkloadReconciler {
         }
         for pod in &mut assessed {
             pod.assessment.stall = self.stall(pod, &mut alarm);
+        }
+        let all: Vec<_> = assessed.iter().map(|pod| (pod.known, &pod.assessment)).collect();
+        if let Some((place, revert)) = rollback::consider(&all) {
+            assessed[place].assessment.revert = Some(revert);
         }
         self.pass_the_queues(&mut assessed, overview, &mut step, &mut alarm);
         step.orders.extend(self.give_orders(&assessed, look, &mut alarm));

@@ -24,7 +24,7 @@ use crate::{
         pod::{ContainerStatus, Pod},
         stamp::{Base, LastChange},
     },
-    policy::annotations::{CHECKSUM, LAST_CHANGE},
+    policy::annotations::CHECKSUM,
     workload::{Progress, Workload, WorkloadKind},
 };
 
@@ -147,7 +147,7 @@ pub fn note_what_outdates_the_pod(known: Known<'_>, assessment: &Assessment, mem
 
 /// Set if this pod is old only because of an edit that no longer stands.
 pub fn consider_a_revert(known: Known<'_>, assessment: &Assessment, memory: &Memory) -> Option<Revert> {
-    let (name, workload) = (known.owner_chain.followed()?, known.owner_chain.workload()?);
+    let workload = known.owner_chain.followed().and(known.owner_chain.workload())?;
     let (settings, rolled_for) = (&known.in_force.policy.settings, template_checksum(known)?);
     let is_healthy = known.pod.is_ready() && known.pod.metadata.deletion_timestamp.is_none();
     let is_worth_keeping = assessment.standing == PodStanding::Old && assessment.work.is_empty() && is_healthy;
@@ -158,17 +158,10 @@ pub fn consider_a_revert(known: Known<'_>, assessment: &Assessment, memory: &Mem
         return None;
     }
 
-    let (ours, theirs) = (&known.pod.metadata.annotations, &workload.template().metadata.annotations);
-    let differing = [CHECKSUM, LAST_CHANGE].into_iter().filter(|name| ours.get(*name) != theirs.get(*name));
-    let reversal = Reversal {
-        workload: name.clone(),
-        uid: workload.metadata.uid.clone(),
-        generation: workload.metadata.generation,
-        annotations: differing.map(|name| (name, ours.get(name).cloned())).collect(),
-    };
+    let reversal = Reversal::to(&known.pod.metadata.annotations, workload)?;
     let quiet = (memory.baseline.caught_up? + settings.debounce).max(known.now);
     let due = settings.window.as_ref().map_or(quiet, |window| window.next_open(quiet));
-    Some(Revert { reversal, due }).filter(|revert| !revert.reversal.annotations.is_empty())
+    Some(Revert { reversal, due })
 }
 
 /// How much longer a stale pod waits with its patch, so that an old pod can take the last rollout back first.
@@ -194,15 +187,18 @@ pub fn last_good_base(known: Known<'_>, workload: &Workload) -> Option<Base> {
 }
 
 /// When to evict this pod. `None` unless it failed on the config of the rollout that created it, that config has been
-/// changed since, and the pod keeps its StatefulSet from going on.
+/// changed or taken back since, and the pod keeps its StatefulSet from going on.
 pub fn self_eviction(known: Known<'_>, assessment: &Assessment) -> Option<Time> {
     let (pod, workload) = (known.pod, known.owner_chain.workload()?);
     let is_in_the_way = workload.waits_for_ready_pods()
         && !pod.is_ready()
         && assessment.standing == PodStanding::Old
         && !workload.leaves_behind(&pod.metadata.name);
+    let is_taken_back =
+        known.sources.pins.taken_back.is_some() && inherited(pod) > workload.last_change().map(|change| change.time);
     // With this hold, the debounce is over and no fault stands against the live config.
-    let may_act = assessment.due.is_held_by(Hold::OldTemplate) && !known.in_force.policy.settings.suspend;
+    let may_act =
+        (assessment.due.is_held_by(Hold::OldTemplate) || is_taken_back) && !known.in_force.policy.settings.suspend;
     if !(is_in_the_way && may_act && has_never_worked(known)) {
         return None;
     }

@@ -39,6 +39,8 @@ pub struct RolloutFacts<'a> {
     pub is_flaggers: bool,
     /// The pod belongs to the stable template of an Argo Rollout whose canary was aborted.
     pub is_aborted: bool,
+    /// Set if the live config of a pinned source has been taken back.
+    pub taken_back: Option<Hold>,
     /// This pod was itself started for the live checksum.
     pub inherited_live_checksum: bool,
     /// Set if a server that the pod depends on may not have the new password yet.
@@ -173,7 +175,9 @@ fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
         (rollout.inherited_live_checksum && facts.work.undelivered.is_some(), Hold::Immutable),
         (rollout.awaited.is_some(), Hold::Dependency),
     ];
-    if let Some((_, hold)) = open_ended.into_iter().find(|(applies, _)| *applies) {
+    if let Some(hold) =
+        open_ended.into_iter().find_map(|(applies, hold)| applies.then_some(hold)).or(rollout.taken_back)
+    {
         return Some(hold.open_ended());
     }
 
@@ -227,6 +231,10 @@ impl Decision {
     /// Whether the rollout goes now, or waits only for a good moment.
     pub fn will_roll(&self) -> bool {
         self.roll || self.is_held_by(Hold::Refreshing) || self.is_held_by(Hold::Syncing)
+    }
+
+    pub fn was_undone(&self) -> bool {
+        self.holds.iter().any(|held| held.hold.follows_an_undo())
     }
 
     pub fn is_held_by(&self, hold: Hold) -> bool {

@@ -6,6 +6,7 @@ use super::{
     input::{ObservedSource, Trouble, Wanted, WantedFiles, WantedObject, WatchSubject},
     owner_chain::OwnerChain,
     preflight::DependencyPod,
+    rollback::PinFacts,
     work::Authors,
 };
 use crate::{
@@ -36,6 +37,8 @@ pub struct KnownSources {
     pub released: Option<Time>,
     /// The secret stores that have rotated the pod's files since its start. Only the controller sees those, too.
     pub rotations: Vec<Rotation>,
+    /// What the pins of the pod's workload mean for its rollouts.
+    pub pins: PinFacts,
 }
 
 /// A CSI driver has written new versions of a `SecretProviderClass` into one pod's volume.
@@ -181,10 +184,7 @@ pub fn wanted(owner_chain: &OwnerChain, policy: Option<&Policy>) -> Wanted {
         if source.is_path() {
             wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
         } else {
-            let lint = policy.gate.as_ref().and_then(|gate| gate.get(source)).and_then(|gated| gated.stock.clone());
-            let (referring, label) = (policy.referring_keys(source), policy.required_label(source).cloned());
-            let (yaml, validated) = (watched.yaml.clone(), watched.validated.clone());
-            wanted.objects.insert(source.clone(), WantedObject { yaml, validated, referring, label, lint });
+            wanted.objects.insert(source.clone(), WantedObject::of(source, policy));
         }
     }
     for pattern in &policy.patterns {

@@ -265,7 +265,8 @@ pub enum CollectionEvent<'a> {
     Listed(&'a [u8]),
     ListEnded,
     Changed(&'a [u8]),
-    Deleted(ObjectIdentity),
+    /// As in [`WatchStep::Deleted`].
+    Deleted(ObjectIdentity, Option<Box<[u8]>>),
     /// The watch is open.
     Alive,
     Failed(&'a ApiError),
@@ -311,7 +312,7 @@ impl CollectionWatch {
         };
         match watch.advance(pass_on, || tell(CollectionEvent::Alive)).await? {
             WatchStep::ListEnded => tell(CollectionEvent::ListEnded),
-            WatchStep::Deleted(identity) => tell(CollectionEvent::Deleted(identity)),
+            WatchStep::Deleted(identity, last) => tell(CollectionEvent::Deleted(identity, last)),
             WatchStep::Alive => tell(CollectionEvent::Alive),
             WatchStep::Page | WatchStep::Changed | WatchStep::Closed => {}
         }

@@ -162,7 +162,8 @@ pub enum WatchStep {
     Page,
     ListEnded,
     Changed,
-    Deleted(ObjectIdentity),
+    /// For a copy that pins config, with its last JSON. That is all that it can be restored from.
+    Deleted(ObjectIdentity, Option<Box<[u8]>>),
     /// The watch has opened, or has shown that it still is.
     Alive,
     /// The server has ended the watch, as it does every few minutes.
@@ -214,7 +215,11 @@ fn decode_event(
     let object = envelope.object.get().as_bytes();
     let event = match envelope.kind {
         "ADDED" | "MODIFIED" => take(object).map(|()| WatchStep::Changed)?,
-        "DELETED" => WatchStep::Deleted(ObjectIdentity::of(object)?),
+        "DELETED" => {
+            let identity = ObjectIdentity::of(object)?;
+            let last = crate::model::pin::original_name(&identity.name).map(|_| object.into());
+            WatchStep::Deleted(identity, last)
+        }
         "BOOKMARK" => WatchStep::Alive,
         _ => return Err(ApiError::Status(decode(object)?)),
     };

@@ -21,6 +21,7 @@ use crate::{
     model::{
         clock::Time,
         meta::Annotations,
+        pin::{CopyNote, NOTE},
         snapshot::{Entry, FindReferences, KeyNames, KeyReference, MAX_REFERENCES, Snapshot},
         source::SourceKind,
         writers::Writers,
@@ -83,6 +84,7 @@ impl SourceObject<'_> {
             is_a_hook: self.is_a_hook()?,
             writers,
             syntax,
+            note: CopyNote::of(&select(meta.annotations, |name| name == NOTE)?).map(Box::new),
             ..ObservedSource::default()
         })
     }

@@ -99,7 +99,7 @@ impl<'a> ObjectWatch<'a> {
             on_contact();
             let blind_since = match step {
                 WatchStep::ListEnded => Some(last_contact),
-                WatchStep::Changed | WatchStep::Deleted(_) => None,
+                WatchStep::Changed | WatchStep::Deleted(..) => None,
                 WatchStep::Page | WatchStep::Alive | WatchStep::Closed => continue,
             };
             return Update { object, version: self.watch.version.clone(), blind_since };

@@ -9,6 +9,7 @@ pub mod digest;
 pub mod finding;
 pub mod meta;
 pub mod notice;
+pub mod pin;
 pub mod pod;
 pub mod pod_status;
 pub mod snapshot;

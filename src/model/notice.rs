@@ -32,11 +32,13 @@ pub enum Reason {
     ReloadFailed,
     RefreshFailed,
     SettingsRestored,
+    RolledBack,
+    PinFailed,
     SidecarFault,
 }
 
 impl Reason {
-    pub const WARNINGS: [Self; 12] = [
+    pub const WARNINGS: [Self; 14] = [
         Self::SourceMissing,
         Self::AccessDenied,
         Self::AnnotationInvalid,
@@ -48,6 +50,8 @@ impl Reason {
         Self::ReloadFailed,
         Self::RefreshFailed,
         Self::SettingsRestored,
+        Self::RolledBack,
+        Self::PinFailed,
         Self::SidecarFault,
     ];
 

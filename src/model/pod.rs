@@ -15,6 +15,9 @@ pub use super::pod_status::{Condition, ContainerStatus, PodStatus, Run};
 /// The name of reroll's own container.
 pub const SIDECAR: &str = "reroll";
 
+/// How the name of the token volume begins. The API server adds it to every pod, and it is not the application's config.
+pub const TOKEN_VOLUME: &str = "kube-api-access-";
+
 /// Ties a pod of a Deployment to its template.
 pub const TEMPLATE_LABEL: &str = "pod-template-hash";
 /// The same for a StatefulSet or DaemonSet.

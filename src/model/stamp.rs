@@ -12,6 +12,9 @@ use super::{
 /// The annotation on the pod template that holds a [`LastChange`].
 pub const LAST_CHANGE: &str = "reroll/last-change";
 
+/// `kubectl rollout restart` sets this to the time.
+pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+
 /// When reroll last rolled a workload, and for which keys.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LastChange {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::model::{meta::Annotations, stamp};
+use crate::model::{meta::Annotations, pin::PINS, stamp};
 
 pub const PREFIX: &str = "reroll/";
 
@@ -28,6 +28,8 @@ pub const MAX_PARALLEL: &str = "reroll/max-parallel";
 pub const SETTLE: &str = "reroll/settle";
 pub const GROUP: &str = "reroll/group";
 pub const VALIDATE: &str = "reroll/validate";
+pub const PIN: &str = "reroll/pin";
+pub const ROLLBACK: &str = "reroll/rollback";
 
 /// Written by reroll on the pod template.
 pub const CHECKSUM: &str = stamp::CHECKSUM;
@@ -35,7 +37,7 @@ pub const LAST_CHANGE: &str = stamp::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 
-pub const SETTINGS: [&str; 22] = [
+pub const SETTINGS: [&str; 24] = [
     WATCH,
     AUTO,
     IGNORE,
@@ -58,8 +60,10 @@ pub const SETTINGS: [&str; 22] = [
     SETTLE,
     GROUP,
     VALIDATE,
+    PIN,
+    ROLLBACK,
 ];
-pub const WRITTEN: [&str; 3] = [CHECKSUM, LAST_CHANGE, SYNC];
+pub const WRITTEN: [&str; 4] = [CHECKSUM, LAST_CHANGE, SYNC, PINS];
 
 /// Without one of these, reroll could restart a pod at a time or in a way that its owner ruled out.
 const RESTRAINTS: [&str; 12] =

@@ -9,6 +9,7 @@ use super::{
     annotations::{ACTION, AUTO, CONTAINERS, FAST_SYNC, Problem, WATCH},
     containers::Reach,
     peers::ReloaderNames,
+    pinning::Pinning,
     profile::LazyProfiles,
     reader::{Parsed, PolicyInput, is_setting, read_with_default},
     resolved::Policy,
@@ -26,12 +27,17 @@ pub enum Form {
         reads_secrets: bool,
         follows_stores: bool,
         creates_jobs: bool,
+        pinning: Pinning,
     },
 }
 
 impl Form {
     pub fn watches_all(self) -> bool {
         matches!(self, Self::Controller { watches_all: true, .. })
+    }
+
+    pub fn pinning(self) -> Pinning {
+        if let Self::Controller { pinning, .. } = self { pinning } else { Pinning::Off }
     }
 
     /// The policy that this form carries out, with a warning for each setting that it cannot.
@@ -55,6 +61,8 @@ impl Form {
                 }
             }
         }
+        policy.pinning = self.pinning();
+        warnings.extend(policy.pin_warnings(policy.settings.rollback == Some(true)));
         parsed
     }
 }
@@ -79,6 +87,9 @@ pub struct ScopeRules {
     pub follows_stores: bool,
     /// It starts Jobs for the CronJobs that ask for them.
     pub creates_jobs: bool,
+    pub pinning: Pinning,
+    /// Nothing in these is pinned.
+    pub never_pinned: BTreeSet<String>,
 }
 
 impl Default for ScopeRules {
@@ -91,6 +102,8 @@ impl Default for ScopeRules {
             reads_secrets: true,
             follows_stores: false,
             creates_jobs: false,
+            pinning: Pinning::Off,
+            never_pinned: BTreeSet::new(),
         }
     }
 }
@@ -98,7 +111,7 @@ impl Default for ScopeRules {
 impl ScopeRules {
     /// For a controller whose flags are not known.
     pub fn permissive() -> Self {
-        Self { follows_stores: true, creates_jobs: true, ..Self::default() }
+        Self { follows_stores: true, creates_jobs: true, pinning: Pinning::WithSecrets, ..Self::default() }
     }
 
     /// `selected` are the namespaces that a list or a selector has chosen. `None` is all.
@@ -113,6 +126,7 @@ impl ScopeRules {
             reads_secrets: self.reads_secrets,
             follows_stores: self.follows_stores,
             creates_jobs: self.creates_jobs,
+            pinning: if self.never_pinned.contains(namespace) { Pinning::Off } else { self.pinning },
         }
     }
 }

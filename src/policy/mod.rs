@@ -13,6 +13,7 @@ pub mod keys;
 pub mod launch;
 mod no_effect;
 pub mod peers;
+pub mod pinning;
 pub mod profile;
 mod reader;
 mod resolved;

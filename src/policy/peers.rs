@@ -80,7 +80,8 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn matches(&self, source: &Source) -> bool {
-        self.kind == source.kind && source.namespace.is_none() && self.regex.is_match(source.name.as_bytes())
+        let may_be_a_source = source.namespace.is_none() && crate::model::pin::original_name(&source.name).is_none();
+        self.kind == source.kind && may_be_a_source && self.regex.is_match(source.name.as_bytes())
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     gate::Gate,
     keys::{Entries, Keys, MAX_SOURCES},
     peers::{MarkCondition, Pattern},
+    pinning::Pinning,
     profile::{Dependency, Dependents, GeneratedKey},
     settings::Settings,
     turns::{Parallelism, ReloadOrder},
@@ -32,6 +33,8 @@ pub struct Policy {
     /// The application's containers, without init containers and native sidecars.
     pub main_containers: BTreeSet<String>,
     pub settings: Settings,
+    /// What the controller may pin in the workload's namespace.
+    pub pinning: Pinning,
     /// If `reroll/action` is a reload: the containers that the pod spec shows it to reach.
     pub reach: Reach,
     /// The containers that rely on that reload, if there are several and the pod spec does not show which it reaches.
@@ -171,6 +174,13 @@ impl Policy {
             self.add(source.clone(), Rule::named(Keys::all()).on(MarkCondition::UnlessIgnored), false);
         }
         true
+    }
+
+    /// Adds each source in the pod spec whose name matches a pattern.
+    pub fn adopt_the_used(&mut self) {
+        for source in self.uses.iter().map(|found| found.source.clone()).collect::<Vec<_>>() {
+            self.adopt(&source);
+        }
     }
 
     /// The keys of `source` that may hold references.

@@ -7,6 +7,7 @@ use super::{
     annotations::{self as names, Problem, Reader, boolean, not_one_of},
     containers, duration,
     peers::Peers,
+    pinning::PinSetting,
     turns::TurnSettings,
     window::Window,
 };
@@ -32,6 +33,9 @@ pub struct Settings {
     /// The longest time for which a change waits for the release whose hook made it.
     pub release_timeout: Duration,
     pub turns: TurnSettings,
+    pub pin: PinSetting,
+    /// Whether to take back a failed rollout of pinned config. `None` is the default, which does.
+    pub rollback: Option<bool>,
 }
 
 impl Default for Settings {
@@ -50,6 +54,8 @@ impl Default for Settings {
             // As long as Helm waits for a hook.
             release_timeout: Duration::from_mins(5),
             turns: TurnSettings::default(),
+            pin: PinSetting::Unset,
+            rollback: None,
         }
     }
 }
@@ -71,6 +77,8 @@ impl Settings {
             sync_timeout: reader.get(names::SYNC_TIMEOUT, duration::parse).unwrap_or(default.sync_timeout),
             release_timeout: reader.get(names::RELEASE_TIMEOUT, duration::parse).unwrap_or(default.release_timeout),
             turns: TurnSettings::read(reader, spec),
+            pin: reader.get(names::PIN, PinSetting::parse).unwrap_or_default(),
+            rollback: reader.get(names::ROLLBACK, boolean),
         };
         settings.check_the_refresh(reader);
         settings

@@ -257,6 +257,7 @@ const AUTO_RELOAD_ALL: Form = Form::Controller {
     reads_secrets: true,
     follows_stores: false,
     creates_jobs: false,
+    pinning: crate::policy::pinning::Pinning::Off,
 };
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
@@ -309,6 +310,7 @@ fn ignored_config_maps_are_left_out_with_a_warning_for_those_that_are_named() {
         reads_secrets: true,
         follows_stores: false,
         creates_jobs: false,
+        pinning: crate::policy::pinning::Pinning::Off,
     };
     let parsed = parse_as(form, &[(AUTO, "true")], &[], spec());
     assert_eq!(watched(&parsed), ["secret/init: *", "secret/tls: *"]);
@@ -464,6 +466,7 @@ fn secret_stores_are_chosen_as_reloader_chooses_them() {
             reads_secrets: true,
             follows_stores,
             creates_jobs: false,
+            pinning: crate::policy::pinning::Pinning::Off,
         };
         let parsed = form.read(&input, &PROFILES);
         (parsed.policy.stores.into_iter().map(|store| store.name).collect::<Vec<_>>().join(" "), parsed.warnings.len())

@@ -5,13 +5,10 @@
 use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use crate::model::{
-    pod::{Container, PodSpec, Reference, SIDECAR, Volume, VolumeMount, clean_path},
+    pod::{Container, PodSpec, Reference, SIDECAR, TOKEN_VOLUME, Volume, VolumeMount, clean_path},
     snapshot::Snapshot,
     source::Source,
 };
-
-/// How the name of the token volume begins. The API server adds it to every pod, and it is not the application's config.
-pub const TOKEN_VOLUME: &str = "kube-api-access-";
 
 /// One way in which the pod spec gives one source to one container.
 #[derive(Clone, Debug, PartialEq)]

@@ -12,7 +12,7 @@ use crate::{
     k8s::{client::Api, error::ApiError, lease, patch},
     model::meta::{Meta, MetadataOnly},
     policy::containers::Reach,
-    workload::{Workload, WorkloadKind},
+    workload::{Workload, WorkloadKind, WorkloadName},
 };
 
 /// Confirms what the order rests on, and then sends its command.
@@ -61,10 +61,7 @@ pub async fn confirm(api: &Api, precondition: &Precondition) -> Result<(), Failu
 async fn is_met(api: &Api, precondition: &Precondition) -> Result<bool, ApiError> {
     match precondition {
         Precondition::Settings(name, digest) => {
-            let mut workload = get_workload(api, name.kind, &name.name).await?;
-            if let Some(workload_ref) = workload.workload_ref_name() {
-                workload.take_template_from(get_workload(api, WorkloadKind::Deployment, workload_ref).await?);
-            }
+            let workload = get_workload(api, name).await?;
             Ok(WrittenSettings::of(&workload).digest() == *digest)
         }
         Precondition::Version(source, version) => {
@@ -85,7 +82,16 @@ async fn is_met(api: &Api, precondition: &Precondition) -> Result<bool, ApiError
     }
 }
 
-async fn get_workload(api: &Api, kind: WorkloadKind, name: &str) -> Result<Workload, ApiError> {
+/// With the template that its `workloadRef` names.
+pub async fn get_workload(api: &Api, name: &WorkloadName) -> Result<Workload, ApiError> {
+    let mut workload = get_one(api, name.kind, &name.name).await?;
+    if let Some(workload_ref) = workload.workload_ref_name() {
+        workload.take_template_from(get_one(api, WorkloadKind::Deployment, workload_ref).await?);
+    }
+    Ok(workload)
+}
+
+async fn get_one(api: &Api, kind: WorkloadKind, name: &str) -> Result<Workload, ApiError> {
     let workload: Workload =
         api.call(api.resource(kind.group(), kind.resource()).get(name, &GetParams::default())).await?;
     Ok(workload.of_kind(kind))

@@ -34,7 +34,15 @@ const DEADLINE: Duration = Duration::from_secs(5);
 pub type Router = Arc<dyn Fn(&str) -> Pin<Box<dyn Future<Output = HttpPage> + Send>> + Send + Sync>;
 
 pub async fn serve(port: u16, max_connections: usize, router: Router) {
-    let listener = bind(port).await;
+    let advice = "Set REROLL_METRICS_PORT to a free port, or to 0 to turn metrics off.";
+    accept(bind(port, "metrics", advice).await, max_connections, |socket| answer(socket, Arc::clone(&router))).await;
+}
+
+/// Gives each connection a task of its own.
+pub async fn accept<F>(listener: TcpListener, max_connections: usize, answer: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
     let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         let Ok((socket, _)) = listener.accept().await else {
@@ -47,7 +55,7 @@ pub async fn serve(port: u16, max_connections: usize, router: Router) {
         if open.len() == max_connections {
             open.pop_front().inspect(JoinHandle::abort);
         }
-        open.push_back(tokio::spawn(answer(socket, Arc::clone(&router))));
+        open.push_back(tokio::spawn(answer(socket)));
         // Gives the new connection its turn before a flood of others can push it out.
         tokio::task::yield_now().await;
     }
@@ -73,21 +81,19 @@ async fn answer(socket: TcpStream, router: Router) {
 }
 
 /// Keeps trying, since the sidecar must not exit because its port is taken.
-async fn bind(port: u16) -> TcpListener {
+pub async fn bind(port: u16, what: &str, advice: &str) -> TcpListener {
     let mut backoff = Backoff::default();
     loop {
         let any = [(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
         match TcpListener::bind::<&[std::net::SocketAddr]>(&any).await {
             Ok(listener) => return listener,
-            Err(error) => tracing::warn!(
-                "cannot serve metrics on port {port}: {error}. Set REROLL_METRICS_PORT to a free port, or to 0 to turn metrics off."
-            ),
+            Err(error) => tracing::warn!("cannot serve {what} on port {port}: {error}. {advice}"),
         }
         tokio::time::sleep(backoff.next_wait()).await;
     }
 }
 
-fn respond(HttpPage { status, content_type, text }: HttpPage) -> Response<String> {
+pub fn respond(HttpPage { status, content_type, text }: HttpPage) -> Response<String> {
     let mut response = Response::new(text);
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));

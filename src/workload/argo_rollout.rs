@@ -139,11 +139,16 @@ impl Workload {
         self.spec.workload_ref.is_none() || self.workload_ref_name().is_some()
     }
 
+    /// The object that a patch of its template goes to.
+    pub fn template_holder(&self) -> (WorkloadKind, &Meta) {
+        self.workload_ref.as_ref().map_or((self.kind, &self.metadata), |it| (WorkloadKind::Deployment, it))
+    }
+
     /// Takes the Deployment's template, and those of its annotations that this workload lacks.
     pub fn take_template_from(&mut self, mut deployment: Self) {
         deployment.metadata.annotations.append(&mut self.metadata.annotations);
         self.metadata.annotations = std::mem::take(&mut deployment.metadata.annotations);
-        self.spec.template = deployment.spec.template;
+        (self.spec.template, self.is_undone) = (deployment.spec.template, deployment.is_undone);
         self.workload_ref = Some(Box::new(deployment.metadata));
     }
 

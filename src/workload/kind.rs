@@ -14,6 +14,7 @@ use crate::model::{
     clock::Time,
     digest::Digest,
     meta::{Meta, Owner},
+    source::is_object_name,
 };
 
 /// The longest name that Kubernetes allows for a ReplicaSet.
@@ -39,6 +40,13 @@ pub enum RevisionKind {
 }
 
 impl RevisionKind {
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::ReplicaSet => "ReplicaSet",
+            Self::ControllerRevision => "ControllerRevision",
+        }
+    }
+
     pub fn resource(self) -> &'static str {
         match self {
             Self::ReplicaSet => "replicasets",
@@ -210,5 +218,36 @@ impl OriginName {
         WorkloadKind::ALL
             .into_iter()
             .find_map(|kind| Some(Self { kind: kind.revision_kind(), name: kind.rules().origin_of(pod, controller)? }))
+    }
+}
+
+/// The revision that a pod is made from, as its labels and its owner show it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodRevision {
+    pub workload: WorkloadName,
+    pub origin: OriginName,
+    pub label: String,
+}
+
+impl PodRevision {
+    /// `None` unless the pod is a Deployment's, a StatefulSet's, a DaemonSet's or a Rollout's.
+    pub fn of(pod: &Meta) -> Option<Self> {
+        let owner = pod.controller()?;
+        let by_replica_set = |kind: WorkloadKind| Some((kind, kind.replica_set_stem(pod)?));
+        let (kind, name) = by_replica_set(WorkloadKind::Rollout)
+            .or_else(|| by_replica_set(WorkloadKind::Deployment))
+            .or_else(|| Some((WorkloadKind::of(&owner.api_version, &owner.kind)?, &owner.name)))?;
+        let label = pod.labels.get(kind.rules().facts().revision_label)?.clone();
+        let origin = match kind {
+            WorkloadKind::StatefulSet => label.clone(),
+            WorkloadKind::CronJob => return None,
+            _ => format!("{name}-{label}"),
+        };
+        // Whoever creates a pod can write any text there, and the names go into URLs.
+        (is_object_name(name) && is_object_name(&origin)).then(|| Self {
+            workload: WorkloadName { kind, name: name.to_owned() },
+            origin: OriginName { kind: kind.revision_kind(), name: origin },
+            label,
+        })
     }
 }

@@ -10,6 +10,7 @@ mod kind;
 mod template;
 #[cfg(test)]
 mod tests;
+mod undo;
 
 use std::time::Duration;
 
@@ -19,8 +20,9 @@ use serde_json::Value;
 pub use self::{
     argo_rollout::rollout_of,
     cron_job::{JOB_LABEL, Job},
-    kind::{OriginName, RevisionKind, WorkloadKind, WorkloadName},
+    kind::{OriginName, PodRevision, RevisionKind, WorkloadKind, WorkloadName},
     template::{Origin, Revision},
+    undo::TemplateWriters,
 };
 use crate::model::{
     clock::Time,
@@ -63,6 +65,9 @@ pub struct Workload {
     /// The Deployment that `spec.workload_ref` names, once its template has been [taken](Self::take_template_from).
     #[serde(skip)]
     pub workload_ref: Option<Box<Meta>>,
+    /// Its template was last written by an undo. Only a controller that pins [finds that out](TemplateWriters).
+    #[serde(rename = "isUndone")]
+    pub is_undone: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

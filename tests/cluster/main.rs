@@ -79,6 +79,7 @@ mod overrides;
 mod owners;
 mod path_limits;
 mod paths;
+mod pinning;
 mod pod_lifecycle;
 mod real_argocd;
 mod reloads;

@@ -91,6 +91,8 @@ fn values_that_are_reused_from_an_earlier_release_change_nothing() {
         "scope.ignoreNamespaces=null",
         "scope.resourceSelector=null",
         "webhook.format=null",
+        "pin=null",
+        "permissions.pinSecrets=null",
     ];
     assert_eq!(stdout(&mut template(&absent), ""), stdout(&mut template(&[]), ""));
 }
@@ -112,4 +114,19 @@ fn wrong_values_are_refused_by_name() {
             "{values:?}: {output:?}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs helm: run scripts/test"]
+fn the_webhook_is_called_only_for_the_namespaces_in_scope() {
+    let selector = r"scope.namespaceSelector=a=b\,c!=d\, e in (f\, g)\,h notin (i)\,j\,!k\,l:m\,n=*\,o==p\,q=";
+    let objects = from_yaml(&stdout(&mut template(&["pin=true", "scope.ignoreNamespaces={z}", selector]), ""));
+    let webhook = &objects.iter().find(|it| it["kind"] == "MutatingWebhookConfiguration").unwrap()["webhooks"][0];
+    let describe = |it: &Value| format!("{} {} {}", it["key"], it["operator"], it["values"]).replace('"', "");
+    let expressions: Vec<_> =
+        webhook["namespaceSelector"]["matchExpressions"].as_array().unwrap().iter().map(describe).collect();
+    let expected = "kubernetes.io/metadata.name NotIn [kube-system,reroll,z]; a In [b]; c NotIn [d]; e In [f,g]; \
+        h NotIn [i]; j Exists null; k DoesNotExist null; l In [m]; n Exists null; o In [p]; q In []";
+    assert_eq!(expressions.join("; "), expected);
+    assert!(!stdout(&mut template(&[]), "").contains("update"));
 }

@@ -66,3 +66,23 @@ fn a_cron_job_that_asks_for_it_gets_one_job() {
     assert!(planned.starts_with("cronjob/app restarts\n") && planned.contains("by one Job"), "{planned}");
     assert_eq!(plan(&cron_job, &["--resources-to-ignore=secrets"], Install::new_password).trim(), NOTHING);
 }
+
+#[test]
+fn with_pins_the_plan_and_the_check_say_which_source_is_not_pinned() {
+    let unnamed = "is not pinned: a Secret is pinned only if reroll/pin names it";
+    assert!(plan(&auto(), &["--pin"], Install::new_password).contains(unnamed));
+    assert!(!plan(&auto(), &["--pin"], |new| new.set("b", "2")).contains("pinned"));
+    assert!(!plan(&auto(), &[], Install::new_password).contains("pinned"));
+
+    let check = |install: &Install, flags: &[&str]| {
+        let mut command = std::process::Command::new(super::REROLL);
+        let output = super::programs::run(command.args(["check", "--controller"]).args(flags).arg("-"), &install.raw());
+        String::from_utf8(output.stdout).unwrap()
+    };
+    assert!(check(&auto(), &["--pin"]).contains(unnamed));
+    let named = auto_with("reroll/pin", "secret/creds");
+    assert!(check(&named, &[]).contains("nothing is pinned"));
+    assert!(check(&named, &["--pin"]).contains("permissions.pinSecrets"));
+    assert!(!check(&named, &["--pin", "--pin-secrets"]).contains("pinned"));
+    assert!(check(&auto_with("reroll/pin", "no"), &["--pin"]).contains("write true, false, or the Secrets"));
+}

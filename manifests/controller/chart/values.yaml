@@ -9,7 +9,7 @@ replicas: 2
 
 # With none of these, it serves the whole cluster.
 scope:
-  # Only these namespaces. The chart then creates nothing that is cluster-wide.
+  # Only these namespaces. Without pin, the chart then creates nothing that is cluster-wide.
   namespaces: []
   # Only the namespaces with these labels, such as team=shop.
   namespaceSelector: ""
@@ -23,6 +23,10 @@ autoReloadAll: false
 # How many rollouts may be in progress at once. 0 is no limit.
 maxRollouts: 0
 progressDeadline: 10m
+
+# Keep each revision on the config that it was made with, and take back a rollout that fails. See docs/pinning.md.
+# It adds an admission webhook for Pods, and the right to write copies of ConfigMaps.
+pin: false
 
 # Turn off what you do not use, and the role loses its rules.
 permissions:
@@ -38,8 +42,10 @@ permissions:
   jobs: false
   # To follow the rotations of the Secrets Store CSI driver.
   csi: false
+  # With pin, to copy the Secrets that a workload names in reroll/pin.
+  pinSecrets: false
 
-# Limits the controller's patches to reroll's own fields. It needs Kubernetes 1.30, and a scope other than `namespaces`.
+# Limits the controller's writes to reroll's own fields and copies. It needs Kubernetes 1.30, and a scope other than `namespaces`.
 admissionPolicy: true
 
 webhook:

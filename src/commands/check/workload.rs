@@ -24,6 +24,7 @@ use crate::{
         annotations::{self, ACTION, CONTAINERS, PROFILE, Problem, WATCH},
         form::Form,
         peers::asks_for_jobs,
+        pinning::NotPinned,
     },
     workload::WorkloadKind,
 };
@@ -111,6 +112,7 @@ pub fn check<'a>(
     if parsed.errors.is_empty() {
         let related = places.around(object);
         found.extend(related.config_maps.check(&workload, &parsed.policy));
+        found.extend(unpinned_sources(&workload, first_setting, parsed.policy.clone()));
         // Without a sidecar, `inject` is still to come. Without an application, this is a patch on its own.
         if workload.spec.sidecar().is_some() && workload.spec.long_running_containers().next().is_some() {
             found.extend(permissions::check(&workload, &parsed.policy, &related.grants));
@@ -119,6 +121,19 @@ pub fn check<'a>(
         }
     }
     Some(found)
+}
+
+fn unpinned_sources(workload: &WorkloadManifest<'_>, setting: &str, mut policy: Policy) -> Vec<Diagnostic> {
+    policy.adopt_the_used();
+    let causes = workload.pins(&policy).into_iter().filter_map(|(source, pin)| Some((source, pin.err()?)));
+    let note = |(source, cause)| {
+        Diagnostic::at_annotation(workload, setting, Severity::Note).saying(
+            format!("{source} is not pinned: {cause}"),
+            "a pod that starts gets its live content, also during a hold and after an undo",
+            "see docs/pinning.md if it should be pinned",
+        )
+    };
+    causes.filter(|(_, cause)| *cause != NotPinned::OptedOut).map(note).take(MAX_PER_RULE).collect()
 }
 
 /// Flux and envsubst replace `${NAME}` on the way to the cluster.

@@ -1,7 +1,9 @@
 //! `reroll history`: a workload's past rollouts, and what an undo to each would do to reroll's settings.
 //!
-//! This file reads the cluster and makes the report. [`revisions`] works out the order and the cause of the rollouts.
+//! This file reads the cluster and makes the report. [`revisions`] works out the order and the cause of the rollouts,
+//! and [`config`] what each changed in the pinned config.
 
+mod config;
 mod revisions;
 #[cfg(test)]
 mod tests;
@@ -12,8 +14,11 @@ use kube::core::params::ListParams;
 use serde::Serialize;
 use serde_json::Value;
 
-use self::revisions::{
-    Explanation, PastRollout, RevisionCause, StoredRevision, StoredWorkload, explain_rollout, past_rollouts,
+use self::{
+    config::{ConfigChange, PinnedConfig},
+    revisions::{
+        Explanation, PastRollout, RevisionCause, StoredRevision, StoredWorkload, explain_rollout, past_rollouts,
+    },
 };
 use super::cluster::{
     self, Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload, printable,
@@ -22,13 +27,15 @@ use crate::{
     model::{
         clock::Time,
         meta::Annotations,
+        source::SourceKind,
         wording::{list, shortened},
     },
-    policy::annotations::{CONTAINERS, SETTINGS, URL, is_setting},
+    policy::annotations::{CONTAINERS, PIN, SETTINGS, URL, is_setting},
     workload::WorkloadKind,
 };
 
-pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Answer<RolloutHistory> {
+/// `with_values` asks for the differences in the values of pinned ConfigMaps.
+pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument, with_values: bool) -> Answer<RolloutHistory> {
     let connection = connect(choice).await?;
     let namespace = connection.namespace()?;
     let kind = argument.kind;
@@ -43,7 +50,25 @@ pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument) -> Ans
     let listed =
         cluster::list(&connection.api, &revisions, params, |json: Value| StoredRevision::read(&workload, &json)).await;
     let revisions = listed.map_err(|error| explain(&error, &format!("list {resource} in namespace {namespace}")))?;
-    Ok(RolloutHistory::new(&workload, &revisions))
+    let mut history = RolloutHistory::new(&workload, &revisions);
+
+    let mut pinned = PinnedConfig::default();
+    let may_pin_secrets = settings(&workload.metadata.annotations, &workload.template.annotations).contains_key(PIN);
+    for kind in [SourceKind::ConfigMap].into_iter().chain(may_pin_secrets.then_some(SourceKind::Secret)) {
+        if let Err(error) = pinned.read(&connection.api, &namespace, kind, &workload.metadata).await {
+            let cause =
+                explain(&error, &format!("list {} in namespace {namespace}", kind.resource().unwrap_or_default()));
+            if with_values && kind == SourceKind::ConfigMap {
+                return Err(cause);
+            }
+            history.unread.push(cause);
+        }
+    }
+    let rollouts = past_rollouts(&workload, &revisions);
+    for ([before, after], entry) in rollouts.array_windows().zip(history.rollouts.iter_mut().skip(1)) {
+        entry.config = pinned.changes(&before.revision.metadata, &after.revision.metadata, with_values);
+    }
+    Ok(history)
 }
 
 #[derive(Serialize)]
@@ -57,6 +82,9 @@ pub struct RolloutHistory {
     pub forgotten: u64,
     /// From the oldest to the newest.
     rollouts: Vec<HistoryEntry>,
+    /// Why some pinned config may not be shown.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unread: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -71,6 +99,9 @@ struct HistoryEntry {
     not_after: Option<Time>,
     #[serde(flatten)]
     explanation: Explanation,
+    /// How its pinned config differs from that of the rollout before it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    config: Vec<ConfigChange>,
     /// What an undo to this revision would do to reroll's settings. `None` if there is no such undo.
     undo: Option<Vec<SettingChange>>,
 }
@@ -89,6 +120,7 @@ impl RolloutHistory {
                 time: rollout.time,
                 not_after: if rollout.time.is_none() { latest_time(rollout, later) } else { None },
                 explanation: explain_rollout(rollout, earlier),
+                config: Vec::new(),
                 undo: can_undo_to.then(|| setting_changes(workload, rollout.revision)),
             });
         }
@@ -99,6 +131,7 @@ impl RolloutHistory {
             revision_history_limit: workload.history_limit,
             forgotten: newest.saturating_sub(rollouts.len() as u64),
             rollouts: entries,
+            unread: Vec::new(),
         }
     }
 }
@@ -163,7 +196,9 @@ const MAX_TEXT: usize = 200;
 pub fn render(history: &RolloutHistory) -> String {
     let mut lines = table(&history.rollouts);
     lines.push(String::new());
+    lines.extend(history.rollouts.iter().flat_map(diffs));
     lines.extend(undo_warnings(&history.rollouts));
+    lines.extend(history.unread.iter().map(|cause| format!("Any pinned config there is not shown: {cause}.")));
     if history.forgotten > 0 {
         // A StatefulSet or DaemonSet that goes back to a template also loses a record, since it reuses the revision.
         let is_reached = |limit: &u64| history.rollouts.len() as u64 > *limit;
@@ -184,13 +219,27 @@ fn table(entries: &[HistoryEntry]) -> Vec<String> {
     }
     let mut rows = vec![("REVISION".to_owned(), "WHEN".to_owned(), "CAUSE".to_owned())];
     for entry in entries {
-        let mut reasons = reasons(&entry.explanation).into_iter();
+        let mut reasons = reasons(&entry.explanation).into_iter().chain(entry.config.iter().map(describe_config));
         rows.push((revision_label(entry), when(entry), reasons.next().unwrap_or_default()));
         rows.extend(reasons.map(|reason| (String::new(), String::new(), reason)));
     }
     let first = rows.iter().map(|(revision, ..)| revision.len()).max().unwrap_or_default();
     let second = rows.iter().map(|(_, when, _)| when.len()).max().unwrap_or_default();
     rows.iter().map(|(revision, when, reason)| format!("{revision:first$}  {when:second$}  {reason}")).collect()
+}
+
+fn describe_config(ConfigChange { source, keys, .. }: &ConfigChange) -> String {
+    let keys = if keys.is_empty() { String::new() } else { format!(": {}", list(keys, ", ", MAX_TEXT)) };
+    format!("pinned {source} changed{keys}")
+}
+
+fn diffs(entry: &HistoryEntry) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (source, diff) in entry.config.iter().filter_map(|change| Some((&change.source, change.diff.as_ref()?))) {
+        lines.push(format!("Revision {}, {source}:", revision_label(entry)));
+        lines.extend(diff.lines().map(str::to_owned).chain([String::new()]));
+    }
+    lines
 }
 
 fn revision_label(entry: &HistoryEntry) -> String {

@@ -13,7 +13,7 @@ use crate::{
     model::{
         clock::{MAX_SKEW, Time},
         meta::{Annotations, Meta},
-        stamp::LastChange,
+        stamp::{LastChange, RESTARTED_AT},
     },
     policy::annotations::WRITTEN,
     workload::{RevisionKind, WorkloadKind},
@@ -306,8 +306,6 @@ fn without_arguments(text: &str) -> String {
     format!("{} …", text.split(' ').take_while(is_plain).collect::<Vec<_>>().join(" "))
 }
 
-/// `kubectl rollout restart` sets this to the time.
-const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 const CONTAINER_LISTS: [&str; 2] = ["initContainers", "containers"];
 
 /// A pod template, and how it differs from another. A template can hold passwords, so no value but an image is told.

@@ -119,7 +119,9 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
         hold(entry, Held { hold: Hold::Paused, until: None });
     } else if is_new_template {
         entry.outcome = PlannedEffect::TemplateChanged;
-        entry.note_if(!faults.is_empty(), "reroll cannot hold this restart");
+        let kept_back = kept_back(rehearsal, new.workload);
+        entry.note_if(faults.len() > kept_back.len(), "reroll cannot hold this restart");
+        entry.add_new_notes(kept_back);
     } else if !entry.keys.is_empty() {
         describe_decision(assessment, entry);
         entry.notes.extend(note_on_turns(&rehearsal.policy, entry.outcome));
@@ -132,6 +134,10 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
             note_on_the_way(&rehearsal.policy, new.workload).filter(|_| entry.outcome == PlannedEffect::Restart),
         );
     }
+    for (source, pin) in new.workload.pins(&rehearsal.policy).into_iter().filter(|(it, _)| entry.keys.contains_key(it))
+    {
+        entry.notes.extend(pin.err().map(|cause| format!("{source} is not pinned: {cause}")));
+    }
     if let Some(refresh) = assessment.refresh.as_ref().filter(|_| spec["replicas"] != 0) {
         describe_refresh(refresh, entry);
     }
@@ -139,6 +145,17 @@ fn describe(old: &Side<'_>, new: &Side<'_>, rehearsal: &Rehearsal, entry: &mut W
     if entry.outcome == PlannedEffect::TemplateChanged || (entry.outcome == PlannedEffect::Restart && !evicts) {
         entry.notes.extend(pods_left_behind(&spec["updateStrategy"]));
     }
+}
+
+/// A note for each error that a pin keeps from the pods of a new template. The webhook checks only the syntax.
+fn kept_back(Rehearsal { policy, assessment, .. }: &Rehearsal, workload: &WorkloadManifest<'_>) -> Vec<String> {
+    let pins = workload.pins(policy);
+    let is_kept_back = |GateFinding { source, finding, holds, .. }: &&GateFinding| {
+        let is_validated = policy.sources.get(source).is_some_and(|watched| watched.validated.matches(&finding.key));
+        *holds && is_validated && pins.get(source) == Some(&Ok(()))
+    };
+    let errors = assessment.gate.iter().flat_map(|gate| &gate.findings).filter(is_kept_back);
+    errors.map(|it| format!("the new pods keep the earlier content of {}, since it is pinned", it.source)).collect()
 }
 
 fn note_on_the_way(policy: &Policy, workload: &WorkloadManifest<'_>) -> Option<String> {

@@ -9,7 +9,11 @@ use serde_json::{Value, json};
 
 use super::objects::LiveWorkload;
 use crate::{
-    model::{digest::Digest, meta::Meta, stamp::LastChange},
+    model::{
+        digest::Digest,
+        meta::Meta,
+        stamp::{LastChange, RESTARTED_AT},
+    },
     policy::{
         action::Action,
         annotations::{CHECKSUM, LAST_CHANGE},
@@ -34,6 +38,10 @@ impl Recovery<'_> {
         let mut steps = match self.template {
             _ if self.workload.kind.is_none() => vec!["Fix the config or the pod spec".to_owned()],
             TemplateChange::First => vec!["Fix the config or the pod template".to_owned()],
+            TemplateChange::Unchanged if self.is_pinned() => {
+                let undo = self.workload.command(RolloutVerb::UndoTo(0));
+                vec![self.fix_the_config(), format!("Or go back to the revision before, and its pinned config: {undo}")]
+            }
             TemplateChange::Unchanged => vec![self.fix_the_config(), self.why_only_the_config().to_owned()],
             TemplateChange::Since(revision) => self.go_back_to(revision),
             TemplateChange::Unknown => vec![
@@ -65,9 +73,13 @@ impl Recovery<'_> {
         steps
     }
 
+    fn is_pinned(&self) -> bool {
+        self.workload.pins().iter().any(|(_, pin)| pin.is_ok())
+    }
+
     fn fix_the_config(&self) -> String {
         match self.workload.object.last_change() {
-            _ if !self.undone_keys.is_empty() => format!(
+            _ if !self.undone_keys.is_empty() && !self.is_pinned() => format!(
                 "The undo left the change to {} in place. If that caused this, fix or revert that config",
                 self.undone_keys.join(", ")
             ),
@@ -94,13 +106,17 @@ impl Recovery<'_> {
             let history = format!("reroll history -n {} {workload}", workload.namespace());
             steps.push(format!("An undo also brings back or erases reroll/ settings. See which: {history}"));
         }
-        steps.push("An undo does not restore the config. If that is the cause, fix or revert it".to_owned());
+        steps.push(if self.is_pinned() {
+            "An undo restores the pinned config too. If another source is the cause, fix or revert it".to_owned()
+        } else {
+            "An undo does not restore the config. If that is the cause, fix or revert it".to_owned()
+        });
         steps
     }
 }
 
 /// A change to these only restarts the pods. It cannot be what breaks them.
-const RESTART_MARKS: [&str; 3] = [CHECKSUM, LAST_CHANGE, "kubectl.kubernetes.io/restartedAt"];
+const RESTART_MARKS: [&str; 3] = [CHECKSUM, LAST_CHANGE, RESTARTED_AT];
 
 /// One revision of a workload's pod template.
 pub struct PastTemplate {

@@ -24,6 +24,7 @@ use crate::{
         self,
         form::{Form, ScopeRules},
         peers::asks_for_jobs,
+        pinning::{NotPinned, PinnedWorkload},
         watched::{References, Watched},
     },
     runtime::{METRICS_PORT, events::COMPONENT},
@@ -228,6 +229,15 @@ impl LiveWorkload {
             parsed.policy.follow(references);
         }
         parsed
+    }
+
+    /// Each watched source, with the cause if it is not pinned. Empty unless a controller is known to pin.
+    pub fn pins(&self) -> Vec<(Source, Result<(), NotPinned>)> {
+        let (mut policy, workload) =
+            (self.policy().policy, PinnedWorkload { kind: self.kind, ..(&self.object).into() });
+        policy.adopt_the_used();
+        let pins = policy.pins(workload).into_iter().filter(|_| self.controller().is_some());
+        pins.map(|(source, pin)| (source.clone(), pin)).collect()
     }
 
     /// Those of `sources` that it watches, by their names, by a name pattern or through a reference.

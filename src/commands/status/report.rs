@@ -19,7 +19,7 @@ use super::{
 use crate::{
     decide::{hold::Hold, status::ConfigStatus},
     model::{clock::Time, notice::Reason, pod::Pod, source::Source, stamp::LastChange},
-    policy::{Policy, action::Action, containers::Reach, watched::Watched},
+    policy::{Policy, action::Action, containers::Reach, pinning::NotPinned, uses, watched::Watched},
     workload::{Job, RolloutVerb},
 };
 
@@ -51,6 +51,8 @@ pub struct Report {
     pub annotated: bool,
     pub suspended: bool,
     pub watches: Vec<WatchedSource>,
+    /// Empty unless a controller pins.
+    pub pins: Vec<SourcePin>,
     /// Those of the sources on the command line that it watches.
     pub depends_on: Vec<WatchedSource>,
     pub last_change: Option<LastChange>,
@@ -81,6 +83,16 @@ pub struct Report {
 pub struct WatchedSource {
     pub source: String,
     pub keys: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SourcePin {
+    pub source: String,
+    /// Why it is not pinned. `None` if it is.
+    pub not_pinned: Option<String>,
+    /// The pods that take a pinned source directly, and not through a copy.
+    pub unpinned_pods: Vec<String>,
 }
 
 /// What is done about a change to one container's config.
@@ -160,6 +172,7 @@ impl Report {
             refused_sources,
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
+            pins: pins(facts),
             depends_on: workload.watches_among(asked_for).iter().map(|(source, keys)| watch(source, keys)).collect(),
             last_change: facts.last_job().and_then(Job::change).or(workload.object.last_change()),
             last_job: facts.last_job().map(|job| job.metadata.name.clone()),
@@ -254,6 +267,20 @@ fn watches(policy: &Policy) -> Vec<WatchedSource> {
     });
     let stores = policy.stores.iter().map(|store| WatchedSource { source: store.to_string(), keys: "*".into() });
     named.chain(matched).chain(stores).collect()
+}
+
+fn pins(facts: &WorkloadFacts) -> Vec<SourcePin> {
+    let describe = |(source, pin): (Source, Result<(), NotPinned>)| {
+        let takes_it_directly =
+            |pod: &&Pod| pod.is_active() && uses::find(&pod.spec).iter().any(|by| by.source == source);
+        let pods = facts.pods.iter().flatten().filter(|_| pin.is_ok()).filter(takes_it_directly);
+        SourcePin {
+            unpinned_pods: pods.map(|pod| pod.metadata.name.clone()).collect(),
+            source: source.to_string(),
+            not_pinned: pin.err().map(|cause| cause.to_string()),
+        }
+    };
+    facts.workload.pins().into_iter().map(describe).collect()
 }
 
 /// The containers that get a watched source, or that an action is aimed at, in the order of the pod spec.

@@ -1,7 +1,7 @@
 //! Renders reports for people: one in full, or many as a table with one line for each.
 
 use super::{
-    report::{ConfigState, PodGroup, Report, WITHOUT_JOBS},
+    report::{ConfigState, PodGroup, Report, SourcePin, WITHOUT_JOBS},
     rollout::RolloutFailure,
 };
 use crate::{
@@ -22,6 +22,9 @@ pub fn render_report(report: &Report) -> String {
     section("watches", watches(report));
     if report.state != ConfigState::Unwatched {
         section("action", actions(report));
+        section("pinned", report.pins.iter().filter(|pin| pin.not_pinned.is_none()).map(pinned).collect());
+        let not_pinned = |pin: &SourcePin| Some(format!("{}: {}", pin.source, pin.not_pinned.as_ref()?));
+        section("not pinned", report.pins.iter().filter_map(not_pinned).collect());
         let suspension = report.suspended.then(|| "changes are held until reroll/suspend is removed".to_owned());
         section("suspended", Vec::from_iter(suspension));
         section("delivered by", Vec::from_iter(report.delivered_by.clone()));
@@ -69,6 +72,13 @@ fn watches(report: &Report) -> Vec<String> {
     // A source that only a name pattern brings in is not among the watches.
     let by_pattern = report.depends_on.iter().filter(|asked| report.watches.iter().all(|it| it.source != asked.source));
     report.watches.iter().chain(by_pattern).map(|watch| format!("{}: {}", watch.source, watch.keys)).collect()
+}
+
+fn pinned(SourcePin { source, unpinned_pods, .. }: &SourcePin) -> String {
+    if unpinned_pods.is_empty() {
+        return source.clone();
+    }
+    format!("{source}, except in these pods, which started on the live config: {}", first_few(unpinned_pods))
 }
 
 /// Names the pods only if their versions differ.

@@ -70,6 +70,18 @@ pub struct Baseline {
     pub unlisted: Unlisted,
     #[serde(default, skip_serializing_if = "PickUp::is_never")]
     pub pick_up: PickUp,
+    /// For the sources that the pod's spec takes from a copy. The controller reads these anew, so they are not stored.
+    #[serde(skip)]
+    pub pinned: BTreeMap<Source, Pinned>,
+}
+
+/// What a pod gets of one source through a copy. That is a fact, whenever its containers start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pinned {
+    /// Keyed as the source's timeline is. `None` if the copy is no longer the one that the pod was given.
+    pub keys: Option<Snapshot>,
+    /// These have changed in the copy, so a container may have got an earlier value. The timeline shows that.
+    pub followed: BTreeSet<String>,
 }
 
 /// The reloads in place of one container.
@@ -92,6 +104,13 @@ pub struct Inherited {
 impl Baseline {
     pub fn new(salt: String) -> Self {
         Self { salt, ..Self::default() }
+    }
+
+    /// Whether a copy keeps the key's live value from the pod.
+    pub fn is_pinned_against(&self, source: &Source, key: &str) -> bool {
+        let live = self.sources.get(source).and_then(Timeline::latest).and_then(|keys| keys.get(key));
+        let got = |pinned: &Pinned| pinned.keys.as_ref().and_then(|keys| keys.get(key));
+        self.pinned.get(source).is_some_and(|pinned| !Entry::same(got(pinned), live, false))
     }
 
     /// When the latest reload in place succeeded, of any container.

@@ -14,12 +14,15 @@
 //! | `work_queue` | Which workload is next, and may it start a rollout? |
 //! | `workload` | What does one workload watch, and is it at rest? |
 //! | `pod_sets` | Which of its pods are alike, and what must their state be told? |
+//! | `pins`, `copies` | What did pinned pods get, has the live config been taken back, and which copy must be written? |
 //! | `records` | What must outlive the reconcilers, and the controller itself? |
 
+mod copies;
 #[cfg(test)]
 mod leader_tests;
 mod neighbours;
 mod object_cache;
+mod pins;
 mod pod_sets;
 pub mod records;
 pub mod source_cache;
@@ -40,7 +43,7 @@ use self::{
     neighbours::{HelmReleases, StoreStatus},
     object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence},
     records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
-    source_cache::{Arrived, CachedSource, SourceCache, resolve},
+    source_cache::{Arrived, CachedSource, SourceCache, is_a_copy, resolve},
     work_queue::{Capacity, WorkQueue},
     workload::{WorkloadState, WorkloadView},
 };
@@ -52,7 +55,7 @@ use super::{
     },
     hold::Hold,
     input::{Observation, Wanted},
-    output::{Alarm, Job, Order, Outcome},
+    output::{Alarm, Failure, Job, Order, Outcome},
     status::ConfigStatus,
 };
 use crate::{
@@ -64,11 +67,12 @@ use crate::{
         pod::Pod,
         source::Source,
     },
-    policy::{form::ScopeRules, profile::LazyProfiles},
+    policy::{form::ScopeRules, pinning::Pinning, profile::LazyProfiles},
     workload::{Origin, RevisionKind, Workload, WorkloadKind, WorkloadName},
 };
 
 pub use self::{
+    copies::{CopyTarget, CopyWrite},
     neighbours::{HELM_SECRET, ReleaseSecret},
     object_cache::ObjectKind,
 };
@@ -115,6 +119,10 @@ impl Fleet {
 
     pub fn selected(&self) -> Option<&BTreeSet<String>> {
         self.selected.as_ref()
+    }
+
+    pub fn pins(&self) -> bool {
+        self.settings.scope.pinning != Pinning::Off
     }
 
     pub fn serves(&self, namespace: &str) -> bool {
@@ -304,6 +312,19 @@ impl Fleet {
         self.queue.add(key.clone());
     }
 
+    pub fn finish_a_copy(&mut self, key: &WorkloadKey, copy: &Source, outcome: Result<(), Failure>, now: Time) {
+        if let Some(state) = self.workloads.get_mut(key) {
+            state.copy_writes.finish(copy, outcome, now);
+            self.queue.add(key.clone());
+        }
+    }
+
+    /// The pods that need this copy.
+    pub fn pods_pinned_to(&self, namespace: &str, copy: &Source) -> Vec<Owner> {
+        let pods = self.inventories.get(namespace).into_iter().flat_map(|inventory| inventory.pods_pinned_to(copy));
+        pods.map(|pod| Owner::pod(&pod.name, &pod.uid)).collect()
+    }
+
     /// Puts the pod's workload on the work queue, and returns it.
     pub fn ask_about(&mut self, namespace: &str, pod: &str) -> Option<WorkloadKey> {
         let (namespace, inventory) = self.inventories.get_key_value(namespace)?;
@@ -426,7 +447,9 @@ impl Fleet {
     /// What to store in that shard now.
     pub fn content(&self, shard: Shard) -> ShardContent {
         let mut records = Vec::new();
-        for (name, source) in self.source_cache.entries.iter().filter(|(_, source)| source.shard == shard) {
+        for (name, source) in
+            self.source_cache.entries.iter().filter(|(name, it)| it.shard == shard && !is_a_copy(name))
+        {
             records.push(Record::Source { name: name.clone(), history: source.history.clone() });
         }
         for (key, state) in self.workloads.iter().filter(|(_, state)| state.shard == shard) {
@@ -506,6 +529,7 @@ pub struct ReconcileResult {
     /// What its Events are about.
     pub owner: Owner,
     pub orders: Vec<Order>,
+    pub copy_writes: Vec<CopyWrite>,
     /// Without these records, the next leader would repeat the orders.
     pub store_first: Vec<Shard>,
     /// Only those that the previous look did not have.

@@ -29,14 +29,15 @@ use crate::{
         clock::Time,
         digest::Digest,
         meta::{Annotations, Meta, Owner},
-        pod::{Condition, ContainerStatus, Pod, REVISION_LABELS},
+        pin::{PINS, PodPins},
+        pod::{Condition, ContainerStatus, Pod, REVISION_LABELS, TOKEN_VOLUME},
+        source::Source,
     },
     policy::{
         self,
         annotations::{self, ACTION},
         duration,
         peers::asks_for_jobs,
-        uses::TOKEN_VOLUME,
     },
     workload::{Job, Origin, OriginName, RevisionKind, Workload, WorkloadKind},
 };
@@ -204,6 +205,11 @@ impl Inventory {
         }
     }
 
+    /// Those that are not terminating.
+    pub fn pods_pinned_to<'a>(&'a self, copy: &'a Source) -> impl Iterator<Item = &'a CachedPod> {
+        self.pods.values().map(Box::as_ref).filter(|pod| !pod.is_terminating && pod.shape.pins.contains_key(copy))
+    }
+
     pub fn top_uids(&self) -> BTreeSet<SharedStr> {
         self.pods.values().filter_map(|pod| self.top_uid(pod)).collect()
     }
@@ -295,6 +301,9 @@ pub struct Shape {
     pub revision: Box<str>,
     pub annotated: Annotated,
     pub settings_times: SettingsTimes,
+    /// The spec in `pod` has the names of their sources.
+    pub pins: PodPins,
+    pub has_passed_the_webhook: bool,
     pod: Box<str>,
 }
 
@@ -462,6 +471,7 @@ impl Shape {
         let owner = metadata.controller().cloned();
         let Meta { mut labels, mut annotations, .. } = metadata;
         labels.retain(|name, _| name == label || REVISION_LABELS.contains(&name.as_str()));
+        let (pins, has_passed_the_webhook) = (spec.unpin(&annotations), annotations.remove(PINS).is_some());
         trim(&mut annotations);
 
         // Its name differs in each pod.
@@ -475,7 +485,8 @@ impl Shape {
         let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
         let pod = pack(&pod);
         let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.pod == pod, now.into()));
-        Self { owner, revision: revision.into(), annotated, settings_times: settings_times.unwrap_or_default(), pod }
+        let settings_times = settings_times.unwrap_or_default();
+        Self { owner, revision: revision.into(), annotated, settings_times, pins, has_passed_the_webhook, pod }
     }
 }
 

@@ -183,9 +183,9 @@ fn pod_set_key<'a>(
 
 /// Pods that are alike, and the one state that they share.
 pub struct PodSet {
-    pod: Arc<str>,
+    pub pod: Arc<str>,
     uid: Box<str>,
-    revision: Box<str>,
+    pub revision: Box<str>,
     pub state: PodState,
     /// The names of the pods that it stands for, its own included.
     members: Vec<Arc<str>>,

@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{WorkloadKey, object_cache::PodEvidence, work_queue::CountedRollout};
+use super::{WorkloadKey, object_cache::PodEvidence, pins::PinRecord, work_queue::CountedRollout};
 use crate::{
     decide::{
         baseline::{
@@ -105,6 +105,9 @@ pub struct WorkloadRecord {
     /// For a CronJob that may get Jobs: the time from which an edit gets one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) jobs_since: Option<Time>,
+    /// Set while some of its sources are pinned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pins: Option<Box<PinRecord>>,
 }
 
 impl WorkloadRecord {

@@ -16,7 +16,7 @@ use crate::{
         },
         input::{ObservedSource, WantedObject},
     },
-    model::{clock::Time, snapshot::Snapshot, source::Source},
+    model::{clock::Time, pin, snapshot::Snapshot, source::Source},
     policy::audience::{ALLOW_NAMESPACES, Audience},
 };
 
@@ -46,6 +46,16 @@ pub(super) enum Lookup<'a> {
 /// The source that a workload means by `source`.
 pub(super) fn resolve(source: &Source, reader: &WorkloadKey) -> Source {
     source.clone().in_namespace(source.namespace.as_deref().unwrap_or(&reader.namespace))
+}
+
+/// Each source has a key of its own, or a ConfigMap would be a way to test guesses at a Secret.
+pub(super) fn salt_for(source: &Source, salt: &str) -> String {
+    format!("{salt} {source}")
+}
+
+/// A copy is cached as a source is, but it has no history: it is itself the record of what pods got.
+pub(super) fn is_a_copy(source: &Source) -> bool {
+    pin::original_name(&source.name).is_some()
 }
 
 impl SourceCache {
@@ -146,7 +156,7 @@ impl SourceCache {
     /// `None` if that version is no news.
     pub(super) fn observe(&mut self, source: &Source, arrived: &Arrived<'_>, salt: &str, now: Time) -> Option<Change> {
         let keys = arrived.content.as_ref().map_or(0, |content| content.keys);
-        let fits = keys <= ALWAYS_FITS || self.has_room_for(source, keys);
+        let fits = keys <= ALWAYS_FITS || is_a_copy(source) || self.has_room_for(source, keys);
         let entry = self.entries.get_mut(source).filter(|entry| !entry.views.is_empty())?;
         if arrived.as_of < entry.as_of || (arrived.is_watched && arrived.as_of == entry.as_of) {
             return None;
@@ -160,8 +170,11 @@ impl SourceCache {
             return Some(Change::Nothing);
         }
         entry.read(source.namespace.as_deref().unwrap_or_default(), arrived);
-        // Each source has a key of its own, or a ConfigMap would be a way to test guesses at a Secret.
-        Some(entry.record(arrived.is_watched, &format!("{salt} {source}"), now))
+        Some(if is_a_copy(source) {
+            Change::Nothing
+        } else {
+            entry.record(arrived.is_watched, &salt_for(source, salt), now)
+        })
     }
 
     fn has_room_for(&self, source: &Source, keys: usize) -> bool {

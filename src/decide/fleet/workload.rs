@@ -6,10 +6,12 @@ use std::{collections::BTreeMap, mem::take};
 
 use super::{
     FleetSettings, ReconcileResult, Summary, WorkloadKey,
+    copies::{self, CopyWrites},
     object_cache::{Annotated, CachedPod, Inventory, ResolvedWorkload, SettingsTimes},
+    pins::{PinPolicy, Pins},
     pod_sets::{ActiveState, PodSet},
     records::{Shard, WorkloadRecord},
-    source_cache::{Lookup, SourceCache, resolve},
+    source_cache::{Lookup, SourceCache, is_a_copy, resolve},
     work_queue::CountedRollout,
 };
 use crate::{
@@ -20,6 +22,7 @@ use crate::{
         input::{Observation, Wanted, WantedObject},
         notices,
         output::{Alarm, Command},
+        rollback::PinFacts,
     },
     model::{
         clock::Time,
@@ -42,6 +45,7 @@ pub struct WorkloadState {
     pub shard: Shard,
     pub record: WorkloadRecord,
     pub active: Option<Box<ActiveState>>,
+    pub copy_writes: CopyWrites,
     /// The sources that it watches, as it names them, each with a digest of the ways in which it does.
     subscriptions: Box<[(Source, Digest)]>,
     /// The workload as it was last reconciled.
@@ -88,11 +92,20 @@ impl WorkloadState {
         let mut active =
             self.active.take().unwrap_or_else(|| Box::new(ActiveState::new(&self.record, view.settings, alarm.now)));
         let mut result = ReconcileResult { owner: view.owner.clone(), ..ReconcileResult::default() };
-        result.is_waiting = !self.update_pod_sets(&mut active, view, source_cache, alarm.now);
+        let pin_policy = PinPolicy::of(view);
+        let for_the_pins = pin_policy.as_ref().map(|it| it.wanted(self.record.pins.as_deref())).unwrap_or_default();
+        result.is_waiting = !self.update_pod_sets(&mut active, view, &for_the_pins, source_cache, alarm.now);
         if !result.is_waiting {
             self.follow_the_neighbours(&mut active, view);
+            let pins = pin_policy.as_ref().map(|of| Pins { of, cache: source_cache });
+            self.follow_the_pins(pins, &mut active.pod_sets, alarm.now);
             let mut step = active.reconcile(view, alarm.now);
             alarm.wake = step.wake;
+            let record = self.record.pins.as_deref_mut();
+            let upkeep = pins.map(|pins| copies::upkeep(pins, &active.pod_sets, &step, record, alarm.now));
+            let copies::Upkeep { writes, notices } = upkeep.unwrap_or_default();
+            result.copy_writes = self.copy_writes.due(writes, alarm);
+            step.notices.extend(notices.into_iter().chain(self.copy_writes.notices().cloned()));
             result.statuses = active.statuses(&step, alarm.now);
             result.summary = Summary::of(&step);
             result.notices = self.news(&active, view, &step);
@@ -129,6 +142,18 @@ impl WorkloadState {
         }
     }
 
+    fn follow_the_pins(&mut self, pins: Option<Pins<'_>>, pod_sets: &mut [PodSet], now: Time) {
+        if let Some(pins) = pins {
+            let was_watching = self.has_been_reconciled();
+            pins.follow_the_template(&mut self.record.pins, was_watching, now);
+            pins.tell(pod_sets, self.record.pins.as_deref());
+        } else if self.record.pins.take().is_some() {
+            for pod_set in pod_sets {
+                pod_set.state.sources.pins = PinFacts::default();
+            }
+        }
+    }
+
     /// Records what the watch has shown of each pod whose times leave open which state of a source it got.
     fn keep_the_evidence(&mut self, view: &WorkloadView<'_>, source_cache: &SourceCache) {
         let sources: Vec<_> =
@@ -147,6 +172,7 @@ impl WorkloadState {
         &mut self,
         active: &mut ActiveState,
         view: &WorkloadView<'_>,
+        for_the_pins: &[(Source, WantedObject)],
         source_cache: &mut SourceCache,
         now: Time,
     ) -> bool {
@@ -163,8 +189,9 @@ impl WorkloadState {
                 while pod_set.tell_of_the_sources(view.key, source_cache, served_since, now) {}
             }
             wanted = active.pod_sets.iter().flat_map(|pod_set| pod_set.state.wanted().objects).collect();
+            wanted.extend_from_slice(for_the_pins);
             // A workload whose pods are all being replaced goes on watching what it did.
-            if active.pod_sets.is_empty() || !self.subscribe(view, &wanted, source_cache, now) {
+            if (active.pod_sets.is_empty() && wanted.is_empty()) || !self.subscribe(view, &wanted, source_cache, now) {
                 break;
             }
             active.pod_sets.iter_mut().for_each(PodSet::forget_the_sources);
@@ -199,7 +226,7 @@ impl WorkloadState {
         self.unsubscribe(view.key, source_cache, now);
         for ((source, _), object) in &ways {
             source_cache.subscribe(view.key, source, object);
-            if self.record.served_since(source).is_none() {
+            if self.record.served_since(source).is_none() && !is_a_copy(source) {
                 self.record.served.reserve_exact(1);
                 self.record.served.push((source.clone(), view.served_since));
             }
@@ -278,10 +305,13 @@ impl<'a> WorkloadView<'a> {
         };
         let annotated = resolved.parts().map(|part| part.annotated).max()?;
         let is_asked_for = annotated != Annotated::No || settings.scope.form_in(&key.namespace).watches_all();
-        if !is_asked_for || resolved.parts().any(|part| part.has_sidecar) {
+        let pods = inventory.pods_of(&key.uid);
+        // The copies of a workload that has opted out must follow their sources, until its pods are gone.
+        let has_copies = pods.iter().any(|pod| !pod.shape.pins.is_empty());
+        if !(is_asked_for || has_copies) || resolved.parts().any(|part| part.has_sidecar) {
             return None;
         }
-        let (workload, pods) = (resolved.workload(), inventory.pods_of(&key.uid));
+        let workload = resolved.workload();
         let template = &workload.template().metadata.annotations;
         if workload.kind == WorkloadKind::CronJob && !asks_for_jobs(&workload.metadata.annotations, template) {
             return None;

@@ -11,7 +11,7 @@ use crate::{
         dependents::{Activity, FinishedPass, RefreshNews, ledger::KeySet},
         hold::Hold,
         orders::{Sent, Setback},
-        output::{Command, Failure, Patch},
+        output::{Command, Failure, Patch, Reversal},
         rollouts::Attempt,
         work::{Authors, Changes, ReloadReceiver},
     },
@@ -41,7 +41,15 @@ pub fn job_failed(job: &Job) -> Option<Notice> {
     Some(Notice::new(Reason::RolloutFailed, &job.metadata.uid, &message))
 }
 
-pub fn reverted(sent: &Sent) -> Notice {
+pub fn reverted(sent: &Sent, reversal: &Reversal) -> Notice {
+    if reversal.failure.is_some() {
+        let message = format!(
+            "{}. reroll took the rollout back, so the pods get the config that worked. The source still has the bad \
+             one. Fix or revert it: the next edit goes out as usual.",
+            sent.changes
+        );
+        return Notice::new(Reason::RolledBack, sent.occurrence, &message);
+    }
     let message = format!(
         "{}. The pod template is the earlier one again, so the pods that kept that config stay, and the others go.",
         sent.changes

@@ -20,7 +20,7 @@ use crate::{
         stamp::{CHECKSUM, LastChange},
     },
     policy::{
-        annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, RELEASE_TIMEOUT, SUSPEND, WINDOW},
+        annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, PIN, RELEASE_TIMEOUT, SUSPEND, WINDOW},
         profile::Dependency,
     },
     workload::{Workload, WorkloadKind},
@@ -93,6 +93,19 @@ impl HeldChange<'_> {
                     "The rollout for it was undone, so the pods still run the old config. reroll tries again at {until}. \
                      If an operator owns the pod template, set {ACTION}: evict, which the controller carries out. If \
                      the config is at fault, revert it. Otherwise, roll now with: {restart}"
+                );
+                (Reason::RolloutBlocked, advice)
+            }
+            Hold::RolledBack => {
+                let advice = format!(
+                    "The pods failed on it, and were rolled back. Held until the next edit. To try it again: {restart}"
+                );
+                (Reason::ChangeDeferred, advice)
+            }
+            Hold::TakenBack => {
+                let advice = format!(
+                    "An undo took it back with the pod template. Held until the next edit. To deliver it: {restart}. \
+                     If a tool removes reroll's annotations from the template, set {PIN}: \"false\"."
                 );
                 (Reason::RolloutBlocked, advice)
             }
@@ -268,7 +281,7 @@ fn unwritable(view: &TurnView, reason: Reason, names: &Names) -> Option<Notice> 
 }
 
 /// For a rollout that does not go on. `checksum` is of the live config.
-pub fn stalled(stall: Stall, workload: &Workload, checksum: &str, names: &Names) -> Notice {
+pub fn stalled(stall: Stall, workload: &Workload, checksum: &str, is_pinned: bool, names: &Names) -> Notice {
     let Names { workload: name, kubectl, pod, .. } = names;
     let template = workload.spec.template.digest;
     let annotations = &workload.template().metadata.annotations;
@@ -308,7 +321,7 @@ pub fn stalled(stall: Stall, workload: &Workload, checksum: &str, names: &Names)
             let message = format!(
                 "pod/{pod} keeps crashing{since}. {} See why with: {kubectl} logs {pod} \
                  --all-containers",
-                way_out(workload)
+                way_out(workload, is_pinned)
             );
             Notice::new(Reason::RolloutFailed, template, &message)
         }
@@ -319,16 +332,18 @@ pub fn stalled(stall: Stall, workload: &Workload, checksum: &str, names: &Names)
                  ones, {ready} are Ready. reroll's last rollout was for the {change}. {} See why with: {kubectl} \
                  get pods",
                 workload.replicas(),
-                way_out(workload)
+                way_out(workload, is_pinned)
             );
             Notice::new(Reason::RolloutFailed, template, &message)
         }
     }
 }
 
-/// An undo is never the advice: it leaves the config as it is, so every pod that it starts fails the same way.
-fn way_out(workload: &Workload) -> &'static str {
-    if workload.waits_for_ready_pods() {
+/// Without pins, an undo leaves the config as it is, so every pod that it starts fails the same way.
+fn way_out(workload: &Workload, is_pinned: bool) -> &'static str {
+    if is_pinned {
+        "If the config is the cause, fix or revert it, or undo the rollout: the earlier revision keeps its pinned config."
+    } else if workload.waits_for_ready_pods() {
         "Fix or revert the config. reroll then replaces the pod that failed on it."
     } else if workload.kind == WorkloadKind::Rollout {
         "Fix or revert the config. reroll then rolls the pods again."

@@ -8,10 +8,12 @@
 //! | `config` | What is watched, and what is wrong with the settings, the sources or the permissions |
 //! | `holds` | Why a change waits, or a rollout does not go on |
 //! | `actions` | A rollout, reload, eviction or refresh that succeeded or failed |
+//! | `pins` | A copy that is missing, altered or cannot be written |
 
 mod actions;
 mod config;
 mod holds;
+pub mod pins;
 
 use std::collections::BTreeSet;
 
@@ -80,8 +82,11 @@ pub fn about(facts: &NoticeFacts<'_>, alarm: &mut Alarm) -> Vec<Notice> {
             notices.extend(assessment.cached.first().map(|source| change.kubelet_cache(source)));
         }
     }
-    if let (Some(stall), Some(workload)) = (assessment.stall, facts.workload) {
-        notices.push(holds::stalled(stall, workload, &assessment.checksum, names));
+    // A rollback has its own Warning.
+    let stall = assessment.stall.filter(|_| assessment.revert.as_ref().is_none_or(|it| it.reversal.failure.is_none()));
+    if let (Some(stall), Some(workload)) = (stall, facts.workload) {
+        let is_pinned = policy.pins_a_source_of(workload.last_change().as_ref(), workload.into());
+        notices.push(holds::stalled(stall, workload, &assessment.checksum, is_pinned, names));
     }
     notices.extend(holds::about_the_turns(assessment, names));
     notices
@@ -216,9 +221,10 @@ pub fn change_of_a_rollout(rollout: Option<&LastChange>) -> String {
     }
 }
 
-/// Describes the revert of the edit that a rollout was for.
-pub fn revert_message(rollout: Option<&LastChange>) -> String {
-    format!("The {} was reverted", change_of_a_rollout(rollout))
+/// Why a rollout is taken back: for a `failure`, or else since its edit was reverted.
+pub fn revert_message(rollout: Option<&LastChange>, failure: Option<&str>) -> String {
+    let change = change_of_a_rollout(rollout);
+    failure.map_or_else(|| format!("The {change} was reverted"), |failure| format!("After the {change}, {failure}"))
 }
 
 #[cfg(test)]

@@ -7,6 +7,8 @@
 //!   was last edited. Anything ambiguous counts as a change.
 //! - A key whose variable or file comes from somewhere else is left out.
 //! - Some keys count although no rule lists them: those that a setting refers to, and those that a program generates.
+//!
+//! For what a container gets through a copy, the copy shows what it got, and no time matters.
 
 mod consumer;
 
@@ -14,7 +16,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use self::consumer::{Consumer, States, VolumeFiles};
 pub use self::consumer::{PodView, SourceView};
-use super::baseline::{starts::Span, timeline::TimelineGap};
+use super::baseline::{
+    Pinned,
+    starts::{ReadTime, Span},
+    timeline::TimelineGap,
+};
 use crate::{
     model::{
         clock::{MAX_SKEW, Time},
@@ -23,6 +29,7 @@ use crate::{
         source::Source,
     },
     policy::{
+        action::Action,
         keys::Keys,
         uses::{Frozen, Use},
     },
@@ -74,13 +81,20 @@ pub fn compare<'a>(pod: PodView<'a>, source: SourceView<'a>) -> Staleness<'a> {
     keys.extend(consumers.iter().flat_map(keys_in_files));
     keys.retain(|key| source.watched.is_relevant(key, source.marks));
 
-    let mut staleness = Staleness::default();
+    let pinned = pod.baseline.pinned.get(source.source);
+    let differences = pinned.map(|pinned| differences_from_a_copy(pod, source, pinned)).unwrap_or_default();
+    let mut staleness = Staleness { differences, ..Staleness::default() };
     for consumer in &consumers {
-        let container = consumer.container;
-        for key in keys.iter().copied().filter(|key| pod.takes(consumer, source, key)) {
+        let (container, pinned) = (consumer.container, pinned.filter(|_| consumer.by.is_some()));
+        let is_inferred = |key: &&str| pinned.is_none_or(|pinned| pinned.followed.contains(*key));
+        if pinned.is_some() && !keys.iter().any(is_inferred) {
+            continue;
+        }
+        for key in keys.iter().copied().filter(is_inferred).filter(|key| pod.takes(consumer, source, key)) {
             let state = compare_key(pod, source, consumer, key);
             let is_current = !state.has_changed && !state.file_lags;
-            if is_current || is_overridden(pod, consumer, key) || is_taken_over(pod, consumer, key) {
+            let is_hidden = || consumer.by.is_some_and(|by| is_overridden(pod, by, consumer.read, key));
+            if is_current || is_hidden() || is_taken_over(pod, consumer, key) {
                 continue;
             }
             if state.has_changed {
@@ -107,6 +121,30 @@ pub fn compare<'a>(pod: PodView<'a>, source: SourceView<'a>) -> Staleness<'a> {
         }
     }
     staleness
+}
+
+/// A container that has yet to start counts too, since it will get nothing else.
+fn differences_from_a_copy<'a>(pod: PodView<'a>, source: SourceView<'a>, pinned: &'a Pinned) -> Vec<Difference<'a>> {
+    let uses = pod.policy.uses_of(source.source).filter(|by| *pod.actions.of(&by.container) != Action::Nothing);
+    let Some(got) = &pinned.keys else {
+        return uses.map(|by| Difference { container: &by.container, key: None, frozen: by.frozen() }).collect();
+    };
+    let live = source.timeline.latest();
+    let mut changed: BTreeSet<&str> = got.keys().chain(live.into_iter().flat_map(Snapshot::keys)).collect();
+    changed.retain(|key| {
+        let is_same = Entry::same(got.get(key), live.and_then(|it| it.get(key)), source.watched.yaml.matches(key));
+        !is_same && source.watched.is_relevant(key, source.marks)
+    });
+    let (mut differences, read) = (Vec::new(), Span::instant(pod.pod.created()).into());
+    for by in uses {
+        let taken = changed.iter().filter(|key| by.covers(key) && !is_overridden(pod, by, read, key));
+        differences.extend(taken.map(|key| Difference {
+            container: &by.container,
+            key: Some(key),
+            frozen: by.frozen(),
+        }));
+    }
+    differences
 }
 
 fn compare_key(pod: PodView<'_>, source: SourceView<'_>, consumer: &Consumer<'_>, key: &str) -> KeyState {
@@ -272,12 +310,13 @@ fn live_entry(pod: PodView<'_>, source: &Source, key: &str) -> Option<Entry> {
 }
 
 /// Whether something later in the container's spec hid the key when the container read it, and still does.
-pub fn is_overridden(pod: PodView<'_>, consumer: &Consumer<'_>, key: &str) -> bool {
-    let Some(by) = consumer.by else { return false };
+fn is_overridden(pod: PodView<'_>, by: &Use, read: ReadTime, key: &str) -> bool {
     let surely_has = |source: &Source, key: &str| {
         let timeline = pod.baseline.sources.get(source).filter(|_| pod.policy.sources.contains_key(source));
         let Some(timeline) = timeline else { return false };
-        let mut then_and_now = timeline.fitting(consumer.read, |_| true).into_iter().chain([timeline.latest()]);
+        let pinned = pod.baseline.pinned.get(source).map(|pinned| vec![pinned.keys.as_ref()]);
+        let then = pinned.unwrap_or_else(|| timeline.fitting(read, |_| true));
+        let mut then_and_now = then.into_iter().chain([timeline.latest()]);
         then_and_now.all(|state| state.and_then(|keys| keys.get(key)).is_some_and(|entry| !entry.is_unknown()))
     };
     by.definitions.hide(&by.source, key, &surely_has)

@@ -193,7 +193,7 @@ impl RolloutTrial {
         alarm: &mut Alarm,
     ) -> HolderHealth {
         let broken = |cause: &str| HolderHealth::Broken(cause.to_owned());
-        if assessment.due.is_held_by(Hold::Undone) {
+        if assessment.due.was_undone() {
             return broken("its rollout was undone");
         }
         let patch_failure = from.acting.setback(&Job::Roll).map(|setback| &setback.failure);

@@ -16,9 +16,9 @@ use std::ops::Deref;
 use crate::harness::{App, Controller, Namespace, Pod, Spec, Value, ensure, json, merge, until};
 
 /// A controller that one test has to itself.
-struct Own {
+pub struct Own {
     controller: Controller,
-    home: Namespace,
+    pub home: Namespace,
 }
 
 impl Deref for Own {
@@ -38,20 +38,20 @@ impl Own {
 
     /// The shared controller runs under the admission policy. One more for each test would slow every request.
     #[track_caller]
-    fn install(&self, values: Value) {
+    pub fn install(&self, values: Value) {
         let mut all = json!({"admissionPolicy": false});
         merge(&mut all, values);
         self.controller.install(all);
     }
 
     #[track_caller]
-    fn installed(values: Value) -> Self {
+    pub fn installed(values: Value) -> Self {
         let own = Self::new();
         own.install(values);
         own
     }
 
-    fn spec(&self) -> Spec {
+    pub fn spec(&self) -> Spec {
         Spec::new().served_by(self)
     }
 }
@@ -66,7 +66,7 @@ fn deploy_together(apps: &[&App]) {
     }
 }
 
-fn uids(app: &App) -> Vec<String> {
+pub fn uids(app: &App) -> Vec<String> {
     app.pods().iter().map(|pod| pod.uid().to_owned()).collect()
 }
 

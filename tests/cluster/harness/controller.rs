@@ -15,16 +15,9 @@ pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/controll
 const SERVED_BY: &str = "test/controller";
 const PORT: u16 = 9736;
 
-static SHARED: LazyLock<Controller> = LazyLock::new(|| {
-    let home = "reroll-shared";
-    api::apply(
-        &format!("/api/v1/namespaces/{home}"),
-        &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": home}}),
-    );
-    let controller = Controller::at(home);
-    // A kept cluster may have got a new image since the last run.
-    controller.install(json!({"podAnnotations": {"test/run": fastrand::u32(..).to_string()}}));
-    controller
+static SHARED: LazyLock<Controller> = LazyLock::new(|| Controller::shared("reroll-shared", json!({})));
+static PINNING: LazyLock<Controller> = LazyLock::new(|| {
+    Controller::shared("reroll-pinning", json!({"pin": true, "replicas": 2, "permissions": {"pinSecrets": true}}))
 });
 static BY_NAMESPACE: Mutex<BTreeMap<String, Controller>> = Mutex::new(BTreeMap::new());
 
@@ -40,6 +33,21 @@ pub struct Controller {
 }
 
 impl Controller {
+    fn shared(home: &str, mut values: Value) -> Self {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": home}});
+        api::apply(&format!("/api/v1/namespaces/{home}"), &namespace);
+        let controller = Self::at(home);
+        // A kept cluster may have got a new image since the last run.
+        merge(&mut values, json!({"podAnnotations": {"test/run": fastrand::u32(..).to_string()}}));
+        controller.install(values);
+        controller
+    }
+
+    /// The one that tests share, of those that pin.
+    pub fn pinning() -> Self {
+        PINNING.clone()
+    }
+
     /// From now on, what this test deploys gets no sidecar, and is served by the controller that tests share.
     pub fn use_the_shared_one() {
         USES_THE_SHARED_ONE.set(true);
@@ -68,7 +76,7 @@ impl Controller {
             "replicas": 1,
             "scope": {"namespaceSelector": format!("{SERVED_BY}={}", self.home)},
             // It serves many tests at once, on a busy machine.
-            "resources": {"requests": {"cpu": "100m"}},
+            "resources": {"requests": {"cpu": if values["pin"] == true { "250m" } else { "100m" }}},
         });
         merge(&mut all, values);
         self.helm(&["upgrade", "--install", "reroll", CHART, "--values=-"], &all.to_string());
@@ -100,7 +108,9 @@ impl Controller {
             let is_observed = status["observedGeneration"] == deployment["metadata"]["generation"];
             let is_complete = status["updatedReplicas"] == *wanted && *wanted == self.pods().len();
             ensure(is_observed && is_complete, status.to_string())?;
-            self.page("/scope")?;
+            if !self.page("/scope")?.contains(r#""pinning":"off""#) {
+                ensure(self.pods().iter().all(Pod::is_ready), "its webhook has not every endpoint")?;
+            }
             self.leader()
         })
     }

@@ -34,7 +34,7 @@ fn wait(app: &App, more: &[&str]) -> (i32, String) {
 
 /// Checks that `status --wait` gives up before its timeout, for a reason that holds all of `words`. Returns all its output.
 #[track_caller]
-fn expect_giving_up(app: &App, words: &[&str]) -> String {
+pub fn expect_giving_up(app: &App, words: &[&str]) -> String {
     let (code, printed) = wait(app, &[]);
     let reason = printed.lines().find(|line| line.starts_with("error: ")).unwrap_or_default();
     let is_as_expected = words.iter().all(|word| reason.contains(word)) && !reason.contains("timed out");
@@ -54,7 +54,7 @@ fn expect_live(app: &App, waited: (i32, String), value: &str) {
 }
 
 #[track_caller]
-fn report(app: &App) -> Value {
+pub fn report(app: &App) -> Value {
     let (_, printed) = status(&["-n", &app.name, "-o", "json", &app.reference()]);
     serde_json::from_str::<Value>(&printed).expect(&printed)["workloads"][0].take()
 }

@@ -39,13 +39,18 @@ rules:
   verbs: [create]
 - apiGroups: [apps]
   resources: [replicasets, controllerrevisions]
-  verbs: [list, watch]
+  verbs: [{{ if .Values.pin }}get, {{ end }}list, watch]
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets]
   verbs: [get, list, watch, patch]
 - apiGroups: [batch]
   resources: [cronjobs]
   verbs: [get, list, watch]
+{{- if .Values.pin }}
+- apiGroups: [""]
+  resources: [configmaps{{ if $may.pinSecrets }}, secrets{{ end }}]
+  verbs: [create, update]
+{{- end }}
 {{- if $may.jobs }}
 - apiGroups: [batch]
   resources: [jobs]
@@ -75,5 +80,23 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [list, watch]
+{{- end }}
+{{- end }}
+
+{{/* scope.namespaceSelector as a list of matchExpressions. It reads the syntax of --namespace-selector. */}}
+{{- define "reroll.namespaceExpressions" -}}
+{{- range regexFindAll `[^,(]+(\([^)]*\))?` (.Values.scope.namespaceSelector | replace ":" "=") -1 }}
+{{- $term := trim . | trimSuffix "=*" }}
+{{- $words := regexFindAll `[^\s=!(),]+` $term -1 }}
+- key: {{ first $words | quote }}
+{{- if contains "(" $term }}
+  operator: {{ ternary "In" "NotIn" (eq (index $words 1) "in") }}
+  values: {{ slice $words 2 | default (list "") | toJson }}
+{{- else if contains "=" $term }}
+  operator: {{ ternary "NotIn" "In" (contains "!=" $term) }}
+  values: {{ rest $words | default (list "") | toJson }}
+{{- else }}
+  operator: {{ ternary "DoesNotExist" "Exists" (hasPrefix "!" $term) }}
+{{- end }}
 {{- end }}
 {{- end }}

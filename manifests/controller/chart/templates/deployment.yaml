@@ -50,6 +50,12 @@ spec:
         {{- if .Values.autoReloadAll }}
         - --auto-reload-all
         {{- end }}
+        {{- if .Values.pin }}
+        - --pin
+        {{- if .Values.permissions.pinSecrets }}
+        - --pin-secrets
+        {{- end }}
+        {{- end }}
         {{- if .Values.permissions.jobs }}
         - --create-jobs
         {{- end }}
@@ -85,6 +91,10 @@ spec:
         ports:
         - name: metrics
           containerPort: 9736
+        {{- if .Values.pin }}
+        - name: admission
+          containerPort: 9737
+        {{- end }}
         livenessProbe:
           httpGet:
             path: /healthz
