@@ -15,6 +15,7 @@ mod crowd;
 mod fleet;
 mod footprint;
 mod load;
+mod pinning;
 mod process;
 mod replicas;
 mod scenario_table;
@@ -80,6 +81,8 @@ enum Row {
     Applications,
     Scale,
     Scenarios,
+    Outage,
+    Admission,
     Argocd,
     Replicas,
     Turns,
@@ -130,6 +133,8 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Applications => applications::measure(options),
         Row::Scale => load::scale(options),
         Row::Scenarios => scenarios::measure(options),
+        Row::Outage => pinning::outage(options),
+        Row::Admission => pinning::admission(options),
         Row::Argocd => argocd::measure(options),
         Row::Replicas => replicas::measure(options),
         Row::Turns => turns::measure(options),

@@ -11,6 +11,9 @@ use super::{
 };
 use crate::model::{meta::Annotations, pod::Pod, source::Source};
 
+/// The kubelet's first restart comes at once. A third crash shows that ten more seconds have not helped either.
+const CRASHES: u32 = 3;
+
 /// What the copies of a workload mean for its rollouts. Only a controller that pins knows any of this.
 #[derive(Clone, Debug, Default)]
 pub struct PinFacts {
@@ -52,7 +55,7 @@ fn failure(Known { pod, was_ready, .. }: &Known<'_>, assessment: &Assessment) ->
     let name = &pod.metadata.name;
     match assessment.stall.filter(|_| assessment.standing == PodStanding::Current)? {
         Stall::Crashing => {
-            let container = pod.crashed_containers().next()?;
+            let container = pod.crashed_containers().find(|container| container.crashes() >= CRASHES)?;
             let code = container.last_exit()?.exit_code;
             Some(format!("the container {} of pod/{name} keeps exiting, last with code {code}", container.name))
         }

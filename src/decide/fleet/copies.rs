@@ -283,8 +283,9 @@ impl<'a> Keeper<'a> {
         let CopyAndSource { source, live, .. } = pair;
         let mut keys = pair.changed_keys(content);
         keys.retain(|key| policy.uses_of(source).any(|by| by.covers(key)) && !policy.freezes(source, key, live.marks));
-        let refuses =
-            self.is_taken_back && self.current_copies.contains_key(pair.copy) && self.pins.holds_back(source, content);
+        // The webhook reads the refusal when the next revision is current already.
+        let may_refuse = self.current_copies.contains_key(pair.copy) || note.refuses.is_some();
+        let refuses = self.is_taken_back && may_refuse && self.pins.holds_back(source, content);
         let (followed, refuses) = (&note.followed | &keys, refuses.then(|| pair.source_id.clone()));
         let wanted = CopyNote { followed, refuses, is_idle, ..note.clone() };
         (!keys.is_empty() || wanted != *note).then(|| pair.write(pair.version(), Some(keys), wanted))

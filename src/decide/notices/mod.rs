@@ -82,9 +82,7 @@ pub fn about(facts: &NoticeFacts<'_>, alarm: &mut Alarm) -> Vec<Notice> {
             notices.extend(assessment.cached.first().map(|source| change.kubelet_cache(source)));
         }
     }
-    // A rollback has its own Warning.
-    let stall = assessment.stall.filter(|_| assessment.revert.as_ref().is_none_or(|it| it.reversal.failure.is_none()));
-    if let (Some(stall), Some(workload)) = (stall, facts.workload) {
+    if let (Some(stall), Some(workload)) = (assessment.stall, facts.workload) {
         let is_pinned = policy.pins_a_source_of(workload.last_change().as_ref(), workload.into());
         notices.push(holds::stalled(stall, workload, &assessment.checksum, is_pinned, names));
     }

@@ -10,7 +10,8 @@
 //! | The whole | `cluster`, `replica` | Moves all of the above on, one tick at a time |
 //! | The proof | `tests`, `faults` | The promise holds, and each known fault breaks it |
 //!
-//! Those histories have one workload, whose config is always good. `turns` has several, and bad config.
+//! Those histories have one workload, whose config is always good. `turns` has several, and bad config. `pins` has
+//! bad config too, with drains, undos, and a webhook that comes and goes.
 //!
 //! The verdict uses nothing that the reconciler has worked out. It knows what each container really read, and what the
 //! sidecar was told.
@@ -32,6 +33,7 @@ mod network;
 mod objects;
 mod observers;
 mod oracle;
+mod pins;
 mod pod;
 mod replica;
 mod scenario;
