@@ -78,6 +78,8 @@ jobs:
     permissions:
       contents: write
       packages: write
+      # For the signatures.
+      id-token: write
     env:
       GH_TOKEN: ${{ github.token }}
       # GitHub's container registry, where a repository's token may push under the repository's own name.
@@ -90,7 +92,11 @@ jobs:
       - uses: actions/download-artifact@v8
         with: {pattern: darwin-*, merge-multiple: true, path: target/dist}
       - run: scripts/release list
-      - run: buildah login --username "$GITHUB_ACTOR" --password-stdin "$REGISTRY" <<<"$GH_TOKEN"
+      # buildah, helm and cosign all use this login.
+      - run: docker login --username "$GITHUB_ACTOR" --password-stdin "$REGISTRY" <<<"$GH_TOKEN"
       - run: |
           image=$(scripts/release push "$REGISTRY/$GITHUB_REPOSITORY")
-          gh release create "$GITHUB_REF_NAME" --verify-tag --notes "The image is \`$image\`, for amd64 and arm64." target/dist/*
+          chart=$(scripts/release chart "$REGISTRY/$GITHUB_REPOSITORY/charts" "$image")
+          scripts/release sign "$image" "$chart"
+          gh release create "$GITHUB_REF_NAME" --verify-tag target/dist/* \
+            --notes "The image is \`$image\`, for amd64 and arm64. The chart is \`oci://$chart\`."

@@ -12,9 +12,9 @@ metadata:
   name: "reroll"
   namespace: "reroll"
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 spec:
   maxUnavailable: 1
   selector:
@@ -30,18 +30,18 @@ metadata:
   name: "reroll"
   namespace: "reroll"
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: reroll.reroll-controller
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 rules:
 - apiGroups: [""]
   resources: [pods, configmaps, secrets]
@@ -67,35 +67,54 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, patch]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+---
+# So that whoever may view a namespace can run reroll status for it. admin and edit include view.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: reroll.reroll-controller-view
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [reroll-status]
+  verbs: [get, list]
+
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: reroll.reroll-controller
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
-  name: reroll.reroll-controller
+  name: "reroll.reroll-controller"
 subjects:
 - kind: ServiceAccount
   name: "reroll"
   namespace: "reroll"
-
 ---
 # Its key, its records and its election. A Role cannot limit `create` to a name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: reroll-state
+  name: "reroll-state"
   namespace: "reroll"
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 rules:
 - apiGroups: [""]
   resources: [secrets]
@@ -108,7 +127,7 @@ rules:
   resources: [configmaps]
   verbs: [list, create, patch, delete]
 - apiGroups: [""]
-  resources: [pods]
+  resources: [pods, namespaces]
   verbs: [get]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -121,12 +140,12 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: reroll-state
+  name: "reroll-state"
   namespace: "reroll"
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -143,11 +162,14 @@ metadata:
   name: "reroll"
   namespace: "reroll"
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: reroll
@@ -193,7 +215,7 @@ spec:
           httpGet:
             path: /readyz
             port: metrics
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           limits:
@@ -203,27 +225,28 @@ spec:
             memory: 24Mi
         securityContext:
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
           capabilities:
-            drop: [ALL]
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
       topologySpreadConstraints:
-      - topologyKey: kubernetes.io/hostname
-        maxSkew: 1
-        whenUnsatisfiable: ScheduleAnyway
-        labelSelector:
+      - labelSelector:
           matchLabels:
-            app.kubernetes.io/name: reroll
             app.kubernetes.io/component: controller
-            app.kubernetes.io/instance: "reroll"
+            app.kubernetes.io/instance: reroll
+            app.kubernetes.io/name: reroll
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: reroll.reroll-controller
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 spec:
   matchConditions:
   - name: is-the-controller
@@ -347,9 +370,9 @@ kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: reroll.reroll-controller
   labels:
-    app.kubernetes.io/name: reroll
     app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: "reroll"
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
 spec:
   policyName: reroll.reroll-controller
   validationActions: [Deny]

@@ -8,7 +8,7 @@ use crate::commands::{
         self, CheckInput,
         report::{github_failure, github_findings},
     },
-    cluster::printable,
+    terminal::printable,
 };
 
 const FOUND_PROBLEMS: u8 = 1;
@@ -56,7 +56,10 @@ enum CheckFormat {
 
 pub fn run(args: &CheckArgs) -> ExitCode {
     let input = CheckInput::read(&args.files, args.folders.recursive, args.skip_unrelated);
-    let outcome = match input.map_err(check::Error::from).and_then(|input| check::examine(&input, args.form.form())) {
+    let outcome = match input
+        .map_err(check::Error::from)
+        .and_then(|input| check::examine(&input, args.form.form(), &args.form.defaults()))
+    {
         Ok(outcome) => outcome,
         Err(error) => {
             if args.output == CheckFormat::Github {

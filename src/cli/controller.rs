@@ -4,8 +4,9 @@ use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 
 use kube::core::Selector;
 
-use super::shared::{LogFlags, SourceResource};
+use super::shared::{LogFlags, SourceResource, parse_default};
 use crate::{
+    argocd::profile::PROFILES,
     commands::inject::selection::LabelSelector,
     controller::{
         self, ControllerOptions,
@@ -14,7 +15,7 @@ use crate::{
         webhook::WebhookClient,
     },
     model::source::is_namespace_name,
-    policy::{duration, form::ScopeRules, pinning::Pinning},
+    policy::{defaults, duration, form::ScopeRules, pinning::Pinning},
     runtime::{self, METRICS_PORT},
 };
 
@@ -30,13 +31,13 @@ pub struct ControllerArgs {
     #[arg(long, value_delimiter = ',', value_parser = parse_name, value_name = "NAMES")]
     namespaces: Vec<String>,
     /// Serve only the namespaces with these labels, such as team=shop
-    #[arg(long, conflicts_with = "namespaces", value_parser = parse_selector, value_name = "LABELS")]
+    #[arg(long, conflicts_with = "namespaces", value_parser = LabelSelector::parse_as_reloader, value_name = "LABELS")]
     namespace_selector: Vec<LabelSelector>,
     /// Serve nothing in these namespaces
     #[arg(long, value_delimiter = ',', value_parser = parse_name, value_name = "NAMES")]
     namespaces_to_ignore: Vec<String>,
     /// Deliver only the edits of the ConfigMaps and Secrets with these labels
-    #[arg(long, value_parser = parse_selector, value_name = "LABELS")]
+    #[arg(long, value_parser = LabelSelector::parse_as_reloader, value_name = "LABELS")]
     resource_label_selector: Vec<LabelSelector>,
     /// Watch no source of this kind
     #[arg(long, value_delimiter = ',', ignore_case = true, value_name = "KIND")]
@@ -61,6 +62,12 @@ pub struct ControllerArgs {
     /// Also pin the Secrets that a workload names in reroll/pin
     #[arg(long, requires = "pin")]
     pin_secrets: bool,
+    /// Change no workload and no pod. Tell with an Event what would have been done
+    #[arg(long)]
+    dry_run: bool,
+    /// A setting for every workload, below those of its Namespace, such as reroll/debounce=30s. Repeat it for more
+    #[arg(long = "default", value_parser = parse_default, value_name = "NAME=VALUE")]
+    defaults: Vec<(String, String)>,
     /// How many rollouts may be in progress at once. 0 is no limit
     #[arg(long, default_value = "0", value_name = "COUNT")]
     max_rollouts: usize,
@@ -87,16 +94,6 @@ pub struct ControllerArgs {
     metrics_port: Option<u16>,
     #[command(flatten)]
     log: LogFlags,
-}
-
-/// Takes kubectl's syntax, and also Reloader's: `KEY:VALUE`, and `KEY=*` or `KEY:*` for any value.
-fn parse_selector(text: &str) -> Result<LabelSelector, String> {
-    let text = text.replace(':', "=");
-    let requirements = text.split(',').map(|part| match part.trim_end().strip_suffix("=*") {
-        Some(key) if !key.contains('=') => key,
-        _ => part,
-    });
-    requirements.collect::<Vec<_>>().join(",").parse()
 }
 
 /// A flag that is repeated asks for all of its selectors at once.
@@ -135,10 +132,16 @@ impl ControllerArgs {
             reads_secrets: !self.no_secrets && !self.resources_to_ignore.contains(&SourceResource::Secrets),
             follows_stores: self.enable_csi_integration,
             creates_jobs: self.create_jobs,
+            is_a_dry_run: self.dry_run,
             pinning: Pinning::of_flags(self.pin, self.pin_secrets),
             ..ScopeRules::default()
         };
-        Scope { namespaces, source_selector: all_of(&self.resource_label_selector), rules }
+        Scope {
+            namespaces,
+            source_selector: all_of(&self.resource_label_selector),
+            rules,
+            defaults: self.defaults.iter().cloned().collect(),
+        }
     }
 
     fn into_options(self) -> ControllerOptions {
@@ -160,6 +163,10 @@ impl ControllerArgs {
 }
 
 pub fn run(args: ControllerArgs) -> ExitCode {
+    if let Some(error) = defaults::errors_in(&args.scope().defaults, &PROFILES).first() {
+        eprintln!("error: a --default is wrong: {error}");
+        return ExitCode::from(2);
+    }
     let receiver = match args.receiver() {
         Ok(receiver) => receiver,
         Err(error) => {
@@ -203,10 +210,10 @@ mod tests {
             ("a:*,b:c, d in (e,f)", "a,b=c, d in (e,f)"),
             ("a == b, !c", "a == b, !c"),
         ] {
-            assert_eq!(parse_selector(written).unwrap().text, meant);
+            assert_eq!(LabelSelector::parse_as_reloader(written).unwrap().text, meant);
         }
         for wrong in ["", "a:b:c", "a!=*", "a==*", "a=b*", "=*"] {
-            assert!(parse_selector(wrong).is_err(), "{wrong}");
+            assert!(LabelSelector::parse_as_reloader(wrong).is_err(), "{wrong}");
         }
     }
 
@@ -258,6 +265,7 @@ mod tests {
             follows_stores: false,
             creates_jobs: false,
             pinning: Pinning::Off,
+            is_a_dry_run: false,
         };
         assert_eq!(earlier.rules.form_in("kube-system"), form);
     }

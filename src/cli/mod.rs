@@ -1,14 +1,17 @@
 //! Arguments in, exit code out.
 
+mod audit;
 mod check;
 mod controller;
 mod history;
 mod inject;
 mod plan;
 mod plugin;
+mod restart;
 mod run;
 mod shared;
 mod status;
+mod suspend;
 
 use std::{env, ffi::OsString, io, process::ExitCode};
 
@@ -41,8 +44,16 @@ enum CliCommand {
     Plan(plan::PlanArgs),
     /// Show what reroll watches in a cluster, which changes are held, and what is failing or broken
     Status(status::StatusArgs),
-    /// Show a workload's past rollouts: when, why, and what an undo would do to reroll's settings
+    /// Show what has restarted or reloaded: when, why, and what an undo would do to reroll's settings
     History(history::HistoryArgs),
+    /// Before an install: show which pods may be running old config, and what the controller would serve
+    Audit(audit::AuditArgs),
+    /// Give a workload the live config now
+    Restart(restart::RestartArgs),
+    /// Hold all changes to a workload, a namespace or the cluster
+    Suspend(suspend::SuspendArgs),
+    /// End a suspension
+    Resume(suspend::ResumeArgs),
     /// Print a tab completion script
     Completions {
         /// The shell to print it for
@@ -83,6 +94,10 @@ pub fn main() -> ExitCode {
         CliCommand::Plan(args) => plan::run(&args),
         CliCommand::Status(args) => status::run(&args),
         CliCommand::History(args) => history::run(&args),
+        CliCommand::Audit(args) => audit::run(&args),
+        CliCommand::Restart(args) => restart::run(&args),
+        CliCommand::Suspend(args) => suspend::suspend(&args),
+        CliCommand::Resume(args) => suspend::resume(&args),
         CliCommand::LintWorker => crate::argocd::worker::serve(),
     }
 }

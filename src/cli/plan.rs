@@ -9,8 +9,8 @@ use std::{
 use super::shared::{FolderFlags, FormFlags, print};
 use crate::{
     commands::{
-        cluster::printable,
         plan::{self, ChangePlan, PlannedEffect},
+        terminal::printable,
     },
     manifest::{self, Document},
     model::clock::Time,
@@ -87,7 +87,7 @@ fn make(args: &PlanArgs) -> Result<ChangePlan, Box<dyn Error>> {
     if old.is_empty() && new.is_empty() {
         return Err("neither OLD nor NEW holds manifests; if commands made them, see whether those failed".into());
     }
-    Ok(plan::plan(&old, &new, args.form.form(), args.at.map_or_else(Time::now, Time))?)
+    Ok(plan::plan(&old, &new, args.form.form(), &args.form.defaults(), args.at.map_or_else(Time::now, Time))?)
 }
 
 fn print_plan(plan: &ChangePlan, format: PlanFormat) -> Result<(), Box<dyn Error>> {

@@ -3,14 +3,22 @@
 use std::{
     io::{self, Write},
     path::PathBuf,
+    process::ExitCode,
 };
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
-    commands::cluster::{Answer, ClusterChoice, Name},
+    commands::{
+        cluster::{Answer, ClusterChoice, Name},
+        status::{Query, Target},
+        terminal::printable,
+    },
+    model::meta::Annotations,
     policy::{
+        annotations::PREFIX,
+        defaults::SUSPENSION,
         form::{Form, ScopeRules},
         pinning::Pinning,
     },
@@ -37,6 +45,51 @@ impl ClusterArgs {
             kubeconfig: self.kubeconfig.clone(),
         }
     }
+}
+
+/// For the commands that ask the controller.
+#[derive(clap::Args)]
+pub struct ScopeArgs {
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    /// Where reroll controller runs [default: wherever you may list its pods]
+    #[arg(long, env = "REROLL_CONTROLLER_NAMESPACE", value_name = "NAME")]
+    pub controller_namespace: Option<Name>,
+}
+
+impl ScopeArgs {
+    pub fn query(&self, targets: &[Target], selector: Option<&String>) -> Query {
+        Query {
+            targets: targets.to_vec(),
+            selector: selector.cloned(),
+            all_namespaces: self.all_namespaces,
+            controller_namespace: self.controller_namespace.clone(),
+        }
+    }
+}
+
+/// 0 if all is well, 1 if the command found or left a problem, and 2 if it could not do its job.
+pub fn exit_code(is_well: Answer<bool>) -> ExitCode {
+    match is_well {
+        Ok(is_well) => ExitCode::from(u8::from(!is_well)),
+        Err(error) => {
+            eprintln!("error: {}", printable(&error));
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// The prefix `reroll/` may be left out.
+pub fn parse_default(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    let name = if name.contains('/') { name.to_owned() } else { format!("{PREFIX}{name}") };
+    if !name.starts_with(PREFIX) || SUSPENSION.contains(&name.as_str()) {
+        return Err("only reroll's own settings can be defaults. To suspend the cluster, run reroll suspend -A".into());
+    }
+    Ok((name, value.to_owned()))
 }
 
 /// Runs a command's requests to their end.
@@ -82,6 +135,9 @@ pub struct FormFlags {
     /// The controller runs with this flag
     #[arg(long, requires = "pin")]
     pin_secrets: bool,
+    /// The controller runs with this flag
+    #[arg(long = "default", requires = "controller", value_parser = parse_default, value_name = "NAME=VALUE")]
+    defaults: Vec<(String, String)>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -92,6 +148,10 @@ pub enum SourceResource {
 }
 
 impl FormFlags {
+    pub fn defaults(&self) -> Annotations {
+        self.defaults.iter().cloned().collect()
+    }
+
     /// For the workloads that have no sidecar. Without a controller, they are taken to get one later.
     pub fn form(&self) -> Form {
         let rules = ScopeRules {

@@ -2,10 +2,11 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use super::shared::{ClusterArgs, block_on, print};
+use super::shared::{ScopeArgs, block_on, exit_code, print};
+use crate::commands::terminal::printable;
 use crate::{
     commands::{
-        cluster::{Answer, Name, printable},
+        cluster::Answer,
         status::{
             self, Query, StatusOutput, Target,
             wait::{self, WaitResult, Waited},
@@ -37,14 +38,8 @@ pub struct StatusArgs {
     /// Show only the workloads with these labels, such as team=shop,tier!=db
     #[arg(short = 'l', long, value_name = "LABELS")]
     selector: Option<String>,
-    /// Look in every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
     #[command(flatten)]
-    cluster: ClusterArgs,
-    /// Where reroll controller runs [default: wherever you may list its pods]
-    #[arg(long, env = "REROLL_CONTROLLER_NAMESPACE", value_name = "NAME")]
-    controller_namespace: Option<Name>,
+    scope: ScopeArgs,
     /// Wait until every pod has the live config and is Ready, or until waiting cannot help
     #[arg(long)]
     wait: bool,
@@ -64,31 +59,18 @@ enum StatusFormat {
 }
 
 pub fn run(args: &StatusArgs) -> ExitCode {
-    let query = Query {
-        targets: args.targets.clone(),
-        selector: args.selector.clone(),
-        all_namespaces: args.all_namespaces,
-        controller_namespace: args.controller_namespace.clone(),
-    };
-    let is_well = if args.wait { wait_and_print(args, &query) } else { look_and_print(args, &query) };
-    match is_well {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) => ExitCode::from(1),
-        Err(error) => {
-            eprintln!("error: {}", printable(&error));
-            ExitCode::from(2)
-        }
-    }
+    let query = args.scope.query(&args.targets, args.selector.as_ref());
+    exit_code(if args.wait { wait_and_print(args, &query) } else { look_and_print(args, &query) })
 }
 
 fn look_and_print(args: &StatusArgs, query: &Query) -> Answer<bool> {
-    let status = block_on(status::status(&args.cluster.choice(), query))?;
+    let status = block_on(status::status(&args.scope.cluster.choice(), query))?;
     print_as(args.output, &status, &serde_json::json!(status))?;
     Ok(!status.needs_attention())
 }
 
 fn wait_and_print(args: &StatusArgs, query: &Query) -> Answer<bool> {
-    let waited = block_on(wait::wait(&args.cluster.choice(), query, args.timeout))?;
+    let waited = block_on(wait::wait(&args.scope.cluster.choice(), query, args.timeout))?;
     print_as(args.output, &waited.status, &serde_json::json!(waited))?;
     let Waited { wait, .. } = waited;
     let prefix = if wait.result == WaitResult::TimedOut { "timed out: " } else { "" };

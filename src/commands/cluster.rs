@@ -8,7 +8,7 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
     core::{
         Request,
-        params::{GetParams, ListParams},
+        params::{GetParams, ListParams, Patch, PatchParams},
     },
 };
 use serde::de::DeserializeOwned;
@@ -21,6 +21,7 @@ use crate::{
 };
 
 /// The cluster and the namespace that the user chose. What is left out comes from the kubeconfig.
+#[derive(Clone)]
 pub struct ClusterChoice {
     pub namespace: Option<Name>,
     pub context: Option<String>,
@@ -108,12 +109,17 @@ impl FromStr for WorkloadArgument {
     }
 }
 
-const PAGE_SIZE: u32 = 50;
+const PAGE_SIZE: u32 = 250;
 
 /// Builds requests for a resource under `root`, such as `/api/v1`, in one namespace or in all.
 pub fn collection(root: &str, namespace: Option<&Name>, resource: &str) -> Request {
     let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
     Request::new(format!("{root}{within}/{resource}"))
+}
+
+/// Where a command looks, in the words of a message about a list.
+pub fn place(namespace: Option<&Name>) -> String {
+    namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"))
 }
 
 /// `attempt` is what was tried, in the words of a Role, such as "list pods".
@@ -180,9 +186,10 @@ pub async fn list<T: DeserializeOwned, K>(
     Pager::new(api, collection.clone(), params.limit(PAGE_SIZE)).collect(keep).await
 }
 
-/// Removes control characters. Others write the Events, annotations and metrics, and must not control the terminal.
-pub fn printable(line: &str) -> String {
-    line.replace(char::is_control, " ")
+/// Sends a merge patch in the name of the person who runs the command.
+pub async fn merge_patch(api: &Api, collection: &Request, name: &Name, patch: &Value) -> Result<(), ApiError> {
+    let params = PatchParams { field_manager: Some("kubectl-reroll".into()), ..PatchParams::default() };
+    api.bytes(collection.patch(&name.to_string(), &params, &Patch::Merge(patch))).await.map(drop)
 }
 
 #[cfg(test)]

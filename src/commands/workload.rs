@@ -6,11 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    manifest::{Error, ManifestObject},
+    manifest::{self, Document, Error, ManifestObject},
     model::{meta::Annotations, pod::PodSpec, source::Source},
     policy::{
         self, Policy, PolicyInput,
         annotations::Problem,
+        defaults::AllDefaults,
+        form::Form,
         pinning::{NotPinned, PinnedWorkload},
         rights::{self, Right},
     },
@@ -125,6 +127,15 @@ impl<'a> WorkloadManifest<'a> {
         self.annotations.extend(self.rollout.iter().flat_map(|rollout| rollout.strings(ANNOTATIONS)));
     }
 
+    /// Takes on the defaults of its namespace and of the cluster. Returns the names of those that it got.
+    pub fn inherit(&mut self, all: &AllDefaults, namespace: &str, form: Form) -> Vec<String> {
+        if form == Form::Sidecar || self.spec.sidecar().is_some() {
+            return Vec::new();
+        }
+        let defaults = all.of(namespace, false);
+        defaults.apply(&mut self.annotations, &mut self.template_annotations, form).into_keys().collect()
+    }
+
     /// The rights that `inject` grants, and without which changes still arrive.
     pub fn optional_rights(&self, policy: &Policy) -> Vec<Right> {
         let number = |path: &[&str]| u32::try_from(self.object.at(path).as_u64()?).ok();
@@ -185,6 +196,15 @@ impl<'a> WorkloadManifest<'a> {
     pub fn locate(&self, problem: &Problem) -> Error {
         self.object.about(&self.annotation_path(&problem.annotation), problem)
     }
+}
+
+/// What the Namespaces among the documents add to the `cluster`'s defaults.
+pub fn defaults_in(documents: &[Document], cluster: &Annotations) -> AllDefaults {
+    let mut all = AllDefaults { cluster: cluster.clone(), ..AllDefaults::default() };
+    for namespace in manifest::objects(documents).filter(|object| object.kind == "Namespace") {
+        all.observe(namespace.name().unwrap_or_default(), &namespace.strings(ANNOTATIONS));
+    }
+    all
 }
 
 /// The service account that pods with this spec run as.

@@ -10,6 +10,7 @@ use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use kube::core::params::GetParams;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
@@ -39,11 +40,12 @@ use crate::{
     },
     model::{
         clock::Time,
+        meta::MetadataOnly,
         pin,
         pod::Pod,
         source::{Source, SourceKind, is_namespace_name, is_object_name},
     },
-    policy::{Policy, keys::Keys, pinning::Pinning},
+    policy::{Policy, defaults::AllDefaults, keys::Keys, pinning::Pinning},
     runtime::{
         orders::get_workload,
         server::{self, HttpPage},
@@ -178,11 +180,17 @@ async fn patch_for(
     pod.spec.visit_sources(&mut |_, _, _| uses_a_source = true);
     let may_be_pinned = is_served && form.pinning() != Pinning::Off && uses_a_source && !pod.has_sidecar();
     let Some(revision) = PodRevision::of(&pod.metadata).filter(|_| may_be_pinned) else { return Ok(Vec::new()) };
-    let workload = match get_workload(&api, &revision.workload).await {
+    let get_namespace = api.within("").resource("", "namespaces").get_metadata(namespace, &GetParams::default());
+    let (workload, own) =
+        tokio::join!(get_workload(&api, &revision.workload), api.call::<MetadataOnly, _>(get_namespace));
+    let mut defaults = AllDefaults { cluster: scope.defaults.clone(), ..AllDefaults::default() };
+    defaults.observe(namespace, &own?.metadata.annotations);
+    let defaults = scope.rules.defaults_in(namespace, &defaults);
+    let workload = match workload {
         Err(error) if error.is(StatusCode::NOT_FOUND) => return Ok(Vec::new()),
         workload => workload?,
     };
-    let policy = admission::policy_for(&pod.spec, &workload, form, &PROFILES).policy;
+    let policy = admission::policy_for(&pod.spec, &workload, &defaults, form, &PROFILES).policy;
     let sources: Vec<Source> = policy.pinned_sources((&workload).into()).into_iter().cloned().collect();
     if sources.is_empty() {
         return Ok(Vec::new());

@@ -13,7 +13,11 @@ use crate::{
         client::Api,
         lease::{Lease, LeaseState},
     },
-    model::{clock::Time, digest::Digest, meta::Owner},
+    model::{
+        clock::Time,
+        digest::Digest,
+        meta::{MetadataOnly, Owner},
+    },
 };
 
 /// Holds the leader's [`Checkpoint`].
@@ -25,6 +29,14 @@ const TERM: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(15);
 pub const POLL: Duration = Duration::from_secs(2);
 const LONGEST_RESIGNATION: Duration = Duration::from_secs(2);
+
+#[derive(PartialEq)]
+enum HolderPod {
+    Running,
+    Gone,
+    /// It is terminating, or cannot be read.
+    Unknown,
+}
 
 pub struct Election {
     lease: Lease,
@@ -70,14 +82,18 @@ impl Election {
     async fn try_to_win(&mut self, last: &mut Option<(Option<LeaseState>, Instant)>) -> Result<bool, Failure> {
         let state = self.lease.read().await?;
         self.replica.note_contact();
-        last.take_if(|(before, _)| *before != state);
+        let is_renewed = last.take_if(|(before, _)| *before != state).is_some();
         let (state, since) = last.get_or_insert((state, Instant::now()));
         let holder = state.as_ref().and_then(|state| state.holder.as_ref()).filter(|holder| **holder != self.pod);
-        if let Some(holder) = holder
-            && since.elapsed() < SILENCE
-            && !self.is_gone(holder).await
-        {
-            return Ok(false);
+        if let Some(holder) = holder.filter(|_| since.elapsed() < SILENCE) {
+            let pod = self.pod_of(holder).await;
+            if is_renewed || pod == HolderPod::Running {
+                self.replica.note_a_leader();
+            }
+            if pod != HolderPod::Gone {
+                return Ok(false);
+            }
+            tracing::info!("taking over from pod/{holder}, which is gone");
         }
         let note = state.as_ref().and_then(|state| state.note.as_ref());
         self.checkpoint = note.map(|note| Checkpoint::inherit(note, self.scope, self.started)).unwrap_or_default();
@@ -85,19 +101,19 @@ impl Election {
         Ok(true)
     }
 
-    /// Whether the holder was a pod of this controller, and has been deleted. `helm uninstall` takes a leader's rights
-    /// before it can resign.
-    async fn is_gone(&self, holder: &str) -> bool {
+    /// `helm uninstall` takes a leader's rights before it can resign.
+    async fn pod_of(&self, holder: &str) -> HolderPod {
         let api = &self.lease.api;
-        let get = |pod| api.bytes(api.resource("", "pods").get_metadata(pod, &GetParams::default()));
+        let get = |pod| api.call::<MetadataOnly, _>(api.resource("", "pods").get_metadata(pod, &GetParams::default()));
         // Outside a pod, and on the host's network, a replica is not named after a pod.
-        let is_gone = holder.starts_with(self.lease.name.trim_end_matches("leader"))
-            && get(holder).await.is_err_and(|error| error.is(StatusCode::NOT_FOUND))
-            && get(&self.pod).await.is_ok();
-        if is_gone {
-            tracing::info!("taking over from pod/{holder}, which is gone");
+        if !holder.starts_with(self.lease.name.trim_end_matches("leader")) {
+            return HolderPod::Unknown;
         }
-        is_gone
+        match get(holder).await {
+            Ok(pod) if pod.metadata.deletion_timestamp.is_none() => HolderPod::Running,
+            Err(error) if error.is(StatusCode::NOT_FOUND) && get(&self.pod).await.is_ok() => HolderPod::Gone,
+            _ => HolderPod::Unknown,
+        }
     }
 
     fn note(&mut self) -> String {

@@ -2,7 +2,7 @@
 //!
 //! | Path | Page |
 //! |---|---|
-//! | `/readyz` | Whether it can take part in the election |
+//! | `/readyz` | Whether it can take part in the election, and a leader has been at work since its start |
 //! | `/scope` | What it serves, as JSON. Only the leader answers |
 //! | `/pods/NAMESPACE/NAME` | The pod's status, as a sidecar's `/status` has it. Only the leader answers |
 //! | `/pods/NAMESPACE/cronjob/NAME` | The same for a CronJob's last run |
@@ -21,15 +21,18 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::state::{SharedState, StatusRequest};
+use super::{
+    Context, ControllerOptions,
+    state::{LeaderState, SharedState, StatusRequest},
+};
 use crate::{
     decide::{
-        fleet::records::Checkpoint,
+        fleet::{Fleet, records::Checkpoint},
         input::WatchSubject,
         status::{ConfigStatus, ObjectStatus},
     },
     model::clock::Time,
-    policy::form::ScopeRules,
+    policy::{defaults::AllDefaults, form::ScopeRules},
     runtime::server::{HttpPage, Router},
 };
 
@@ -46,9 +49,28 @@ pub struct ServedScope {
     #[serde(flatten)]
     pub rules: ScopeRules,
     pub progress_deadline: Option<Duration>,
+    pub defaults: AllDefaults,
 }
 
 impl ServedScope {
+    pub(super) fn of(fleet: &Fleet, options: &ControllerOptions) -> Self {
+        Self {
+            namespaces: fleet.selected().cloned(),
+            rules: options.scope.rules.clone(),
+            progress_deadline: Some(options.progress_deadline),
+            defaults: fleet.defaults.clone(),
+        }
+    }
+
+    /// Without the name of any other namespace.
+    pub(super) fn seen_from(mut self, namespace: &str) -> Self {
+        let ScopeRules { ignored_namespaces, annotated_only, never_pinned, .. } = &mut self.rules;
+        for names in [ignored_namespaces, annotated_only, never_pinned].into_iter().chain(&mut self.namespaces) {
+            names.retain(|name| name == namespace);
+        }
+        Self { defaults: self.defaults.seen_from(namespace), ..self }
+    }
+
     pub fn serves(&self, namespace: &str) -> bool {
         self.rules.serves(self.namespaces.as_ref(), namespace)
     }
@@ -61,8 +83,10 @@ pub struct ReplicaStatus(Arc<Mutex<ReplicaState>>);
 #[derive(Default)]
 struct ReplicaState {
     last_contact: Option<Instant>,
+    /// It stays set through a change of leader, or the admission webhook would lose its endpoints then.
+    has_seen_a_leader: bool,
     /// Set while this replica leads.
-    leader: Option<(SharedState, ServedScope)>,
+    leader: Option<(SharedState, Arc<Context>)>,
 }
 
 impl ReplicaStatus {
@@ -74,6 +98,11 @@ impl ReplicaStatus {
         self.lock().last_contact = Some(Instant::now());
     }
 
+    /// This replica or another one is at work.
+    pub fn note_a_leader(&self) {
+        self.lock().has_seen_a_leader = true;
+    }
+
     /// `None` unless this replica leads, and has loaded the records.
     pub fn checkpoint(&self) -> Option<Checkpoint> {
         let (shared, _) = self.lock().leader.clone()?;
@@ -81,7 +110,7 @@ impl ReplicaStatus {
         Some(shared.with(|state| state.fleet.shards.checkpoint()))
     }
 
-    pub fn set_leader(&self, leader: Option<(SharedState, ServedScope)>) {
+    pub(super) fn set_leader(&self, leader: Option<(SharedState, Arc<Context>)>) {
         self.lock().leader = leader;
     }
 }
@@ -92,14 +121,19 @@ pub fn router(replica: ReplicaStatus, registry: Arc<Registry>) -> Router {
 
 async fn page(path: String, replica: ReplicaStatus, registry: Arc<Registry>) -> HttpPage {
     let is_ready = replica.lock().last_contact.is_some_and(|contact| contact.elapsed() < LONGEST_SILENCE);
+    let has_seen_a_leader = replica.lock().has_seen_a_leader;
     let leader = replica.lock().leader.clone();
     match (path.split('/').collect::<Vec<_>>().as_slice(), leader) {
+        (["", "readyz"], _) if is_ready && !has_seen_a_leader => unavailable("no leader is at work yet"),
         (["", "readyz"], _) if is_ready => HttpPage::plain(StatusCode::OK, "ok\n"),
         (["", "readyz"], _) => unavailable("it cannot reach its Lease"),
         (["", "scope" | "pods", ..], None) => unavailable("this replica does not lead"),
-        (["", "scope"], Some((shared, served))) => {
-            let served = ServedScope { namespaces: shared.peek(|state| state.fleet.selected().cloned()), ..served };
-            HttpPage::json(&served)
+        (["", "scope"], Some((shared, context))) => {
+            // Until then it may not know of a suspension.
+            let served = |state: &mut LeaderState| {
+                state.watches.have_started().then(|| ServedScope::of(&state.fleet, &context.options))
+            };
+            shared.peek(served).map_or_else(|| unavailable("it is reading the cluster"), |it| HttpPage::json(&it))
         }
         (["", "pods", namespace, pod @ ..], Some((shared, _))) => ask(&shared, namespace, &pod.join("/")).await,
         _ => HttpPage::usual(&path, &registry),

@@ -16,12 +16,12 @@ use tokio::{
 use super::{
     Context,
     copies::Copies,
-    endpoints::{self, ServedScope},
+    endpoints,
     metrics::WorkloadSeries,
     notifications::EventQueues,
     state::{LeaderState, ScopeWatches, SharedState, WatchTarget},
     store::RecordStore,
-    watches,
+    tenants, watches,
 };
 use crate::{
     argocd::profile::PROFILES,
@@ -74,8 +74,10 @@ impl LeaderLoop {
             installed: context.installed.get().copied().unwrap_or(store.installed()),
         };
         let targets = WatchTarget::all(&options.scope);
-        let fleet = Fleet::new(settings, options.scope.namespaces_at_first(), checkpoint);
-        let shared = SharedState::new(fleet, ScopeWatches::new(&targets), options.scope.source_selector.clone());
+        let mut fleet = Fleet::new(settings, options.scope.namespaces_at_first(), checkpoint);
+        fleet.defaults.cluster.clone_from(&options.scope.defaults);
+        let home = store.namespace().to_owned();
+        let shared = SharedState::new(fleet, ScopeWatches::new(&targets), options.scope.clone(), home);
         store.load(&shared).await;
 
         let mut tasks = JoinSet::new();
@@ -83,12 +85,8 @@ impl LeaderLoop {
             let (context, shared) = (Arc::clone(&context), shared.clone());
             tasks.spawn(async move { watches::follow(target, &context, &shared).await });
         }
-        let served = ServedScope {
-            namespaces: None,
-            rules: options.scope.rules.clone(),
-            progress_deadline: Some(options.progress_deadline),
-        };
-        context.replica.set_leader(Some((shared.clone(), served)));
+        tasks.spawn(tenants::publish(Arc::clone(&context), shared.clone()));
+        context.replica.set_leader(Some((shared.clone(), Arc::clone(&context))));
         let store = Arc::new(store);
         Self {
             actions: OrderQueues::new(context.acting.clone(), Arc::clone(&store), shared.clone()),
@@ -139,6 +137,7 @@ impl LeaderLoop {
         let LeaderState { fleet, watches, .. } = state;
         let mut next = fleet.next(|namespace| watches.are_live_in(namespace), Time::now());
         if next.is_none() && watches.have_started() {
+            self.context.replica.note_a_leader();
             fleet.note_survey(watches.are_all_known(), Time::now());
             next = fleet.next(|namespace| watches.are_live_in(namespace), Time::now());
         }
@@ -159,6 +158,7 @@ impl LeaderLoop {
 
     /// `result` is `None` if the workload is not served.
     fn follow_up(&mut self, key: &WorkloadKey, result: Option<ReconcileResult>, state: &mut LeaderState) {
+        state.tenants.note(key, result.as_ref());
         let mut result = result.unwrap_or_default();
         for order in std::mem::take(&mut result.orders) {
             self.tasks.spawn(self.actions.task(key, order, &result.store_first));
@@ -196,6 +196,9 @@ impl LeaderLoop {
         }
         let (title, before) =
             self.summaries.remove(key).unwrap_or_else(|| (result.owner.title(), WorkloadSeries::default()));
+        if let Some(outcome) = result.not_done {
+            self.context.metrics.count_a_dry_run(&key.namespace, &title, outcome);
+        }
         let summary = WorkloadSeries::of(result);
         if summary != before {
             self.context.metrics.replace(&key.namespace, &title, &before, &summary);

@@ -15,6 +15,12 @@ use crate::{
 
 type Labels = Vec<(&'static str, String)>;
 
+fn labels_of(namespace: &str, workload: &str) -> [(&'static str, String); 2] {
+    // Whoever creates a pod can write any text as its owner's name, and the library escapes nothing.
+    let workload = workload.replace(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c), "_");
+    [("namespace", namespace.to_owned()), ("workload", workload)]
+}
+
 /// What the series of one workload say. With the default it has none.
 #[derive(Default, PartialEq)]
 pub struct WorkloadSeries {
@@ -39,6 +45,7 @@ pub struct ControllerMetrics {
     rollouts: Counter,
     failures: Family<Label, Counter>,
     lost_messages: Counter,
+    not_done: Family<Labels, Counter>,
     contact: Family<Label, Gauge>,
     stale: Family<Labels, Gauge>,
     stale_since: Family<Labels, Gauge>,
@@ -65,6 +72,7 @@ impl ControllerMetrics {
             "Events that did not reach the webhook",
             self.lost_messages.clone(),
         );
+        registry.register("controller_dry_run_changes", "What a dry run would have done", self.not_done.clone());
         for (name, help, family) in self.by_workload() {
             registry.register(name, help, family.clone());
         }
@@ -112,14 +120,17 @@ impl ControllerMetrics {
         }
     }
 
+    pub fn count_a_dry_run(&self, namespace: &str, workload: &str, outcome: &str) {
+        let labels = [&labels_of(namespace, workload)[..], &[("outcome", outcome.to_owned())]].concat();
+        self.not_done.get_or_create(&labels).inc();
+    }
+
     pub fn count_lost_messages(&self, events: usize) {
         self.lost_messages.inc_by(events as u64);
     }
 
     pub fn replace(&self, namespace: &str, workload: &str, before: &WorkloadSeries, now: &WorkloadSeries) {
-        // Whoever creates a pod can write any text as its owner's name, and the library escapes nothing.
-        let workload = workload.replace(|c: char| !c.is_ascii_alphanumeric() && !"./-".contains(c), "_");
-        let own = [("namespace", namespace.to_owned()), ("workload", workload)];
+        let own = labels_of(namespace, workload);
         for (family, labels, _) in self.series(&own, before) {
             family.remove(&labels);
         }

@@ -6,7 +6,7 @@
 //! | `engine`, `state` | The leader's loop, and what its tasks share |
 //! | `scope`, `watches` | What it serves, and observing that |
 //! | `admission`, `certificate`, `copies` | Pinning: the webhook that every replica serves, and the copies |
-//! | `notifications`, `metrics`, `endpoints` | Reporting |
+//! | `notifications`, `metrics`, `endpoints`, `tenants` | Reporting |
 //! | `webhook`, `message` | When a chat is told, and in which format |
 
 mod admission;
@@ -21,6 +21,7 @@ mod notifications;
 pub mod scope;
 mod state;
 mod store;
+pub mod tenants;
 mod watches;
 pub mod webhook;
 
@@ -69,7 +70,8 @@ pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>
         ));
     }
 
-    let (mut election, mut engine, pins) = (None, None, options.scope.rules.pinning != Pinning::Off);
+    let (mut election, mut engine, pins) =
+        (None, None, options.scope.rules.pinning != Pinning::Off && !options.scope.rules.is_a_dry_run);
     let working = async {
         let (home, acting) = (connect(options.namespace.as_deref(), 1).await, connect(None, 1).await);
         let watching = connect(None, WatchTarget::all(&options.scope).len()).await;

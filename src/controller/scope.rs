@@ -5,20 +5,27 @@ use std::{collections::BTreeSet, fmt};
 use kube::core::{Expression, Selector, SelectorExt};
 
 use crate::{
-    model::{digest::Digest, source::SourceKind},
-    policy::form::ScopeRules,
+    model::{digest::Digest, meta::Annotations, source::SourceKind},
+    policy::{
+        annotations::{AUTO, PROFILE, WATCH},
+        form::ScopeRules,
+    },
 };
 
 /// Kubernetes gives each namespace this label, with its name as the value.
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
+#[derive(Clone)]
 pub struct Scope {
     pub namespaces: NamespaceScope,
     /// The labels that a source needs for its edits to count. An empty selector takes all.
     pub source_selector: Selector,
     pub rules: ScopeRules,
+    /// Settings for every workload, below those of its Namespace.
+    pub defaults: Annotations,
 }
 
+#[derive(Clone)]
 pub enum NamespaceScope {
     Cluster,
     /// Each is watched by itself, so Roles are enough.
@@ -28,6 +35,11 @@ pub enum NamespaceScope {
 }
 
 impl NamespaceScope {
+    /// `None` unless it goes by labels.
+    pub fn selects(&self, labels: &Annotations) -> Option<bool> {
+        if let Self::Selector(_, selector) = self { Some(selector.matches(labels)) } else { None }
+    }
+
     /// Whether the user chose this namespace by its name.
     fn names(&self, namespace: &str) -> bool {
         match self {
@@ -83,6 +95,8 @@ impl Scope {
         parts.extend(self.source_selector.clone().into_iter().map(|requirement| format!("sources={requirement}")));
         parts.extend(self.rules.follows_stores.then(|| "stores".to_owned()));
         parts.extend(self.rules.creates_jobs.then(|| "jobs".to_owned()));
+        let widening = [AUTO, WATCH, PROFILE].into_iter().filter_map(|name| self.defaults.get_key_value(name));
+        parts.extend(widening.map(|(name, value)| format!("{name}={value}")));
         Digest::of(parts.join(" "))
     }
 
@@ -91,6 +105,9 @@ impl Scope {
             tracing::warn!("nothing is in scope, so no change is delivered: {cause}");
         } else {
             tracing::info!("in scope: {self}");
+        }
+        if self.rules.is_a_dry_run {
+            tracing::warn!("this is a dry run, so no change is delivered");
         }
     }
 

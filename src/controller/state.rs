@@ -8,10 +8,12 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use kube::core::Selector;
 use tokio::sync::{Notify, oneshot};
 
-use super::scope::{NamespaceScope, Scope};
+use super::{
+    scope::{NamespaceScope, Scope},
+    tenants::TenantStatuses,
+};
 use crate::{
     argocd::lint,
     decide::fleet::{Fleet, ObjectKind, WorkloadKey},
@@ -27,8 +29,10 @@ use crate::{
 pub struct LeaderState {
     pub fleet: Fleet,
     pub watches: ScopeWatches,
-    /// The labels that a source needs for its edits to count.
-    pub source_selector: Selector,
+    pub scope: Scope,
+    /// The controller's own namespace.
+    pub home: String,
+    pub tenants: TenantStatuses,
     /// The latest version of each source that the gate has yet to check.
     pub unchecked: BTreeMap<Source, PendingCheck>,
     pub status_requests: Vec<StatusRequest>,
@@ -58,9 +62,9 @@ pub struct SharedState {
 }
 
 impl SharedState {
-    pub fn new(fleet: Fleet, watches: ScopeWatches, source_selector: Selector) -> Self {
-        let (unchecked, status_requests, deleted_copies) = Default::default();
-        let state = LeaderState { fleet, watches, source_selector, unchecked, status_requests, deleted_copies };
+    pub fn new(fleet: Fleet, watches: ScopeWatches, scope: Scope, home: String) -> Self {
+        let (tenants, unchecked, status_requests, deleted_copies) = Default::default();
+        let state = LeaderState { fleet, watches, scope, home, tenants, unchecked, status_requests, deleted_copies };
         Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
     }
 
@@ -109,6 +113,8 @@ pub struct ScopeWatches {
     pub statuses: BTreeMap<WatchTarget, WatchStatus>,
     /// What each list that is under way has shown so far.
     pub listed: BTreeMap<WatchTarget, BTreeSet<Digest>>,
+    /// The resource version up to which each has told all changes.
+    pub reached: BTreeMap<WatchTarget, i64>,
 }
 
 impl Resource {
@@ -126,7 +132,7 @@ impl Resource {
 
     /// Whether a namespace can be served without it.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Source(_) | Self::Object(ObjectKind::StoreStatus | ObjectKind::Job))
+        matches!(self, Self::Source(_) | Self::Namespaces | Self::Object(ObjectKind::StoreStatus | ObjectKind::Job))
             || matches!(self, Self::Object(ObjectKind::Workload(kind)) if !kind.is_always_served())
     }
 }
@@ -139,14 +145,14 @@ impl WatchTarget {
         let mut resources: Vec<Resource> = objects.map(Resource::Object).chain(sources.map(Resource::Source)).collect();
         resources.extend(scope.rules.follows_stores.then_some(Resource::Object(ObjectKind::StoreStatus)));
         resources.extend(scope.rules.creates_jobs.then_some(Resource::Object(ObjectKind::Job)));
-        resources.extend(matches!(scope.namespaces, NamespaceScope::Selector(..)).then_some(Resource::Namespaces));
         let namespaces = match &scope.namespaces {
             NamespaceScope::Namespaces(names) => names.difference(&scope.rules.ignored_namespaces).cloned().collect(),
             NamespaceScope::Cluster | NamespaceScope::Selector(..) => vec![String::new()],
         };
         let in_namespace =
             |namespace: String| resources.iter().map(move |&resource| Self { namespace: namespace.clone(), resource });
-        namespaces.into_iter().flat_map(in_namespace).collect()
+        let of_the_namespaces = Self { namespace: String::new(), resource: Resource::Namespaces };
+        namespaces.into_iter().flat_map(in_namespace).chain([of_the_namespaces]).collect()
     }
 
     pub fn covers(&self, namespace: &str) -> bool {
@@ -170,6 +176,7 @@ impl ScopeWatches {
         Self {
             statuses: targets.iter().map(|target| (target.clone(), WatchStatus::Starting)).collect(),
             listed: BTreeMap::new(),
+            reached: BTreeMap::new(),
         }
     }
 

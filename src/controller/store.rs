@@ -119,6 +119,10 @@ impl RecordStore {
         Self { api, name: name.to_owned(), key, objects: Mutex::default() }
     }
 
+    pub fn namespace(&self) -> &str {
+        &self.api.namespace
+    }
+
     pub fn salt(&self) -> &str {
         self.key.data.get("key").map_or("", String::as_str)
     }

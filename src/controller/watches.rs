@@ -6,7 +6,10 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use http::StatusCode;
-use kube::core::{Selector, SelectorExt, params::ListParams};
+use kube::core::{
+    Selector, SelectorExt,
+    params::{GetParams, ListParams},
+};
 
 use super::{
     Context,
@@ -33,6 +36,7 @@ use crate::{
     model::{
         clock::Time,
         digest::Digest,
+        meta::{Meta, MetadataOnly},
         source::{Source, SourceKind},
     },
     runtime::gate,
@@ -45,11 +49,7 @@ const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 /// Never returns.
 pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState) {
     let (group, resource) = target.resource.group_and_name();
-    let labels = match (&context.options.scope.namespaces, target.resource) {
-        (NamespaceScope::Selector(labels, _), Resource::Namespaces) => Some(labels.clone()),
-        (_, Resource::Object(ObjectKind::Job)) => Some(JOB_LABEL.to_owned()),
-        _ => None,
-    };
+    let labels = (target.resource == Resource::Object(ObjectKind::Job)).then(|| JOB_LABEL.to_owned());
     let fields = (target.resource == Resource::Object(ObjectKind::Pod)).then_some(NOT_ENDED);
     // Of all the sources, only those that a workload watches are read.
     let lists_objects = !matches!(target.resource, Resource::Source(_));
@@ -75,14 +75,57 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
             CollectionEvent::Failed(error) => {
                 tracing::warn!("cannot watch {name}: {}", error.explained(resource != "secrets"));
             }
-            CollectionEvent::Listing | CollectionEvent::Listed(_) => {}
+            CollectionEvent::Listing | CollectionEvent::Listed(_) | CollectionEvent::Reached(_) => {}
             _ => context.metrics.note_contact(&name, Some(Time::now())),
         }
         if let Err(error) = shared.with(|state| handle_event(&target, event, state)) {
             tracing::warn!("leaving out one of the {name}: {error}");
         }
     };
-    watch.follow(&tell).await;
+    match (&context.options.scope.namespaces, target.resource) {
+        (NamespaceScope::Namespaces(names), Resource::Namespaces) => {
+            let mut names = names - &context.options.scope.rules.ignored_namespaces;
+            names.insert(shared.peek(|state| state.home.clone()));
+            poll_namespaces(&watch.api, &names, &tell).await;
+        }
+        _ => watch.follow(&tell).await,
+    }
+}
+
+/// Shorter than the default debounce, so that a suspension holds an edit that follows it.
+const POLL: Duration = Duration::from_secs(3);
+
+/// A Role can grant `get` on its own Namespace, but no watch.
+async fn poll_namespaces(api: &Api, names: &BTreeSet<String>, tell: &(dyn Fn(CollectionEvent<'_>) + Sync)) {
+    let mut refused = BTreeSet::new();
+    loop {
+        let mut failure = None;
+        for name in names {
+            match api.bytes(api.resource("", "namespaces").get_metadata(name, &GetParams::default())).await {
+                Ok(json) => tell(CollectionEvent::Changed(&json)),
+                Err(error) if error.is(StatusCode::FORBIDDEN) || error.is(StatusCode::NOT_FOUND) => {
+                    if refused.insert(name) {
+                        tracing::warn!("cannot read the defaults and the suspension of the namespace {name}: {error}");
+                    }
+                }
+                Err(error) => failure = Some(error),
+            }
+        }
+        tell(failure.as_ref().map_or(CollectionEvent::Alive, CollectionEvent::Failed));
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// One that is gone has no metadata but its name.
+fn observe_namespace(namespace: &Meta, exists: bool, LeaderState { fleet, scope, home, .. }: &mut LeaderState) {
+    fleet.observe_namespace(&namespace.name, &namespace.annotations, namespace.name == *home, Time::now());
+    if let Some(is_selected) = scope.namespaces.selects(&namespace.labels) {
+        fleet.select(&namespace.name, is_selected && exists, Time::now());
+    }
+}
+
+fn forget_namespace(name: String, state: &mut LeaderState) {
+    observe_namespace(&Meta { name, ..Meta::default() }, false, state);
 }
 
 /// Most clusters have no Argo Rollouts, and a role may leave those or CronJobs out. Neither is a fault.
@@ -116,8 +159,11 @@ fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut Le
                     None => take_source_change(kind, &identity, None, state),
                 }
             }
-            Resource::Namespaces => state.fleet.select(&identity.name, false, Time::now()),
+            Resource::Namespaces => forget_namespace(identity.name, state),
         },
+        CollectionEvent::Reached(version) => {
+            state.watches.reached.extend(version.parse().map(|it| (target.clone(), it)));
+        }
         CollectionEvent::Alive => drop(state.watches.statuses.insert(target.clone(), WatchStatus::Live)),
         CollectionEvent::Failed(error) => {
             let is_refused = error.is(StatusCode::FORBIDDEN) || error.is(StatusCode::NOT_FOUND);
@@ -144,12 +190,13 @@ fn observe(resource: Resource, json: &[u8], is_watched: bool, state: &mut Leader
         Resource::Object(ObjectKind::StoreStatus) => state.fleet.observe_store_status(decode(json)?),
         Resource::Object(ObjectKind::Job) => state.fleet.observe_job(decode(json)?),
         Resource::Source(kind) => take_source_change(kind, &ObjectIdentity::of(json)?, Some(json), state),
-        Resource::Namespaces => state.fleet.select(&ObjectIdentity::of(json)?.name, true, Time::now()),
+        Resource::Namespaces => observe_namespace(&decode::<MetadataOnly>(json)?.metadata, true, state),
     }
     Ok(())
 }
 
-fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, LeaderState { fleet, .. }: &mut LeaderState) {
+fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, state: &mut LeaderState) {
+    let fleet = &mut state.fleet;
     let is_gone = |key: &str| !listed.contains(&Digest::of(key));
     match target.resource {
         Resource::Object(kind) => {
@@ -157,10 +204,12 @@ fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, LeaderState 
         }
         Resource::Source(_) => fleet.source_cache.lose_track(|source| target.concerns(source)),
         Resource::Namespaces => {
-            for namespace in fleet.selected().cloned().into_iter().flatten().filter(|namespace| is_gone(namespace)) {
-                fleet.select(&namespace, false, Time::now());
+            let known = fleet.selected().into_iter().flatten().chain(fleet.defaults.namespaces.keys());
+            let is_by_labels = matches!(state.scope.namespaces, NamespaceScope::Selector(..));
+            for namespace in known.filter(|namespace| is_gone(namespace)).cloned().collect::<Vec<_>>() {
+                forget_namespace(namespace, state);
             }
-            if !fleet.selected().into_iter().flatten().any(|namespace| fleet.serves(namespace)) {
+            if is_by_labels && !state.fleet.selected().into_iter().flatten().any(|it| state.fleet.serves(it)) {
                 tracing::warn!("nothing is in scope until a namespace matches --namespace-selector");
             }
         }
@@ -247,7 +296,8 @@ fn try_to_take_version(
     state: &mut LeaderState,
 ) -> Result<bool, ApiError> {
     let object: Option<SourceObject<'_>> = json.map(decode).transpose()?;
-    let is_out_of_scope = object.as_ref().map_or(Ok(false), |object| lacks_labels(object, &state.source_selector))?;
+    let is_out_of_scope =
+        object.as_ref().map_or(Ok(false), |object| lacks_labels(object, &state.scope.source_selector))?;
     let digest = |wanted: &WantedObject| {
         let digesting = Digesting { wanted: wanted.clone(), find_references: references::for_following };
         let mut live = digesting.digest(object.as_ref()?, source.kind).ok()?;

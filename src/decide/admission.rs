@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::input::ObservedSource;
+use super::{in_force::WrittenSettings, input::ObservedSource};
 use crate::{
     model::{
         clock::Time,
@@ -17,22 +17,22 @@ use crate::{
         pod::{Pod, PodSpec},
         snapshot::Snapshot,
         source::Source,
-        stamp::LAST_CHANGE,
+        stamp::{FORCED, LAST_CHANGE},
     },
-    policy::{Parsed, Policy, PolicyInput, form::Form, profile::LazyProfiles, uses},
+    policy::{Parsed, Policy, defaults::Defaults, form::Form, profile::LazyProfiles, uses},
     workload::{Origin, Workload},
 };
 
 /// The policy for pods of the workload that have this spec.
-pub fn policy_for(spec: &PodSpec, workload: &Workload, form: Form, profiles: &LazyProfiles) -> Parsed {
-    let input = PolicyInput {
-        namespace: workload.metadata.namespace.as_deref(),
-        labels: &workload.metadata.labels,
-        workload: &workload.metadata.annotations,
-        template: &workload.template().metadata.annotations,
-        spec,
-    };
-    let mut parsed = form.read(&input, profiles);
+pub fn policy_for(
+    spec: &PodSpec,
+    workload: &Workload,
+    defaults: &Defaults,
+    form: Form,
+    profiles: &LazyProfiles,
+) -> Parsed {
+    let mut parsed =
+        WrittenSettings::of(workload).inheriting(defaults, form).read(&workload.metadata, spec, form, profiles);
     parsed.policy.adopt_the_used();
     parsed
 }
@@ -87,7 +87,8 @@ impl NewCopy<'_> {
         let Some((note, content)) = sealed(copy, held, self.sealer) else { return false };
         let has_a_new_error = errors(self.live).any(|error| errors(held).all(|known| known != error));
         let is_enough = self.policy.uses_of(self.source).all(|by| by.lacks(Some(content)).is_none());
-        is_enough && (self.is_refused_by(note) || has_a_new_error)
+        let forced = self.marks.get(FORCED).filter(|time| note.marks.get(FORCED) != Some(time));
+        is_enough && (self.is_refused_by(note) || (has_a_new_error && forced.is_none()))
     }
 
     /// A rollout by reroll and `kubectl rollout restart` both change the marks, and so get the live config.

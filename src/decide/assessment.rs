@@ -17,7 +17,7 @@ use super::{
     preflight::{self, Awaited, GateResult, Missing},
     restart_loop::{Edit, PreviousRollout, Streak},
     rollouts,
-    rule::{self, Decision, Facts, PodStanding, RolloutFacts},
+    rule::{self, Decision, Facts, PodStanding, Rehearsed, RolloutFacts},
     sources::{self, KnownSources, LiveDigests, Rotation},
     staleness::{self, Difference, PodView, SourceView, Staleness},
     status::Doubt,
@@ -96,6 +96,7 @@ impl<'a> Known<'a> {
             gate: policy.gate.as_ref().map(|gate| GateResult::of(gate, self.sources, memory, self.pod, self.now)),
             due: Decision::default(),
             decision: Decision::default(),
+            rehearsed: None,
             refresh: None,
             revert: None,
             stall: None,
@@ -113,6 +114,9 @@ impl<'a> Known<'a> {
                 is_flaggers: self.owner_chain.workload().and_then(Workload::flagger_canary).is_some(),
                 is_aborted: self.is_aborted(),
                 taken_back: self.sources.pins.hold_on(&assessment.work),
+                is_down: self.sources.pins.keep_back(&assessment.work)
+                    && self.pod.is_crashing()
+                    && self.owner_chain.workload().is_some_and(|workload| workload.status.ready_replicas == 0),
                 inherited_live_checksum: self.inherited_checksum() == Some(&live.checksum),
                 awaited: assessment.awaited.as_ref(),
                 last: memory.last_rollout,
@@ -123,7 +127,12 @@ impl<'a> Known<'a> {
             };
             let fault = self.fault(&assessment);
             let facts = Facts { settings: &policy.settings, work: &assessment.work, pending, fault, rollout };
-            assessment.due = rule::due(&facts, self.now);
+            if self.owner_chain.form.is_a_dry_run() {
+                let rehearsed = rule::rehearse(facts, self.now);
+                (assessment.due.holds, assessment.rehearsed) = (vec![rehearsed.hold()], Some(rehearsed));
+            } else {
+                assessment.due = rule::due(&facts, self.now);
+            }
         }
         assessment
     }
@@ -318,11 +327,7 @@ impl<'a> Known<'a> {
         if self.in_force.fallback == Fallback::Hold {
             return Some(Hold::AnnotationInvalid);
         }
-        if assessment.missing.iter().any(|missing| missing.holds) {
-            return Some(Hold::SourceMissing);
-        }
-        let gate = assessment.gate.as_ref().and_then(GateResult::hold);
-        gate.or(self.owner_chain.is_out_of_touch(self.now).then_some(Hold::Unreachable))
+        assessment.config_fault().or(self.owner_chain.is_out_of_touch(self.now).then_some(Hold::Unreachable))
     }
 }
 
@@ -348,6 +353,8 @@ pub struct Assessment {
     pub due: Decision,
     /// The part of that which the workload's queues let through.
     pub decision: Decision,
+    /// In a dry run, what would be due.
+    pub rehearsed: Option<Rehearsed>,
     /// The place that a rollout now would have in a run of quick ones.
     pub streak: Streak,
     /// How many rollouts for this same change have left the pod in place.
@@ -366,6 +373,12 @@ pub struct Assessment {
 }
 
 impl Assessment {
+    /// Why a new pod could not start on the live config, or why that is not known.
+    pub fn config_fault(&self) -> Option<Hold> {
+        let is_missing = self.missing.iter().any(|missing| missing.holds);
+        is_missing.then_some(Hold::SourceMissing).or_else(|| self.gate.as_ref()?.hold())
+    }
+
     /// The most important reason for which the pod's change waits.
     pub fn held(&self) -> Option<Held> {
         if self.pending.is_some() {

@@ -47,7 +47,7 @@ holds! {
         "waiting until there are no more edits for reroll/debounce, and any pause-period is over";
     MinInterval, "min_interval", Time, "waiting until reroll/min-interval has passed since the last rollout";
     Window, "window", Time, "waiting for reroll/window to open";
-    Suspended, "suspended", APerson, "held until reroll/suspend is removed";
+    Suspended, "suspended", APerson, "the workload, its namespace or the cluster is suspended";
     RestartLoop, "restart_loop", Time,
         "waiting longer each time, because the config changes after every start";
     Undone, "undone", APerson, "the rollout for this change was undone; reroll tries again later";
@@ -78,6 +78,7 @@ holds! {
     RunningJob, "running_job", Time, "waiting until the CronJob's running Job has ended, as its concurrencyPolicy asks";
     RolledBack, "rolled_back", APerson, "the pods failed on this config, so reroll took its rollout back";
     TakenBack, "taken_back", APerson, "an undo took the config back with the pod template";
+    DryRun, "dry_run", APerson, "nothing is restarted, because the controller runs with --dry-run";
     Flagger, "flagger", APerson, "Flagger delivers this workload's config, through a canary";
 }
 

@@ -4,13 +4,14 @@
 //! Deployment has had, also of those that were removed later. An undo replaces the Deployment's annotations with that
 //! copy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::owner_chain::OwnerChain;
 use crate::{
     model::{
+        clock::Time,
         digest::{Digest, Hasher},
         meta::{Annotations, Meta},
         pod::{Container, EnvFrom, EnvVar, PodSpec, SIDECAR},
@@ -19,7 +20,8 @@ use crate::{
     },
     policy::{
         self, MAX_SOURCES, Parsed, Policy,
-        annotations::{PROFILE, Problem},
+        annotations::{PROFILE, Problem, SUSPEND},
+        defaults::{Defaults, Level},
         form::Form,
         profile::LazyProfiles,
         watched::References,
@@ -50,6 +52,7 @@ pub enum Fallback {
 pub struct PolicyKeeper {
     profiles: &'static LazyProfiles,
     form: Form,
+    defaults: Defaults,
     in_force: Option<InForce>,
     discovered: BTreeSet<Source>,
     references: References,
@@ -58,12 +61,34 @@ pub struct PolicyKeeper {
 impl PolicyKeeper {
     /// `known` are the sources that an earlier run of the sidecar watched.
     pub fn new(profiles: &'static LazyProfiles, form: Form, known: BTreeSet<Source>) -> Self {
-        Self { profiles, form, in_force: None, discovered: known, references: References::new() }
+        Self {
+            profiles,
+            form,
+            defaults: Defaults::default(),
+            in_force: None,
+            discovered: known,
+            references: References::new(),
+        }
     }
 
     /// `None` until the settings have been read once.
     pub fn in_force(&self) -> Option<&InForce> {
         self.in_force.as_ref()
+    }
+
+    /// Returns whether they differ from those before. They apply from the next reading.
+    pub fn inherit(&mut self, defaults: &Defaults) -> bool {
+        let are_new = self.defaults != *defaults;
+        if are_new {
+            self.defaults = defaults.clone();
+        }
+        are_new
+    }
+
+    pub fn note_the_time(&mut self, now: Time) {
+        if let Some(in_force) = &mut self.in_force {
+            in_force.policy.settings.note_the_time(now);
+        }
     }
 
     /// Reads the settings again, and updates `last_good`. Changes nothing while they cannot be read.
@@ -114,26 +139,24 @@ impl PolicyKeeper {
         spec: &PodSpec,
         last_good: &mut Option<WrittenSettings>,
     ) -> InForce {
-        let read = |WrittenSettings(workload, template): &WrittenSettings| {
-            let namespace = owner.namespace.as_deref();
-            self.form.read(
-                &policy::PolicyInput { namespace, labels: &owner.labels, workload, template, spec },
-                self.profiles,
-            )
-        };
-        let Parsed { mut policy, errors, warnings } = read(&written);
-        let digest = written.digest();
+        let inherited = written.clone().inheriting(&self.defaults, self.form);
+        let Parsed { mut policy, errors, warnings } = inherited.read(owner, spec, self.form, self.profiles);
+        let digest = inherited.all.digest();
         if errors.is_empty() {
             *last_good = Some(written);
         } else if let Some(good) = last_good {
-            // `reroll/suspend` is the brake, so it works whatever else is wrong.
-            let suspend = policy.settings.suspend;
-            policy = read(good).policy;
-            policy.settings.suspend |= suspend;
+            // A suspension is the brake, so it works whatever else is wrong.
+            let suspension = policy.settings.suspension;
+            policy =
+                good.clone().inheriting(&self.defaults, self.form).read(owner, spec, self.form, self.profiles).policy;
+            policy.settings.suspension = suspension.or(policy.settings.suspension);
         }
+        let is_in_a_default = |error: &Problem| inherited.levels.contains_key(&error.annotation);
+        // No earlier state of a default is kept.
+        let has_no_stand_in = |error: &&Problem| last_good.is_none() || is_in_a_default(error);
         let fallback = match last_good {
+            _ if errors.iter().filter(has_no_stand_in).any(Problem::lifts_a_restraint) => Fallback::Hold,
             Some(_) => Fallback::LastGood,
-            None if errors.iter().any(Problem::lifts_a_restraint) => Fallback::Hold,
             None => Fallback::Defaults,
         };
         InForce { policy, errors, warnings, fallback, written: digest }
@@ -197,12 +220,47 @@ impl WrittenSettings {
         Self::new(&workload.metadata.annotations, &workload.template().metadata.annotations)
     }
 
+    pub fn inheriting(mut self, defaults: &Defaults, form: Form) -> InheritedSettings {
+        InheritedSettings { levels: defaults.apply(&mut self.0, &mut self.1, form), all: self }
+    }
+
     pub fn digest(&self) -> Digest {
         let mut hasher = Hasher::default();
         for (name, value) in self.0.iter().chain(&self.1) {
             hasher.add(name).add(value);
         }
         hasher.finish()
+    }
+}
+
+/// A workload's settings, with the defaults that apply to it.
+pub struct InheritedSettings {
+    pub all: WrittenSettings,
+    /// For those that are not its own.
+    pub levels: BTreeMap<String, Level>,
+}
+
+impl InheritedSettings {
+    /// The value of each that is set. The workload's wins over its template's.
+    pub fn values(&self) -> Annotations {
+        let mut values: Annotations = self.all.1.clone().into_iter().chain(self.all.0.clone()).collect();
+        values.retain(|_, value| !value.is_empty());
+        values
+    }
+
+    pub fn read(&self, owner: &Meta, spec: &PodSpec, form: Form, profiles: &LazyProfiles) -> Parsed {
+        let (WrittenSettings(workload, template), namespace) = (&self.all, owner.namespace.as_deref());
+        let mut parsed =
+            form.read(&policy::PolicyInput { namespace, labels: &owner.labels, workload, template, spec }, profiles);
+        // A default need not have an effect on every workload.
+        parsed.warnings.retain(|warning| !self.levels.contains_key(&warning.annotation));
+        for error in &mut parsed.errors {
+            error.cause.extend(self.levels.get(&error.annotation).map(|level| format!(". It is set for the {level}")));
+        }
+        if let Some(suspension) = &mut parsed.policy.settings.suspension {
+            suspension.level = self.levels.get(SUSPEND).copied().unwrap_or_default();
+        }
+        parsed
     }
 }
 

@@ -38,7 +38,7 @@ pub mod hold;
 pub mod in_force;
 pub mod input;
 pub mod memory;
-mod notices;
+pub mod notices;
 mod orders;
 pub mod output;
 mod owner_chain;

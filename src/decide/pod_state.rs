@@ -22,8 +22,10 @@ use super::{
 use crate::{
     model::{clock::Time, finding::Finding, notice::Notice, source::Source},
     policy::{
+        Policy,
         action::Reload,
         annotations::CHECKSUM,
+        defaults::Defaults,
         form::Form,
         profile::{Dependency, LazyProfiles},
     },
@@ -123,6 +125,12 @@ impl PodState {
         let (Some(before), Some(after)) = (before, after) else { return };
         if let Some(undone) = in_force::undone_settings(before, after, self.owner_chain.own_template()) {
             self.news.push(notices::settings_undone(&undone, &self.names()));
+        }
+    }
+
+    pub fn inherit(&mut self, defaults: &Defaults) {
+        if self.policy.inherit(defaults) {
+            self.read_settings();
         }
     }
 
@@ -233,13 +241,21 @@ impl PodState {
 
     /// Whether the pod is stale, and what is due for it. `None` until all is [known](Self::known).
     pub(super) fn assess(&mut self, acting: &mut Acting, alarm: &mut Alarm) -> Option<Assessment> {
+        self.policy.note_the_time(alarm.now);
         let known =
             Known::gather(&self.owner_chain, &self.sources, &self.policy, &self.reach, self.was_ready, alarm.now)?;
         let missing = self.missing.find(&known.in_force.policy, &self.sources, &self.memory.baseline);
         let mut assessment = known.assess(missing, &mut self.memory, acting);
         rollouts::note_what_outdates_the_pod(known, &assessment, &mut self.memory);
-        assessment.revert = rollouts::consider_a_revert(known, &assessment, &self.memory);
-        assessment.self_eviction = rollouts::self_eviction(known, &assessment);
+        if !self.owner_chain.form.is_a_dry_run() {
+            assessment.revert = rollouts::consider_a_revert(known, &assessment, &self.memory);
+            assessment.self_eviction = rollouts::self_eviction(known, &assessment);
+        }
+        // A workload in which nothing waits must come to rest, however long it is suspended.
+        let is_quiet = assessment.pending.is_none() && assessment.standing != PodStanding::Old && known.pod.is_ready();
+        let Policy { settings, dependents, .. } = &known.in_force.policy;
+        let thaw = settings.suspension.as_ref().and_then(|suspension| suspension.until);
+        thaw.filter(|_| !is_quiet || dependents.is_some()).inspect(|thaw| alarm.wake_by(*thaw));
         self.vouch(alarm);
         self.note_whether_the_dependency_matters(&assessment);
         Some(assessment)

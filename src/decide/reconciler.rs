@@ -424,6 +424,7 @@ impl WorkloadReconciler {
             stale_since: outcome.and_then(|outcome| outcome.stale_since),
             hold: held.map(|held| held.hold),
             held_until: held.and_then(|held| held.until),
+            fault: assessment.and_then(Assessment::config_fault),
             doubt: assessment.and_then(|assessment| assessment.work.doubt.clone()),
             stall: assessment.and_then(|assessment| assessment.stall),
             rollout_failed: step.rollout_has_failed(),

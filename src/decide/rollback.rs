@@ -26,7 +26,12 @@ pub struct PinFacts {
 
 impl PinFacts {
     pub fn hold_on(&self, work: &Work) -> Option<Hold> {
-        self.taken_back.filter(|_| work.changes.keys().any(|source| self.sources.contains(source)))
+        self.taken_back.filter(|_| self.keep_back(work))
+    }
+
+    /// Whether a container that starts again still does not get some of these changes.
+    pub fn keep_back(&self, work: &Work) -> bool {
+        work.changes.keys().any(|source| self.sources.contains(source))
     }
 }
 
@@ -42,7 +47,7 @@ pub fn consider(pods: &[(Known<'_>, &Assessment)]) -> Option<(usize, Revert)> {
     let is_being_fixed = assessment.due.roll || assessment.due.is_held_by(Hold::Debounce);
 
     let (settings, workload) = (&known.in_force.policy.settings, known.owner_chain.workload()?);
-    let is_allowed = settings.rollback != Some(false) && !settings.suspend && !workload.spec.paused;
+    let is_allowed = settings.rollback != Some(false) && !settings.is_suspended() && !workload.spec.paused;
     if works_elsewhere || old_pods_fail_too || is_being_fixed || !is_allowed {
         return None;
     }

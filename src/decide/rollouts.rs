@@ -153,7 +153,7 @@ pub fn consider_a_revert(known: Known<'_>, assessment: &Assessment, memory: &Mem
     let is_worth_keeping = assessment.standing == PodStanding::Old && assessment.work.is_empty() && is_healthy;
     let is_reverted = memory.outdated_by.as_ref() == Some(rolled_for) && *rolled_for != assessment.checksum;
     let is_ours_to_patch = !workload.spec.paused && workload.flagger_canary().is_none();
-    let is_allowed = !settings.suspend && is_ours_to_patch && known.fault(assessment).is_none();
+    let is_allowed = !settings.is_suspended() && is_ours_to_patch && known.fault(assessment).is_none();
     if !(is_worth_keeping && is_reverted && is_allowed && known.owner_chain.differs_only_by_the_stamp()) {
         return None;
     }
@@ -187,19 +187,24 @@ pub fn last_good_base(known: Known<'_>, workload: &Workload) -> Option<Base> {
 }
 
 /// When to evict this pod. `None` unless it failed on the config of the rollout that created it, that config has been
-/// changed or taken back since, and the pod keeps its StatefulSet from going on.
+/// changed or taken back since, and the pod keeps its StatefulSet from going on. A pod that crashes on a pinned copy
+/// needs no such rollout, since nothing but a new pod can bring it the fix.
 pub fn self_eviction(known: Known<'_>, assessment: &Assessment) -> Option<Time> {
     let (pod, workload) = (known.pod, known.owner_chain.workload()?);
-    let is_in_the_way = workload.waits_for_ready_pods()
-        && !pod.is_ready()
-        && assessment.standing == PodStanding::Old
-        && !workload.leaves_behind(&pod.metadata.name);
+    let is_in_the_way = workload.waits_for_ready_pods() && !workload.leaves_behind(&pod.metadata.name);
     let is_taken_back =
         known.sources.pins.taken_back.is_some() && inherited(pod) > workload.last_change().map(|change| change.time);
     // With this hold, the debounce is over and no fault stands against the live config.
-    let may_act =
-        (assessment.due.is_held_by(Hold::OldTemplate) || is_taken_back) && !known.in_force.policy.settings.suspend;
-    if !(is_in_the_way && may_act && has_never_worked(known)) {
+    let may_act = (assessment.due.is_held_by(Hold::OldTemplate) || is_taken_back)
+        && !known.in_force.policy.settings.is_suspended();
+    if !may_act || pod.is_ready() || assessment.standing != PodStanding::Old {
+        return None;
+    }
+    let is_kept_from_the_fix = is_taken_back || known.sources.pins.keep_back(&assessment.work);
+    if is_kept_from_the_fix && pod.is_crashing() && (is_in_the_way || workload.updates_on_delete()) {
+        return Some(known.now);
+    }
+    if !(is_in_the_way && has_never_worked(known)) {
         return None;
     }
     // With another template than the one that worked, the image may be at fault as well.

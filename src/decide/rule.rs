@@ -41,6 +41,8 @@ pub struct RolloutFacts<'a> {
     pub is_aborted: bool,
     /// Set if the live config of a pinned source has been taken back.
     pub taken_back: Option<Hold>,
+    /// No pod is Ready, and pins keep the change from them. So a rollout costs nothing, and may be the only fix.
+    pub is_down: bool,
     /// This pod was itself started for the live checksum.
     pub inherited_live_checksum: bool,
     /// Set if a server that the pod depends on may not have the new password yet.
@@ -116,6 +118,35 @@ pub fn due(facts: &Facts<'_>, now: Time) -> Decision {
     decision
 }
 
+/// What a dry run would do about one pod.
+#[derive(Clone, Debug)]
+pub struct Rehearsed {
+    /// When the debounce ends.
+    pub at: Time,
+    pub decision: Decision,
+}
+
+impl Rehearsed {
+    pub fn hold(&self) -> Held {
+        self.decision.holds.first().copied().unwrap_or(Hold::DryRun.open_ended())
+    }
+}
+
+/// Another reloader may have begun to replace the pod already, so this takes the pod's template to be the current one.
+pub fn rehearse(mut facts: Facts<'_>, now: Time) -> Rehearsed {
+    if matches!(facts.rollout.standing, PodStanding::Old | PodStanding::Unknown) {
+        facts.rollout.standing = PodStanding::Current;
+    }
+    // Reloader pauses a Deployment for its `pause-period`.
+    facts.rollout.paused &= facts.settings.pause_period.is_zero();
+    let at = quiet_at(&facts);
+    Rehearsed { at, decision: due(&facts, at.max(now)) }
+}
+
+fn quiet_at(Facts { pending, settings, .. }: &Facts<'_>) -> Time {
+    pending.quiet_at(settings.debounce).max(pending.since + settings.pause_period)
+}
+
 /// The part of what is `due` that may go now.
 pub fn admit(due: &Decision, queues: Queues, settings: &Settings, work: &Work) -> Decision {
     let mut decision = due.clone();
@@ -137,7 +168,7 @@ pub fn admit(due: &Decision, queues: Queues, settings: &Settings, work: &Work) -
 }
 
 fn hold_on_everything(facts: &Facts<'_>, now: Time) -> Option<Held> {
-    let quiet = facts.pending.quiet_at(facts.settings.debounce).max(facts.pending.since + facts.settings.pause_period);
+    let quiet = quiet_at(facts);
     if now < quiet {
         return Some(Hold::Debounce.until(quiet));
     }
@@ -155,7 +186,7 @@ fn hold_on_everything(facts: &Facts<'_>, now: Time) -> Option<Held> {
 }
 
 fn hold_on_a_reload(settings: &Settings, work: &Work, receiver: &ReloadReceiver) -> Option<Hold> {
-    if settings.suspend {
+    if settings.is_suspended() {
         return Some(Hold::Suspended);
     }
     work.lagging.contains(receiver).then_some(Hold::Files)
@@ -170,7 +201,7 @@ fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
         (rollout.is_aborted && rollout.standing == PodStanding::Old, Hold::Aborted),
         // The pod's replacements decide for themselves.
         (rollout.standing != PodStanding::Current, Hold::OldTemplate),
-        (facts.settings.suspend, Hold::Suspended),
+        (facts.settings.is_suspended(), Hold::Suspended),
         // Another pod would get the same outdated files.
         (rollout.inherited_live_checksum && facts.work.undelivered.is_some(), Hold::Immutable),
         (rollout.awaited.is_some(), Hold::Dependency),
@@ -183,7 +214,12 @@ fn hold_on_the_rollout(facts: &Facts<'_>, now: Time) -> Option<Held> {
 
     let wait = longest_wait(facts).filter(|(until, _)| now < *until);
     let earliest = wait.map_or(now, |(until, _)| until);
-    let start = facts.settings.window.as_ref().map_or(earliest, |window| window.next_open(earliest));
+    let start = facts
+        .settings
+        .window
+        .as_ref()
+        .filter(|_| !rollout.is_down)
+        .map_or(earliest, |window| window.next_open(earliest));
     match wait {
         Some((_, Hold::MinInterval)) | None if start > earliest => Some(Hold::Window.until(start)),
         Some((_, hold)) => Some(hold.until(start)),

@@ -21,6 +21,8 @@ pub struct ConfigStatus {
     pub hold: Option<Hold>,
     /// When that hold ends by itself, if that is known.
     pub held_until: Option<Time>,
+    /// Set if a restart would go wrong, whatever else holds the change.
+    pub fault: Option<Hold>,
     pub doubt: Option<Doubt>,
     pub stall: Option<Stall>,
     /// The rollout cannot be started, or has stopped, because of a fault.
@@ -63,7 +65,7 @@ impl fmt::Display for Doubt {
             Self::EditedUnserved { source, edited } => write!(
                 f,
                 "{source} was edited at {edited}, before reroll served the workload, and the pod may have started \
-                 before that. To be sure, restart it"
+                 before that. To be sure, run reroll restart"
             ),
             Self::KubeletCache { source } => write!(
                 f,

@@ -267,6 +267,8 @@ pub enum CollectionEvent<'a> {
     Changed(&'a [u8]),
     /// As in [`WatchStep::Deleted`].
     Deleted(ObjectIdentity, Option<Box<[u8]>>),
+    /// All changes up to this resource version have been told.
+    Reached(&'a str),
     /// The watch is open.
     Alive,
     Failed(&'a ApiError),
@@ -315,6 +317,9 @@ impl CollectionWatch {
             WatchStep::Deleted(identity, last) => tell(CollectionEvent::Deleted(identity, last)),
             WatchStep::Alive => tell(CollectionEvent::Alive),
             WatchStep::Page | WatchStep::Changed | WatchStep::Closed => {}
+        }
+        if !watch.is_listing() {
+            tell(CollectionEvent::Reached(&watch.version));
         }
         Ok(())
     }

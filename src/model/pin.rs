@@ -17,7 +17,7 @@ use super::{
     pod::{PodSpec, Reference, TOKEN_VOLUME, Volume},
     snapshot::Snapshot,
     source::{Source, SourceKind},
-    stamp::{CHECKSUM, LAST_CHANGE, RESTARTED_AT},
+    stamp::{CHECKSUM, FORCED, LAST_CHANGE, RESTARTED_AT},
 };
 
 /// On a pod that has passed the webhook: the [`CopyNote::id`] of each of its copies by name, as JSON.
@@ -81,7 +81,8 @@ impl CopyNote {
 
 /// The annotations of a template with which reroll or a person asks for the live config.
 pub fn restart_marks(template: &Annotations) -> Annotations {
-    let marks = [CHECKSUM, LAST_CHANGE, RESTARTED_AT].into_iter().filter_map(|name| template.get_key_value(name));
+    let marks =
+        [CHECKSUM, LAST_CHANGE, RESTARTED_AT, FORCED].into_iter().filter_map(|name| template.get_key_value(name));
     marks.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 

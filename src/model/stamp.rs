@@ -14,6 +14,8 @@ pub const LAST_CHANGE: &str = "reroll/last-change";
 
 /// `kubectl rollout restart` sets this to the time.
 pub const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+/// `reroll restart --force` sets this to the same time, so that the restart gets a config that fails validation.
+pub const FORCED: &str = "reroll/forced";
 
 /// When reroll last rolled a workload, and for which keys.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

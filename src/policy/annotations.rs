@@ -15,6 +15,9 @@ pub const DEBOUNCE: &str = "reroll/debounce";
 pub const MIN_INTERVAL: &str = "reroll/min-interval";
 pub const WINDOW: &str = "reroll/window";
 pub const SUSPEND: &str = "reroll/suspend";
+pub const SUSPEND_UNTIL: &str = "reroll/suspend-until";
+pub const SUSPEND_REASON: &str = "reroll/suspend-reason";
+pub const USED_KEYS_ONLY: &str = "reroll/used-keys-only";
 pub const ACTION: &str = "reroll/action";
 pub const SIGNAL: &str = "reroll/signal";
 pub const PROCESS: &str = "reroll/process";
@@ -37,7 +40,7 @@ pub const LAST_CHANGE: &str = stamp::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 
-pub const SETTINGS: [&str; 24] = [
+pub const SETTINGS: [&str; 27] = [
     WATCH,
     AUTO,
     IGNORE,
@@ -47,6 +50,9 @@ pub const SETTINGS: [&str; 24] = [
     MIN_INTERVAL,
     WINDOW,
     SUSPEND,
+    SUSPEND_UNTIL,
+    SUSPEND_REASON,
+    USED_KEYS_ONLY,
     ACTION,
     SIGNAL,
     PROCESS,
@@ -63,7 +69,7 @@ pub const SETTINGS: [&str; 24] = [
     PIN,
     ROLLBACK,
 ];
-pub const WRITTEN: [&str; 4] = [CHECKSUM, LAST_CHANGE, SYNC, PINS];
+pub const WRITTEN: [&str; 5] = [CHECKSUM, LAST_CHANGE, SYNC, PINS, stamp::FORCED];
 
 /// Without one of these, reroll could restart a pod at a time or in a way that its owner ruled out.
 const RESTRAINTS: [&str; 12] =
@@ -96,6 +102,11 @@ impl Display for Problem {
 /// Whether the name is meant as one of reroll's settings, rightly spelt or not.
 pub fn is_setting(name: &str) -> bool {
     name.get(..PREFIX.len()).is_some_and(|prefix| prefix.eq_ignore_ascii_case(PREFIX)) && !WRITTEN.contains(&name)
+}
+
+/// A URL can hold a token, and so can a misspelt setting that was meant for one.
+pub fn is_safe_to_show(name: &str) -> bool {
+    SETTINGS.contains(&name) && ![URL, CONTAINERS].contains(&name)
 }
 
 /// The candidate that `text` most likely misspells.

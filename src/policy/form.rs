@@ -8,6 +8,7 @@ use super::{
     action::Action,
     annotations::{ACTION, AUTO, CONTAINERS, FAST_SYNC, Problem, WATCH},
     containers::Reach,
+    defaults::{AllDefaults, Defaults},
     peers::ReloaderNames,
     pinning::Pinning,
     profile::LazyProfiles,
@@ -28,12 +29,17 @@ pub enum Form {
         follows_stores: bool,
         creates_jobs: bool,
         pinning: Pinning,
+        is_a_dry_run: bool,
     },
 }
 
 impl Form {
     pub fn watches_all(self) -> bool {
         matches!(self, Self::Controller { watches_all: true, .. })
+    }
+
+    pub fn is_a_dry_run(self) -> bool {
+        matches!(self, Self::Controller { is_a_dry_run: true, .. })
     }
 
     pub fn pinning(self) -> Pinning {
@@ -62,7 +68,11 @@ impl Form {
             }
         }
         policy.pinning = self.pinning();
-        warnings.extend(policy.pin_warnings(policy.settings.rollback == Some(true)));
+        if self.is_a_dry_run() {
+            (policy.pinning, policy.settings.refresh) = (Pinning::Off, false);
+        } else {
+            warnings.extend(policy.pin_warnings(policy.settings.rollback == Some(true)));
+        }
         parsed
     }
 }
@@ -90,6 +100,8 @@ pub struct ScopeRules {
     pub pinning: Pinning,
     /// Nothing in these is pinned.
     pub never_pinned: BTreeSet<String>,
+    /// It changes no workload and no pod, and tells what it would have done.
+    pub is_a_dry_run: bool,
 }
 
 impl Default for ScopeRules {
@@ -104,6 +116,7 @@ impl Default for ScopeRules {
             creates_jobs: false,
             pinning: Pinning::Off,
             never_pinned: BTreeSet::new(),
+            is_a_dry_run: false,
         }
     }
 }
@@ -119,6 +132,10 @@ impl ScopeRules {
         selected.is_none_or(|selected| selected.contains(namespace)) && !self.ignored_namespaces.contains(namespace)
     }
 
+    pub fn defaults_in(&self, namespace: &str, all: &AllDefaults) -> Defaults {
+        all.of(namespace, self.annotated_only.contains(namespace))
+    }
+
     pub fn form_in(&self, namespace: &str) -> Form {
         Form::Controller {
             watches_all: self.watches_all && !self.annotated_only.contains(namespace),
@@ -127,6 +144,7 @@ impl ScopeRules {
             follows_stores: self.follows_stores,
             creates_jobs: self.creates_jobs,
             pinning: if self.never_pinned.contains(namespace) { Pinning::Off } else { self.pinning },
+            is_a_dry_run: self.is_a_dry_run,
         }
     }
 }

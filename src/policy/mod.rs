@@ -6,6 +6,7 @@ pub mod action;
 pub mod annotations;
 pub mod audience;
 pub mod containers;
+pub mod defaults;
 pub mod duration;
 pub mod form;
 pub mod gate;

@@ -121,6 +121,11 @@ pub fn is_a_switch(name: &str) -> bool {
     name == WAVE_ENABLED || (name.contains(RELOADER) && (name.ends_with("/auto") || name.ends_with("/search")))
 }
 
+/// Whether it says which sources count.
+pub(super) fn chooses_sources(name: &str) -> bool {
+    is_a_switch(name) || (name.contains(RELOADER) && name.ends_with("/reload") && !name.contains(".exclude."))
+}
+
 pub(super) fn is_read_only_on_the_workload(name: &str) -> bool {
     [PAUSE_PERIOD, ROLLOUT_STRATEGY, WAVE_ENABLED].contains(&name) || WAVE_EXTRAS.contains(&name)
 }

@@ -141,7 +141,7 @@ impl Policy {
             (*action == Action::Evict || restarts || !workload.has_a_template_to_patch, NotPinned::SameRevision),
             (workload.has_a_controller && self.settings.pin == PinSetting::Unset, NotPinned::Operated),
             (self.uses_of(source).next().is_none(), NotPinned::NotInTheSpec),
-            (self.uses_of(source).any(|by| !self.actions().of(&by.container).rolls()), NotPinned::FollowedLive),
+            (self.is_followed_live(source), NotPinned::FollowedLive),
             (is_secret && self.named_keys(source).is_none(), NotPinned::UnnamedSecret),
             (is_secret && self.pinning != Pinning::WithSecrets, NotPinned::NoRightToSecrets),
             (source.name.len() > LONGEST_SOURCE_NAME, NotPinned::LongName),
@@ -161,7 +161,11 @@ impl Policy {
     /// Whether a copy keeps this key as it was. Each other key follows the source.
     pub fn freezes(&self, source: &Source, key: &str, marks: Marks) -> bool {
         let is_watched = self.sources.get(source).is_some_and(|watched| watched.is_relevant(key, marks));
-        is_watched && self.named_keys(source).is_none_or(|keys| keys.matches(key))
+        is_watched && !self.is_followed_live(source) && self.named_keys(source).is_none_or(|keys| keys.matches(key))
+    }
+
+    fn is_followed_live(&self, source: &Source) -> bool {
+        self.uses_of(source).any(|by| !self.actions().of(&by.container).rolls())
     }
 
     /// For the settings that ask for more pinning than there is.

@@ -55,6 +55,7 @@ pub(super) fn read_with_default(subject: &PolicyInput<'_>, profiles: &LazyProfil
         settings: Settings::read(&mut reader, subject.spec, &peers),
         ignore: reader.get(annotations::IGNORE, entries).unwrap_or_default(),
         yaml: reader.get(annotations::YAML, entries).unwrap_or_default(),
+        has_used_keys_only: reader.get(annotations::USED_KEYS_ONLY, annotations::boolean).unwrap_or(false),
         ..Policy::default()
     };
     if let Some(reload) = policy.settings.action.reload() {
@@ -141,15 +142,8 @@ fn idle_turn_setting(policy: &Policy, reader: &Reader) -> Option<Problem> {
 
 /// The keys that the pod spec takes from each `wanted` source.
 fn consumed(policy: &Policy, wanted: impl Fn(&Source) -> bool) -> Entries {
-    let mut consumed = Entries::new();
-    for found in policy.uses.iter().filter(|found| wanted(&found.source)) {
-        let keys = consumed.entry(found.source.clone()).or_default();
-        match &found.keys {
-            Some(files) => keys.extend(files.keys()),
-            None => keys.extend(["*"]),
-        }
-    }
-    consumed
+    let sources: BTreeSet<&Source> = policy.uses.iter().map(|found| &found.source).filter(|it| wanted(it)).collect();
+    sources.into_iter().map(|source| (source.clone(), policy.used_keys(source))).collect()
 }
 
 /// Like `reroll/auto`, and it honours the ways in which Reloader's users leave a source out.
@@ -199,13 +193,13 @@ fn add_peers(policy: &mut Policy, peers: &Peers, follow_spec: bool) {
     let ours: BTreeSet<Source> = policy.sources.keys().cloned().collect();
     let mut rules: Vec<(Source, Rule)> = Vec::new();
     for source in &peers.named {
-        rules.push((source.clone(), Rule::named(Keys::all()).on(MarkCondition::UnlessIgnored)));
+        rules.push((source.clone(), policy.reloaders_rule(source, Rule::named).on(MarkCondition::UnlessIgnored)));
     }
     if follow_spec {
         let used: BTreeSet<&Source> = policy.uses.iter().map(|found| &found.source).collect();
         for (kind, condition) in &peers.follow {
             for source in used.iter().filter(|source| source.kind == *kind) {
-                rules.push(((*source).clone(), Rule::found(Keys::all()).on(*condition)));
+                rules.push(((*source).clone(), policy.reloaders_rule(source, Rule::found).on(*condition)));
             }
         }
         if peers.wave_auto {

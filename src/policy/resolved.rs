@@ -49,6 +49,8 @@ pub struct Policy {
     pub(super) referring: Option<Referring>,
     /// Set if the profile knows of objects that depend on the config.
     pub dependents: Option<Dependents>,
+    /// Reloader's annotations watch only the keys that the pod spec takes.
+    pub(super) has_used_keys_only: bool,
     pub(super) ignore: Entries,
     pub(super) yaml: Entries,
     /// Sources that no pattern may bring in.
@@ -58,6 +60,24 @@ pub struct Policy {
 impl Policy {
     pub fn uses_of<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = &'a Use> {
         self.uses.iter().filter(move |found| found.source == *source)
+    }
+
+    /// The keys that the pod spec takes from the source.
+    pub(super) fn used_keys(&self, source: &Source) -> Keys {
+        let mut keys = Keys::default();
+        for found in self.uses_of(source) {
+            match &found.keys {
+                Some(files) => keys.extend(files.keys()),
+                None => keys.extend(["*"]),
+            }
+        }
+        keys
+    }
+
+    /// For a source that Reloader's annotations choose. `whole` makes the rule that Reloader itself follows.
+    pub(super) fn reloaders_rule(&self, source: &Source, whole: fn(Keys) -> Rule) -> Rule {
+        let is_narrowed = self.has_used_keys_only && self.uses_of(source).next().is_some();
+        if is_narrowed { Rule::found(self.used_keys(source)) } else { whole(Keys::all()) }
     }
 
     /// False for a source that is not followed, or only so that the gate can check it.
@@ -171,7 +191,7 @@ impl Policy {
             if self.sources.len() >= MAX_SOURCES && !self.sources.contains_key(source) {
                 return false;
             }
-            self.add(source.clone(), Rule::named(Keys::all()).on(MarkCondition::UnlessIgnored), false);
+            self.add(source.clone(), self.reloaders_rule(source, Rule::named).on(MarkCondition::UnlessIgnored), false);
         }
         true
     }

@@ -5,13 +5,18 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{
     action::{Action, HttpReload, Reload, parse_process},
     annotations::{self as names, Problem, Reader, boolean, not_one_of},
-    containers, duration,
+    containers,
+    defaults::{Level, Suspension},
+    duration,
     peers::Peers,
     pinning::PinSetting,
     turns::TurnSettings,
     window::Window,
 };
-use crate::{model::pod::PodSpec, workload::WorkloadKind};
+use crate::{
+    model::{clock::Time, pod::PodSpec},
+    workload::WorkloadKind,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -24,7 +29,7 @@ pub struct Settings {
     /// Edits are gathered for this long from the first, and then roll once. It is Reloader's `pause-period`.
     pub pause_period: Duration,
     pub window: Option<Window>,
-    pub suspend: bool,
+    pub suspension: Option<Suspension>,
     pub fast_sync: bool,
     /// Whether to refresh the profile's dependents.
     pub refresh: bool,
@@ -47,7 +52,7 @@ impl Default for Settings {
             min_interval: Duration::from_secs(30),
             pause_period: Duration::ZERO,
             window: None,
-            suspend: false,
+            suspension: None,
             fast_sync: false,
             refresh: true,
             sync_timeout: Duration::from_mins(2),
@@ -71,7 +76,7 @@ impl Settings {
             min_interval: reader.get(names::MIN_INTERVAL, duration::parse).unwrap_or(default.min_interval),
             pause_period: peers.pause_period.unwrap_or(default.pause_period),
             window: reader.get(names::WINDOW, str::parse),
-            suspend: reader.get(names::SUSPEND, boolean).unwrap_or(default.suspend),
+            suspension: read_suspension(reader),
             fast_sync: reader.get(names::FAST_SYNC, boolean).unwrap_or(default.fast_sync),
             refresh: reader.get(names::REFRESH, boolean).unwrap_or(default.refresh),
             sync_timeout: reader.get(names::SYNC_TIMEOUT, duration::parse).unwrap_or(default.sync_timeout),
@@ -84,9 +89,18 @@ impl Settings {
         settings
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.suspension.is_some()
+    }
+
+    /// Forgets a suspension whose time is over.
+    pub fn note_the_time(&mut self, now: Time) {
+        self.suspension.take_if(|suspension| suspension.is_over(now));
+    }
+
     /// A CronJob has no pods to roll. Reloader's annotations ask it for a Job.
     pub fn adapt_to(&mut self, kind: WorkloadKind) {
-        if kind == WorkloadKind::CronJob && self.action == Action::Rollout {
+        if kind == WorkloadKind::CronJob && matches!(self.action, Action::Rollout | Action::Evict) {
             self.action = Action::Run;
         }
     }
@@ -135,6 +149,13 @@ impl Settings {
             }
         }
     }
+}
+
+fn read_suspension(reader: &mut Reader) -> Option<Suspension> {
+    let time = |text: &str| text.parse().map(Time).map_err(|_| "write a time such as 2030-01-31T22:00:00Z");
+    let until = reader.get(names::SUSPEND_UNTIL, time);
+    let reason = reader.get(names::SUSPEND_REASON, str::parse);
+    reader.get(names::SUSPEND, boolean)?.then_some(Suspension { level: Level::Workload, until, reason })
 }
 
 fn read_action(reader: &mut Reader) -> Option<Action> {

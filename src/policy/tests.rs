@@ -258,6 +258,7 @@ const AUTO_RELOAD_ALL: Form = Form::Controller {
     follows_stores: false,
     creates_jobs: false,
     pinning: crate::policy::pinning::Pinning::Off,
+    is_a_dry_run: false,
 };
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
@@ -311,6 +312,7 @@ fn ignored_config_maps_are_left_out_with_a_warning_for_those_that_are_named() {
         follows_stores: false,
         creates_jobs: false,
         pinning: crate::policy::pinning::Pinning::Off,
+        is_a_dry_run: false,
     };
     let parsed = parse_as(form, &[(AUTO, "true")], &[], spec());
     assert_eq!(watched(&parsed), ["secret/init: *", "secret/tls: *"]);
@@ -467,6 +469,7 @@ fn secret_stores_are_chosen_as_reloader_chooses_them() {
             follows_stores,
             creates_jobs: false,
             pinning: crate::policy::pinning::Pinning::Off,
+            is_a_dry_run: false,
         };
         let parsed = form.read(&input, &PROFILES);
         (parsed.policy.stores.into_iter().map(|store| store.name).collect::<Vec<_>>().join(" "), parsed.warnings.len())

@@ -1,7 +1,20 @@
 # docs/controller.md explains these.
 
-image: reroll:dev
+# False leaves everything out, for use as a subchart.
+enabled: true
+# Objects are named after the release, or RELEASE-reroll in a subchart. A new name starts with no records.
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+
+# Set `image` to a whole reference, or to any of its parts. global.imageRegistry wins over its registry.
+# image:
+#   registry: ""
+#   repository: ""
+#   tag: ""
+#   digest: ""
 imagePullPolicy: IfNotPresent
+# Added to global.imagePullSecrets.
 imagePullSecrets: []
 
 # One replica leads, and the others wait.
@@ -17,6 +30,12 @@ scope:
   ignoreNamespaces: []
   # Only the ConfigMaps and Secrets with these labels.
   resourceSelector: ""
+
+# Change no workload and no Pod, and tell what would have been done. The role loses its rights to do so.
+dryRun: false
+
+# Settings for every workload, below those of its Namespace, such as `debounce: 30s`.
+defaults: {}
 
 # Also serve the workloads that have no annotation, except in kube-system and in the release's namespace.
 autoReloadAll: false
@@ -45,6 +64,20 @@ permissions:
   # With pin, to copy the Secrets that a workload names in reroll/pin.
   pinSecrets: false
 
+serviceAccount:
+  create: true
+  # Of an existing account, or for the new one.
+  name: ""
+  annotations: {}
+
+rbac:
+  # False leaves out every role and binding.
+  create: true
+  # Bind this in the scope, in place of the chart's own role.
+  existingClusterRole: ""
+  # Let the role `view` read the Lease that reroll status needs. It is left out with scope.namespaces.
+  aggregate: true
+
 # Limits the controller's writes to reroll's own fields and copies. It needs Kubernetes 1.30, and a scope other than `namespaces`.
 admissionPolicy: true
 
@@ -60,6 +93,23 @@ webhook:
 podMonitor:
   enabled: false
   labels: {}
+serviceMonitor:
+  enabled: false
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+# A ConfigMap for Grafana's sidecar. Without labels, it gets grafana_dashboard: "1".
+dashboard:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Who may reach its ports. Empty is anyone. Include the API server, for reroll status and for pin.
+  from: []
+  # Empty allows DNS, and the ports 443 and 6443.
+  egress: []
 
 logFormat: text
 logLevel: info
@@ -71,6 +121,12 @@ resources:
   limits:
     memory: 256Mi
 
+# Both are merged over the settings of restricted Pod Security.
+podSecurityContext: {}
+securityContext: {}
+# Empty spreads the replicas over nodes. One with no labelSelector gets the controller's.
+topologySpreadConstraints: []
+extraArgs: []
 # Such as HTTPS_PROXY for the webhook.
 env: []
 podAnnotations: {}

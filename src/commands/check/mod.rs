@@ -29,8 +29,12 @@ use crate::{
         lint::{ArgoCdSource, LintInput},
         worker,
     },
+    commands::workload::defaults_in,
     manifest::{self, Document, ManifestObject, ManifestReader},
-    model::finding::{Finding, Severity},
+    model::{
+        finding::{Finding, Severity},
+        meta::Annotations,
+    },
     policy::form::Form,
 };
 
@@ -90,8 +94,9 @@ impl<'a> SourceForm<'a> {
 }
 
 /// Checks every object of the input. `form` serves the workloads that have no sidecar.
-pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
+pub fn examine(input: &CheckInput, form: Form, defaults: &Annotations) -> Result<CheckResult, Error> {
     let documents = &input.documents[..];
+    let defaults = defaults_in(documents, defaults);
     if !input.may_be_unrelated && documents.iter().all(|document| document.value.is_null()) {
         return Err(Error::Empty);
     }
@@ -142,7 +147,7 @@ pub fn examine(input: &CheckInput, form: Form) -> Result<CheckResult, Error> {
             outcome.validated_sources += 1;
             found.extend(diagnostics);
         }
-        if let Some(diagnostics) = workload::check(&object, &places, input.may_be_unrelated, form) {
+        if let Some(diagnostics) = workload::check(&object, &places, input.may_be_unrelated, form, &defaults) {
             outcome.workloads += 1;
             found.extend(diagnostics);
         }

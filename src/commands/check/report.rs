@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Error;
 use crate::{
-    commands::{cluster::printable, workload::WorkloadManifest},
+    commands::{terminal::printable, workload::WorkloadManifest},
     manifest::{self, ManifestObject},
     model::{
         finding::{Finding, Severity},

@@ -22,6 +22,7 @@ use crate::{
         self, Parsed, Policy,
         action::{Action, Reload},
         annotations::{self, ACTION, CONTAINERS, PROFILE, Problem, WATCH},
+        defaults::{AllDefaults, errors_in},
         form::Form,
         peers::asks_for_jobs,
         pinning::NotPinned,
@@ -38,6 +39,7 @@ pub fn check<'a>(
     places: &ObjectsByPath<'a>,
     is_a_sweep: bool,
     form: Form,
+    defaults: &AllDefaults,
 ) -> Option<Vec<Diagnostic>> {
     let template_path = object.template_path().unwrap_or(TEMPLATE);
     let settings = || settings_at(object, &[]).chain(settings_at(object, template_path));
@@ -49,6 +51,10 @@ pub fn check<'a>(
     }
 
     let mut found = keys::refused_values(object, ANNOTATIONS, policy::is_setting);
+    if object.kind == "Namespace" {
+        found.extend(problems_of_defaults(object, own_setting?, form));
+        return Some(found);
+    }
     if !template_path.is_empty() {
         found.extend(keys::refused_values(object, &[template_path, ANNOTATIONS].concat(), policy::is_setting));
     }
@@ -87,7 +93,11 @@ pub fn check<'a>(
         workload.spec.containers.iter_mut().for_each(|container| container.image.clear());
     }
     let has_sidecar = workload.spec.sidecar().is_some();
+    let inherited = workload.inherit(defaults, object.namespace().unwrap_or_default(), form);
     let mut parsed = if has_sidecar { Form::Sidecar } else { form }.read(&workload.subject(), &PROFILES);
+    // The Namespace gets the findings about those.
+    parsed.warnings.retain(|problem| !inherited.contains(&problem.annotation));
+    parsed.errors.retain(|problem| !inherited.contains(&problem.annotation));
     // Its pod spec is in another object, so this is as unfinished as a patch.
     if workload_ref(object).is_some() {
         parsed.errors.retain(|problem| !depends_on_the_whole_workload(problem, &workload));
@@ -121,6 +131,22 @@ pub fn check<'a>(
         }
     }
     Some(found)
+}
+
+fn problems_of_defaults(namespace: &ManifestObject<'_>, first_setting: &str, form: Form) -> Vec<Diagnostic> {
+    let at = |name: &str, severity| Diagnostic::at(namespace, &[ANNOTATIONS, &[name]].concat(), severity);
+    let error = |problem: Problem| {
+        let effect = "the namespace's workloads get AnnotationInvalid";
+        at(&problem.annotation, Severity::Error).saying(&problem.cause, effect, "fix the annotation")
+    };
+    let unread = (form == Form::Sidecar).then(|| {
+        at(first_setting, Severity::Warning).saying(
+            "only the controller reads a Namespace's settings",
+            "a workload with a sidecar does not get them",
+            "pass --controller if the controller serves the namespace",
+        )
+    });
+    errors_in(&namespace.strings(ANNOTATIONS), &PROFILES).into_iter().map(error).chain(unread).collect()
 }
 
 fn unpinned_sources(workload: &WorkloadManifest<'_>, setting: &str, mut policy: Policy) -> Vec<Diagnostic> {

@@ -1,12 +1,13 @@
 //! `reroll history`: a workload's past rollouts, and what an undo to each would do to reroll's settings.
 //!
 //! This file reads the cluster and makes the report. [`revisions`] works out the order and the cause of the rollouts,
-//! and [`config`] what each changed in the pinned config.
+//! and [`config`] what each changed in the pinned config. [`timeline`] puts many workloads and their Events in order.
 
 mod config;
 mod revisions;
 #[cfg(test)]
 mod tests;
+pub mod timeline;
 
 use std::collections::BTreeSet;
 
@@ -20,9 +21,8 @@ use self::{
         Explanation, PastRollout, RevisionCause, StoredRevision, StoredWorkload, explain_rollout, past_rollouts,
     },
 };
-use super::cluster::{
-    self, Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload, printable,
-};
+use super::cluster::{self, Answer, ClusterChoice, WorkloadArgument, collection, connect, explain, get_workload};
+use crate::commands::terminal::{self, printable};
 use crate::{
     model::{
         clock::Time,
@@ -30,7 +30,7 @@ use crate::{
         source::SourceKind,
         wording::{list, shortened},
     },
-    policy::annotations::{CONTAINERS, PIN, SETTINGS, URL, is_setting},
+    policy::annotations::{PIN, is_safe_to_show, is_setting},
     workload::WorkloadKind,
 };
 
@@ -68,6 +68,10 @@ pub async fn history(choice: &ClusterChoice, argument: &WorkloadArgument, with_v
     for ([before, after], entry) in rollouts.array_windows().zip(history.rollouts.iter_mut().skip(1)) {
         entry.config = pinned.changes(&before.revision.metadata, &after.revision.metadata, with_values);
     }
+    match timeline::list_outcomes(&connection.api, Some(&namespace), Some(&workload.metadata.uid)).await {
+        Ok(outcomes) => history.events = timeline::merge(&mut history, outcomes),
+        Err(cause) => history.unread.push(cause),
+    }
     Ok(history)
 }
 
@@ -82,7 +86,9 @@ pub struct RolloutHistory {
     pub forgotten: u64,
     /// From the oldest to the newest.
     rollouts: Vec<HistoryEntry>,
-    /// Why some pinned config may not be shown.
+    /// What left no revision, as far as Events still show it.
+    events: Vec<timeline::Happening>,
+    /// Why some pinned config or Events may not be shown.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
 }
@@ -99,11 +105,22 @@ struct HistoryEntry {
     not_after: Option<Time>,
     #[serde(flatten)]
     explanation: Explanation,
+    /// Who went back to an earlier template, if anything shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<Undoer>,
     /// How its pinned config differs from that of the rollout before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     config: Vec<ConfigChange>,
     /// What an undo to this revision would do to reroll's settings. `None` if there is no such undo.
     undo: Option<Vec<SettingChange>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Undoer {
+    Reroll,
+    /// A person, or a tool such as Argo CD.
+    Other,
 }
 
 impl RolloutHistory {
@@ -120,6 +137,7 @@ impl RolloutHistory {
                 time: rollout.time,
                 not_after: if rollout.time.is_none() { latest_time(rollout, later) } else { None },
                 explanation: explain_rollout(rollout, earlier),
+                by: None,
                 config: Vec::new(),
                 undo: can_undo_to.then(|| setting_changes(workload, rollout.revision)),
             });
@@ -131,6 +149,7 @@ impl RolloutHistory {
             revision_history_limit: workload.history_limit,
             forgotten: newest.saturating_sub(rollouts.len() as u64),
             rollouts: entries,
+            events: Vec::new(),
             unread: Vec::new(),
         }
     }
@@ -185,20 +204,17 @@ fn settings(workload: &Annotations, template: &Annotations) -> Annotations {
     ours.map(|(name, value)| (name.clone(), value.trim().to_owned())).collect()
 }
 
-/// A URL can hold a token, and so can a misspelt setting that was meant for one.
-fn is_safe_to_show(name: &str) -> bool {
-    SETTINGS.contains(&name) && ![URL, CONTAINERS].contains(&name)
-}
-
 /// In bytes, for one list or one value. `-o json` has it all.
 const MAX_TEXT: usize = 200;
 
 pub fn render(history: &RolloutHistory) -> String {
     let mut lines = table(&history.rollouts);
     lines.push(String::new());
+    lines.extend(history.events.iter().map(|it| format!("{}  {}", it.time, it.detail)));
+    lines.extend((!history.events.is_empty()).then(String::new));
     lines.extend(history.rollouts.iter().flat_map(diffs));
     lines.extend(undo_warnings(&history.rollouts));
-    lines.extend(history.unread.iter().map(|cause| format!("Any pinned config there is not shown: {cause}.")));
+    lines.extend(history.unread.iter().map(|cause| format!("This may be incomplete: {cause}.")));
     if history.forgotten > 0 {
         // A StatefulSet or DaemonSet that goes back to a template also loses a record, since it reuses the revision.
         let is_reached = |limit: &u64| history.rollouts.len() as u64 > *limit;
@@ -209,7 +225,7 @@ pub fn render(history: &RolloutHistory) -> String {
         let (count, limit) = (history.forgotten, limit.unwrap_or_default());
         lines.push(format!("Kubernetes has no record of {count} of the rollouts{limit}."));
     }
-    lines.push("Reloads in place leave no revision, so they are not listed.".into());
+    lines.push(timeline::HOW_LONG.into());
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
@@ -217,15 +233,13 @@ fn table(entries: &[HistoryEntry]) -> Vec<String> {
     if entries.is_empty() {
         return vec!["The workload has no revision yet.".into()];
     }
-    let mut rows = vec![("REVISION".to_owned(), "WHEN".to_owned(), "CAUSE".to_owned())];
+    let mut rows = vec![["REVISION", "WHEN", "CAUSE"].map(str::to_owned)];
     for entry in entries {
-        let mut reasons = reasons(&entry.explanation).into_iter().chain(entry.config.iter().map(describe_config));
-        rows.push((revision_label(entry), when(entry), reasons.next().unwrap_or_default()));
-        rows.extend(reasons.map(|reason| (String::new(), String::new(), reason)));
+        let mut reasons = reasons(entry).into_iter().chain(entry.config.iter().map(describe_config));
+        rows.push([revision_label(entry), when(entry), reasons.next().unwrap_or_default()]);
+        rows.extend(reasons.map(|reason| [String::new(), String::new(), reason]));
     }
-    let first = rows.iter().map(|(revision, ..)| revision.len()).max().unwrap_or_default();
-    let second = rows.iter().map(|(_, when, _)| when.len()).max().unwrap_or_default();
-    rows.iter().map(|(revision, when, reason)| format!("{revision:first$}  {when:second$}  {reason}")).collect()
+    terminal::table(&rows).lines().map(str::to_owned).collect()
 }
 
 fn describe_config(ConfigChange { source, keys, .. }: &ConfigChange) -> String {
@@ -256,7 +270,7 @@ fn when(entry: &HistoryEntry) -> String {
 }
 
 /// The cause, and then a line for each further detail.
-fn reasons(explanation: &Explanation) -> Vec<String> {
+fn reasons(HistoryEntry { explanation, by, .. }: &HistoryEntry) -> Vec<String> {
     let Explanation { cause, keys, managers, changes, .. } = explanation;
     let probably = if explanation.certain { "" } else { "probably " };
     let changed = (!changes.is_empty()).then(|| format!("changed: {}", list(changes, ", ", MAX_TEXT)));
@@ -264,12 +278,18 @@ fn reasons(explanation: &Explanation) -> Vec<String> {
         RevisionCause::Created => Some("created".into()),
         RevisionCause::Reroll if keys.is_empty() => Some(format!("{probably}reroll")),
         RevisionCause::Reroll => Some(format!("{probably}reroll, for {}", list(keys, ", ", MAX_TEXT))),
-        RevisionCause::Restart => Some(format!("{probably}kubectl rollout restart")),
+        RevisionCause::Restart => Some(format!("{probably}kubectl rollout restart, or reroll restart")),
         RevisionCause::Template => changed.is_none().then(|| "changed: the Pod template".into()),
-        RevisionCause::Rollback => Some(match explanation.back_to {
-            Some(number) => format!("back to the template of revision {number}"),
-            None => "back to an earlier template".into(),
-        }),
+        RevisionCause::Rollback => {
+            let template =
+                explanation.back_to.map_or("an earlier template".into(), |it| format!("the template of revision {it}"));
+            let by = match by {
+                Some(Undoer::Reroll) => "by reroll's own revert",
+                Some(Undoer::Other) => "by a person or a deploy tool",
+                None => "and no Event is left to show by whom",
+            };
+            Some(format!("back to {template}, {by}"))
+        }
         RevisionCause::Unknown => Some("unknown: the revision before it is gone".into()),
     });
     if !managers.is_empty() {

@@ -37,8 +37,8 @@ use crate::{
     argocd::profile::PROFILES,
     commands::{
         check::{report::Diagnostic, unrendered::annotations_in_values},
-        cluster::printable,
         sources::references_in,
+        terminal::printable,
         workload::{WorkloadManifest, takes_template_from, workload_ref},
     },
     manifest::{self, Document, Error, ManifestObject},

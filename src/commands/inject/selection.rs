@@ -217,6 +217,18 @@ impl LabelSelector {
     }
 }
 
+impl LabelSelector {
+    /// Takes kubectl's syntax, and also Reloader's: `KEY:VALUE`, and `KEY=*` or `KEY:*` for any value.
+    pub fn parse_as_reloader(text: &str) -> Result<Self, String> {
+        let text = text.replace(':', "=");
+        let requirements = text.split(',').map(|part| match part.trim_end().strip_suffix("=*") {
+            Some(key) if !key.contains('=') => key,
+            _ => part,
+        });
+        requirements.collect::<Vec<_>>().join(",").parse()
+    }
+}
+
 impl FromStr for LabelSelector {
     type Err = String;
 

@@ -12,11 +12,12 @@ use crate::{
     argocd::{lint, worker},
     commands::{
         sources::{self, references_of, source_of},
-        workload::{ANNOTATIONS, WorkloadManifest, workload_ref},
+        workload::{ANNOTATIONS, WorkloadManifest, defaults_in, workload_ref},
     },
     manifest::{self, Document, Error, ManifestObject},
     model::{
         finding::{Finding, Premise},
+        meta::Annotations,
         snapshot::{Entry, KeyReference, Snapshot},
         source::{Source, SourceKind},
     },
@@ -107,7 +108,13 @@ fn is_served(workload: &WorkloadManifest<'_>, form: Form) -> bool {
 }
 
 impl<'a> Install<'a> {
-    pub fn read(documents: &'a [Document], default_namespace: &str, form: Form) -> Result<Self, Error> {
+    pub fn read(
+        documents: &'a [Document],
+        default_namespace: &str,
+        form: Form,
+        defaults: &Annotations,
+    ) -> Result<Self, Error> {
+        let defaults = defaults_in(documents, defaults);
         let (mut install, mut files) = (Self { form, ..Self::default() }, BTreeMap::new());
         let rollouts: Vec<_> = manifest::objects(documents).filter(|object| workload_ref(object).is_some()).collect();
         for object in manifest::objects(documents) {
@@ -131,6 +138,7 @@ impl<'a> Install<'a> {
                 && (workload.kind.is_some() || (is_served(&workload, form) && !object.is_made_by_a_controller()))
             {
                 workload.find_its_rollout(&rollouts);
+                workload.inherit(&defaults, &namespace, form);
                 install.workloads.insert(id, workload);
             }
         }

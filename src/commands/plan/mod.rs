@@ -28,7 +28,7 @@ use crate::{
         work::RolloutCause,
     },
     manifest::{Document, Error},
-    model::clock::Time,
+    model::{clock::Time, meta::Annotations},
     policy::{Policy, action::Action, annotations::CONTAINERS, form::Form},
     workload::WorkloadKind,
 };
@@ -36,14 +36,20 @@ use crate::{
 pub use self::report::{ChangePlan, PlannedEffect, to_markdown};
 
 /// `form` serves the workloads that have no sidecar. `now` is when the new manifests are applied, which matters for `reroll/window`.
-pub fn plan(old: &[Document], new: &[Document], form: Form, now: Time) -> Result<ChangePlan, Error> {
+pub fn plan(
+    old: &[Document],
+    new: &[Document],
+    form: Form,
+    defaults: &Annotations,
+    now: Time,
+) -> Result<ChangePlan, Error> {
     let empty = match (old, new) {
         ([], _) => Some(EmptySide::Old),
         (_, []) => Some(EmptySide::New),
         _ => None,
     };
     let (namespace, findings) = (install::only_namespace(old, new), new_findings(old, new));
-    let (old, new) = (Install::read(old, namespace, form)?, Install::read(new, namespace, form)?);
+    let (old, new) = (Install::read(old, namespace, form, defaults)?, Install::read(new, namespace, form, defaults)?);
     let mut plan = ChangePlan { empty, findings, ..ChangePlan::default() };
     for id in old.workloads.keys().chain(new.workloads.keys()).collect::<BTreeSet<_>>() {
         let mut entry = WorkloadPlan {
@@ -172,7 +178,7 @@ fn note_on_the_way(policy: &Policy, workload: &WorkloadManifest<'_>) -> Option<S
 
 fn notes_on_settings(Rehearsal { policy, errors, was_suspended, .. }: &Rehearsal) -> Vec<String> {
     let mut notes: Vec<String> = errors.iter().map(|problem| format!("a setting is wrong: {problem}")).collect();
-    if *was_suspended && !policy.settings.suspend {
+    if *was_suspended && !policy.settings.is_suspended() {
         notes.push("it is no longer suspended, so any change that was held goes ahead".to_owned());
     }
     notes

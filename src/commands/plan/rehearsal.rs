@@ -57,7 +57,7 @@ pub fn rehearse(
         SidecarReconciler::new(Memory::new(String::new(), CREATED), &PROFILES, new.form, Duration::MAX);
     reconciler.workload.turns.are_granted = true;
     show_settings(&mut reconciler, old.workload, new.workload, started);
-    let was_suspended = reconciler.pod.in_force().is_some_and(|in_force| in_force.policy.settings.suspend);
+    let was_suspended = reconciler.pod.in_force().is_some_and(|in_force| in_force.policy.settings.is_suspended());
     show_settings(&mut reconciler, new.workload, new.workload, started);
     for source in old.sources().chain(new.sources()) {
         reconciler.observe(Observation::Discovered(source.clone()), CREATED);
@@ -265,7 +265,7 @@ fn pods_left_running(old: &Side<'_>, new: &Side<'_>, policy: &Policy, started: T
 
 fn restarts_for(workload: &WorkloadManifest<'_>, source: &Source) -> bool {
     let policy = policy::read(&workload.subject(), &PROFILES).policy;
-    policy.sources.contains_key(source) && policy.may_roll() && !policy.settings.suspend
+    policy.sources.contains_key(source) && policy.may_roll() && !policy.settings.is_suspended()
 }
 
 /// A pod of the workload whose containers all run since `started`.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::{
-    commands::{check::report::Diagnostic, cluster::printable},
+    commands::{check::report::Diagnostic, terminal::printable},
     decide::{dependents::ledger::KeySet, work::Changes},
     model::{source::Source, wording},
 };

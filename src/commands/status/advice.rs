@@ -12,11 +12,12 @@ use crate::{
     model::{
         digest::Digest,
         meta::Meta,
-        stamp::{LastChange, RESTARTED_AT},
+        stamp::{FORCED, LastChange, RESTARTED_AT},
     },
     policy::{
         action::Action,
         annotations::{CHECKSUM, LAST_CHANGE},
+        defaults::{Level, Suspension},
     },
     workload::{Revision, RolloutVerb, Workload, WorkloadKind},
 };
@@ -49,8 +50,11 @@ impl Recovery<'_> {
                 "The workload's revisions could not be read, so check the pod template too".to_owned(),
             ],
         };
-        if self.workload.policy().policy.settings.suspend {
-            steps.push("Remove reroll/suspend, or it will hold a fix of the config".to_owned());
+        if let Some(Suspension { level, .. }) = self.workload.policy().policy.settings.suspension {
+            steps.push(match level {
+                Level::Workload => "Remove reroll/suspend, or it will hold a fix of the config".to_owned(),
+                _ => format!("The {level} is suspended. After a fix of the config, run reroll restart"),
+            });
         }
         if self.workload.object.spec.paused {
             // Neither an undo nor a rollout for a fixed config can begin before that.
@@ -116,7 +120,7 @@ impl Recovery<'_> {
 }
 
 /// A change to these only restarts the pods. It cannot be what breaks them.
-const RESTART_MARKS: [&str; 3] = [CHECKSUM, LAST_CHANGE, RESTARTED_AT];
+const RESTART_MARKS: [&str; 4] = [CHECKSUM, LAST_CHANGE, RESTARTED_AT, FORCED];
 
 /// One revision of a workload's pod template.
 pub struct PastTemplate {

@@ -1,6 +1,4 @@
 //! Finds the workloads that the user asked for: by name, by label, or by a source that they watch.
-//!
-//! For that it also finds the controllers in the cluster, and asks each for its scope.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +10,9 @@ use tokio::sync::OnceCell;
 
 use super::{
     OwnerArgument, ReadFailure, ReadResult, SearchScope,
-    objects::{Controller, Controllers, LiveWorkload, metrics_port},
+    controllers::Controllers,
+    objects::LiveWorkload,
+    suspensions::{self, Freeze},
 };
 use crate::{
     commands::{
@@ -26,7 +26,7 @@ use crate::{
         source::SourceKind,
     },
     policy::{annotations, watched::References},
-    workload::{Workload, WorkloadKind, WorkloadName},
+    workload::{WorkloadKind, WorkloadName},
 };
 
 #[derive(Default)]
@@ -35,6 +35,7 @@ pub struct Found {
     pub workloads: Vec<FoundWorkload>,
     /// Why the search may have missed some.
     pub unlisted: Vec<ReadFailure>,
+    pub freezes: Vec<Freeze>,
 }
 
 pub struct FoundWorkload {
@@ -79,6 +80,9 @@ pub async fn find(api: &Api, scope: &SearchScope) -> ReadResult<Found> {
     };
     found.workloads.sort_by_cached_key(place);
     found.workloads.dedup_by_key(|found| place(found));
+    let leaders = controllers.found.get().map_or(&[][..], |controllers| &controllers.leaders);
+    let workloads: Vec<_> = found.workloads.iter().map(|found| &found.workload).collect();
+    found.freezes = suspensions::find(api, scope.namespace.as_ref(), leaders, &workloads).await;
     Ok(found)
 }
 
@@ -164,7 +168,7 @@ async fn search(api: &Api, scope: &SearchScope, controllers: &LazyControllers<'_
     for FoundWorkload { workload, .. } in &mut workloads {
         workload.references = find_references(api, workload).await;
     }
-    Ok(Found { workloads, unlisted })
+    Ok(Found { workloads, unlisted, freezes: Vec::new() })
 }
 
 /// The workloads that use reroll, and the reason for each kind that the caller may not list.
@@ -324,76 +328,4 @@ async fn parent_of(api: &Api, pod: &Pod, controller: &Owner) -> ReadResult<Optio
         Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
         Err(error) => Err(ReadFailure::of(&error, &format!("get {resource}"))),
     }
-}
-
-/// As the chart labels its pods.
-const CONTROLLER_LABELS: &str = "app.kubernetes.io/name=reroll,app.kubernetes.io/component=controller";
-/// Where the plain manifests install it.
-const USUAL_NAMESPACE: &str = "reroll";
-
-impl Controllers {
-    /// Looks in the `chosen` namespace, or else wherever the caller may list pods. `own` is the one being reported on.
-    pub async fn find(api: &Api, chosen: Option<&Name>, own: Option<&Name>) -> Self {
-        let mut found = Self::default();
-        let pods = match search_controllers(api, chosen, own).await {
-            Ok(pods) => pods,
-            Err(read_failure) => return Self { read_failure: Some(read_failure), ..found },
-        };
-        for pod in pods {
-            match ask_controller(api, &pod).await {
-                Ok(leader) => found.leaders.push(leader),
-                Err(read_failure) => found.read_failure = Some(read_failure),
-            }
-        }
-        found.read_failure.take_if(|read_failure| !read_failure.is_lasting && !found.leaders.is_empty());
-        found
-    }
-}
-
-/// Fails if a controller is installed and has no pod, or if the caller may not look where one would usually be.
-async fn search_controllers(api: &Api, chosen: Option<&Name>, own: Option<&Name>) -> ReadResult<Vec<Pod>> {
-    match search_controllers_in(api, chosen).await {
-        Err(read_failure) if chosen.is_none() && read_failure.is_lasting => {}
-        found => return found,
-    }
-    let usual = USUAL_NAMESPACE.parse().ok();
-    let found = search_controllers_in(api, usual.as_ref()).await;
-    let in_its_own = match own.filter(|own| Some(*own) != usual.as_ref()) {
-        Some(own) => search_controllers_in(api, Some(own)).await.unwrap_or_default(),
-        None => Vec::new(),
-    };
-    if in_its_own.is_empty() { found } else { Ok(in_its_own.into_iter().chain(found.unwrap_or_default()).collect()) }
-}
-
-async fn search_controllers_in(api: &Api, namespace: Option<&Name>) -> ReadResult<Vec<Pod>> {
-    let params = || ListParams::default().labels(CONTROLLER_LABELS);
-    let listed =
-        list(api, &collection("/api/v1", namespace, "pods"), params(), |pod: Pod| pod.is_active().then_some(pod)).await;
-    let place = namespace.map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"));
-    let pods =
-        listed.map_err(|error| ReadFailure::of(&error, &format!("list pods in {place}, to find a controller")))?;
-    if !pods.is_empty() {
-        return Ok(pods);
-    }
-    let deployments = workloads(WorkloadKind::Deployment, namespace);
-    match list(api, &deployments, params(), |it: Workload| it.metadata.namespace).await.unwrap_or_default().first() {
-        Some(home) => {
-            Err(ReadFailure::passing(format!("the controller in namespace {home} is down: it has no running pod")))
-        }
-        None => Ok(pods),
-    }
-}
-
-async fn ask_controller(api: &Api, pod: &Pod) -> ReadResult<Controller> {
-    let name = |text: &str| text.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()));
-    let (namespace, name) = (name(pod.metadata.namespace.as_deref().unwrap_or_default())?, name(&pod.metadata.name)?);
-    let pages = format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy", metrics_port(&pod.spec.containers));
-    let served = api.call(http::Request::get(format!("{pages}/scope")).body(Vec::new())).await.map_err(|error| {
-        if error.is(http::StatusCode::FORBIDDEN) {
-            ReadFailure::of(&error, &format!("get pods/proxy in namespace {namespace}, where the controller is"))
-        } else {
-            ReadFailure::passing(format!("no replica of the controller in namespace {namespace} answers as the leader"))
-        }
-    })?;
-    Ok(Controller { pod: format!("{namespace}/{name}"), pages, served })
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{
     ReadFailure, ReadResult,
     advice::PastTemplate,
+    controllers::{Channel, Controller},
     find::FoundWorkload,
     objects::{LiveWorkload, WorkloadEvent, sidecar_port},
     rollout::LiveRollout,
@@ -20,6 +21,7 @@ use crate::{
         cluster::{Name, collection, list},
         inject::sidecar_can_read,
     },
+    controller::tenants::NamespaceStatus,
     decide::{assessment::Stall, status::ConfigStatus},
     k8s::{
         client::Api,
@@ -147,6 +149,12 @@ async fn ask_sidecars(
     pods: &[Pod],
 ) -> Vec<(String, ReadResult<ConfigStatus>)> {
     let active: Vec<&Pod> = pods.iter().filter(|pod| pod.is_active()).collect();
+    if let Some(Controller { channel: Channel::Lease(lease), .. }) = workload.controller() {
+        return active
+            .into_iter()
+            .map(|pod| (pod.metadata.name.clone(), read_the_lease(lease, workload, pod)))
+            .collect();
+    }
     let requests = active.iter().map(|pod| status_request(namespace, workload, pod)).collect();
     let mut answers = Vec::new();
     let explain = if workload.controller.is_some() { ReadFailure::of_a_controller } else { ReadFailure::of_a_sidecar };
@@ -160,12 +168,23 @@ async fn ask_sidecars(
     answers
 }
 
+fn read_the_lease(lease: &NamespaceStatus, workload: &LiveWorkload, pod: &Pod) -> ReadResult<ConfigStatus> {
+    let mut policy = workload.policy().policy;
+    policy.adopt_the_used();
+    let sources: Vec<_> = policy.sources.into_keys().collect();
+    let of_the_workload = workload.kind.map_or("pods", WorkloadKind::resource);
+    let resources = [if workload.gets_jobs() { of_the_workload } else { "pods" }, of_the_workload];
+    let is_known = !pod.has_sidecar() && pod.metadata.creation_timestamp <= Some(lease.time);
+    let status = lease.of_a_pod(&workload.metadata().uid, &pod.metadata.name, resources, &sources);
+    status.filter(|_| is_known).ok_or_else(|| ReadFailure::passing("the controller has not reported on the pod yet"))
+}
+
 fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &Pod) -> ReadResult<http::Request<Vec<u8>>> {
     let (kind, name) = if workload.gets_jobs() { ("cronjob/", workload.metadata()) } else { ("", &pod.metadata) };
     let name = name.name.parse::<Name>().map_err(|error| ReadFailure::lasting(error.to_string()))?;
-    let path = match workload.controller.clone().filter(|_| !pod.has_sidecar()) {
-        Some(controller) => format!("{}/pods/{namespace}/{kind}{name}", controller?.pages),
-        None => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status", sidecar_port(pod)?),
+    let path = match workload.controller.clone().filter(|_| !pod.has_sidecar()).transpose()? {
+        Some(Controller { channel: Channel::Pages(pages), .. }) => format!("{pages}/pods/{namespace}/{kind}{name}"),
+        _ => format!("/api/v1/namespaces/{namespace}/pods/{name}:{}/proxy/status", sidecar_port(pod)?),
     };
     http::Request::get(path).body(Vec::new()).map_err(|error| ReadFailure::lasting(error.to_string()))
 }

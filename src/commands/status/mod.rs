@@ -4,11 +4,13 @@
 //! renders. [`wait`] does all that again and again, until the config is live.
 
 mod advice;
-mod find;
-mod gather;
-mod objects;
-mod report;
+pub(super) mod controllers;
+pub(super) mod find;
+pub(super) mod gather;
+pub(super) mod objects;
+pub(super) mod report;
 mod rollout;
+pub(super) mod suspensions;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -23,8 +25,10 @@ use self::{
     find::find,
     gather::{Gatherer, WorkloadFacts},
     report::{ConfigState, Report},
+    suspensions::Freeze,
 };
-use super::cluster::{Answer, ClusterChoice, Connection, Name, WorkloadArgument, connect, explain, printable};
+use super::cluster::{Answer, ClusterChoice, Connection, Name, WorkloadArgument, connect, explain, place};
+use crate::commands::terminal::printable;
 use crate::{
     k8s::{client::Api, error::ApiError},
     model::{
@@ -40,6 +44,8 @@ const MOST_IN_DETAIL: usize = 3;
 /// All that `status` found. `-o json` prints it as it is.
 #[derive(Serialize)]
 pub struct StatusOutput {
+    /// Of the cluster and of namespaces.
+    suspensions: Vec<Freeze>,
     workloads: Vec<Report>,
     /// Why some workloads may be missing.
     pub unlisted: Vec<String>,
@@ -53,9 +59,10 @@ pub struct StatusOutput {
 }
 
 /// One look at the cluster.
-struct Survey {
-    workloads: Vec<WorkloadFacts>,
-    unlisted: Vec<ReadFailure>,
+pub(super) struct Survey {
+    pub workloads: Vec<WorkloadFacts>,
+    pub unlisted: Vec<ReadFailure>,
+    freezes: Vec<Freeze>,
 }
 
 /// Fails only if the workloads cannot be read at all.
@@ -67,9 +74,13 @@ pub async fn status(choice: &ClusterChoice, query: &Query) -> Answer<StatusOutpu
 }
 
 impl Survey {
-    async fn take(api: &Api, gatherer: &mut Gatherer, scope: &SearchScope) -> ReadResult<Self> {
+    pub async fn take(api: &Api, gatherer: &mut Gatherer, scope: &SearchScope) -> ReadResult<Self> {
         let found = find(api, scope).await?;
-        Ok(Self { workloads: gatherer.gather(found.workloads).await?, unlisted: found.unlisted })
+        Ok(Self {
+            workloads: gatherer.gather(found.workloads).await?,
+            unlisted: found.unlisted,
+            freezes: found.freezes,
+        })
     }
 }
 
@@ -86,7 +97,14 @@ impl StatusOutput {
             not_found.push(scope.found_nothing(None));
         }
         let unlisted = survey.unlisted.iter().map(|read_failure| read_failure.cause.clone()).collect();
-        Self { workloads, unlisted, not_found, spans_namespaces: scope.namespace.is_none(), time: now }
+        Self {
+            suspensions: survey.freezes.clone(),
+            workloads,
+            unlisted,
+            not_found,
+            spans_namespaces: scope.namespace.is_none(),
+            time: now,
+        }
     }
 
     /// Whether any workload has a problem that someone must fix.
@@ -99,14 +117,16 @@ impl StatusOutput {
     }
 
     pub fn to_text(&self) -> String {
-        self.workloads.iter().map(text::render_report).collect::<Vec<_>>().join("\n") + &self.what_was_not_found()
+        let reports: Vec<_> = self.workloads.iter().map(text::render_report).collect();
+        text::render_suspensions(&self.suspensions, &[]) + &reports.join("\n") + &self.what_was_not_found()
     }
 
     pub fn to_table(&self) -> String {
-        if self.workloads.is_empty() {
-            return self.what_was_not_found();
+        let mut text = text::render_suspensions(&self.suspensions, &self.workloads);
+        if !self.workloads.is_empty() {
+            text += &text::render_table(&self.workloads, self.spans_namespaces, self.time);
         }
-        text::render_table(&self.workloads, self.spans_namespaces, self.time) + &self.what_was_not_found()
+        text + &self.what_was_not_found()
     }
 
     fn what_was_not_found(&self) -> String {
@@ -114,7 +134,7 @@ impl StatusOutput {
     }
 }
 
-type ReadResult<T> = Result<T, ReadFailure>;
+pub(super) type ReadResult<T> = Result<T, ReadFailure>;
 
 /// Something that `status` could not find out.
 #[derive(Clone, Debug, PartialEq)]
@@ -164,6 +184,7 @@ impl ReadFailure {
 }
 
 /// What the user asked for on the command line.
+#[derive(Clone, Default)]
 pub struct Query {
     pub targets: Vec<Target>,
     pub selector: Option<String>,
@@ -210,6 +231,11 @@ impl FromStr for Target {
 }
 
 impl OwnerArgument {
+    #[must_use]
+    pub fn without_its_group(&self) -> Self {
+        Self { kind: self.kind.split('.').next().unwrap_or_default().to_owned(), name: self.name.clone() }
+    }
+
     /// Takes the kind in the singular or the plural, and kubectl's short names for the built-in kinds.
     pub fn names(&self, owner: &Owner) -> bool {
         let (kind, group) = self.kind.split_once('.').unwrap_or((&self.kind, ""));
@@ -233,9 +259,9 @@ impl fmt::Display for OwnerArgument {
 
 /// A query that makes sense, with its namespace settled.
 #[derive(Default)]
-struct SearchScope {
+pub(super) struct SearchScope {
     /// `None` for all namespaces.
-    namespace: Option<Name>,
+    pub namespace: Option<Name>,
     selector: Option<String>,
     workloads: Vec<WorkloadArgument>,
     owners: Vec<OwnerArgument>,
@@ -245,7 +271,7 @@ struct SearchScope {
 }
 
 impl SearchScope {
-    fn new(query: &Query, connection: &Connection) -> Answer<Self> {
+    pub fn new(query: &Query, connection: &Connection) -> Answer<Self> {
         let mut scope = Self {
             selector: query.selector.clone(),
             controller_namespace: query.controller_namespace.clone(),
@@ -282,7 +308,7 @@ impl SearchScope {
 
     /// Where to look, in the words of a message about a list.
     fn place(&self) -> String {
-        self.namespace.as_ref().map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"))
+        place(self.namespace.as_ref())
     }
 
     /// Says that the search found nothing. `source` is one of those that were asked for.

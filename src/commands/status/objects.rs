@@ -5,14 +5,17 @@ use std::fmt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{ReadFailure, ReadResult};
+use super::{
+    ReadFailure, ReadResult,
+    controllers::{Controller, Controllers},
+};
 use crate::{
     argocd::profile::PROFILES,
     commands::{
         cluster::{Name, copy_template},
         workload::service_account,
     },
-    controller::endpoints::ServedScope,
+    decide::in_force::{InheritedSettings, WrittenSettings},
     model::{
         clock::Time,
         meta::{Meta, Owner},
@@ -22,6 +25,7 @@ use crate::{
     },
     policy::{
         self,
+        defaults::Defaults,
         form::{Form, ScopeRules},
         peers::asks_for_jobs,
         pinning::{NotPinned, PinnedWorkload},
@@ -92,6 +96,7 @@ impl LiveWorkload {
         self.controller = controllers.serving(self.namespace()).filter(|_| !self.has_sidecar());
         if self.controller.is_none() && !self.has_sidecar() {
             self.other_controllers = controllers.leaders.iter().map(|leader| leader.pod.clone()).collect();
+            self.other_controllers.dedup();
         }
     }
 
@@ -107,6 +112,16 @@ impl LiveWorkload {
             Some(Err(_)) => ScopeRules::permissive().form_in(self.namespace()),
             None => Form::Sidecar,
         }
+    }
+
+    fn defaults(&self) -> Defaults {
+        let of = |it: &Controller| it.served.rules.defaults_in(self.namespace(), &it.served.defaults);
+        self.controller().map(of).unwrap_or_default()
+    }
+
+    /// Its own, and those that it inherits.
+    pub fn settings(&self) -> InheritedSettings {
+        WrittenSettings::of(&self.object).inheriting(&self.defaults(), self.form())
     }
 
     pub fn metadata(&self) -> &Meta {
@@ -162,9 +177,8 @@ impl LiveWorkload {
             return !self.has_sidecar()
                 && asks_for_jobs(&self.metadata().annotations, &self.object.template().metadata.annotations);
         }
-        self.is_annotated()
-            || self.has_sidecar()
-            || (self.form().watches_all() && !self.policy().policy.watches_nothing())
+        let has_no_need_to_ask = self.form().watches_all() || self.defaults().opt_in();
+        self.is_annotated() || self.has_sidecar() || (has_no_need_to_ask && !self.policy().policy.watches_nothing())
     }
 
     /// False if Kubernetes leaves the pods of an old template alone until someone acts.
@@ -215,15 +229,8 @@ impl LiveWorkload {
     }
 
     pub fn policy(&self) -> policy::Parsed {
-        let (own, template) = (self.metadata(), self.object.template());
-        let subject = policy::PolicyInput {
-            namespace: own.namespace.as_deref(),
-            labels: &own.labels,
-            workload: &own.annotations,
-            template: &template.metadata.annotations,
-            spec: &template.spec,
-        };
-        let mut parsed = self.form().read(&subject, &PROFILES);
+        let mut parsed = self.settings().read(self.metadata(), &self.object.template().spec, self.form(), &PROFILES);
+        parsed.policy.settings.note_the_time(Time::now());
         parsed.policy.settings.adapt_to(self.object.kind);
         if let Ok(references) = &self.references {
             parsed.policy.follow(references);
@@ -287,7 +294,7 @@ pub fn metrics_port<'a>(containers: impl IntoIterator<Item = &'a Container>) -> 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkloadEvent {
-    metadata: Meta,
+    pub metadata: Meta,
     source: EventSource,
     pub involved_object: Owner,
     pub reason: String,
@@ -319,29 +326,5 @@ impl WorkloadEvent {
     /// The name of the hold that the Event is about, as in the metric `reroll_held`.
     pub fn hold(&self) -> Option<&str> {
         self.metadata.annotations.get(HOLD_ANNOTATION).map(String::as_str)
-    }
-}
-
-#[derive(Clone)]
-pub struct Controller {
-    /// `NAMESPACE/NAME` of its pod.
-    pub pod: String,
-    /// The path of its pages, through the API server.
-    pub pages: String,
-    pub served: ServedScope,
-}
-
-#[derive(Default)]
-pub struct Controllers {
-    pub leaders: Vec<Controller>,
-    /// Set if there is a controller whose leader could not be asked.
-    pub read_failure: Option<ReadFailure>,
-}
-
-impl Controllers {
-    /// `None` if no controller serves the namespace.
-    pub fn serving(&self, namespace: &str) -> Option<ReadResult<Controller>> {
-        let serves = |leader: &&Controller| leader.served.serves(namespace);
-        self.leaders.iter().find(serves).cloned().map(Ok).or(self.read_failure.clone().map(Err))
     }
 }

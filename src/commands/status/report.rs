@@ -19,7 +19,17 @@ use super::{
 use crate::{
     decide::{hold::Hold, status::ConfigStatus},
     model::{clock::Time, notice::Reason, pod::Pod, source::Source, stamp::LastChange},
-    policy::{Policy, action::Action, containers::Reach, pinning::NotPinned, uses, watched::Watched},
+    policy::{
+        Policy,
+        action::Action,
+        annotations::is_safe_to_show,
+        containers::Reach,
+        defaults::{Level, SUSPENSION, Suspension},
+        peers,
+        pinning::NotPinned,
+        uses,
+        watched::Watched,
+    },
     workload::{Job, RolloutVerb},
 };
 
@@ -50,6 +60,10 @@ pub struct Report {
     pub delivered_by: Option<String>,
     pub annotated: bool,
     pub suspended: bool,
+    pub suspension: Option<Suspension>,
+    /// The controller runs with `--dry-run`.
+    pub dry_run: bool,
+    pub settings: Vec<Setting>,
     pub watches: Vec<WatchedSource>,
     /// Empty unless a controller pins.
     pub pins: Vec<SourcePin>,
@@ -77,6 +91,14 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     /// The parts that could not be read, each with the reason.
     pub unchecked: BTreeMap<&'static str, String>,
+}
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub name: String,
+    /// `None` if it may hold a token.
+    pub value: Option<String>,
+    pub from: Level,
 }
 
 #[derive(Serialize)]
@@ -168,7 +190,10 @@ impl Report {
                 .map(|(_, it)| it.version.clone()),
             other_controllers: workload.other_controllers.clone(),
             delivered_by: workload.object.flagger_canary().map(|canary| format!("Flagger, through {}", canary.title())),
-            suspended: parsed.policy.settings.suspend,
+            suspended: parsed.policy.settings.is_suspended(),
+            suspension: parsed.policy.settings.suspension.clone(),
+            dry_run: workload.controller().is_some_and(|controller| controller.served.rules.is_a_dry_run),
+            settings: settings(workload),
             refused_sources,
             annotated: workload.is_annotated(),
             watches: watches(&parsed.policy),
@@ -240,6 +265,16 @@ fn unchecked(facts: &WorkloadFacts) -> BTreeMap<&'static str, String> {
         ("references", facts.workload.references.as_ref().err()),
     ];
     parts.into_iter().filter_map(|(part, read_failure)| Some((part, read_failure?.cause.clone()))).collect()
+}
+
+fn settings(workload: &LiveWorkload) -> Vec<Setting> {
+    let settings = workload.settings();
+    let describe = |(name, value): (String, String)| Setting {
+        from: settings.levels.get(&name).copied().unwrap_or_default(),
+        value: (is_safe_to_show(&name) || peers::is_setting(&name)).then_some(value),
+        name,
+    };
+    settings.values().into_iter().filter(|(name, _)| !SUSPENSION.contains(&name.as_str())).map(describe).collect()
 }
 
 fn has_a_sidecar(facts: &WorkloadFacts, pod: &str) -> bool {

@@ -1,13 +1,17 @@
 //! Renders reports for people: one in full, or many as a table with one line for each.
 
 use super::{
-    report::{ConfigState, PodGroup, Report, SourcePin, WITHOUT_JOBS},
+    report::{ConfigState, PodGroup, Report, Setting, SourcePin, WITHOUT_JOBS},
     rollout::RolloutFailure,
+    suspensions::Freeze,
 };
 use crate::{
-    commands::cluster::printable,
+    commands::terminal::{printable, table},
     model::{clock::Time, wording},
-    policy::rights::{GETTING_PATCH, LEASES, Verb},
+    policy::{
+        defaults::Level,
+        rights::{GETTING_PATCH, LEASES, Verb},
+    },
 };
 
 const MAX_NAMES: usize = 3;
@@ -19,14 +23,15 @@ pub fn render_report(report: &Report) -> String {
             lines.push(format!("  {:<13}{entry}", if index == 0 { title } else { "" }));
         }
     };
+    section("suspended", report.suspension.iter().map(|it| format!("changes are held {it}")).collect());
+    section("dry run", Vec::from_iter(report.dry_run.then(|| "the controller delivers no change".to_owned())));
     section("watches", watches(report));
     if report.state != ConfigState::Unwatched {
         section("action", actions(report));
         section("pinned", report.pins.iter().filter(|pin| pin.not_pinned.is_none()).map(pinned).collect());
         let not_pinned = |pin: &SourcePin| Some(format!("{}: {}", pin.source, pin.not_pinned.as_ref()?));
         section("not pinned", report.pins.iter().filter_map(not_pinned).collect());
-        let suspension = report.suspended.then(|| "changes are held until reroll/suspend is removed".to_owned());
-        section("suspended", Vec::from_iter(suspension));
+        section("settings", settings(report));
         section("delivered by", Vec::from_iter(report.delivered_by.clone()));
         section("last change", vec![last_change(report)]);
         section("last reload", report.last_reload.iter().map(ToString::to_string).collect());
@@ -45,6 +50,26 @@ pub fn render_report(report: &Report) -> String {
         section("not checked", report.unchecked.iter().map(|(part, cause)| format!("{part}: {cause}")).collect());
     }
     lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+/// Ends with an empty line, unless there is nothing to say. Of the `reports`, it names those with a suspension of their own.
+pub fn render_suspensions(freezes: &[Freeze], reports: &[Report]) -> String {
+    let own = reports.iter().filter_map(|report| {
+        let suspension = report.suspension.as_ref().filter(|suspension| suspension.level == Level::Workload)?;
+        Some(format!("{} in {} is suspended{}.", report.workload, report.namespace, suspension.terms()))
+    });
+    let text: String = freezes.iter().map(ToString::to_string).chain(own).map(|it| printable(&it) + "\n").collect();
+    if text.is_empty() { text } else { text + "\n" }
+}
+
+/// Left out if all are the workload's own.
+fn settings(report: &Report) -> Vec<String> {
+    let describe = |Setting { name, value, from }: &Setting| {
+        let value = value.as_ref().map(|value| format!(": {}", wording::shortened(value, NOTE_BYTES)));
+        format!("{name}{}, from the {from}", value.unwrap_or_default())
+    };
+    let inherits = report.settings.iter().any(|setting| setting.from != Level::Workload);
+    report.settings.iter().filter(|_| inherits).map(describe).collect()
 }
 
 pub fn word(state: ConfigState) -> &'static str {
@@ -202,7 +227,7 @@ const NOTE_BYTES: usize = 80;
 /// A column is left out if it would say nothing: the namespace within one namespace, and the keys if no source was named.
 pub fn render_table(reports: &[Report], has_namespaces: bool, now: Time) -> String {
     let column = |title: &str, cell: &dyn Fn(&Report) -> String| -> Vec<String> {
-        [title.to_owned()].into_iter().chain(reports.iter().map(|report| printable(&cell(report)))).collect()
+        [title.to_owned()].into_iter().chain(reports.iter().map(cell)).collect()
     };
     let mut columns = Vec::new();
     if has_namespaces {
@@ -222,14 +247,8 @@ pub fn render_table(reports: &[Report], has_namespaces: bool, now: Time) -> Stri
     }
     columns.push(column("NOTE", &|report| wording::shortened(&report.note().unwrap_or_default(), NOTE_BYTES)));
 
-    let mut lines = vec![String::new(); reports.len() + 1];
-    for cells in columns {
-        let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-        for (line, cell) in lines.iter_mut().zip(cells) {
-            line.extend([cell.as_str(), &" ".repeat(width - cell.chars().count() + 2)]);
-        }
-    }
-    lines.iter().map(|line| line.trim_end().to_owned() + "\n").collect()
+    let row = |index| columns.iter().filter_map(|cells| cells.get(index).cloned()).collect::<Vec<_>>();
+    table(&(0..=reports.len()).map(row).collect::<Vec<_>>())
 }
 
 fn or_dash(cell: String) -> String {

@@ -110,7 +110,7 @@ impl Refresher {
         if assessment.standing == PodStanding::Detached || known.pod.metadata.deletion_timestamp.is_some() {
             return Some(Hold::OldTemplate);
         }
-        known.fault_in(&goal.source, assessment).or(settings.suspend.then_some(Hold::Suspended))
+        known.fault_in(&goal.source, assessment).or(settings.is_suspended().then_some(Hold::Suspended))
     }
 }
 

@@ -168,7 +168,7 @@ pub fn upkeep(
         keeper.keep_an_unused_copy(&copy, source, &mut upkeep);
     }
     // Wrong settings could make a key that is held look like one that restarts nothing.
-    upkeep.writes.retain(|_| pins.of.is_valid);
+    upkeep.writes.retain(|_| pins.of.is_valid && !pins.of.view.settings.scope.is_a_dry_run);
     upkeep
 }
 

@@ -15,9 +15,11 @@
 //! | `workload` | What does one workload watch, and is it at rest? |
 //! | `pod_sets` | Which of its pods are alike, and what must their state be told? |
 //! | `pins`, `copies` | What did pinned pods get, has the live config been taken back, and which copy must be written? |
+//! | `dry_run` | What would have been done? |
 //! | `records` | What must outlive the reconcilers, and the controller itself? |
 
 mod copies;
+mod dry_run;
 #[cfg(test)]
 mod leader_tests;
 mod neighbours;
@@ -62,12 +64,12 @@ use crate::{
     model::{
         clock::Time,
         finding::Finding,
-        meta::{Meta, Owner},
+        meta::{Annotations, Meta, Owner},
         notice::{Notice, Reason},
         pod::Pod,
         source::Source,
     },
-    policy::{form::ScopeRules, pinning::Pinning, profile::LazyProfiles},
+    policy::{defaults::AllDefaults, form::ScopeRules, pinning::Pinning, profile::LazyProfiles},
     workload::{Origin, RevisionKind, Workload, WorkloadKind, WorkloadName},
 };
 
@@ -84,6 +86,7 @@ const PAUSE_AFTER_A_PANIC: Duration = Duration::from_secs(30);
 pub struct Fleet {
     pub source_cache: SourceCache,
     pub shards: Shards,
+    pub defaults: AllDefaults,
     settings: FleetSettings,
     /// The namespaces to serve. `None` for all.
     selected: Option<BTreeSet<String>>,
@@ -105,6 +108,7 @@ impl Fleet {
         Self {
             source_cache: SourceCache::default(),
             shards: Shards::new(checkpoint),
+            defaults: AllDefaults::default(),
             selected,
             selected_since: BTreeMap::new(),
             inventories: BTreeMap::new(),
@@ -143,6 +147,27 @@ impl Fleet {
         }
         self.source_cache.lose_track(|source| source.namespace.as_deref() == Some(namespace));
         self.change(namespace, |inventory| inventory.top_uids().into_iter().collect());
+    }
+
+    /// `is_home` for the controller's own.
+    pub fn observe_namespace(&mut self, namespace: &str, annotations: &Annotations, is_home: bool, now: Time) {
+        let opted_in = self.settings.scope.defaults_in(namespace, &self.defaults).opt_in();
+        let mut concerned = Vec::from_iter(self.defaults.observe(namespace, annotations).then(|| namespace.into()));
+        if !opted_in && !concerned.is_empty() && self.shards.has_caught_up() {
+            let opts_in = self.settings.scope.defaults_in(namespace, &self.defaults).opt_in();
+            self.selected_since.extend(opts_in.then(|| (namespace.to_owned(), now)));
+        }
+        if is_home && self.defaults.observe_the_suspension(annotations) {
+            concerned = self.inventories.keys().cloned().collect();
+        }
+        for namespace in concerned {
+            self.change(&namespace, |inventory| inventory.top_uids().into_iter().collect());
+        }
+    }
+
+    /// Whether all that has been observed in the namespace has been reconciled.
+    pub fn has_caught_up_in(&self, namespace: &str) -> bool {
+        !self.queue.has_any_in(namespace)
     }
 
     /// Applies a change to one namespace, and puts the owners that it returns on the work queue.
@@ -365,7 +390,8 @@ impl Fleet {
             inventory.note_the_last_run(&key.uid, stamp, since, now);
         }
         let inventory = self.inventories.get(&key.namespace).filter(|_| self.serves(&key.namespace));
-        let Some(mut view) = inventory.and_then(|inventory| WorkloadView::of(key, inventory, &self.settings)) else {
+        let defaults = self.settings.scope.defaults_in(&key.namespace, &self.defaults);
+        let Some(mut view) = inventory.and_then(|it| WorkloadView::of(key, it, &self.settings, defaults)) else {
             self.close(key, now);
             return None;
         };
@@ -542,6 +568,8 @@ pub struct ReconcileResult {
     pub lists_helm_releases: bool,
     /// A source has yet to be read, so nothing was reconciled.
     pub is_waiting: bool,
+    /// In a dry run: `rollout` if one would begin now, or the name of the hold that a change would get.
+    pub not_done: Option<&'static str>,
     pub statuses: Vec<PodSetStatus>,
     pub summary: Summary,
 }

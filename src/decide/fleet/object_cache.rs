@@ -211,7 +211,7 @@ impl Inventory {
     }
 
     pub fn top_uids(&self) -> BTreeSet<SharedStr> {
-        self.pods.values().filter_map(|pod| self.top_uid(pod)).collect()
+        self.pods.values().filter_map(|pod| self.top_uid(pod)).chain(self.workloads.keys().cloned()).collect()
     }
 
     pub fn top_uid(&self, pod: &CachedPod) -> Option<SharedStr> {

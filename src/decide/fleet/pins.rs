@@ -103,7 +103,7 @@ impl<'a> PinPolicy<'a> {
             return None;
         }
         let Parsed { policy, errors, .. } =
-            admission::policy_for(&workload.template().spec, workload, form, view.settings.profiles);
+            admission::policy_for(&workload.template().spec, workload, &view.defaults, form, view.settings.profiles);
         let sources: BTreeSet<_> = policy.pinned_sources(workload.into()).into_iter().cloned().collect();
         (has_pinned_pods || !sources.is_empty()).then_some(Self {
             view,

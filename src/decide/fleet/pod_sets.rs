@@ -206,17 +206,19 @@ impl PodSet {
         pod: &CachedPod,
         sibling: Option<&Self>,
         revision_record: Option<RevisionRecord>,
-        WorkloadView { key, settings, .. }: &WorkloadView<'_>,
+        WorkloadView { key, settings, defaults, .. }: &WorkloadView<'_>,
     ) -> Self {
         let mut memory = Memory::new(settings.salt.clone(), pod.created);
         // The history is better evidence than the checksum on the pod.
         memory.baseline.inherited = Some(Inherited { compared: Time::EPOCH, matches: None });
         sibling.map(Self::revision_record).or(revision_record).unwrap_or_default().put_in(&mut memory);
+        let mut state = PodState::new(memory, settings.profiles, settings.scope.form_in(&key.namespace));
+        state.inherit(defaults);
         Self {
             pod: Arc::clone(&pod.name),
             uid: pod.uid.clone(),
             revision: pod.shape.revision.clone(),
-            state: PodState::new(memory, settings.profiles, settings.scope.form_in(&key.namespace)),
+            state,
             members: Vec::new(),
             newest: pod.created,
             exposure: pod.exposure.clone(),

@@ -41,6 +41,10 @@ impl WorkQueue {
         }
     }
 
+    pub fn has_any_in(&self, namespace: &str) -> bool {
+        self.queues.contains_key(namespace)
+    }
+
     pub fn set_alarm(&mut self, key: &WorkloadKey, time: Option<Time>) {
         match time {
             Some(time) => self.alarms.insert(key.clone(), time),

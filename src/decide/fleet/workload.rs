@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, mem::take};
 use super::{
     FleetSettings, ReconcileResult, Summary, WorkloadKey,
     copies::{self, CopyWrites},
+    dry_run::DryRun,
     object_cache::{Annotated, CachedPod, Inventory, ResolvedWorkload, SettingsTimes},
     pins::{PinPolicy, Pins},
     pod_sets::{ActiveState, PodSet},
@@ -19,6 +20,7 @@ use crate::{
         Step,
         assessment::Assessment,
         baseline::history::ServedSince,
+        hold::Hold,
         input::{Observation, Wanted, WantedObject},
         notices,
         output::{Alarm, Command},
@@ -32,7 +34,7 @@ use crate::{
         source::Source,
         stamp::LastChange,
     },
-    policy::{Policy, peers::asks_for_jobs},
+    policy::{Policy, defaults::Defaults, peers::asks_for_jobs},
     workload::{Job, Workload, WorkloadKind, WorkloadName},
 };
 
@@ -46,6 +48,7 @@ pub struct WorkloadState {
     pub record: WorkloadRecord,
     pub active: Option<Box<ActiveState>>,
     pub copy_writes: CopyWrites,
+    dry_run: Option<Box<DryRun>>,
     /// The sources that it watches, as it names them, each with a digest of the ways in which it does.
     subscriptions: Box<[(Source, Digest)]>,
     /// The workload as it was last reconciled.
@@ -106,6 +109,12 @@ impl WorkloadState {
             let copies::Upkeep { writes, notices } = upkeep.unwrap_or_default();
             result.copy_writes = self.copy_writes.due(writes, alarm);
             step.notices.extend(notices.into_iter().chain(self.copy_writes.notices().cloned()));
+            if view.settings.scope.is_a_dry_run {
+                let dry_run = self.dry_run.get_or_insert_default();
+                let (notice, hold) = dry_run.step(&active.pod_sets, &step, view.workload.as_ref(), alarm).unzip();
+                step.notices.extend(notice);
+                result.not_done = hold.map(|hold| hold.map_or("rollout", Hold::name));
+            }
             result.statuses = active.statuses(&step, alarm.now);
             result.summary = Summary::of(&step);
             result.notices = self.news(&active, view, &step);
@@ -177,6 +186,7 @@ impl WorkloadState {
         now: Time,
     ) -> bool {
         for pod_set in &mut active.pod_sets {
+            pod_set.state.inherit(&view.defaults);
             pod_set.tell_of_the_pod(view.key, view.inventory, now);
         }
         let mut wanted = Vec::new();
@@ -282,6 +292,7 @@ pub struct WorkloadView<'a> {
     pub key: &'a WorkloadKey,
     pub settings: &'a FleetSettings,
     pub inventory: &'a Inventory,
+    pub defaults: Defaults,
     /// `None` under an owner that reroll cannot roll.
     pub resolved: Option<ResolvedWorkload>,
     pub workload: Option<Workload>,
@@ -299,12 +310,18 @@ pub struct WorkloadView<'a> {
 
 impl<'a> WorkloadView<'a> {
     /// `None` if the controller does not serve that owner.
-    pub fn of(key: &'a WorkloadKey, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
+    pub fn of(
+        key: &'a WorkloadKey,
+        inventory: &'a Inventory,
+        settings: &'a FleetSettings,
+        defaults: Defaults,
+    ) -> Option<Self> {
         let Some(resolved) = inventory.resolve_workload(&key.uid) else {
-            return Self::of_other_owner(key, inventory, settings);
+            return Self::of_other_owner(key, inventory, settings, defaults);
         };
         let annotated = resolved.parts().map(|part| part.annotated).max()?;
-        let is_asked_for = annotated != Annotated::No || settings.scope.form_in(&key.namespace).watches_all();
+        let is_asked_for =
+            annotated != Annotated::No || defaults.opt_in() || settings.scope.form_in(&key.namespace).watches_all();
         let pods = inventory.pods_of(&key.uid);
         // The copies of a workload that has opted out must follow their sources, until its pods are gone.
         let has_copies = pods.iter().any(|pod| !pod.shape.pins.is_empty());
@@ -321,6 +338,7 @@ impl<'a> WorkloadView<'a> {
             key,
             settings,
             inventory,
+            defaults,
             settings_times: resolved.parts().map(|part| part.settings_times).max()?,
             served_since: ServedSince::default(),
             resolved: Some(resolved),
@@ -334,7 +352,12 @@ impl<'a> WorkloadView<'a> {
     }
 
     /// Such pods go by their own annotations. Those of a peer ask for a rollout, which cannot be had here.
-    fn of_other_owner(key: &'a WorkloadKey, inventory: &'a Inventory, settings: &'a FleetSettings) -> Option<Self> {
+    fn of_other_owner(
+        key: &'a WorkloadKey,
+        inventory: &'a Inventory,
+        settings: &'a FleetSettings,
+        defaults: Defaults,
+    ) -> Option<Self> {
         let mut pods = inventory.pods_of(&key.uid);
         pods.retain(|pod| pod.shape.annotated == Annotated::ForReroll);
         let owner = inventory.top(pods.first()?).filter(|owner| WorkloadName::of(owner).is_none())?;
@@ -342,6 +365,7 @@ impl<'a> WorkloadView<'a> {
             key,
             settings,
             inventory,
+            defaults,
             settings_times: pods.iter().map(|pod| pod.shape.settings_times).min()?,
             served_since: ServedSince::default(),
             resolved: None,

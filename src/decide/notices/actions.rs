@@ -16,18 +16,28 @@ use crate::{
         work::{Authors, Changes, ReloadReceiver},
     },
     model::{
+        digest::Digest,
         notice::{Notice, Reason},
         source::Source,
     },
     policy::{
         action::Reload,
-        annotations::{FAST_SYNC, REFRESH, SUSPEND, SYNC_TIMEOUT},
+        annotations::{FAST_SYNC, REFRESH, SYNC_TIMEOUT},
     },
     workload::Job,
 };
 
 pub fn rolled(attempt: &Attempt) -> Notice {
     Notice::new(Reason::RolloutTriggered, &attempt.last_change, &attempt.message)
+}
+
+/// For a dry run. With no `hold`, the pods would have been restarted.
+pub fn not_done(changes: &str, hold: Option<Hold>, occurrence: Digest) -> Notice {
+    let outcome =
+        hold.map_or("restart the pods now".to_owned(), |it| format!("hold it ({}): {}", it.name(), it.meaning()));
+    let message = format!("{changes}. This is a dry run. reroll would {outcome}.");
+    let notice = Notice::new(Reason::ChangeDetected, format!("dry run {outcome} {occurrence}"), &message);
+    Notice { hold: Some(hold.unwrap_or(Hold::DryRun).name()), ..notice }
 }
 
 pub fn job_failed(job: &Job) -> Option<Notice> {
@@ -44,11 +54,11 @@ pub fn job_failed(job: &Job) -> Option<Notice> {
 pub fn reverted(sent: &Sent, reversal: &Reversal) -> Notice {
     if reversal.failure.is_some() {
         let message = format!(
-            "{}. reroll took the rollout back, so the pods get the config that worked. The source still has the bad \
-             one. Fix or revert it: the next edit goes out as usual.",
+            "{}. reroll took the rollout back, so the pods get the config that worked. If the source still has the \
+             bad one, fix or revert it: the next edit goes out as usual.",
             sent.changes
         );
-        return Notice::new(Reason::RolledBack, sent.occurrence, &message);
+        return Notice::new(Reason::RolledBack, format!("{} {}", sent.occurrence, reversal.generation), &message);
     }
     let message = format!(
         "{}. The pod template is the earlier one again, so the pods that kept that config stay, and the others go.",
@@ -102,8 +112,10 @@ fn held_eviction(hold: Hold, reason: Reason, occurrence: &str, message: &str) ->
     Notice { hold: Some(hold.name()), ..Notice::new(reason, format!("{} {occurrence}", hold.name()), message) }
 }
 
+pub const EVICTING: &str = "Evicting the stale pods in turn.";
+
 pub fn evictions_begun(changes: &str, occurrence: &str) -> Notice {
-    Notice::new(Reason::RolloutTriggered, occurrence, &format!("{changes}. Evicting the stale pods in turn."))
+    Notice::new(Reason::RolloutTriggered, occurrence, &format!("{changes}. {EVICTING}"))
 }
 
 pub fn evictions_halted(
@@ -121,8 +133,7 @@ pub fn evictions_halted(
 
 pub fn failed_pod_evicted(sent: &Sent, pod: &str) -> Notice {
     let message = format!(
-        "{}. reroll evicted pod/{pod}, since it failed on the earlier config and its StatefulSet replaces no pod that \
-         is not Ready.",
+        "{}. reroll evicted pod/{pod}, since it failed on the earlier config and Kubernetes does not replace it.",
         sent.changes
     );
     Notice::new(Reason::PodEvicted, format!("{pod} {}", sent.occurrence), &message)
@@ -215,7 +226,7 @@ fn refresh_failed(task: &str, failure: &Failure, names: &Names) -> Option<Notice
 fn refresh_held(owed: &OwedRefresh, assessment: &Assessment) -> Option<Notice> {
     let hold = owed.hold.filter(|_| !owed.keys.is_empty())?;
     let until = match hold {
-        Hold::Suspended if assessment.pending.is_none() => format!("{SUSPEND} is removed"),
+        Hold::Suspended if assessment.pending.is_none() => "the suspension ends".to_owned(),
         Hold::ConfigInvalid if assessment.gate.as_ref()?.errors_in(&owed.source).all(|error| !error.holds) => {
             "the errors that the ConfigSuspect Events name are fixed".to_owned()
         }

@@ -20,7 +20,8 @@ use crate::{
         stamp::{CHECKSUM, LastChange},
     },
     policy::{
-        annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, PIN, RELEASE_TIMEOUT, SUSPEND, WINDOW},
+        annotations::{ACTION, GROUP, MAX_PARALLEL, MIN_INTERVAL, PIN, RELEASE_TIMEOUT, WINDOW},
+        defaults::Suspension,
         profile::Dependency,
     },
     workload::{Workload, WorkloadKind},
@@ -43,6 +44,7 @@ pub struct HeldChange<'a> {
     pub dependency: Option<&'a Dependency>,
     pub names: &'a Names,
     pub is_a_cron_job: bool,
+    pub suspension: Option<&'a Suspension>,
 }
 
 impl HeldChange<'_> {
@@ -61,6 +63,7 @@ impl HeldChange<'_> {
                 let occurrence = match held.until.filter(|_| other == Hold::RestartLoop) {
                     // A value that flips is a new change many times during one wait.
                     Some(until) => until.to_string(),
+                    None if other == Hold::Suspended => format!("{advice} {}", self.pending.occurrence),
                     None => format!("{other:?} {} {}", self.assessment.tries, self.pending.occurrence),
                 };
                 let changes = describe_work(&self.assessment.work);
@@ -81,7 +84,7 @@ impl HeldChange<'_> {
             }
             Hold::MinInterval => (Reason::ChangeDeferred, format!("Held until {until}, by {MIN_INTERVAL}.")),
             Hold::Window => (Reason::ChangeDeferred, format!("Held until {until}, when {WINDOW} opens.")),
-            Hold::Suspended => (Reason::ChangeDeferred, format!("Held until {SUSPEND} is removed.")),
+            Hold::Suspended => (Reason::ChangeDeferred, format!("Held {}.", self.suspension?)),
             Hold::Report => (Reason::ChangeDetected, "Nothing is restarted, since the action is report.".to_owned()),
             Hold::RestartLoop => {
                 let advice =

@@ -42,8 +42,8 @@ use crate::{
 
 pub use self::{
     actions::{
-        about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted, failed_pod_evicted,
-        job_failed, refresh_news, reloaded, reverted, rolled,
+        EVICTING, about_the_dependents, command_failed, eviction_failed, evictions_begun, evictions_halted,
+        failed_pod_evicted, job_failed, not_done, refresh_news, reloaded, reverted, rolled,
     },
     config::{settings_undone, trouble, unchecked, unrecorded, without_jobs},
     holds::without_turns,
@@ -71,12 +71,23 @@ pub fn about(facts: &NoticeFacts<'_>, alarm: &mut Alarm) -> Vec<Notice> {
         notices.extend(assessment.missing.iter().filter(|it| alarm.is_due(it.tell_at)).map(config::missing));
         notices.extend(assessment.gate.iter().flat_map(config::gate));
     }
-    if let Some(pending) = &assessment.pending {
+    // A dry run tells of each change once, when the rollout would begin.
+    if let Some(pending) = assessment.pending.as_ref().filter(|_| assessment.rehearsed.is_none()) {
         let (Settings { debounce, pause_period, .. }, dependency) =
             (policy.settings.clone(), policy.dependency.as_ref());
+        let suspension = policy.settings.suspension.as_ref();
         let is_a_cron_job = facts.workload.is_some_and(|workload| workload.kind == WorkloadKind::CronJob);
-        let change =
-            HeldChange { assessment, pending, debounce, pause_period, immutable, dependency, names, is_a_cron_job };
+        let change = HeldChange {
+            assessment,
+            pending,
+            debounce,
+            pause_period,
+            immutable,
+            dependency,
+            names,
+            is_a_cron_job,
+            suspension,
+        };
         notices.extend(assessment.decision.holds.iter().filter_map(|held| change.explain(*held, alarm)));
         if assessment.due.roll {
             notices.extend(assessment.cached.first().map(|source| change.kubelet_cache(source)));

@@ -50,6 +50,6 @@ pub fn missed_the_webhook(pod: &str, revision: &str, kubectl: &str) -> Notice {
 /// `template` is the one that has it.
 pub fn taken_back_config_goes_out(template: Digest) -> Notice {
     let message = "The new pods get the config that had been taken back, since a restart or the new pod template asks \
-        for it. reroll does not take this rollout back.";
+        for it.";
     Notice::new(Reason::ConfigSuspect, template, message)
 }

@@ -71,3 +71,16 @@ fn a_setting_that_needs_the_sidecar_is_reported(spec: Spec) {
     assert!(matches!(verdict.status.code(), Some(0 | 3)), "{}", String::from_utf8_lossy(&verdict.stderr));
     assert!(items(&app.get("role")["items"]).is_empty());
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn an_install_that_has_waited_has_a_leader_also_after_an_uninstall() {
+    let controller = super::Own::new();
+    let values = format!("--set=image={},admissionPolicy=false,scope.namespaceSelector=none", programs::image());
+    for _ in 0..2 {
+        controller.helm(&["install", "reroll", crate::harness::controller::CHART, &values, "--wait"], "");
+        let leader = controller.leader().unwrap();
+        assert!(leader.0["metadata"]["deletionTimestamp"].is_null() && leader.http_get(9736, "/scope").is_ok());
+        controller.helm(&["uninstall", "reroll"], "");
+    }
+}

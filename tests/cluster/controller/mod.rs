@@ -1,14 +1,19 @@
 //! What only the controller does. `in_both_forms!` runs the other tests against it.
 
+mod audit;
 mod capacity;
 mod cron_jobs;
+mod defaults;
 mod downtime;
+mod dry_run;
 mod evictions;
 mod install;
+mod on_call;
 mod records;
 mod scope;
 mod secret_stores;
 mod status;
+mod tenants;
 mod webhook;
 
 use std::ops::Deref;
@@ -49,6 +54,11 @@ impl Own {
         let own = Self::new();
         own.install(values);
         own
+    }
+
+    /// Runs a command that asks this controller. Other tests' controllers come and go.
+    pub fn reroll(&self, arguments: &[&str]) -> (i32, String) {
+        crate::status::reroll(&[arguments, &["--controller-namespace", &self.home.name]].concat())
     }
 
     pub fn spec(&self) -> Spec {

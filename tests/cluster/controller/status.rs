@@ -3,12 +3,11 @@
 use super::{Own, start};
 use crate::{
     harness::{App, Spec, json, next_second},
-    status::{expect, status},
+    status::expect,
 };
 
-/// Other tests' controllers come and go, so it names its own.
 fn ask(controller: &Own, app: &App, more: &[&str]) -> (i32, String) {
-    status(&[&["--controller-namespace", &controller.home.name, "-n", &app.name], more].concat())
+    controller.reroll(&[&["status", "-n", &app.name], more].concat())
 }
 
 #[test]

@@ -146,3 +146,24 @@ fn an_ignored_key_reaches_the_files_and_a_workload_at_zero_starts_on_the_live_co
     app.expect_rollouts(1);
     assert_eq!(report(&app)["pins"], json!([{"source": "configmap/config", "notPinned": null, "unpinnedPods": []}]));
 }
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_copy_follows_its_source_once_the_action_restarts_nothing() {
+    let app = pinned(Spec::shaped("deployment_volume")).deploy();
+    app.annotate("reroll/action", "report");
+    app.set("a", "2");
+    until("the copy has the edit", || ensure(copies(&app, "configmap")[0]["data"]["a"] == "2", "it has not"));
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn only_a_forced_restart_gets_an_invalid_config() {
+    let source = config_map("config", &json!({"a": "1", "b": "1"}));
+    let app = pinned(Spec::new()).source(source).annotate("reroll/validate", "config: b.json").deploy();
+    app.patch("configmap/config", &json!({"data": {"a": "2", "b.json": "{"}}));
+    let restart = |more: &[&str]| status::reroll(&[&["restart", "-n", &app.name, "deployment/app"], more].concat());
+    status::expect(restart(&[]), 1, &["is not restarted", "b.json", "--force"]);
+    status::expect(restart(&["--force"]), 0, &["is restarting"]);
+    app.expect_running("2");
+}

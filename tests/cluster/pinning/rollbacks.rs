@@ -24,6 +24,7 @@ fn a_rollout_that_crashes_is_taken_back_and_stays_so_until_the_next_edit() {
     expect_a_rollback(&app, "fatal", "keeps exiting, last with code 3");
     assert_eq!(uids(&app), working);
     status::expect_giving_up(&app, &["rolled_back", "configmap/config changed: a"]);
+    status::expect(status::reroll(&["history", "-n", &app.name]), 0, &["revert", "by reroll's own revert"]);
     let metrics = Controller::pinning().page("/metrics").unwrap();
     assert!(metrics.contains(&format!(r#"{}",workload="deployment/app",reason="rolled_back"}} 1"#, app.name)));
     assert!(!metrics.contains(r#"reroll_failures_total{reason="RolledBack"} 0"#));
@@ -112,4 +113,30 @@ fn upstream_rollouts_an_aborted_canary_keeps_the_stable_config_and_a_crashing_on
     drain(&app, &app.pods());
     until("the stable pods are back", || ensure(values() == ["1", "1"], format!("{:?}", values())));
     app.pods()[0].expect_hold("aborted");
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn a_fix_reaches_pods_that_have_never_worked() {
+    let in_twelve_hours = (jiff::Timestamp::now() + jiff::SignedDuration::from_hours(12)).strftime("%H");
+    let apps = [
+        Spec::shaped("statefulset_env"),
+        Spec::shaped("statefulset_env").workload(json!({"updateStrategy": {"type": "OnDelete"}})),
+        Spec::new().annotate("reroll/window", &format!("{in_twelve_hours}:00-{in_twelve_hours}:30")),
+    ]
+    .map(|spec| pinned(spec).crashing_after(0).breakable().prepare());
+    for app in &apps {
+        app.apply_all(&app.sources);
+        app.set("a", "fatal");
+        app.apply(&app.workload);
+    }
+    for app in &apps {
+        app.expect_event("Watching", &[]);
+        until("its pod is pinned", || ensure(app.pods().iter().any(super::is_pinned), "it is not"));
+        app.set("a", "2");
+    }
+    for app in &apps {
+        let works = |pod: &crate::harness::Pod| pod.is_ready() && pod.readings().is_ok_and(|read| read == ["2"]);
+        until("a pod has the fix", || ensure(app.pods().iter().any(works), "none has"));
+    }
 }

@@ -19,7 +19,11 @@ fn run(command: &mut Command) -> (i32, String) {
 }
 
 pub fn status(arguments: &[&str]) -> (i32, String) {
-    run(Command::new(programs::REROLL).arg("status").args(arguments))
+    reroll(&[&["status"], arguments].concat())
+}
+
+pub fn reroll(arguments: &[&str]) -> (i32, String) {
+    run(Command::new(programs::REROLL).args(arguments))
 }
 
 #[track_caller]
@@ -60,7 +64,7 @@ pub fn report(app: &App) -> Value {
 }
 
 /// A kubeconfig with no current context, and one named `app`.
-fn kubeconfig(folder: &Folder, namespace: &str, token: &str) -> String {
+pub fn kubeconfig(folder: &Folder, namespace: &str, token: &str) -> String {
     let cluster = json!({"server": format!("https://{}", api::NODE_IP), "certificate-authority": api::cluster_dir().join("ca.crt")});
     let config = json!({
         "clusters": [{"name": "test", "cluster": cluster}],

@@ -1,20 +1,24 @@
+{{- if include "reroll.isOn" .Values.enabled -}}
 {{- $name := include "reroll.name" . -}}
+{{- if include "reroll.isOn" (dig "serviceAccount" "create" true .Values.AsMap) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ $name | quote }}
+  name: {{ include "reroll.account" . | quote }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "reroll.labels" . | nindent 4 }}
+  {{- with dig "serviceAccount" "annotations" dict .Values.AsMap }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+{{- if include "reroll.createsRoles" . }}
 ---
 # Its key, its records and its election. A Role cannot limit `create` to a name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata:
-  name: {{ $name }}-state
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "reroll.labels" . | nindent 4 }}
+{{ include "reroll.metadata" (list . "-state" nil) }}
 rules:
 - apiGroups: [""]
   resources: [secrets]
@@ -27,7 +31,7 @@ rules:
   resources: [configmaps]
   verbs: [list, create, patch, delete]
 - apiGroups: [""]
-  resources: [pods]
+  resources: [pods, namespaces]
   verbs: [get]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -39,13 +43,11 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata:
-  name: {{ $name }}-state
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "reroll.labels" . | nindent 4 }}
+{{ include "reroll.metadata" (list . "-state" nil) }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: {{ $name }}-state
 {{ include "reroll.subjects" . }}
+{{- end }}
+{{- end }}

@@ -1,5 +1,5 @@
 {{- $isPossible := and (empty .Values.scope.namespaces) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
-{{- if and .Values.admissionPolicy $isPossible -}}
+{{- if and (include "reroll.isOn" .Values.enabled) .Values.admissionPolicy $isPossible -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -9,7 +9,7 @@ metadata:
 spec:
   matchConditions:
   - name: is-the-controller
-    expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "reroll.name" . }}'
+    expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "reroll.account" . }}'
   {{- .Files.Get "admission-rules.yaml" | fromYaml | toYaml | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,15 +1,15 @@
+{{- if include "reroll.isOn" .Values.enabled -}}
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: {{ include "reroll.name" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "reroll.labels" . | nindent 4 }}
+{{ include "reroll.metadata" (list . "" nil) }}
 spec:
   replicas: {{ int .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
   selector:
     matchLabels:
-      {{- include "reroll.labels" . | nindent 6 }}
+      {{- include "reroll.selectorLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
@@ -19,15 +19,14 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "reroll.name" . | quote }}
+      serviceAccountName: {{ include "reroll.account" . | quote }}
       securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+        {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+        {{- mergeOverwrite $restricted (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       containers:
       # A container named reroll would be taken for the sidecar.
       - name: controller
-        image: {{ quote .Values.image }}
+        image: {{ include "reroll.image" . | quote }}
         imagePullPolicy: {{ .Values.imagePullPolicy }}
         args:
         - controller
@@ -44,17 +43,23 @@ spec:
         {{- with .Values.scope.resourceSelector }}
         - {{ print "--resource-label-selector=" . | quote }}
         {{- end }}
-        {{- if include "reroll.ignoresConfigMaps" . }}
+        {{- if not (include "reroll.isOn" .Values.permissions.configMaps) }}
         - --resources-to-ignore=configMaps
         {{- end }}
         {{- if .Values.autoReloadAll }}
         - --auto-reload-all
         {{- end }}
-        {{- if .Values.pin }}
+        {{- if include "reroll.pins" . }}
         - --pin
         {{- if .Values.permissions.pinSecrets }}
         - --pin-secrets
         {{- end }}
+        {{- end }}
+        {{- if .Values.dryRun }}
+        - --dry-run
+        {{- end }}
+        {{- range $name, $value := .Values.defaults }}
+        - {{ print "--default=" $name "=" $value | quote }}
         {{- end }}
         {{- if .Values.permissions.jobs }}
         - --create-jobs
@@ -75,6 +80,9 @@ spec:
         - --progress-deadline={{ .Values.progressDeadline }}
         - --log-format={{ .Values.logFormat }}
         - --log-level={{ .Values.logLevel }}
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
         env:
         - name: REROLL_NAMESPACE
           value: {{ quote .Release.Namespace }}
@@ -91,7 +99,7 @@ spec:
         ports:
         - name: metrics
           containerPort: 9736
-        {{- if .Values.pin }}
+        {{- if include "reroll.pins" . }}
         - name: admission
           containerPort: 9737
         {{- end }}
@@ -105,15 +113,13 @@ spec:
           httpGet:
             path: /readyz
             port: metrics
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 5
         resources:
           {{- toYaml .Values.resources | nindent 10 }}
         securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities:
-            drop: [ALL]
+          {{- $restricted = dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          {{- mergeOverwrite $restricted (.Values.securityContext | default dict) | toYaml | nindent 10 }}
       {{- with .Values.webhook.caConfigMapName }}
         volumeMounts:
         - name: webhook
@@ -125,13 +131,18 @@ spec:
           name: {{ quote . }}
       {{- end }}
       topologySpreadConstraints:
-      - topologyKey: kubernetes.io/hostname
-        maxSkew: 1
-        whenUnsatisfiable: ScheduleAnyway
-        labelSelector:
-          matchLabels:
-            {{- include "reroll.labels" . | nindent 12 }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- $selector := dict "labelSelector" (dict "matchLabels" (include "reroll.selectorLabels" . | fromYaml)) }}
+      {{- $acrossNodes := dict "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" }}
+      {{- range .Values.topologySpreadConstraints | default (list $acrossNodes) }}
+      {{- ternary . (merge (deepCopy .) $selector) (hasKey . "labelSelector") | list | toYaml | nindent 6 }}
+      {{- end }}
+      {{- with concat (dig "global" "imagePullSecrets" list .Values.AsMap | default list) (.Values.imagePullSecrets | default list) }}
+      imagePullSecrets:
+      {{- range . }}
+      - name: {{ if kindIs "string" . }}{{ quote . }}{{ else }}{{ quote .name }}{{ end }}
+      {{- end }}
+      {{- end }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
@@ -140,14 +151,11 @@ spec:
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata:
-  name: {{ include "reroll.name" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "reroll.labels" . | nindent 4 }}
+{{ include "reroll.metadata" (list . "" nil) }}
 spec:
   maxUnavailable: 1
   selector:
     matchLabels:
-      {{- include "reroll.labels" . | nindent 6 }}
+      {{- include "reroll.selectorLabels" . | nindent 6 }}
+{{- end }}
 {{- end }}

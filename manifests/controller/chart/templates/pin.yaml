@@ -1,5 +1,5 @@
-{{- if .Values.pin -}}
-{{- if include "reroll.ignoresConfigMaps" . }}
+{{- if and (include "reroll.isOn" .Values.enabled) (include "reroll.pins" .) -}}
+{{- if not (include "reroll.isOn" .Values.permissions.configMaps) }}
 {{- fail "pin needs permissions.configMaps" }}
 {{- end }}
 {{- if and .Values.permissions.pinSecrets (not .Values.permissions.secrets) }}
@@ -9,14 +9,10 @@
 {{- $uniqueName := include "reroll.uniqueName" . }}
 apiVersion: v1
 kind: Service
-metadata:
-  name: {{ $name }}-webhook
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "reroll.labels" . | nindent 4 }}
+{{ include "reroll.metadata" (list . "-webhook" nil) }}
 spec:
   selector:
-    {{- include "reroll.labels" . | nindent 4 }}
+    {{- include "reroll.selectorLabels" . | nindent 4 }}
   ports:
   - name: admission
     port: 443
@@ -64,6 +60,7 @@ webhooks:
       has(object.metadata.labels) &&
       ['pod-template-hash', 'controller-revision-hash', 'rollouts-pod-template-hash'].exists(it, it in object.metadata.labels)
   {{- end }}
+{{- if include "reroll.createsRoles" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -88,6 +85,7 @@ roleRef:
   kind: ClusterRole
   name: {{ $uniqueName }}-webhook
 {{ include "reroll.subjects" . }}
+{{- end }}
 {{- if and .Values.admissionPolicy (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -100,7 +98,7 @@ spec:
   failurePolicy: Fail
   matchConditions:
   - name: is-the-controller
-    expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
+    expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "reroll.account" . }}'
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector: {}

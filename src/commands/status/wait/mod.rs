@@ -11,8 +11,6 @@ mod verdict;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    env,
-    io::{self, IsTerminal, Write},
     time::Duration,
 };
 
@@ -26,8 +24,9 @@ use super::{
     Query, ReadFailure, ReadResult, SearchScope, StatusOutput, Survey,
     gather::{Gatherer, WorkloadFacts, in_batches},
 };
+use crate::commands::terminal::ProgressLine;
 use crate::{
-    commands::cluster::{Answer, ClusterChoice, Name, collection, connect, printable},
+    commands::cluster::{Answer, ClusterChoice, Name, collection, connect},
     k8s::{client::Api, collection::Pager},
     model::{
         clock::Time,
@@ -73,7 +72,10 @@ pub async fn wait(choice: &ClusterChoice, query: &Query, timeout: Duration) -> A
         if standing.result != WaitResult::TimedOut || start.elapsed() >= timeout {
             break standing;
         }
-        progress.show(&standing.obstacles, start.elapsed());
+        if let [first, others @ ..] = standing.obstacles.as_slice() {
+            let more = if others.is_empty() { String::new() } else { format!(" for {} workloads", others.len() + 1) };
+            progress.show(&format!("Waiting{more} ({}s): {first}", start.elapsed().as_secs()));
+        }
         // A look at a large fleet takes many requests, so it is repeated less often.
         let next = Instant::now() + (began.elapsed() * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         began = next;
@@ -89,6 +91,22 @@ pub async fn wait(choice: &ClusterChoice, query: &Query, timeout: Duration) -> A
     match last_status {
         Some(status) => Ok(Waited { status, wait: standing }),
         None => Err(standing.obstacles.iter().map(ToString::to_string).collect()),
+    }
+}
+
+/// A look at which reroll has seen the latest edits. If that cannot be had soon, any look.
+pub(in crate::commands) async fn look_once_reconciled(api: &Api, scope: &SearchScope) -> ReadResult<Survey> {
+    let (mut gatherer, start) = (Gatherer::new(api), Instant::now());
+    loop {
+        let survey = Survey::take(api, &mut gatherer, scope).await?;
+        let sources = read_live_sources(api, &survey.workloads).await;
+        let lags = |(facts, sources): (_, &ReadResult<LiveSources>)| {
+            sources.as_ref().is_ok_and(|sources| verdict::lagging_observer(facts, sources).is_some())
+        };
+        if start.elapsed() > LONGEST_PAUSE || !survey.workloads.iter().zip(&sources).any(lags) {
+            return Ok(survey);
+        }
+        sleep_until(Instant::now() + SHORTEST_PAUSE).await;
     }
 }
 
@@ -296,45 +314,4 @@ async fn list_sources(api: &Api, namespace: &Name, kind: SourceKind) -> ReadResu
     let keep = |PartialObject { metadata }| Some((Source::new(kind, metadata.name.clone()), Some(metadata.into())));
     let all = pages.only_metadata().collect(keep).await;
     all.map(LiveSources::from_iter).map_err(|error| ReadFailure::of(&error, &format!("list {resource}")))
-}
-
-const ERASE_LINE: &str = "\r\x1b[K";
-/// A line that wraps cannot be erased, so the terminal is told to cut it off.
-const WRAP_OFF: &str = "\x1b[?7l";
-const WRAP_ON: &str = "\x1b[?7h";
-
-/// Shows on a terminal what is being waited for.
-///
-/// One line on standard error, which is redrawn and at the end erased. A pipe or a file gets nothing.
-struct ProgressLine {
-    is_terminal: bool,
-    is_drawn: bool,
-}
-
-impl ProgressLine {
-    fn new() -> Self {
-        let is_terminal = io::stderr().is_terminal() && env::var_os("TERM").is_none_or(|term| term != "dumb");
-        Self { is_terminal, is_drawn: false }
-    }
-
-    fn show(&mut self, obstacles: &[Obstacle], elapsed: Duration) {
-        let Some(first) = obstacles.first().filter(|_| self.is_terminal) else { return };
-        let more = if obstacles.len() > 1 { format!(" for {} workloads", obstacles.len()) } else { String::new() };
-        let line = printable(&format!("Waiting{more} ({}s): {first}", elapsed.as_secs()));
-        write_progress(&format!("{ERASE_LINE}{WRAP_OFF}{line}{WRAP_ON}"));
-        self.is_drawn = true;
-    }
-}
-
-impl Drop for ProgressLine {
-    fn drop(&mut self) {
-        if self.is_drawn {
-            write_progress(ERASE_LINE);
-        }
-    }
-}
-
-/// The wait goes on even if the terminal is gone.
-fn write_progress(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
 }

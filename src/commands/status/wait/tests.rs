@@ -160,7 +160,7 @@ fn a_source_that_matches_a_pattern_must_have_been_found_by_the_sidecar() {
 #[test]
 fn a_hold_blocks_only_if_it_needs_a_person() {
     let needs_a_person = "aborted annotation_invalid config_invalid group_halted immutable paused report source_missing \
-        suspended undone unrollable flagger rolled_back taken_back";
+        suspended undone unrollable flagger rolled_back taken_back dry_run";
     let ends_by_itself = "debounce min_interval window restart_loop unreachable files dependency refreshing syncing turn \
         group capacity disruption_budget release running_job";
     for &hold in Hold::ALL.iter().filter(|hold| ![Hold::Halted, Hold::OldTemplate].contains(hold)) {

@@ -82,7 +82,7 @@ impl WorkloadPoll<'_> {
         for source in sources.keys() {
             policy.adopt(source);
         }
-        let lag = || self.sidecar_that_lags(sources).map(WaitVerdict::Waiting);
+        let lag = || lagging_observer(self.facts, sources).map(WaitVerdict::Waiting);
         lag()
             .or_else(|| self.halted_reload().or_else(|| self.refusal()).map(WaitVerdict::Blocked))
             .or_else(|| self.late_rollout().map(WaitVerdict::Blocked))
@@ -105,25 +105,6 @@ impl WorkloadPoll<'_> {
     fn unknown_pod(&self) -> Option<String> {
         let group = self.report.pods.iter().find(|group| group.state == ConfigState::Unknown)?;
         Some(format!("cannot tell: {}: {}", group.names.first()?, group.detail.as_ref()?))
-    }
-
-    fn sidecar_that_lags(&self, sources: &LiveSources) -> Option<String> {
-        let workload = &self.facts.workload;
-        for (name, status) in self.facts.answers() {
-            let mut live = Vec::new();
-            live.extend(self.facts.pod(name).map(|pod| ("pod".to_owned(), &pod.metadata.resource_version)));
-            live.extend(workload.kind.map(|_| ("workload".to_owned(), &workload.metadata().resource_version)));
-            for (source, state) in sources {
-                live.extend(state.as_ref().map(|state| (source.to_string(), &state.version)));
-            }
-            if let Some((object, _)) = live.iter().find(|(object, version)| lags(status, object, version)) {
-                let is_unread = status.objects.get(object).is_some_and(|object| object.heard.is_none());
-                let what = if is_unread { "been able to read" } else { "seen the latest version of" };
-                let whose = if object.contains('/') { "" } else { "its " };
-                return Some(format!("{} has not {what} {whose}{object}", self.observer_of(name)));
-            }
-        }
-        None
     }
 
     /// A rollout that the settings do not allow before the timeout.
@@ -295,22 +276,42 @@ impl WorkloadPoll<'_> {
         for (name, status) in self.facts.answers().filter(|(_, status)| status.sources().count() < MAX_SOURCES) {
             let mut wanted = policy.sources.keys().filter(|source| !source.is_path() && policy.watches_keys_of(source));
             if let Some(source) = wanted.find(|source| !status.objects.contains_key(&source.to_string())) {
-                return Some(format!("{} does not watch {source}", self.observer_of(name)));
+                return Some(format!("{} does not watch {source}", observer_of(self.facts, name)));
             }
         }
         None
     }
 
-    fn observer_of(&self, pod: &str) -> String {
-        if self.report.controller.is_some() {
-            format!("the controller, for {pod},")
-        } else {
-            format!("the sidecar in {pod}")
-        }
-    }
-
     fn held_by(&self, is_wanted: impl Fn(Hold) -> bool) -> Option<&PodGroup> {
         self.report.pods.iter().find(|group| group.hold.is_some_and(&is_wanted))
+    }
+}
+
+/// Says which sidecar, or controller, has yet to see the live version of something.
+pub fn lagging_observer(facts: &WorkloadFacts, sources: &LiveSources) -> Option<String> {
+    let workload = &facts.workload;
+    for (name, status) in facts.answers() {
+        let mut live = Vec::new();
+        live.extend(facts.pod(name).map(|pod| ("pod".to_owned(), &pod.metadata.resource_version)));
+        live.extend(workload.kind.map(|_| ("workload".to_owned(), &workload.metadata().resource_version)));
+        for (source, state) in sources {
+            live.extend(state.as_ref().map(|state| (source.to_string(), &state.version)));
+        }
+        if let Some((object, _)) = live.iter().find(|(object, version)| lags(status, object, version)) {
+            let is_unread = status.objects.get(object).is_some_and(|object| object.heard.is_none());
+            let what = if is_unread { "been able to read" } else { "seen the latest version of" };
+            let whose = if object.contains('/') { "" } else { "its " };
+            return Some(format!("{} has not {what} {whose}{object}", observer_of(facts, name)));
+        }
+    }
+    None
+}
+
+fn observer_of(facts: &WorkloadFacts, pod: &str) -> String {
+    if facts.workload.controller().is_some() {
+        format!("the controller, for {pod},")
+    } else {
+        format!("the sidecar in {pod}")
     }
 }
 

@@ -28,7 +28,7 @@ use crate::{
         snapshot::{Entry, Snapshot},
         source::Source,
     },
-    policy::{audience::Audience, containers::Reach, form::ScopeRules, pinning::Pinning},
+    policy::{audience::Audience, containers::Reach, defaults::Defaults, form::ScopeRules, pinning::Pinning},
     workload::{Workload, WorkloadKind},
 };
 
@@ -199,7 +199,7 @@ impl World {
     pub fn admit(&mut self, json: &mut Value) {
         let (pod, workload): (Pod, Workload) = (read(json), read(&self.workload));
         let form = self.controller.rules.form_in("shop");
-        let policy = admission::policy_for(&pod.spec, &workload, form, &PROFILES).policy;
+        let policy = admission::policy_for(&pod.spec, &workload, &Defaults::default(), form, &PROFILES).policy;
         let pinned = policy.pinned_sources((&workload).into());
         let Some(source) = pinned.first().filter(|_| self.controller.webhook_answers) else { return };
         let copy = pin::copy_of(source, "app", pod.revision().unwrap());
