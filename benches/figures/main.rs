@@ -14,6 +14,7 @@ mod cpu_limit;
 mod crowd;
 mod fleet;
 mod footprint;
+mod large;
 mod load;
 mod pinning;
 mod process;
@@ -88,6 +89,7 @@ enum Row {
     Turns,
     Unrelated,
     Fleet,
+    Large,
 }
 
 impl Options {
@@ -139,6 +141,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Replicas => replicas::measure(options),
         Row::Turns => turns::measure(options),
         Row::Fleet => fleet::measure(options),
+        Row::Large => large::measure(options),
         Row::Unrelated => footprint::unrelated(options),
     }
 }

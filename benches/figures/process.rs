@@ -26,6 +26,10 @@ pub fn field(page: &str, name: &str) -> Option<f64> {
 }
 
 impl Process {
+    pub fn with_id(id: u32) -> Self {
+        Self(format!("/proc/{id}").into())
+    }
+
     pub fn of(pod: &Pod, container: &str) -> Self {
         Self(format!("/proc/{}", pod.pid(container).as_raw_nonzero()).into())
     }

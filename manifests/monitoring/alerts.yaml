@@ -59,7 +59,7 @@ spec:
           (time() - reroll_stale_since_seconds > 900) and reroll_stale == 1
           # The workload's owner asked for the hold, or a large refresh takes its time.
           unless on (namespace, workload, pod)
-            max_over_time(reroll_held{reason=~"window|suspended|paused|report|refreshing"}[15m]) == 1
+            max_over_time(reroll_held{reason=~"window|suspended|paused|report|dry_run|refreshing"}[15m]) == 1
           # The workload waits under the controller's cap. A rollout that is stuck gives up its place, and has its own alert.
           unless on (namespace, workload) max_over_time(reroll_held{reason="capacity"}[15m]) == 1
           # Another alert reports it.

@@ -58,7 +58,8 @@ pub fn values<'a>(object: &ManifestObject<'a>, kind: SourceKind) -> Result<BTree
 /// The references that the policy follows in the `objects` of this namespace, and in those that name none.
 pub fn references_in(objects: &[ManifestObject<'_>], namespace: Option<&str>, policy: &Policy) -> References {
     let mut found = References::new();
-    for object in objects {
+    let may_have_any = policy.sources.keys().any(|source| !policy.referring_keys(source).is_empty());
+    for object in objects.iter().take_while(|_| may_have_any) {
         let Some(source) = source_of(object).filter(|_| object.may_be_in(namespace)) else { continue };
         if !policy.referring_keys(&source).is_empty() {
             found.entry(source.clone()).or_default().extend(references_of(object.value, &source, policy));

@@ -243,6 +243,7 @@ impl LeaderLoop {
 
     /// Lets the last records and Events get out. It takes no time if none is waiting.
     pub async fn wind_down(self) -> Checkpoint {
+        self.events.drop_the_routine();
         let writes = async {
             self.store.save_all(&self.shared).await;
             while !self.events.is_empty() {

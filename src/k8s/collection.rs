@@ -16,18 +16,20 @@ use tokio::sync::Semaphore;
 
 use super::{
     client::Api,
-    error::{ApiError, decode},
+    error::{ApiError, MAX_OBJECT_BYTES, decode},
     response::{self, List, ObjectIdentity, Priority, Received, ResponseBody, WatchStep},
     watch::by_name,
 };
 use crate::model::backoff::Backoff;
 
 /// One list, from its first page to its last. A page that is too long for a reply is asked for again, smaller.
+/// The pages after it grow back.
 #[derive(Clone)]
 pub struct Pager {
     api: Api,
     collection: Request,
     params: ListParams,
+    full_size: Option<u32>,
     only_metadata: bool,
     priority: Priority,
     is_done: bool,
@@ -60,7 +62,16 @@ impl Pager {
     /// The limit in `params` is the size of a page.
     pub fn new(api: &Api, collection: Request, params: ListParams) -> Self {
         let (api, priority, version) = (api.clone(), Priority::Urgent, String::new());
-        Self { api, collection, params, only_metadata: false, priority, is_done: false, version }
+        Self {
+            api,
+            collection,
+            full_size: params.limit,
+            params,
+            only_metadata: false,
+            priority,
+            is_done: false,
+            version,
+        }
     }
 
     #[must_use]
@@ -75,7 +86,7 @@ impl Pager {
     }
 
     pub fn set_page_size(&mut self, size: u32) {
-        self.params.limit = Some(size);
+        (self.params.limit, self.full_size) = (Some(size), Some(size));
     }
 
     pub fn is_done(&self) -> bool {
@@ -105,6 +116,9 @@ impl Pager {
         let List::<&RawValue> { metadata, items } = decode(&reply.bytes)?;
         self.params.continue_token = metadata.next_page.filter(|token| !token.is_empty());
         (self.is_done, self.version) = (self.params.continue_token.is_none(), metadata.resource_version);
+        if reply.bytes.len() <= MAX_OBJECT_BYTES / 4 {
+            self.params.limit = self.params.limit.map(|size| size.saturating_mul(2)).min(self.full_size);
+        }
         let place = |json: &str| {
             let start = json.as_ptr().addr() - reply.bytes.as_ptr().addr();
             start..start + json.len()
@@ -179,14 +193,16 @@ impl ListWatch {
         if let ListWatchState::Watching(events) = &self.state { Some(events.has_pings) } else { None }
     }
 
-    /// Call it, or [`Self::watch_again`], after an error.
+    /// Call it, or [`Self::go_on`], after an error.
     pub fn list_again(&mut self) {
         self.enter(ListWatchState::Unlisted);
     }
 
-    /// Goes on from where it was, unless that was in a list.
-    fn watch_again(&mut self) {
-        self.enter(if self.is_listing() { ListWatchState::Unlisted } else { ListWatchState::Listed });
+    /// Goes on from where it was, also in a list. In a busy cluster, one that began anew might never end.
+    fn go_on(&mut self) {
+        if !self.is_listing() {
+            self.enter(ListWatchState::Listed);
+        }
     }
 
     fn enter(&mut self, state: ListWatchState) {
@@ -241,7 +257,7 @@ impl ListWatch {
     }
 }
 
-const PAGE_SIZE: u32 = 100;
+const PAGE_SIZE: u32 = 250;
 /// How often to look whether a custom resource has been installed.
 const PAUSE_IF_ABSENT: Duration = Duration::from_secs(30);
 
@@ -293,7 +309,7 @@ impl CollectionWatch {
             // A list of everything is costly, and a server that was only away or busy can go on where it was.
             let is_busy = error.is(StatusCode::TOO_MANY_REQUESTS) || error.is(StatusCode::SERVICE_UNAVAILABLE);
             if is_busy || matches!(error, ApiError::Deadline | ApiError::Connection(_)) {
-                watch.watch_again();
+                watch.go_on();
             } else {
                 watch.list_again();
             }
@@ -336,4 +352,65 @@ pub async fn read_one<T>(
     let reply = api.open(request, Priority::Normal).await?.read_to_end().await?;
     let List::<&RawValue> { metadata, items } = decode(&reply.bytes)?;
     Ok(take(&metadata.resource_version, items.first().map(|json| json.get().as_bytes())))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        convert::Infallible,
+        sync::{Arc, Mutex},
+    };
+
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    const OBJECTS: u32 = 1000;
+
+    /// Lists numbers from a server that gives `fault`'s status for the nth request. Returns them, and each page's size.
+    async fn list(large: Option<u32>, fault: fn(usize) -> Option<u16>) -> (Vec<u32>, Vec<u32>) {
+        let (sizes, listed) = (Arc::new(Mutex::new(Vec::new())), Mutex::new(Vec::new()));
+        let asked = Arc::clone(&sizes);
+        let server = tower::service_fn(move |request: http::Request<Body>| {
+            let query = request.uri().query().unwrap_or_default();
+            let number = |name| query.split('&').find_map(|pair| pair.strip_prefix(name)?.parse::<u32>().ok());
+            let (from, size) = (number("continue=").unwrap_or(0), number("limit=").unwrap_or(0));
+            asked.lock().unwrap().push(size);
+            let (end, status) = ((from + size).min(OBJECTS), fault(asked.lock().unwrap().len()));
+            let is_too_long = size > 1 && large.is_some_and(|large| (from..end).contains(&large));
+            let padding = " ".repeat(if is_too_long { MAX_OBJECT_BYTES } else { 0 });
+            let metadata = json!({"resourceVersion": "1", "continue": (end < OBJECTS).then(|| end.to_string())});
+            let page = json!({"metadata": metadata, "items": (from..end).collect::<Vec<_>>()});
+            let body = status.map_or(format!("{page}{padding}"), |code| json!({"code": code}).to_string());
+            let reply = http::Response::builder().status(status.unwrap_or(200)).body(Body::from(body.into_bytes()));
+            async move { Ok::<_, Infallible>(reply.unwrap()) }
+        });
+        let api = Api::of(kube::Client::new(server, ""));
+        let watch =
+            CollectionWatch { api, group: "", resource: "pods", labels: None, fields: None, lists_objects: true };
+        let ended = tokio::sync::Notify::new();
+        let tell = |event: CollectionEvent<'_>| match event {
+            CollectionEvent::Listing => listed.lock().unwrap().clear(),
+            CollectionEvent::Listed(json) => listed.lock().unwrap().push(decode(json).unwrap()),
+            CollectionEvent::ListEnded => ended.notify_one(),
+            CollectionEvent::Failed(_) => assert!(sizes.lock().unwrap().len() < 100, "the list does not end"),
+            _ => {}
+        };
+        tokio::select! {
+            biased;
+            () = ended.notified() => {}
+            () = watch.follow(&tell) => {}
+        }
+        (listed.lock().unwrap().clone(), sizes.lock().unwrap().clone())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_ends_under_throttling_after_an_expired_token_and_past_a_large_object() {
+        let all: Vec<u32> = (0..OBJECTS).collect();
+        assert_eq!(list(None, |nth| (nth % 2 == 0).then_some(429)).await.0, all);
+        assert_eq!(list(None, |nth| (nth == 3).then_some(410)).await.0, all);
+        let (listed, sizes) = list(Some(0), |_| None).await;
+        assert_eq!((listed, sizes.contains(&1), sizes.last()), (all, true, Some(&PAGE_SIZE)));
+    }
 }

@@ -65,8 +65,7 @@ pub struct SourceManifest<'a> {
 /// One workload, before or after, with the sources in its namespace.
 pub struct Side<'a> {
     pub workload: &'a WorkloadManifest<'a>,
-    /// All workloads of its namespace.
-    pub neighbours: Vec<&'a WorkloadManifest<'a>>,
+    workloads: &'a BTreeMap<WorkloadId, WorkloadManifest<'a>>,
     /// Those of its namespace, then those that name none.
     sources: Vec<&'a BTreeMap<Source, SourceManifest<'a>>>,
     producers: Vec<&'a Producers<'a>>,
@@ -147,14 +146,13 @@ impl<'a> Install<'a> {
 
     pub fn side(&self, id: &WorkloadId) -> Option<Side<'_>> {
         let sources = [&id.namespace, ""].into_iter().filter_map(|namespace| self.sources.get(namespace)).collect();
-        let neighbours = self.workloads.iter().filter(|(other, _)| other.namespace == id.namespace);
         let workload = self.workloads.get(id)?;
         Some(Side {
             workload,
             form: if workload.spec.sidecar().is_some() { Form::Sidecar } else { self.form },
             namespace: id.namespace.clone(),
             everywhere: &self.sources,
-            neighbours: neighbours.map(|(_, workload)| workload).collect(),
+            workloads: &self.workloads,
             sources,
             producers: [&id.namespace, ""].into_iter().filter_map(|namespace| self.producers.get(namespace)).collect(),
         })
@@ -162,6 +160,11 @@ impl<'a> Install<'a> {
 }
 
 impl<'a> Side<'a> {
+    /// All workloads of its namespace.
+    pub fn neighbours(&self) -> impl Iterator<Item = &'a WorkloadManifest<'a>> {
+        self.workloads.iter().filter(|(id, _)| id.namespace == self.namespace).map(|(_, workload)| workload)
+    }
+
     pub fn content(&self, source: &Source) -> Option<&'a SourceManifest<'a>> {
         let Some(namespace) = &source.namespace else { return self.sources.iter().find_map(|it| it.get(source)) };
         let content = self.everywhere.get(namespace)?.get(&Source::new(source.kind, &source.name))?;

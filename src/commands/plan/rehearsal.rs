@@ -59,7 +59,8 @@ pub fn rehearse(
     show_settings(&mut reconciler, old.workload, new.workload, started);
     let was_suspended = reconciler.pod.in_force().is_some_and(|in_force| in_force.policy.settings.is_suspended());
     show_settings(&mut reconciler, new.workload, new.workload, started);
-    for source in old.sources().chain(new.sources()) {
+    let has_patterns = reconciler.pod.in_force().is_some_and(|in_force| !in_force.policy.patterns.is_empty());
+    for source in old.sources().chain(new.sources()).take_while(|_| has_patterns) {
         reconciler.observe(Observation::Discovered(source.clone()), CREATED);
     }
     let Some(in_force) = reconciler.pod.in_force() else { return Ok(None) };
@@ -198,7 +199,7 @@ fn written_by_the_program<'a>(source: &Source, old: &Side<'_>, policy: &'a Polic
     let keys = watched.generated.iter().map(|generated| &generated.key).chain(&watched.awaited);
     // Another component writes this one, if the install has that component.
     let condition = policy.dependents.as_ref().map(|dependents| &dependents.picked_up_if);
-    let is_written = |key: &str| old.neighbours.iter().any(|other| PROFILES.generates(&other.labels, key));
+    let is_written = |key: &str| old.neighbours().any(|other| PROFILES.generates(&other.labels, key));
     let condition = condition.filter(|condition| condition.source == *source && is_written(&condition.key));
     keys.chain(condition.map(|condition| &condition.key)).map(String::as_str).collect()
 }
@@ -245,12 +246,12 @@ fn files_of(volume: &str, sources: &BTreeMap<&Source, ObservedSource>, policy: &
 fn pods_left_running(old: &Side<'_>, new: &Side<'_>, policy: &Policy, started: Time) -> Vec<DependencyPod> {
     let Some(dependency) = &policy.dependency else { return Vec::new() };
     let mut pods = Vec::new();
-    for workload in &new.neighbours {
+    for workload in new.neighbours() {
         let labels = workload.object.strings(&[workload.template_path, &["metadata", "labels"]].concat());
         if !dependency.selects(&labels) || workload.object.value["spec"]["replicas"] == 0 {
             continue;
         }
-        let before = old.neighbours.iter().find(|before| before.object.title() == workload.object.title());
+        let before = old.neighbours().find(|before| before.object.title() == workload.object.title());
         let keeps_its_template = before.is_some_and(|before| !has_a_new_template(before, workload));
         if keeps_its_template
             && !restarts_for(workload, &dependency.source)

@@ -159,7 +159,7 @@ fn an_event_that_names_no_hold_explains_one_only_if_it_is_about_its_cause() {
         WorkloadFacts { events: Ok(events), ..facts(&[Ok(stale(Hold::Suspended)), Ok(stale(Hold::SourceMissing))]) };
     let details: Vec<_> =
         Report::new(&facts, &[], at(10_000)).pods.into_iter().filter_map(|pods| pods.detail).collect();
-    assert_eq!(details, ["held until reroll/suspend is removed", "b"]);
+    assert_eq!(details, ["the workload, its namespace or the cluster is suspended", "b"]);
 }
 
 #[test]
@@ -168,7 +168,7 @@ fn an_event_about_an_earlier_change_does_not_explain_this_hold() {
     let text = expect(
         WorkloadFacts { events, ..facts(&[Ok(stale(Hold::Suspended))]) },
         ConfigState::Held,
-        &["until reroll/suspend is removed"],
+        &["or the cluster is suspended"],
     );
     assert!(!text.contains("old changed"), "{text}");
 }
