@@ -124,4 +124,21 @@ fn the_policy_lets_the_controller_write_only_its_copies() {
         "metadata": {"name": name, "annotations": {"kubernetes.io/service-account.name": "app"}},
     });
     assert!(refusal("create", &token).contains("of the type Opaque"));
+
+    let webhook = format!("mutatingwebhookconfiguration/{}.reroll-controller", Controller::pinning().home);
+    let is_refused = |field: &str, value: serde_json::Value| {
+        let patch = json!([{"op": "add", "path": format!("/webhooks/0/{field}"), "value": value}]).to_string();
+        let mut kubectl =
+            app.kubectl_command(&["patch", &webhook, &user, "--dry-run=server", "--type=json", "-p", &patch]);
+        let output = programs::run(&mut kubectl, "");
+        assert!(
+            output.status.success() || String::from_utf8_lossy(&output.stderr).contains("only the webhook's caBundle")
+        );
+        !output.status.success()
+    };
+    assert!(!is_refused("clientConfig/caBundle", json!("AAAA")));
+    assert!(
+        is_refused("clientConfig/service/name", json!("other")) && is_refused("rules/0/resources", json!(["secrets"]))
+    );
+    assert!(is_refused("failurePolicy", json!("Fail")));
 }

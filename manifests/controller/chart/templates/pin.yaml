@@ -109,8 +109,27 @@ spec:
       operations: [CREATE, UPDATE]
       resources: [configmaps, secrets]
       scope: "*"
+    - apiGroups: [admissionregistration.k8s.io]
+      apiVersions: [v1]
+      operations: [UPDATE]
+      resources: [mutatingwebhookconfigurations]
+      scope: "*"
+  variables:
+  - name: isWebhook
+    expression: request.kind.kind == 'MutatingWebhookConfiguration'
+  - name: new
+    expression: dyn(object).webhooks[0]
+  - name: old
+    expression: dyn(oldObject).webhooks[0]
   validations:
   - expression: >-
+      !variables.isWebhook || size(dyn(object).webhooks) == 1 && size(variables.new) == size(variables.old) &&
+      variables.new.all(k, k == 'clientConfig' || k in variables.old && variables.new[k] == variables.old[k]) &&
+      variables.new.clientConfig.?service == variables.old.clientConfig.?service
+    message: this account may change only the webhook's caBundle
+    reason: Forbidden
+  - expression: >-
+      variables.isWebhook ? true :
       request.namespace == '{{ .Release.Namespace }}' ? object.metadata.name.startsWith('{{ $name }}-') :
       request.namespace != 'kube-system' && object.metadata.name.matches('^reroll-pin-[0-9a-f]{12}-')
     message: this account may write only reroll's own copies and records
