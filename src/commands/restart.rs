@@ -123,6 +123,7 @@ fn steps_for(facts: &WorkloadFacts, options: &RestartOptions) -> Answer<Option<S
         if pods.is_empty() {
             // Or an outage of the controller would restart the whole cluster.
             let unknown = report.pods.iter().find(|group| group.state == ConfigState::Unknown);
+            let unknown = unknown.filter(|_| !workload.is_replacing_pods(Time::now()));
             return unknown
                 .and_then(|it| it.detail.as_ref())
                 .map_or(Ok(None), |why| Err(format!("cannot tell: {why}")));
@@ -160,11 +161,12 @@ fn steps_for(facts: &WorkloadFacts, options: &RestartOptions) -> Answer<Option<S
 
 /// Those that are stale, or may be, and that no rollout is about to replace.
 fn pods_behind<'a>(facts: &'a WorkloadFacts, report: &'a Report) -> Vec<&'a str> {
+    if facts.workload.is_replacing_pods(Time::now()) && report.failures.is_empty() {
+        return Vec::new();
+    }
     let stale = report.pods.iter().filter(|group| matches!(group.state, ConfigState::Stale | ConfigState::Held));
-    let is_being_replaced = facts.workload.is_replacing_pods(Time::now());
     let doubtful = facts.answers().filter(|(_, it)| matches!(it.doubt, Some(Doubt::EditedUnserved { .. })));
-    let doubtful = doubtful.map(|(pod, _)| pod).filter(|_| !is_being_replaced);
-    stale.flat_map(|group| &group.names).map(String::as_str).chain(doubtful).collect()
+    stale.flat_map(|group| &group.names).map(String::as_str).chain(doubtful.map(|(pod, _)| pod)).collect()
 }
 
 fn refusal(facts: &WorkloadFacts, report: &Report, is_forced: bool) -> Option<String> {
@@ -248,6 +250,9 @@ async fn evict_within_the_budget(api: &Api, pod: &str, uid: &str, deadline: Inst
             Ok(()) => return Ok(true),
             Err(Failure::Outdated) => return Ok(false),
             Err(Failure::Unanswered(_, Some(pause))) if Instant::now() < deadline => sleep(pause).await,
+            Err(Failure::Unanswered(_, Some(_))) => {
+                return Err(format!("timed out: a PodDisruptionBudget does not allow the eviction of pod/{pod}"));
+            }
             Err(Failure::Unanswered(cause, _) | Failure::Refused(cause)) => {
                 return Err(format!("cannot evict pod/{pod}: {cause}"));
             }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use serde_json::{Map, Value, json};
+use kube::core::params::GetParams;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -18,9 +20,12 @@ use super::{
 };
 use crate::{
     k8s::client::Api,
-    model::clock::Time,
+    model::{
+        clock::Time,
+        meta::{Annotations, MetadataOnly},
+    },
     policy::{
-        annotations::{SUSPEND, SUSPEND_REASON, SUSPEND_UNTIL},
+        annotations::{SUSPEND, SUSPEND_REASON},
         defaults::{CLUSTER_PREFIX, Level, Suspension},
     },
 };
@@ -78,27 +83,27 @@ impl Request {
         }
     }
 
-    fn suspension(&self) -> Option<Suspension> {
-        let Terms { until, reason } = self.terms.as_ref()?;
-        let reason = reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()).map(str::to_owned);
-        Some(Suspension { level: self.level(), until: *until, reason })
+    /// What an object with these annotations is to have, and the merge patch for that.
+    fn change(&self, annotations: &Annotations) -> (Option<Suspension>, Value) {
+        let (level, prefix) = (self.level(), if self.level() == Level::Cluster { CLUSTER_PREFIX } else { "" });
+        let own =
+            annotations.iter().filter_map(|(name, value)| Some((name.strip_prefix(prefix)?.to_owned(), value.clone())));
+        let earlier = Suspension::of(&own.collect(), level);
+        let suspension = self.terms.as_ref().map(|Terms { until, reason }| {
+            let reason = reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()).map(str::to_owned);
+            Suspension { level, until: *until, reason }.added_to(earlier, Time::now())
+        });
+        let annotations = json!({
+            format!("{prefix}{SUSPEND}"): suspension.as_ref().map(|it| it.until.map_or("true".into(), |time| time.to_string())),
+            format!("{prefix}{SUSPEND_REASON}"): suspension.as_ref().map(|it| &it.reason),
+        });
+        (suspension, json!({"metadata": {"annotations": annotations}}))
     }
 
-    /// What a merge patch needs. It removes the terms of an earlier suspension.
-    fn annotations(&self) -> Map<String, Value> {
-        let prefix = if self.level() == Level::Cluster { CLUSTER_PREFIX } else { "" };
-        let suspension = self.suspension();
-        let values = [
-            (SUSPEND, suspension.as_ref().map(|_| "true".to_owned())),
-            (SUSPEND_UNTIL, suspension.as_ref().and_then(|it| it.until).map(|until| until.to_string())),
-            (SUSPEND_REASON, suspension.and_then(|it| it.reason)),
-        ];
-        values.into_iter().map(|(name, value)| (format!("{prefix}{name}"), json!(value))).collect()
-    }
-
-    fn describe(&self, subject: &str) -> String {
-        match self.suspension() {
-            Some(suspension) => format!("{subject} is suspended{}.", suspension.terms()),
+    fn describe(&self, subject: &str, suspension: Option<&Suspension>) -> String {
+        match suspension.zip(self.terms.as_ref()) {
+            Some((it, asked)) if it.until == asked.until => format!("{subject} is suspended{}.", it.terms()),
+            Some((it, _)) => format!("{subject} was suspended for longer already, and stays so{}.", it.terms()),
             None => format!("{subject} is resumed."),
         }
     }
@@ -107,17 +112,23 @@ impl Request {
         let (api, namespace, mut patches) = (&connection.api, connection.namespace()?, Vec::new());
         // A wrong name must show before anything is written.
         for argument in &self.workloads {
-            let (workload, mut annotations) = (get_workload(api, &namespace, argument).await?, self.annotations());
-            let template = &workload["spec"]["template"]["metadata"]["annotations"];
+            let workload = get_workload(api, &namespace, argument).await?;
+            let annotations =
+                |object: &Value| Annotations::deserialize(&object["metadata"]["annotations"]).unwrap_or_default();
+            let of_the_template = annotations(&workload["spec"]["template"]);
+            let (suspension, mut patch) =
+                self.change(&of_the_template.clone().into_iter().chain(annotations(&workload)).collect());
             // A change to the template would restart the pods, and the workload's annotation wins over it.
-            if self.terms.is_none() && template.get(SUSPEND).is_some() {
-                annotations.insert(SUSPEND.to_owned(), "false".into());
+            if suspension.is_none() && of_the_template.contains_key(SUSPEND) {
+                patch["metadata"]["annotations"][SUSPEND] = "false".into();
             }
-            patches.push((argument, json!({"metadata": {"annotations": annotations}})));
+            patches.push((argument, suspension, patch));
         }
-        for (WorkloadArgument { kind, name }, patch) in patches {
+        for (WorkloadArgument { kind, name }, suspension, patch) in patches {
             match merge_patch(api, &workloads(*kind, Some(&namespace)), name, &patch).await {
-                Ok(()) => outcome.done.push(self.describe(&format!("{kind}/{name} in {namespace}"))),
+                Ok(()) => {
+                    outcome.done.push(self.describe(&format!("{kind}/{name} in {namespace}"), suspension.as_ref()));
+                }
                 Err(error) => outcome.shortfalls.push(explain(&error, &format!("patch {kind}/{name}"))),
             }
         }
@@ -138,15 +149,21 @@ impl Request {
                 place(chosen)
             ));
         }
-        let patch = json!({"metadata": {"annotations": self.annotations()}});
+        let (namespaces, mut written) = (collection("/api/v1", None, "namespaces"), Vec::new());
+        let subject = namespace.map_or("The cluster".to_owned(), |namespace| format!("Namespace {namespace}"));
         for holder in &holders {
-            let patched = merge_patch(api, &collection("/api/v1", None, "namespaces"), holder, &patch).await;
-            patched.map_err(|error| explain(&error, &format!("patch namespace/{holder}")))?;
+            let failure = |error| explain(&error, &format!("get and patch namespace/{holder}"));
+            let live =
+                api.call::<MetadataOnly, _>(namespaces.get_metadata(&holder.to_string(), &GetParams::default())).await;
+            let (suspension, patch) = self.change(&live.map_err(failure)?.metadata.annotations);
+            merge_patch(api, &namespaces, holder, &patch).await.map_err(failure)?;
+            outcome.done.push(self.describe(&subject, suspension.as_ref()));
+            written.push(suspension);
         }
-        outcome.done.push(self.describe(&namespace.map_or("The cluster".to_owned(), |it| format!("Namespace {it}"))));
+        outcome.done.dedup();
         let start = Instant::now();
         loop {
-            let doubt = self.doubt(&Controllers::find(api, chosen, namespace).await, namespace);
+            let doubt = self.doubt(&Controllers::find(api, chosen, namespace).await, namespace, &written);
             if doubt.is_none() || start.elapsed() > LONGEST_WAIT {
                 outcome.shortfalls.extend(doubt);
                 return Ok(());
@@ -156,7 +173,12 @@ impl Request {
     }
 
     /// Set unless each controller that it concerns has taken it up.
-    fn doubt(&self, controllers: &Controllers, namespace: Option<&Name>) -> Option<String> {
+    fn doubt(
+        &self,
+        controllers: &Controllers,
+        namespace: Option<&Name>,
+        written: &[Option<Suspension>],
+    ) -> Option<String> {
         let namespace = namespace.map(Name::to_string);
         let leaders = match &namespace {
             Some(namespace) => controllers.serving(namespace).transpose().map(Vec::from_iter),
@@ -165,7 +187,7 @@ impl Request {
         let lags = |leader: &&Controller| {
             let defaults = leader.served.defaults.of(namespace.as_deref().unwrap_or_default(), false);
             let settings = if namespace.is_some() { defaults.namespace } else { defaults.cluster };
-            Suspension::of(&settings, self.level()) != self.suspension()
+            !written.contains(&Suspension::of(&settings, self.level()))
         };
         match leaders {
             Err(read_failure) => Some(format!("the controller has not confirmed it: {}", read_failure.cause)),
@@ -194,7 +216,10 @@ impl Request {
                     .done
                     .extend(own.map(|it| format!("Still in force: {workload} in {place} is suspended{}.", it.terms())));
             }
-        } else if self.level() != Level::Workload {
+        } else if self.level() == Level::Workload {
+            let unwatched = workloads.filter(|it| !it.uses_reroll());
+            outcome.shortfalls.extend(unwatched.map(|it| format!("reroll does not watch {it}, so this holds nothing")));
+        } else {
             outcome.shortfalls.extend(found.unlisted.into_iter().map(|it| format!("{}, to find sidecars", it.cause)));
             for workload in workloads.filter(|it| it.has_sidecar() && !it.policy().policy.settings.is_suspended()) {
                 let command = format!("reroll suspend -n {} {workload}", workload.namespace());

@@ -32,7 +32,7 @@ use crate::{
         source::Source,
         stamp::{CHECKSUM_PREFIX, LastChange},
     },
-    policy::{action::Action, annotations::CHECKSUM, containers::Actions, uses::Use, watched::References},
+    policy::{action::Action, annotations::CHECKSUM, containers::Actions, peers, uses::Use, watched::References},
     workload::Workload,
 };
 
@@ -238,6 +238,7 @@ impl<'a> Known<'a> {
             if let Some(keys) = picked_up(policy, self.sources, source) {
                 staleness.spare_keys_read_live(keys);
             }
+            staleness.unserved_edit.take_if(|edited| peers::have_delivered(*edited, self.pod));
             if !baseline.pinned.contains_key(source) {
                 self.leave_to_the_kubelet(&mut staleness);
             }

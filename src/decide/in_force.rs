@@ -255,7 +255,9 @@ impl InheritedSettings {
         // A default need not have an effect on every workload.
         parsed.warnings.retain(|warning| !self.levels.contains_key(&warning.annotation));
         for error in &mut parsed.errors {
-            error.cause.extend(self.levels.get(&error.annotation).map(|level| format!(". It is set for the {level}")));
+            if let Some(level) = self.levels.get(&error.annotation) {
+                error.cause.insert_str(0, &format!("as set for the {level}, "));
+            }
         }
         if let Some(suspension) = &mut parsed.policy.settings.suspension {
             suspension.level = self.levels.get(SUSPEND).copied().unwrap_or_default();

@@ -15,7 +15,6 @@ pub const DEBOUNCE: &str = "reroll/debounce";
 pub const MIN_INTERVAL: &str = "reroll/min-interval";
 pub const WINDOW: &str = "reroll/window";
 pub const SUSPEND: &str = "reroll/suspend";
-pub const SUSPEND_UNTIL: &str = "reroll/suspend-until";
 pub const SUSPEND_REASON: &str = "reroll/suspend-reason";
 pub const USED_KEYS_ONLY: &str = "reroll/used-keys-only";
 pub const ACTION: &str = "reroll/action";
@@ -40,7 +39,7 @@ pub const LAST_CHANGE: &str = stamp::LAST_CHANGE;
 /// Written by reroll on its own pod, for `reroll/fast-sync`.
 pub const SYNC: &str = "reroll/sync";
 
-pub const SETTINGS: [&str; 27] = [
+pub const SETTINGS: [&str; 26] = [
     WATCH,
     AUTO,
     IGNORE,
@@ -50,7 +49,6 @@ pub const SETTINGS: [&str; 27] = [
     MIN_INTERVAL,
     WINDOW,
     SUSPEND,
-    SUSPEND_UNTIL,
     SUSPEND_REASON,
     USED_KEYS_ONLY,
     ACTION,

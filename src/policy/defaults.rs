@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    annotations::{self, ACTION, AUTO, Problem, SUSPEND, SUSPEND_REASON, SUSPEND_UNTIL, boolean},
+    annotations::{self, ACTION, AUTO, Problem, SUSPEND, SUSPEND_REASON, boolean},
     form::Form,
     peers::{self, ROLLOUT_STRATEGY},
     profile::LazyProfiles,
@@ -17,7 +17,7 @@ use crate::model::{clock::Time, meta::Annotations, pod::PodSpec, wording::shorte
 
 /// Before each of the [`SUSPENSION`] on the controller's own Namespace, it suspends all that the controller serves.
 pub const CLUSTER_PREFIX: &str = "cluster.";
-pub const SUSPENSION: [&str; 3] = [SUSPEND, SUSPEND_UNTIL, SUSPEND_REASON];
+pub const SUSPENSION: [&str; 2] = [SUSPEND, SUSPEND_REASON];
 
 /// Where a setting comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -151,11 +151,10 @@ pub struct Suspension {
 }
 
 impl Suspension {
-    /// A brake that cannot be read stays on: any value but `false` counts, and so does an end that is no time.
+    /// A brake that cannot be read stays on: any value but `false` counts. A time is its end.
     pub fn of(settings: &Annotations, level: Level) -> Option<Self> {
         let value = |name| settings.get(name).map(|text| text.trim()).filter(|text| !text.is_empty());
-        value(SUSPEND).filter(|text| boolean(text) != Ok(false))?;
-        let until = value(SUSPEND_UNTIL).and_then(|text| text.parse().ok().map(Time));
+        let until = value(SUSPEND).filter(|text| boolean(text) != Ok(false))?.parse().ok().map(Time);
         Some(Self { level, until, reason: value(SUSPEND_REASON).map(str::to_owned) })
     }
 
@@ -166,6 +165,14 @@ impl Suspension {
 
     fn reason_in_brackets(&self) -> String {
         self.reason.as_ref().map(|reason| format!(" ({})", shortened(reason, 200))).unwrap_or_default()
+    }
+
+    /// A second suspension never shortens the `earlier` one, which may be someone else's.
+    #[must_use]
+    pub fn added_to(self, earlier: Option<Self>, now: Time) -> Self {
+        let Some(earlier) = earlier.filter(|earlier| !earlier.is_over(now)) else { return self };
+        let until = self.until.zip(earlier.until).map(|(new, old)| new.max(old));
+        Self { until, reason: self.reason.or(earlier.reason), ..self }
     }
 
     pub fn is_over(&self, now: Time) -> bool {
@@ -224,12 +231,23 @@ mod tests {
     }
 
     #[test]
+    fn a_second_suspension_only_makes_the_first_longer() {
+        let at = |hours| Time::EPOCH + std::time::Duration::from_hours(hours);
+        let until = |hours: Option<u64>| Suspension { level: Level::Workload, until: hours.map(at), reason: None };
+        for (earlier, new, end) in
+            [(None, Some(3), None), (Some(4), Some(3), Some(4)), (Some(3), None, None), (Some(1), Some(3), Some(3))]
+        {
+            assert_eq!(until(new).added_to(Some(until(earlier)), at(2)), until(end));
+        }
+    }
+
+    #[test]
     fn the_suspension_that_lasts_longest_is_in_force() {
         let (on, off) = ((SUSPEND, "true"), (SUSPEND, "false"));
-        let (early, late) = ((SUSPEND_UNTIL, "2030-01-01T00:00:00Z"), (SUSPEND_UNTIL, "2031-01-01T00:00:00Z"));
+        let (early, late) = ((SUSPEND, "2030-01-01T00:00:00Z"), (SUSPEND, "2031-01-01T00:00:00Z"));
         assert_eq!(merged(&[off], &[on], &[]), ["suspend=true namespace"]);
-        assert_eq!(merged(&[on], &[off], &[on, late]), ["suspend=true workload"]);
-        assert_eq!(merged(&[on, late], &[], &[on]), ["suspend=true cluster"]);
-        assert_eq!(merged(&[], &[on, late], &[on, early])[1], "suspend-until=2031-01-01T00:00:00Z namespace");
+        assert_eq!(merged(&[on], &[off], &[late]), ["suspend=true workload"]);
+        assert_eq!(merged(&[late], &[], &[on]), ["suspend=true cluster"]);
+        assert_eq!(merged(&[], &[late], &[early]), ["suspend=2031-01-01T00:00:00Z namespace"]);
     }
 }

@@ -11,7 +11,9 @@ use super::{
     reader::PolicyInput,
 };
 use crate::model::{
+    clock::Time,
     meta::Annotations,
+    pod::Pod,
     source::{Source, SourceKind, is_namespace_name, is_object_name},
 };
 
@@ -31,6 +33,17 @@ pub(super) const KINDS: [(SourceKind, &str); 3] = [
     (SourceKind::SecretProviderClass, "secretproviderclass"),
 ];
 const MAX_PATTERNS: usize = 32;
+/// Begins the name of each variable with which Reloader starts a rollout.
+pub const HASH_VARIABLE: &str = "STAKATER_";
+/// The annotations with which Reloader and Wave do.
+pub const HASH_ANNOTATIONS: [&str; 2] = ["reloader.stakater.com/last-reloaded-from", "wave.pusher.com/config-hash"];
+
+/// Whether Reloader or Wave is taken to have made the pod for that edit. Times are whole seconds, and they act within one.
+pub fn have_delivered(edited: Time, pod: &Pod) -> bool {
+    let has_a_hash = HASH_ANNOTATIONS.iter().any(|name| pod.metadata.annotations.contains_key(*name))
+        || pod.spec.all_containers().flat_map(|it| &it.env).any(|variable| variable.name.starts_with(HASH_VARIABLE));
+    has_a_hash && pod.created() >= edited
+}
 
 /// What a source's own annotations must say for a rule to apply.
 #[derive(Clone, Copy, Debug, PartialEq)]

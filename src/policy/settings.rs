@@ -152,10 +152,15 @@ impl Settings {
 }
 
 fn read_suspension(reader: &mut Reader) -> Option<Suspension> {
-    let time = |text: &str| text.parse().map(Time).map_err(|_| "write a time such as 2030-01-31T22:00:00Z");
-    let until = reader.get(names::SUSPEND_UNTIL, time);
+    let is_on_and_until = |text: &str| match text.parse() {
+        Ok(time) => Ok((true, Some(Time(time)))),
+        Err(_) => boolean(text)
+            .map(|is_on| (is_on, None))
+            .map_err(|_| format!("{text:?} is not true, false or a time such as 2030-01-31T22:00:00Z")),
+    };
     let reason = reader.get(names::SUSPEND_REASON, str::parse);
-    reader.get(names::SUSPEND, boolean)?.then_some(Suspension { level: Level::Workload, until, reason })
+    let (is_on, until) = reader.get(names::SUSPEND, is_on_and_until)?;
+    is_on.then_some(Suspension { level: Level::Workload, until, reason })
 }
 
 fn read_action(reader: &mut Reader) -> Option<Action> {

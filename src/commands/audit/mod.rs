@@ -102,18 +102,12 @@ pub async fn audit(choice: &ClusterChoice, all_namespaces: bool) -> Answer<Audit
     let (mut fleet, mut found) = (Fleet::new(settings, None, Checkpoint::default()), Findings::default());
     reader.read_workloads(&mut fleet, &mut found).await?;
     reader.read_namespaces(&mut found).await?;
-    let created = reader.read_pods(&mut fleet, &found).await?;
+    reader.read_pods(&mut fleet).await?;
     // The first look shows which sources are needed.
     reconcile_all(&mut fleet, &mut found.suspects);
     reader.read_sources(&mut fleet).await?;
     reader.progress.show("Comparing");
     reconcile_all(&mut fleet, &mut found.suspects);
-    for (uid, all) in &mut found.suspects {
-        for suspects in all {
-            // Times are whole seconds, and Reloader restarts within the second of the edit.
-            suspects.pods.retain(|pod| created.get(&(uid.clone(), pod.clone())).is_none_or(|it| *it < suspects.edited));
-        }
-    }
     found.unread = reader.unread;
     Ok(Audit::new(&found, &InstallValues::of(&found.peers)))
 }
@@ -208,32 +202,20 @@ impl ClusterReader<'_> {
         self.each(pages, "namespaces, for their labels and defaults", take).await.map(drop)
     }
 
-    /// Returns when each pod that Reloader or Wave has made was created, by its workload's UID and its own name.
-    async fn read_pods(&mut self, fleet: &mut Fleet, found: &Findings) -> Answer<BTreeMap<(String, String), Time>> {
-        let mut owners = BTreeMap::new();
+    async fn read_pods(&mut self, fleet: &mut Fleet) -> Answer<()> {
         for kind in [RevisionKind::ReplicaSet, RevisionKind::ControllerRevision] {
-            let take = |json: &[u8]| {
-                let origin: crate::workload::Origin = decode(json)?;
-                owners.extend(origin.metadata.controller().map(|it| (origin.metadata.uid.clone(), it.uid.clone())));
-                fleet.observe_origin(kind, &origin);
-                Ok(())
-            };
+            let take = |json: &[u8]| decode(json).map(|origin| fleet.observe_origin(kind, &origin));
             let pages = self.pages(collection("/apis/apps/v1", self.namespace, kind.resource()));
             self.each(pages, &self.here(kind.resource()), take).await?;
         }
-        let mut created = BTreeMap::new();
         let take = |json: &[u8]| {
             let pod: Pod = decode(json)?;
-            let owner = pod.metadata.controller().map(|it| owners.get(&it.uid).unwrap_or(&it.uid));
-            if let Some(owner) = owner.filter(|uid| found.workloads.contains_key(*uid) && pod.is_active()) {
-                let time = pod.metadata.creation_timestamp.filter(|_| peers::has_made(&pod));
-                created.extend(time.map(|time| ((owner.clone(), pod.metadata.name.clone()), time)));
+            if pod.is_active() {
                 fleet.observe_pod(pod, false, Time::now());
             }
             Ok(())
         };
-        self.each(self.pages(collection("/api/v1", self.namespace, "pods")), &self.here("pods"), take).await?;
-        Ok(created)
+        self.each(self.pages(collection("/api/v1", self.namespace, "pods")), &self.here("pods"), take).await.map(drop)
     }
 
     async fn read_sources(&mut self, fleet: &mut Fleet) -> Answer<()> {

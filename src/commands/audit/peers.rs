@@ -7,10 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     commands::inject::selection::LabelSelector,
-    model::{
-        meta::Meta,
-        pod::{Container, Pod},
-    },
+    model::{meta::Meta, pod::Container},
     policy::form::ScopeRules,
     workload::{Workload, WorkloadKind},
 };
@@ -27,13 +24,6 @@ pub struct Peer {
     /// Each value of each flag, without its dashes.
     flags: BTreeMap<String, Vec<String>>,
     sends_alerts: bool,
-}
-
-/// Whether a rollout by Reloader or Wave is in the pod's past.
-pub fn has_made(pod: &Pod) -> bool {
-    let marks = ["reloader.stakater.com/last-reloaded-from", "wave.pusher.com/config-hash"];
-    marks.iter().any(|mark| pod.metadata.annotations.contains_key(*mark))
-        || pod.spec.all_containers().flat_map(|it| &it.env).any(|variable| variable.name.starts_with("STAKATER_"))
 }
 
 impl Peer {

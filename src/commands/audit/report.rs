@@ -91,7 +91,9 @@ impl Audit {
             for suspects in found.suspects.get(&workload.object.metadata.uid).into_iter().flatten() {
                 by_edit.entry((&suspects.source, suspects.edited)).or_default().extend(suspects.pods.clone());
             }
-            for ((source, edited), pods) in by_edit.into_iter().filter(|(_, pods)| !pods.is_empty()) {
+            for ((source, edited), pods) in
+                by_edit.into_iter().filter(|_| workload.object.kind != WorkloadKind::CronJob)
+            {
                 audit.maybe_stale.push(Row::of(workload, MaybeStale { pods, source: source.clone(), edited }));
             }
         }

@@ -15,7 +15,7 @@ use crate::{
         meta::{Annotations, Meta},
         stamp::{LastChange, RESTARTED_AT},
     },
-    policy::annotations::WRITTEN,
+    policy::{annotations::WRITTEN, peers::HASH_VARIABLE},
     workload::{RevisionKind, WorkloadKind},
 };
 
@@ -373,6 +373,9 @@ fn container_changes(before: &Containers<'_>, after: &Containers<'_>) -> Vec<Str
         for field in changed_fields(old, container) {
             changes.push(match container[field].as_str() {
                 Some(image) if field == "image" => format!("image of {name} to {image}"),
+                _ if field == "env" && own_variables(old).eq(own_variables(container)) => {
+                    format!("Reloader's hash in {name}")
+                }
                 _ => format!("{field} of {name}"),
             });
         }
@@ -380,6 +383,11 @@ fn container_changes(before: &Containers<'_>, after: &Containers<'_>) -> Vec<Str
     let removed = before.keys().filter(|name| !after.contains_key(*name));
     changes.extend(removed.map(|name| format!("container {name} removed")));
     changes
+}
+
+fn own_variables(container: &Value) -> impl Iterator<Item = &Value> {
+    let is_reloaders = |variable: &Value| variable["name"].as_str().is_some_and(|name| name.starts_with(HASH_VARIABLE));
+    container["env"].as_array().into_iter().flatten().filter(move |variable| !is_reloaders(variable))
 }
 
 fn changed_fields<'a>(before: &'a Value, after: &'a Value) -> BTreeSet<&'a str> {

@@ -90,6 +90,9 @@ pub async fn timeline(choice: &ClusterChoice, query: &TimelineQuery) -> Answer<T
     let namespace = (!query.all_namespaces).then(|| connection.namespace()).transpose()?;
     let (api, namespace, mut unread) = (&connection.api, namespace.as_ref(), Vec::new());
     let histories = read_histories(api, namespace, &mut unread).await?;
+    if histories.is_empty() && unread.len() >= WorkloadKind::BUILT_IN.len() {
+        return Err(unread.join("; "));
+    }
     let mut outcomes: BTreeMap<String, Vec<Happening>> = BTreeMap::new();
     for outcome in list_outcomes(api, namespace, None).await.map_err(|cause| unread.push(cause)).unwrap_or_default() {
         outcomes.entry(outcome.uid.clone()).or_default().push(outcome);

@@ -103,6 +103,9 @@ pub fn check_misplaced_settings(object: &ManifestObject<'_>, warnings: &mut Warn
                 )),
                 // Reloader's `match` and `ignore` belong on a ConfigMap or Secret.
                 None if !annotations::is_setting(name) && ["ConfigMap", "Secret"].contains(&object.kind) => {}
+                None if object.kind == "Namespace" => {
+                    warnings.add(message("only the controller reads it, so a workload with a sidecar does not get it"));
+                }
                 None => warnings.add(message(
                     "it has no effect, because this object has no pod template with containers; \
                      put the annotation on the workload, and run inject after any patches are applied",

@@ -25,7 +25,7 @@ use crate::{
     },
     policy::{
         self,
-        defaults::Defaults,
+        defaults::{Defaults, SUSPENSION},
         form::{Form, ScopeRules},
         peers::asks_for_jobs,
         pinning::{NotPinned, PinnedWorkload},
@@ -165,7 +165,7 @@ impl LiveWorkload {
 
     pub fn is_annotated(&self) -> bool {
         let mut names = self.metadata().annotations.keys().chain(self.object.template().metadata.annotations.keys());
-        names.any(|name| policy::is_setting(name))
+        names.any(|name| policy::is_setting(name) && !SUSPENSION.contains(&name.as_str()))
     }
 
     pub fn has_sidecar(&self) -> bool {

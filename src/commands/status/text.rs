@@ -193,7 +193,7 @@ fn failure(failure: &RolloutFailure) -> Vec<String> {
 fn invalid(report: &Report) -> Vec<String> {
     let mut lines = report.invalid_annotations.clone();
     if !lines.is_empty() {
-        lines.push("Running sidecars keep their last valid settings, which may differ from those shown above".into());
+        lines.push("reroll keeps the last valid settings, which may differ from those shown above".into());
     }
     lines
 }

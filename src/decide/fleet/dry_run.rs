@@ -9,6 +9,7 @@ use super::pod_sets::PodSet;
 use crate::{
     decide::{Step, hold::Hold, notices, output::Alarm},
     model::{clock::Time, digest::Digest, notice::Notice},
+    policy::peers::HASH_VARIABLE,
     workload::Workload,
 };
 
@@ -35,7 +36,7 @@ struct WouldDo {
 fn spec_of(workload: &Workload) -> Digest {
     let mut spec = workload.template().spec.clone();
     for container in spec.containers.iter_mut().chain(&mut spec.init_containers) {
-        container.env.retain(|variable| !variable.name.starts_with("STAKATER_"));
+        container.env.retain(|variable| !variable.name.starts_with(HASH_VARIABLE));
     }
     Digest::of(serde_json::json!(spec).to_string())
 }

@@ -37,7 +37,7 @@ use crate::{
         self,
         annotations::{self, ACTION},
         duration,
-        peers::asks_for_jobs,
+        peers::{HASH_ANNOTATIONS, asks_for_jobs},
     },
     workload::{Job, Origin, OriginName, RevisionKind, Workload, WorkloadKind},
 };
@@ -516,9 +516,10 @@ fn drop_defaults(json: &mut Value) {
     }
 }
 
-/// Keeps the settings, and what reroll has written.
+/// Keeps the settings, and what reroll or a peer has written.
 fn trim(all: &mut Annotations) {
-    all.retain(|name, _| policy::is_setting(name) || annotations::WRITTEN.contains(&name.as_str()));
+    let is_written = |name: &str| annotations::WRITTEN.contains(&name) || HASH_ANNOTATIONS.contains(&name);
+    all.retain(|name, _| policy::is_setting(name) || is_written(name));
 }
 
 /// A ReplicaSet or a ControllerRevision.

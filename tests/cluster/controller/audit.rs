@@ -14,6 +14,8 @@ fn audit(app: &App, more: &[&str]) -> Value {
 in_shapes!(it_finds_the_pods_that_started_before_an_edit: deployment_env, statefulset_volume);
 fn it_finds_the_pods_that_started_before_an_edit(spec: Spec) {
     let app = start(spec.unannotated());
+    expect(reroll(&["suspend", "-n", &app.name, &app.reference()]), 1, &["holds nothing"]);
+    expect(reroll(&["resume", "-n", &app.name, &app.reference()]), 0, &[]);
     let before = audit(&app, &[]);
     assert_eq!([&before["maybeStale"], &before["served"]], [&json!([]); 2], "{before:#}");
     assert_eq!(before["withoutAReloader"][0]["sources"], json!(["configmap/config"]));
@@ -37,9 +39,13 @@ fn it_finds_the_pods_that_started_before_an_edit(spec: Spec) {
         &["may be running old config: 1\n", app.pod().name(), "helm install"],
     );
 
+    // As Reloader does it, within the second of the edit.
     next_second();
-    app.kubectl(&["delete", "pod", app.pod().name()], &[]);
-    app.ready();
+    app.set("a", "3");
+    app.patch_spec(
+        &json!({"template": {"metadata": {"annotations": {"reloader.stakater.com/last-reloaded-from": "3"}}}}),
+    );
+    app.expect_running("3");
     assert_eq!(audit(&app, &[])["maybeStale"], json!([]));
 }
 

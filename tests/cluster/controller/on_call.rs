@@ -65,12 +65,12 @@ fn a_namespace_is_suspended_until_a_time_and_its_sidecars_are_named() {
     );
     expect(suspend(&["deployment/injected", "deployment/none"]), 2, &["deployment/none"]);
     expect(suspend(&["deployment/injected"]), 0, &["deployment/injected"]);
-    expect(suspend(&["--for", "8s"]), 0, &["is suspended until 20"]);
-    let namespace = app.get(&format!("namespace/{}", app.name));
+    expect(suspend(&["--for", "5s"]), 0, &["was suspended for longer already"]);
+    let soon = format!("{:.0}", jiff::Timestamp::now() + jiff::SignedDuration::from_secs(8));
+    let namespace =
+        app.patch(&format!("namespace/{}", app.name), &json!({"metadata": {"annotations": {"reroll/suspend": soon}}}));
     app.expect_rollouts(1);
-    assert!(
-        app.rollout_times()[0] >= text(&namespace["metadata"]["annotations"]["reroll/suspend-until"]).parse().unwrap()
-    );
+    assert!(app.rollout_times()[0] >= text(&namespace["metadata"]["annotations"]["reroll/suspend"]).parse().unwrap());
     expect(controller.reroll(&["resume", "-n", &app.name]), 0, &["Still in force: deployment/injected"]);
 }
 
@@ -118,9 +118,13 @@ fn the_stale_are_restarted_until_one_fails_and_not_while_nobody_can_tell() {
     let restart = || controller.reroll(&["restart", "--stale", "-n", &app.name, "--max-rollouts", "1"]);
     expect(controller.reroll(&["status", "-n", &app.name, "--wait"]), 0, &[]);
     controller.while_down(|| expect(restart(), 1, &["is not restarted: cannot tell", "is down"]));
+    app.set("a", "2");
+    expect(controller.reroll(&["restart", "-n", &app.name, "deployment/app", "deployment/next"]), 0, &[]);
+    expect(restart(), 0, &["No workload is stale"]);
+    expect(controller.reroll(&["status", "-n", &app.name, "--wait"]), 0, &[]);
     app.set("a", "fatal");
     expect(restart(), 1, &["deployment/app in", "keeps exiting", "stopped there, with 1 of 2 left"]);
-    assert_eq!(app.get("deployment/next")["metadata"]["generation"], 1);
+    assert_eq!(app.get("deployment/next")["metadata"]["generation"], 2);
 }
 
 in_shapes!(evictions_are_in_the_history_and_a_restart_evicts_too: statefulset_env_controller);

@@ -26,6 +26,8 @@ fn whoever_may_view_a_namespace_gets_its_status(spec: Spec) {
     assert_eq!(app.pod().readings().unwrap(), ["3"]);
     expect(run(&["history"]), 0, &["reroll, for configmap/config:a"]);
 
+    expect(run(&["history", "-A"]), 2, &["you may not list deployments"]);
+
     let lease = app.get("lease/reroll-status");
     let status: serde_json::Value = text(&lease["metadata"]["annotations"]["reroll/status"]).parse().unwrap();
     assert_eq!(status["served"]["namespaces"], serde_json::json!([app.name]));

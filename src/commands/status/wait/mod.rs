@@ -94,16 +94,20 @@ pub async fn wait(choice: &ClusterChoice, query: &Query, timeout: Duration) -> A
     }
 }
 
-/// A look at which reroll has seen the latest edits. If that cannot be had soon, any look.
+/// A look at which reroll has seen the latest edits. A workload for which that takes too long is unknown.
 pub(in crate::commands) async fn look_once_reconciled(api: &Api, scope: &SearchScope) -> ReadResult<Survey> {
     let (mut gatherer, start) = (Gatherer::new(api), Instant::now());
     loop {
-        let survey = Survey::take(api, &mut gatherer, scope).await?;
-        let sources = read_live_sources(api, &survey.workloads).await;
-        let lags = |(facts, sources): (_, &ReadResult<LiveSources>)| {
-            sources.as_ref().is_ok_and(|sources| verdict::lagging_observer(facts, sources).is_some())
-        };
-        if start.elapsed() > LONGEST_PAUSE || !survey.workloads.iter().zip(&sources).any(lags) {
+        let mut survey = Survey::take(api, &mut gatherer, scope).await?;
+        let (sources, mut is_reconciled) = (read_live_sources(api, &survey.workloads).await, true);
+        for (facts, sources) in survey.workloads.iter_mut().zip(&sources) {
+            let Some(lag) = sources.as_ref().ok().and_then(|it| verdict::lagging_observer(facts, it)) else { continue };
+            is_reconciled = false;
+            for (_, status) in &mut facts.sidecars {
+                *status = Err(ReadFailure::passing(&lag));
+            }
+        }
+        if is_reconciled || start.elapsed() > LONGEST_PAUSE {
             return Ok(survey);
         }
         sleep_until(Instant::now() + SHORTEST_PAUSE).await;
