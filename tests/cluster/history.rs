@@ -90,7 +90,7 @@ fn a_deployments_history_tells_each_cause_and_foretells_what_an_undo_does() {
         &[
             "reroll, for configmap/config:a\n",
             "written by helm\n",
-            "kubectl rollout restart\n",
+            "kubectl rollout restart, or reroll restart\n",
             "changed: env of app, image of app to nginx:test\n",
             "change-cause: Release 2\n",
             "undo to revision 1 would\n  change reroll/debounce to \"1s\"\n  erase reroll/ignore\n  \
@@ -107,7 +107,7 @@ fn a_deployments_history_tells_each_cause_and_foretells_what_an_undo_does() {
     assert!(time(&rollouts[4]["notAfter"]) >= time(&rollouts[3]["time"]));
     undo_to(&app, &rollouts[1]);
     app.settle();
-    expect_text(&app, &["back to the template of revision 1\n", "back to the template of revision 2\n"]);
+    expect_text(&app, &["template of revision 1, by a person", "template of revision 2, by a person"]);
 
     // What is left is the current ReplicaSet, with both its numbers.
     app.patch_spec(&json!({"revisionHistoryLimit": 0}));
@@ -165,12 +165,12 @@ fn controller_revisions_show_an_undo_with_its_time(spec: Spec) {
     undo_to(&app, &rollouts[0]);
     let rollouts = expect_history(&app, &["1 created", "2 reroll", "3 rollback"]);
     assert!(time(&rollouts[2]["time"]) > time(&rollouts[1]["time"]));
-    assert!(!expect_text(&app, &["back to the template of revision 1\n"]).contains("Warning"));
+    assert!(!expect_text(&app, &["back to the template of revision 1, by a person"]).contains("Warning"));
 }
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn a_reload_and_a_namesakes_revisions_are_left_out_and_errors_name_their_cause() {
+fn a_reload_is_listed_a_namesakes_revisions_are_not_and_errors_name_their_cause() {
     let app = Spec::shaped("deployment_volume").signalled().annotate("reroll/fast-sync", "true").deploy();
     app.set("a", "2");
     app.expect_event("Reloaded", &[]);
@@ -187,7 +187,7 @@ fn a_reload_and_a_namesakes_revisions_are_left_out_and_errors_name_their_cause()
     });
     api::post(&app.path("replicaset"), &json!({"metadata": metadata, "spec": leftover["spec"]}));
     expect_history(&app, &["1 created"]);
-    expect_text(&app, &["Reloads in place leave no revision"]);
+    expect_text(&app, &["configmap/config changed: a", "Reloaded in place"]);
     app.patch("replicaset/app-leftover", &json!({"metadata": {"finalizers": null}}));
 
     // The sidecar's account may get its workload, but may not list revisions.
@@ -200,7 +200,7 @@ fn a_reload_and_a_namesakes_revisions_are_left_out_and_errors_name_their_cause()
     for (arguments, cause) in [
         (&["deploy/app", "--kubeconfig=kubeconfig", "--context=app"][..], "you may not list replicasets in namespace"),
         (&["deploy/absent"], r#""absent" not found"#),
-        (&["job/app"], "write deployment/NAME"),
+        (&["app"], "is not KIND/NAME"),
         (&["deploy/app?watch=1"], "is not a Kubernetes name"),
     ] {
         let output = programs::run(command(&app).args(arguments).current_dir(folder.path()), "");
@@ -221,5 +221,5 @@ fn a_reverted_config_shows_as_a_rollout_and_a_rollback() {
     edit_as(&app, "helm", "1");
     app.expect_event("RolloutReverted", &[]);
     expect_history(&app, &["1 created", "2 reroll", "3 rollback"]);
-    expect_text(&app, &["back to the template of revision 1\n"]);
+    expect_text(&app, &["back to the template of revision 1, by reroll's own revert\n"]);
 }

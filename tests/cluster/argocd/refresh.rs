@@ -133,7 +133,7 @@ in_both_forms!(native_a_refresh_waits_for_suspend_and_for_a_valid_argocd_cm);
 fn native_a_refresh_waits_for_suspend_and_for_a_valid_argocd_cm() {
     let (argo_cd, applications) = install(&json!({"reroll/action": "refresh", "reroll/suspend": "true"}));
     argo_cd.set(ARGOCD_CM, HEALTH, Some(SCRIPT));
-    argo_cd.namespace.expect_one_event("ChangeDeferred", &[HEALTH, "reroll/suspend"]);
+    argo_cd.namespace.expect_one_event("ChangeDeferred", &[HEALTH, "until the suspension ends"]);
     argo_cd.set(ARGOCD_CM, "resource.exclusions", Some("["));
     argo_cd.expect_hold("config_invalid");
     argo_cd.annotate_the_controller("reroll/suspend", None);

@@ -25,7 +25,8 @@ fn replacing_reloader_and_then_restarting_and_upgrading_the_controller_restart_n
     app.expect_rollouts(0);
     assert_eq!((uids(&app), app.live()), (pods, workload));
     let writes = app.requests().into_iter().filter(|it| !["get", "list", "watch"].contains(&text(&it["verb"])));
-    assert!(writes.map(|it| it["objectRef"]["resource"].clone()).all(|resource| resource == "events"));
+    let is_a_report = |target: serde_json::Value| target["resource"] == "events" || target["name"] == "reroll-status";
+    assert!(writes.map(|it| it["objectRef"].clone()).all(is_a_report));
     app.expect_one_event("Watching", &["config"]);
 
     app.set("a", "2");
