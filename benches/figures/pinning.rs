@@ -1,7 +1,6 @@
 //! A config that crashes a service, and then a drain. Also what the webhook adds to a pod's creation.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
     thread::{self, sleep},
     time::{Duration, Instant},
 };
@@ -66,9 +65,9 @@ fn ready_pods(app: &App) -> Vec<Pod> {
 }
 
 /// As a Service does, it sends each request to the next Ready pod.
-fn be_a_client(app: &App, is_over: &AtomicBool) -> (usize, usize, usize) {
+fn be_a_client(app: &App, edited: Instant) -> (usize, usize, usize) {
     let (mut fewest_ready, mut failed, mut sent) = (REPLICAS, 0, 0);
-    while !is_over.load(Ordering::Relaxed) {
+    while edited.elapsed() < OBSERVED {
         let ready = ready_pods(app);
         fewest_ready = fewest_ready.min(ready.len());
         let answer = ready.get(sent % ready.len().max(1)).map(|pod| pod.http_get(PORT, "/"));
@@ -83,12 +82,12 @@ fn break_and_drain(app: &App, has_a_budget: bool) -> Damage {
         app.apply(&budget(&json!({"minAvailable": 2})));
     }
     wait_until_quiet(app, Duration::from_secs(12));
-    let (mut old, is_over) = (app.pods(), AtomicBool::new(false));
+    let (mut old, edited) = (app.pods(), Instant::now());
     thread::scope(|scope| {
-        let client = scope.spawn(|| be_a_client(app, &is_over));
-        let edited = Instant::now();
+        let client = scope.spawn(|| be_a_client(app, edited));
         app.set("a", "fatal");
-        until("a new pod has crashed", || ensure(app.pods().iter().any(|pod| pod.restarts("app") > 0), "none has"));
+        let has_crashed = |pod: &Pod| pod.status("app")["restartCount"].as_u64() > Some(0);
+        until("a new pod has crashed", || ensure(app.pods().iter().any(has_crashed), "none has"));
         while edited.elapsed() < OBSERVED {
             old.retain(|pod| {
                 let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name()}});
@@ -97,7 +96,6 @@ fn break_and_drain(app: &App, has_a_budget: bool) -> Damage {
             });
             sleep(Duration::from_secs(1));
         }
-        is_over.store(true, Ordering::Relaxed);
         let (fewest_ready, failed, sent) = client.join().unwrap();
         Damage { fewest_ready, failed, sent, ready_at_the_end: ready_pods(app).len(), undrained: old.len() }
     })
