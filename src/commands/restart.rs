@@ -71,17 +71,19 @@ pub async fn restart(
     let survey = look_once_reconciled(&connection.api, &SearchScope::new(query, &connection)?).await;
     let survey = survey.map_err(|read_failure| read_failure.cause)?;
     let mut problems: Vec<String> = survey.unlisted.iter().map(|it| it.cause.clone()).collect();
-    let mut targets = Vec::new();
+    let (mut targets, mut needs_a_restart) = (Vec::new(), false);
     for facts in &survey.workloads {
         let target = Target::of(facts, choice, query)?;
-        match steps_for(facts, options) {
+        let steps = steps_for(facts, options);
+        needs_a_restart |= matches!(steps, Ok(Some(_)));
+        match steps {
             Ok(Some(steps)) if options.dry_run => say(&format!("{} would be restarted{}.", target.title, steps.way())),
             Ok(Some(_)) => targets.push(target),
             Ok(None) => {}
             Err(cause) => problems.push(format!("{} is not restarted: {cause}", target.title)),
         }
     }
-    if problems.is_empty() && survey.workloads.iter().all(|facts| steps_for(facts, options) == Ok(None)) {
+    if problems.is_empty() && !needs_a_restart {
         say(if options.stale { "No workload is stale or unknown." } else { "Found no workload to restart." });
     }
     for (index, batch) in targets.chunks(options.at_once).enumerate() {

@@ -59,7 +59,10 @@ pub fn values<'a>(object: &ManifestObject<'a>, kind: SourceKind) -> Result<BTree
 pub fn references_in(objects: &[ManifestObject<'_>], namespace: Option<&str>, policy: &Policy) -> References {
     let mut found = References::new();
     let may_have_any = policy.sources.keys().any(|source| !policy.referring_keys(source).is_empty());
-    for object in objects.iter().take_while(|_| may_have_any) {
+    if !may_have_any {
+        return found;
+    }
+    for object in objects {
         let Some(source) = source_of(object).filter(|_| object.may_be_in(namespace)) else { continue };
         if !policy.referring_keys(&source).is_empty() {
             found.entry(source.clone()).or_default().extend(references_of(object.value, &source, policy));

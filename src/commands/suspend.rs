@@ -221,7 +221,7 @@ impl Request {
             outcome.shortfalls.extend(unwatched.map(|it| format!("reroll does not watch {it}, so this holds nothing")));
         } else {
             outcome.shortfalls.extend(found.unlisted.into_iter().map(|it| format!("{}, to find sidecars", it.cause)));
-            for workload in workloads.filter(|it| it.has_sidecar() && !it.policy().policy.settings.is_suspended()) {
+            for workload in workloads.filter(|it| it.has_an_unsuspended_sidecar()) {
                 let command = format!("reroll suspend -n {} {workload}", workload.namespace());
                 outcome.shortfalls.push(format!("{workload} has a sidecar, so it is not held. To hold it: {command}"));
             }

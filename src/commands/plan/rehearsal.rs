@@ -59,9 +59,10 @@ pub fn rehearse(
     show_settings(&mut reconciler, old.workload, new.workload, started);
     let was_suspended = reconciler.pod.in_force().is_some_and(|in_force| in_force.policy.settings.is_suspended());
     show_settings(&mut reconciler, new.workload, new.workload, started);
-    let has_patterns = reconciler.pod.in_force().is_some_and(|in_force| !in_force.policy.patterns.is_empty());
-    for source in old.sources().chain(new.sources()).take_while(|_| has_patterns) {
-        reconciler.observe(Observation::Discovered(source.clone()), CREATED);
+    if reconciler.pod.in_force().is_some_and(|in_force| !in_force.policy.patterns.is_empty()) {
+        for source in old.sources().chain(new.sources()) {
+            reconciler.observe(Observation::Discovered(source.clone()), CREATED);
+        }
     }
     let Some(in_force) = reconciler.pod.in_force() else { return Ok(None) };
     let (mut policy, errors) = (in_force.policy.clone(), in_force.errors.clone());

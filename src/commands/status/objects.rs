@@ -172,6 +172,11 @@ impl LiveWorkload {
         self.object.template().spec.sidecar().is_some()
     }
 
+    /// The suspension of a namespace or of the cluster does not hold such a workload.
+    pub fn has_an_unsuspended_sidecar(&self) -> bool {
+        self.has_sidecar() && !self.policy().policy.settings.is_suspended()
+    }
+
     pub fn uses_reroll(&self) -> bool {
         if self.kind == Some(WorkloadKind::CronJob) {
             return !self.has_sidecar()

@@ -47,7 +47,7 @@ pub async fn find(
     let mut all: Vec<_> = of_the_cluster.map(|suspension| (suspension, None)).chain(of_namespaces).collect();
     all.dedup();
     all.retain(|(suspension, _)| !suspension.is_over(Time::now()));
-    let is_free = |it: &&&LiveWorkload| it.has_sidecar() && !it.policy().policy.settings.is_suspended();
+    let is_free = |it: &&&LiveWorkload| it.has_an_unsuspended_sidecar();
     let freeze = |(suspension, namespace): (Suspension, Option<String>)| {
         let inside = workloads.iter().filter(|it| namespace.as_ref().is_none_or(|name| it.namespace() == name));
         let not_held = inside.filter(is_free).map(|it| format!("{}/{it}", it.namespace())).collect();
