@@ -219,10 +219,10 @@ spec:
           timeoutSeconds: 5
         resources:
           limits:
-            memory: 256Mi
+            memory: 512Mi
           requests:
-            cpu: 10m
-            memory: 24Mi
+            cpu: 50m
+            memory: 32Mi
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:

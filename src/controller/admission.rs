@@ -25,8 +25,8 @@ use super::{
     certificate::Certificate,
     copies::{Copies, FetchedSource, Placement},
     scope::NamespaceScope,
+    sources::lacks_labels,
     store::RecordStore,
-    watches::lacks_labels,
 };
 use crate::{
     argocd::profile::PROFILES,

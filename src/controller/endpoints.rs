@@ -2,8 +2,9 @@
 //!
 //! | Path | Page |
 //! |---|---|
-//! | `/readyz` | Whether it can take part in the election, and a leader has been at work since its start |
+//! | `/readyz` | Whether it has read the cluster and can take part in the election, and a leader has been at work since its start |
 //! | `/scope` | What it serves, as JSON. Only the leader answers |
+//! | `/namespaces/NAMESPACE` | What the tenants' Lease there would say now. Only the leader answers |
 //! | `/pods/NAMESPACE/NAME` | The pod's status, as a sidecar's `/status` has it. Only the leader answers |
 //! | `/pods/NAMESPACE/cronjob/NAME` | The same for a CronJob's last run |
 
@@ -24,6 +25,7 @@ use tokio::{
 use super::{
     Context, ControllerOptions,
     state::{LeaderState, SharedState, StatusRequest},
+    tenants,
 };
 use crate::{
     decide::{
@@ -63,12 +65,18 @@ impl ServedScope {
     }
 
     /// Without the name of any other namespace.
-    pub(super) fn seen_from(mut self, namespace: &str) -> Self {
-        let ScopeRules { ignored_namespaces, annotated_only, never_pinned, .. } = &mut self.rules;
-        for names in [ignored_namespaces, annotated_only, never_pinned].into_iter().chain(&mut self.namespaces) {
-            names.retain(|name| name == namespace);
+    pub(super) fn seen_from(namespace: &str, fleet: &Fleet, options: &ControllerOptions) -> Self {
+        let only_it = |names: &BTreeSet<String>| names.get(namespace).into_iter().cloned().collect();
+        let mut rules = options.scope.rules.clone();
+        for names in [&mut rules.ignored_namespaces, &mut rules.annotated_only, &mut rules.never_pinned] {
+            *names = only_it(names);
         }
-        Self { defaults: self.defaults.seen_from(namespace), ..self }
+        Self {
+            namespaces: fleet.selected().map(only_it),
+            rules,
+            progress_deadline: Some(options.progress_deadline),
+            defaults: fleet.defaults.seen_from(namespace),
+        }
     }
 
     pub fn serves(&self, namespace: &str) -> bool {
@@ -85,6 +93,8 @@ struct ReplicaState {
     last_contact: Option<Instant>,
     /// It stays set through a change of leader, or the admission webhook would lose its endpoints then.
     has_seen_a_leader: bool,
+    /// Until then an upgrade must not stop the leader, since this replica could not act at once.
+    has_read_the_cluster: bool,
     /// Set while this replica leads.
     leader: Option<(SharedState, Arc<Context>)>,
 }
@@ -101,6 +111,10 @@ impl ReplicaStatus {
     /// This replica or another one is at work.
     pub fn note_a_leader(&self) {
         self.lock().has_seen_a_leader = true;
+    }
+
+    pub fn note_a_warm_cache(&self) {
+        self.lock().has_read_the_cluster = true;
     }
 
     /// `None` unless this replica leads, and has loaded the records.
@@ -122,18 +136,27 @@ pub fn router(replica: ReplicaStatus, registry: Arc<Registry>) -> Router {
 async fn page(path: String, replica: ReplicaStatus, registry: Arc<Registry>) -> HttpPage {
     let is_ready = replica.lock().last_contact.is_some_and(|contact| contact.elapsed() < LONGEST_SILENCE);
     let has_seen_a_leader = replica.lock().has_seen_a_leader;
+    let has_read_the_cluster = replica.lock().has_read_the_cluster;
     let leader = replica.lock().leader.clone();
     match (path.split('/').collect::<Vec<_>>().as_slice(), leader) {
         (["", "readyz"], _) if is_ready && !has_seen_a_leader => unavailable("no leader is at work yet"),
+        (["", "readyz"], _) if is_ready && !has_read_the_cluster => unavailable("it is reading the cluster"),
         (["", "readyz"], _) if is_ready => HttpPage::plain(StatusCode::OK, "ok\n"),
         (["", "readyz"], _) => unavailable("it cannot reach its Lease"),
-        (["", "scope" | "pods", ..], None) => unavailable("this replica does not lead"),
+        (["", "scope" | "pods" | "namespaces", ..], None) => unavailable("this replica does not lead"),
         (["", "scope"], Some((shared, context))) => {
             // Until then it may not know of a suspension.
             let served = |state: &mut LeaderState| {
                 state.watches.have_started().then(|| ServedScope::of(&state.fleet, &context.options))
             };
             shared.peek(served).map_or_else(|| unavailable("it is reading the cluster"), |it| HttpPage::json(&it))
+        }
+        (["", "namespaces", namespace], Some((shared, context))) => {
+            let status = |state: &mut LeaderState| {
+                let is_known = state.fleet.has_caught_up_in(namespace) && state.watches.are_live_in(namespace);
+                is_known.then(|| tenants::status_of(namespace, state, &context, Time::now()))
+            };
+            shared.peek(status).map_or_else(|| unavailable("it is at work there"), |it| HttpPage::json(&it))
         }
         (["", "pods", namespace, pod @ ..], Some((shared, _))) => ask(&shared, namespace, &pod.join("/")).await,
         _ => HttpPage::usual(&path, &registry),

@@ -8,40 +8,38 @@ use std::{
 };
 
 use tokio::{
-    sync::{Semaphore, mpsc, watch},
+    sync::{mpsc, watch},
     task::{JoinError, JoinSet},
-    time::{interval, sleep, timeout},
+    time::{Instant, interval, sleep, timeout},
 };
 
 use super::{
-    Context,
-    copies::Copies,
-    endpoints,
+    Context, endpoints,
     metrics::WorkloadSeries,
     notifications::EventQueues,
-    state::{LeaderState, ScopeWatches, SharedState, WatchTarget},
+    order_queues::OrderQueues,
+    sources,
+    state::{LeaderState, SharedState},
     store::RecordStore,
-    tenants, watches,
+    tenants,
+    watches::Standby,
 };
 use crate::{
-    argocd::profile::PROFILES,
     decide::{
-        fleet::{
-            CopyWrite, Fleet, FleetSettings, ReconcileResult, WorkloadKey,
-            records::{Checkpoint, Shard},
-        },
+        fleet::{ReconcileResult, WorkloadKey, records::Checkpoint},
         input::Wanted,
-        output::Order,
     },
     k8s::client::Api,
-    model::{backoff::Backoff, clock::Time, meta::Owner, notice::Reason, source::Source},
-    runtime::{observers::ObserverTasks, orders},
+    model::{backoff::Backoff, clock::Time, notice::Reason},
+    runtime::observers::ObserverTasks,
 };
 
 /// Decisions are in wall-clock time, which can jump, and timers are not. So this also bounds a sleep.
 const TIDYING: Duration = Duration::from_secs(30);
 /// Lets a patch go first, and makes one write of a burst of edits.
 const SAVE_DELAY: Duration = Duration::from_millis(200);
+/// A first survey changes every shard again and again.
+const LONGEST_SAVE_DELAY: Duration = Duration::from_secs(10);
 const READS_AT_ONCE: usize = 8;
 const LAST_WRITES: Duration = Duration::from_secs(3);
 
@@ -63,35 +61,20 @@ pub struct LeaderLoop {
 
 impl LeaderLoop {
     /// `checkpoint` is the previous leader's.
-    pub async fn start(context: Arc<Context>, store: RecordStore, checkpoint: Checkpoint) -> Self {
-        let options = &context.options;
-        let settings = FleetSettings {
-            salt: store.salt().to_owned(),
-            profiles: &PROFILES,
-            scope: options.scope.rules.clone(),
-            progress_deadline: options.progress_deadline,
-            max_rollouts: options.max_rollouts,
-            installed: context.installed.get().copied().unwrap_or(store.installed()),
-        };
-        let targets = WatchTarget::all(&options.scope);
-        let mut fleet = Fleet::new(settings, options.scope.namespaces_at_first(), checkpoint);
-        fleet.defaults.cluster.clone_from(&options.scope.defaults);
-        let home = store.namespace().to_owned();
-        let shared = SharedState::new(fleet, ScopeWatches::new(&targets), options.scope.clone(), home);
+    pub async fn start(context: Arc<Context>, standby: Standby, store: RecordStore, checkpoint: Checkpoint) -> Self {
+        let Standby { shared, watches: mut tasks } = standby;
+        shared.peek(|state| {
+            state.watches.renew();
+            state.fleet.take_over(checkpoint, Time::now());
+        });
         store.load(&shared).await;
-
-        let mut tasks = JoinSet::new();
-        for target in targets {
-            let (context, shared) = (Arc::clone(&context), shared.clone());
-            tasks.spawn(async move { watches::follow(target, &context, &shared).await });
-        }
         tasks.spawn(tenants::publish(Arc::clone(&context), shared.clone()));
         context.replica.set_leader(Some((shared.clone(), Arc::clone(&context))));
         let store = Arc::new(store);
         Self {
             actions: OrderQueues::new(context.acting.clone(), Arc::clone(&store), shared.clone()),
             extra_watches: ExtraWatches::default(),
-            events: EventQueues::default(),
+            events: EventQueues::new(),
             summaries: BTreeMap::new(),
             reads: JoinSet::new(),
             check: JoinSet::new(),
@@ -161,7 +144,7 @@ impl LeaderLoop {
         state.tenants.note(key, result.as_ref());
         let mut result = result.unwrap_or_default();
         for order in std::mem::take(&mut result.orders) {
-            self.tasks.spawn(self.actions.task(key, order, &result.store_first));
+            self.tasks.spawn(self.actions.task(key, order, &result.store_first, &state.fleet));
         }
         for write in std::mem::take(&mut result.copy_writes) {
             self.tasks.spawn(self.actions.copy_task(key, write));
@@ -170,7 +153,7 @@ impl LeaderLoop {
         self.extra_watches.follow(key, wanted, &self.context.extra_watching, &self.shared, &mut self.tasks);
         if result.lists_helm_releases {
             let api = self.context.acting.within(&key.namespace);
-            self.tasks.spawn(watches::list_helm_releases(api, self.shared.clone()));
+            self.tasks.spawn(sources::list_helm_releases(api, self.shared.clone()));
         }
         if result.is_waiting {
             return;
@@ -211,10 +194,11 @@ impl LeaderLoop {
     /// Starts the reads, the check and the writes to the store that are due.
     fn start_chores(&mut self, state: &mut LeaderState) {
         while self.reads.len() < READS_AT_ONCE
-            && let Some(source) = state.fleet.source_cache.next_unread()
+            && let unread @ [_, ..] = &*state.fleet.next_unread()
         {
+            let unread = unread.to_vec();
             let (context, shared) = (Arc::clone(&self.context), self.shared.clone());
-            self.reads.spawn(async move { watches::read_source(source, &context, &shared).await });
+            self.reads.spawn(async move { sources::read(unread, &context, &shared).await });
         }
         for (copy, last) in std::mem::take(&mut state.deleted_copies) {
             let namespace = copy.namespace.clone().unwrap_or_default();
@@ -227,13 +211,17 @@ impl LeaderLoop {
             longest_waiting.filter(|_| self.check.is_empty()).and_then(|it| state.unchecked.remove_entry(&it))
         {
             let shared = self.shared.clone();
-            self.check.spawn(async move { watches::check_source(source, check, &shared).await });
+            self.check.spawn(async move { sources::check_source(source, check, &shared).await });
         }
         if self.save.is_empty() && state.fleet.shards.unsaved().len() > 0 {
             let (store, shared) = (Arc::clone(&self.store), self.shared.clone());
             self.save.spawn(async move {
                 let mut backoff = Backoff::default();
+                let began = Instant::now();
                 sleep(SAVE_DELAY).await;
+                while began.elapsed() < LONGEST_SAVE_DELAY && shared.peek(|state| state.fleet.is_surveying()) {
+                    sleep(SAVE_DELAY).await;
+                }
                 while !store.save_all(&shared).await {
                     sleep(backoff.next_wait()).await;
                 }
@@ -259,81 +247,6 @@ impl Drop for LeaderLoop {
     fn drop(&mut self) {
         self.context.replica.set_leader(None);
         self.context.metrics.publish(None);
-    }
-}
-
-const ORDERS_AT_ONCE: usize = 4;
-/// Each write of a copy has its values in memory.
-static COPIES: Semaphore = Semaphore::const_new(8);
-/// A store that does not answer must not hold a change back.
-const LONGEST_SAVE: Duration = Duration::from_secs(5);
-
-/// Carries out orders. Each namespace has a few under way at most, so one whose admission webhook hangs delays
-/// no other.
-struct OrderQueues {
-    api: Api,
-    store: Arc<RecordStore>,
-    shared: SharedState,
-    lanes: BTreeMap<Arc<str>, Arc<Semaphore>>,
-}
-
-impl OrderQueues {
-    fn new(api: Api, store: Arc<RecordStore>, shared: SharedState) -> Self {
-        Self { api, store, shared, lanes: BTreeMap::new() }
-    }
-
-    fn lane(&mut self, namespace: &Arc<str>) -> Arc<Semaphore> {
-        self.lanes.retain(|_, lane| Arc::strong_count(lane) > 1);
-        Arc::clone(self.lanes.entry(Arc::clone(namespace)).or_insert_with(|| Arc::new(Semaphore::new(ORDERS_AT_ONCE))))
-    }
-
-    fn copy_task(&mut self, key: &WorkloadKey, write: CopyWrite) -> impl Future<Output = ()> + use<> {
-        let (lane, key) = (self.lane(&key.namespace), key.clone());
-        let (api, store, shared) = (self.api.within(&key.namespace), Arc::clone(&self.store), self.shared.clone());
-        async move {
-            let (_place, _room) = (lane.acquire().await, COPIES.acquire().await);
-            let copy = write.copy.clone();
-            let outcome = Box::pin(Copies { api: &api, key: store.salt() }.write(write)).await;
-            tracing::debug!(workload = ?key, %copy, ?outcome, "wrote a copy");
-            shared.with(|state| state.fleet.finish_a_copy(&key, &copy, outcome, Time::now()));
-        }
-    }
-
-    /// The fleet hears of the deletion only if this fails.
-    fn restoration(
-        &self,
-        namespace: &str,
-        copy: Source,
-        last: Box<[u8]>,
-        pods: Vec<Owner>,
-    ) -> impl Future<Output = ()> + use<> {
-        let (api, store, shared) = (self.api.within(namespace), Arc::clone(&self.store), self.shared.clone());
-        async move {
-            if let Err(error) = Box::pin(Copies { api: &api, key: store.salt() }.restore(&copy, last, pods)).await {
-                tracing::warn!("cannot restore {copy}, which was deleted: {error}");
-                shared.with(|state| state.fleet.source_cache.read_again(copy));
-            }
-        }
-    }
-
-    fn task(&mut self, key: &WorkloadKey, order: Order, store_first: &[Shard]) -> impl Future<Output = ()> + use<> {
-        let lane = self.lane(&key.namespace);
-        let (api, store, shared) = (self.api.within(&key.namespace), Arc::clone(&self.store), self.shared.clone());
-        let (key, store_first) = (key.clone(), store_first.to_vec());
-        async move {
-            let _place = lane.acquire().await;
-            let saving = async {
-                for shard in store_first {
-                    store.save(shard, &shared).await;
-                }
-            };
-            let _ = timeout(LONGEST_SAVE, Box::pin(saving)).await;
-            let job = order.command.job();
-            // Boxed, so that an order which waits for its place takes little memory.
-            let outcome = Box::pin(orders::perform(&api, order)).await;
-            tracing::debug!(workload = ?key, ?job, ?outcome, "acted");
-            shared.with(|state| state.fleet.finish(&key, &job, outcome, Time::now()));
-        }
     }
 }
 

@@ -4,7 +4,8 @@
 //! |---|---|
 //! | `election`, `store` | Who leads, and what the next leader must know |
 //! | `engine`, `state` | The leader's loop, and what its tasks share |
-//! | `scope`, `watches` | What it serves, and observing that |
+//! | `order_queues`, `pace` | Carrying out its decisions, at a rate that the API server can bear |
+//! | `scope`, `watches`, `sources` | What it serves, and observing that |
 //! | `admission`, `certificate`, `copies` | Pinning: the webhook that every replica serves, and the copies |
 //! | `notifications`, `metrics`, `endpoints`, `tenants` | Reporting |
 //! | `webhook`, `message` | When a chat is told, and in which format |
@@ -18,7 +19,10 @@ mod engine;
 pub mod message;
 mod metrics;
 mod notifications;
+mod order_queues;
+mod pace;
 pub mod scope;
+mod sources;
 mod state;
 mod store;
 pub mod tenants;
@@ -41,10 +45,11 @@ use self::{
     scope::Scope,
     state::WatchTarget,
     store::RecordStore,
+    watches::Standby,
     webhook::{Webhook, WebhookClient},
 };
 use crate::{
-    k8s::client::Api,
+    k8s::{client::Api, connection::Buffers},
     model::clock::Time,
     policy::pinning::Pinning,
     runtime::{connect, server},
@@ -73,9 +78,10 @@ pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>
     let (mut election, mut engine, pins) =
         (None, None, options.scope.rules.pinning != Pinning::Off && !options.scope.rules.is_a_dry_run);
     let working = async {
-        let (home, acting) = (connect(options.namespace.as_deref(), 1).await, connect(None, 1).await);
-        let watching = connect(None, WatchTarget::all(&options.scope).len()).await;
-        let extra_watching = connect(None, EXTRA_WATCHES).await;
+        let home = connect(options.namespace.as_deref(), 1, Buffers::Medium).await;
+        let acting = connect(None, 1, Buffers::Medium).await;
+        let watching = connect(None, WatchTarget::all(&options.scope).len(), Buffers::Medium).await;
+        let extra_watching = connect(None, EXTRA_WATCHES, Buffers::Small).await;
         options.scope.spare_the_system_namespaces(&home.namespace);
         options.scope.log();
         let webhook = Webhook::start(receiver, metrics.clone());
@@ -90,7 +96,7 @@ pub async fn run(mut options: ControllerOptions, receiver: Option<WebhookClient>
             installed: OnceLock::new(),
         });
         if pins {
-            tokio::spawn(admission::serve(Arc::clone(&context), home.clone(), connect(None, 1).await));
+            tokio::spawn(admission::serve(Arc::clone(&context), home.clone(), connect(None, 1, Buffers::Small).await));
         }
         loop {
             one_term(&context, &home, &mut election, &mut engine).await;
@@ -125,7 +131,11 @@ async fn one_term(
     let election =
         election.insert(Election::new(home.clone(), &context.options, store.owner(), context.replica.clone()));
     let installed = *context.installed.get_or_init(|| store.installed());
-    let mut checkpoint = election.win().await;
+    let mut standby = Standby::start(context, &store);
+    let mut checkpoint = tokio::select! {
+        checkpoint = election.win() => checkpoint,
+        _ = standby.watches.join_next() => return pause_after_a_panic().await,
+    };
     if store.installed() != installed {
         tracing::warn!("the key and the records were deleted, so any edit since a pod's start now counts as a change");
         checkpoint.until = installed;
@@ -135,12 +145,16 @@ async fn one_term(
         // A leader that was frozen must learn that its term is over before it does anything else.
         biased;
         () = election.hold() => tracing::warn!("no longer leading, since the Lease is gone or could not be renewed"),
-        () = async { engine.insert(LeaderLoop::start(Arc::clone(context), store, checkpoint).await).run().await } => {
-            tracing::error!("a task panicked, so the controller starts again from its records. Please report this bug.");
-            tokio::time::sleep(election::POLL).await;
+        () = async { engine.insert(LeaderLoop::start(Arc::clone(context), standby, store, checkpoint).await).run().await } => {
+            pause_after_a_panic().await;
         }
     }
     *engine = None;
+}
+
+async fn pause_after_a_panic() {
+    tracing::error!("a task panicked, so the controller starts again from its records. Please report this bug.");
+    tokio::time::sleep(election::POLL).await;
 }
 
 /// What the controller is started with.

@@ -10,7 +10,7 @@ use std::{
 
 use tokio::task::JoinSet;
 
-use super::Context;
+use super::{Context, pace::Pace};
 use crate::{
     model::{
         clock::Time,
@@ -25,32 +25,31 @@ const LONGEST_EVENT_QUEUE: usize = 4096;
 /// About 10 s.
 const EVENT_TRIES: usize = 5;
 
-/// Between two routine Events, once a burst is over.
-const PACE: Duration = Duration::from_millis(50);
-/// How far those may get ahead of that pace.
-const BURST: Duration = Duration::from_secs(5);
+const ROUTINE_PER_SECOND: u32 = 20;
+const ROUTINE_BURST: u32 = 100;
+/// Beyond this many, they would come minutes late, and are only logged.
+const MOST_ROUTINE_WAITING: u32 = 1000;
+const LOOKING_AGAIN: Duration = Duration::from_millis(250);
 
 /// A new leader has one of these for every workload. They must not flood the API server, or delay another Event.
 fn is_routine(notice: &Notice) -> bool {
     notice.reason == Reason::Watching
 }
 
-/// Returns whether a routine Event may go now. `due` is when the next one would go, with no burst.
-fn take_a_turn(due: &mut Time, now: Time) -> bool {
-    let may_go = *due < now + BURST;
-    // The clock may have been set back.
-    *due = if may_go { now.max(*due) + PACE } else { (now + BURST + PACE).min(*due) };
-    may_go
-}
-
 /// A namespace has an entry for as long as a task is working off its queue.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct EventQueues {
     queues: Arc<Mutex<BTreeMap<Arc<str>, VecDeque<PendingEvent>>>>,
-    routine_due: Arc<Mutex<Time>>,
+    routine: Arc<Pace>,
+    room_for_routine: Arc<Pace>,
 }
 
 impl EventQueues {
+    pub fn new() -> Self {
+        let pace = |burst| Arc::new(Pace::new(ROUTINE_PER_SECOND, burst));
+        Self { queues: Arc::default(), routine: pace(ROUTINE_BURST), room_for_routine: pace(MOST_ROUTINE_WAITING) }
+    }
+
     fn queues(&self) -> MutexGuard<'_, BTreeMap<Arc<str>, VecDeque<PendingEvent>>> {
         self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -78,6 +77,9 @@ impl EventQueues {
         } else {
             tracing::info!(reason, %namespace, workload, "{message}");
         }
+        if is_routine(&notice) && !self.room_for_routine.try_a_turn() {
+            return;
+        }
 
         let mut queues = self.queues();
         let queue = queues.entry(Arc::clone(namespace)).or_insert_with(|| {
@@ -100,10 +102,13 @@ impl EventQueues {
     }
 
     async fn next(&self, namespace: &str) -> Option<PendingEvent> {
-        let has_a_turn =
-            || take_a_turn(&mut self.routine_due.lock().unwrap_or_else(PoisonError::into_inner), Time::now());
-        while self.queues().get(namespace)?.front().is_some_and(|it| is_routine(&it.notice) && !has_a_turn()) {
-            tokio::time::sleep(PACE * 5).await;
+        while self
+            .queues()
+            .get(namespace)?
+            .front()
+            .is_some_and(|it| is_routine(&it.notice) && !self.routine.try_a_turn())
+        {
+            tokio::time::sleep(LOOKING_AGAIN).await;
         }
         let mut queues = self.queues();
         let next = queues.get_mut(namespace)?.pop_front();
@@ -111,19 +116,5 @@ impl EventQueues {
             queues.remove(namespace);
         }
         next
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn routine_events_get_a_burst_and_then_a_steady_pace() {
-        let (mut due, start) = (Time::EPOCH, Time::now());
-        let mut turns_at = |now| (0..1000).filter(|_| take_a_turn(&mut due, now)).count();
-        assert_eq!([turns_at(start), turns_at(start + Duration::from_secs(1))], [100, 20]);
-        let earlier = start - Duration::from_hours(1);
-        assert_eq!([turns_at(earlier), turns_at(earlier + Duration::from_secs(1))], [0, 19]);
     }
 }

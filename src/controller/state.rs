@@ -1,4 +1,4 @@
-//! What the leader's tasks share, which includes the watches that its scope needs and how each is doing.
+//! What a replica's tasks share, which includes the watches that its scope needs and how each is doing.
 //!
 //! The tasks all run on one thread, so the lock is never contended.
 
@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, oneshot, watch};
 
 use super::{
     scope::{NamespaceScope, Scope},
@@ -111,10 +111,13 @@ pub enum WatchStatus {
 /// How each watch is doing.
 pub struct ScopeWatches {
     pub statuses: BTreeMap<WatchTarget, WatchStatus>,
-    /// What each list that is under way has shown so far.
-    pub listed: BTreeMap<WatchTarget, BTreeSet<Digest>>,
+    /// What each list that is under way has shown so far. `None` in a first list, after which nothing can be forgotten.
+    pub listed: BTreeMap<WatchTarget, Option<BTreeSet<Digest>>>,
+    /// The `NAMESPACE/NAME` up to which a first list has got.
+    pub passed: BTreeMap<WatchTarget, String>,
     /// The resource version up to which each has told all changes.
     pub reached: BTreeMap<WatchTarget, i64>,
+    pub renewals: watch::Sender<()>,
 }
 
 impl Resource {
@@ -171,26 +174,45 @@ impl fmt::Display for WatchTarget {
     }
 }
 
+/// Whether every `NAMESPACE/NAME` in the namespace comes before `key`. The sign after `/` is `0`.
+fn is_past(key: &str, namespace: &str) -> bool {
+    key.bytes().ge(namespace.bytes().chain(*b"0"))
+}
+
 impl ScopeWatches {
     pub fn new(targets: &[WatchTarget]) -> Self {
         Self {
             statuses: targets.iter().map(|target| (target.clone(), WatchStatus::Starting)).collect(),
             listed: BTreeMap::new(),
+            passed: BTreeMap::new(),
             reached: BTreeMap::new(),
+            renewals: watch::Sender::default(),
         }
+    }
+
+    /// Has each watch opened again. One whose connection has died looks alive for a minute, and a new leader's records
+    /// would then be ahead of what it sees.
+    pub fn renew(&mut self) {
+        for status in self.statuses.values_mut().filter(|status| **status == WatchStatus::Live) {
+            *status = WatchStatus::Starting;
+        }
+        self.renewals.send_replace(());
     }
 
     /// Whether all that a decision in this namespace rests on is being followed.
     pub fn are_live_in(&self, namespace: &str) -> bool {
         let works = |target: &WatchTarget, status| {
-            status == WatchStatus::Live || (status == WatchStatus::Refused && target.resource.is_optional())
+            let is_passed = self.passed.get(target).is_some_and(|key| is_past(key, namespace));
+            status == WatchStatus::Live
+                || is_passed
+                || (status == WatchStatus::Refused && target.resource.is_optional())
         };
         self.statuses.iter().all(|(target, status)| !target.covers(namespace) || works(target, *status))
     }
 
     /// Whether each has opened, or has failed to.
     pub fn have_started(&self) -> bool {
-        self.statuses.values().all(|status| *status != WatchStatus::Starting)
+        self.passed.is_empty() && self.statuses.values().all(|status| *status != WatchStatus::Starting)
     }
 
     /// Whether each has opened, or is refused. No object is then missing only because a watch is down.
@@ -205,5 +227,19 @@ impl ScopeWatches {
             Some((_, WatchStatus::Starting | WatchStatus::Down)) => None,
             Some((_, WatchStatus::Refused)) | None => Some(false),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_is_known_once_the_list_has_left_it() {
+        let known = |key| ["a", "a-b", "a0", "b"].into_iter().filter(|it| is_past(key, it)).collect::<Vec<_>>();
+        assert_eq!(known("a-b/z"), [""; 0]);
+        assert_eq!(known("a/z"), ["a-b"]);
+        assert_eq!(known("a0/a"), ["a", "a-b"]);
+        assert_eq!(known("b/z"), ["a", "a-b", "a0"]);
     }
 }

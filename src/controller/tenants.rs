@@ -150,7 +150,7 @@ impl TenantStatuses {
 
 /// The status that has been due for the longest, or else when the next one is.
 fn next_due(state: &mut LeaderState, context: &Context, now: Time) -> Result<(Arc<str>, NamespaceStatus), Time> {
-    let LeaderState { fleet, watches, tenants, home, .. } = state;
+    let LeaderState { fleet, watches, tenants, .. } = state;
     let due = |namespace: &str, tenant: &Tenant| {
         let is_known = tenant.due() > now || (fleet.has_caught_up_in(namespace) && watches.are_live_in(namespace));
         if is_known { tenant.due() } else { now + PAUSES.0 }
@@ -161,8 +161,16 @@ fn next_due(state: &mut LeaderState, context: &Context, now: Time) -> Result<(Ar
         return Err(due);
     }
     (tenant.written, tenant.has_news) = (now, false);
+    let namespace = Arc::clone(namespace);
+    let status = status_of(&namespace, state, context, now);
+    Ok((namespace, status))
+}
+
+/// It holds only while the namespace's watches are live, and the leader has caught up there.
+pub(super) fn status_of(namespace: &str, state: &LeaderState, context: &Context, now: Time) -> NamespaceStatus {
+    let LeaderState { fleet, watches, tenants, home, .. } = state;
     let (mut workloads, mut room) = (BTreeMap::new(), ROOM_FOR_WORKLOADS);
-    for (uid, statuses) in &tenant.workloads {
+    for (uid, statuses) in tenants.namespaces.get(namespace).into_iter().flat_map(|tenant| &tenant.workloads) {
         // A workload that finds no room is unknown to the tenant.
         if let Some(left) = room.checked_sub(UID_LENGTH + 4 + json!(statuses).to_string().len()) {
             room = left;
@@ -170,17 +178,16 @@ fn next_due(state: &mut LeaderState, context: &Context, now: Time) -> Result<(Ar
         }
     }
     let reached = watches.reached.iter().filter(|(target, _)| target.covers(namespace));
-    let status = NamespaceStatus {
+    NamespaceStatus {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         leader: format!("{home}/{}", context.options.pod),
         time: now,
-        served: ServedScope::of(fleet, &context.options).seen_from(namespace),
+        served: ServedScope::seen_from(namespace, fleet, &context.options),
         reconciled: reached
             .map(|(target, version)| (target.resource.group_and_name().1.to_owned(), *version))
             .collect(),
         workloads,
-    };
-    Ok((Arc::clone(namespace), status))
+    }
 }
 
 /// Never returns.

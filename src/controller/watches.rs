@@ -1,53 +1,74 @@
 //! The watches of the controller's scope, and what each does with the objects that pass.
 //!
-//! Of the sources, it reads those that workloads watch, and digests each of their versions. No value outlasts that, or
-//! its check.
+//! Every replica runs them, so that a standby knows the cluster when it takes over.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use http::StatusCode;
-use kube::core::{
-    Selector, SelectorExt,
-    params::{GetParams, ListParams},
-};
+use kube::core::params::GetParams;
+use tokio::{sync::watch::Receiver, task::JoinSet};
 
 use super::{
     Context,
     scope::NamespaceScope,
-    state::{LeaderState, PendingCheck, Resource, SharedState, WatchStatus, WatchTarget},
+    sources::take_source_change,
+    state::{LeaderState, Resource, ScopeWatches, SharedState, WatchStatus, WatchTarget},
+    store::RecordStore,
 };
 use crate::{
-    argocd::{lint, references},
-    decide::{
-        fleet::{
-            HELM_SECRET, ObjectKind, ReleaseSecret,
-            source_cache::{Arrived, SourceContent},
-        },
-        input::WantedObject,
-    },
+    argocd::profile::PROFILES,
+    decide::fleet::{Fleet, FleetSettings, ObjectKind},
     k8s::{
         client::Api,
-        collection::{self, CollectionEvent, CollectionWatch, Pager},
+        collection_watch::{CollectionEvent, CollectionWatch},
         error::{ApiError, decode},
         response::ObjectIdentity,
-        source::Digesting,
-        source_object::SourceObject,
     },
     model::{
         clock::Time,
         digest::Digest,
         meta::{Meta, MetadataOnly},
-        source::{Source, SourceKind},
+        source::Source,
     },
-    runtime::gate,
     workload::{JOB_LABEL, TemplateWriters, Workload},
 };
 
 /// A pod that has ended holds no config.
 const NOT_ENDED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
+/// A replica that follows the cluster, and does not lead.
+pub struct Standby {
+    pub shared: SharedState,
+    pub watches: JoinSet<()>,
+}
+
+impl Standby {
+    pub fn start(context: &Arc<Context>, store: &RecordStore) -> Self {
+        let options = &context.options;
+        let settings = FleetSettings {
+            salt: store.salt().to_owned(),
+            profiles: &PROFILES,
+            scope: options.scope.rules.clone(),
+            progress_deadline: options.progress_deadline,
+            max_rollouts: options.max_rollouts,
+            installed: *context.installed.get_or_init(|| store.installed()),
+        };
+        let targets = WatchTarget::all(&options.scope);
+        let mut fleet = Fleet::standby(settings, options.scope.namespaces_at_first());
+        fleet.defaults.cluster.clone_from(&options.scope.defaults);
+        let home = store.namespace().to_owned();
+        let shared = SharedState::new(fleet, ScopeWatches::new(&targets), options.scope.clone(), home);
+        let mut watches = JoinSet::new();
+        for target in targets {
+            let (context, shared) = (Arc::clone(context), shared.clone());
+            watches.spawn(async move { follow(target, &context, &shared).await });
+        }
+        Self { shared, watches }
+    }
+}
+
 /// Never returns.
-pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState) {
+async fn follow(target: WatchTarget, context: &Context, shared: &SharedState) {
     let (group, resource) = target.resource.group_and_name();
     let labels = (target.resource == Resource::Object(ObjectKind::Job)).then(|| JOB_LABEL.to_owned());
     let fields = (target.resource == Resource::Object(ObjectKind::Pod)).then_some(NOT_ENDED);
@@ -75,20 +96,28 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
             CollectionEvent::Failed(error) => {
                 tracing::warn!("cannot watch {name}: {}", error.explained(resource != "secrets"));
             }
-            CollectionEvent::Listing | CollectionEvent::Listed(_) | CollectionEvent::Reached(_) => {}
+            CollectionEvent::Listing
+            | CollectionEvent::Listed(_)
+            | CollectionEvent::Passed(_)
+            | CollectionEvent::Reached(_) => {}
             _ => context.metrics.note_contact(&name, Some(Time::now())),
         }
+        let is_a_sign_of_life = matches!(event, CollectionEvent::Alive | CollectionEvent::Failed(_));
         if let Err(error) = shared.with(|state| handle_event(&target, event, state)) {
             tracing::warn!("leaving out one of the {name}: {error}");
         }
+        if is_a_sign_of_life && shared.peek(|state| state.watches.have_started()) {
+            context.replica.note_a_warm_cache();
+        }
     };
+    let renewals = shared.peek(|state| state.watches.renewals.subscribe());
     match (&context.options.scope.namespaces, target.resource) {
         (NamespaceScope::Namespaces(names), Resource::Namespaces) => {
             let mut names = names - &context.options.scope.rules.ignored_namespaces;
             names.insert(shared.peek(|state| state.home.clone()));
-            poll_namespaces(&watch.api, &names, &tell).await;
+            poll_namespaces(&watch.api, &names, &tell, renewals).await;
         }
-        _ => watch.follow(&tell).await,
+        _ => watch.follow(&tell, renewals).await,
     }
 }
 
@@ -96,7 +125,12 @@ pub async fn follow(target: WatchTarget, context: &Context, shared: &SharedState
 const POLL: Duration = Duration::from_secs(3);
 
 /// A Role can grant `get` on its own Namespace, but no watch.
-async fn poll_namespaces(api: &Api, names: &BTreeSet<String>, tell: &(dyn Fn(CollectionEvent<'_>) + Sync)) {
+async fn poll_namespaces(
+    api: &Api,
+    names: &BTreeSet<String>,
+    tell: &(dyn Fn(CollectionEvent<'_>) + Sync),
+    mut renewals: Receiver<()>,
+) {
     let mut refused = BTreeSet::new();
     loop {
         let mut failure = None;
@@ -112,7 +146,7 @@ async fn poll_namespaces(api: &Api, names: &BTreeSet<String>, tell: &(dyn Fn(Col
             }
         }
         tell(failure.as_ref().map_or(CollectionEvent::Alive, CollectionEvent::Failed));
-        tokio::time::sleep(POLL).await;
+        let _ = tokio::time::timeout(POLL, renewals.changed()).await;
     }
 }
 
@@ -137,19 +171,31 @@ fn is_absent(target: &WatchTarget, error: &ApiError) -> bool {
 }
 
 fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut LeaderState) -> Result<(), ApiError> {
+    if matches!(event, CollectionEvent::Alive | CollectionEvent::Failed(_)) {
+        state.watches.passed.remove(target);
+    }
     match event {
-        CollectionEvent::Listing => drop(state.watches.listed.insert(target.clone(), BTreeSet::new())),
-        CollectionEvent::Listed(json) => {
-            let identity = ObjectIdentity::of(json)?;
-            let key = if target.resource == Resource::Namespaces { &identity.name } else { &identity.uid };
-            state.watches.listed.entry(target.clone()).or_default().insert(Digest::of(key));
-            observe(target.resource, json, false, state)?;
+        CollectionEvent::Listing => {
+            let is_first = !state.watches.listed.contains_key(target) && matches!(target.resource, Resource::Object(_));
+            state.watches.listed.insert(target.clone(), (!is_first).then(BTreeSet::new));
         }
+        CollectionEvent::Listed(json) | CollectionEvent::Changed(json) => {
+            if let Some(Some(listed)) = state.watches.listed.get_mut(target) {
+                let ObjectIdentity { name, uid, .. } = ObjectIdentity::of(json)?;
+                listed.insert(Digest::of(if target.resource == Resource::Namespaces { name } else { uid }));
+            }
+            observe(target.resource, json, matches!(event, CollectionEvent::Changed(_)), state)?;
+        }
+        // After a later list, the cache has deleted objects until the end.
+        CollectionEvent::Passed(key) if state.watches.listed.get(target) == Some(&None) => {
+            state.watches.passed.insert(target.clone(), key.to_owned());
+        }
+        CollectionEvent::Passed(_) => {}
         CollectionEvent::ListEnded => {
-            let listed = state.watches.listed.remove(target).unwrap_or_default();
-            forget_the_rest(target, &listed, state);
+            if let Some(listed) = state.watches.listed.get_mut(target).and_then(Option::take) {
+                forget_the_rest(target, &listed, state);
+            }
         }
-        CollectionEvent::Changed(json) => observe(target.resource, json, true, state)?,
         CollectionEvent::Deleted(identity, last) => match target.resource {
             Resource::Object(kind) => state.fleet.forget(kind, &identity.namespace, &identity.name, &identity.uid),
             Resource::Source(kind) => {
@@ -214,121 +260,4 @@ fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, state: &mut 
             }
         }
     }
-}
-
-const RETRY: Duration = Duration::from_secs(2);
-const RELEASES_PER_PAGE: u32 = 200;
-
-/// Takes what a watch delivered. `json` is `None` for a deletion.
-fn take_source_change(kind: SourceKind, identity: &ObjectIdentity, json: Option<&[u8]>, state: &mut LeaderState) {
-    if kind == SourceKind::Secret && identity.name.starts_with(HELM_SECRET) {
-        let labels = json.and_then(|json| decode::<SourceObject<'_>>(json).ok()?.labels(|name| name == "status").ok());
-        let status = labels.as_ref().and_then(|labels| labels.get("status")).map_or("", String::as_str);
-        state.fleet.observe_helm_release(&identity.namespace, &identity.name, status, Time::now());
-    }
-    let source = Source::new(kind, &identity.name).in_namespace(&identity.namespace);
-    if state.fleet.source_cache.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
-        take_version(&source, &identity.resource_version, json, true, state);
-    }
-}
-
-/// If that fails, the change waits until `reroll/release-timeout`, as it does where Secrets cannot be read.
-pub async fn list_helm_releases(api: Api, shared: SharedState) {
-    let params = ListParams::default().labels("owner=helm").limit(RELEASES_PER_PAGE);
-    let list = Pager::new(&api, api.resource("", "secrets"), params).only_metadata();
-    let secrets = list.collect(|it: ReleaseSecret| Some(it)).await.unwrap_or_else(|error| {
-        tracing::warn!("cannot list the Helm releases in {}: {}", api.namespace, error.explained(false));
-        Vec::new()
-    });
-    shared.with(|state| state.fleet.catch_up_on_helm(&api.namespace, &secrets, Time::now()));
-}
-
-/// Asks for a source that is new to the controller, or of which it has lost track.
-pub async fn read_source(source: Source, context: &Context, shared: &SharedState) {
-    let (namespace, resource) =
-        (source.namespace.as_deref().unwrap_or_default(), source.kind.resource().unwrap_or_default());
-    let refuse = |cause: &str| shared.with(|state| state.fleet.refuse_source(&source, cause));
-    let forbidden = format!("the controller may not list and watch {resource} in its namespace");
-    let answer = match shared
-        .peek(|state| if state.fleet.serves(namespace) { state.watches.follow(&source) } else { Some(false) })
-    {
-        Some(false) if source.kind == SourceKind::Secret && !context.options.scope.reads(source.kind) => {
-            return refuse("the controller runs with --no-secrets. Name it in reroll/ignore, or use the sidecar");
-        }
-        Some(false) if !context.options.scope.reads(source.kind) => {
-            return refuse("the controller runs with --resources-to-ignore=configMaps. Use the sidecar");
-        }
-        Some(false) => return refuse(&forbidden),
-        Some(true) => {
-            let keep = |as_of: &str, json: Option<&[u8]>| {
-                shared.with(|state| take_version(&source, as_of, json, false, state))
-            };
-            collection::read_one(&context.acting.within(namespace), resource, &source.name, keep).await
-        }
-        None => Ok(false),
-    };
-    match answer {
-        Ok(true) => return,
-        Ok(false) => {}
-        Err(error) if error.is(StatusCode::FORBIDDEN) => return refuse(&forbidden),
-        Err(error @ (ApiError::TooLong | ApiError::Decode(_) | ApiError::Request)) => {
-            return refuse(&error.to_string());
-        }
-        Err(error) => tracing::warn!("cannot read {source}: {error}"),
-    }
-    tokio::time::sleep(RETRY).await;
-    shared.with(|state| state.fleet.source_cache.read_again(source.clone()));
-}
-
-/// Returns whether that version was taken.
-fn take_version(source: &Source, as_of: &str, json: Option<&[u8]>, is_watched: bool, state: &mut LeaderState) -> bool {
-    try_to_take_version(source, as_of, json, is_watched, state).unwrap_or_else(|error| {
-        state.fleet.refuse_source(source, &error.to_string());
-        true
-    })
-}
-
-fn try_to_take_version(
-    source: &Source,
-    as_of: &str,
-    json: Option<&[u8]>,
-    is_watched: bool,
-    state: &mut LeaderState,
-) -> Result<bool, ApiError> {
-    let object: Option<SourceObject<'_>> = json.map(decode).transpose()?;
-    let is_out_of_scope =
-        object.as_ref().map_or(Ok(false), |object| lacks_labels(object, &state.scope.source_selector))?;
-    let digest = |wanted: &WantedObject| {
-        let digesting = Digesting { wanted: wanted.clone(), find_references: references::for_following };
-        let mut live = digesting.digest(object.as_ref()?, source.kind).ok()?;
-        live.marks.is_out_of_scope = is_out_of_scope;
-        Some(live)
-    };
-    let content = match &object {
-        Some(object) => {
-            Some(SourceContent { audience: object.audience()?, keys: object.size()?.keys, digest: &digest })
-        }
-        None => None,
-    };
-    let arrived = Arrived { as_of: as_of.parse().map_err(|_| ApiError::Decode(0))?, is_watched, content };
-    let is_news = state.fleet.observe_source(source, &arrived, Time::now());
-    let unchecked = state.fleet.source_cache.unchecked(source).filter(|_| is_news);
-    if let Some(((stock, version), object)) = unchecked.zip(object.as_ref())
-        && let Some(config) = lint::ArgoCdSource::of(stock)
-    {
-        let since = state.unchecked.get(source).map_or(Time::now(), |earlier| earlier.since);
-        let check = PendingCheck { version: version.to_owned(), input: gate::lint_input(config, object)?, since };
-        state.unchecked.insert(source.clone(), check);
-    }
-    Ok(is_news)
-}
-
-/// The API server could apply the selector, but it would report a source that loses its label as deleted.
-pub fn lacks_labels(object: &SourceObject<'_>, selector: &Selector) -> Result<bool, ApiError> {
-    Ok(!selector.selects_all() && !selector.matches(&object.labels(|_| true)?))
-}
-
-pub async fn check_source(source: Source, PendingCheck { version, input, .. }: PendingCheck, shared: &SharedState) {
-    let findings = gate::check(input).await;
-    shared.with(|state| state.fleet.note_check(&source, &version, &findings));
 }

@@ -73,11 +73,12 @@ impl Api {
         mut config: kube::Config,
         namespace: Option<&str>,
         watches: usize,
+        buffers: Buffers,
     ) -> Result<Self, ClientSetupError> {
         ProxyVariables::from_env().forget_in(&mut config);
         let namespace = namespace.unwrap_or(&config.default_namespace).to_owned();
         Ok(Self::with_clients(
-            connection::clients(config, Buffers::Small, watches.div_ceil(WATCHES_PER_CONNECTION))?,
+            connection::clients(config, buffers, watches.div_ceil(WATCHES_PER_CONNECTION))?,
             namespace,
         ))
     }

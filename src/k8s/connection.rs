@@ -32,7 +32,8 @@ const SMALL_READ_BUFFER: usize = 8 << 10;
 /// Linux doubles this, and charges what waits in it to the container's memory limit.
 const SMALL_SOCKET_BUFFER: usize = 32 << 10;
 /// How much of one reply the server may send before it has been read.
-const SMALL_STREAM_WINDOW: u32 = 32 << 10;
+const SMALL_STREAM_WINDOW: u32 = 16 << 10;
+const MEDIUM_STREAM_WINDOW: u32 = 512 << 10;
 /// The API server allows this many requests at once on a connection. Replies that wait to be read fill their own windows,
 /// and must never fill the connection's.
 const MOST_STREAMS: u32 = 100;
@@ -48,7 +49,9 @@ pub const LONGEST_SILENCE: Duration = PING_INTERVAL.saturating_add(PING_TIMEOUT)
 pub enum Buffers {
     /// Fastest. After one large object, hyper keeps 400 KB for the connection, and Linux allows it several MB.
     Growing,
-    /// For a process with many watches and a memory limit.
+    /// For long lists under a memory limit, of which only a few wait to be read at a time.
+    Medium,
+    /// For many watches under a memory limit.
     Small,
 }
 
@@ -109,11 +112,13 @@ fn http(buffers: Buffers) -> Builder {
     http.pool_idle_timeout(None).pool_max_idle_per_host(1);
     http.timer(TokioTimer::new()).http2_keep_alive_while_idle(true);
     http.http2_keep_alive_interval(PING_INTERVAL).http2_keep_alive_timeout(PING_TIMEOUT);
-    if buffers == Buffers::Small {
-        http.http1_max_buf_size(SMALL_READ_BUFFER);
-        http.http2_initial_stream_window_size(SMALL_STREAM_WINDOW);
-        http.http2_initial_connection_window_size(SMALL_STREAM_WINDOW * MOST_STREAMS);
-    }
+    let window = match buffers {
+        Buffers::Growing => return http,
+        Buffers::Medium => MEDIUM_STREAM_WINDOW,
+        Buffers::Small => SMALL_STREAM_WINDOW,
+    };
+    http.http1_max_buf_size(SMALL_READ_BUFFER);
+    http.http2_initial_stream_window_size(window).http2_initial_connection_window_size(window * MOST_STREAMS);
     http
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 use serde::Deserialize;
 
+use super::response::ListMeta;
 use crate::decide::{input::Access, output::Failure};
 
 /// A source holds at most 1 MiB, which JSON's escapes can make six times as long.
@@ -47,6 +48,7 @@ pub enum ClientSetupError {
 pub struct ApiStatus {
     pub code: u16,
     pub message: String,
+    pub metadata: ListMeta,
     #[serde(skip)]
     pub retry_after: Option<Duration>,
 }
@@ -80,8 +82,9 @@ impl ApiError {
 
 /// Reads JSON from the API server.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
+    let text = str::from_utf8(bytes).map_err(|error| ApiError::Decode(error.valid_up_to()))?;
     // serde's message would quote the value that it stumbled on.
-    serde_json::from_slice(bytes).map_err(|error| ApiError::Decode(error.column()))
+    serde_json::from_str(text).map_err(|error| ApiError::Decode(error.column()))
 }
 
 /// `access` is the rule that the request needs.

@@ -3,6 +3,7 @@
 pub mod budget;
 pub mod client;
 pub mod collection;
+pub mod collection_watch;
 pub mod connection;
 pub mod error;
 pub mod lease;

@@ -123,7 +123,7 @@ impl ResponseBody {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ListMeta {
     pub resource_version: String,

@@ -10,7 +10,10 @@ use std::{env, io};
 
 use tokio::time::sleep;
 
-use crate::{k8s::client::Api, model::backoff::Backoff};
+use crate::{
+    k8s::{client::Api, connection::Buffers},
+    model::backoff::Backoff,
+};
 
 pub const METRICS_PORT: u16 = 9736;
 
@@ -24,12 +27,13 @@ pub fn on_this_thread(work: impl Future<Output = io::Result<()>>) -> io::Result<
 }
 
 /// Keeps trying until it finds the API server.
-pub async fn connect(namespace: Option<&str>, watches: usize) -> Api {
+pub async fn connect(namespace: Option<&str>, watches: usize, buffers: Buffers) -> Api {
     let mut backoff = Backoff::default();
     loop {
         let config = kube::Config::infer().await.map_err(|error| error.to_string());
-        match config.and_then(|config| Api::for_watching(config, namespace, watches).map_err(|error| error.to_string()))
-        {
+        match config.and_then(|config| {
+            Api::for_watching(config, namespace, watches, buffers).map_err(|error| error.to_string())
+        }) {
             Ok(api) => return api,
             Err(error) => tracing::error!(
                 "cannot find the API server or a token: {error}. Give the container a token, as reroll inject and the chart do."

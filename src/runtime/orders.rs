@@ -2,6 +2,7 @@
 //!
 //! What a decision rests on is read once more, right before it is carried out.
 
+use futures_util::future::join_all;
 use kube::core::params::GetParams;
 
 use crate::{
@@ -15,11 +16,12 @@ use crate::{
     workload::{Workload, WorkloadKind, WorkloadName},
 };
 
+/// An ordinary rollout has three preconditions.
+const READS_AT_ONCE: usize = 4;
+
 /// Confirms what the order rests on, and then sends its command.
 pub async fn perform(api: &Api, order: Order) -> Outcome {
-    for precondition in &order.preconditions {
-        confirm(api, precondition).await?;
-    }
+    confirm(api, &order.preconditions).await?;
     send(api, order.command).await?;
     Ok(Reach::Unknown)
 }
@@ -38,8 +40,15 @@ pub async fn send(api: &Api, command: Command) -> Result<(), Failure> {
     }
 }
 
-/// Fails unless the API server itself says that `precondition` is met.
-pub async fn confirm(api: &Api, precondition: &Precondition) -> Result<(), Failure> {
+/// Fails unless the API server itself says that all are met.
+pub async fn confirm(api: &Api, preconditions: &[Precondition]) -> Result<(), Failure> {
+    for some in preconditions.chunks(READS_AT_ONCE) {
+        join_all(some.iter().map(|it| confirm_one(api, it))).await.into_iter().collect::<Result<(), _>>()?;
+    }
+    Ok(())
+}
+
+async fn confirm_one(api: &Api, precondition: &Precondition) -> Result<(), Failure> {
     match is_met(api, precondition).await {
         Ok(true) => Ok(()),
         Ok(false) => Err(Failure::Outdated),

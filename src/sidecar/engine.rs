@@ -157,8 +157,8 @@ async fn perform(order: Order, api: Option<Api>, pod: String) -> Outcome {
     // A sidecar that runs from flags knows of no containers. The program that it signals is all there is.
     let knows_containers = api.is_some();
     let api = || api.as_ref().ok_or_else(|| Failure::Refused("the sidecar runs without the API".into()));
-    for precondition in &order.preconditions {
-        orders::confirm(api()?, precondition).await?;
+    if !order.preconditions.is_empty() {
+        orders::confirm(api()?, &order.preconditions).await?;
     }
     let containers = match order.command {
         Command::Locate(process) => signal_reload::locate(&process),

@@ -23,6 +23,7 @@ use tokio::{
 use self::{engine::SidecarLoop, metrics::SidecarMetrics};
 use crate::{
     k8s::client::Api,
+    k8s::connection::Buffers,
     model::{
         backoff::Backoff,
         meta::Annotations,
@@ -57,7 +58,7 @@ pub async fn run(options: SidecarOptions) -> io::Result<()> {
         let api = if options.standalone.is_some() {
             None
         } else {
-            Some(connect(options.namespace.as_deref(), MOST_WATCHES).await)
+            Some(connect(options.namespace.as_deref(), MOST_WATCHES, Buffers::Small).await)
         };
         work(Arc::new(options), api, metrics, &mut poster).await;
     };

@@ -17,7 +17,7 @@ imagePullPolicy: IfNotPresent
 # Added to global.imagePullSecrets.
 imagePullSecrets: []
 
-# One replica leads, and the others wait.
+# One replica leads. The others follow the cluster, so that they can take over at once.
 replicas: 2
 
 # With none of these, it serves the whole cluster.
@@ -114,12 +114,13 @@ networkPolicy:
 logFormat: text
 logLevel: info
 
+# For each replica. The request covers about 2,000 workloads, and the limit the largest cluster.
 resources:
   requests:
-    cpu: 10m
-    memory: 24Mi
+    cpu: 50m
+    memory: 32Mi
   limits:
-    memory: 256Mi
+    memory: 512Mi
 
 # Both are merged over the settings of restricted Pod Security.
 podSecurityContext: {}

@@ -99,10 +99,11 @@ pub async fn audit(choice: &ClusterChoice, all_namespaces: bool) -> Answer<Audit
         max_rollouts: None,
         installed: Time::now(),
     };
-    let (mut fleet, mut found) = (Fleet::new(settings, None, Checkpoint::default()), Findings::default());
+    let (mut fleet, mut found) = (Fleet::standby(settings, None), Findings::default());
     reader.read_workloads(&mut fleet, &mut found).await?;
     reader.read_namespaces(&mut found).await?;
     reader.read_pods(&mut fleet).await?;
+    fleet.take_over(Checkpoint::default(), Time::now());
     // The first look shows which sources are needed.
     reconcile_all(&mut fleet, &mut found.suspects);
     reader.read_sources(&mut fleet).await?;
@@ -171,7 +172,7 @@ impl ClusterReader<'_> {
         for kind in WorkloadKind::ALL {
             let take = |json: &[u8]| {
                 let workload = LiveWorkload::read(kind, decode(json)?).map_err(|_| ApiError::Decode(0))?;
-                fleet.observe_workload(kind, decode(json)?, Time::now());
+                fleet.observe_workload(kind, workload.object.clone(), Time::now());
                 let (left_behind, object) = (workload.left_behind(), workload.object);
                 found.workloads.insert(object.metadata.uid.clone(), FoundWorkload { object, left_behind });
                 Ok(())
@@ -219,10 +220,8 @@ impl ClusterReader<'_> {
     }
 
     async fn read_sources(&mut self, fleet: &mut Fleet) -> Answer<()> {
-        let mut missing = BTreeSet::new();
-        while let Some(source) = fleet.source_cache.next_unread() {
-            missing.insert(source);
-        }
+        let mut missing: BTreeSet<_> =
+            std::iter::repeat_with(|| fleet.next_unread()).take_while(|some| !some.is_empty()).flatten().collect();
         for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
             let take = |json: &[u8]| {
                 let identity = ObjectIdentity::of(json)?;

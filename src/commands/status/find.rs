@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use http::StatusCode;
 use kube::core::params::{GetParams, ListParams};
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tokio::sync::OnceCell;
 
 use super::{
@@ -19,7 +18,7 @@ use crate::{
         cluster::{Name, WorkloadArgument, collection, get_workload_ref, list, workloads},
         sources::references_of,
     },
-    k8s::client::Api,
+    k8s::{client::Api, error::decode},
     model::{
         meta::{MetadataOnly, Owner},
         pod::Pod,
@@ -264,16 +263,22 @@ async fn find_owners(
     listed: &[LiveWorkload],
     controllers: &Controllers,
 ) -> ReadResult<Vec<OwnedPods>> {
-    let keep = |json: Value| {
+    let mut by_namespace: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for workload in listed {
+        by_namespace.entry(&workload.metadata().namespace).or_default().push(workload);
+    }
+    let neighbours = |pod: &Pod| by_namespace.get(&pod.metadata.namespace).cloned().into_iter().flatten();
+    let keep = |json: Box<RawValue>| {
         let is_served = |pod: &Pod| {
             let has_settings = pod.metadata.annotations.keys().any(|name| annotations::is_setting(name));
             pod.has_sidecar()
                 || (has_settings
                     && controllers.serving(pod.metadata.namespace.as_deref().unwrap_or_default()).is_some())
         };
-        let pod = Pod::deserialize(&json).ok().filter(is_served)?;
+        let pod = decode(json.get().as_bytes()).ok().filter(is_served)?;
         let is_rollable = pod.metadata.controller().and_then(WorkloadName::of).is_some();
-        (!is_rollable && !listed.iter().any(|workload| workload.owns(&pod))).then_some((pod, json))
+        let is_new = !is_rollable && !neighbours(&pod).any(|workload| workload.owns(&pod));
+        Some((pod, is_new.then(|| decode::<Value>(json.get().as_bytes()))?.ok()?))
     };
     let pods = list(api, &collection("/api/v1", namespace, "pods"), params, keep).await;
     let mut pods = pods.map_err(|error| ReadFailure::of(&error, &format!("list pods in {place}")))?;

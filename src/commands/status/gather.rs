@@ -2,7 +2,10 @@
 //!
 //! What cannot be read becomes part of the facts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use kube::core::params::{ListParams, PostParams};
 use serde::Serialize;
@@ -13,6 +16,7 @@ use super::{
     advice::PastTemplate,
     controllers::{Channel, Controller},
     find::FoundWorkload,
+    namespace::NamespaceReading,
     objects::{LiveWorkload, WorkloadEvent, sidecar_port},
     rollout::LiveRollout,
 };
@@ -38,6 +42,8 @@ use crate::{
 
 const WORKLOADS_AT_ONCE: usize = 4;
 const REQUESTS_AT_ONCE: usize = 16;
+/// From this many workloads on, their namespace is read at once.
+const WORTH_A_WHOLE_NAMESPACE: usize = 8;
 
 /// A namespace, a service account, and the permissions that it needs.
 type Review = (String, String, BTreeSet<Permission>);
@@ -55,13 +61,26 @@ impl Gatherer {
     }
 
     pub async fn gather(&mut self, found: Vec<FoundWorkload>) -> ReadResult<Vec<WorkloadFacts>> {
-        let mut tasks = Vec::new();
-        for found in found {
-            let settled = review_for(&found.workload).and_then(|review| self.settled.get(&review).cloned());
-            tasks.push(gather_facts(self.api.clone(), found, settled));
+        let (mut all, mut found) = (Vec::with_capacity(found.len()), found.into_iter().peekable());
+        while let Some(first) = found.next() {
+            let (namespace, mut neighbours) = (first.workload.checked_namespace()?, vec![first]);
+            while let Some(next) = found.next_if(|it| it.workload.namespace() == neighbours[0].workload.namespace()) {
+                neighbours.push(next);
+            }
+            let mut reading = NamespaceReading::default();
+            if neighbours.len() >= WORTH_A_WHOLE_NAMESPACE {
+                let controller = neighbours.iter().find_map(|found| found.workload.controller());
+                reading = NamespaceReading::take(&self.api, &namespace, controller).await;
+            }
+            let reading = Arc::new(reading);
+            let task = |found: FoundWorkload| {
+                let settled = review_for(&found.workload).and_then(|review| self.settled.get(&review).cloned());
+                gather_facts(self.api.clone(), found, settled, Arc::clone(&reading))
+            };
+            for facts in in_batches(WORKLOADS_AT_ONCE, neighbours.into_iter().map(task).collect()).await {
+                all.push(facts?);
+            }
         }
-        let all: Vec<WorkloadFacts> =
-            in_batches(WORKLOADS_AT_ONCE, tasks).await.into_iter().collect::<ReadResult<_>>()?;
         for facts in &all {
             let is_settled =
                 facts.missing_permissions.as_ref().map_or_else(|read_failure| read_failure.is_lasting, Vec::is_empty);
@@ -81,6 +100,7 @@ async fn gather_facts(
     api: Api,
     FoundWorkload { workload, pods }: FoundWorkload,
     settled_permissions: Option<ReadResult<Vec<Permission>>>,
+    reading: Arc<NamespaceReading>,
 ) -> ReadResult<WorkloadFacts> {
     let namespace = workload.checked_namespace()?;
     let missing_permissions = match settled_permissions {
@@ -89,12 +109,12 @@ async fn gather_facts(
     };
     let pods = match pods {
         Some(pods) => Ok(pods),
-        None => list_pods(&api, &namespace, &workload).await,
+        None => list_pods(&api, &namespace, &workload, &reading).await,
     };
     let listed = pods.as_deref().unwrap_or_default();
     let (sidecars, events) = tokio::join!(
-        ask_sidecars(&api, &namespace, &workload, listed),
-        list_events(&api, &namespace, &workload, listed)
+        ask_sidecars(&api, &namespace, &workload, listed, &reading),
+        list_events(&api, &namespace, &workload, listed, &reading)
     );
     let last_job = find_the_last_job(&api, &namespace, &workload).await;
     let mut facts =
@@ -119,9 +139,17 @@ async fn send_all(
     in_batches(REQUESTS_AT_ONCE, requests.into_iter().map(send).collect()).await
 }
 
-async fn list_pods(api: &Api, namespace: &Name, workload: &LiveWorkload) -> ReadResult<Vec<Pod>> {
+async fn list_pods(
+    api: &Api,
+    namespace: &Name,
+    workload: &LiveWorkload,
+    reading: &NamespaceReading,
+) -> ReadResult<Vec<Pod>> {
     if workload.gets_jobs() {
         return Ok(vec![workload.object.last_run(None, None)]);
+    }
+    if let Some(pods) = reading.pods_of(workload) {
+        return Ok(pods);
     }
     let pods = collection("/api/v1", Some(namespace), "pods");
     let params = ListParams::default().labels(&workload.selector());
@@ -147,13 +175,17 @@ async fn ask_sidecars(
     namespace: &Name,
     workload: &LiveWorkload,
     pods: &[Pod],
+    reading: &NamespaceReading,
 ) -> Vec<(String, ReadResult<ConfigStatus>)> {
     let active: Vec<&Pod> = pods.iter().filter(|pod| pod.is_active()).collect();
     if let Some(Controller { channel: Channel::Lease(lease), .. }) = workload.controller() {
-        return active
-            .into_iter()
-            .map(|pod| (pod.metadata.name.clone(), read_the_lease(lease, workload, pod)))
-            .collect();
+        return read_the_lease(lease, workload, &active);
+    }
+    let at_once = reading.status.as_ref().filter(|_| workload.controller().is_some());
+    if let Some(answers) = at_once.map(|status| read_the_lease(status, workload, &active))
+        && answers.iter().all(|(_, answer)| answer.is_ok())
+    {
+        return answers;
     }
     let requests = active.iter().map(|pod| status_request(namespace, workload, pod)).collect();
     let mut answers = Vec::new();
@@ -168,15 +200,24 @@ async fn ask_sidecars(
     answers
 }
 
-fn read_the_lease(lease: &NamespaceStatus, workload: &LiveWorkload, pod: &Pod) -> ReadResult<ConfigStatus> {
+fn read_the_lease(
+    lease: &NamespaceStatus,
+    workload: &LiveWorkload,
+    pods: &[&Pod],
+) -> Vec<(String, ReadResult<ConfigStatus>)> {
     let mut policy = workload.policy().policy;
     policy.adopt_the_used();
     let sources: Vec<_> = policy.sources.into_keys().collect();
     let of_the_workload = workload.kind.map_or("pods", WorkloadKind::resource);
     let resources = [if workload.gets_jobs() { of_the_workload } else { "pods" }, of_the_workload];
-    let is_known = !pod.has_sidecar() && pod.metadata.creation_timestamp <= Some(lease.time);
-    let status = lease.of_a_pod(&workload.metadata().uid, &pod.metadata.name, resources, &sources);
-    status.filter(|_| is_known).ok_or_else(|| ReadFailure::passing("the controller has not reported on the pod yet"))
+    let read = |pod: &Pod| {
+        let is_known = !pod.has_sidecar() && pod.metadata.creation_timestamp <= Some(lease.time);
+        let status = lease.of_a_pod(&workload.metadata().uid, &pod.metadata.name, resources, &sources);
+        status
+            .filter(|_| is_known)
+            .ok_or_else(|| ReadFailure::passing("the controller has not reported on the pod yet"))
+    };
+    pods.iter().map(|pod| (pod.metadata.name.clone(), read(pod))).collect()
 }
 
 fn status_request(namespace: &Name, workload: &LiveWorkload, pod: &Pod) -> ReadResult<http::Request<Vec<u8>>> {
@@ -195,6 +236,7 @@ async fn list_events(
     namespace: &Name,
     workload: &LiveWorkload,
     pods: &[Pod],
+    reading: &NamespaceReading,
 ) -> ReadResult<Vec<WorkloadEvent>> {
     let fields = match workload.kind {
         Some(_) => format!("involvedObject.uid={}", workload.metadata().uid),
@@ -206,7 +248,10 @@ async fn list_events(
         (workload.kind.is_some() || workload.controller.is_some() || is_about_a_pod).then_some(event)
     };
     let events = collection("/api/v1", Some(namespace), "events");
-    let listed = list(api, &events, ListParams::default().fields(&fields), keep).await;
+    let listed = match reading.events_about(workload) {
+        Some(events) => Ok(events),
+        None => list(api, &events, ListParams::default().fields(&fields), keep).await,
+    };
     let mut events = listed.map_err(|error| ReadFailure::of(&error, "list events"))?;
     events.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp));
     Ok(events)

@@ -7,6 +7,7 @@ mod advice;
 pub(super) mod controllers;
 pub(super) mod find;
 pub(super) mod gather;
+mod namespace;
 pub(super) mod objects;
 pub(super) mod report;
 mod rollout;

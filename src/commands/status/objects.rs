@@ -73,7 +73,10 @@ impl LiveWorkload {
         Self::new(None, kind_name, json!({"metadata": metadata, "spec": {"template": template}}))
     }
 
-    fn new(kind: Option<WorkloadKind>, kind_name: String, json: Value) -> serde_json::Result<Self> {
+    fn new(kind: Option<WorkloadKind>, kind_name: String, mut json: Value) -> serde_json::Result<Self> {
+        // Those are half of the object, and only the time of each write is read.
+        let writes = json.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut).into_iter().flatten();
+        writes.filter_map(Value::as_object_mut).for_each(|write| drop(write.remove("fieldsV1")));
         Ok(Self {
             kind,
             kind_name,

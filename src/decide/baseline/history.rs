@@ -143,6 +143,8 @@ impl SourceHistory {
         }
         timeline.record(sighting, MAX_SKEW, now);
         timeline.gaps.retain(|gap| gap.is_first() || gap.forgotten);
+        self.shrink_to_fit();
+        let timeline = &mut self.timeline;
         if timeline.readings.len() == count {
             return Change::Nothing;
         }
@@ -232,6 +234,10 @@ impl SourceHistory {
             self.timeline.merge_with_the_next(place);
         }
         self.timeline.merge_spare_gaps(&[]);
+        self.shrink_to_fit();
+    }
+
+    pub fn shrink_to_fit(&mut self) {
         self.timeline.readings.shrink_to_fit();
         self.timeline.gaps.shrink_to_fit();
     }

@@ -174,7 +174,8 @@ impl Cluster {
             max_rollouts: self.max_rollouts,
             installed: *self.installed.get_or_insert(self.now.whole_second()),
         };
-        let mut leader = Fleet::new(settings, None, self.checkpoint.clone());
+        let mut leader = Fleet::standby(settings, None);
+        leader.take_over(self.checkpoint.clone(), self.now);
         for content in self.stored.values() {
             leader.restore(serde_json::from_str(content).unwrap(), self.now);
         }
@@ -204,7 +205,7 @@ impl Cluster {
     /// Reads one source, or reconciles one workload. Returns whether there was any.
     fn work(&mut self) -> bool {
         let Some(leader) = &mut self.leader else { return false };
-        if leader.source_cache.next_unread().is_some() {
+        if !leader.next_unread().is_empty() {
             self.tell_of_the_config(false);
             return true;
         }

@@ -3,6 +3,9 @@
 //! [`Fleet`] is the entry. It takes what the controller observes, queues the workloads that it concerns, and reconciles
 //! them one at a time.
 //!
+//! A standby only caches the objects, each as a list would show it. So once it has taken over and restored the records,
+//! it knows just what a leader would that had begun with a list.
+//!
 //! A reconciler takes far more memory than a cached pod. So it exists only while something is going on, and pods that
 //! are alike share one state.
 //!
@@ -43,7 +46,7 @@ use serde::{Deserialize, Serialize};
 
 use self::{
     neighbours::{HelmReleases, StoreStatus},
-    object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence},
+    object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence, Shapes},
     records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
     source_cache::{Arrived, CachedSource, SourceCache, is_a_copy, resolve},
     work_queue::{Capacity, WorkQueue},
@@ -69,7 +72,12 @@ use crate::{
         pod::Pod,
         source::Source,
     },
-    policy::{defaults::AllDefaults, form::ScopeRules, pinning::Pinning, profile::LazyProfiles},
+    policy::{
+        defaults::{AllDefaults, Defaults},
+        form::ScopeRules,
+        pinning::Pinning,
+        profile::LazyProfiles,
+    },
     workload::{Origin, RevisionKind, Workload, WorkloadKind, WorkloadName},
 };
 
@@ -81,6 +89,8 @@ pub use self::{
 
 /// After its first look at every workload, a new leader has found all the readers of each source within this time.
 const CATCHING_UP: Duration = Duration::from_mins(1);
+/// A standby takes over within this time of an edit that the leader has not delivered.
+const TAKEOVER: Duration = Duration::from_mins(1);
 const PAUSE_AFTER_A_PANIC: Duration = Duration::from_secs(30);
 
 pub struct Fleet {
@@ -93,31 +103,56 @@ pub struct Fleet {
     /// When each namespace came into the scope, if that was after this leader had caught up.
     selected_since: BTreeMap<String, Time>,
     inventories: BTreeMap<Arc<str>, Inventory>,
-    workloads: BTreeMap<WorkloadKey, WorkloadState>,
+    workloads: BTreeMap<WorkloadKey, Box<WorkloadState>>,
+    shapes: Shapes,
     queue: WorkQueue,
     capacity: Capacity,
-    /// From the records, by UID, until each pod has been listed.
+    /// From the records, by UID, until each pod's workload is reconciled.
     evidence: BTreeMap<Box<str>, PodEvidence>,
     /// From then on it knows every pod that may need a past state of a source.
     knows_all_readers: Option<Time>,
+    /// Set until it leads: when each namespace last had a source edited.
+    standby: Option<BTreeMap<String, Time>>,
 }
 
 impl Fleet {
-    /// `checkpoint` is the previous leader's.
-    pub fn new(settings: FleetSettings, selected: Option<BTreeSet<String>>, checkpoint: Checkpoint) -> Self {
+    /// It decides nothing until it [takes over](Self::take_over).
+    pub fn standby(settings: FleetSettings, selected: Option<BTreeSet<String>>) -> Self {
         Self {
             source_cache: SourceCache::default(),
-            shards: Shards::new(checkpoint),
+            shards: Shards::new(Checkpoint::default()),
             defaults: AllDefaults::default(),
             selected,
             selected_since: BTreeMap::new(),
             inventories: BTreeMap::new(),
             workloads: BTreeMap::new(),
+            shapes: Shapes::new(&settings.profiles.component_label),
             queue: WorkQueue::default(),
             capacity: Capacity::new(settings.max_rollouts),
             evidence: BTreeMap::new(),
             knows_all_readers: None,
+            standby: Some(BTreeMap::new()),
             settings,
+        }
+    }
+
+    /// `checkpoint` is the previous leader's. Its records must be [restored](Self::restore) before the first reconcile.
+    pub fn take_over(&mut self, checkpoint: Checkpoint, now: Time) {
+        self.shards = Shards::new(checkpoint);
+        self.queue.begin_a_survey();
+        for (namespace, _) in self.standby.take().into_iter().flatten().filter(|(_, time)| now < *time + TAKEOVER) {
+            self.queue.hurry(&namespace);
+        }
+        for namespace in self.inventories.keys().cloned().collect::<Vec<_>>() {
+            self.change(&namespace, |inventory| inventory.top_uids().into_iter().collect());
+        }
+    }
+
+    /// Takes a write to any source. A new leader does not know yet who reads it, and looks at that namespace first.
+    pub fn note_an_edit_in(&mut self, namespace: &str, now: Time) {
+        let Some(edits) = &mut self.standby else { return self.queue.hurry(namespace) };
+        if edits.insert(namespace.to_owned(), now).is_none() {
+            edits.retain(|_, time| now < *time + TAKEOVER);
         }
     }
 
@@ -131,6 +166,11 @@ impl Fleet {
 
     pub fn serves(&self, namespace: &str) -> bool {
         self.settings.scope.serves(self.selected.as_ref(), namespace)
+    }
+
+    /// `None` if it is not served.
+    pub fn defaults_in(&self, namespace: &str) -> Option<Defaults> {
+        self.serves(namespace).then(|| self.settings.scope.defaults_in(namespace, &self.defaults))
     }
 
     pub fn select(&mut self, namespace: &str, is_selected: bool, now: Time) {
@@ -179,7 +219,7 @@ impl Fleet {
         if inventory.is_empty() {
             self.inventories.remove(&namespace);
         }
-        for uid in concerned {
+        for uid in concerned.into_iter().filter(|_| self.standby.is_none()) {
             self.queue.add(WorkloadKey { namespace: Arc::clone(&namespace), uid });
         }
     }
@@ -187,14 +227,12 @@ impl Fleet {
     /// A pod that is not `watched` comes from a list.
     pub fn observe_pod(&mut self, pod: Pod, watched: bool, now: Time) {
         let (namespace, name) = (namespace_of(&pod.metadata).to_owned(), pod.metadata.name.clone());
-        let label = &self.settings.profiles.component_label;
-        let evidence = self.evidence.remove(&*pod.metadata.uid);
-        let recorded = evidence.map(|it| CachedPod::new(pod.clone(), None, false, label, now).with_evidence(it));
-        self.change(&namespace, |inventory| {
-            let earlier = inventory.pod(&name).filter(|earlier| *earlier.uid == pod.metadata.uid).or(recorded.as_ref());
-            let cached = pod.spec.sidecar().is_none().then(|| CachedPod::new(pod, earlier, watched, label, now));
-            inventory.set_pod(&name, cached)
-        });
+        let earlier = self.inventories.get(namespace.as_str()).and_then(|inventory| inventory.pod(&name));
+        let leads = self.standby.is_none();
+        let earlier = earlier.filter(|earlier| leads && earlier.uid() == pod.metadata.uid);
+        let cached =
+            (!pod.has_sidecar()).then(|| CachedPod::new(pod, earlier, watched && leads, &mut self.shapes, now));
+        self.change(&namespace, |inventory| inventory.set_pod(&name, cached));
     }
 
     pub fn observe_origin(&mut self, kind: RevisionKind, origin: &Origin) {
@@ -210,8 +248,9 @@ impl Fleet {
 
     pub fn observe_workload(&mut self, kind: WorkloadKind, workload: Workload, now: Time) {
         let (namespace, uid) = (namespace_of(&workload.metadata).to_owned(), workload.metadata.uid.clone());
+        let leads = self.standby.is_none();
         self.change(&namespace, |inventory| {
-            let cached = CachedWorkload::new(kind, workload, inventory.workload(&uid), now);
+            let cached = CachedWorkload::new(kind, workload, inventory.workload(&uid).filter(|_| leads), now);
             inventory.set_workload(&uid, Some(cached))
         });
     }
@@ -239,7 +278,7 @@ impl Fleet {
     }
 
     fn change_helm_releases(&mut self, namespace: &str, apply: impl FnOnce(&mut HelmReleases)) {
-        let Some(inventory) = self.inventories.get_mut(namespace) else { return };
+        let Some(inventory) = self.inventories.get_mut(namespace).filter(|_| self.standby.is_none()) else { return };
         apply(&mut inventory.helm_releases);
         let first = WorkloadKey { namespace: namespace.into(), uid: Arc::default() };
         let in_the_namespace = self.workloads.range(first..).take_while(|(key, _)| *key.namespace == *namespace);
@@ -326,7 +365,9 @@ impl Fleet {
     }
 
     pub fn finish(&mut self, key: &WorkloadKey, job: &Job, outcome: Outcome, now: Time) {
-        let Some(WorkloadState { active: Some(active), record, shard, .. }) = self.workloads.get_mut(key) else {
+        let Some(WorkloadState { active: Some(active), record, shard, .. }) =
+            self.workloads.get_mut(key).map(Box::as_mut)
+        else {
             return;
         };
         active.finish(job, outcome, now);
@@ -347,24 +388,34 @@ impl Fleet {
     /// The pods that need this copy.
     pub fn pods_pinned_to(&self, namespace: &str, copy: &Source) -> Vec<Owner> {
         let pods = self.inventories.get(namespace).into_iter().flat_map(|inventory| inventory.pods_pinned_to(copy));
-        pods.map(|pod| Owner::pod(&pod.name, &pod.uid)).collect()
+        pods.map(|pod| Owner::pod(&pod.name, pod.uid())).collect()
     }
 
     /// Puts the pod's workload on the work queue, and returns it.
     pub fn ask_about(&mut self, namespace: &str, pod: &str) -> Option<WorkloadKey> {
         let (namespace, inventory) = self.inventories.get_key_value(namespace)?;
         let key = WorkloadKey { namespace: Arc::clone(namespace), uid: inventory.top_uid(inventory.pod(pod)?)? };
+        self.queue.hurry(&key.namespace);
         self.queue.add(key.clone());
         Some(key)
     }
 
     pub fn version_of(&self, namespace: &str, pod: &str) -> Option<&str> {
-        Some(&self.inventories.get(namespace)?.pod(pod)?.version)
+        Some(self.inventories.get(namespace)?.pod(pod)?.version())
     }
 
     /// The next workload to reconcile, among the namespaces whose objects are all known.
     pub fn next(&mut self, is_ready: impl Fn(&str) -> bool, now: Time) -> Option<WorkloadKey> {
         self.queue.next(is_ready, now)
+    }
+
+    /// Sources of one namespace and kind that must be asked for. Those of a namespace under survey wait for the rest.
+    pub fn next_unread(&mut self) -> Vec<Source> {
+        self.source_cache.next_unread(self.queue.namespace_under_survey())
+    }
+
+    pub fn is_surveying(&self) -> bool {
+        self.queue.is_surveying()
     }
 
     pub fn next_alarm(&self) -> Option<Time> {
@@ -373,6 +424,7 @@ impl Fleet {
 
     /// Call it whenever the work queue is empty. It is not `complete` while a watch is down.
     pub fn note_survey(&mut self, is_complete: bool, now: Time) {
+        self.queue.end_the_survey();
         self.capacity.note_survey();
         self.queue.add_all(self.capacity.admitted());
         if is_complete {
@@ -388,6 +440,7 @@ impl Fleet {
             let record = self.workloads.get(key).map(|state| &state.record);
             let (stamp, since) = record.map(|it| (it.last_job.as_deref(), it.jobs_since)).unwrap_or_default();
             inventory.note_the_last_run(&key.uid, stamp, since, now);
+            inventory.recall(&key.uid, &mut self.evidence);
         }
         let inventory = self.inventories.get(&key.namespace).filter(|_| self.serves(&key.namespace));
         let defaults = self.settings.scope.defaults_in(&key.namespace, &self.defaults);
@@ -395,8 +448,10 @@ impl Fleet {
             self.close(key, now);
             return None;
         };
-        let state =
-            self.workloads.entry(key.clone()).or_insert_with(|| WorkloadState::new(key, WorkloadRecord::default()));
+        let state = self
+            .workloads
+            .entry(key.clone())
+            .or_insert_with(|| Box::new(WorkloadState::new(key, WorkloadRecord::default())));
         let shards_of = |state: &WorkloadState| -> BTreeSet<Shard> {
             state.sources().map(|source| Shard::of_a_source(&resolve(source, key))).chain([state.shard]).collect()
         };
@@ -492,7 +547,6 @@ impl Fleet {
         }
     }
 
-    /// Call it before the first observation.
     pub fn restore(&mut self, ShardContent { shard, is_partial, records }: ShardContent, now: Time) {
         self.shards.note_loaded(shard, is_partial);
         for record in records {
@@ -511,8 +565,11 @@ impl Fleet {
             Record::Source { name, history } => self.source_cache.restore(name, history, now),
             Record::Workload { id: key, kept: record } => {
                 self.evidence.extend(record.pods.clone());
-                self.workloads.insert(key.clone(), WorkloadState::new(&key, record));
-                self.queue.add(key);
+                if record.has_work_under_way() {
+                    self.queue.hurry(&key.namespace);
+                }
+                self.queue.add(key.clone());
+                self.workloads.insert(key.clone(), Box::new(WorkloadState::new(&key, record)));
             }
         }
     }

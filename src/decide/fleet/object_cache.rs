@@ -39,7 +39,7 @@ use crate::{
         duration,
         peers::{HASH_ANNOTATIONS, asks_for_jobs},
     },
-    workload::{Job, Origin, OriginName, RevisionKind, Workload, WorkloadKind},
+    workload::{Job, Origin, OriginName, Revision, RevisionKind, Workload, WorkloadKind},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,7 +82,7 @@ fn paired_with<'a>(pairs: &'a BTreeSet<(SharedStr, SharedStr)>, first: &'a str) 
 }
 
 fn parent_uid(pod: &CachedPod) -> &str {
-    pod.shape.owner.as_ref().map_or(&pod.uid, |owner| &owner.uid)
+    pod.shape.owner.as_ref().map_or(pod.uid(), |owner| &owner.uid)
 }
 
 impl Inventory {
@@ -96,6 +96,17 @@ impl Inventory {
 
     pub fn pod(&self, name: &str) -> Option<&CachedPod> {
         self.pods.get(name).map(Box::as_ref)
+    }
+
+    /// Gives each pod under that top owner what the previous leader saw of it, which is taken out of `evidence`.
+    pub fn recall(&mut self, uid: &str, evidence: &mut BTreeMap<Box<str>, PodEvidence>) {
+        let pods = if evidence.is_empty() { Vec::new() } else { self.pods_of(uid) };
+        let found = pods.into_iter().filter_map(|pod| Some((Arc::clone(&pod.name), evidence.remove(pod.uid())?)));
+        for (name, evidence) in found.collect::<Vec<_>>() {
+            if let Some(pod) = self.pods.get_mut(&name) {
+                pod.recall(&evidence);
+            }
+        }
     }
 
     /// `None` removes the pod.
@@ -179,7 +190,7 @@ impl Inventory {
         // No clock but the API server's and the controller's is involved, so what is written later came too late.
         let shown = Arrival { time: pod.created() + Duration::from_secs(1), version: 0 };
         let (name, reads) = (pod.metadata.name.clone(), reads(&pod, Some(shown)));
-        let mut cached = CachedPod::new(pod, None, false, "", now);
+        let mut cached = CachedPod::new(pod, None, false, &mut Shapes::default(), now);
         cached.exposure.reads = reads;
         self.set_pod(&name, Some(cached));
     }
@@ -193,7 +204,7 @@ impl Inventory {
                 .iter()
                 .map(|(name, job)| (Arc::clone(name), job.metadata.uid.as_str().into()))
                 .collect(),
-            ObjectKind::Pod => self.pods.values().map(|pod| (Arc::clone(&pod.name), (*pod.uid).into())).collect(),
+            ObjectKind::Pod => self.pods.values().map(|pod| (Arc::clone(&pod.name), pod.uid().into())).collect(),
             ObjectKind::Workload(kind) => {
                 let of_the_kind = self.workloads.iter().filter(|(_, workload)| workload.kind == kind);
                 of_the_kind.map(|(uid, workload)| ((*workload.name).into(), Arc::clone(uid))).collect()
@@ -221,7 +232,7 @@ impl Inventory {
     /// `None` until the pod's ReplicaSet is known.
     pub fn top(&self, pod: &CachedPod) -> Option<Owner> {
         match &pod.shape.owner {
-            None => Some(Owner::pod(&pod.name, &pod.uid)),
+            None => Some(Owner::pod(&pod.name, pod.uid())),
             Some(owner) if owner.is_a_replica_set() => {
                 Some(self.replica_set(owner)?.controller.as_ref().unwrap_or(owner).clone())
             }
@@ -320,8 +331,8 @@ pub struct PodHealth {
 
 pub struct CachedPod {
     pub name: Arc<str>,
-    pub uid: Box<str>,
-    pub version: Box<str>,
+    /// Its UID, its resource version and its status, with a line for each. Three strings would take 80 bytes more.
+    text: Box<str>,
     pub created: Time,
     pub is_terminating: bool,
     pub shape: Arc<Shape>,
@@ -330,7 +341,6 @@ pub struct CachedPod {
     pub ready_since: Option<Time>,
     pub exposure: Exposure,
     is_scheduled: bool,
-    status: Box<str>,
 }
 
 /// What only a watch shows of when a pod got its config. A new leader, which lists the pods, has it from the records.
@@ -343,22 +353,42 @@ pub struct PodEvidence {
 }
 
 impl CachedPod {
+    fn line(&self, number: usize) -> &str {
+        self.text.splitn(3, '\n').nth(number).unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.line(0)
+    }
+
+    pub fn version(&self) -> &str {
+        self.line(1)
+    }
+
+    fn status(&self) -> &str {
+        self.line(2)
+    }
+
     /// `None` if a list would show as much.
     pub fn evidence(&self) -> Option<PodEvidence> {
         let (scheduled, shown) = (self.exposure.birth.arrival, self.shown());
-        scheduled.or(shown).map(|_| PodEvidence { scheduled, shown, status: self.status.clone() })
+        scheduled.or(shown).map(|_| PodEvidence { scheduled, shown, status: self.status().into() })
     }
 
-    /// The pod as the previous leader last saw it.
-    pub fn with_evidence(mut self, PodEvidence { scheduled, shown, status }: PodEvidence) -> Self {
-        self.status = status;
-        self.exposure.birth.arrival = scheduled;
-        self.exposure.reads = reads(&self.pod(""), shown);
-        self
+    /// Adds what the previous leader saw of the pod.
+    fn recall(&mut self, PodEvidence { scheduled, shown, status }: &PodEvidence) {
+        let mut pod = self.pod("");
+        let before = Pod { status: unpack(status), ..pod.clone() };
+        note_back_offs(&mut pod, Some(&before));
+        self.exposure.reads = reads(&pod, if has_every_start_of(&before, &pod) { *shown } else { self.shown() });
+        if self.is_scheduled {
+            self.exposure.birth.arrival = scheduled.or(self.exposure.birth.arrival);
+        }
+        self.text = text_of(&mut pod);
     }
 
     /// `earlier` is the last cached state of the same pod. A pod that is not `watched` comes from a list.
-    pub fn new(mut pod: Pod, earlier: Option<&Self>, watched: bool, label: &str, now: Time) -> Self {
+    pub fn new(mut pod: Pod, earlier: Option<&Self>, watched: bool, shapes: &mut Shapes, now: Time) -> Self {
         let arrival = Arrival::new(now, &pod.metadata.resource_version).filter(|_| watched);
         let scheduled = pod.met_condition("PodScheduled").map(|condition| condition.last_transition_time);
         let birth = match earlier.filter(|earlier| earlier.is_scheduled) {
@@ -377,27 +407,24 @@ impl CachedPod {
         let became_ready = |ready: &Condition| ready.last_transition_time.filter(|_| !watched).unwrap_or(now).min(now);
         let ready_since = pod.met_condition("Ready").map(became_ready);
         let health = PodHealth::of(&pod, earlier);
-        pod.status.conditions.clear();
         Self {
             name: earlier.map_or_else(|| pod.metadata.name.as_str().into(), |earlier| Arc::clone(&earlier.name)),
-            uid: pod.metadata.uid.as_str().into(),
-            version: pod.metadata.resource_version.as_str().into(),
             created: pod.created(),
             is_terminating: pod.metadata.deletion_timestamp.is_some(),
             health,
             ready_since: ready_since.map(|since| earlier.and_then(|earlier| earlier.ready_since).unwrap_or(since)),
             exposure: Exposure { birth, reads },
             is_scheduled: scheduled.is_some() || pod.starts().next().is_some(),
-            status: pack(&std::mem::take(&mut pod.status)),
-            shape: Arc::new(Shape::of(pod, label, earlier.map(|earlier| &*earlier.shape), now)),
+            text: text_of(&mut pod),
+            shape: Arc::new(shapes.of(pod, earlier.map(|earlier| &*earlier.shape), now)),
         }
     }
 
     pub fn replica(&self) -> Replica<'_> {
-        let Self { name, uid, ready_since, is_terminating, health, .. } = self;
+        let Self { name, ready_since, is_terminating, health, .. } = self;
         Replica {
             name,
-            uid,
+            uid: self.uid(),
             ready_since: *ready_since,
             has_crashed: health.has_crashed,
             is_terminating: *is_terminating,
@@ -414,16 +441,22 @@ impl CachedPod {
         pod.metadata = Meta {
             name: self.name.to_string(),
             namespace: Some(namespace.to_owned()),
-            uid: self.uid.to_string(),
-            resource_version: self.version.to_string(),
+            uid: self.uid().to_owned(),
+            resource_version: self.version().to_owned(),
             creation_timestamp: Some(self.created),
             owner_references: Vec::from_iter(self.shape.owner.clone()),
             ..pod.metadata
         };
-        pod.status = unpack(&self.status);
+        pod.status = unpack(self.status());
         pod.status.conditions.extend(self.health.is_ready.then(Condition::ready));
         pod
     }
+}
+
+fn text_of(Pod { metadata, status, .. }: &mut Pod) -> Box<str> {
+    status.conditions.clear();
+    let status = serde_json::to_string(status).unwrap_or_default();
+    [metadata.uid.as_str(), &metadata.resource_version, &status].join("\n").into()
 }
 
 fn reads(pod: &Pod, shown: Option<Arrival>) -> Box<[ReadTime]> {
@@ -447,7 +480,7 @@ fn note_back_offs(pod: &mut Pod, before: Option<&Pod>) {
         let known = before.and_then(|before| before.container_statuses().find(|status| status.name == *name));
         let same_exit = known.and_then(|known| known.runs().find(|run| run.finished_at == exit.finished_at));
         let until = exit.finished_at.zip(announced).map(|(ended, back_off)| ended + back_off);
-        exit.backed_off_until = until.or(same_exit.and_then(|run| run.backed_off_until));
+        exit.backed_off_until = until.or(exit.backed_off_until).or(same_exit.and_then(|run| run.backed_off_until));
     }
 }
 
@@ -463,14 +496,26 @@ impl PodHealth {
     }
 }
 
-impl Shape {
-    /// `label` is the one by which a profile is chosen.
-    fn of(pod: Pod, label: &str, earlier: Option<&Self>, now: Time) -> Self {
+/// Makes the [`Shape`] of each pod.
+#[derive(Default)]
+pub struct Shapes {
+    /// The one by which a profile is chosen.
+    label: &'static str,
+    /// The last pod that was packed, and its JSON. In a list, the pods of one template come one after another.
+    last: Option<(Pod, Box<str>)>,
+}
+
+impl Shapes {
+    pub fn new(label: &'static str) -> Self {
+        Self { label, last: None }
+    }
+
+    fn of(&mut self, pod: Pod, earlier: Option<&Shape>, now: Time) -> Shape {
         let revision = pod.revision().unwrap_or_default().to_owned();
         let Pod { metadata, mut spec, .. } = pod;
         let owner = metadata.controller().cloned();
         let Meta { mut labels, mut annotations, .. } = metadata;
-        labels.retain(|name, _| name == label || REVISION_LABELS.contains(&name.as_str()));
+        labels.retain(|name, _| name == self.label || REVISION_LABELS.contains(&name.as_str()));
         let (pins, has_passed_the_webhook) = (spec.unpin(&annotations), annotations.remove(PINS).is_some());
         trim(&mut annotations);
 
@@ -483,10 +528,11 @@ impl Shape {
         let is_a_run = annotations.contains_key(ACTION) && asks_for_jobs(&annotations, &annotations);
         let annotated = if is_a_run { Annotated::No } else { Annotated::of(&annotations) };
         let pod = Pod { metadata: Meta { labels, annotations, ..Meta::default() }, spec, ..Pod::default() };
-        let pod = pack(&pod);
+        self.last.take_if(|(last, _)| *last != pod);
+        let pod = self.last.get_or_insert_with(|| (pod.clone(), pack(&pod))).1.clone();
         let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.pod == pod, now.into()));
         let settings_times = settings_times.unwrap_or_default();
-        Self { owner, revision: revision.into(), annotated, settings_times, pins, has_passed_the_webhook, pod }
+        Shape { owner, revision: revision.into(), annotated, settings_times, pins, has_passed_the_webhook, pod }
     }
 }
 
@@ -510,7 +556,8 @@ fn drop_defaults(json: &mut Value) {
             }
             let is_empty =
                 value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(serde_json::Map::is_empty);
-            !(is_empty || value.is_null() || *value == false || *value == "")
+            let is_zero = *value == 0 && name != "replicas" && name != "partition";
+            !(is_empty || is_zero || value.is_null() || *value == false || *value == "")
         }),
         _ => {}
     }
@@ -553,6 +600,7 @@ pub struct CachedWorkload {
     settings: Digest,
     /// The fields of a `Revision` that are about the whole template.
     template: (Digest, Digest, bool),
+    /// The workload, and its template apart from it. Decoded in place, that would be digested again.
     workload: Box<str>,
 }
 
@@ -562,7 +610,7 @@ impl CachedWorkload {
         let settings = WrittenSettings::of(&workload).digest();
         let seen = ServedSince { time: now, version: workload.metadata.resource_version.parse().ok() };
         let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.settings == settings, seen));
-        let revision = &mut workload.spec.template;
+        let mut revision = std::mem::take(&mut workload.spec.template);
         trim(&mut revision.template.metadata.annotations);
         trim(&mut workload.metadata.annotations);
         workload.status.conditions.retain(Condition::is_past_the_deadline);
@@ -576,14 +624,14 @@ impl CachedWorkload {
             settings,
             template: (revision.digest, revision.unstamped, revision.annotated),
             workload_ref: workload.workload_ref_name().map(Box::from),
-            workload: pack(&workload),
+            workload: pack(&(&workload, &revision.template)),
         }
     }
 
     pub fn workload(&self) -> Workload {
-        let mut workload: Workload = unpack(&self.workload);
-        let revision = &mut workload.spec.template;
-        (revision.digest, revision.unstamped, revision.annotated) = self.template;
+        let (mut workload, template): (Workload, _) = unpack(&self.workload);
+        let (digest, unstamped, annotated) = self.template;
+        workload.spec.template = Revision { template, digest, unstamped, annotated };
         workload.of_kind(self.kind)
     }
 }

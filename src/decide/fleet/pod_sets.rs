@@ -63,17 +63,17 @@ impl ActiveState {
             alike.entry(pod_set_key(pod, view, sources, source_cache, record)).or_default().push(pod);
         }
         let mut unserved: BTreeMap<&str, &[&CachedPod]> =
-            alike.values().flat_map(|pods| pods.iter().map(|pod| (&*pod.uid, pods.as_slice()))).collect();
+            alike.values().flat_map(|pods| pods.iter().map(|pod| (pod.uid(), pods.as_slice()))).collect();
         for pod_set in &mut self.pod_sets {
             let pods = unserved.get(&*pod_set.uid).copied().unwrap_or_default();
             for pod in pods {
-                unserved.remove(&*pod.uid);
+                unserved.remove(pod.uid());
             }
             pod_set.set_members(pods);
         }
         // By age and name, so that the same pods always get the same sets in the same order.
         let mut rest: Vec<&Vec<&CachedPod>> =
-            alike.values().filter(|pods| unserved.contains_key(&*pods[0].uid)).collect();
+            alike.values().filter(|pods| unserved.contains_key(pods[0].uid())).collect();
         rest.sort_by_key(|pods| (pods[0].created, &pods[0].name));
         for pods in rest {
             let revision = &pods[0].shape.revision;
@@ -216,7 +216,7 @@ impl PodSet {
         state.inherit(defaults);
         Self {
             pod: Arc::clone(&pod.name),
-            uid: pod.uid.clone(),
+            uid: pod.uid().into(),
             revision: pod.shape.revision.clone(),
             state,
             members: Vec::new(),
@@ -240,10 +240,10 @@ impl PodSet {
     }
 
     pub fn tell_of_the_pod(&mut self, key: &WorkloadKey, inventory: &Inventory, now: Time) {
-        let Some(cached) = inventory.pod(&self.pod).filter(|cached| cached.uid == self.uid) else { return };
-        if cached.version != self.pod_version {
+        let Some(cached) = inventory.pod(&self.pod).filter(|cached| cached.uid() == &*self.uid) else { return };
+        if cached.version() != &*self.pod_version {
             let pod = cached.pod(&key.namespace);
-            (self.pod_version, self.exposure) = (cached.version.clone(), cached.exposure.clone());
+            (self.pod_version, self.exposure) = (cached.version().into(), cached.exposure.clone());
             self.state.memory.baseline.starts = Starts::from_afar(&pod, cached.shown());
             self.state.was_ready |= cached.health.was_ready;
             self.state.observe(Observation::Pod(Some(Box::new(pod))), now);

@@ -111,6 +111,10 @@ pub struct WorkloadRecord {
 }
 
 impl WorkloadRecord {
+    pub(super) fn has_work_under_way(&self) -> bool {
+        self.evictions.is_some() || self.by_revision.values().any(|revision| revision.pending.is_some())
+    }
+
     pub(super) fn served_since(&self, source: &Source) -> Option<ServedSince> {
         self.served.iter().find(|(its, _)| its == source).map(|(_, since)| *since)
     }

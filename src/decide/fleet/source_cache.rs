@@ -4,6 +4,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -32,8 +33,19 @@ const MAX_VIEWS: usize = 16;
 #[derive(Default)]
 pub struct SourceCache {
     pub(super) entries: BTreeMap<Source, Box<CachedSource>>,
-    /// Those that must be asked for.
-    pub(super) unread: BTreeSet<Source>,
+    unread: Unread,
+    /// Most views share it.
+    usual_way: Arc<WantedObject>,
+}
+
+/// Those that must be asked for, by namespace.
+#[derive(Default)]
+struct Unread(BTreeMap<String, BTreeSet<Source>>);
+
+impl Unread {
+    fn insert(&mut self, source: Source) {
+        self.0.entry(source.namespace.clone().unwrap_or_default()).or_default().insert(source);
+    }
 }
 
 /// What one workload may know of a source.
@@ -71,8 +83,16 @@ impl SourceCache {
         })
     }
 
-    pub fn next_unread(&mut self) -> Option<Source> {
-        self.unread.pop_first()
+    /// All of one kind in one namespace, in the order of their names.
+    pub(super) fn next_unread(&mut self, except_in: Option<&str>) -> Vec<Source> {
+        let mut namespaces = self.unread.0.iter_mut().filter(|(namespace, _)| Some(namespace.as_str()) != except_in);
+        let Some((namespace, sources)) = namespaces.next() else { return Vec::new() };
+        let kind = sources.first().map(|first| first.kind);
+        let next = sources.extract_if(.., |source| Some(source.kind) == kind).collect();
+        if let Some(namespace) = sources.is_empty().then(|| namespace.clone()) {
+            self.unread.0.remove(&namespace);
+        }
+        next
     }
 
     pub fn read_again(&mut self, source: Source) {
@@ -90,7 +110,8 @@ impl SourceCache {
         }
     }
 
-    pub(super) fn restore(&mut self, source: Source, history: SourceHistory, now: Time) {
+    pub(super) fn restore(&mut self, source: Source, mut history: SourceHistory, now: Time) {
+        history.shrink_to_fit();
         let shard = Shard::of_a_source(&source);
         self.entries.insert(
             source,
@@ -104,17 +125,22 @@ impl SourceCache {
             Box::new(CachedSource { shard: Shard::of_a_source(&source), ..CachedSource::default() })
         });
         entry.unused_since = None;
-        entry.views.retain(|view| !view.readers.is_empty() || view.wanted == *wanted);
+        entry.views.retain(|view| !view.readers.is_empty() || *view.wanted == *wanted);
         let is_a_neighbours = |view: &&View| view.readers.iter().any(|other| other.namespace == reader.namespace);
         let has_room = entry.views.iter().filter(is_a_neighbours).count() < MAX_VIEWS;
-        match entry.views.iter_mut().find(|view| view.wanted == *wanted) {
+        match entry.views.iter_mut().find(|view| *view.wanted == *wanted) {
             Some(view) => {
-                let is_new = view.readers.insert(reader.clone());
-                self.unread.extend((is_new && view.live.is_none()).then_some(source));
+                let Err(place) = view.readers.binary_search(reader) else { return };
+                view.readers.insert(place, reader.clone());
+                if view.live.is_none() {
+                    self.unread.insert(source);
+                }
             }
             None if has_room => {
                 entry.views.reserve_exact(1);
-                entry.views.push(View { wanted: wanted.clone(), readers: [reader.clone()].into(), live: None });
+                let wanted =
+                    if *self.usual_way == *wanted { Arc::clone(&self.usual_way) } else { Arc::new(wanted.clone()) };
+                entry.views.push(View { wanted, readers: vec![reader.clone()], live: None });
                 self.unread.insert(source);
             }
             None => {}
@@ -124,7 +150,9 @@ impl SourceCache {
     pub(super) fn unsubscribe(&mut self, reader: &WorkloadKey, named: &Source, now: Time) {
         let Some(entry) = self.entries.get_mut(&resolve(named, reader)) else { return };
         for view in &mut entry.views {
-            view.readers.remove(reader);
+            if let Ok(place) = view.readers.binary_search(reader) {
+                view.readers.remove(place);
+            }
         }
         if entry.readers().next().is_none() {
             entry.unused_since = Some(now);
@@ -143,7 +171,7 @@ impl SourceCache {
                 reader.namespace
             ));
         }
-        match (&entry.refusal, entry.views.iter().find(|view| view.wanted == *wanted)) {
+        match (&entry.refusal, entry.views.iter().find(|view| *view.wanted == *wanted)) {
             (Some(cause), _) => Lookup::Refused(cause.to_string()),
             (None, Some(view)) => view.live.as_ref().map_or(Lookup::Unread, |live| Lookup::Live(live, entry)),
             (None, None) => Lookup::Refused(format!(
@@ -188,7 +216,7 @@ impl SourceCache {
     pub(super) fn tidy(&mut self, now: Time) -> Vec<Shard> {
         let is_failing = |entry: &CachedSource| entry.refusal.is_some() || entry.check_failure.is_some();
         let failing = self.entries.iter().filter(|(_, entry)| is_failing(entry) && entry.unused_since.is_none());
-        self.unread.extend(failing.map(|(source, _)| source.clone()));
+        failing.for_each(|(source, _)| self.unread.insert(source.clone()));
         let unused =
             self.entries.extract_if(.., |_, entry| entry.unused_since.is_some_and(|since| now >= since + GRACE));
         unused.map(|(_, entry)| entry.shard).collect()
@@ -214,8 +242,9 @@ pub struct SourceContent<'a> {
 
 /// One way to read the source. Most sources have only one.
 pub struct View {
-    pub wanted: WantedObject,
-    pub readers: BTreeSet<WorkloadKey>,
+    pub wanted: Arc<WantedObject>,
+    /// In order. A set would take ten times the room for the usual single one.
+    pub readers: Vec<WorkloadKey>,
     pub live: Option<ObservedSource>,
 }
 
@@ -332,7 +361,7 @@ mod tests {
     fn after(versions: &[(&str, bool)]) -> (bool, bool) {
         let (yaml, validated, referring) = (Keys::default(), Keys::default(), Keys::default());
         let wanted = WantedObject { yaml, validated, referring, label: None, lint: None };
-        let views = vec![View { wanted, readers: BTreeSet::new(), live: None }];
+        let views = vec![View { wanted: wanted.into(), readers: Vec::new(), live: None }];
         let (mut source, start) = (CachedSource { views, ..CachedSource::default() }, Time::EPOCH + GRACE);
         for (version, (value, is_in_scope)) in (1..).zip(versions) {
             let now = start + Duration::from_mins(version);

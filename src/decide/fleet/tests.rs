@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     WorkloadKey,
-    object_cache::CachedPod,
+    object_cache::{CachedPod, Shapes},
     records::Record,
     work_queue::{Capacity, WorkQueue},
 };
@@ -53,7 +53,10 @@ impl Member {
             "metadata": {"name": name.to_string(), "uid": format!("{name}-{is_stale}")},
             "status": {"conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]},
         });
-        Self { record: CachedPod::new(serde_json::from_value(pod).unwrap(), None, true, "", now), is_stale }
+        Self {
+            record: CachedPod::new(serde_json::from_value(pod).unwrap(), None, true, &mut Shapes::default(), now),
+            is_stale,
+        }
     }
 }
 
@@ -175,6 +178,24 @@ proptest! {
 }
 
 #[test]
+fn a_survey_takes_one_namespace_after_another_but_an_edit_or_churn_keeps_none_waiting() {
+    let mut queue = WorkQueue::default();
+    queue.begin_a_survey();
+    (0..4).flat_map(|namespace| [key(namespace, 0), key(namespace, 1)]).for_each(|key| queue.add(key));
+    let next = |queue: &mut WorkQueue| queue.next(|namespace| namespace != "1", Time::EPOCH);
+    assert_eq!((next(&mut queue), queue.namespace_under_survey()), (Some(key(0, 0)), Some("0")));
+
+    queue.add(key(0, 0));
+    queue.hurry("3");
+    let rest: Vec<_> = std::iter::from_fn(|| next(&mut queue)).collect();
+    assert_eq!(rest, [(3, 0), (0, 1), (2, 0), (3, 1), (0, 0), (2, 1)].map(|(namespace, it)| key(namespace, it)));
+
+    assert!(queue.has_any_in("1"));
+    queue.end_the_survey();
+    assert_eq!(queue.next(|_| true, Time::EPOCH), Some(key(1, 0)));
+}
+
+#[test]
 fn a_replacement_that_never_gets_ready_stops_the_evictions_for_good() {
     let mut herd = Herd::new(&[true; 4], 1);
     (0..500).for_each(|_| herd.step());
@@ -199,15 +220,17 @@ fn latest_read(pod: &CachedPod) -> Time {
 
 #[test]
 fn a_second_start_in_the_same_second_is_bounded_by_its_own_status() {
-    let first = CachedPod::new(running(&["web"], "1"), None, true, "", at(100_100));
-    let second = CachedPod::new(running(&["web", "worker"], "2"), Some(&first), true, "", at(100_900));
-    let nothing_new = CachedPod::new(running(&["worker"], "3"), Some(&second), true, "", at(105_000));
+    let first = CachedPod::new(running(&["web"], "1"), None, true, &mut Shapes::default(), at(100_100));
+    let second =
+        CachedPod::new(running(&["web", "worker"], "2"), Some(&first), true, &mut Shapes::default(), at(100_900));
+    let nothing_new =
+        CachedPod::new(running(&["worker"], "3"), Some(&second), true, &mut Shapes::default(), at(105_000));
     assert_eq!([&first, &second, &nothing_new].map(latest_read), [at(100_100), at(100_900), at(100_900)]);
 }
 
 #[test]
 fn a_listed_start_allows_for_a_node_whose_clock_is_behind() {
-    let listed = CachedPod::new(running(&["web"], "1"), None, false, "", at(500_000));
+    let listed = CachedPod::new(running(&["web"], "1"), None, false, &mut Shapes::default(), at(500_000));
     assert_eq!(latest_read(&listed), at(101_000) + MAX_SKEW);
 }
 

@@ -1,6 +1,7 @@
 //! Which workload is reconciled next, and which may start a rollout under the cap on rollouts in progress.
 //!
-//! In both, namespaces take turns, so that a busy one delays no other.
+//! In both, namespaces take turns, so that a busy one delays no other. A new leader surveys them one after another,
+//! so that each is served as early as can be.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -17,20 +18,62 @@ use crate::{
     workload::Workload,
 };
 
+/// The UIDs that wait in each namespace, in order.
+type Queues = BTreeMap<Arc<str>, VecDeque<Arc<str>>>;
+
 /// The workloads that wait to be reconciled, now or at a later time.
 #[derive(Default)]
 pub struct WorkQueue {
-    /// The UIDs that wait in each namespace, in order.
-    queues: BTreeMap<Arc<str>, VecDeque<Arc<str>>>,
+    queues: Queues,
     waiting: BTreeSet<WorkloadKey>,
     last_namespace: Arc<str>,
     alarms: BTreeMap<WorkloadKey, Time>,
+    alarms_in_order: BTreeSet<(Time, WorkloadKey)>,
+    survey: Option<Survey>,
+}
+
+/// A new leader's first look at every workload.
+#[derive(Default)]
+struct Survey {
+    /// The namespaces that take turns already. The workloads of the others wait in `ahead`.
+    reached: BTreeSet<Arc<str>>,
+    ahead: Queues,
+    /// The one that was reached last, and how many of its workloads have yet to get their first look.
+    current: Option<(Arc<str>, usize)>,
 }
 
 impl WorkQueue {
+    pub fn begin_a_survey(&mut self) {
+        self.survey = Some(Survey::default());
+    }
+
+    pub fn end_the_survey(&mut self) {
+        self.queues.extend(self.survey.take().into_iter().flat_map(|survey| survey.ahead));
+    }
+
+    /// Lets the namespace take turns now, however far the survey has got.
+    pub fn hurry(&mut self, namespace: &str) {
+        if let Some(survey) = self.survey.as_mut().filter(|survey| !survey.reached.contains(namespace)) {
+            survey.reached.insert(namespace.into());
+            self.queues.extend(survey.ahead.remove_entry(namespace));
+        }
+    }
+
+    pub fn is_surveying(&self) -> bool {
+        self.survey.is_some()
+    }
+
+    pub fn namespace_under_survey(&self) -> Option<&str> {
+        Some(&self.survey.as_ref()?.current.as_ref()?.0)
+    }
+
     pub fn add(&mut self, key: WorkloadKey) {
         if !self.waiting.contains(&key) {
-            self.queues.entry(Arc::clone(&key.namespace)).or_default().push_back(Arc::clone(&key.uid));
+            let queues = match &mut self.survey {
+                Some(survey) if !survey.reached.contains(&key.namespace) => &mut survey.ahead,
+                _ => &mut self.queues,
+            };
+            queues.entry(Arc::clone(&key.namespace)).or_default().push_back(Arc::clone(&key.uid));
             self.waiting.insert(key);
         }
     }
@@ -42,26 +85,30 @@ impl WorkQueue {
     }
 
     pub fn has_any_in(&self, namespace: &str) -> bool {
-        self.queues.contains_key(namespace)
+        self.queues.contains_key(namespace) || self.survey.as_ref().is_some_and(|it| it.ahead.contains_key(namespace))
     }
 
     pub fn set_alarm(&mut self, key: &WorkloadKey, time: Option<Time>) {
-        match time {
-            Some(time) => self.alarms.insert(key.clone(), time),
-            None => self.alarms.remove(key),
-        };
+        if let Some(earlier) = self.alarms.remove(key) {
+            self.alarms_in_order.remove(&(earlier, key.clone()));
+        }
+        if let Some(time) = time {
+            self.alarms.insert(key.clone(), time);
+            self.alarms_in_order.insert((time, key.clone()));
+        }
     }
 
     pub fn next_alarm(&self) -> Option<Time> {
-        self.alarms.values().min().copied()
+        self.alarms_in_order.first().map(|(time, _)| *time)
     }
 
     /// The workloads of a namespace that is not ready keep their places.
     pub fn next(&mut self, is_ready: impl Fn(&str) -> bool, now: Time) -> Option<WorkloadKey> {
-        let due: Vec<_> = self.alarms.extract_if(.., |_, time| *time <= now).collect();
-        for (key, _) in due {
+        while let Some((_, key)) = self.alarms_in_order.first().filter(|(time, _)| *time <= now).cloned() {
+            self.set_alarm(&key, None);
             self.add(key);
         }
+        self.go_on_with_the_survey(&is_ready);
         let later = self.queues.range::<str, _>((Bound::Excluded(&*self.last_namespace), Bound::Unbounded));
         let (namespace, _) = later.chain(&self.queues).find(|(namespace, _)| is_ready(namespace))?;
         let namespace = Arc::clone(namespace);
@@ -71,8 +118,26 @@ impl WorkQueue {
             self.queues.remove(&namespace);
         }
         self.waiting.remove(&key);
+        if let Some(Survey { current, .. }) = &mut self.survey {
+            current.take_if(|(surveyed, left)| {
+                *left -= usize::from(*surveyed == namespace);
+                *left == 0
+            });
+        }
         self.last_namespace = namespace;
         Some(key)
+    }
+
+    fn go_on_with_the_survey(&mut self, is_ready: impl Fn(&str) -> bool) {
+        let Some(survey) = &mut self.survey else { return };
+        if survey.current.as_ref().is_some_and(|(namespace, _)| is_ready(namespace)) {
+            return;
+        }
+        let next = survey.ahead.iter().find(|(namespace, _)| is_ready(namespace));
+        survey.current = next.map(|(namespace, queue)| (Arc::clone(namespace), queue.len()));
+        if let Some((namespace, _)) = survey.current.clone() {
+            self.hurry(&namespace);
+        }
     }
 }
 

@@ -170,7 +170,7 @@ impl WorkloadState {
         let ambiguous =
             view.pods.iter().filter(|pod| sources.iter().any(|it| it.history.is_ambiguous_for(&pod.exposure)));
         let alive = ambiguous.filter(|pod| !pod.is_terminating);
-        self.record.pods = alive.filter_map(|pod| Some((pod.uid.clone(), pod.evidence()?))).collect();
+        self.record.pods = alive.filter_map(|pod| Some((pod.uid().into(), pod.evidence()?))).collect();
     }
 
     /// Brings the pod sets up to date. Returns whether every source has been read.

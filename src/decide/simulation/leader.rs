@@ -46,6 +46,9 @@ pub struct Leader {
     pub heard: Heard,
     /// `None` while no replica leads.
     term: Option<Term>,
+    /// The next leader, if it follows the cluster while it waits.
+    standby: Option<Term>,
+    has_a_standby: bool,
     next_term: Time,
     installed: Time,
     checkpoint: Checkpoint,
@@ -82,6 +85,8 @@ impl Leader {
         Self {
             heard: Heard::default(),
             term: None,
+            standby: None,
+            has_a_standby: false,
             next_term: now,
             installed: now - Duration::from_mins(1),
             checkpoint: Checkpoint::default(),
@@ -99,6 +104,7 @@ impl Leader {
             server.note(format_args!("the leader is killed, and the next leads in {downtime:?}"));
             (self.term, self.next_term) = (None, server.now + downtime);
             self.heard.has_had_a_new_leader = true;
+            self.has_a_standby = kind % 2 == 1 || downtime == Duration::from_secs(15);
             if kind == 0 {
                 for (shard, content) in self.stored.extract_if(.., |_, _| rng.bool()) {
                     server.note(format_args!("shard {shard} is deleted"));
@@ -130,6 +136,12 @@ impl Leader {
     pub fn tick(&mut self, world: &mut World<'_>, fault: Fault) -> Result<(), Violation> {
         let now = world.server.now;
         let is_listing = self.term.is_none();
+        if is_listing && self.has_a_standby {
+            let mut standby = self.standby.take().unwrap_or_else(|| self.start_a_replica(world));
+            standby.watch_the_workload(world, Duration::ZERO);
+            standby.watch_the_pods(world, Duration::ZERO, false, fault);
+            self.standby = Some(standby);
+        }
         let Some(mut term) = self.term.take().or_else(|| (now >= self.next_term).then(|| self.begin(world, fault)))
         else {
             return Ok(());
@@ -165,7 +177,7 @@ impl Leader {
         Ok(())
     }
 
-    fn begin(&self, world: &World<'_>, fault: Fault) -> Term {
+    fn start_a_replica(&self, world: &World<'_>) -> Term {
         let server = &*world.server;
         let settings = FleetSettings {
             salt: "salt".into(),
@@ -175,21 +187,29 @@ impl Leader {
             max_rollouts: None,
             installed: self.installed,
         };
+        Term {
+            fleet: Fleet::standby(settings, None),
+            pods: world.pods.iter().map(|pod| (pod.name.clone(), pod.states.len() - 1)).collect(),
+            workload: server.workloads.len() - 1,
+            sources: BTreeMap::new(),
+            orders: Vec::new(),
+        }
+    }
+
+    fn begin(&mut self, world: &World<'_>, fault: Fault) -> Term {
+        let server = &*world.server;
+        let standby = self.standby.take().filter(|_| self.has_a_standby);
+        let mut term = standby.unwrap_or_else(|| self.start_a_replica(world));
         let mut checkpoint = self.checkpoint.clone();
         if fault == Fault::LostRecordsGoUnnoticed {
             checkpoint.shards.clear();
         }
-        let mut fleet = Fleet::new(settings, None, checkpoint);
+        term.fleet.take_over(checkpoint, server.now);
         for content in self.stored.values().filter(|_| fault != Fault::RecordsAreIgnored) {
-            fleet.restore(serde_json::from_str(content).unwrap(), server.now);
+            term.fleet.restore(serde_json::from_str(content).unwrap(), server.now);
         }
-        Term {
-            fleet,
-            pods: world.pods.iter().map(|pod| (pod.name.clone(), pod.states.len() - 1)).collect(),
-            workload: server.workloads.len() - 1,
-            sources: server.sources.iter().map(|(id, writes)| (*id, writes.len())).collect(),
-            orders: Vec::new(),
-        }
+        term.sources = server.sources.iter().map(|(id, writes)| (*id, writes.len())).collect();
+        term
     }
 
     fn store(&mut self, shard: Shard, fleet: &mut Fleet, now: Time) {
@@ -203,7 +223,8 @@ impl Leader {
     fn decide(&mut self, term: &mut Term, world: &mut World<'_>) -> Result<(), Violation> {
         let now = world.server.now;
         loop {
-            if let Some(source) = term.fleet.source_cache.next_unread() {
+            let unread = term.fleet.next_unread();
+            for source in &unread {
                 let id = SourceId::by_name(&source.name);
                 let write = world.server.live_revision(id);
                 self.heard.note(
@@ -213,6 +234,8 @@ impl Leader {
                     tell_of_a_source(&mut term.fleet, id, write, false, world.server),
                     now,
                 );
+            }
+            if !unread.is_empty() {
                 continue;
             }
             let Some(key) = term.fleet.next(|_| true, now) else {

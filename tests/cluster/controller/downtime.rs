@@ -3,7 +3,7 @@
 use rustix::process::{Signal, kill_process};
 
 use super::{Own, deploy_together, start, uids};
-use crate::harness::{App, Namespace, Spec, ensure, json, next_second, secret, text, tools::Helm, until};
+use crate::harness::{App, Namespace, Pod, Spec, ensure, json, next_second, secret, text, tools::Helm, until};
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
@@ -87,12 +87,20 @@ fn killing_the_leader_loses_and_doubles_nothing() {
     rolling.set("a", "2");
     rolling.expect_event("RolloutTriggered", &[]);
 
+    until("the standby is ready", || ensure(controller.pods().iter().all(Pod::is_ready), "it is not"));
+    let lists_of_pods = || {
+        let requests = controller.home.requests();
+        requests.iter().filter(|it| it["verb"] == "list" && it["objectRef"]["resource"] == "pods").count()
+    };
+    let listed = lists_of_pods();
     // Frozen, it can neither resign nor come back under the same name.
     let leader = controller.leader().unwrap();
     let pid = leader.pid("controller");
     kill_process(pid, Signal::STOP).unwrap();
     unseen.set("a", "2");
     until("the other replica leads", || ensure(controller.leader()?.uid() != leader.uid(), "it does not"));
+    unseen.wait_for_rollouts(1);
+    assert_eq!(lists_of_pods(), listed, "the standby did not know the cluster");
     waiting.annotate("reroll/suspend", None);
     // It wakes up believing that it leads.
     kill_process(pid, Signal::CONT).unwrap();

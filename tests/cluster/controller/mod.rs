@@ -8,6 +8,7 @@ mod downtime;
 mod dry_run;
 mod evictions;
 mod install;
+mod many_workloads;
 mod on_call;
 mod records;
 mod scope;

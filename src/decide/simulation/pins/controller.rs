@@ -80,7 +80,8 @@ impl World {
             max_rollouts: None,
             installed: *installed,
         };
-        let mut leader = Fleet::new(settings, None, checkpoint.clone());
+        let mut leader = Fleet::standby(settings, None);
+        leader.take_over(checkpoint.clone(), self.now);
         for content in stored.values() {
             leader.restore(serde_json::from_str(content).unwrap(), self.now);
         }
@@ -128,8 +129,11 @@ impl World {
 
     fn work_once(&mut self) -> bool {
         let Some(leader) = &mut self.controller.leader else { return false };
-        if let Some(source) = leader.source_cache.next_unread() {
-            self.show_a_config_map(&source.name, false);
+        let unread = leader.next_unread();
+        if !unread.is_empty() {
+            for source in unread {
+                self.show_a_config_map(&source.name, false);
+            }
             return true;
         }
         let Some(key) = leader.next(|_| true, self.now) else {
