@@ -19,6 +19,7 @@ use crate::{
 
 /// reroll's default. An edit that came sooner after a restart would measure this setting.
 const MIN_INTERVAL: Duration = Duration::from_secs(30);
+const REFRESH_PERIOD: Duration = Duration::from_mins(2);
 /// Argo CD's periodic refresh can skip one period of 120 s, and adds up to 60 s of jitter.
 const LONGEST_WAIT: Duration = Duration::from_mins(6);
 
@@ -73,12 +74,7 @@ impl Series {
         let mut all = Vec::new();
         for &shape in options.size(&[Shape::Core, Shape::Full][..], &[Shape::Core]) {
             for &reaction in &reactions {
-                if reaction.is_slow() {
-                    all.extend([Figure::Health, Figure::Sync].map(|edit| Self { shape, reaction, edits: vec![edit] }));
-                } else {
-                    let edits = [Figure::Health, Figure::Sync].repeat(options.size(3, 1));
-                    all.push(Self { shape, reaction, edits });
-                }
+                all.push(Self { shape, reaction, edits: [Figure::Health, Figure::Sync].repeat(options.size(3, 1)) });
             }
         }
         all
@@ -86,8 +82,7 @@ impl Series {
 
     fn install(&self) -> RealArgoCd {
         let install = if self.shape == Shape::Core { Install::core() } else { Install::full() };
-        let first_status = if self.edits[0] == Figure::Health { "Degraded" } else { "Progressing" };
-        let install = install.set(ARGOCD_CM, HEALTH, &health_check(first_status));
+        let install = install.set(ARGOCD_CM, HEALTH, &health_check("Degraded"));
         match self.reaction {
             Reaction::Reroll => install,
             Reaction::RerollRefresh => install.annotate(CONTROLLER, "reroll/action", "refresh"),
@@ -105,7 +100,9 @@ impl Series {
         for (round, &figure) in self.edits.iter().enumerate() {
             let name = format!("round-{round}");
             let (_turn, application) = if self.reaction.is_slow() {
-                (None, prepare(argo_cd, figure, &name))
+                let application = prepare(argo_cd, figure, &name);
+                sleep(REFRESH_PERIOD.mul_f64(fastrand::f64()));
+                (None, application)
             } else {
                 sleep(MIN_INTERVAL);
                 (Some(turn.lock().unwrap()), prepare(argo_cd, figure, &name))
@@ -221,8 +218,7 @@ pub fn measure(options: &Options) -> Outcome {
                   custom resource shows the new health, or its sync has succeeded, polled every 50 ms or 1% of the \
                   wait. reroll has its default settings, and its edits are more than `min-interval` apart. Each \
                   contender has its own install. They run side by side, but the quick ones take turns to be timed. \
-                  With no reloader and with Reloader, which restarts the controller for any edit of argocd-cm, there \
-                  is one sample. Its edit comes seconds after the Application's last refresh, so it waits for nearly \
-                  all of Argo CD's period. Restarts are the controller's, summed over the samples.";
+                  With no reloader and with Reloader, which restarts the controller for any edit of argocd-cm, each \
+                  edit comes at a random time in the 120 s after the Application's last refresh. Restarts are the controller's, summed over the samples.";
     Outcome { lines: table, method: method.into() }
 }

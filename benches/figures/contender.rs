@@ -10,7 +10,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use crate::{
     Options, audit,
-    harness::{App, Namespace, Spec, Value, api, ensure, http, json, programs, secret, text, until},
+    harness::{App, Namespace, Spec, Value, api, ensure, http, items, json, programs, secret, text, until},
     process::Process,
 };
 
@@ -139,6 +139,17 @@ pub fn have_served(namespace: &Namespace) {
     namespace.patch(&format!("namespace/{}", namespace.name), &json!({"metadata": {"labels": {SERVED_LABEL: "true"}}}));
 }
 
+/// Gives its service account every right, as the peers' roles are not at hand.
+pub fn make_it_an_admin(app: &Namespace) {
+    app.apply(&json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": app.name},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": "app", "namespace": app.name}],
+    }));
+}
+
 /// A contender that runs once in a cluster.
 pub struct Controller {
     pub contender: Contender,
@@ -165,6 +176,10 @@ impl Controller {
     }
 
     pub fn start(contender: Contender, thorough: bool) -> Self {
+        Self::start_with(contender, thorough, &[])
+    }
+
+    pub fn start_with(contender: Contender, thorough: bool, flags: &[&str]) -> Self {
         let webhook = thorough && contender == Contender::Wave;
         let arguments = match contender {
             Contender::Reloader => {
@@ -173,16 +188,11 @@ impl Controller {
             Contender::RerollController => json!(["controller", format!("--namespace-selector={SERVED_LABEL}")]),
             _ => json!([format!("--enable-webhooks={webhook}")]),
         };
+        let arguments: Vec<_> = items(&arguments).iter().map(text).chain(flags.iter().copied()).collect();
         let container = json!({"image": contender.image(), "command": null, "args": arguments});
         let spec = Spec::shaped("deployment").unannotated().without_sidecar().container(container);
         let app = if webhook { serving_on_the_node(spec) } else { spec }.prepare();
-        app.apply(&json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": app.name},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "ServiceAccount", "name": "app", "namespace": app.name}],
-        }));
+        make_it_an_admin(&app);
         app.install();
         app.ready();
         wait_until_watching(&app);

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::{
     Options,
-    harness::{App, Folder, Pod, Spec, Value, api, ensure, json, next_second, until},
+    harness::{App, Folder, Namespace, Pod, Spec, Value, api, ensure, json, next_second, until},
 };
 
 pub const METHOD: &str = "One `reroll run` process for each pod of a Deployment whose pods have no node and a status \
@@ -76,7 +76,7 @@ impl Drop for Sidecar {
     }
 }
 
-fn kubeconfig(app: &App) -> Value {
+pub fn kubeconfig(app: &Namespace) -> Value {
     let server = format!("https://{}", api::NODE_IP);
     json!({
         "clusters": [{"name": "it", "cluster": {"server": server, "certificate-authority": api::cluster_dir().join("ca.crt")}}],

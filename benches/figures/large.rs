@@ -1,113 +1,262 @@
-//! A cluster of 10,000 Deployments and 50,000 Pods. Each tool runs by itself, as a plain process.
+//! Clusters of 50,000 and of 150,000 Pods. Each tool runs by itself, as a plain process.
 
 use std::{
-    path::Path,
-    process::{Child, Command, Stdio},
-    thread::sleep,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::{Child, Command},
+    sync::atomic::{AtomicBool, AtomicU16, Ordering},
+    thread::{self, sleep},
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
 
 use crate::{
-    Options,
-    harness::{Value, api, config_map, ensure, items, json, programs, text, until_within},
-    in_parallel,
+    Options, audit,
+    contender::make_it_an_admin,
+    crowd::kubeconfig,
+    harness::{Folder, Namespace, Value, api, items, json, programs, until_within},
+    large_cluster::{Original, PER_NAMESPACE, Paused, REPLICAS, place},
     process::Process,
     table::{Line, Outcome},
 };
 
-const REPLICAS: usize = 5;
-const PER_NAMESPACE: usize = 100;
-const HOME: &str = "large-home";
-const PATIENCE: Duration = Duration::from_mins(5);
+const PATIENCE: Duration = Duration::from_mins(10);
+const GLANCE: Duration = Duration::from_millis(50);
 const METHOD: &str = "The Deployments are in namespaces of 100. Each has Reloader's annotation, a ConfigMap of ten keys, a \
-    ReplicaSet and five Pods with no node. The row writes them all, with their statuses, while the cluster's \
-    controller manager and scheduler are paused. A start is over once the process has used under a tenth of a core for \
-    2 s. For a change of leader, the leader gets the signal, a ConfigMap is edited at once, and the clock stops at the \
-    patch, with no debounce. Each figure is one sample.";
+    ReplicaSet and five Pods with no node. One is made through the API, and the others are copies of it written to etcd, \
+    while the cluster's controller manager and scheduler are paused. Each tool has a service account. A start is over \
+    once the process has used under a tenth of a core for 2 s, and reroll has logged that it watches every workload. \
+    For a change of leader, the leader gets the signal, a ConfigMap is edited at once, and the clock stops at the \
+    patch, with no debounce. In the busy start, Pods are written 50 times a second, and the account gets the least share \
+    of the API server's concurrency, with no queue. Each figure is one sample.";
 
-/// The controller manager and the scheduler of this throwaway cluster, which would take an hour over so many Pods.
-struct Paused;
-
-impl Paused {
-    fn signal(name: &str) {
-        let ids = programs::stdout(Command::new("pgrep").args(["-x", "kube-controller|kube-scheduler"]), "");
-        programs::stdout(Command::new("kill").arg(name).args(ids.lines()), "");
-    }
+struct Tool {
+    child: Child,
+    log: PathBuf,
+    began: Instant,
+    port: u16,
 }
 
-impl Drop for Paused {
-    fn drop(&mut self) {
-        Self::signal("-CONT");
-    }
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    cpu_seconds: f64,
+    peak: f64,
 }
-
-struct Tool(Child);
 
 impl Tool {
-    fn start(program: &Path, arguments: &[&str]) -> Self {
-        Self(Command::new(program).args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
-    }
-
-    /// The seconds until it is at rest, its seconds of CPU, and its peak memory in MiB.
-    fn cost_to_start(&self) -> (f64, f64, f64) {
-        let (process, began) = (Process::with_id(self.0.id()), Instant::now());
+    fn cost_to_start(&self) -> Cost {
+        let process = Process::with_id(self.child.id());
         sleep(Duration::from_secs(1));
         loop {
-            let (before, elapsed) = (process.cpu_milliseconds(), began.elapsed());
+            let (before, elapsed) = (process.cpu_milliseconds(), self.began.elapsed());
             sleep(Duration::from_secs(2));
             if process.cpu_milliseconds() - before < 200.0 {
-                return (elapsed.as_secs_f64(), before / 1000.0, process.memory().peak);
+                return Cost {
+                    seconds: elapsed.as_secs_f64(),
+                    cpu_seconds: before / 1000.0,
+                    peak: process.memory().peak,
+                };
             }
             assert!(elapsed < PATIENCE, "it does not come to rest");
         }
+    }
+
+    /// The seconds from its start until reroll has logged that it watches this many workloads.
+    fn seconds_to_serve(&self, workloads: usize) -> f64 {
+        while fs::read_to_string(&self.log).unwrap().matches(r#"reason="Watching""#).count() < workloads {
+            assert!(self.began.elapsed() < PATIENCE, "it does not serve {workloads} workloads");
+            sleep(if workloads == 1 { GLANCE } else { GLANCE * 10 });
+        }
+        self.began.elapsed().as_secs_f64()
+    }
+
+    fn page(&self, path: &str) -> Result<String, String> {
+        crate::harness::http::get(([127, 0, 0, 1], self.port).into(), path)
     }
 }
 
 impl Drop for Tool {
     fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
+        self.child.kill().and_then(|()| self.child.wait()).ok();
     }
 }
 
-fn place(number: usize) -> (String, String) {
-    (format!("large-{}", number / PER_NAMESPACE), format!("app-{number}"))
+struct Cluster<'a> {
+    options: &'a Options,
+    home: Namespace,
+    folder: Folder,
+    workloads: usize,
 }
 
-fn owned_by(kind: &str, owner: &Value) -> Value {
-    let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
-    json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": true}])
-}
+impl Cluster<'_> {
+    fn start(&self, program: &Path, arguments: &[&str]) -> Tool {
+        static PORTS: AtomicU16 = AtomicU16::new(19_000);
+        let port = PORTS.fetch_add(1, Ordering::Relaxed);
+        let log = self.folder.path().join(format!("{port}.log"));
+        let (mut command, output) = (Command::new(program), File::create(&log).unwrap());
+        command.args(arguments).env("KUBECONFIG", self.folder.path().join("kubeconfig"));
+        if arguments[0] == "controller" {
+            command.arg(format!("--metrics-port={port}"));
+        }
+        let child = command.stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap();
+        Tool { child, log, began: Instant::now(), port }
+    }
 
-fn create_the_workload(number: usize) {
-    let (namespace, name) = place(number);
-    let create = |kind: &str, object: Value, status: Value| {
-        let created = api::post(&api::path(&namespace, kind), &object);
-        let path = api::path(&namespace, &format!("{kind}/{}/status", text(&created["metadata"]["name"])));
-        api::try_patch(&path, &json!({"status": status})).unwrap()
-    };
-    let keys = (0..10).map(|key| (format!("KEY_{key}"), "x".repeat(100))).collect();
-    api::post(&api::path(&namespace, "configmap"), &config_map(&name, &keys));
-    let container = json!({"name": "app", "image": "busybox:test", "envFrom": [{"configMapRef": {"name": name}}]});
-    let pod = json!({"schedulerName": "none", "containers": [container]});
-    let spec = |labels: &Value| json!({"replicas": REPLICAS, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-    let mut counts = json!({"observedGeneration": 1, "replicas": REPLICAS, "readyReplicas": REPLICAS, "availableReplicas": REPLICAS});
-    let of_the_replica_set = counts.clone();
-    counts["updatedReplicas"] = REPLICAS.into();
-    let metadata =
-        json!({"name": name, "annotations": {"reloader.stakater.com/auto": "true", "reroll/debounce": "0s"}});
-    let deployment = create("deployment", json!({"metadata": metadata, "spec": spec(&json!({"app": name}))}), counts);
-    let labels = json!({"app": name, "pod-template-hash": "one"});
-    let metadata = json!({"name": format!("{name}-one"), "labels": labels, "ownerReferences": owned_by("Deployment", &deployment)});
-    let replica_set = create("replicaset", json!({"metadata": metadata, "spec": spec(&labels)}), of_the_replica_set);
-    // Later than the second of the ConfigMap's creation.
-    let state = json!({"running": {"startedAt": format!("{:.0}", Timestamp::now() + Duration::from_secs(2))}});
-    let container = json!({"name": "app", "image": "busybox:test", "imageID": "", "ready": true, "restartCount": 0, "state": state});
-    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [container]});
-    for replica in 0..REPLICAS {
-        let metadata = json!({"name": format!("{name}-one-{replica}"), "labels": labels, "ownerReferences": owned_by("ReplicaSet", &replica_set)});
-        create("pod", json!({"metadata": metadata, "spec": pod}), status.clone());
+    fn replica(&self, flags: &[&str]) -> Tool {
+        self.start(&self.options.binary(), &[&["controller", "--namespace", &self.home.name], flags].concat())
+    }
+
+    fn uninstall(&self) {
+        for kind in ["configmap", "lease", "secret"] {
+            self.home.delete(kind);
+        }
+    }
+
+    fn line(&self, figure: &str, goal: &str, said: String, met: Option<bool>) -> Line {
+        Line::new(&format!("{} Pods: {figure}", self.workloads * REPLICAS), goal, said, met)
+    }
+
+    fn measure(&self) -> Vec<Line> {
+        let peers = [
+            ("Reloader", &self.options.reloader, "--ignored-workload-types=jobs,cronjobs"),
+            ("Wave", &self.options.wave, "--enable-webhooks=false"),
+        ];
+        let peers =
+            peers.map(|(name, binary, flag)| Some((name, self.start(binary.as_ref()?, &[flag]).cost_to_start())));
+        let beside =
+            |say: fn(Cost) -> String| peers.iter().flatten().map(move |(name, it)| format!("{name} {}", say(*it)));
+        let reloader = peers[0].map(|(_, cost)| cost);
+
+        let leader = self.replica(&[]);
+        let (first, all) = (leader.seconds_to_serve(1), leader.seconds_to_serve(self.workloads));
+        let own = leader.cost_to_start();
+        let (memory, cpu) = (|it: Cost| format!("{:.0} MiB", it.peak), |it: Cost| format!("{:.1} s", it.cpu_seconds));
+        let (is_small, is_quick) =
+            reloader.map(|it| (own.peak <= it.peak / 3.0, own.cpu_seconds <= it.cpu_seconds * 5.0)).unzip();
+        let served = format!("{first:.1} s, and all after {all:.0} s");
+        let mut lines = vec![
+            self.line("peak resident memory", "a third of Reloader's", memory(own), is_small).beside(beside(memory)),
+            self.line("CPU to start", "5 times Reloader's", cpu(own), is_quick).beside(beside(cpu)),
+            self.line("until the first namespace is served", "15 s", served, Some(first <= 15.0))
+                .beside(beside(|it| format!("at rest after {:.0} s", it.seconds))),
+        ];
+        lines.extend(self.time_the_commands(&leader));
+        lines.extend(self.change_the_leader(leader));
+        let records =
+            items(&self.home.get("configmap")["items"]).iter().filter(|it| it["data"]["records"].is_string()).count();
+        lines.push(self.line("ConfigMaps that it stores", "500", records.to_string(), Some(records <= 500)));
+        self.uninstall();
+        lines
+    }
+
+    fn time_the_commands(&self, leader: &Tool) -> [Line; 2] {
+        // `status` finds the leader by this pod, and reaches it through the API server's proxy.
+        let labels = json!({"app.kubernetes.io/name": "reroll", "app.kubernetes.io/component": "controller"});
+        let container = json!({"name": "controller", "image": "none", "args": [format!("--metrics-port={}", leader.port)],
+            "ports": [{"name": "metrics", "containerPort": leader.port}]});
+        let spec = json!({"schedulerName": "none", "serviceAccountName": "app", "containers": [container]});
+        api::post(&self.home.path("pod"), &json!({"metadata": {"name": "leader", "labels": labels}, "spec": spec}));
+        self.home.patch("pod/leader/status", &json!({"status": {"phase": "Running", "podIP": api::NODE_IP}}));
+        let lines = [("audit", "served"), ("status", "workloads")].map(|(command, field)| {
+            let began = Instant::now();
+            let output = programs::stdout(Command::new(self.options.binary()).args([command, "-A", "-o", "json"]), "");
+            let (time, output): (_, Value) = (began.elapsed().as_secs_f64(), output.parse().unwrap());
+            let reports = items(&output[field]);
+            assert_eq!(reports.len(), self.workloads);
+            let current = reports.iter().filter(|report| report["state"] == "current").count();
+            // The others have been edited for a change of leader.
+            assert!(command == "audit" || current >= self.workloads - 2, "only {current} are current");
+            self.line(&format!("`{command} -A`"), "", format!("{time:.0} s"), None)
+        });
+        self.home.delete("pod/leader");
+        lines
+    }
+
+    fn change_the_leader(&self, mut leader: Tool) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for (how, signal, goal) in [("a clean stop", "-TERM", 5.0), ("a crash", "-KILL", 20.0)] {
+            let standby = self.replica(&[]);
+            until_within(PATIENCE, "the standby is ready", || standby.page("/readyz"));
+            let waiting = standby.cost_to_start();
+            programs::stdout(Command::new("kill").args([signal, &leader.child.id().to_string()]), "");
+            let stopped = standby.began.elapsed().as_secs_f64();
+            let time = seconds_to_patch(self.workloads - 1 - lines.len());
+            let (all, leading) = (standby.seconds_to_serve(self.workloads) - stopped, standby.cost_to_start());
+            let said = format!(
+                "{time:.1} s, and all are served after {all:.0} s. The standby had {:.0} MiB, and then {:.0}",
+                waiting.peak, leading.peak
+            );
+            let figure = format!("an edit at {how} of the leader, until its patch");
+            lines.push(self.line(&figure, &format!("{goal} s"), said, Some(time <= goal)));
+            leader = standby;
+        }
+        lines
+    }
+
+    fn start_with_pinning(&self) -> Line {
+        let leader = self.replica(&["--pin"]);
+        leader.seconds_to_serve(self.workloads);
+        let Cost { seconds, cpu_seconds, peak } = leader.cost_to_start();
+        drop(leader);
+        let mut copies = 0;
+        for namespace in (0..self.workloads).step_by(PER_NAMESPACE).map(|number| place(number).0) {
+            let path = format!("{}?labelSelector=reroll/copy-for", api::path(&namespace, "configmap"));
+            let deleted: Value = api::send("DELETE", &path, "application/json", None).unwrap().parse().unwrap();
+            copies += items(&deleted["items"]).len();
+        }
+        self.uninstall();
+        let said = format!("{peak:.0} MiB, {cpu_seconds:.1} s of CPU, {copies} copies, at rest after {seconds:.0} s");
+        self.line("a first start with `--pin`", "", said, None)
+    }
+
+    fn start_in_a_busy_cluster(&self) -> Line {
+        let group = "/apis/flowcontrol.apiserver.k8s.io/v1";
+        let limited =
+            json!({"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+        let rule = json!({
+            "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": self.home.name, "name": "app"}}],
+            "resourceRules": [{"verbs": ["*"], "apiGroups": ["", "apps"], "resources": ["*"], "namespaces": ["*"], "clusterScope": true}],
+        });
+        let throttling = [
+            ("prioritylevelconfigurations", json!({"type": "Limited", "limited": limited})),
+            (
+                "flowschemas",
+                json!({"matchingPrecedence": 100, "priorityLevelConfiguration": {"name": "tight"}, "rules": [rule]}),
+            ),
+        ];
+        for (resource, spec) in &throttling {
+            api::post(&format!("{group}/{resource}"), &json!({"metadata": {"name": "tight"}, "spec": spec}));
+        }
+        let (began, is_over) = (Timestamp::now(), AtomicBool::new(false));
+        let time = thread::scope(|scope| {
+            scope.spawn(|| self.write_pods_until(&is_over));
+            let served =
+                thread::scope(|inner| inner.spawn(|| self.replica(&[]).seconds_to_serve(self.workloads)).join());
+            is_over.store(true, Ordering::Relaxed);
+            served.unwrap()
+        });
+        for (resource, _) in throttling {
+            api::try_delete(&format!("{group}/{resource}/tight")).unwrap();
+        }
+        self.uninstall();
+        let mut lists = audit::requests_since(&self.home, began);
+        lists.retain(|it| it["verb"] == "list");
+        let refused = lists.iter().filter(|it| it["responseStatus"]["code"] == 429).count();
+        let said = format!("{time:.0} s. {refused} of its {} lists and pages got a 429", lists.len());
+        self.line("a start under churn and throttling, until all are served", "", said, None)
+    }
+
+    fn write_pods_until(&self, is_over: &AtomicBool) {
+        let (began, mut writes) = (Instant::now(), 0);
+        while !is_over.load(Ordering::Relaxed) {
+            let (namespace, name) = place(fastrand::usize(..self.workloads));
+            let change = json!({"metadata": {"annotations": {"churn": writes.to_string()}}});
+            api::try_patch(&api::path(&namespace, &format!("pod/{name}-one-0")), &change).unwrap();
+            writes += 1;
+            sleep((Duration::from_millis(20) * writes).saturating_sub(began.elapsed()));
+        }
     }
 }
 
@@ -115,75 +264,26 @@ fn seconds_to_patch(number: usize) -> f64 {
     let ((namespace, name), began) = (place(number), Instant::now());
     api::try_patch(&api::path(&namespace, &format!("configmap/{name}")), &json!({"data": {"KEY_0": "edited"}}))
         .unwrap();
-    until_within(PATIENCE, "the workload is patched", || {
-        ensure(
-            api::try_get(&api::path(&namespace, &format!("deployment/{name}")))?["metadata"]["generation"] != 1,
-            "it is not",
-        )
-    });
+    let is_patched = || api::get(&api::path(&namespace, &format!("deployment/{name}")))["metadata"]["generation"] != 1;
+    while !is_patched() {
+        assert!(began.elapsed() < PATIENCE, "the workload is not patched");
+        sleep(GLANCE);
+    }
     began.elapsed().as_secs_f64()
 }
 
 pub fn measure(options: &Options) -> Outcome {
-    let (workloads, reroll) = (options.size(10_000, 200), options.binary());
-    Paused::signal("-STOP");
-    let _paused = Paused;
-    for namespace in (0..workloads).step_by(PER_NAMESPACE).map(|number| place(number).0).chain([HOME.to_owned()]) {
-        api::post("/api/v1/namespaces", &json!({"metadata": {"name": namespace}}));
-        api::post(&api::path(&namespace, "serviceaccount"), &json!({"metadata": {"name": "default"}}));
-    }
-    in_parallel(&(0..workloads).collect::<Vec<_>>(), 8, |number| create_the_workload(*number));
-
-    let began = Instant::now();
-    let audit: Value = programs::stdout(Command::new(&reroll).args(["audit", "-A", "-o", "json"]), "").parse().unwrap();
-    let audit_time = began.elapsed().as_secs_f64();
-    assert_eq!(items(&audit["served"]).len(), workloads);
-
-    let peers = [
-        ("Reloader", &options.reloader, "--ignored-workload-types=jobs,cronjobs"),
-        ("Wave", &options.wave, "--enable-webhooks=false"),
-    ];
-    let peers = peers.map(|(name, binary, flag)| Some((name, Tool::start(binary.as_ref()?, &[flag]).cost_to_start())));
-    let beside = |say: fn((f64, f64, f64)) -> String| {
-        peers.iter().flatten().map(move |(name, it)| format!("{name} {}", say(*it)))
-    };
-    let reloader = peers[0].map(|(_, cost)| cost);
-
-    let replica = || Tool::start(&reroll, &["controller", "--namespace", HOME]);
-    let mut leader = replica();
-    let (wall, cpu, peak) = leader.cost_to_start();
-    let mut lines = vec![
-        Line::new(
-            "Peak resident memory",
-            "a third of Reloader's",
-            format!("{peak:.0} MiB"),
-            reloader.map(|it| peak <= it.2 / 3.0),
-        )
-        .beside(beside(|it| format!("{:.0} MiB", it.2))),
-        Line::new("CPU to start", "5 times Reloader's", format!("{cpu:.1} s"), reloader.map(|it| cpu <= it.1 * 5.0))
-            .beside(beside(|it| format!("{:.1} s", it.1))),
-        Line::new("First start, until it is at rest", "", format!("{wall:.0} s"), None)
-            .beside(beside(|it| format!("{:.0} s", it.0))),
-        Line::new("`audit -A`", "60 s", format!("{audit_time:.0} s"), Some(audit_time < 60.0)),
-    ];
-    for (number, (how, signal, goal)) in
-        [("a clean stop", "-TERM", 5.0), ("a crash", "-KILL", 20.0)].into_iter().enumerate()
-    {
-        let standby = replica();
-        let (.., standby_peak) = standby.cost_to_start();
-        programs::stdout(Command::new("kill").args([signal, &leader.0.id().to_string()]), "");
-        let time = seconds_to_patch(workloads / 2 + number);
-        let said = format!("{time:.0} s. The standby had {standby_peak:.0} MiB");
-        lines.push(Line::new(
-            &format!("An edit at {how} of the leader, until its patch"),
-            &format!("{goal} s"),
-            said,
-            Some(time <= goal),
-        ));
-        standby.cost_to_start();
-        leader = standby;
-    }
-    let records = items(&api::get(&api::path(HOME, "configmap"))["items"]).len();
-    lines.push(Line::new("ConfigMaps that it stores", "500", records.to_string(), Some(records <= 500)));
+    let (home, folder) = (Namespace::new(), Folder::new());
+    make_it_an_admin(&home);
+    folder.write("kubeconfig", &kubeconfig(&home).to_string());
+    let _paused = Paused::new();
+    let (original, mut cluster) =
+        (Original::create(), Cluster { options, home, folder, workloads: options.size(10_000, 600) });
+    original.copy_to(1..cluster.workloads);
+    let mut lines = cluster.measure();
+    lines.extend([cluster.start_in_a_busy_cluster(), cluster.start_with_pinning()]);
+    original.copy_to(cluster.workloads..cluster.workloads * 3);
+    cluster.workloads *= 3;
+    lines.extend(cluster.measure());
     Outcome { lines, method: METHOD.into() }
 }

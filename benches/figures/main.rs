@@ -15,6 +15,7 @@ mod crowd;
 mod fleet;
 mod footprint;
 mod large;
+mod large_cluster;
 mod load;
 mod pinning;
 mod process;
@@ -23,15 +24,21 @@ mod scenario_table;
 mod scenarios;
 mod sources;
 mod speed;
+mod storm;
 mod table;
 mod turns;
 
-use std::{path::PathBuf, process::ExitCode, thread, time::Instant};
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
 
 use clap::{Parser, ValueEnum};
 
 use self::{
-    harness::{api, ensure, items, until},
+    harness::{api, ensure, items, until_within},
     table::{Line, Outcome},
 };
 
@@ -88,6 +95,7 @@ enum Row {
     Replicas,
     Turns,
     Unrelated,
+    Storm,
     Fleet,
     Large,
 }
@@ -116,7 +124,9 @@ impl Options {
 
 /// Pods of the measurement before would take CPU, and share pages with the next sidecar.
 fn wait_for_an_empty_cluster() {
-    until("the cluster has no pods", || ensure(items(&api::try_get("/api/v1/pods")?["items"]).is_empty(), "it has"));
+    until_within(Duration::from_mins(10), "the cluster has no pods", || {
+        ensure(items(&api::try_get("/api/v1/pods?limit=1")?["items"]).is_empty(), "it has")
+    });
 }
 
 fn measure(row: Row, options: &Options) -> Outcome {
@@ -140,6 +150,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
         Row::Argocd => argocd::measure(options),
         Row::Replicas => replicas::measure(options),
         Row::Turns => turns::measure(options),
+        Row::Storm => storm::measure(options),
         Row::Fleet => fleet::measure(options),
         Row::Large => large::measure(options),
         Row::Unrelated => footprint::unrelated(options),

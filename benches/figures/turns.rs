@@ -26,6 +26,7 @@ struct Round {
     requests: u32,
     conflicts: usize,
     watch_renewals: usize,
+    lease_events: f64,
     seconds: f64,
     /// Between two reloads.
     least_gap: Duration,
@@ -38,12 +39,13 @@ impl Round {
 
     fn describe(&self) -> String {
         format!(
-            "{} requests, {:.1} each, of which {} lost a race for the Lease; {} watch renewals; all reloaded after \
+            "{} requests, {:.1} each, of which {} lost a race for the Lease; {} watch renewals; {} watch events of the Lease; all reloaded after \
              {:.1} s, at least {} ms apart",
             self.requests,
             self.requests_each(),
             self.conflicts,
             self.watch_renewals,
+            self.lease_events,
             self.seconds,
             self.least_gap.as_millis()
         )
@@ -65,14 +67,23 @@ fn listen_for_reloads() -> (String, Receiver<Timestamp>) {
     (url, reloads)
 }
 
+/// How many the API server has sent to all watches of Leases.
+fn lease_events() -> f64 {
+    let metrics = api::send("GET", "/metrics", "text/plain", None).unwrap();
+    let is_it =
+        |line: &&str| line.starts_with("apiserver_watch_events_total") && line.to_lowercase().contains(r#"="lease"#);
+    metrics.lines().filter(is_it).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
 fn round(options: &Options, replicas: u32, max_parallel: Option<&str>) -> Round {
     let (url, reloads) = listen_for_reloads();
     let mut spec = Spec::shaped("deployment").annotate("reroll/action", "http").annotate("reroll/url", &url);
+    spec = spec.annotate("reroll/settle", &format!("{SETTLE:?}"));
     if let Some(max_parallel) = max_parallel {
-        spec = spec.annotate("reroll/max-parallel", max_parallel).annotate("reroll/settle", &format!("{SETTLE:?}"));
+        spec = spec.annotate("reroll/max-parallel", max_parallel);
     }
     let mut crowd = Crowd::start(options, spec, replicas);
-    let sent = Timestamp::now();
+    let (sent, events_before) = (Timestamp::now(), lease_events());
     crowd.app.set("a", "2");
     let times: Vec<Timestamp> = (0..replicas).map(|_| reloads.recv_timeout(Duration::from_mins(2)).unwrap()).collect();
     until("the last turn has ended", || {
@@ -90,6 +101,7 @@ fn round(options: &Options, replicas: u32, max_parallel: Option<&str>) -> Round 
         requests: requests.len().try_into().unwrap(),
         conflicts: on_the_lease.filter(|request| !audit::succeeded(request)).count(),
         watch_renewals: watches.len(),
+        lease_events: lease_events() - events_before,
         seconds: times.last().unwrap().duration_since(sent).as_secs_f64(),
         least_gap: times.windows(2).map(|pair| pair[1].duration_since(pair[0]).unsigned_abs()).min().unwrap(),
     }
@@ -111,7 +123,7 @@ pub fn measure(options: &Options) -> Outcome {
     let growth = one_by_one[2].requests_each() / one_by_one[0].requests_each();
     let (figure, goal) = ("Requests for each, with 4 times the replicas", format!("at most {MOST_GROWTH} times"));
     lines.push(Line::new(figure, &goal, format!("{growth:.2} times"), Some(growth <= MOST_GROWTH)));
-    for (how, max_parallel) in [("10% at a time", Some("10%")), ("with no turns", None)] {
+    for (how, max_parallel) in [("10% at a time", Some("10%")), ("one first, which is the default", None)] {
         lines.push(Line::new(
             &format!("{most} replicas, {how}"),
             "",
