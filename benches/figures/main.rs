@@ -17,6 +17,7 @@ mod footprint;
 mod large;
 mod large_cluster;
 mod load;
+mod manifests;
 mod pinning;
 mod process;
 mod replicas;
@@ -77,6 +78,7 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Row {
     Image,
+    Manifests,
     Idle,
     Connection,
     Latency,
@@ -133,6 +135,7 @@ fn measure(row: Row, options: &Options) -> Outcome {
     wait_for_an_empty_cluster();
     match row {
         Row::Image => footprint::image(options),
+        Row::Manifests => manifests::measure(options),
         Row::Idle => footprint::idle(options),
         Row::Connection => connection::measure(),
         Row::Latency => speed::edit_to_patch(options),

@@ -5,7 +5,10 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
 
 use super::{copies::Copies, pace::Pace, state::SharedState, store::RecordStore};
 use crate::{
@@ -20,6 +23,10 @@ use crate::{
 
 const ORDERS_PER_SECOND: u32 = 25;
 const ORDERS_IN_A_BURST: u32 = 100;
+/// An order that has waited for longer is decided again, since its window may have closed, or its pods may be gone.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// Up to this it goes out in any case, so a source that is written all the time cannot keep it back for ever.
+const NO_WAIT: Duration = Duration::from_millis(100);
 const ORDERS_AT_ONCE: usize = 4;
 /// Each write of a copy has its values in memory.
 static COPIES: Semaphore = Semaphore::const_new(8);
@@ -89,27 +96,28 @@ impl OrderQueues {
         let lane = self.lane(&key.namespace);
         let (api, store, shared) = (self.api.within(&key.namespace), Arc::clone(&self.store), self.shared.clone());
         let (key, store_first) = (key.clone(), store_first.to_vec());
-        let (pace, defaults) = (Arc::clone(&self.pace), fleet.defaults_in(&key.namespace));
+        let (pace, premises, decided) = (Arc::clone(&self.pace), fleet.premises(&key), Instant::now());
         async move {
-            let _place = lane.acquire().await;
-            let job = order.command.job();
-            let is_overtaken = || shared.peek(|state| state.fleet.defaults_in(&key.namespace) != defaults);
-            if !is_overtaken() {
-                pace.turn().await;
-            }
-            let saving = async {
-                for shard in store_first {
-                    store.save(shard, &shared).await;
-                }
+            let (_place, job) = (lane.acquire().await, order.command.job());
+            let confirm = || {
+                let waited = decided.elapsed();
+                let holds = waited < LONGEST_WAIT && shared.peek(|state| state.fleet.premises(&key) == premises);
+                if holds || waited < NO_WAIT { Ok(()) } else { Err(Failure::Outdated) }
             };
-            let _ = timeout(LONGEST_SAVE, Box::pin(saving)).await;
-            // The preconditions cover the workload's own settings, and not a freeze of its namespace or the cluster.
-            let outcome = if is_overtaken() {
-                Err(Failure::Outdated)
-            } else {
+            let carrying_out = async {
+                confirm()?;
+                pace.turn().await;
+                confirm()?;
+                let saving = async {
+                    for shard in store_first {
+                        store.save(shard, &shared).await;
+                    }
+                };
+                let _ = timeout(LONGEST_SAVE, Box::pin(saving)).await;
                 // Boxed, so that an order which waits for its place takes little memory.
                 Box::pin(orders::perform(&api, order)).await
             };
+            let outcome = carrying_out.await;
             tracing::debug!(workload = ?key, ?job, ?outcome, "acted");
             shared.with(|state| state.fleet.finish(&key, &job, outcome, Time::now()));
         }

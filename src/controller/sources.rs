@@ -101,8 +101,8 @@ pub async fn read(sources: Vec<Source>, context: &Context, shared: &SharedState)
                 continue;
             }
         }
-        let keep =
-            |as_of: &str, json: Option<&[u8]>| shared.with(|state| take_version(&source, as_of, json, false, state));
+        let take = answer_taker(shared);
+        let keep = |as_of: &str, json: Option<&[u8]>| take(&source, as_of, json);
         match collection::read_one(&api, resource, &source.name, keep).await {
             Ok(true) => {}
             Ok(false) => later.push(source),
@@ -138,7 +138,7 @@ async fn read_in_a_list(
     let collection = api.resource("", kind.resource().unwrap_or_default());
     let page_size = u32::try_from(unread.len() * 2).unwrap_or(u32::MAX).min(SOURCES_PER_PAGE);
     let mut list = Pager::new(api, collection, ListParams::default().limit(page_size)).with_priority(Priority::Normal);
-    let mut room_for_others = unread.len() * BYTES_PER_REQUEST;
+    let (take, mut room_for_others) = (answer_taker(shared), unread.len() * BYTES_PER_REQUEST);
     while room_for_others > 0
         && !unread.is_empty()
         && let Some(page) = list.next().await?
@@ -147,12 +147,21 @@ async fn read_in_a_list(
             let source = Source::new(kind, ObjectIdentity::of(json)?.name).in_namespace(&api.namespace);
             if !unread.contains(&source) {
                 room_for_others = room_for_others.saturating_sub(json.len());
-            } else if shared.with(|state| take_version(&source, &list.version, Some(json), false, state)) {
+            } else if take(&source, &list.version, Some(json)) {
                 unread.remove(&source);
             }
         }
     }
     Ok(())
+}
+
+/// Call it before the request. Its result is like [`take_version`].
+fn answer_taker(shared: &SharedState) -> impl Fn(&Source, &str, Option<&[u8]>) -> bool {
+    let losses = shared.peek(|state| state.fleet.source_cache.losses);
+    move |source, as_of, json| {
+        shared
+            .with(|state| state.fleet.source_cache.losses == losses && take_version(source, as_of, json, false, state))
+    }
 }
 
 /// Returns whether that version was taken.

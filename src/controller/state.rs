@@ -212,7 +212,7 @@ impl ScopeWatches {
 
     /// Whether each has opened, or has failed to.
     pub fn have_started(&self) -> bool {
-        self.passed.is_empty() && self.statuses.values().all(|status| *status != WatchStatus::Starting)
+        self.statuses.values().all(|status| *status != WatchStatus::Starting)
     }
 
     /// Whether each has opened, or is refused. No object is then missing only because a watch is down.

@@ -211,6 +211,10 @@ fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut Le
             state.watches.reached.extend(version.parse().map(|it| (target.clone(), it)));
         }
         CollectionEvent::Alive => drop(state.watches.statuses.insert(target.clone(), WatchStatus::Live)),
+        // A first list goes on after these.
+        CollectionEvent::Failed(error)
+            if (error.is_passing() || error.is(StatusCode::GONE))
+                && state.watches.statuses.get(target) == Some(&WatchStatus::Starting) => {}
         CollectionEvent::Failed(error) => {
             let is_refused = error.is(StatusCode::FORBIDDEN) || error.is(StatusCode::NOT_FOUND);
             let before = state
@@ -248,7 +252,7 @@ fn forget_the_rest(target: &WatchTarget, listed: &BTreeSet<Digest>, state: &mut 
         Resource::Object(kind) => {
             fleet.forget_unlisted(kind, |namespace, uid| target.covers(namespace) && is_gone(uid));
         }
-        Resource::Source(_) => fleet.source_cache.lose_track(|source| target.concerns(source)),
+        Resource::Source(_) => fleet.lose_track(|source| target.concerns(source)),
         Resource::Namespaces => {
             let known = fleet.selected().into_iter().flatten().chain(fleet.defaults.namespaces.keys());
             let is_by_labels = matches!(state.scope.namespaces, NamespaceScope::Selector(..));

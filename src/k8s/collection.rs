@@ -195,6 +195,10 @@ impl ListWatch {
         matches!(self.state, ListWatchState::Unlisted | ListWatchState::Listing(_))
     }
 
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, ListWatchState::Watching(_))
+    }
+
     /// `Some` while it watches: whether the connection is closed if the server stops answering its pings.
     pub fn has_pings(&self) -> Option<bool> {
         if let ListWatchState::Watching(events) = &self.state { Some(events.has_pings) } else { None }

@@ -60,12 +60,6 @@ pub enum CollectionEvent<'a> {
 
 type EventHandler<'a> = &'a (dyn Fn(CollectionEvent<'_>) + Sync);
 
-/// A server that was only away or busy can go on where it was.
-fn is_passing(error: &ApiError) -> bool {
-    let is_busy = error.is(StatusCode::TOO_MANY_REQUESTS) || error.is(StatusCode::SERVICE_UNAVAILABLE);
-    is_busy || matches!(error, ApiError::Deadline | ApiError::Connection(_))
-}
-
 async fn back_off(error: &ApiError, backoff: &mut Backoff, tell: EventHandler<'_>) {
     tell(CollectionEvent::Failed(error));
     let asked_for = error.is(StatusCode::NOT_FOUND).then_some(PAUSE_IF_ABSENT).or(error.retry_after());
@@ -73,7 +67,7 @@ async fn back_off(error: &ApiError, backoff: &mut Backoff, tell: EventHandler<'_
 }
 
 impl CollectionWatch {
-    /// Never returns. At each of the `renewals` it opens its watch again, from where it was.
+    /// Never returns. At each of the `renewals` it opens its watch again. If that has been cut off, it lists again.
     pub async fn follow(&self, tell: EventHandler<'_>, mut renewals: Receiver<()>) {
         let (label_selector, field_selector) = (self.labels.clone(), self.fields.map(str::to_owned));
         let params = ListParams { label_selector, field_selector, ..ListParams::default().limit(PAGE_SIZE) };
@@ -83,9 +77,11 @@ impl CollectionWatch {
             let error = match self.list(&list, tell).await {
                 Ok(mut watch) => {
                     watch.backoff = backoff;
-                    let Err(error) = keep_watching(&mut watch, &mut renewals, tell).await;
+                    renewals.mark_unchanged();
+                    let outcome = keep_watching(&mut watch, &mut renewals, tell).await;
                     watch.list_again();
                     backoff = watch.backoff;
+                    let Err(error) = outcome else { continue };
                     error
                 }
                 Err(error) => error,
@@ -117,23 +113,31 @@ impl CollectionWatch {
         }
         tell(CollectionEvent::ListEnded);
         tell(CollectionEvent::Reached(&watch.version));
-        if watch.has_pings().is_some() {
+        if watch.is_open() {
             tell(CollectionEvent::Alive);
         }
         Ok(watch)
     }
 }
 
-/// Returns the error after which only a list can help.
+/// Returns once only a list can help.
 async fn keep_watching(
     watch: &mut ListWatch,
     renewals: &mut Receiver<()>,
     tell: EventHandler<'_>,
-) -> Result<Infallible, ApiError> {
+) -> Result<(), ApiError> {
     loop {
         tokio::select! {
             biased;
-            Ok(()) = renewals.changed() => watch.go_on(),
+            Ok(()) = renewals.changed() => {
+                // It would be open long before it had worked off its backlog.
+                if !watch.is_open() {
+                    return Ok(());
+                }
+                watch.go_on();
+                watch.advance(|_| Ok(()), || ()).await?;
+                tell(CollectionEvent::Alive);
+            }
             outcome = advance(watch, tell) => outcome?,
         }
     }
@@ -149,7 +153,7 @@ async fn advance(watch: &mut ListWatch, tell: EventHandler<'_>) -> Result<(), Ap
         Ok(WatchStep::Deleted(identity, last)) => tell(CollectionEvent::Deleted(identity, last)),
         Ok(WatchStep::Alive) => tell(CollectionEvent::Alive),
         Ok(_) => {}
-        Err(error) if is_passing(&error) => {
+        Err(error) if error.is_passing() => {
             watch.go_on();
             back_off(&error, &mut watch.backoff, tell).await;
         }
@@ -211,7 +215,7 @@ impl Listing<'_> {
         while !pages.is_done() {
             match self.read_a_page(pages).await {
                 Ok(()) => backoff = Backoff::default(),
-                Err(error) if is_passing(&error) || pages.skip_ahead(&error) => {
+                Err(error) if error.is_passing() || pages.skip_ahead(&error) => {
                     back_off(&error, &mut backoff, self.tell).await;
                 }
                 Err(error) => return Err(error),

@@ -58,6 +58,12 @@ impl ApiError {
         matches!(self, Self::Status(status) if status.code == code.as_u16())
     }
 
+    /// A server that was only away or busy can go on where it was.
+    pub fn is_passing(&self) -> bool {
+        let is_busy = self.is(StatusCode::TOO_MANY_REQUESTS) || self.is(StatusCode::SERVICE_UNAVAILABLE);
+        is_busy || matches!(self, Self::Deadline | Self::Connection(_))
+    }
+
     /// With the server's own words if it `may_quote` them. Whatever answers for a Secret could put its values in those.
     pub fn explained(&self, may_quote: bool) -> String {
         match self {

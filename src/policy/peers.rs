@@ -144,7 +144,7 @@ pub(super) fn is_read_only_on_the_workload(name: &str) -> bool {
 }
 
 /// In one of Go's spellings.
-pub(super) fn is_true(value: &str) -> bool {
+pub fn is_true(value: &str) -> bool {
     matches!(value, "1" | "t" | "T" | "true" | "True" | "TRUE")
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     commands::inject::selection::LabelSelector,
     model::{meta::Meta, pod::Container},
-    policy::form::ScopeRules,
+    policy::{form::ScopeRules, peers::is_true},
     workload::{Workload, WorkloadKind},
 };
 
@@ -49,10 +49,7 @@ impl Peer {
     }
 
     fn is_on(&self, flag: &str) -> bool {
-        self.flags
-            .get(flag)
-            .and_then(|values| values.last())
-            .is_some_and(|it| ["true", "1", "t"].contains(&&*it.to_lowercase()))
+        self.flags.get(flag).and_then(|values| values.last()).is_some_and(|it| is_true(it))
     }
 
     /// Reloader's chart puts a selector in quotes, which its parser takes off.

@@ -168,9 +168,20 @@ impl Fleet {
         self.settings.scope.serves(self.selected.as_ref(), namespace)
     }
 
-    /// `None` if it is not served.
-    pub fn defaults_in(&self, namespace: &str) -> Option<Defaults> {
-        self.serves(namespace).then(|| self.settings.scope.defaults_in(namespace, &self.defaults))
+    /// What the workload's orders rest on, beyond their preconditions. `None` if it is not served.
+    pub fn premises(&self, key: &WorkloadKey) -> Option<Premises> {
+        let sources = self.workloads.get(key).filter(|_| self.serves(&key.namespace))?.sources();
+        let edition = |source| Some(self.source_cache.entries.get(&resolve(source, key))?.edition);
+        let defaults = self.settings.scope.defaults_in(&key.namespace, &self.defaults);
+        Some(Premises { defaults, editions: sources.filter(|source| !is_a_copy(source)).map(edition).collect() })
+    }
+
+    /// Has the sources that `concerns` picks read again. Until then, nothing is known of their readers.
+    pub fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
+        self.source_cache.lose_track(&concerns);
+        for (_, entry) in self.source_cache.entries.iter().filter(|(source, _)| concerns(source)) {
+            self.queue.add_all(entry.readers());
+        }
     }
 
     pub fn select(&mut self, namespace: &str, is_selected: bool, now: Time) {
@@ -185,7 +196,7 @@ impl Fleet {
             selected.remove(namespace);
             self.selected_since.remove(namespace);
         }
-        self.source_cache.lose_track(|source| source.namespace.as_deref() == Some(namespace));
+        self.lose_track(|source| source.namespace.as_deref() == Some(namespace));
         self.change(namespace, |inventory| inventory.top_uids().into_iter().collect());
     }
 
@@ -385,9 +396,10 @@ impl Fleet {
         }
     }
 
-    /// The pods that need this copy.
+    /// The pods that need this copy. A standby names none, since it would have to keep the copy's values for them.
     pub fn pods_pinned_to(&self, namespace: &str, copy: &Source) -> Vec<Owner> {
-        let pods = self.inventories.get(namespace).into_iter().flat_map(|inventory| inventory.pods_pinned_to(copy));
+        let inventory = self.inventories.get(namespace).filter(|_| self.standby.is_none());
+        let pods = inventory.into_iter().flat_map(|inventory| inventory.pods_pinned_to(copy));
         pods.map(|pod| Owner::pod(&pod.name, pod.uid())).collect()
     }
 
@@ -604,6 +616,13 @@ pub struct FleetSettings {
 pub struct WorkloadKey {
     pub namespace: Arc<str>,
     pub uid: Arc<str>,
+}
+
+/// An order that has had to wait is out of date if these have changed.
+#[derive(PartialEq)]
+pub struct Premises {
+    defaults: Defaults,
+    editions: Vec<Option<u64>>,
 }
 
 /// What one look at a workload gives.

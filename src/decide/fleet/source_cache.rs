@@ -34,6 +34,8 @@ const MAX_VIEWS: usize = 16;
 pub struct SourceCache {
     pub(super) entries: BTreeMap<Source, Box<CachedSource>>,
     unread: Unread,
+    /// How often it has lost track. An answer from before that could be older than what the watch had shown.
+    pub losses: u64,
     /// Most views share it.
     usual_way: Arc<WantedObject>,
 }
@@ -102,7 +104,8 @@ impl SourceCache {
     }
 
     /// Has the sources that `concerns` picks read again, since their watch may have missed changes.
-    pub fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
+    pub(super) fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
+        self.losses += 1;
         for (source, entry) in self.entries.iter_mut().filter(|(source, it)| concerns(source) && !it.views.is_empty()) {
             entry.lose_track();
             entry.refusal = None;

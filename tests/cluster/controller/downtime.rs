@@ -106,6 +106,10 @@ fn killing_the_leader_loses_and_doubles_nothing() {
     kill_process(pid, Signal::CONT).unwrap();
     leader.expect_metric("reroll_controller_leader", |leads| leads == 0.0);
 
+    // A leader that is killed between a patch and its Event loses that Event.
+    for app in apps {
+        app.expect_event("RolloutTriggered", &[]);
+    }
     controller.leader().unwrap().crash("controller", || ());
     rolling.patch_spec(&json!({"minReadySeconds": 0}));
     for app in apps {

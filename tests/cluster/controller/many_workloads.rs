@@ -28,10 +28,11 @@ fn deploy(app: &App) -> Vec<String> {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn they_are_read_in_one_list_and_a_freeze_stops_the_rollouts_that_wait_for_their_turn() {
+fn they_are_read_in_one_list_and_a_freeze_or_a_revert_stops_the_rollouts_that_wait_for_their_turn() {
     let controller = Own::installed(json!({}));
     let spec = Spec::shaped("deployment").unannotated().without_sidecar();
-    let app = spec.annotate("reroll/auto", "true").annotate("reroll/debounce", "0s").prepare();
+    let spec = spec.annotate("reroll/auto", "true").annotate("reroll/debounce", "0s");
+    let app = spec.annotate("reroll/min-interval", "0s").prepare();
     let names = deploy(&app);
     controller.while_down(|| controller.serve(&app));
     let status = |names: &[&str]| {
@@ -49,12 +50,11 @@ fn they_are_read_in_one_list_and_a_freeze_stops_the_rollouts_that_wait_for_their
     assert_eq!(reads.map(|it| text(&it["verb"]).to_owned()).collect::<Vec<_>>(), ["list"]);
 
     let webhook = Webhook::hanging(&app, "UPDATE", "deployments");
-    let calls = webhook.calls();
     app.set_in("shared", "a", "2");
-    until("four patches are under way", || ensure(webhook.calls() >= calls + 4, "they are not"));
+    until("four patches are under way", || ensure(webhook.calls() >= 4, "they are not"));
     let namespace = format!("namespace/{}", app.name);
     app.patch(&namespace, &json!({"metadata": {"annotations": {"reroll/suspend": "true"}}}));
-    app.wait_for_rollouts(4);
+    until("the controller has seen that", || ensure(controller.page("/scope")?.contains("reroll/suspend"), "not yet"));
     drop(webhook);
     expect_states("held", WORKLOADS - 4);
     expect_states("current", 4);
@@ -68,4 +68,22 @@ fn they_are_read_in_one_list_and_a_freeze_stops_the_rollouts_that_wait_for_their
     app.patch(&namespace, &json!({"metadata": {"annotations": {"reroll/suspend": null}}}));
     expect_states("current", WORKLOADS);
     assert_eq!(app.rollouts(), WORKLOADS);
+
+    let webhook = Webhook::hanging(&app, "UPDATE", "deployments");
+    app.set_in("shared", "a", "3");
+    until("four patches are under way", || ensure(webhook.calls() >= 4, "they are not"));
+    app.set_in("shared", "a", "2");
+    let version = app.get("configmap/shared")["metadata"]["resourceVersion"].take();
+    until("the controller has seen that", || {
+        let record = controller.record_of(&format!("{}/configmap/shared", app.name))?;
+        ensure(record["source"]["history"]["version"] == version, "it has not")
+    });
+    drop(webhook);
+    app.wait_for_rollouts(WORKLOADS + 4);
+    expect_states("current", WORKLOADS);
+    let deployments = app.get("deployment");
+    assert_eq!(
+        items(&deployments["items"]).iter().filter(|it| it["metadata"]["generation"] == 2).count(),
+        WORKLOADS - 4
+    );
 }
