@@ -23,6 +23,8 @@ use crate::{
 
 const PATIENCE: Duration = Duration::from_mins(10);
 const GLANCE: Duration = Duration::from_millis(50);
+/// For the changes of leader. Their rollouts never begin, so they are left out of the counts.
+const EDITED: usize = 4;
 const METHOD: &str = "The Deployments are in namespaces of 100. Each has Reloader's annotation, a ConfigMap of ten keys, a \
     ReplicaSet and five Pods with no node. One is made through the API, and the others are copies of it written to etcd, \
     while the cluster's controller manager and scheduler are paused. Each tool has a service account. A start is over \
@@ -130,7 +132,7 @@ impl Cluster<'_> {
         let reloader = peers[0].map(|(_, cost)| cost);
 
         let leader = self.replica(&[]);
-        let (first, all) = (leader.seconds_to_serve(1), leader.seconds_to_serve(self.workloads));
+        let (first, all) = (leader.seconds_to_serve(1), leader.seconds_to_serve(self.workloads - EDITED));
         let own = leader.cost_to_start();
         let (memory, cpu) = (|it: Cost| format!("{:.0} MiB", it.peak), |it: Cost| format!("{:.1} s", it.cpu_seconds));
         let (is_small, is_quick) =
@@ -166,8 +168,7 @@ impl Cluster<'_> {
             let reports = items(&output[field]);
             assert_eq!(reports.len(), self.workloads);
             let current = reports.iter().filter(|report| report["state"] == "current").count();
-            // The others have been edited for a change of leader.
-            assert!(command == "audit" || current >= self.workloads - 2, "only {current} are current");
+            assert!(command == "audit" || current >= self.workloads - EDITED, "only {current} are current");
             self.line(&format!("`{command} -A`"), "", format!("{time:.0} s"), None)
         });
         self.home.delete("pod/leader");
@@ -183,7 +184,7 @@ impl Cluster<'_> {
             programs::stdout(Command::new("kill").args([signal, &leader.child.id().to_string()]), "");
             let stopped = standby.began.elapsed().as_secs_f64();
             let time = seconds_to_patch(self.workloads - 1 - lines.len());
-            let (all, leading) = (standby.seconds_to_serve(self.workloads) - stopped, standby.cost_to_start());
+            let (all, leading) = (standby.seconds_to_serve(self.workloads - EDITED) - stopped, standby.cost_to_start());
             let said = format!(
                 "{time:.1} s, and all are served after {all:.0} s. The standby had {:.0} MiB, and then {:.0}",
                 waiting.peak, leading.peak
@@ -197,7 +198,7 @@ impl Cluster<'_> {
 
     fn start_with_pinning(&self) -> Line {
         let leader = self.replica(&["--pin"]);
-        leader.seconds_to_serve(self.workloads);
+        leader.seconds_to_serve(self.workloads - EDITED);
         let Cost { seconds, cpu_seconds, peak } = leader.cost_to_start();
         drop(leader);
         let mut copies = 0;
@@ -232,8 +233,9 @@ impl Cluster<'_> {
         let (began, is_over) = (Timestamp::now(), AtomicBool::new(false));
         let time = thread::scope(|scope| {
             scope.spawn(|| self.write_pods_until(&is_over));
-            let served =
-                thread::scope(|inner| inner.spawn(|| self.replica(&[]).seconds_to_serve(self.workloads)).join());
+            let served = thread::scope(|inner| {
+                inner.spawn(|| self.replica(&[]).seconds_to_serve(self.workloads - EDITED)).join()
+            });
             is_over.store(true, Ordering::Relaxed);
             served.unwrap()
         });

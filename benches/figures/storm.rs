@@ -95,7 +95,7 @@ pub fn measure(options: &Options) -> Outcome {
     let app = spec.annotate("reroll/auto", "true").annotate("reroll/min-interval", "0s").prepare();
     have_served(&app);
     create(&app, workloads);
-    let bystander = Contender::RerollController.deploy(Spec::shaped("deployment"));
+    let bystander = Contender::RerollController.deploy(Spec::new());
     let caps: [&[&str]; 2] = [&[], &["--max-rollouts=50"]];
     let lines = (1..).zip(caps).map(|(round, flags)| rotate(&app, &bystander, workloads, round, flags)).collect();
     let method = "Each Deployment has one pod with no node, which the row marks as Ready, and the default debounce. The \

@@ -27,13 +27,15 @@ use crate::{
         source_object::SourceObject,
     },
     model::{
-        clock::Time,
+        clock::{MAX_SKEW, Time},
         source::{Source, SourceKind},
     },
     runtime::gate,
 };
 
 const RETRY: Duration = Duration::from_secs(2);
+/// Long enough for a takeover and a survey, after which a source that a workload has begun to watch is read.
+const REMOVALS_KEPT: Duration = Duration::from_mins(5);
 const RELEASES_PER_PAGE: u32 = 200;
 /// From this many sources in one namespace on, a list is tried before a request for each.
 const WORTH_A_LIST: usize = 8;
@@ -50,8 +52,17 @@ pub fn take_source_change(kind: SourceKind, identity: &ObjectIdentity, json: Opt
         state.fleet.observe_helm_release(&identity.namespace, &identity.name, status, Time::now());
     }
     let source = Source::new(kind, &identity.name).in_namespace(&identity.namespace);
-    if state.fleet.source_cache.is_wanted(&source) && state.fleet.serves(&identity.namespace) {
+    if !state.fleet.serves(&identity.namespace) {
+        return;
+    }
+    if state.fleet.source_cache.is_wanted(&source) {
         take_version(&source, &identity.resource_version, json, true, state);
+    } else if let Some(object) = json.and_then(|json| decode::<SourceObject<'_>>(json).ok()) {
+        let now = Time::now();
+        if object.last_dated_write().is_some_and(|written| written.max(state.watches.recovered) + MAX_SKEW < now) {
+            state.removals.retain(|_, time| now < *time + REMOVALS_KEPT);
+            state.removals.insert(source, now.whole_second());
+        }
     }
 }
 
@@ -182,10 +193,12 @@ fn try_to_take_version(
     let object: Option<SourceObject<'_>> = json.map(decode).transpose()?;
     let is_out_of_scope =
         object.as_ref().map_or(Ok(false), |object| lacks_labels(object, &state.scope.source_selector))?;
+    let removed = state.removals.get(source).copied().filter(|_| !state.fleet.source_cache.has_a_history(source));
     let digest = |wanted: &WantedObject| {
         let digesting = Digesting { wanted: wanted.clone(), find_references: references::for_following };
         let mut live = digesting.digest(object.as_ref()?, source.kind).ok()?;
         live.marks.is_out_of_scope = is_out_of_scope;
+        live.sighting.edited = live.sighting.edited.max(removed);
         Some(live)
     };
     let content = match &object {

@@ -35,6 +35,8 @@ pub struct LeaderState {
     pub tenants: TenantStatuses,
     /// The latest version of each source that the gate has yet to check.
     pub unchecked: BTreeMap<Source, PendingCheck>,
+    /// When something was lately removed from a source that nobody watched yet. The source itself does not show that.
+    pub removals: BTreeMap<Source, Time>,
     pub status_requests: Vec<StatusRequest>,
     /// The last JSON of each copy that was deleted under its pods, until its restoration begins.
     pub deleted_copies: Vec<(Source, Box<[u8]>)>,
@@ -63,8 +65,9 @@ pub struct SharedState {
 
 impl SharedState {
     pub fn new(fleet: Fleet, watches: ScopeWatches, scope: Scope, home: String) -> Self {
-        let (tenants, unchecked, status_requests, deleted_copies) = Default::default();
-        let state = LeaderState { fleet, watches, scope, home, tenants, unchecked, status_requests, deleted_copies };
+        let (tenants, unchecked, removals, status_requests, deleted_copies) = Default::default();
+        let state =
+            LeaderState { fleet, watches, scope, home, tenants, unchecked, removals, status_requests, deleted_copies };
         Self { state: Arc::new(Mutex::new(state)), changed: Arc::default() }
     }
 
@@ -117,6 +120,8 @@ pub struct ScopeWatches {
     pub passed: BTreeMap<WatchTarget, String>,
     /// The resource version up to which each has told all changes.
     pub reached: BTreeMap<WatchTarget, i64>,
+    /// When a watch last came back after a failure. What it then told may have been old.
+    pub recovered: Time,
     pub renewals: watch::Sender<()>,
 }
 
@@ -186,6 +191,7 @@ impl ScopeWatches {
             listed: BTreeMap::new(),
             passed: BTreeMap::new(),
             reached: BTreeMap::new(),
+            recovered: Time::EPOCH,
             renewals: watch::Sender::default(),
         }
     }

@@ -210,7 +210,11 @@ fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut Le
         CollectionEvent::Reached(version) => {
             state.watches.reached.extend(version.parse().map(|it| (target.clone(), it)));
         }
-        CollectionEvent::Alive => drop(state.watches.statuses.insert(target.clone(), WatchStatus::Live)),
+        CollectionEvent::Alive => {
+            if state.watches.statuses.insert(target.clone(), WatchStatus::Live) == Some(WatchStatus::Down) {
+                state.watches.recovered = Time::now();
+            }
+        }
         // A first list goes on after these.
         CollectionEvent::Failed(error)
             if (error.is_passing() || error.is(StatusCode::GONE))

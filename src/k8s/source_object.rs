@@ -113,6 +113,11 @@ impl SourceObject<'_> {
         Ok(found)
     }
 
+    /// The latest write to any field that the API server has dated. It dates no removal.
+    pub fn last_dated_write(&self) -> Option<Time> {
+        self.metadata.managed_fields.0.iter().filter_map(|manager| manager.time).max()
+    }
+
     /// A copy of a ConfigMap's `data`.
     pub fn data(&self) -> Result<BTreeMap<String, String>, ApiError> {
         select(self.data, |_| true)

@@ -77,6 +77,10 @@ impl SourceCache {
         self.entries.get(source).is_some_and(|entry| !entry.views.is_empty())
     }
 
+    pub fn has_a_history(&self, source: &Source) -> bool {
+        self.entries.get(source).is_some_and(|entry| entry.history != SourceHistory::default())
+    }
+
     /// If the gate has yet to lint its live version: its name in a stock install, and that version.
     pub fn unchecked(&self, source: &Source) -> Option<(&Source, &str)> {
         self.entries.get(source)?.views.iter().find_map(|view| {

@@ -1,5 +1,6 @@
 //! Starting, stopping and losing the controller.
 
+use jiff::Timestamp;
 use rustix::process::{Signal, kill_process};
 
 use super::{Own, deploy_together, start, uids};
@@ -78,8 +79,11 @@ fn what_changed_while_it_was_down_gives_one_rollout_and_no_value_is_stored() {
 fn killing_the_leader_loses_and_doubles_nothing() {
     let controller = Own::installed(json!({"replicas": 2}));
     let [waiting, rolling, unseen] = [controller.spec(), controller.spec(), controller.spec()].map(Spec::prepare);
-    let apps = [&waiting, &rolling, &unseen];
-    deploy_together(&apps);
+    let unserved = start(Spec::new().unannotated());
+    let created = Timestamp::now();
+    controller.serve(&unserved);
+    deploy_together(&[&waiting, &rolling, &unseen]);
+    let apps = [&waiting, &rolling, &unseen, &unserved];
     waiting.annotate("reroll/suspend", "true");
     waiting.set("a", "2");
     waiting.expect_event("ChangeDeferred", &[]);
@@ -93,11 +97,15 @@ fn killing_the_leader_loses_and_doubles_nothing() {
         requests.iter().filter(|it| it["verb"] == "list" && it["objectRef"]["resource"] == "pods").count()
     };
     let listed = lists_of_pods();
+    let is_old = || Timestamp::now().duration_since(created).as_secs() > 10;
+    until("a removal cannot be mistaken for the ConfigMap's creation", || ensure(is_old(), "it can"));
     // Frozen, it can neither resign nor come back under the same name.
     let leader = controller.leader().unwrap();
     let pid = leader.pid("controller");
     kill_process(pid, Signal::STOP).unwrap();
     unseen.set("a", "2");
+    unserved.annotate("reroll/watch", "config");
+    unserved.unset("b");
     until("the other replica leads", || ensure(controller.leader()?.uid() != leader.uid(), "it does not"));
     unseen.wait_for_rollouts(1);
     assert_eq!(lists_of_pods(), listed, "the standby did not know the cluster");
@@ -114,7 +122,7 @@ fn killing_the_leader_loses_and_doubles_nothing() {
     rolling.patch_spec(&json!({"minReadySeconds": 0}));
     for app in apps {
         app.expect_rollouts(1);
-        app.expect_running("2");
+        app.expect_running(if app.name == unserved.name { "1" } else { "2" });
         app.expect_one_event("RolloutTriggered", &[]);
     }
 }
