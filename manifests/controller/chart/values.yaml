@@ -114,13 +114,13 @@ networkPolicy:
 logFormat: text
 logLevel: info
 
-# For each replica. The request covers about 2,000 workloads, and the limit the largest cluster.
+# For each replica. The request covers about 2,500 workloads. The limit covers 30,000, with half of them changing at once.
 resources:
   requests:
     cpu: 50m
     memory: 32Mi
   limits:
-    memory: 512Mi
+    memory: 1Gi
 
 # Both are merged over the settings of restricted Pod Security.
 podSecurityContext: {}
