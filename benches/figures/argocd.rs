@@ -219,6 +219,7 @@ pub fn measure(options: &Options) -> Outcome {
                   wait. reroll has its default settings, and its edits are more than `min-interval` apart. Each \
                   contender has its own install. They run side by side, but the quick ones take turns to be timed. \
                   With no reloader and with Reloader, which restarts the controller for any edit of argocd-cm, each \
-                  edit comes at a random time in the 120 s after the Application's last refresh. Restarts are the controller's, summed over the samples.";
+                  edit comes at a random time in the 120 s after the Application's last refresh. Restarts are the \
+                  controller's new pod templates, so one that comes back, as Reloader's do, counts once.";
     Outcome { lines: table, method: method.into() }
 }

@@ -1,7 +1,7 @@
 //! A namespace with enough workloads that the controller and `status` read it at once.
 
 use super::Own;
-use crate::harness::{App, Spec, Value, Webhook, config_map, ensure, items, json, next_second, text, until};
+use crate::harness::{App, Spec, Value, Webhook, api, config_map, ensure, items, json, next_second, text, until};
 
 const WORKLOADS: usize = 8;
 
@@ -26,10 +26,21 @@ fn deploy(app: &App) -> Vec<String> {
     names
 }
 
+/// Four patches that hang can take all the seats that the API server has for service accounts, also from other tests.
+fn exempt_from_fairness(controller: &Own) {
+    let account = json!({"kind": "ServiceAccount", "serviceAccount": {"namespace": controller.home.name, "name": "*"}});
+    let patches = json!({"verbs": ["patch"], "apiGroups": ["apps"], "resources": ["*"], "namespaces": ["*"]});
+    let rules = json!([{"subjects": [account], "resourceRules": [patches]}]);
+    let spec = json!({"matchingPrecedence": 100, "priorityLevelConfiguration": {"name": "exempt"}, "rules": rules});
+    let schema = json!({"metadata": {"name": controller.home.name}, "spec": spec});
+    api::post("/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas", &schema);
+}
+
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn they_are_read_in_one_list_and_a_freeze_or_a_revert_stops_the_rollouts_that_wait_for_their_turn() {
     let controller = Own::installed(json!({}));
+    exempt_from_fairness(&controller);
     let spec = Spec::shaped("deployment").unannotated().without_sidecar();
     let spec = spec.annotate("reroll/auto", "true").annotate("reroll/debounce", "0s");
     let app = spec.annotate("reroll/min-interval", "0s").prepare();
