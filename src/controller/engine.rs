@@ -193,10 +193,11 @@ impl LeaderLoop {
 
     /// Starts the reads, the check and the writes to the store that are due.
     fn start_chores(&mut self, state: &mut LeaderState) {
-        while self.reads.len() < READS_AT_ONCE
-            && let unread @ [_, ..] = &*state.fleet.next_unread()
-        {
-            let unread = unread.to_vec();
+        while self.reads.len() < READS_AT_ONCE {
+            let unread = state.fleet.next_unread();
+            if unread.is_empty() {
+                break;
+            }
             let (context, shared) = (Arc::clone(&self.context), self.shared.clone());
             self.reads.spawn(async move { sources::read(unread, &context, &shared).await });
         }

@@ -1,6 +1,6 @@
 //! Lists and watches all objects of one resource, so that any number of them fits in memory.
 //!
-//! [`Pager`] reads a list a page at a time, and [`ListWatch`] is the one loop that lists and then watches. Objects pass
+//! [`Pager`] reads a list a page at a time, and [`ListWatch`] is the loop that lists and then watches. Objects pass
 //! through it one at a time, and none is kept.
 
 use std::{ops::Range, time::Duration};

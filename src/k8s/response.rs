@@ -227,7 +227,7 @@ fn decode_event(
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use std::{
         convert::Infallible,
         pin::Pin,
@@ -241,7 +241,8 @@ mod tests {
 
     use super::*;
 
-    struct Chunks(mpsc::UnboundedReceiver<Bytes>);
+    /// A body that ends when its sender is dropped.
+    pub struct Chunks(pub mpsc::UnboundedReceiver<Bytes>);
 
     impl hyper::body::Body for Chunks {
         type Data = Bytes;

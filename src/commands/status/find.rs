@@ -267,7 +267,7 @@ async fn find_owners(
     for workload in listed {
         by_namespace.entry(&workload.metadata().namespace).or_default().push(workload);
     }
-    let neighbours = |pod: &Pod| by_namespace.get(&pod.metadata.namespace).cloned().into_iter().flatten();
+    let neighbours = |pod: &Pod| by_namespace.get(&pod.metadata.namespace).into_iter().flatten();
     let keep = |json: Box<RawValue>| {
         let is_served = |pod: &Pod| {
             let has_settings = pod.metadata.annotations.keys().any(|name| annotations::is_setting(name));

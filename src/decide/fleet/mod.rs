@@ -144,7 +144,7 @@ impl Fleet {
             self.queue.hurry(&namespace);
         }
         for namespace in self.inventories.keys().cloned().collect::<Vec<_>>() {
-            self.change(&namespace, |inventory| inventory.top_uids().into_iter().collect());
+            self.queue_all_in(&namespace);
         }
     }
 
@@ -197,7 +197,7 @@ impl Fleet {
             self.selected_since.remove(namespace);
         }
         self.lose_track(|source| source.namespace.as_deref() == Some(namespace));
-        self.change(namespace, |inventory| inventory.top_uids().into_iter().collect());
+        self.queue_all_in(namespace);
     }
 
     /// `is_home` for the controller's own.
@@ -212,13 +212,17 @@ impl Fleet {
             concerned = self.inventories.keys().cloned().collect();
         }
         for namespace in concerned {
-            self.change(&namespace, |inventory| inventory.top_uids().into_iter().collect());
+            self.queue_all_in(&namespace);
         }
     }
 
     /// Whether all that has been observed in the namespace has been reconciled.
     pub fn has_caught_up_in(&self, namespace: &str) -> bool {
         !self.queue.has_any_in(namespace)
+    }
+
+    fn queue_all_in(&mut self, namespace: &str) {
+        self.change(namespace, |inventory| inventory.top_uids().into_iter().collect());
     }
 
     /// Applies a change to one namespace, and puts the owners that it returns on the work queue.

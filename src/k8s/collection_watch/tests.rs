@@ -1,42 +1,25 @@
 //! A server that throttles, lets versions expire, and changes objects between two pages, which a real one does rarely.
 
-use std::{
-    collections::BTreeMap,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use fastrand::Rng;
-use hyper::body::Frame;
 use kube::client::Body;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::*;
-use crate::k8s::error::MAX_OBJECT_BYTES;
+use crate::k8s::{error::MAX_OBJECT_BYTES, response::tests::Chunks};
 
 const OBJECTS: usize = 3000;
 /// The server forgets a version after this many later ones. It writes more than that during a list.
 const MEMORY: usize = 100;
 
-struct Chunks(mpsc::UnboundedReceiver<String>);
-
-impl hyper::body::Body for Chunks {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        self.0.poll_recv(cx).map(|chunk| chunk.map(|chunk| Ok(Frame::data(chunk.into()))))
-    }
-}
-
 struct Server {
     rng: Rng,
     /// The name of the object and whether it exists, for each version after the first.
     writes: Vec<(String, bool)>,
-    watches: Vec<mpsc::UnboundedSender<String>>,
+    watches: Vec<mpsc::UnboundedSender<Bytes>>,
     /// A page with this object and any other is too long.
     large: Option<String>,
     page_sizes: Vec<usize>,
@@ -61,13 +44,14 @@ impl Server {
         objects
     }
 
-    fn event(&self, version: usize) -> String {
+    fn event(&self, version: usize) -> Bytes {
         let (name, exists) = &self.writes[version - 1];
         format!("{}\n", json!({"type": if *exists { "MODIFIED" } else { "DELETED" }, "object": object(name, version)}))
+            .into()
     }
 
     /// Sends the body, and returns the status.
-    fn answer(&mut self, query: &str, body: &mpsc::UnboundedSender<String>) -> u16 {
+    fn answer(&mut self, query: &str, body: &mpsc::UnboundedSender<Bytes>) -> u16 {
         let parameter = |name| query.split('&').find_map(|pair| pair.strip_prefix(name));
         let is_forgotten = |version: usize, writes: &[_]| version + MEMORY < writes.len();
         if let Some(version) = parameter("resourceVersion=").map(|it| it.parse::<usize>().unwrap()) {
@@ -82,7 +66,8 @@ impl Server {
         let token = parameter("continue=").and_then(|token| token.split_once('-'));
         let (version, after) = token.map_or((self.writes.len(), ""), |(version, it)| (version.parse().unwrap(), it));
         if is_forgotten(version, &self.writes) {
-            body.send(json!({"metadata": {"continue": format!("{}-{after}", self.writes.len())}}).to_string()).unwrap();
+            body.send(json!({"metadata": {"continue": format!("{}-{after}", self.writes.len())}}).to_string().into())
+                .unwrap();
             return 410;
         }
         if token.is_some() && self.rng.u8(..3) == 0 {
@@ -93,11 +78,11 @@ impl Server {
         let page: Vec<_> = self.at(version).into_iter().filter(|(name, _)| **name > *after).take(size).collect();
         let token = page.last().filter(|_| page.len() == size).map(|(last, _)| format!("{version}-{last}"));
         if size > 1 && page.iter().any(|(name, _)| self.large.as_ref() == Some(name)) {
-            body.send(" ".repeat(MAX_OBJECT_BYTES + 1)).unwrap();
+            body.send(" ".repeat(MAX_OBJECT_BYTES + 1).into()).unwrap();
         }
         let items: Vec<_> = page.iter().map(|(name, version)| object(name, *version)).collect();
         let metadata = json!({"resourceVersion": version.to_string(), "continue": token});
-        body.send(json!({"metadata": metadata, "items": items}).to_string()).unwrap();
+        body.send(json!({"metadata": metadata, "items": items}).to_string().into()).unwrap();
         200
     }
 }
