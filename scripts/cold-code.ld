@@ -21,7 +21,7 @@ SECTIONS {
     *(.text.*6reroll8commands* .text.*6reroll8manifest* .text.*clap_complete* .text.*encoding_rs*)
     /* The controller */
     *(.text.*6reroll10controller* .text.*6decide5fleet* .text.*15CollectionWatch* .text.*10collection8read_one*)
-    *(.text.*6decide6status*11Deserialize* .text.*5model3pin*)
+    *(.text.*6decide6status*11Deserialize* .text.*5model3pin* .text.*8postcard* .text.*postcard..*)
     /* Its admission webhook */
     *(.text.*rustls..server* .text.*similar..*)
     *(.text.*6decide9admission* .text.*5rcgen* .text.*5yasna* .text.*6rustls6server* .text.*12tokio_rustls6server* .text.*7similar*)

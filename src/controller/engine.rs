@@ -166,7 +166,7 @@ impl LeaderLoop {
         for request in state.status_requests.extract_if(.., |request| request.key == *key) {
             let pod_set = result.statuses.iter().find(|pod_set| pod_set.pods.iter().any(|pod| **pod == request.pod));
             let page = match pod_set.zip(state.fleet.version_of(&key.namespace, &request.pod)) {
-                Some((pod_set, version)) => endpoints::pod_page(&pod_set.status, version),
+                Some((pod_set, version)) => endpoints::pod_page(&pod_set.status, &version),
                 None => endpoints::not_served(),
             };
             let _ = request.answer.send(page);

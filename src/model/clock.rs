@@ -7,13 +7,12 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// How far a node's clock may be off the API server's, in either direction, without a change being missed.
 pub const MAX_SKEW: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub Timestamp);
 
 impl Time {
@@ -37,6 +36,26 @@ impl Time {
 
     pub fn unix_seconds(self) -> i64 {
         self.0.as_second()
+    }
+}
+
+/// A binary form has two numbers, where jiff would write its text there too.
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        if output.is_human_readable() {
+            return self.0.serialize(output);
+        }
+        (self.0.as_second(), self.0.subsec_nanosecond()).serialize(output)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        if input.is_human_readable() {
+            return Timestamp::deserialize(input).map(Self);
+        }
+        let (second, nanosecond) = Deserialize::deserialize(input)?;
+        Timestamp::new(second, nanosecond).map(Self).map_err(Error::custom)
     }
 }
 

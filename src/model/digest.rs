@@ -3,11 +3,11 @@
 use std::{fmt, io};
 
 use hmac::{Hmac, KeyInit, Mac};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Digest(#[serde(with = "hex")] [u8; 32]);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Digest([u8; 32]);
 
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
@@ -25,6 +25,18 @@ impl Digest {
     /// Evenly spread over `0.0..1.0`.
     pub fn fraction(self) -> f64 {
         f64::from(u16::from_be_bytes([self.0[0], self.0[1]])) / 65536.0
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        if output.is_human_readable() { hex::serialize(self.0, output) } else { self.0.serialize(output) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        if input.is_human_readable() { hex::deserialize(input) } else { Deserialize::deserialize(input) }.map(Self)
     }
 }
 

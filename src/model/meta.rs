@@ -74,22 +74,28 @@ impl Owner {
     }
 }
 
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
+/// Reads what Kubernetes or a person wrote with `lenient`. A binary form is reroll's own, and has the value as it is.
+pub fn leniently<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+    lenient: impl FnOnce(D) -> Result<T, D::Error>,
+) -> Result<T, D::Error> {
+    if input.is_human_readable() { lenient(input) } else { T::deserialize(input) }
 }
 
 /// Rendered manifests often leave a list or map as `null`, which Kubernetes reads as empty.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(input)?.unwrap_or_default())
+    leniently(input, |input| Ok(Option::deserialize(input)?.unwrap_or_default()))
 }
 
 /// For fields that only refine a decision. If one has the wrong type, the API server says so better than reroll could.
 pub fn or_default_if_wrong<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(input: D) -> Result<T, D::Error> {
-    Ok(T::deserialize(serde_json::Value::deserialize(input)?).unwrap_or_default())
+    leniently(input, |input| Ok(T::deserialize(serde_json::Value::deserialize(input)?).unwrap_or_default()))
 }
 
 fn annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Annotations, D::Error> {
-    let all: BTreeMap<String, Option<String>> = or_default(input)?;
-    let kept = all.into_iter().filter(|(name, _)| name != LAST_APPLIED);
-    Ok(kept.map(|(name, value)| (name, value.unwrap_or_default())).collect())
+    leniently(input, |input| {
+        let all: BTreeMap<String, Option<String>> = or_default(input)?;
+        let kept = all.into_iter().filter(|(name, _)| name != LAST_APPLIED);
+        Ok(kept.map(|(name, value)| (name, value.unwrap_or_default())).collect())
+    })
 }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, path::Path, time::Duration};
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 
 use super::{
     clock::Time,
@@ -167,9 +167,12 @@ impl Probe {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lifecycle {
-    #[serde(skip_serializing)]
-    pub post_start: Option<IgnoredAny>,
+    post_start: Option<Handler>,
 }
+
+/// What it does makes no difference.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Handler {}
 
 impl Container {
     /// The kubelet starts the next container only when this hook has returned.
@@ -236,7 +239,6 @@ pub struct EnvValue {
     pub config_map_key_ref: Option<Reference>,
     pub secret_key_ref: Option<Reference>,
     /// A key of a file in one of the pod's volumes. It names no source, so only `optional` matters.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub file_key_ref: Option<Reference>,
 }
 

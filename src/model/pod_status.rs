@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{backoff::doubled, clock::Time, meta::is_default};
+use crate::model::{backoff::doubled, clock::Time};
 
 /// After a run of this length the kubelet resets its back-off, so the next exit is not part of a crash loop.
 const STABLE_RUN: Duration = Duration::from_mins(10);
@@ -20,19 +20,13 @@ const RESTART_LAG: Duration = Duration::from_secs(20);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
-    /// Only the commands read these two, so the controller does not cache them.
-    #[serde(skip_serializing)]
     pub phase: String,
-    #[serde(rename = "podIP", skip_serializing)]
+    #[serde(rename = "podIP")]
     pub address: String,
     /// When the kubelet took the pod on, by the node's clock.
-    #[serde(skip_serializing_if = "is_default")]
     pub start_time: Option<Time>,
-    #[serde(skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
-    #[serde(skip_serializing_if = "is_default")]
     pub init_container_statuses: Vec<ContainerStatus>,
-    #[serde(skip_serializing_if = "is_default")]
     pub container_statuses: Vec<ContainerStatus>,
 }
 
@@ -61,13 +55,9 @@ impl Condition {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
-    #[serde(skip_serializing_if = "is_default")]
     pub name: String,
-    #[serde(skip_serializing_if = "is_default")]
     pub state: ContainerState,
-    #[serde(skip_serializing_if = "is_default")]
     pub last_state: ContainerState,
-    #[serde(skip_serializing_if = "is_default")]
     pub restart_count: u32,
 }
 
@@ -121,11 +111,8 @@ impl ContainerStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
-    #[serde(skip_serializing_if = "is_default")]
     pub running: Option<Run>,
-    #[serde(skip_serializing_if = "is_default")]
     pub terminated: Option<Run>,
-    #[serde(skip_serializing_if = "is_default")]
     pub waiting: Option<Waiting>,
 }
 
@@ -139,16 +126,11 @@ pub struct Waiting {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Run {
-    #[serde(skip_serializing_if = "is_default")]
     pub started_at: Option<Time>,
-    #[serde(skip_serializing_if = "is_default")]
     pub finished_at: Option<Time>,
-    #[serde(skip_serializing_if = "is_default")]
     pub exit_code: i32,
-    #[serde(skip_serializing_if = "is_default")]
     pub reason: String,
     /// The kubelet announced that it would not start the container again before this. Only the controller notes it.
-    #[serde(skip_serializing_if = "is_default")]
     pub backed_off_until: Option<Time>,
 }
 

@@ -3,15 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    FAR_FUTURE, RolloutVerb, Workload, WorkloadKind,
+    FAR_FUTURE, RolloutVerb, Workload, WorkloadKind, WorkloadStatus,
     kind::{KindFacts, KindRules, RevisionKind},
 };
-use crate::model::{
-    clock::Time,
-    digest::Digest,
-    meta::{Meta, or_default},
-    pod::ROLLOUT_LABEL,
-};
+use crate::model::{clock::Time, digest::Digest, meta::Meta, pod::ROLLOUT_LABEL};
 
 pub(super) struct ArgoRollout;
 
@@ -70,28 +65,16 @@ pub fn rollout_of(pod: &Meta) -> Option<&str> {
     WorkloadKind::Rollout.replica_set_stem(pod)
 }
 
-/// The parts of a Rollout's status that show it waiting by design.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Gates {
-    #[serde(deserialize_with = "or_default")]
-    pause_conditions: Vec<PauseCondition>,
-    #[serde(deserialize_with = "or_default")]
-    canary: Checks,
-    #[serde(deserialize_with = "or_default")]
-    blue_green: Checks,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct PauseCondition {
+pub(super) struct PauseCondition {
     reason: String,
 }
 
 /// Of either strategy. A background analysis runs beside the steps, and so holds nothing up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Checks {
+pub(super) struct Checks {
     #[serde(rename = "currentStepAnalysisRunStatus")]
     step: Option<AnalysisRun>,
     #[serde(rename = "prePromotionAnalysisRunStatus")]
@@ -109,8 +92,8 @@ struct AnalysisRun {
     status: String,
 }
 
-impl Gates {
-    pub(super) fn is_closed(&self) -> bool {
+impl WorkloadStatus {
+    pub(super) fn is_at_a_gate(&self) -> bool {
         self.is_paused() || self.canary.are_running() || self.blue_green.are_running()
     }
 

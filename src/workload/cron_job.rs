@@ -2,7 +2,7 @@
 //!
 //! To the reconciler, its last run is its one pod: a Job that began after an edit has had that edit.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Revision, RolloutVerb, Workload,
@@ -16,13 +16,13 @@ use crate::model::{
     stamp::LastChange,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobTemplate {
     spec: JobSpec,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct JobSpec {
     template: Revision,

@@ -27,7 +27,7 @@ pub use self::{
 use crate::model::{
     clock::Time,
     digest::{Digest, Hasher},
-    meta::{Meta, Owner, or_default},
+    meta::{Meta, Owner, leniently, or_default},
     pod::{Condition, Template},
     stamp::LastChange,
 };
@@ -87,7 +87,6 @@ pub struct WorkloadSpec {
     /// A Rollout restarts each pod that was created before this time.
     pub restart_at: Option<Time>,
     /// Of a CronJob, until it is [taken](Workload::of_kind) as the `template`.
-    #[serde(skip_serializing)]
     pub job_template: Option<Box<cron_job::JobTemplate>>,
 }
 
@@ -136,8 +135,13 @@ pub struct WorkloadStatus {
     /// The revision that a Rollout has promoted.
     #[serde(rename = "stableRS")]
     pub stable_revision: String,
-    #[serde(flatten)]
-    pub gates: argo_rollout::Gates,
+    /// These three show a Rollout waiting by design.
+    #[serde(deserialize_with = "or_default")]
+    pause_conditions: Vec<argo_rollout::PauseCondition>,
+    #[serde(deserialize_with = "or_default")]
+    canary: argo_rollout::Checks,
+    #[serde(deserialize_with = "or_default")]
+    blue_green: argo_rollout::Checks,
     pub last_schedule_time: Option<Time>,
     pub collision_count: u32,
     /// Old and new pods together.
@@ -156,8 +160,10 @@ pub struct WorkloadStatus {
 
 /// A Rollout writes its generations as text.
 fn generation<'de, D: Deserializer<'de>>(input: D) -> Result<i64, D::Error> {
-    let value = Value::deserialize(input)?;
-    Ok(value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or_default())
+    leniently(input, |input| {
+        let value = Value::deserialize(input)?;
+        Ok(value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or_default())
+    })
 }
 
 impl Workload {
@@ -276,7 +282,7 @@ impl Workload {
             Progress::Paused
         } else if self.status.conditions.iter().any(Condition::is_past_the_deadline) {
             Progress::Stalled
-        } else if self.status.gates.is_closed() {
+        } else if self.status.is_at_a_gate() {
             Progress::AtAGate
         } else {
             Progress::Progressing

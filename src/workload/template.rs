@@ -1,6 +1,6 @@
 //! A pod template with its digests, and the object that keeps the one that a pod was made from.
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
 use crate::model::{
@@ -11,8 +11,7 @@ use crate::model::{
 };
 
 /// A pod template, with a digest of all of it, also of the fields that reroll does not read.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(try_from = "Value")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Revision {
     pub template: Template,
     pub digest: Digest,
@@ -22,10 +21,14 @@ pub struct Revision {
     pub annotated: bool,
 }
 
-/// Only the fields that reroll reads, so the digests of what is read back differ.
-impl Serialize for Revision {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.template.serialize(serializer)
+/// JSON is a pod template as Kubernetes has it. A binary form is reroll's own, and has the digests.
+impl<'de> Deserialize<'de> for Revision {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        if input.is_human_readable() {
+            return Value::deserialize(input)?.try_into().map_err(Error::custom);
+        }
+        let (template, digest, unstamped, annotated) = Deserialize::deserialize(input)?;
+        Ok(Self { template, digest, unstamped, annotated })
     }
 }
 
@@ -39,7 +42,7 @@ impl TryFrom<Value> for Revision {
         if let Some(annotations) = annotations {
             remove_the_stamp(annotations);
         }
-        Ok(Self { template, digest, unstamped: digest_of(&value), annotated })
+        Ok(Self { template, digest, unstamped: if annotated { digest_of(&value) } else { digest }, annotated })
     }
 }
 

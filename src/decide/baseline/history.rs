@@ -23,7 +23,7 @@ const PAST_BYTES: usize = 256 << 10;
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
 
 /// When a pod was given to a node. It cannot have got a state that had ended by then.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Birth {
     /// By the API server's clock.
     pub second: Time,
@@ -34,7 +34,7 @@ pub struct Birth {
 }
 
 /// All the times at which one pod may have read a source.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Exposure {
     pub birth: Birth,
     pub reads: Box<[ReadTime]>,
@@ -222,7 +222,7 @@ impl SourceHistory {
     }
 
     /// Drops the past states that none of the `pods` can have got, and merges the others if they are too many.
-    pub fn prune(&mut self, pods: &[&Exposure], now: Time) {
+    pub fn prune(&mut self, pods: &[Exposure], now: Time) {
         let is_recent = |reading: &TimelineReading| reading.until.is_none_or(|until| now < until + SPARE_TIME);
         self.timeline.readings.retain(|reading| is_recent(reading) || pods.iter().any(|pod| pod.fits(reading)));
 

@@ -205,7 +205,7 @@ impl Arrival {
 }
 
 /// The time within which a container read its config.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReadTime {
     pub span: Span,
     /// The pod status that first showed the container running. What was written after it came too late.

@@ -14,7 +14,7 @@ use std::{
 };
 
 use super::{
-    object_cache::CachedPod,
+    cached_pod::CachedPod,
     pins::{CopyState, PinRecord, Pins},
     pod_sets::PodSet,
 };
@@ -144,8 +144,9 @@ pub fn upkeep(
     mut record: Option<&mut PinRecord>,
     now: Time,
 ) -> Upkeep {
+    let by_name: BTreeMap<_, _> = pins.of.view.pods.iter().map(|pod| (&pod.name, pod)).collect();
     let assessed = pod_sets.iter().zip(&step.pods).filter_map(|(pod_set, outcome)| {
-        let (pod, policy) = (pins.of.view.inventory.pod(&pod_set.pod)?, &pod_set.state.in_force()?.policy);
+        let (pod, policy) = (*by_name.get(&pod_set.pod)?, &pod_set.state.in_force()?.policy);
         Some(Assessed { pod, policy, assessment: outcome.assessment.as_ref()? })
     });
     let all: Vec<_> = assessed.collect();

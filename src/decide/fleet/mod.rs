@@ -12,6 +12,7 @@
 //! | Part | Question |
 //! |---|---|
 //! | `object_cache` | Which pods and workloads are there, and who owns whom? |
+//! | `cached_pod`, `packed` | What is kept of each pod, and in how little room? |
 //! | `source_cache` | What do the sources hold, what did they hold, and who may know? |
 //! | `neighbours` | Is a Helm release under way, and whose secret store has been rotated? |
 //! | `work_queue` | Which workload is next, and may it start a rollout? |
@@ -21,12 +22,14 @@
 //! | `dry_run` | What would have been done? |
 //! | `records` | What must outlive the reconcilers, and the controller itself? |
 
+mod cached_pod;
 mod copies;
 mod dry_run;
 #[cfg(test)]
 mod leader_tests;
 mod neighbours;
 mod object_cache;
+mod packed;
 mod pins;
 mod pod_sets;
 pub mod records;
@@ -45,8 +48,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use self::{
+    cached_pod::{CachedPod, PodEvidence},
     neighbours::{HelmReleases, StoreStatus},
-    object_cache::{CachedOrigin, CachedPod, CachedWorkload, Inventory, PodEvidence, Shapes},
+    object_cache::{CachedWorkload, Inventory},
     records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
     source_cache::{Arrived, CachedSource, SourceCache, is_a_copy, resolve},
     work_queue::{Capacity, WorkQueue},
@@ -104,7 +108,6 @@ pub struct Fleet {
     selected_since: BTreeMap<String, Time>,
     inventories: BTreeMap<Arc<str>, Inventory>,
     workloads: BTreeMap<WorkloadKey, Box<WorkloadState>>,
-    shapes: Shapes,
     queue: WorkQueue,
     capacity: Capacity,
     /// From the records, by UID, until each pod's workload is reconciled.
@@ -126,7 +129,6 @@ impl Fleet {
             selected_since: BTreeMap::new(),
             inventories: BTreeMap::new(),
             workloads: BTreeMap::new(),
-            shapes: Shapes::new(&settings.profiles.component_label),
             queue: WorkQueue::default(),
             capacity: Capacity::new(settings.max_rollouts),
             evidence: BTreeMap::new(),
@@ -244,9 +246,9 @@ impl Fleet {
         let (namespace, name) = (namespace_of(&pod.metadata).to_owned(), pod.metadata.name.clone());
         let earlier = self.inventories.get(namespace.as_str()).and_then(|inventory| inventory.pod(&name));
         let leads = self.standby.is_none();
-        let earlier = earlier.filter(|earlier| leads && earlier.uid() == pod.metadata.uid);
-        let cached =
-            (!pod.has_sidecar()).then(|| CachedPod::new(pod, earlier, watched && leads, &mut self.shapes, now));
+        let earlier = earlier.filter(|earlier| leads && earlier.uid == pod.metadata.uid);
+        let label = &self.settings.profiles.component_label;
+        let cached = (!pod.has_sidecar()).then(|| CachedPod::new(pod, earlier.as_ref(), watched && leads, label, now));
         self.change(&namespace, |inventory| inventory.set_pod(&name, cached));
     }
 
@@ -255,9 +257,8 @@ impl Fleet {
             _ if kind == RevisionKind::ReplicaSet => origin.spec.replicas > 0 || origin.status.replicas > 0,
             owner => owner.and_then(WorkloadName::of).is_some_and(|owner| owner.kind.origin_resource().is_some()),
         };
-        let cached = is_of_use.then(|| CachedOrigin::new(origin));
         self.change(namespace_of(&origin.metadata), |inventory| {
-            inventory.set_origin(kind, &origin.metadata.name, cached)
+            inventory.set_origin(kind, &origin.metadata.name, is_of_use.then_some(origin))
         });
     }
 
@@ -278,7 +279,7 @@ impl Fleet {
     pub fn observe_store_status(&mut self, status: StoreStatus) {
         self.change(&status.metadata.namespace.clone(), |inventory| {
             let pod = inventory.rotations.observe(status).and_then(|pod| inventory.pod(&pod));
-            Vec::from_iter(pod.and_then(|pod| inventory.top_uid(pod)))
+            Vec::from_iter(pod.and_then(|pod| inventory.top_uid(&pod)))
         });
     }
 
@@ -340,11 +341,10 @@ impl Fleet {
         let Some(entry) = self.source_cache.entries.get_mut(source) else { return };
         let active = entry.readers().filter_map(|reader| self.workloads.get(reader)?.active.as_ref());
         let moments = active.flat_map(|active| &active.pod_sets).flat_map(|it| it.state.memory.baseline.moments());
-        let moments: Vec<_> =
-            moments.map(|moment| Exposure { reads: [moment].into(), ..Exposure::default() }).collect();
+        let moments = moments.map(|moment| Exposure { reads: [moment].into(), ..Exposure::default() });
         let pods =
             entry.readers().filter_map(|reader| Some(self.inventories.get(&reader.namespace)?.pods_of(&reader.uid)));
-        let exposures: Vec<&Exposure> = pods.flatten().map(|pod| &pod.exposure).chain(&moments).collect();
+        let exposures: Vec<_> = pods.flatten().map(|pod| pod.exposure).chain(moments).collect();
         entry.history.prune(&exposures, now);
     }
 
@@ -404,20 +404,20 @@ impl Fleet {
     pub fn pods_pinned_to(&self, namespace: &str, copy: &Source) -> Vec<Owner> {
         let inventory = self.inventories.get(namespace).filter(|_| self.standby.is_none());
         let pods = inventory.into_iter().flat_map(|inventory| inventory.pods_pinned_to(copy));
-        pods.map(|pod| Owner::pod(&pod.name, pod.uid())).collect()
+        pods.map(|pod| Owner::pod(&pod.name, &pod.uid)).collect()
     }
 
     /// Puts the pod's workload on the work queue, and returns it.
     pub fn ask_about(&mut self, namespace: &str, pod: &str) -> Option<WorkloadKey> {
         let (namespace, inventory) = self.inventories.get_key_value(namespace)?;
-        let key = WorkloadKey { namespace: Arc::clone(namespace), uid: inventory.top_uid(inventory.pod(pod)?)? };
+        let key = WorkloadKey { namespace: Arc::clone(namespace), uid: inventory.top_uid(&inventory.pod(pod)?)? };
         self.queue.hurry(&key.namespace);
         self.queue.add(key.clone());
         Some(key)
     }
 
-    pub fn version_of(&self, namespace: &str, pod: &str) -> Option<&str> {
-        Some(self.inventories.get(namespace)?.pod(pod)?.version())
+    pub fn version_of(&self, namespace: &str, pod: &str) -> Option<String> {
+        Some(self.inventories.get(namespace)?.pod(pod)?.version)
     }
 
     /// The next workload to reconcile, among the namespaces whose objects are all known.

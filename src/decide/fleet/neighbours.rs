@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use super::object_cache::CachedPod;
+use super::cached_pod::CachedPod;
 use crate::{
     decide::sources::Rotation,
     model::{
@@ -216,7 +216,7 @@ impl Rotations {
         let Some(statuses) = self.by_pod.get(&*cached.name) else { return Vec::new() };
         let pod = cached.pod("");
         let started = pod.starts().filter(|(name, _)| !pod.spec.runs_once(name)).map(|(_, started)| started).min();
-        let its_own = statuses.values().filter(|it| it.pod_uid.as_ref().is_none_or(|uid| uid == cached.uid()));
+        let its_own = statuses.values().filter(|it| it.pod_uid.as_ref().is_none_or(|uid| *uid == cached.uid));
         let later = its_own.filter(|it| started.is_some_and(|started| it.time > started));
         let unserved = |time: Time| served_since.is_some_and(|since| time < since.whole_second()).then_some(time);
         later.map(|it| Rotation { class: it.class.clone(), digest: it.versions, unserved: unserved(it.time) }).collect()

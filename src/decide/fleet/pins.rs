@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    object_cache::CachedPod,
+    cached_pod::CachedPod,
     pod_sets::PodSet,
     source_cache::{Lookup, SourceCache, resolve, salt_for},
     workload::WorkloadView,
@@ -136,7 +136,7 @@ impl<'a> PinPolicy<'a> {
     }
 
     pub fn pods(&self) -> impl Iterator<Item = &'a CachedPod> + use<'a> {
-        self.view.pods.iter().copied().filter(|pod| !pod.is_terminating)
+        self.view.pods.iter().filter(|pod| !pod.is_terminating)
     }
 
     pub fn copy_of(&self, source: &Source, revision: &str) -> Source {
@@ -254,7 +254,7 @@ impl<'a> Pins<'a> {
         };
         for pod_set in pod_sets {
             let pod = self.of.view.inventory.pod(&pod_set.pod);
-            pod_set.state.memory.baseline.pinned = pod.map(|pod| self.got(pod)).unwrap_or_default();
+            pod_set.state.memory.baseline.pinned = pod.map(|pod| self.got(&pod)).unwrap_or_default();
             pod_set.state.sources.pins = facts.clone();
         }
     }

@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     FleetSettings, PodSetStatus, WorkloadKey,
-    object_cache::{CachedPod, Inventory, PodHealth, ResolvedWorkload, Shape},
+    cached_pod::{CachedPod, PodHealth, Shape},
+    object_cache::{Inventory, ResolvedWorkload},
     records::{RevisionRecord, WorkloadRecord},
     source_cache::{Lookup, SourceCache, resolve},
     workload::WorkloadView,
@@ -57,23 +58,23 @@ impl ActiveState {
         now: Time,
     ) {
         let mut alike: BTreeMap<PodSetKey<'_>, Vec<&CachedPod>> = BTreeMap::new();
-        let mut oldest_first: Vec<&CachedPod> = view.pods.iter().copied().filter(|pod| !pod.is_terminating).collect();
+        let mut oldest_first: Vec<&CachedPod> = view.pods.iter().filter(|pod| !pod.is_terminating).collect();
         oldest_first.sort_by_key(|pod| pod.created);
         for pod in oldest_first {
             alike.entry(pod_set_key(pod, view, sources, source_cache, record)).or_default().push(pod);
         }
         let mut unserved: BTreeMap<&str, &[&CachedPod]> =
-            alike.values().flat_map(|pods| pods.iter().map(|pod| (pod.uid(), pods.as_slice()))).collect();
+            alike.values().flat_map(|pods| pods.iter().map(|pod| (pod.uid.as_str(), pods.as_slice()))).collect();
         for pod_set in &mut self.pod_sets {
             let pods = unserved.get(&*pod_set.uid).copied().unwrap_or_default();
             for pod in pods {
-                unserved.remove(pod.uid());
+                unserved.remove(pod.uid.as_str());
             }
             pod_set.set_members(pods);
         }
         // By age and name, so that the same pods always get the same sets in the same order.
         let mut rest: Vec<&Vec<&CachedPod>> =
-            alike.values().filter(|pods| unserved.contains_key(pods[0].uid())).collect();
+            alike.values().filter(|pods| unserved.contains_key(&*pods[0].uid)).collect();
         rest.sort_by_key(|pods| (pods[0].created, &pods[0].name));
         for pods in rest {
             let revision = &pods[0].shape.revision;
@@ -81,6 +82,7 @@ impl ActiveState {
             let mut pod_set = PodSet::new(pods[0], sibling, record.by_revision.get(revision).cloned(), view);
             pod_set.set_members(pods);
             pod_set.tell_of_the_pod(view.key, view.inventory, now);
+            self.pod_sets.reserve_exact(1);
             self.pod_sets.push(pod_set);
         }
         self.pod_sets.retain(|pod_set| !pod_set.members.is_empty());
@@ -216,7 +218,7 @@ impl PodSet {
         state.inherit(defaults);
         Self {
             pod: Arc::clone(&pod.name),
-            uid: pod.uid().into(),
+            uid: pod.uid.as_str().into(),
             revision: pod.shape.revision.clone(),
             state,
             members: Vec::new(),
@@ -240,10 +242,10 @@ impl PodSet {
     }
 
     pub fn tell_of_the_pod(&mut self, key: &WorkloadKey, inventory: &Inventory, now: Time) {
-        let Some(cached) = inventory.pod(&self.pod).filter(|cached| cached.uid() == &*self.uid) else { return };
-        if cached.version() != &*self.pod_version {
+        let Some(cached) = inventory.pod(&self.pod).filter(|cached| cached.uid == *self.uid) else { return };
+        if cached.version != *self.pod_version {
             let pod = cached.pod(&key.namespace);
-            (self.pod_version, self.exposure) = (cached.version().into(), cached.exposure.clone());
+            (self.pod_version, self.exposure) = (cached.version.as_str().into(), cached.exposure.clone());
             self.state.memory.baseline.starts = Starts::from_afar(&pod, cached.shown());
             self.state.was_ready |= cached.health.was_ready;
             self.state.observe(Observation::Pod(Some(Box::new(pod))), now);
@@ -256,7 +258,7 @@ impl PodSet {
 
     pub fn tell_of_the_neighbours(&mut self, inventory: &Inventory, stores_since: Option<Time>) {
         let (pod, sources) = (inventory.pod(&self.pod), &mut self.state.sources);
-        sources.rotations = pod.map(|pod| inventory.rotations.of(pod, stores_since)).unwrap_or_default();
+        sources.rotations = pod.map(|pod| inventory.rotations.of(&pod, stores_since)).unwrap_or_default();
         sources.released = inventory.helm_releases.released();
     }
 

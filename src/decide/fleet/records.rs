@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{WorkloadKey, object_cache::PodEvidence, pins::PinRecord, work_queue::CountedRollout};
+use super::{WorkloadKey, cached_pod::PodEvidence, pins::PinRecord, work_queue::CountedRollout};
 use crate::{
     decide::{
         baseline::{

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     WorkloadKey,
-    object_cache::{CachedPod, Shapes},
+    cached_pod::CachedPod,
     records::Record,
     work_queue::{Capacity, WorkQueue},
 };
@@ -53,10 +53,7 @@ impl Member {
             "metadata": {"name": name.to_string(), "uid": format!("{name}-{is_stale}")},
             "status": {"conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]},
         });
-        Self {
-            record: CachedPod::new(serde_json::from_value(pod).unwrap(), None, true, &mut Shapes::default(), now),
-            is_stale,
-        }
+        Self { record: CachedPod::new(serde_json::from_value(pod).unwrap(), None, true, "", now), is_stale }
     }
 }
 
@@ -220,17 +217,15 @@ fn latest_read(pod: &CachedPod) -> Time {
 
 #[test]
 fn a_second_start_in_the_same_second_is_bounded_by_its_own_status() {
-    let first = CachedPod::new(running(&["web"], "1"), None, true, &mut Shapes::default(), at(100_100));
-    let second =
-        CachedPod::new(running(&["web", "worker"], "2"), Some(&first), true, &mut Shapes::default(), at(100_900));
-    let nothing_new =
-        CachedPod::new(running(&["worker"], "3"), Some(&second), true, &mut Shapes::default(), at(105_000));
+    let first = CachedPod::new(running(&["web"], "1"), None, true, "", at(100_100));
+    let second = CachedPod::new(running(&["web", "worker"], "2"), Some(&first), true, "", at(100_900));
+    let nothing_new = CachedPod::new(running(&["worker"], "3"), Some(&second), true, "", at(105_000));
     assert_eq!([&first, &second, &nothing_new].map(latest_read), [at(100_100), at(100_900), at(100_900)]);
 }
 
 #[test]
 fn a_listed_start_allows_for_a_node_whose_clock_is_behind() {
-    let listed = CachedPod::new(running(&["web"], "1"), None, false, &mut Shapes::default(), at(500_000));
+    let listed = CachedPod::new(running(&["web"], "1"), None, false, "", at(500_000));
     assert_eq!(latest_read(&listed), at(101_000) + MAX_SKEW);
 }
 

@@ -6,9 +6,10 @@ use std::{collections::BTreeMap, mem::take};
 
 use super::{
     FleetSettings, ReconcileResult, Summary, WorkloadKey,
+    cached_pod::CachedPod,
     copies::{self, CopyWrites},
     dry_run::DryRun,
-    object_cache::{Annotated, CachedPod, Inventory, ResolvedWorkload, SettingsTimes},
+    object_cache::{Annotated, Inventory, ResolvedWorkload, SettingsTimes},
     pins::{PinPolicy, Pins},
     pod_sets::{ActiveState, PodSet},
     records::{Shard, WorkloadRecord},
@@ -170,7 +171,7 @@ impl WorkloadState {
         let ambiguous =
             view.pods.iter().filter(|pod| sources.iter().any(|it| it.history.is_ambiguous_for(&pod.exposure)));
         let alive = ambiguous.filter(|pod| !pod.is_terminating);
-        self.record.pods = alive.filter_map(|pod| Some((pod.uid().into(), pod.evidence()?))).collect();
+        self.record.pods = alive.filter_map(|pod| Some((pod.uid.as_str().into(), pod.evidence()?))).collect();
     }
 
     /// Brings the pod sets up to date. Returns whether every source has been read.
@@ -297,7 +298,7 @@ pub struct WorkloadView<'a> {
     pub resolved: Option<ResolvedWorkload>,
     pub workload: Option<Workload>,
     pub owner: Owner,
-    pub pods: Vec<&'a CachedPod>,
+    pub pods: Vec<CachedPod>,
     pub annotated: Annotated,
     /// Under the cap on rollouts.
     pub has_room: bool,

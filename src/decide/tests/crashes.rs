@@ -40,7 +40,8 @@ fn the_fix_for_a_long_back_off_gets_a_rollout_unless_that_would_replace_ready_po
         let Observation::Workload(name, Some(mut workload)) = sidecar.fixture.workload(1, 1, Digest::default()) else {
             unreachable!()
         };
-        workload.status = WorkloadStatus { replicas, updated_replicas, ready_replicas, ..WorkloadStatus::default() };
+        let status = serde_json::json!({"replicas": replicas, "updatedReplicas": updated_replicas, "readyReplicas": ready_replicas});
+        workload.status = serde_json::from_value::<WorkloadStatus>(status).unwrap();
         sidecar.reconciler.observe(Observation::Workload(name, Some(workload)), at(5));
         crash(&mut sidecar, crashes, 50);
         sidecar.edit("2", 60).assessments().next().unwrap().decision.roll

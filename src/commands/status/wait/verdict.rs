@@ -199,7 +199,7 @@ impl WorkloadPoll<'_> {
         let (updated, ready, wanted) =
             (object.status.updated_replicas, object.status.ready_replicas, object.replicas());
         let state = match object.progress(self.now) {
-            Progress::AtAGate if object.status.gates.is_paused() => "waits to be promoted, or for a pause step to end",
+            Progress::AtAGate if object.status.is_paused() => "waits to be promoted, or for a pause step to end",
             Progress::AtAGate => "waits for an analysis",
             _ => "is under way",
         };
