@@ -239,6 +239,35 @@ spec:
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
 ---
+# All service accounts share one priority level. While that is full, the leader must still renew its Lease.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: reroll.reroll-controller
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: reroll
+    app.kubernetes.io/name: reroll
+spec:
+  matchingPrecedence: 1000
+  priorityLevelConfiguration:
+    name: leader-election
+  distinguisherMethod:
+    type: ByUser
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount:
+        name: "reroll"
+        namespace: "reroll"
+    resourceRules:
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      verbs: [get, create, patch]
+      namespaces:
+      - "reroll"
+
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

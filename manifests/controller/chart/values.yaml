@@ -81,6 +81,9 @@ rbac:
 # Limits the controller's writes to reroll's own fields and copies. It needs Kubernetes 1.30, and a scope other than `namespaces`.
 admissionPolicy: true
 
+# Lets the leader renew its Lease while the API server is overloaded. It needs Kubernetes 1.29, and a scope other than `namespaces`.
+flowSchema: true
+
 webhook:
   # A Secret in the release's namespace. Its key `url` holds the URL.
   secretName: ""

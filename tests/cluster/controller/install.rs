@@ -10,6 +10,7 @@ fn the_plain_manifests_serve_the_whole_cluster_and_leave_a_sidecars_pods_alone()
     let home = Namespace::alone();
     let manifests = include_str!("../../../manifests/controller/install.yaml")
         .replace("namespace: \"reroll\"", &format!("namespace: {}", home.name))
+        .replace("      - \"reroll\"", &format!("      - {}", home.name))
         .replace("value: \"reroll\"", &format!("value: {}", home.name))
         .replace("serviceaccount:reroll:", &format!("serviceaccount:{}:", home.name));
     let objects = programs::from_yaml(&manifests);
@@ -82,5 +83,39 @@ fn an_install_that_has_waited_has_a_leader_also_after_an_uninstall() {
         let leader = controller.leader().unwrap();
         assert!(leader.0["metadata"]["deletionTimestamp"].is_null() && leader.http_get(9736, "/scope").is_ok());
         controller.helm(&["uninstall", "reroll"], "");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
+fn the_leader_keeps_its_lease_while_the_api_server_refuses_all_else() {
+    let controller = super::Own::installed(json!({"flowSchema": true}));
+    let (group, name) = ("/apis/flowcontrol.apiserver.k8s.io/v1", controller.home.name.as_str());
+    let no_seats =
+        json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
+    let rule = json!({
+        "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": name, "name": "*"}}],
+        "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}],
+    });
+    // Just ahead of the schema for all service accounts.
+    let schema = json!({"matchingPrecedence": 8999, "priorityLevelConfiguration": {"name": name}, "rules": [rule]});
+    let full_level =
+        [("prioritylevelconfigurations", json!({"type": "Limited", "limited": no_seats})), ("flowschemas", schema)];
+    for (resource, spec) in &full_level {
+        api::post(&format!("{group}/{resource}"), &json!({"metadata": {"name": name}, "spec": spec}));
+    }
+    let token = api::post(&api::path(name, "serviceaccount/reroll/token"), &json!({"spec": {}}));
+    let holder = Holder::with_token(text(&token["status"]["token"]));
+    holder.expect_throttled(&api::path(name, "configmap/any"));
+
+    let lease = || controller.home.get("lease/reroll-leader")["spec"].clone();
+    let (before, mut renewals) = (lease(), std::collections::BTreeSet::new());
+    until("the Lease has been renewed twice", || {
+        renewals.insert(lease()["renewTime"].to_string());
+        ensure(renewals.len() > 2, "not yet")
+    });
+    assert_eq!(lease()["holderIdentity"], before["holderIdentity"]);
+    for (resource, _) in full_level {
+        api::try_delete(&format!("{group}/{resource}/{name}")).unwrap();
     }
 }

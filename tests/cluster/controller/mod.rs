@@ -45,7 +45,7 @@ impl Own {
     /// The shared controller runs under the admission policy. One more for each test would slow every request.
     #[track_caller]
     pub fn install(&self, values: Value) {
-        let mut all = json!({"admissionPolicy": false});
+        let mut all = json!({"admissionPolicy": false, "flowSchema": false});
         merge(&mut all, values);
         self.controller.install(all);
     }

@@ -1,0 +1,28 @@
+{{- $isPossible := and (empty .Values.scope.namespaces) (semverCompare ">=1.29.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if and (include "reroll.isOn" .Values.enabled) (include "reroll.isOn" .Values.flowSchema) $isPossible -}}
+# All service accounts share one priority level. While that is full, the leader must still renew its Lease.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: {{ include "reroll.uniqueName" . }}
+  labels:
+    {{- include "reroll.labels" . | nindent 4 }}
+spec:
+  matchingPrecedence: 1000
+  priorityLevelConfiguration:
+    name: leader-election
+  distinguisherMethod:
+    type: ByUser
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount:
+        name: {{ include "reroll.account" . | quote }}
+        namespace: {{ .Release.Namespace | quote }}
+    resourceRules:
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      verbs: [get, create, patch]
+      namespaces:
+      - {{ .Release.Namespace | quote }}
+{{- end }}
