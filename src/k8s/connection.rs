@@ -32,7 +32,7 @@ const SMALL_READ_BUFFER: usize = 8 << 10;
 /// Linux doubles this, and charges what waits in it to the container's memory limit.
 const SMALL_SOCKET_BUFFER: usize = 32 << 10;
 /// How much of one reply the server may send before it has been read.
-const SMALL_STREAM_WINDOW: u32 = 16 << 10;
+const SMALL_STREAM_WINDOW: u32 = 12 << 10;
 const MEDIUM_STREAM_WINDOW: u32 = 512 << 10;
 /// The API server allows this many requests at once on a connection. Replies that wait to be read fill their own windows,
 /// and must never fill the connection's.
