@@ -153,8 +153,7 @@ async fn page(path: String, replica: ReplicaStatus, registry: Arc<Registry>) -> 
         }
         (["", "namespaces", namespace], Some((shared, context))) => {
             let status = |state: &mut LeaderState| {
-                let is_known = state.fleet.has_caught_up_in(namespace) && state.watches.are_live_in(namespace);
-                is_known.then(|| tenants::status_of(namespace, state, &context, Time::now()))
+                state.is_current_in(namespace).then(|| tenants::status_of(namespace, state, &context, Time::now()))
             };
             shared.peek(status).map_or_else(|| unavailable("it is at work there"), |it| HttpPage::json(&it))
         }

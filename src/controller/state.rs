@@ -42,6 +42,13 @@ pub struct LeaderState {
     pub deleted_copies: Vec<(Source, Box<[u8]>)>,
 }
 
+impl LeaderState {
+    /// Whether the leader follows the namespace, and has reconciled all that it has seen there.
+    pub fn is_current_in(&self, namespace: &str) -> bool {
+        self.fleet.has_caught_up_in(namespace) && self.watches.are_live_in(namespace)
+    }
+}
+
 /// A version that the gate must check. Until then it is shut.
 pub struct PendingCheck {
     pub version: String,
@@ -102,8 +109,9 @@ pub struct WatchTarget {
     pub resource: Resource,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum WatchStatus {
+    #[default]
     Starting,
     Live,
     Down,
@@ -111,15 +119,21 @@ pub enum WatchStatus {
     Refused,
 }
 
-/// How each watch is doing.
-pub struct ScopeWatches {
-    pub statuses: BTreeMap<WatchTarget, WatchStatus>,
-    /// What each list that is under way has shown so far. `None` in a first list, after which nothing can be forgotten.
-    pub listed: BTreeMap<WatchTarget, Option<BTreeSet<Digest>>>,
+/// How one watch is doing.
+#[derive(Default)]
+pub struct WatchState {
+    pub status: WatchStatus,
+    pub has_begun_a_list: bool,
+    /// What the list that is under way has shown so far. `None` in a first list, after which nothing can be forgotten.
+    pub listed: Option<BTreeSet<Digest>>,
     /// The `NAMESPACE/NAME` up to which a first list has got.
-    pub passed: BTreeMap<WatchTarget, String>,
-    /// The resource version up to which each has told all changes.
-    pub reached: BTreeMap<WatchTarget, i64>,
+    pub passed: String,
+    /// The resource version up to which it has told all changes.
+    pub reached: Option<i64>,
+}
+
+pub struct ScopeWatches {
+    pub states: BTreeMap<WatchTarget, WatchState>,
     /// When a watch last came back after a failure. What it then told may have been old.
     pub recovered: Time,
     pub renewals: watch::Sender<()>,
@@ -187,10 +201,7 @@ fn is_past(key: &str, namespace: &str) -> bool {
 impl ScopeWatches {
     pub fn new(targets: &[WatchTarget]) -> Self {
         Self {
-            statuses: targets.iter().map(|target| (target.clone(), WatchStatus::Starting)).collect(),
-            listed: BTreeMap::new(),
-            passed: BTreeMap::new(),
-            reached: BTreeMap::new(),
+            states: targets.iter().map(|target| (target.clone(), WatchState::default())).collect(),
             recovered: Time::EPOCH,
             renewals: watch::Sender::default(),
         }
@@ -199,39 +210,38 @@ impl ScopeWatches {
     /// Has each watch opened again. One whose connection has died looks alive for a minute, and a new leader's records
     /// would then be ahead of what it sees.
     pub fn renew(&mut self) {
-        for status in self.statuses.values_mut().filter(|status| **status == WatchStatus::Live) {
-            *status = WatchStatus::Starting;
+        for watch in self.states.values_mut().filter(|watch| watch.status == WatchStatus::Live) {
+            watch.status = WatchStatus::Starting;
         }
         self.renewals.send_replace(());
     }
 
     /// Whether all that a decision in this namespace rests on is being followed.
     pub fn are_live_in(&self, namespace: &str) -> bool {
-        let works = |target: &WatchTarget, status| {
-            let is_passed = self.passed.get(target).is_some_and(|key| is_past(key, namespace));
-            status == WatchStatus::Live
-                || is_passed
-                || (status == WatchStatus::Refused && target.resource.is_optional())
+        let works = |target: &WatchTarget, WatchState { status, passed, .. }: &WatchState| {
+            *status == WatchStatus::Live
+                || is_past(passed, namespace)
+                || (*status == WatchStatus::Refused && target.resource.is_optional())
         };
-        self.statuses.iter().all(|(target, status)| !target.covers(namespace) || works(target, *status))
+        self.states.iter().all(|(target, watch)| !target.covers(namespace) || works(target, watch))
     }
 
     /// Whether each has opened, or has failed to.
     pub fn have_started(&self) -> bool {
-        self.statuses.values().all(|status| *status != WatchStatus::Starting)
+        self.states.values().all(|watch| watch.status != WatchStatus::Starting)
     }
 
     /// Whether each has opened, or is refused. No object is then missing only because a watch is down.
     pub fn are_all_known(&self) -> bool {
-        self.statuses.values().all(|status| matches!(status, WatchStatus::Live | WatchStatus::Refused))
+        self.states.values().all(|watch| matches!(watch.status, WatchStatus::Live | WatchStatus::Refused))
     }
 
     /// Whether changes to the source are seen. `None` while its watch is expected back.
     pub fn follow(&self, source: &Source) -> Option<bool> {
-        match self.statuses.iter().find(|(target, _)| target.concerns(source)) {
-            Some((_, WatchStatus::Live)) => Some(true),
-            Some((_, WatchStatus::Starting | WatchStatus::Down)) => None,
-            Some((_, WatchStatus::Refused)) | None => Some(false),
+        match self.states.iter().find(|(target, _)| target.concerns(source)).map(|(_, watch)| watch.status) {
+            Some(WatchStatus::Live) => Some(true),
+            Some(WatchStatus::Starting | WatchStatus::Down) => None,
+            Some(WatchStatus::Refused) | None => Some(false),
         }
     }
 }

@@ -150,23 +150,22 @@ impl TenantStatuses {
 
 /// The status that has been due for the longest, or else when the next one is.
 fn next_due(state: &mut LeaderState, context: &Context, now: Time) -> Result<(Arc<str>, NamespaceStatus), Time> {
-    let LeaderState { fleet, watches, tenants, .. } = state;
     let due = |namespace: &str, tenant: &Tenant| {
-        let is_known = tenant.due() > now || (fleet.has_caught_up_in(namespace) && watches.are_live_in(namespace));
-        if is_known { tenant.due() } else { now + PAUSES.0 }
+        if tenant.due() > now || state.is_current_in(namespace) { tenant.due() } else { now + PAUSES.0 }
     };
-    let next = tenants.namespaces.iter_mut().map(|(namespace, tenant)| (due(namespace, tenant), namespace, tenant));
-    let (due, namespace, tenant) = next.min_by_key(|(due, ..)| *due).ok_or(now + SIGN_OF_LIFE)?;
+    let next = state.tenants.namespaces.iter().map(|(namespace, tenant)| (due(namespace, tenant), namespace));
+    let (due, namespace) = next.min().ok_or(now + SIGN_OF_LIFE)?;
     if due > now {
         return Err(due);
     }
-    (tenant.written, tenant.has_news) = (now, false);
     let namespace = Arc::clone(namespace);
+    let tenant = state.tenants.namespaces.entry(Arc::clone(&namespace)).or_default();
+    (tenant.written, tenant.has_news) = (now, false);
     let status = status_of(&namespace, state, context, now);
     Ok((namespace, status))
 }
 
-/// It holds only while the namespace's watches are live, and the leader has caught up there.
+/// It holds only while the leader [is current](LeaderState::is_current_in) there.
 pub(super) fn status_of(namespace: &str, state: &LeaderState, context: &Context, now: Time) -> NamespaceStatus {
     let LeaderState { fleet, watches, tenants, home, .. } = state;
     let (mut workloads, mut room) = (BTreeMap::new(), ROOM_FOR_WORKLOADS);
@@ -177,14 +176,14 @@ pub(super) fn status_of(namespace: &str, state: &LeaderState, context: &Context,
             workloads.insert(short(uid).to_owned(), statuses.clone());
         }
     }
-    let reached = watches.reached.iter().filter(|(target, _)| target.covers(namespace));
+    let reached = watches.states.iter().filter(|(target, _)| target.covers(namespace));
     NamespaceStatus {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         leader: format!("{home}/{}", context.options.pod),
         time: now,
         served: ServedScope::seen_from(namespace, fleet, &context.options),
         reconciled: reached
-            .map(|(target, version)| (target.resource.group_and_name().1.to_owned(), *version))
+            .filter_map(|(target, watch)| Some((target.resource.group_and_name().1.to_owned(), watch.reached?)))
             .collect(),
         workloads,
     }

@@ -2,7 +2,7 @@
 //!
 //! Every replica runs them, so that a standby knows the cluster when it takes over.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, mem::replace, sync::Arc, time::Duration};
 
 use http::StatusCode;
 use kube::core::params::GetParams;
@@ -88,7 +88,8 @@ async fn follow(target: WatchTarget, context: &Context, shared: &SharedState) {
         match &event {
             CollectionEvent::Failed(error) if is_absent(&target, error) => {
                 context.metrics.note_contact(&name, None);
-                let is_news = shared.peek(|state| state.watches.statuses.get(&target) != Some(&WatchStatus::Refused));
+                let is_news = shared.peek(|state| state.watches.states.get(&target).map(|it| it.status))
+                    != Some(WatchStatus::Refused);
                 if is_news && error.is(StatusCode::FORBIDDEN) {
                     tracing::info!("not serving {name}, since the controller's role does not allow them");
                 }
@@ -171,28 +172,28 @@ fn is_absent(target: &WatchTarget, error: &ApiError) -> bool {
 }
 
 fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut LeaderState) -> Result<(), ApiError> {
+    let Some(watch) = state.watches.states.get_mut(target) else { return Ok(()) };
     if matches!(event, CollectionEvent::Alive | CollectionEvent::Failed(_)) {
-        state.watches.passed.remove(target);
+        watch.passed.clear();
     }
     match event {
         CollectionEvent::Listing => {
-            let is_first = !state.watches.listed.contains_key(target) && matches!(target.resource, Resource::Object(_));
-            state.watches.listed.insert(target.clone(), (!is_first).then(BTreeSet::new));
+            let is_first =
+                !replace(&mut watch.has_begun_a_list, true) && matches!(target.resource, Resource::Object(_));
+            watch.listed = (!is_first).then(BTreeSet::new);
         }
         CollectionEvent::Listed(json) | CollectionEvent::Changed(json) => {
-            if let Some(Some(listed)) = state.watches.listed.get_mut(target) {
+            if let Some(listed) = &mut watch.listed {
                 let ObjectIdentity { name, uid, .. } = ObjectIdentity::of(json)?;
                 listed.insert(Digest::of(if target.resource == Resource::Namespaces { name } else { uid }));
             }
             observe(target.resource, json, matches!(event, CollectionEvent::Changed(_)), state)?;
         }
         // After a later list, the cache has deleted objects until the end.
-        CollectionEvent::Passed(key) if state.watches.listed.get(target) == Some(&None) => {
-            state.watches.passed.insert(target.clone(), key.to_owned());
-        }
+        CollectionEvent::Passed(key) if watch.listed.is_none() => key.clone_into(&mut watch.passed),
         CollectionEvent::Passed(_) => {}
         CollectionEvent::ListEnded => {
-            if let Some(listed) = state.watches.listed.get_mut(target).and_then(Option::take) {
+            if let Some(listed) = watch.listed.take() {
                 forget_the_rest(target, &listed, state);
             }
         }
@@ -207,25 +208,19 @@ fn handle_event(target: &WatchTarget, event: CollectionEvent<'_>, state: &mut Le
             }
             Resource::Namespaces => forget_namespace(identity.name, state),
         },
-        CollectionEvent::Reached(version) => {
-            state.watches.reached.extend(version.parse().map(|it| (target.clone(), it)));
-        }
+        CollectionEvent::Reached(version) => watch.reached = version.parse().ok().or(watch.reached),
         CollectionEvent::Alive => {
-            if state.watches.statuses.insert(target.clone(), WatchStatus::Live) == Some(WatchStatus::Down) {
+            if replace(&mut watch.status, WatchStatus::Live) == WatchStatus::Down {
                 state.watches.recovered = Time::now();
             }
         }
         // A first list goes on after these.
         CollectionEvent::Failed(error)
-            if (error.is_passing() || error.is(StatusCode::GONE))
-                && state.watches.statuses.get(target) == Some(&WatchStatus::Starting) => {}
+            if (error.is_passing() || error.is(StatusCode::GONE)) && watch.status == WatchStatus::Starting => {}
         CollectionEvent::Failed(error) => {
             let is_refused = error.is(StatusCode::FORBIDDEN) || error.is(StatusCode::NOT_FOUND);
-            let before = state
-                .watches
-                .statuses
-                .insert(target.clone(), if is_refused { WatchStatus::Refused } else { WatchStatus::Down });
-            if is_refused && target.resource.is_optional() && before != Some(WatchStatus::Refused) {
+            let before = replace(&mut watch.status, if is_refused { WatchStatus::Refused } else { WatchStatus::Down });
+            if is_refused && target.resource.is_optional() && before != WatchStatus::Refused {
                 forget_the_rest(target, &BTreeSet::new(), state);
             }
         }
