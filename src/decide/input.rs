@@ -216,7 +216,9 @@ pub struct WantedObject {
 
 impl WantedObject {
     pub fn of(source: &Source, policy: &Policy) -> Self {
-        let Some(Watched { yaml, validated, .. }) = policy.sources.get(source) else { return Self::default() };
+        let Some(Watched { yaml, validated, .. }) = policy.sources.get(source).map(Box::as_ref) else {
+            return Self::default();
+        };
         Self {
             yaml: yaml.clone(),
             validated: validated.clone(),

@@ -231,7 +231,7 @@ pub struct Acting {
     /// Differs between pods, and gives each its own jitter without a source of randomness.
     seed: Digest,
     efforts: BTreeMap<Job, Effort>,
-    in_flight: BTreeMap<Job, Sent>,
+    in_flight: BTreeMap<Job, Box<Sent>>,
     /// The UID and generation that our patch replaced, until the watch shows the next.
     patched: Option<(String, i64)>,
 }
@@ -243,7 +243,7 @@ struct Effort {
     next_try: Option<Time>,
     is_failing: bool,
     /// The latest failure that people should hear of.
-    setback: Option<Setback>,
+    setback: Option<Box<Setback>>,
 }
 
 /// A command that was handed out.
@@ -302,12 +302,12 @@ impl Acting {
     }
 
     pub fn send(&mut self, sent: Sent) {
-        self.in_flight.insert(sent.command.job(), sent);
+        self.in_flight.insert(sent.command.job(), Box::new(sent));
     }
 
     /// Takes the outcome of a job's command, and returns that command.
     pub fn finish(&mut self, job: &Job, outcome: &Outcome, now: Time) -> Option<Sent> {
-        let sent = self.in_flight.remove(job)?;
+        let sent = *self.in_flight.remove(job)?;
         match (&sent.command, outcome) {
             (Command::Roll(patch), Ok(_)) if patch.job.is_none() => {
                 self.patched = Some((patch.uid.clone(), patch.generation));
@@ -344,7 +344,7 @@ impl Acting {
     }
 
     pub fn setback(&self, job: &Job) -> Option<&Setback> {
-        self.efforts.get(job)?.setback.as_ref()
+        self.efforts.get(job)?.setback.as_deref()
     }
 
     /// Whether a CronJob's `concurrencyPolicy` has kept the last try from starting a Job.
@@ -361,7 +361,7 @@ impl Acting {
     }
 
     pub fn setbacks(&self) -> impl Iterator<Item = &Setback> {
-        self.efforts.values().filter_map(|effort| effort.setback.as_ref())
+        self.efforts.values().filter_map(|effort| effort.setback.as_deref())
     }
 
     /// Whether our own patch has made this state of the workload outdated.
@@ -403,7 +403,7 @@ impl Effort {
             Failure::Denied(_) | Failure::Refused(_) => true,
         };
         if is_worth_telling {
-            self.setback = Some(Setback { sent: sent.clone(), failure: failure.clone() });
+            self.setback = Some(Box::new(Setback { sent: sent.clone(), failure: failure.clone() }));
         }
     }
 }

@@ -27,7 +27,8 @@ const LONG_GONE: Duration = Duration::from_mins(1);
 /// The latest state of each source that can be read, and the state of its watch.
 #[derive(Default)]
 pub struct KnownSources {
-    live: BTreeMap<Source, ObservedSource>,
+    /// Boxed, since even a map of one has room for eleven, and the controller has one for each workload at work.
+    live: BTreeMap<Source, Box<ObservedSource>>,
     /// Since when each source is known not to exist.
     absent_since: BTreeMap<Source, Time>,
     pub watch_health: WatchHealth,
@@ -61,11 +62,11 @@ pub struct LiveDigests {
 
 impl KnownSources {
     pub fn get(&self, source: &Source) -> Option<&ObservedSource> {
-        self.live.get(source)
+        self.live.get(source).map(Box::as_ref)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Source, &ObservedSource)> {
-        self.live.iter()
+        self.live.iter().map(|(source, live)| (source, &**live))
     }
 
     pub fn authors(&self) -> Authors {
@@ -79,7 +80,7 @@ impl KnownSources {
         } else {
             self.absent_since.entry(source.clone()).or_insert(now);
         }
-        self.live.insert(source, live);
+        self.live.insert(source, Box::new(live));
     }
 
     /// Notes that a list of names showed the source, whatever its own watch last said.
@@ -182,7 +183,11 @@ pub fn wanted(owner_chain: &OwnerChain, policy: Option<&Policy>) -> Wanted {
     let Some(policy) = policy else { return wanted };
     for (source, watched) in &policy.sources {
         if source.is_path() {
-            wanted.files.push(WantedFiles { path: source.name.clone(), volume: None, watched: watched.clone() });
+            wanted.files.push(WantedFiles {
+                path: source.name.clone(),
+                volume: None,
+                watched: Watched::clone(watched),
+            });
         } else {
             wanted.objects.insert(source.clone(), WantedObject::of(source, policy));
         }

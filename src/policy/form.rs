@@ -9,7 +9,7 @@ use super::{
     annotations::{ACTION, AUTO, CONTAINERS, FAST_SYNC, Problem, WATCH},
     containers::Reach,
     defaults::{AllDefaults, Defaults},
-    peers::ReloaderNames,
+    peers::FOR_CONFIG_MAPS,
     pinning::Pinning,
     profile::LazyProfiles,
     reader::{Parsed, PolicyInput, is_setting, read_with_default},
@@ -205,10 +205,10 @@ fn leave_out_config_maps(policy: &mut Policy, subject: &PolicyInput<'_>) -> Opti
     let named = left_out.filter(|(_, watched)| watched.rules.iter().any(|rule| rule.named)).count();
     let patterns = policy.patterns.extract_if(.., |pattern| pattern.kind == SourceKind::ConfigMap).count();
     if named + patterns > 0 {
-        let reload = ReloaderNames::of("configmap").reload;
-        let is_reloaders = subject.workload.contains_key(&reload) || subject.template.contains_key(&reload);
+        let reload = FOR_CONFIG_MAPS.reload;
+        let is_reloaders = subject.workload.contains_key(reload) || subject.template.contains_key(reload);
         let cause = "its ConfigMaps are not watched, since the controller runs with --resources-to-ignore=configMaps";
-        return Some(Problem::new(if is_reloaders { &reload } else { WATCH }, cause));
+        return Some(Problem::new(if is_reloaders { reload } else { WATCH }, cause));
     }
     let cause = "the pod uses only ConfigMaps, and the controller runs with --resources-to-ignore=configMaps";
     (watched_something && policy.watches_nothing()).then(|| Problem::new(AUTO, cause))

@@ -65,7 +65,7 @@ impl Selection<'_> {
         if let Some(cause) = unknown_name(name).or_else(|| wrong_value(name, value)) {
             return Some(cause);
         }
-        if let Some((kind, _)) = KINDS.into_iter().find(|(_, word)| ReloaderNames::of(word).exclude == name) {
+        if let Some((kind, _)) = KINDS.into_iter().find(|(_, names)| names.exclude == name) {
             return self.why_no_exclusion(kind, value);
         }
         match name {
@@ -136,15 +136,14 @@ fn problem(name: &str, cause: &str) -> Problem {
 
 /// The kinds of source for which Reloader reads this annotation to choose what to follow.
 fn kinds_chosen_by(name: &str) -> impl Iterator<Item = (SourceKind, ReloaderNames)> {
-    let all = KINDS.into_iter().map(|(kind, word)| (kind, ReloaderNames::of(word)));
     // A secret store has no annotation to search by.
-    all.filter(move |(kind, names)| {
+    KINDS.into_iter().filter(move |(kind, names)| {
         names.choices().contains(&name) && (name != peers::SEARCH || *kind != SourceKind::SecretProviderClass)
     })
 }
 
 fn unknown_name(name: &str) -> Option<String> {
-    let is_an_exclusion = KINDS.iter().any(|(_, word)| ReloaderNames::of(word).exclude == name);
+    let is_an_exclusion = KINDS.iter().any(|(_, names)| names.exclude == name);
     if is_an_exclusion || peers::is_read_only_on_the_workload(name) || kinds_chosen_by(name).next().is_some() {
         None
     } else if Marks::reads(name) {

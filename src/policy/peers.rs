@@ -26,12 +26,27 @@ pub(super) const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strateg
 pub(super) const WAVE_ENABLED: &str = "wave.pusher.com/update-on-config-change";
 /// In the order of [`KINDS`]. Wave has no secret stores.
 pub(super) const WAVE_EXTRAS: [&str; 2] = ["wave.pusher.com/extra-configmaps", "wave.pusher.com/extra-secrets"];
-/// Each kind of source, with the word for it in Reloader's annotations.
-pub(super) const KINDS: [(SourceKind, &str); 3] = [
-    (SourceKind::ConfigMap, "configmap"),
-    (SourceKind::Secret, "secret"),
-    (SourceKind::SecretProviderClass, "secretproviderclass"),
+/// Each kind of source, with Reloader's annotations for it.
+pub(super) const KINDS: [(SourceKind, ReloaderNames); 3] = [
+    (SourceKind::ConfigMap, FOR_CONFIG_MAPS),
+    (SourceKind::Secret, FOR_SECRETS),
+    (SourceKind::SecretProviderClass, FOR_STORES),
 ];
+pub(super) const FOR_CONFIG_MAPS: ReloaderNames = ReloaderNames {
+    reload: "configmap.reloader.stakater.com/reload",
+    typed_auto: "configmap.reloader.stakater.com/auto",
+    exclude: "configmaps.exclude.reloader.stakater.com/reload",
+};
+const FOR_SECRETS: ReloaderNames = ReloaderNames {
+    reload: "secret.reloader.stakater.com/reload",
+    typed_auto: "secret.reloader.stakater.com/auto",
+    exclude: "secrets.exclude.reloader.stakater.com/reload",
+};
+const FOR_STORES: ReloaderNames = ReloaderNames {
+    reload: "secretproviderclass.reloader.stakater.com/reload",
+    typed_auto: "secretproviderclass.reloader.stakater.com/auto",
+    exclude: "secretproviderclasses.exclude.reloader.stakater.com/reload",
+};
 const MAX_PATTERNS: usize = 32;
 /// Begins the name of each variable with which Reloader starts a rollout.
 pub const HASH_VARIABLE: &str = "STAKATER_";
@@ -154,8 +169,8 @@ pub(super) fn is_false(value: &str) -> bool {
 
 pub fn read(subject: &PolicyInput<'_>) -> Peers {
     let mut peers = Peers::default();
-    for (kind, word) in KINDS {
-        peers.read_reloader(subject, kind, &ReloaderNames::of(word));
+    for (kind, names) in KINDS {
+        peers.read_reloader(subject, kind, &names);
     }
     if let Some(period) = subject.workload.get(PAUSE_PERIOD) {
         peers.pause_period = duration::parse(period).map_err(|cause| peers.warn(PAUSE_PERIOD, cause)).ok();
@@ -175,23 +190,15 @@ pub fn read(subject: &PolicyInput<'_>) -> Peers {
 
 /// Reloader's annotations for one kind of source.
 pub(super) struct ReloaderNames {
-    pub reload: String,
-    pub typed_auto: String,
-    pub exclude: String,
+    pub reload: &'static str,
+    pub typed_auto: &'static str,
+    pub exclude: &'static str,
 }
 
 impl ReloaderNames {
-    pub fn of(word: &str) -> Self {
-        Self {
-            reload: format!("{word}.{RELOADER}reload"),
-            typed_auto: format!("{word}.{RELOADER}auto"),
-            exclude: format!("{word}{}.exclude.{RELOADER}reload", if word.ends_with('s') { "es" } else { "s" }),
-        }
-    }
-
     /// Those that choose what to follow. Any of them on the workload hides all of them on the pod template.
     pub fn choices(&self) -> [&str; 4] {
-        [&self.reload, &self.typed_auto, AUTO, SEARCH]
+        [self.reload, self.typed_auto, AUTO, SEARCH]
     }
 
     pub fn first_in(&self, annotations: &Annotations) -> Option<String> {
@@ -246,7 +253,7 @@ impl Peers {
     }
 
     fn read_reloader(&mut self, subject: &PolicyInput<'_>, kind: SourceKind, names: &ReloaderNames) {
-        let ReloaderNames { reload, typed_auto, exclude } = names;
+        let ReloaderNames { reload, typed_auto, exclude } = *names;
         let annotations = if names.first_in(subject.workload).is_some() { subject.workload } else { subject.template };
         let value = |name: &str| annotations.get(name).map_or("", String::as_str);
         if is_true(value(AUTO)) || is_true(value(typed_auto)) {

@@ -21,7 +21,7 @@ use crate::model::source::Source;
 /// What a workload's annotations, pod spec and profile add up to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
-    pub sources: BTreeMap<Source, Watched>,
+    pub sources: BTreeMap<Source, Box<Watched>>,
     /// Sources whose names match join `sources` through [`Policy::adopt`].
     pub patterns: Vec<Pattern>,
     /// The secret stores whose rotations count.
@@ -241,7 +241,7 @@ impl Policy {
     /// Has `source` read, whether or not a change to it causes anything.
     pub(super) fn observe(&mut self, source: Source) -> &mut Watched {
         let ignored = self.ignore.get(&source).cloned().unwrap_or_default();
-        self.sources.entry(source).or_insert_with(|| Watched { ignored, ..Watched::default() })
+        self.sources.entry(source).or_insert_with(|| Box::new(Watched { ignored, ..Watched::default() }))
     }
 
     /// Watches `source` by `rule`, unless it is ignored as a whole. See [`Watched::expected`] for `expected`.
@@ -251,7 +251,7 @@ impl Policy {
             return;
         }
         let yaml = self.yaml.get(&source).cloned().unwrap_or_default();
-        let watched = self.sources.entry(source).or_insert_with(|| Watched { ignored, ..Watched::default() });
+        let watched = self.sources.entry(source).or_insert_with(|| Box::new(Watched { ignored, ..Watched::default() }));
         watched.yaml = yaml;
         watched.rules.push(rule);
         watched.expected |= expected;

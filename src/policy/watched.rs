@@ -174,7 +174,7 @@ pub struct Referring {
 /// The references that each source holds.
 pub type References = BTreeMap<Source, Vec<KeyReference>>;
 
-type Sources = BTreeMap<Source, Watched>;
+type Sources = BTreeMap<Source, Box<Watched>>;
 
 impl Referring {
     /// Makes `sources` hold the keys that `references` name, less those in `ignore`. False if some find no room.
@@ -204,7 +204,7 @@ impl Referring {
         if sources.len() >= MAX_SOURCES && !sources.contains_key(&secret) {
             return false;
         }
-        let new = || Watched { ignored, is_only_referred_to: true, ..Watched::default() };
+        let new = || Box::new(Watched { ignored, is_only_referred_to: true, ..Watched::default() });
         sources.entry(secret).or_insert_with(new).referred.insert(reference.key, reference.setting.clone());
         true
     }

@@ -261,7 +261,8 @@ impl LiveWorkload {
         for source in sources {
             policy.adopt(source);
         }
-        policy.sources.into_iter().filter(|(source, _)| sources.contains(source)).collect()
+        let watched = policy.sources.into_iter().filter(|(source, _)| sources.contains(source));
+        watched.map(|(source, watched)| (source, *watched)).collect()
     }
 
     /// A label selector for the workload's pods. It leaves out `matchExpressions`, so it may select other pods too.

@@ -144,7 +144,7 @@ fn live_goal(known: Known<'_>, assessment: &Assessment) -> Option<RefreshGoal> {
         values,
         keys: keys.clone(),
         ignored,
-        restarts_for,
+        restarts_for: *restarts_for,
         restart: restart_state(known, assessment),
         outdated: stale_keys.filter(|key| keys.matches(key)).map(str::to_owned).collect(),
     })

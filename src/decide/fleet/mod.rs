@@ -51,7 +51,7 @@ use self::{
     cached_pod::{CachedPod, PodEvidence},
     neighbours::{HelmReleases, StoreStatus},
     object_cache::{CachedWorkload, Inventory},
-    records::{Checkpoint, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
+    records::{Checkpoint, Members, Record, Shard, ShardContent, Shards, WATCH_LAG, WorkloadRecord},
     source_cache::{Arrived, CachedSource, SourceCache, is_a_copy, resolve},
     work_queue::{Capacity, WorkQueue},
     workload::{WorkloadState, WorkloadView},
@@ -108,6 +108,7 @@ pub struct Fleet {
     selected_since: BTreeMap<String, Time>,
     inventories: BTreeMap<Arc<str>, Inventory>,
     workloads: BTreeMap<WorkloadKey, Box<WorkloadState>>,
+    members: Members<WorkloadKey>,
     queue: WorkQueue,
     capacity: Capacity,
     /// From the records, by UID, until each pod's workload is reconciled.
@@ -129,6 +130,7 @@ impl Fleet {
             selected_since: BTreeMap::new(),
             inventories: BTreeMap::new(),
             workloads: BTreeMap::new(),
+            members: Members::new(),
             queue: WorkQueue::default(),
             capacity: Capacity::new(settings.max_rollouts),
             evidence: BTreeMap::new(),
@@ -180,10 +182,7 @@ impl Fleet {
 
     /// Has the sources that `concerns` picks read again. Until then, nothing is known of their readers.
     pub fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
-        self.source_cache.lose_track(&concerns);
-        for (_, entry) in self.source_cache.entries.iter().filter(|(source, _)| concerns(source)) {
-            self.queue.add_all(entry.readers());
-        }
+        self.queue.add_all(self.source_cache.lose_track(concerns).iter());
     }
 
     pub fn select(&mut self, namespace: &str, is_selected: bool, now: Time) {
@@ -464,10 +463,11 @@ impl Fleet {
             self.close(key, now);
             return None;
         };
-        let state = self
-            .workloads
-            .entry(key.clone())
-            .or_insert_with(|| Box::new(WorkloadState::new(key, WorkloadRecord::default())));
+        let state = self.workloads.entry(key.clone()).or_insert_with(|| {
+            let state = WorkloadState::new(key, WorkloadRecord::default());
+            self.members.entry(state.shard).or_default().insert(key.clone());
+            Box::new(state)
+        });
         let shards_of = |state: &WorkloadState| -> BTreeSet<Shard> {
             state.sources().map(|source| Shard::of_a_source(&resolve(source, key))).chain([state.shard]).collect()
         };
@@ -529,6 +529,7 @@ impl Fleet {
     fn close(&mut self, key: &WorkloadKey, now: Time) {
         self.queue.set_alarm(key, None);
         let Some(state) = self.workloads.remove(key) else { return };
+        self.members.entry(state.shard).or_default().remove(key);
         state.unsubscribe(key, &mut self.source_cache, now);
         self.shards.note_change(state.shard, false);
         self.note_place(key, false, false);
@@ -543,15 +544,10 @@ impl Fleet {
 
     /// What to store in that shard now.
     pub fn content(&self, shard: Shard) -> ShardContent {
-        let mut records = Vec::new();
-        for (name, source) in
-            self.source_cache.entries.iter().filter(|(name, it)| it.shard == shard && !is_a_copy(name))
-        {
-            records.push(Record::Source { name: name.clone(), history: source.history.clone() });
-        }
-        for (key, state) in self.workloads.iter().filter(|(_, state)| state.shard == shard) {
-            records.push(Record::Workload { id: key.clone(), kept: state.record.clone() });
-        }
+        let workloads = self.members.get(&shard).into_iter().flatten().filter_map(|key| {
+            Some(Record::Workload { id: key.clone(), kept: self.workloads.get(key)?.record.clone() })
+        });
+        let records = self.source_cache.records_in(shard).chain(workloads).collect();
         ShardContent { shard, is_partial: self.shards.lost().contains(&shard), records }
     }
 
@@ -585,7 +581,9 @@ impl Fleet {
                     self.queue.hurry(&key.namespace);
                 }
                 self.queue.add(key.clone());
-                self.workloads.insert(key.clone(), Box::new(WorkloadState::new(&key, record)));
+                let state = WorkloadState::new(&key, record);
+                self.members.entry(state.shard).or_default().insert(key.clone());
+                self.workloads.insert(key, Box::new(state));
             }
         }
     }

@@ -79,7 +79,8 @@ impl ActiveState {
         for pods in rest {
             let revision = &pods[0].shape.revision;
             let sibling = self.pod_sets.iter().find(|other| self.has_stepped && other.revision == *revision);
-            let mut pod_set = PodSet::new(pods[0], sibling, record.by_revision.get(revision).cloned(), view);
+            let mut pod_set =
+                PodSet::new(pods[0], sibling, record.by_revision.get(revision).map(Box::as_ref).cloned(), view);
             pod_set.set_members(pods);
             pod_set.tell_of_the_pod(view.key, view.inventory, now);
             self.pod_sets.reserve_exact(1);
@@ -139,7 +140,8 @@ impl ActiveState {
     /// Puts in `record` what must not be forgotten.
     pub fn keep(&self, record: &mut WorkloadRecord) {
         let each = self.pod_sets.iter().rev().map(|pod_set| (pod_set.revision.clone(), pod_set.revision_record()));
-        record.by_revision = each.filter(|(_, it)| *it != RevisionRecord::default()).collect();
+        let each = each.filter(|(_, it)| *it != RevisionRecord::default());
+        record.by_revision = each.map(|(revision, it)| (revision, Box::new(it))).collect();
         record.evictions = self.reconciler.evictor.round.clone().map(Box::new);
     }
 }

@@ -85,7 +85,7 @@ impl RevisionRecord {
 #[serde(default)]
 pub struct WorkloadRecord {
     /// For the pods of each template.
-    pub(super) by_revision: BTreeMap<Box<str>, RevisionRecord>,
+    pub(super) by_revision: BTreeMap<Box<str>, Box<RevisionRecord>>,
     pub(super) evictions: Option<Box<EvictionRound>>,
     /// Each source that it watches, with the time from which an edit of that source must reach its pods.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -166,6 +166,9 @@ impl fmt::Display for Shard {
         write!(f, "{:03}", self.0)
     }
 }
+
+/// The keys of the records in each shard, so that a write of one need not look at the others.
+pub(super) type Members<K> = BTreeMap<Shard, BTreeSet<K>>;
 
 /// The stored form of one shard.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,10 @@ use std::{
     time::Duration,
 };
 
-use super::{WorkloadKey, records::Shard};
+use super::{
+    WorkloadKey,
+    records::{Members, Record, Shard},
+};
 use crate::{
     decide::{
         baseline::{
@@ -32,7 +35,8 @@ const MAX_VIEWS: usize = 16;
 
 #[derive(Default)]
 pub struct SourceCache {
-    pub(super) entries: BTreeMap<Source, Box<CachedSource>>,
+    pub(super) entries: BTreeMap<Arc<Source>, Box<CachedSource>>,
+    members: Members<Arc<Source>>,
     unread: Unread,
     /// How often it has lost track. An answer from before that could be older than what the watch had shown.
     pub losses: u64,
@@ -107,30 +111,43 @@ impl SourceCache {
         }
     }
 
-    /// Has the sources that `concerns` picks read again, since their watch may have missed changes.
-    pub(super) fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) {
+    /// Has the sources that `concerns` picks read again, since their watch may have missed changes. Returns their readers.
+    pub(super) fn lose_track(&mut self, concerns: impl Fn(&Source) -> bool) -> Vec<WorkloadKey> {
         self.losses += 1;
+        let mut readers = Vec::new();
         for (source, entry) in self.entries.iter_mut().filter(|(source, it)| concerns(source) && !it.views.is_empty()) {
             entry.lose_track();
             entry.refusal = None;
-            self.unread.insert(source.clone());
+            self.unread.insert(Source::clone(source));
+            readers.extend(entry.readers().cloned());
         }
+        readers
     }
 
     pub(super) fn restore(&mut self, source: Source, mut history: SourceHistory, now: Time) {
         history.shrink_to_fit();
-        let shard = Shard::of_a_source(&source);
-        self.entries.insert(
-            source,
-            Box::new(CachedSource { shard, history, unused_since: Some(now), ..CachedSource::default() }),
-        );
+        self.insert(source, CachedSource { history, unused_since: Some(now), ..CachedSource::default() });
+    }
+
+    fn insert(&mut self, source: Source, entry: CachedSource) {
+        let source = Arc::new(source);
+        self.members.entry(Shard::of_a_source(&source)).or_default().insert(Arc::clone(&source));
+        self.entries.insert(source, Box::new(entry));
+    }
+
+    pub(super) fn records_in(&self, shard: Shard) -> impl Iterator<Item = Record> {
+        let sources = self.members.get(&shard).into_iter().flatten().filter(|source| !is_a_copy(source));
+        sources.filter_map(|source| {
+            Some(Record::Source { name: Source::clone(source), history: self.entries.get(source)?.history.clone() })
+        })
     }
 
     pub(super) fn subscribe(&mut self, reader: &WorkloadKey, named: &Source, wanted: &WantedObject) {
         let source = resolve(named, reader);
-        let entry = self.entries.entry(source.clone()).or_insert_with(|| {
-            Box::new(CachedSource { shard: Shard::of_a_source(&source), ..CachedSource::default() })
-        });
+        if !self.entries.contains_key(&source) {
+            self.insert(source.clone(), CachedSource::default());
+        }
+        let Some(entry) = self.entries.get_mut(&source) else { return };
         entry.unused_since = None;
         entry.views.retain(|view| !view.readers.is_empty() || *view.wanted == *wanted);
         let is_a_neighbours = |view: &&View| view.readers.iter().any(|other| other.namespace == reader.namespace);
@@ -214,7 +231,7 @@ impl SourceCache {
 
     fn has_room_for(&self, source: &Source, keys: usize) -> bool {
         let neighbours =
-            self.entries.iter().filter(|(other, _)| other.namespace == source.namespace && *other != source);
+            self.entries.iter().filter(|(other, _)| other.namespace == source.namespace && ***other != *source);
         let taken: usize = neighbours.map(|(_, entry)| entry.weight()).filter(|keys| *keys > ALWAYS_FITS).sum();
         taken + keys * self.entries.get(source).map_or(1, |entry| entry.views.len()) <= MAX_KEYS
     }
@@ -223,10 +240,15 @@ impl SourceCache {
     pub(super) fn tidy(&mut self, now: Time) -> Vec<Shard> {
         let is_failing = |entry: &CachedSource| entry.refusal.is_some() || entry.check_failure.is_some();
         let failing = self.entries.iter().filter(|(_, entry)| is_failing(entry) && entry.unused_since.is_none());
-        failing.for_each(|(source, _)| self.unread.insert(source.clone()));
+        failing.for_each(|(source, _)| self.unread.insert(Source::clone(source)));
         let unused =
             self.entries.extract_if(.., |_, entry| entry.unused_since.is_some_and(|since| now >= since + GRACE));
-        unused.map(|(_, entry)| entry.shard).collect()
+        let forget = |(source, _): (Arc<Source>, _)| {
+            let shard = Shard::of_a_source(&source);
+            self.members.entry(shard).or_default().remove(&source);
+            shard
+        };
+        unused.map(forget).collect()
     }
 }
 
@@ -258,7 +280,6 @@ pub struct View {
 /// One source: its history, and its live state as each workload wants it read.
 #[derive(Default)]
 pub struct CachedSource {
-    pub shard: Shard,
     pub history: SourceHistory,
     pub views: Vec<View>,
     /// `None` until it has been read, and again after its watch has lost track.
