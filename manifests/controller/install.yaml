@@ -239,7 +239,7 @@ spec:
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
 ---
-# All service accounts share one priority level. While that is full, the leader must still renew its Lease.
+# The leader must renew its Lease even while the priority level of its other requests is full. A rule cannot name one Lease.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
@@ -249,7 +249,7 @@ metadata:
     app.kubernetes.io/instance: reroll
     app.kubernetes.io/name: reroll
 spec:
-  matchingPrecedence: 1000
+  matchingPrecedence: 250
   priorityLevelConfiguration:
     name: leader-election
   distinguisherMethod:

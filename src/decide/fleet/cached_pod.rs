@@ -97,7 +97,7 @@ pub struct PodEvidence {
 
 /// A record has it as a text of JSON, without the fields that are empty.
 mod stored_status {
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+    use serde::{Deserialize, Deserializer, Serializer};
     use serde_json::{Value, json};
 
     use super::{Packed, PodStatus};
@@ -109,7 +109,7 @@ mod stored_status {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Packed<PodStatus>, D::Error> {
-        Ok(Packed::new(&serde_json::from_str(&String::deserialize(input)?).map_err(Error::custom)?))
+        Ok(Packed::new(&serde_json::from_str(&String::deserialize(input)?).unwrap_or_default()))
     }
 
     fn drop_the_empty(json: &mut Value) {
@@ -279,5 +279,23 @@ impl Shape {
         let settings_times = earlier.map(|it| it.settings_times.after(it.annotated, it.pod == pod, now.into()));
         let settings_times = settings_times.unwrap_or_default();
         Self { owner, revision: revision.into(), annotated, settings_times, pins, has_passed_the_webhook, pod }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn evidence_is_stored_as_it_was_read() {
+        let exit =
+            json!({"finishedAt": "2026-01-02T03:04:05Z", "exitCode": 1, "backedOffUntil": "2026-01-02T03:04:15Z"});
+        let status =
+            json!({"containerStatuses": [{"name": "app", "lastState": {"terminated": exit}, "restartCount": 2}]});
+        let shown = json!({"time": "2026-01-02T03:04:16.5Z", "version": 7});
+        let stored = json!({"scheduled": null, "shown": shown, "status": status.to_string()});
+        assert_eq!(json!(serde_json::from_value::<PodEvidence>(stored.clone()).unwrap()), stored);
     }
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    cached_pod::{CachedPod, PackedPod, PodEvidence, reads},
+    cached_pod::{CachedPod, PackedPod, PodEvidence, Shape, reads},
     neighbours::{HelmReleases, Rotations},
     packed::Packed,
 };
@@ -234,19 +234,23 @@ impl Inventory {
     }
 
     pub fn top_uids(&self) -> BTreeSet<SharedStr> {
-        let one_of_each_parent = self.pods_under.values().filter_map(|names| self.pod(names.first()?));
-        one_of_each_parent.filter_map(|pod| self.top_uid(&pod)).chain(self.workloads.keys().cloned()).collect()
+        let tops = |parent| self.under(parent).filter_map(move |(_, pod)| self.top_uid_above(parent, &pod.shape));
+        self.pods_under.keys().flat_map(|parent| tops(parent)).chain(self.workloads.keys().cloned()).collect()
     }
 
     /// `None` until the pod's ReplicaSet is known.
     pub fn top_uid(&self, pod: &CachedPod) -> Option<SharedStr> {
-        match &pod.shape.owner {
+        self.top_uid_above(parent_uid(pod), &pod.shape)
+    }
+
+    fn top_uid_above(&self, parent: &str, shape: &Shape) -> Option<SharedStr> {
+        match &shape.owner {
             Some(owner) if owner.is_a_replica_set() => Some(Arc::clone(&self.replica_set(owner)?.top_uid)),
-            _ => Some(self.shared(parent_uid(pod))),
+            _ => Some(self.shared(parent)),
         }
     }
 
-    /// The owner with that UID.
+    /// The owner at the top of the pod's chain. `None` until its ReplicaSet is known.
     pub fn top(&self, pod: &CachedPod) -> Option<Owner> {
         match &pod.shape.owner {
             None => Some(Owner::pod(&pod.name, &pod.uid)),
@@ -262,13 +266,24 @@ impl Inventory {
         (*found.uid == owner.uid).then_some(found)
     }
 
+    fn under(&self, parent: &str) -> impl Iterator<Item = (&SharedStr, &PackedPod)> {
+        self.pods_under.get(parent).into_iter().flatten().filter_map(|name| self.pods.get_key_value(name))
+    }
+
+    fn packed_pods_of<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = (&'a SharedStr, &'a PackedPod)> {
+        let top = self.under(uid).next().and_then(|(_, pod)| self.top_uid_above(uid, &pod.shape));
+        let replica_sets = paired_with(&self.replica_sets_under, uid).map(|replica_set| &**replica_set);
+        top.is_some_and(|top| *top == *uid).then_some(uid).into_iter().chain(replica_sets).flat_map(|it| self.under(it))
+    }
+
     /// The pods whose top owner has this UID.
     pub fn pods_of(&self, uid: &str) -> Vec<CachedPod> {
-        let under = |uid: &str| self.pods_under.get(uid).into_iter().flatten().filter_map(|name| self.pod(name));
-        let is_on_top = under(uid).next().and_then(|pod| self.top_uid(&pod)).is_some_and(|top| *top == *uid);
-        let mut pods: Vec<_> = under(uid).take_while(|_| is_on_top).collect();
-        pods.extend(paired_with(&self.replica_sets_under, uid).flat_map(|replica_set| under(replica_set)));
-        pods
+        self.packed_pods_of(uid).map(|(name, pod)| pod.unpack(name)).collect()
+    }
+
+    /// The shape of each of them. That unpacks none.
+    pub fn shapes_of<'a>(&'a self, uid: &'a str) -> impl Iterator<Item = &'a Shape> {
+        self.packed_pods_of(uid).map(|(_, pod)| &*pod.shape)
     }
 
     pub fn resolve_workload(&self, uid: &str) -> Option<ResolvedWorkload> {

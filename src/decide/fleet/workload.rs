@@ -323,10 +323,9 @@ impl<'a> WorkloadView<'a> {
         let annotated = resolved.parts().map(|part| part.annotated).max()?;
         let is_asked_for =
             annotated != Annotated::No || defaults.opt_in() || settings.scope.form_in(&key.namespace).watches_all();
-        let pods = inventory.pods_of(&key.uid);
         // The copies of a workload that has opted out must follow their sources, until its pods are gone.
-        let has_copies = pods.iter().any(|pod| !pod.shape.pins.is_empty());
-        if !(is_asked_for || has_copies) || resolved.parts().any(|part| part.has_sidecar) {
+        let has_copies = || inventory.shapes_of(&key.uid).any(|shape| !shape.pins.is_empty());
+        if !(is_asked_for || has_copies()) || resolved.parts().any(|part| part.has_sidecar) {
             return None;
         }
         let workload = resolved.workload();
@@ -345,7 +344,7 @@ impl<'a> WorkloadView<'a> {
             resolved: Some(resolved),
             workload: Some(workload),
             owner,
-            pods,
+            pods: inventory.pods_of(&key.uid),
             annotated,
             has_room: true,
             is_unrecorded: false,
@@ -359,6 +358,7 @@ impl<'a> WorkloadView<'a> {
         settings: &'a FleetSettings,
         defaults: Defaults,
     ) -> Option<Self> {
+        inventory.shapes_of(&key.uid).find(|shape| shape.annotated == Annotated::ForReroll)?;
         let mut pods = inventory.pods_of(&key.uid);
         pods.retain(|pod| pod.shape.annotated == Annotated::ForReroll);
         let owner = inventory.top(pods.first()?).filter(|owner| WorkloadName::of(owner).is_none())?;

@@ -1,6 +1,6 @@
 {{- $isPossible := and (empty .Values.scope.namespaces) (semverCompare ">=1.29.0-0" .Capabilities.KubeVersion.Version) }}
 {{- if and (include "reroll.isOn" .Values.enabled) (include "reroll.isOn" .Values.flowSchema) $isPossible -}}
-# All service accounts share one priority level. While that is full, the leader must still renew its Lease.
+# The leader must renew its Lease even while the priority level of its other requests is full. A rule cannot name one Lease.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata:
@@ -8,7 +8,7 @@ metadata:
   labels:
     {{- include "reroll.labels" . | nindent 4 }}
 spec:
-  matchingPrecedence: 1000
+  matchingPrecedence: 250
   priorityLevelConfiguration:
     name: leader-election
   distinguisherMethod:
