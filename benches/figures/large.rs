@@ -24,7 +24,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_mins(10);
 const GLANCE: Duration = Duration::from_millis(50);
 /// For the changes of leader. Their rollouts never begin, so they are left out of the counts.
-const EDITED: usize = 4;
+const EDITED: usize = 6;
 const METHOD: &str = "The Deployments are in namespaces of 100. Each has Reloader's annotation, a ConfigMap of ten keys, a \
     ReplicaSet and five Pods with no node. One is made through the API, and the others are copies of it written to etcd, \
     while the cluster's controller manager and scheduler are paused. Each tool has a service account. A start is over \
@@ -145,7 +145,7 @@ impl Cluster<'_> {
                 .beside(beside(|it| format!("at rest after {:.0} s", it.seconds))),
         ];
         lines.extend(self.time_the_commands(&leader));
-        lines.extend(self.change_the_leader(leader));
+        lines.extend(self.change_the_leader(&leader));
         let records =
             items(&self.home.get("configmap")["items"]).iter().filter(|it| it["data"]["records"].is_string()).count();
         lines.push(self.line("ConfigMaps that it stores", "500", records.to_string(), Some(records <= 500)));
@@ -175,41 +175,44 @@ impl Cluster<'_> {
         lines
     }
 
-    fn change_the_leader(&self, mut leader: Tool) -> Vec<Line> {
-        let mut lines = Vec::new();
-        for (how, signal, goal) in [("a clean stop", "-TERM", 5.0), ("a crash", "-KILL", 20.0)] {
-            let standby = self.replica(&[]);
-            until_within(PATIENCE, "the standby is ready", || standby.page("/readyz"));
-            let waiting = standby.cost_to_start();
-            programs::stdout(Command::new("kill").args([signal, &leader.child.id().to_string()]), "");
-            let stopped = standby.began.elapsed().as_secs_f64();
-            let time = seconds_to_patch(self.workloads - 1 - lines.len());
-            let (all, leading) = (standby.seconds_to_serve(self.workloads - EDITED) - stopped, standby.cost_to_start());
-            let said = format!(
-                "{time:.1} s, and all are served after {all:.0} s. The standby had {:.0} MiB, and then {:.0}",
-                waiting.peak, leading.peak
-            );
-            let figure = format!("an edit at {how} of the leader, until its patch");
-            lines.push(self.line(&figure, &format!("{goal} s"), said, Some(time <= goal)));
-            leader = standby;
-        }
-        lines
+    fn change_the_leader(&self, leader: &Tool) -> [Line; 2] {
+        let (second, clean) = self.take_over(leader, "-TERM", &[], self.workloads - 1);
+        let (_, crash) = self.take_over(&second, "-KILL", &[], self.workloads - 2);
+        [clean, crash]
     }
 
-    fn start_with_pinning(&self) -> Line {
+    /// Gives the leader the signal, and edits the source of the workload with that number. Returns the next leader.
+    fn take_over(&self, leader: &Tool, signal: &str, flags: &[&str], edited: usize) -> (Tool, Line) {
+        let (how, goal) = if signal == "-KILL" { ("a crash", 20.0) } else { ("a clean stop", 5.0) };
+        let standby = self.replica(flags);
+        until_within(PATIENCE, "the standby is ready", || standby.page("/readyz"));
+        let waiting = standby.cost_to_start();
+        programs::stdout(Command::new("kill").args([signal, &leader.child.id().to_string()]), "");
+        let stopped = standby.began.elapsed().as_secs_f64();
+        let time = seconds_to_patch(edited);
+        let (all, leading) = (standby.seconds_to_serve(self.workloads - EDITED) - stopped, standby.cost_to_start());
+        let said = format!(
+            "{time:.1} s, and all are served after {all:.0} s. The standby took {:.1} s of CPU and {:.0} MiB, and then had {:.0}",
+            waiting.cpu_seconds, waiting.peak, leading.peak
+        );
+        let figure = format!("an edit at {how} of the leader, until its patch {}", flags.concat());
+        (standby, self.line(figure.trim_end(), &format!("{goal} s"), said, Some(time <= goal)))
+    }
+
+    fn with_pinning(&self) -> [Line; 2] {
         let leader = self.replica(&["--pin"]);
         leader.seconds_to_serve(self.workloads - EDITED);
         let Cost { seconds, cpu_seconds, peak } = leader.cost_to_start();
-        drop(leader);
-        let mut copies = 0;
-        for namespace in (0..self.workloads).step_by(PER_NAMESPACE).map(|number| place(number).0) {
-            let path = format!("{}?labelSelector=reroll/copy-for", api::path(&namespace, "configmap"));
-            let deleted: Value = api::send("DELETE", &path, "application/json", None).unwrap().parse().unwrap();
-            copies += items(&deleted["items"]).len();
-        }
-        self.uninstall();
+        let copies: usize = self.lists_of_copies().map(|path| items(&api::get(&path)["items"]).len()).sum();
         let said = format!("{peak:.0} MiB, {cpu_seconds:.1} s of CPU, {copies} copies, at rest after {seconds:.0} s");
-        self.line("a first start with `--pin`", "", said, None)
+        let (_, takeover) = self.take_over(&leader, "-TERM", &["--pin"], self.workloads - 3);
+        self.uninstall();
+        [self.line("a first start with `--pin`", "", said, None), takeover]
+    }
+
+    fn lists_of_copies(&self) -> impl Iterator<Item = String> {
+        let namespaces = (0..self.workloads).step_by(PER_NAMESPACE).map(|number| place(number).0);
+        namespaces.map(|namespace| format!("{}?labelSelector=reroll/copy-for", api::path(&namespace, "configmap")))
     }
 
     fn start_in_a_busy_cluster(&self) -> Line {
@@ -283,9 +286,14 @@ pub fn measure(options: &Options) -> Outcome {
         (Original::create(), Cluster { options, home, folder, workloads: options.size(10_000, 600) });
     original.copy_to(1..cluster.workloads);
     let mut lines = cluster.measure();
-    lines.extend([cluster.start_in_a_busy_cluster(), cluster.start_with_pinning()]);
+    lines.push(cluster.start_in_a_busy_cluster());
+    lines.extend(cluster.with_pinning());
+    for path in cluster.lists_of_copies() {
+        api::send("DELETE", &path, "application/json", None).unwrap();
+    }
     original.copy_to(cluster.workloads..cluster.workloads * 3);
     cluster.workloads *= 3;
     lines.extend(cluster.measure());
+    lines.extend(cluster.with_pinning());
     Outcome { lines, method: METHOD.into() }
 }

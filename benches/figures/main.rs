@@ -170,6 +170,7 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let (setting, mut outcomes, mut code) = (table::setting(&options), Vec::new(), ExitCode::SUCCESS);
+    println!("{}", table::HEAD);
     for row in Row::value_variants().iter().filter(|row| options.wants(**row)) {
         let (name, began) = (format!("{row:?}").to_lowercase(), Instant::now());
         // A row that fails must not cost the others. The thread's name also names its namespaces.
@@ -182,9 +183,10 @@ fn main() -> ExitCode {
             let line = Line::new("FAILED", "", "not measured".into(), None);
             Outcome { lines: vec![line], method: "It failed; the reason is on standard error.".into() }
         });
+        table::print_lines(&name, &outcome);
         outcomes.push((name, outcome));
     }
-    table::print(&setting, &outcomes);
+    table::print_methods(&setting, &outcomes);
     code
 }
 

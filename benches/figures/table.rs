@@ -84,14 +84,16 @@ pub fn setting(options: &Options) -> String {
     setting
 }
 
-pub fn print(setting: &str, outcomes: &[(String, Outcome)]) {
-    println!("| Row | Figure | Goal | reroll | Met | Beside it |\n|---|---|---|---|---|---|");
-    for (name, outcome) in outcomes {
-        for Line { figure, goal, reroll, met, beside } in &outcome.lines {
-            let met = met.map_or("", |met| if met { "yes" } else { "**no**" });
-            println!("| {name} | {figure} | {goal} | {reroll} | {met} | {} |", beside.join("; "));
-        }
+pub const HEAD: &str = "| Row | Figure | Goal | reroll | Met | Beside it |\n|---|---|---|---|---|---|";
+
+pub fn print_lines(name: &str, outcome: &Outcome) {
+    for Line { figure, goal, reroll, met, beside } in &outcome.lines {
+        let met = met.map_or("", |met| if met { "yes" } else { "**no**" });
+        println!("| {name} | {figure} | {goal} | {reroll} | {met} | {} |", beside.join("; "));
     }
+}
+
+pub fn print_methods(setting: &str, outcomes: &[(String, Outcome)]) {
     println!("\n{setting}\n\nMethod:\n");
     for (name, outcome) in outcomes {
         println!("- **{name}**: {}", outcome.method);
