@@ -28,6 +28,9 @@ const TERM: Duration = Duration::from_secs(10);
 /// After this much silence another replica takes over.
 const SILENCE: Duration = Duration::from_secs(15);
 pub const POLL: Duration = Duration::from_secs(2);
+/// A standby has seen what happened since the leader stopped, and a replica that has just begun has not. So that one
+/// leaves a free Lease alone until any standby has had a look.
+const HEAD_START: Duration = Duration::from_secs(3);
 const LONGEST_RESIGNATION: Duration = Duration::from_secs(2);
 
 #[derive(PartialEq)]
@@ -68,32 +71,47 @@ impl Election {
     /// Returns once this replica leads, with the previous leader's checkpoint.
     pub async fn win(&mut self) -> Checkpoint {
         let mut last: Option<(Option<LeaseState>, Instant)> = None;
+        let mut not_before = Instant::now() + HEAD_START;
         loop {
-            match self.try_to_win(&mut last).await {
+            match self.try_to_win(&mut last, &mut not_before).await {
                 Ok(true) => return self.checkpoint.clone(),
                 Ok(false) | Err(Failure::Outdated) => {}
                 Err(failure) => tracing::warn!("cannot use lease/{}: {failure}", self.lease.name),
             }
-            sleep(POLL).await;
+            let wait = not_before.saturating_duration_since(Instant::now());
+            sleep(if wait.is_zero() { POLL } else { wait.min(POLL) }).await;
         }
     }
 
     /// `last` is the state of the Lease, and since when it has been so.
-    async fn try_to_win(&mut self, last: &mut Option<(Option<LeaseState>, Instant)>) -> Result<bool, Failure> {
+    async fn try_to_win(
+        &mut self,
+        last: &mut Option<(Option<LeaseState>, Instant)>,
+        not_before: &mut Instant,
+    ) -> Result<bool, Failure> {
         let state = self.lease.read().await?;
         self.replica.note_contact();
         let is_renewed = last.take_if(|(before, _)| *before != state).is_some();
         let (state, since) = last.get_or_insert((state, Instant::now()));
-        let holder = state.as_ref().and_then(|state| state.holder.as_ref()).filter(|holder| **holder != self.pod);
+        let holder = state.as_ref().and_then(|state| state.holder.as_ref());
+        // This replica held it before a restart, or in a term that is over.
+        if let Some(LeaseState { version, note, .. }) = state.as_ref().filter(|_| holder == Some(&self.pod)) {
+            self.lease.write(Some(version), None, note.as_deref().unwrap_or_default()).await?;
+            *not_before = Instant::now() + HEAD_START;
+            return Ok(false);
+        }
+        let is_too_early = state.is_some() && Instant::now() < *not_before;
         if let Some(holder) = holder.filter(|_| since.elapsed() < SILENCE) {
             let pod = self.pod_of(holder).await;
             if is_renewed || pod == HolderPod::Running {
                 self.replica.note_a_leader();
             }
-            if pod != HolderPod::Gone {
+            if pod != HolderPod::Gone || is_too_early {
                 return Ok(false);
             }
             tracing::info!("taking over from pod/{holder}, which is gone");
+        } else if is_too_early {
+            return Ok(false);
         }
         let note = state.as_ref().and_then(|state| state.note.as_ref());
         self.checkpoint = note.map(|note| Checkpoint::inherit(note, self.scope, self.started)).unwrap_or_default();

@@ -30,14 +30,6 @@ impl Holder {
     }
 
     #[track_caller]
-    pub fn expect_throttled(&self, path: &str) {
-        until("a request gets a 429", || match self.send(path, MERGE, &json!({})) {
-            Err(error) if error.contains("429") => Ok(()),
-            other => Err(format!("{other:?}")),
-        });
-    }
-
-    #[track_caller]
     pub fn expect_refused(&self, path: &str, change: &Value) {
         until(&format!("the policy refuses {change}"), || match self.send(path, MERGE, change) {
             Err(error) if error.contains(REFUSED) => Ok(()),

@@ -129,6 +129,27 @@ fn killing_the_leader_loses_and_doubles_nothing() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
+fn a_leader_that_is_back_at_once_leaves_the_lease_to_the_standby_that_saw_a_removal() {
+    let app = start(Spec::new().unannotated());
+    let created = Timestamp::now();
+    let controller = Own::installed(json!({"replicas": 2}));
+    controller.serve(&app);
+    until("the standby is ready", || ensure(controller.pods().iter().all(Pod::is_ready), "it is not"));
+    let is_old = || Timestamp::now().duration_since(created).as_secs() > 10;
+    until("a removal cannot be mistaken for the ConfigMap's creation", || ensure(is_old(), "it can"));
+    let leader = controller.leader().unwrap();
+    let pid = leader.pid("controller");
+    kill_process(pid, Signal::STOP).unwrap();
+    app.annotate("reroll/watch", "config");
+    app.unset("b");
+    kill_process(pid, Signal::KILL).unwrap();
+    app.wait_for_rollouts(1);
+    assert_ne!(controller.leader().unwrap().uid(), leader.uid());
+    app.expect_rollouts(1);
+}
+
+#[test]
+#[ignore = "needs a cluster: run scripts/test"]
 fn a_held_change_outlives_the_deletion_of_the_key_and_the_records() {
     let controller = Own::installed(json!({}));
     let app = controller.spec().annotate("reroll/suspend", "true").deploy();
