@@ -88,34 +88,17 @@ fn an_install_that_has_waited_has_a_leader_also_after_an_uninstall() {
 
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
-fn the_leader_keeps_its_lease_while_the_api_server_refuses_all_else() {
+fn the_leader_renews_its_lease_at_the_priority_level_for_that() {
     let controller = super::Own::installed(json!({"flowSchema": true}));
-    let (group, name) = ("/apis/flowcontrol.apiserver.k8s.io/v1", controller.home.name.as_str());
-    let no_seats =
-        json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}});
-    let rule = json!({
-        "subjects": [{"kind": "ServiceAccount", "serviceAccount": {"namespace": name, "name": "*"}}],
-        "resourceRules": [{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "namespaces": ["*"]}],
-    });
-    // Just ahead of the schema for all service accounts.
-    let schema = json!({"matchingPrecedence": 8999, "priorityLevelConfiguration": {"name": name}, "rules": [rule]});
-    let full_level =
-        [("prioritylevelconfigurations", json!({"type": "Limited", "limited": no_seats})), ("flowschemas", schema)];
-    for (resource, spec) in &full_level {
-        api::post(&format!("{group}/{resource}"), &json!({"metadata": {"name": name}, "spec": spec}));
-    }
-    let token = api::post(&api::path(name, "serviceaccount/reroll/token"), &json!({"spec": {}}));
-    let holder = Holder::with_token(text(&token["status"]["token"]));
-    holder.expect_throttled(&api::path(name, "configmap/any"));
-
-    let lease = || controller.home.get("lease/reroll-leader")["spec"].clone();
-    let (before, mut renewals) = (lease(), std::collections::BTreeSet::new());
-    until("the Lease has been renewed twice", || {
-        renewals.insert(lease()["renewTime"].to_string());
-        ensure(renewals.len() > 2, "not yet")
-    });
-    assert_eq!(lease()["holderIdentity"], before["holderIdentity"]);
-    for (resource, _) in full_level {
-        api::try_delete(&format!("{group}/{resource}/{name}")).unwrap();
-    }
+    let labels =
+        format!(r#"flow_schema="{}.reroll-controller",priority_level="leader-election""#, controller.home.name);
+    let series = format!("apiserver_flowcontrol_dispatched_requests_total{{{labels}}} ");
+    let dispatched = || {
+        let metrics = api::send("GET", "/metrics", "text/plain", None)?;
+        metrics.lines().find_map(|line| line.strip_prefix(&series)?.parse::<u32>().ok()).ok_or("none is".to_owned())
+    };
+    let renewed = || controller.home.get("lease/reroll-leader")["spec"]["renewTime"].take();
+    let (before, last) = (until("a request is at that level", dispatched), renewed());
+    until("the Lease is renewed", || ensure(renewed() != last, "not yet"));
+    assert!(dispatched().unwrap() > before);
 }

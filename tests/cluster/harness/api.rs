@@ -106,6 +106,7 @@ pub fn path(namespace: &str, object: &str) -> String {
         "poddisruptionbudget" => "apis/policy/v1",
         "lease" => "apis/coordination.k8s.io/v1",
         "widget" => "apis/example.com/v1",
+        "flowschema" => "apis/flowcontrol.apiserver.k8s.io/v1",
         "networkpolicy" => "apis/networking.k8s.io/v1",
         _ if kind.starts_with("validating") || kind.starts_with("mutating") => "apis/admissionregistration.k8s.io/v1",
         _ => "api/v1",
@@ -119,7 +120,7 @@ pub fn path(namespace: &str, object: &str) -> String {
 }
 
 pub fn is_cluster_wide(object: &str) -> bool {
-    ["namespace", "cluster", "validating", "mutating"].iter().any(|prefix| object.starts_with(prefix))
+    ["namespace", "cluster", "flowschema", "validating", "mutating"].iter().any(|prefix| object.starts_with(prefix))
 }
 
 /// Installs a small CRD of our own, unless the cluster has one of that name, and waits until it is served.
