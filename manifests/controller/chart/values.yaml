@@ -117,7 +117,7 @@ networkPolicy:
 logFormat: text
 logLevel: info
 
-# For each replica. The request covers about 2,500 workloads. The limit covers 30,000, with half of them changing at once.
+# For each replica. The request covers about 3,000 workloads. The limit covers 30,000, with 25,000 of them changing at once.
 resources:
   requests:
     cpu: 50m
