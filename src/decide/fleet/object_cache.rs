@@ -87,10 +87,6 @@ impl Inventory {
         self.pods.get_key_value(name).map(|(name, pod)| pod.unpack(name))
     }
 
-    fn all_pods(&self) -> impl Iterator<Item = CachedPod> {
-        self.pods.iter().map(|(name, pod)| pod.unpack(name))
-    }
-
     /// The string that an index has for that UID already, or else a new one.
     fn shared(&self, uid: &str) -> SharedStr {
         let of_a_workload = self.workloads.get_key_value(uid).map(|(uid, _)| uid);
@@ -139,12 +135,12 @@ impl Inventory {
 
     /// `None` removes it.
     pub fn set_origin(&mut self, kind: RevisionKind, name: &str, origin: Option<&Origin>) -> Vec<SharedStr> {
-        let origin = origin.map(|Origin { metadata, spec, .. }| CachedOrigin {
+        let origin = origin.map(|origin @ Origin { metadata, spec, .. }| CachedOrigin {
             uid: self.shared(&metadata.uid),
             top_uid: self.shared(metadata.controller().map_or(&metadata.uid, |owner| &owner.uid)),
             controller: Packed::new(&metadata.controller().cloned()),
             replicas: spec.replicas,
-            template: origin.and_then(Origin::template).map(|template| (template.digest, template.unstamped)),
+            template: origin.template().map(|template| (template.digest, template.unstamped)),
         });
         let pair = |origin: &CachedOrigin| (Arc::clone(&origin.top_uid), Arc::clone(&origin.uid));
         let key = (kind, SharedStr::from(name));
@@ -215,7 +211,9 @@ impl Inventory {
                 .iter()
                 .map(|(name, job)| (Arc::clone(name), job.metadata.uid.as_str().into()))
                 .collect(),
-            ObjectKind::Pod => self.all_pods().map(|pod| (pod.name, pod.uid.into())).collect(),
+            ObjectKind::Pod => {
+                self.pods.iter().map(|(name, pod)| (Arc::clone(name), pod.unpack(name).uid.into())).collect()
+            }
             ObjectKind::Workload(kind) => {
                 let of_the_kind = self.workloads.iter().filter(|(_, workload)| workload.kind == kind);
                 of_the_kind.map(|(uid, workload)| ((*workload.name).into(), Arc::clone(uid))).collect()

@@ -1,4 +1,4 @@
-//! A value that the controller caches, in a form that takes about a tenth of the room of its structs.
+//! A value that the controller caches, in one small allocation.
 //!
 //! The form is positional and never leaves memory. So a type that is packed may not skip a field only when it is written,
 //! or flatten one, and it must be read without a look at what comes next.

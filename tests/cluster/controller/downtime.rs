@@ -74,6 +74,12 @@ fn what_changed_while_it_was_down_gives_one_rollout_and_no_value_is_stored() {
     }
 }
 
+#[track_caller]
+fn wait_until_a_removal_can_be_told(created: Timestamp) {
+    let is_old = || Timestamp::now().duration_since(created).as_secs() > 10;
+    until("a removal cannot be mistaken for the ConfigMap's creation", || ensure(is_old(), "it can"));
+}
+
 #[test]
 #[ignore = "needs a cluster: run scripts/test"]
 fn killing_the_leader_loses_and_doubles_nothing() {
@@ -97,8 +103,7 @@ fn killing_the_leader_loses_and_doubles_nothing() {
         requests.iter().filter(|it| it["verb"] == "list" && it["objectRef"]["resource"] == "pods").count()
     };
     let listed = lists_of_pods();
-    let is_old = || Timestamp::now().duration_since(created).as_secs() > 10;
-    until("a removal cannot be mistaken for the ConfigMap's creation", || ensure(is_old(), "it can"));
+    wait_until_a_removal_can_be_told(created);
     // Frozen, it can neither resign nor come back under the same name.
     let leader = controller.leader().unwrap();
     let pid = leader.pid("controller");
@@ -135,8 +140,7 @@ fn a_leader_that_is_back_at_once_leaves_the_lease_to_the_standby_that_saw_a_remo
     let controller = Own::installed(json!({"replicas": 2}));
     controller.serve(&app);
     until("the standby is ready", || ensure(controller.pods().iter().all(Pod::is_ready), "it is not"));
-    let is_old = || Timestamp::now().duration_since(created).as_secs() > 10;
-    until("a removal cannot be mistaken for the ConfigMap's creation", || ensure(is_old(), "it can"));
+    wait_until_a_removal_can_be_told(created);
     let leader = controller.leader().unwrap();
     let pid = leader.pid("controller");
     kill_process(pid, Signal::STOP).unwrap();

@@ -33,7 +33,7 @@ fn exempt_from_fairness(controller: &Own) {
     let rules = json!([{"subjects": [account], "resourceRules": [patches]}]);
     let spec = json!({"matchingPrecedence": 100, "priorityLevelConfiguration": {"name": "exempt"}, "rules": rules});
     let schema = json!({"metadata": {"name": controller.home.name}, "spec": spec});
-    api::post("/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas", &schema);
+    api::post(&api::path("", "flowschema"), &schema);
 }
 
 #[test]
